@@ -1,0 +1,43 @@
+"""The interface that every back end implements, and the faults that it reports.
+
+A fault of the whole set-up (a wrong key, no GPU) is an `E2camError`, and stops the job.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Literal
+
+from e2cam.llm.calls import Reply, Request
+
+FailureKind = Literal["overflow", "cut_off", "empty", "rejected", "unavailable"]
+
+
+class TransientError(Exception):
+    """The same request may succeed later."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class CallFailedError(Exception):
+    """This call has no usable reply. Its task is marked failed, and the job goes on."""
+
+    def __init__(self, kind: FailureKind, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class Backend(ABC):
+    """Makes one attempt at a call. Construction is cheap: costly set-up belongs in `start`."""
+
+    identity: str  # names the model in the call store's keys, so never holds a URL or a key
+    concurrency: int
+
+    async def start(self) -> None:  # noqa: B027
+        """Runs once, before the first call that the store cannot answer."""
+
+    async def close(self) -> None:  # noqa: B027
+        """Runs on every exit, even where `start` failed or never ran."""
+
+    @abstractmethod
+    async def complete(self, request: Request) -> Reply: ...

@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+os.environ.update(
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    DO_NOT_TRACK="1",
+    VLLM_NO_USAGE_STATS="1",
+)
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_DATA_DIR = os.environ.get("E2CAM_DATA_DIR")
+DATA_DIR = Path(_DATA_DIR).resolve() if _DATA_DIR else None
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    if DATA_DIR is None or not DATA_DIR.is_dir():
+        pytest.skip("needs the benchmark files: set E2CAM_DATA_DIR")
+    return DATA_DIR
+
+
+@pytest.fixture(scope="session")
+def recorded_dir(data_dir):
+    folder = data_dir.parent / "recorded"
+    if not folder.is_dir():
+        pytest.skip("needs the recorded replies in a folder 'recorded' beside E2CAM_DATA_DIR")
+    return folder
