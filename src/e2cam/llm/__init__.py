@@ -1,0 +1,1 @@
+"""One async interface to language models: its back ends, retries and the call store."""

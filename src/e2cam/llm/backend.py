@@ -19,6 +19,10 @@ class TransientError(Exception):
         self.retry_after = retry_after
 
 
+class UnreachableError(TransientError):
+    """The server takes no connections, so the request itself cannot be at fault."""
+
+
 class CallFailedError(Exception):
     """This call has no usable reply. Its task is marked failed, and the job goes on."""
 

@@ -1,0 +1,216 @@
+"""The one way to call a model: store look-up, single flight, a bounded pool and retries."""
+
+import asyncio
+import random
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Self
+
+from e2cam.errors import E2camError
+from e2cam.llm.backend import Backend, CallFailedError, TransientError, UnreachableError
+from e2cam.llm.calls import Reply, Request
+from e2cam.llm.store import CallStore, call_key
+
+# One call that always fails may be that request's fault. This many in a row are the server's.
+_OUTAGE_CALLS = 8
+
+
+@dataclass(frozen=True)
+class RetryPolicy:
+    attempts: int = 8
+    first_delay: float = 1.0
+    max_delay: float = 30.0
+    max_retry_after: float = 600.0
+
+    def __post_init__(self) -> None:
+        if self.attempts < 1:
+            raise E2camError(f"llm.attempts must be at least 1, not {self.attempts}.")
+
+    def delay(self, failures: int, retry_after: float | None = None) -> float:
+        """Seconds to wait. Jitter keeps calls that failed together from returning together."""
+        backoff = min(self.max_delay, self.first_delay * 2.0 ** min(failures - 1, 32))
+        return min(retry_after or 0.0, self.max_retry_after) + backoff * random.uniform(0.5, 1.0)
+
+
+@dataclass
+class Usage:
+    """What this job spent. Tokens and `cut_off` count sent calls only, never hits."""
+
+    sent: int = 0  # a call counts once, however often it is retried
+    hits: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    cached_tokens: int = 0
+    retries: int = 0
+    cut_off: int = 0
+
+    def add(self, reply: Reply) -> None:
+        self.prompt_tokens += reply.prompt_tokens
+        self.completion_tokens += reply.completion_tokens
+        self.cached_tokens += reply.cached_tokens
+        self.cut_off += reply.cut_off
+
+
+class _Flight:
+    """A call on its way. It runs in a task of its own, which no waiter's cancellation reaches."""
+
+    __slots__ = ("at_backend", "task", "waiters")
+    task: asyncio.Task[None]
+
+    def __init__(self) -> None:
+        self.waiters: list[asyncio.Future[Reply]] = []
+        self.at_backend = False
+
+    @property
+    def waiting(self) -> list[asyncio.Future[Reply]]:
+        return [waiter for waiter in self.waiters if not waiter.done()]
+
+    def fail(self, error: Exception) -> None:
+        for waiter in self.waiting:
+            waiter.set_exception(error)
+
+
+class LLM:
+    """Use in `async with`, which closes the back end. The store stays open."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        store: CallStore,
+        retry: RetryPolicy = RetryPolicy(),  # noqa: B008
+    ) -> None:
+        if backend.concurrency < 1:
+            raise E2camError(f"llm.concurrency must be at least 1, not {backend.concurrency}.")
+        self.identity = backend.identity
+        self.concurrency = backend.concurrency
+        self.usage = Usage()
+        self._backend = backend
+        self._store = store
+        self._retry = retry
+        self._slots = asyncio.Semaphore(backend.concurrency)
+        self._flights: dict[str, _Flight] = {}
+        self._starting = asyncio.Lock()
+        self._started = False
+        self._fatal: Exception | None = None
+        self._given_up = 0  # calls that ran out of attempts since the last reply
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        flights = list(self._flights.values())
+        try:
+            for flight in flights:
+                for waiter in flight.waiters:
+                    waiter.cancel()
+                # A clean exit waits for replies that are being paid for. Any other is prompt.
+                if error or self._fatal or not flight.at_backend:
+                    flight.task.cancel()
+            await asyncio.gather(*(flight.task for flight in flights), return_exceptions=True)
+        finally:
+            await self._backend.close()
+
+    async def complete(self, request: Request) -> Reply:
+        """Raise CallFailedError where this call has no answer, and E2camError where none can."""
+        key = call_key(self.identity, request)
+        reply = self._store.get(key)
+        hit = reply is not None or key in self._flights
+        if reply is None:
+            reply = await self._join(key, request)
+        self.usage.hits += hit
+        if not reply.text.strip():
+            raise CallFailedError(
+                "cut_off",
+                f"The reply was cut off after {reply.completion_tokens} tokens, before any "
+                "answer. Raise llm.sampling.max_tokens.",
+            )
+        return reply
+
+    def _join(self, key: str, request: Request) -> asyncio.Future[Reply]:
+        if self._fatal:
+            raise self._fatal
+        loop = asyncio.get_running_loop()
+        flight = self._flights.get(key)
+        if flight is None:
+            flight = self._flights[key] = _Flight()
+            flight.task = loop.create_task(self._fly(key, request, flight))
+        flight.waiters.append(waiter := loop.create_future())
+        return waiter
+
+    async def _fly(self, key: str, request: Request, flight: _Flight) -> None:
+        try:
+            if not self._started:
+                await self._start()
+            async with self._slots:
+                reply = await self._send(request, flight)
+            if reply is not None:
+                reply = self._keep(key, reply)
+                for waiter in flight.waiting:
+                    waiter.set_result(reply)
+        except E2camError as error:
+            self._stop(error)
+        except Exception as error:
+            flight.fail(error)
+        finally:
+            del self._flights[key]
+            for waiter in flight.waiters:
+                waiter.cancel()  # only those that a cancelled flight would leave hanging
+
+    async def _start(self) -> None:
+        async with self._starting:
+            if self._started or self._fatal:
+                return
+            try:
+                await self._backend.start()
+                self._started = True
+            except Exception as error:
+                self._stop(error)
+
+    async def _send(self, request: Request, flight: _Flight) -> Reply | None:
+        """None where nobody waits any longer. Backing off holds the slot, to ease the load."""
+        failures = 0
+        while flight.waiting:
+            if failures:
+                self.usage.retries += 1
+            else:
+                self.usage.sent += 1
+            flight.at_backend = True
+            try:
+                return await self._backend.complete(request)
+            except TransientError as error:
+                failures += 1
+                if failures == self._retry.attempts:
+                    raise self._give_up(error) from error
+                delay = self._retry.delay(failures, error.retry_after)
+            flight.at_backend = False
+            if flight.waiting:
+                await asyncio.sleep(delay)
+        return None
+
+    def _keep(self, key: str, reply: Reply) -> Reply:
+        self._given_up = 0
+        self.usage.add(reply)
+        if not reply.cut_off and not reply.text.strip():
+            # Not stored: it may be the server's fault, and a rerun should ask again.
+            raise CallFailedError("empty", "The model's reply was empty.")
+        return self._store.put(key, reply)
+
+    def _give_up(self, error: TransientError) -> Exception:
+        self._given_up += 1
+        summary = f"No reply after {self._retry.attempts} attempts. {error}"
+        if isinstance(error, UnreachableError) or self._given_up >= _OUTAGE_CALLS:
+            return E2camError(
+                f"The model's server seems to be down. {summary} When it is back, run the same "
+                "command again: finished calls are stored. To wait longer, raise llm.attempts."
+            )
+        return CallFailedError("unavailable", summary)
+
+    def _stop(self, error: Exception) -> None:
+        self._fatal = self._fatal or error
+        for flight in self._flights.values():
+            flight.fail(self._fatal)
