@@ -1,0 +1,218 @@
+"""Users' own task files: which columns mean what, and which kind of task a row is."""
+
+import ast
+import json
+import re
+from pathlib import Path
+from string import ascii_lowercase, ascii_uppercase
+from typing import get_args
+
+from e2cam.errors import suggest
+from e2cam.tasks.answers import normalise_text
+from e2cam.tasks.choices import exact_choice, strip_labels
+from e2cam.tasks.numeric import parse_number
+from e2cam.tasks.programs import parse
+from e2cam.tasks.rows import Row, is_filled, read_rows
+from e2cam.tasks.task import Domain, Task
+
+# Where a file has several names for a field, the earliest here wins.
+_COLUMNS = {
+    "id": ("id", "taskid", "questionid", "problemid", "uid"),
+    "question": ("question", "problem", "prompt", "input", "query", "task"),
+    "answer": (
+        *("answer", "finalanswer", "correctanswer", "goldanswer", "expectedanswer", "target"),
+        *("gold", "groundtruth", "expected", "correct", "label", "solution", "canonicalsolution"),
+    ),
+    "choices": ("choices", "options"),
+    "test": ("test", "tests"),
+    "entry_point": ("entrypoint",),
+    "domain": ("domain",),
+    "reply": ("reply", "response", "completion", "prediction", "modeloutput", "output"),
+}
+_DOMAINS: dict[str, Domain] = {name: name for name in get_args(Domain)}
+_DOMAINS |= {"math": "maths", "mathematics": "maths", "coding": "code"}
+_CONTINENTAL = re.compile(r"-?\d{1,3}(?:\.\d{3})+,\d+|-?\d{1,3}(?:\.\d{3}){2,}|-?\d+,\d+")
+_GROUP_OF_THREE = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL_COMMA = re.compile(r"-?[\d.]+,(?:\d{1,2}|\d{4,})|-?0,\d+")
+
+
+def read_tasks(path: Path) -> list[Task]:
+    places: dict[str, str] = {}
+    tasks = []
+    for row, task in _read(path):
+        if task.id in places:
+            raise row.error(f"{places[task.id]} has the id {task.id!r} too. Make the ids unique.")
+        places[task.id] = row.place
+        tasks.append(task)
+    return tasks
+
+
+def read_replies(path: Path) -> list[tuple[Task, str]]:
+    """Ids may repeat here, as several replies may answer one task."""
+    replies = []
+    for row, task in _read(path):
+        if _column(row, "reply") is None:
+            raise _missing(row, "reply")
+        replies.append((task, _text(row, "reply")))
+    return replies
+
+
+def _read(path: Path) -> list[tuple[Row, Task]]:
+    rows = read_rows(path, _is_header)
+    commas = any(_DECIMAL_COMMA.fullmatch(_text(row, "answer").strip()) for row in rows)
+    return [(row, _task(row, number, commas)) for number, row in enumerate(rows, 1)]
+
+
+def _is_header(names: list[str]) -> bool:
+    """Two known names: a title such as "Question" on a row of its own is no header."""
+    return sum(any(name in known for name in names) for known in _COLUMNS.values()) >= 2
+
+
+def _task(row: Row, number: int, decimal_commas: bool) -> Task:
+    task_id = re.sub(r"^(\d+)\.0$", r"\1", _text(row, "id").strip()) or str(number)
+    if _text(row, "entry_point").strip() or re.search(r"\bassert\b", _text(row, "test")):
+        return _code_task(row, task_id)
+    question, answer = _required(row, "question").strip(), _required(row, "answer").strip()
+    if choices := _choices(row):
+        letter = _letter(row, answer, choices)
+        return Task(task_id, "choice", _domain(row, "knowledge"), question, letter, choices)
+    answer = answer.rpartition("#### ")[2]  # GSM8K's worked solutions end so
+    if (value := parse_number(_with_decimal_point(row, answer, decimal_commas))) is not None:
+        return Task(task_id, "number", _domain(row, "maths"), question, value)
+    if "\n" in answer or normalise_text(answer) is None:
+        raise row.error(
+            f"the answer {answer[:60]!r} cannot be matched against a reply. "
+            "Give the final answer alone, on one line."
+        )
+    return Task(task_id, "text", _domain(row, "knowledge"), question, answer)
+
+
+def _code_task(row: Row, task_id: str) -> Task:
+    prompt = _text(row, "prompt") or _required(row, "question")
+    test, entry_point = _required(row, "test"), _required(row, "entry_point").strip()
+    if not entry_point.isidentifier():
+        raise row.error(f"entry_point is {entry_point!r}. Give the function's name alone.")
+    if (tree := parse(test)) is None:
+        raise row.error("the test is not valid Python. Correct its syntax.")
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+    loose = (part for node in tree.body if node not in functions for part in ast.walk(node))
+    if not any(node.name == "check" for node in functions) and not any(
+        isinstance(part, ast.Assert) for part in loose
+    ):
+        raise row.error(
+            "the test would pass any program. Define check(candidate), or assert at the top level."
+        )
+    solution = _text(row, "answer")
+    if solution[:1] in (" ", "\t"):  # HumanEval gives the body alone
+        solution = prompt + solution
+    return Task(task_id, "code", _domain(row, "code"), prompt, solution, (), test, entry_point)
+
+
+def _choices(row: Row) -> tuple[str, ...]:
+    cell = row.cells.get(_column(row, "choices") or "")
+    if not is_filled(cell):
+        cell = _choice_columns(row)
+    elif isinstance(cell, str):
+        cell = _choice_list(cell.strip())
+    if isinstance(cell, dict) and "".join(cell).upper() == ascii_uppercase[: len(cell)]:
+        cell = list(cell.values())
+    if cell == []:
+        return ()
+    if not isinstance(cell, list | tuple) or not 2 <= len(cell) <= len(ascii_uppercase):
+        raise row.error('choices must list 2 to 26 options. Write them as ["red", "green"].')
+    if not all(isinstance(option, str | int | float) and is_filled(option) for option in cell):
+        raise row.error("an option is empty or is not text. Fill it in or remove it.")
+    return strip_labels([str(option) for option in cell])
+
+
+def _choice_list(cell: str) -> object:
+    if not cell.startswith("["):
+        return cell.split("\n" if "\n" in cell else "|")
+    try:
+        return json.loads(cell, parse_int=str, parse_float=str)
+    except (ValueError, RecursionError):
+        pass
+    # pandas writes a list as Python does, and an array with no commas, which would join options.
+    try:
+        return None if re.search(r"['\"]\s+['\"]", cell) else ast.literal_eval(cell)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def _choice_columns(row: Row) -> list[object]:
+    """The cells of columns A, B, … or option_a, … or choice_1, …, up to the last filled one."""
+    letters, numbers = list(ascii_lowercase), [str(n) for n in range(27)]
+    schemes = [("", letters)]
+    schemes += [(word, ends) for word in ("choice", "option") for ends in (letters, numbers)]
+    for word, ends in schemes:
+        if not any({word + ends[i], word + ends[i + 1]} <= row.cells.keys() for i in (0, 1)):
+            continue
+        cells = []
+        for end in ends[word + ends[0] not in row.cells :]:
+            if word + end not in row.cells:
+                break
+            cells.append(row.cells[word + end])
+        while cells and not is_filled(cells[-1]):
+            cells.pop()
+        return cells
+    return []
+
+
+def _letter(row: Row, answer: str, choices: tuple[str, ...]) -> str:
+    if letter := exact_choice(answer, choices):
+        return letter
+    cause = "could count from 0 or from 1" if answer.isdigit() else "is none of the options"
+    last = ascii_uppercase[len(choices) - 1]
+    raise row.error(f"the answer {answer[:60]!r} {cause}. Give a letter from A to {last}.")
+
+
+def _with_decimal_point(row: Row, answer: str, decimal_commas: bool) -> str:
+    """Semicolons, or a decimal comma in any answer, put the meaning of 1,250 in doubt."""
+    if not _GROUP_OF_THREE.fullmatch(answer):
+        is_continental = _CONTINENTAL.fullmatch(answer) and ("," in answer or decimal_commas)
+        return answer.replace(".", "").replace(",", ".") if is_continental else answer
+    if decimal_commas or (row.delimiter == ";" and "," in answer):
+        whole, rest = re.split(r"[.,]", answer)
+        raise row.error(
+            f"the answer {answer!r} is ambiguous in this file. "
+            f"Write {whole}{rest} or {whole}.{rest}0, whichever you mean."
+        )
+    return answer
+
+
+def _domain(row: Row, default: Domain) -> Domain:
+    name = _text(row, "domain").strip().lower()
+    if name and name not in _DOMAINS:
+        raise row.error(f"there is no domain {name!r}. {suggest(name, get_args(Domain))}")
+    return _DOMAINS.get(name, default)
+
+
+def _column(row: Row, field: str) -> str | None:
+    names = _COLUMNS.get(field, (field,))
+    present = [name for name in names if name in row.cells]
+    if field == "question":  # a table of mixed kinds has both `question` and `prompt`
+        present = [name for name in present if is_filled(row.cells[name])] or present
+    return present[0] if present else None
+
+
+def _text(row: Row, field: str) -> str:
+    cell = row.cells.get(_column(row, field) or "")
+    if isinstance(cell, list) and (len(cell) == 1 or field == "test"):
+        cell = "\n".join(cell) if all(isinstance(item, str) for item in cell) else cell
+    if isinstance(cell, list | dict):
+        raise row.error(f"the {field} is a list or an object. Give one text or number.")
+    # Half a surrogate pair is legal in JSON, but cannot be sent or saved.
+    return "" if cell is None else str(cell).encode(errors="replace").decode()
+
+
+def _required(row: Row, field: str) -> str:
+    if (text := _text(row, field)).strip():
+        return text
+    if _column(row, field):
+        raise row.error(f"the {field} is empty. Fill it in or remove the row.")
+    raise _missing(row, field)
+
+
+def _missing(row: Row, field: str) -> Exception:
+    found = ", ".join(list(row.cells)[:20])
+    return row.error(f"there is no {field}; found only: {found}. Add a column named {field!r}.")
