@@ -1,0 +1,1 @@
+"""Immutable teams, budgets, and the projection of scores onto a smaller valid team."""

@@ -1,0 +1,114 @@
+"""From scores and a budget to a smaller team."""
+
+import random
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
+from itertools import combinations
+from math import comb
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import Field
+
+from e2cam.graph.budget import Budget
+from e2cam.graph.team import Edge, Team
+from e2cam.hashing import digest
+
+_Item = TypeVar("_Item", str, Edge)
+_ROUNDING = {"half_up": ROUND_HALF_UP, "floor": ROUND_FLOOR, "ceil": ROUND_CEILING}
+_MOST_SUBSETS = 2000  # past this many, sets of agents are sampled and not listed
+
+
+@dataclass(frozen=True)
+class Scores:
+    agents: Mapping[str, float]
+    edges: Mapping[Edge, float]
+
+
+@dataclass(frozen=True)
+class PruningRule:
+    rounding: Literal["half_up", "floor", "ceil"] = "half_up"
+    min_agents: Annotated[int, Field(ge=1)] = 2
+    # With agents_first, the edges of removed agents count towards the edge quota.
+    order: Literal["edges_first", "agents_first"] = "edges_first"
+    tie_seed: int = 0
+
+    def agents_kept(self, team: Team, budget: Budget) -> int:
+        total = len(team.agents)
+        return max(self._kept(total, budget.agents), min(self.min_agents, total))
+
+    def edges_kept(self, team: Team, budget: Budget) -> int:
+        """An upper bound: the projection then drops the edges of removed agents."""
+        return self._kept(len(team.edges), budget.edges)
+
+    def edge_candidates(self, team: Team, kept_agents: Collection[str]) -> Sequence[Edge]:
+        return team.edges if self.order == "edges_first" else team.edges_among(kept_agents)
+
+    def _kept(self, total: int, percent: Decimal) -> int:
+        return total - int((total * percent / 100).to_integral_value(_ROUNDING[self.rounding]))
+
+
+def prune(team: Team, scores: Scores, budget: Budget, rule: PruningRule, salt: str = "") -> Team:
+    """Keep the best agents and edges. Ties fall by a seeded shuffle that `salt` varies."""
+
+    def best(items: Sequence[_Item], score: Mapping[_Item, float], count: int) -> list[_Item]:
+        ranked = sorted(items, key=lambda i: (-score[i], digest(rule.tie_seed, salt, str(i))))
+        return ranked[:count]
+
+    agents = best(team.agent_ids, scores.agents, rule.agents_kept(team, budget))
+    edges = best(rule.edge_candidates(team, agents), scores.edges, rule.edges_kept(team, budget))
+    return team.keeping(agents, edges)
+
+
+def retention(team: Team, scores: Scores, budget: Budget, rule: PruningRule) -> Scores:
+    """The chance that `prune` keeps each item, over all ways of breaking its ties."""
+    agent_count, edge_count = rule.agents_kept(team, budget), rule.edges_kept(team, budget)
+    agents = top_k_chances(team.agent_ids, scores.agents, agent_count)
+    sure = [agent for agent, chance in agents.items() if chance == 1]
+    tied = sorted(agent for agent, chance in agents.items() if 0 < chance < 1)
+    choices = list(_subsets(tied, agent_count - len(sure), random.Random(rule.tie_seed)))
+    totals = dict.fromkeys(team.edges, 0.0)
+    for chosen in choices:
+        kept = {*sure, *chosen}
+        chances = top_k_chances(rule.edge_candidates(team, kept), scores.edges, edge_count)
+        for edge in team.edges_among(kept):
+            totals[edge] += chances[edge]
+    return Scores(agents, {edge: total / len(choices) for edge, total in totals.items()})
+
+
+def top_k_chances(
+    items: Sequence[_Item], score: Mapping[_Item, float], count: int
+) -> dict[_Item, float]:
+    """1 above the boundary and 0 below it; the items tied on it share the places left."""
+    if count == 0 or count >= len(items):
+        return dict.fromkeys(items, float(count > 0))
+    values = sorted((score[item] for item in items), reverse=True)
+    boundary = values[count - 1]
+    share = (count - values.index(boundary)) / values.count(boundary)
+    return {i: share if score[i] == boundary else float(score[i] > boundary) for i in items}
+
+
+def prune_at_random(team: Team, like: Team, seed: int) -> Team:
+    """A random part of `team` with exactly as many agents and edges as its part `like`."""
+    rng = random.Random(seed)
+
+    def has_room(agents: Collection[str]) -> bool:
+        return len(team.edges_among(agents)) >= len(like.edges)
+
+    roomy = [s for s in _subsets(team.agent_ids, len(like.agents), rng) if has_room(s)]
+    if roomy:
+        kept = set(rng.choice(roomy))
+    else:
+        # In a large sparse team few sets have room, so walk among them from the one we know.
+        kept = set(like.agent_ids)
+        for _ in range(_MOST_SUBSETS):
+            swapped = (kept - {rng.choice(sorted(kept))}) | {rng.choice(team.agent_ids)}
+            if len(swapped) == len(kept) and has_room(swapped):
+                kept = swapped
+    return team.keeping(kept, rng.sample(team.edges_among(kept), len(like.edges)))
+
+
+def _subsets(items: Sequence[str], size: int, rng: random.Random) -> Iterator[Sequence[str]]:
+    if comb(len(items), size) <= _MOST_SUBSETS:
+        return combinations(items, size)
+    return (rng.sample(items, size) for _ in range(_MOST_SUBSETS))

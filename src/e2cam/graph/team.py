@@ -1,0 +1,113 @@
+"""A team: agents, the messages between them, and the decider that reads them all."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+
+from e2cam.errors import E2camError, suggest
+
+VOTE = "vote"
+
+
+@dataclass(frozen=True)
+class Agent:
+    id: str
+    role: str
+    prompt: str = ""
+
+
+@dataclass(frozen=True)
+class Edge:
+    source: str
+    target: str
+    temporal: bool = False  # carries the source's reply of the previous round
+
+    def __str__(self) -> str:
+        return f"{self.source} -> {self.target}" + (" (temporal)" if self.temporal else "")
+
+
+@dataclass(frozen=True)
+class Team:
+    """Valid by construction. Messages arrive in the order in which the agents are listed."""
+
+    agents: tuple[Agent, ...]
+    edges: tuple[Edge, ...] = ()
+    decider: str | None = None  # a prompt, VOTE, or None for the built-in judge
+    rounds: int = 1
+
+    def __post_init__(self) -> None:
+        self._check_members()
+        position = {agent_id: index for index, agent_id in enumerate(self.agent_ids)}
+        ordered = sorted(
+            self.edges, key=lambda e: (e.temporal, position[e.source], position[e.target])
+        )
+        object.__setattr__(self, "edges", tuple(ordered))
+        try:
+            _ = self.speaking_order
+        except CycleError as error:
+            raise E2camError(
+                f"The edges {' -> '.join(error.args[1])} form a cycle. Remove one, or mark it "
+                '"temporal": true so that it carries the reply of the previous round.'
+            ) from None
+
+    @cached_property
+    def agent_ids(self) -> tuple[str, ...]:
+        return tuple(agent.id for agent in self.agents)
+
+    @cached_property
+    def speaking_order(self) -> tuple[Agent, ...]:
+        """The agents, each after all that it hears from in the same round."""
+        senders = {
+            agent_id: [edge.source for edge in self.edges_into(agent_id) if not edge.temporal]
+            for agent_id in self.agent_ids
+        }
+        return tuple(map(self.agent, TopologicalSorter(senders).static_order()))
+
+    def agent(self, agent_id: str) -> Agent:
+        return self.agents[self.agent_ids.index(agent_id)]
+
+    def edges_into(self, agent_id: str) -> list[Edge]:
+        return [edge for edge in self.edges if edge.target == agent_id]
+
+    def keeping(self, agent_ids: Collection[str], edges: Iterable[Edge]) -> "Team":
+        """The validity projection: no edge is added, and none is left dangling."""
+        wanted = set(edges)
+        return replace(
+            self,
+            agents=tuple(agent for agent in self.agents if agent.id in agent_ids),
+            edges=tuple(edge for edge in self.edges_among(agent_ids) if edge in wanted),
+        )
+
+    def edges_among(self, agent_ids: Collection[str]) -> list[Edge]:
+        return [e for e in self.edges if e.source in agent_ids and e.target in agent_ids]
+
+    def without_edge(self, edge: Edge) -> "Team":
+        return self.keeping(self.agent_ids, set(self.edges) - {edge})
+
+    def without_agent(self, agent_id: str) -> "Team":
+        return self.keeping(set(self.agent_ids) - {agent_id}, self.edges)
+
+    def _check_members(self) -> None:
+        if not self.agents:
+            raise E2camError("The team has no agents. List at least one.")
+        if self.rounds < 1:
+            raise E2camError(f"The team has {self.rounds} rounds. It needs at least 1.")
+        _refuse_repeats("agent", self.agent_ids)
+        _refuse_repeats("edge", self.edges)
+        for edge in self.edges:
+            for end in (edge.source, edge.target):
+                if end not in self.agent_ids:
+                    hint = suggest(end, self.agent_ids)
+                    raise E2camError(f"The edge {edge} names an unknown agent, {end!r}. {hint}")
+            if edge.temporal and self.rounds == 1:
+                raise E2camError(
+                    f"The edge {edge} carries nothing in a single round. Set rounds to 2 or more."
+                )
+
+
+def _refuse_repeats(noun: str, items: Iterable[Hashable]) -> None:
+    for item, count in Counter(items).items():
+        if count > 1:
+            raise E2camError(f"The {noun} {item} is listed {count} times. List each once.")

@@ -1,0 +1,106 @@
+"""Teams as JSON or YAML."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+
+from e2cam.errors import E2camError, describe_invalid, suggest
+from e2cam.files import check_format, read_text
+from e2cam.graph.team import VOTE, Agent, Edge, Team
+from e2cam.hashing import digest
+
+FORMAT = "e2cam-team/1"
+_Name = Annotated[str, StringConstraints(min_length=1, strip_whitespace=True)]
+
+
+class _Entry(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        """A misspelt `temporal` or `prompt` would otherwise change the team silently."""
+        if not isinstance(data, dict):
+            raise ValueError(f"expected an object with the keys {', '.join(cls.model_fields)}")
+        for key in data:
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
+        return data
+
+
+class _NodeEntry(_Entry):
+    id: _Name
+    role: _Name
+    prompt: str | None = None
+
+
+class _EdgeEntry(_Entry):
+    source: _Name
+    target: _Name
+    temporal: bool = False
+
+
+class _TeamEntry(_Entry):
+    format: str = FORMAT
+    nodes: list[_NodeEntry]
+    edges: list[_EdgeEntry] | None = None
+    decider: str | None = None
+    rounds: int = 1
+
+
+def team_from_dict(data: object) -> Team:
+    if isinstance(data, dict):
+        check_format(data.get("format", FORMAT), FORMAT, "The team")
+    try:
+        entry = _TeamEntry.model_validate(data)
+    except ValidationError as error:
+        raise E2camError(describe_invalid(error)) from error
+    decider = (entry.decider or "").strip()
+    return Team(
+        agents=tuple(Agent(n.id, n.role, (n.prompt or "").strip()) for n in entry.nodes),
+        edges=tuple(Edge(e.source, e.target, e.temporal) for e in entry.edges or ()),
+        decider=VOTE if decider.lower() == VOTE else decider or None,
+        rounds=entry.rounds,
+    )
+
+
+def team_to_dict(team: Team) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "nodes": [{"id": a.id, "role": a.role, "prompt": a.prompt} for a in team.agents],
+        "edges": [edge_to_dict(edge) for edge in team.edges],
+        "decider": team.decider,
+        "rounds": team.rounds,
+    }
+
+
+def edge_to_dict(edge: Edge) -> dict[str, Any]:
+    return {"source": edge.source, "target": edge.target, "temporal": edge.temporal}
+
+
+def graph_id(team: Team) -> str:
+    """Equal for equal teams. Spelled out, because stored labels and seeds depend on it."""
+    agents = [[agent.id, agent.role, agent.prompt] for agent in team.agents]
+    edges = [[edge.source, edge.target, edge.temporal] for edge in team.edges]
+    return digest(agents, edges, team.decider, team.rounds)[:16]
+
+
+def read_team(path: Path) -> Team:
+    text = read_text(path)
+    try:
+        data = json.loads(text) if path.suffix.lower() == ".json" else yaml.safe_load(text)
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        raise E2camError(f"{path} is not valid JSON or YAML: {error}") from error
+    try:
+        return team_from_dict(data)
+    except E2camError as error:
+        raise E2camError(f"{path}: {error}") from error
