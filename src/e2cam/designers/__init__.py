@@ -1,0 +1,1 @@
+"""Proposes the teams to label and to prune."""

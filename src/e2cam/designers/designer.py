@@ -1,0 +1,41 @@
+"""The interface of everything that proposes a team."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from e2cam.errors import E2camError
+from e2cam.graph.team import Team
+from e2cam.graph.team_file import read_team
+from e2cam.runtime.roles import with_role_prompts
+from e2cam.tasks.task import Task
+
+
+class Designer(Protocol):
+    def propose(self, task: Task, draw: int = 0) -> Team:
+        """A team with every prompt spelled out; the same one for the same task and draw."""
+
+
+@dataclass(frozen=True)
+class FixedTeam:
+    team: Team
+
+    @classmethod
+    def from_file(cls, path: Path) -> "FixedTeam":
+        team = read_team(path)
+        try:
+            return cls(with_role_prompts(team))
+        except E2camError as error:
+            raise E2camError(f"{path}: {error}") from error
+
+    def propose(self, task: Task, draw: int = 0) -> Team:
+        return self.team
+
+
+def propose_all(designer: Designer, tasks: list[Task], graphs: int) -> list[tuple[Task, Team]]:
+    """Up to `graphs` distinct teams for each task."""
+    return [
+        (task, team)
+        for task in tasks
+        for team in dict.fromkeys(designer.propose(task, draw) for draw in range(graphs))
+    ]

@@ -1,0 +1,50 @@
+"""Hand-made shapes at any size."""
+
+import random
+from dataclasses import dataclass
+from itertools import combinations, pairwise, product
+from typing import Literal
+
+from e2cam.graph.team import Agent, Edge, Team
+from e2cam.hashing import derive_seed
+from e2cam.runtime.roles import POOLS, with_role_prompts
+from e2cam.tasks.task import Task
+
+ShapeName = Literal["complete", "random", "layered", "chain", "star"]
+
+
+@dataclass(frozen=True)
+class Shape:
+    name: ShapeName
+    agents: int = 5
+    rounds: int = 1
+    decider: str | None = None
+    roles: tuple[str, ...] = ()  # dealt out in turn; by default the pool of the task's domain
+    density: float = 0.5  # the chance of each edge in the random shape
+    seed: int = 0
+
+    def propose(self, task: Task, draw: int = 0) -> Team:
+        roles = self.roles or POOLS[task.domain]
+        agents = [Agent(f"a{i + 1}", roles[i % len(roles)]) for i in range(self.agents)]
+        rng = random.Random(derive_seed("shape", self.seed, task.id, draw))
+        links = self._links([agent.id for agent in agents], rng)
+        # Over several rounds, each link also carries the previous round's reply.
+        kinds = (False, True) if self.rounds > 1 else (False,)
+        edges = [Edge(source, target, temporal) for temporal in kinds for source, target in links]
+        return with_role_prompts(Team(tuple(agents), tuple(edges), self.decider, self.rounds))
+
+    def _links(self, ids: list[str], rng: random.Random) -> list[tuple[str, str]]:
+        match self.name:
+            case "complete":
+                return list(combinations(ids, 2))
+            case "chain":
+                return list(pairwise(ids))
+            case "star":
+                return list(product(ids[:1], ids[1:]))
+            case "layered":
+                rng.shuffle(ids)
+                half = (len(ids) + 1) // 2
+                return list(product(ids[:half], ids[half:]))
+            case "random":
+                rng.shuffle(ids)
+                return [link for link in combinations(ids, 2) if rng.random() < self.density]

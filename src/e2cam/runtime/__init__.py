@@ -1,0 +1,1 @@
+"""Runs a team on a task and returns a trace; roles and prompts."""

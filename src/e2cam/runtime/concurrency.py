@@ -1,0 +1,39 @@
+"""Running many things at once without losing work that is already paid for."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar, cast
+
+from e2cam.llm.backend import CallFailedError
+
+_T = TypeVar("_T")
+
+
+async def settle(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
+    """Let every job end, then raise the gravest error: a failed call hides no fault of set-up."""
+    results = await asyncio.gather(*jobs, return_exceptions=True)
+    if errors := [result for result in results if isinstance(result, BaseException)]:
+        raise min(errors, key=lambda error: isinstance(error, CallFailedError))
+    return cast(list[_T], results)
+
+
+async def for_each(items: Iterable[_T], work: Callable[[_T], Awaitable[None]], width: int) -> None:
+    """Work on `width` items at a time, so that memory does not grow with their number."""
+    queue = iter(items)
+
+    async def drain() -> None:
+        for item in queue:
+            await work(item)
+
+    workers = [asyncio.create_task(drain()) for _ in range(width)]
+    try:
+        await asyncio.gather(*workers)
+    finally:
+        for worker in workers:
+            worker.cancel()
+        await asyncio.gather(*workers, return_exceptions=True)
+
+
+def width_to_fill(slots: int, calls_ready_per_item: int) -> int:
+    """How many items keep `slots` busy, with as many calls again waiting."""
+    return max(2, 2 * slots // calls_ready_per_item)

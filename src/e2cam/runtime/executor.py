@@ -1,0 +1,97 @@
+"""Runs a team on a task. An intervention is simply a smaller team."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from e2cam.graph.team import VOTE, Agent, Team
+from e2cam.hashing import derive_seed
+from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.runtime.concurrency import settle
+from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
+from e2cam.tasks.answers import extract_answer
+from e2cam.tasks.task import Task
+
+
+class Completer(Protocol):
+    async def complete(self, request: Request) -> Reply: ...
+
+
+@dataclass(frozen=True)
+class Run:
+    """Runs with equal `stream` are paired: an agent has the same seed in all of them.
+
+    A paired agent that hears the same messages makes the same call, which the store answers. So
+    removing an edge costs only the calls downstream of it.
+    """
+
+    team: Team
+    task: Task
+    stream: tuple[str | int, ...]
+
+    @property
+    def calls(self) -> int:
+        return len(self.team.agents) * self.team.rounds + (self.team.decider != VOTE)
+
+    def seed(self, agent_id: str | None, round_index: int) -> int:
+        """The decider has no id, and its seed does not depend on the number of rounds."""
+        return derive_seed(self.stream, self.task.id, agent_id, round_index)
+
+
+@dataclass(frozen=True)
+class Trace:
+    replies: Mapping[tuple[str, int], Reply]  # by agent id and round, from 0
+    verdict: Reply | None  # the decider's, unless the team votes
+    answer: str  # the reply to grade
+
+    @property
+    def tokens(self) -> int:
+        """What the run would cost without the call store."""
+        return sum(reply.tokens for reply in self._all_replies)
+
+    @property
+    def cut_off(self) -> int:
+        return sum(reply.cut_off for reply in self._all_replies)
+
+    @property
+    def _all_replies(self) -> list[Reply]:
+        return [*self.replies.values(), *([self.verdict] if self.verdict else [])]
+
+
+async def execute(run: Run, llm: Completer, sampling: Sampling) -> Trace:
+    """Each agent starts once its inputs are ready. If any call fails, so does the run."""
+    team, task = run.team, run.task
+    turns: dict[tuple[str, int], asyncio.Task[Reply]] = {}
+
+    async def ask(prompt: tuple[Message, ...], seed: int) -> Reply:
+        return await llm.complete(Request(prompt, sampling, seed))
+
+    async def speak(agent: Agent, round_index: int) -> Reply:
+        inbox = []
+        for edge in team.edges_into(agent.id):
+            if (sent_in := round_index - edge.temporal) >= 0:
+                reply = await turns[edge.source, sent_in]
+                inbox.append(Delivery(team.agent(edge.source), reply.text, edge.temporal))
+        return await ask(agent_prompt(agent, task, inbox), run.seed(agent.id, round_index))
+
+    for round_index in range(team.rounds):
+        for agent in team.agents:
+            turns[agent.id, round_index] = asyncio.create_task(speak(agent, round_index))
+    replies = dict(zip(turns, await settle(turns.values()), strict=True))
+
+    last_words = [Delivery(a, replies[a.id, team.rounds - 1].text) for a in team.agents]
+    decider_seed = run.seed(None, 0)
+    if team.decider == VOTE:
+        return Trace(replies, None, _vote(task, last_words, decider_seed))
+    verdict = await ask(decider_prompt(team.decider, task, last_words), decider_seed)
+    return Trace(replies, verdict, verdict.text)
+
+
+def _vote(task: Task, ballots: Sequence[Delivery], seed: int) -> str:
+    """A reply with the commonest answer. Ties fall by the seed, never by an agent's position."""
+    answers = [extract_answer(task, ballot.text) for ballot in ballots]
+    tally = Counter(answer for answer in answers if answer is not None)
+    winner = max(tally, key=lambda a: (tally[a], derive_seed(seed, a)), default=None)
+    return ballots[answers.index(winner)].text

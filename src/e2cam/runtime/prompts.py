@@ -1,0 +1,58 @@
+"""What agents and the decider are sent. Any change of wording makes stored calls miss.
+
+What varies least comes first (role, task, messages), so that a prefix cache can reuse it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from e2cam.graph.team import Agent
+from e2cam.llm.calls import Message
+from e2cam.tasks.task import Kind, Task
+
+ROLE_PREFIX = "Your role: "
+TASK_PREFIX = "Task:\n"
+MESSAGE_PREFIX = "Message from "
+PREVIOUS_ROUND = ", previous round"
+DECIDER_HEADING = "You make the team's final decision."
+
+_JUDGE = "Weigh the messages against each other and against the task. Some may be wrong."
+_ANSWER_FORMAT: dict[Kind, str] = {
+    "number": 'End with "Answer:" and the number.',
+    "choice": 'End with "Answer:" and the letter of one option.',
+    "text": 'End with "Answer:" and a short answer.',
+    "code": "Give the complete function in one ```python block.",
+}
+# Some coding roles only advise, so an agent is not told to write code.
+_AGENT_FORMAT = _ANSWER_FORMAT | {"code": "If you write code, put it all in one ```python block."}
+
+
+@dataclass(frozen=True)
+class Delivery:
+    sender: Agent
+    text: str
+    temporal: bool = False
+
+
+def agent_prompt(agent: Agent, task: Task, inbox: Sequence[Delivery]) -> tuple[Message, ...]:
+    system = f"{ROLE_PREFIX}{agent.role}\n{agent.prompt}"
+    return _prompt(system, task, inbox, _AGENT_FORMAT[task.kind])
+
+
+def decider_prompt(
+    instructions: str | None, task: Task, inbox: Sequence[Delivery]
+) -> tuple[Message, ...]:
+    system = f"{DECIDER_HEADING}\n{instructions or _JUDGE}"
+    return _prompt(system, task, inbox, _ANSWER_FORMAT[task.kind])
+
+
+def _prompt(
+    system: str, task: Task, inbox: Sequence[Delivery], answer_format: str
+) -> tuple[Message, ...]:
+    blocks = [TASK_PREFIX + task.statement, *map(_render, inbox), answer_format]
+    return Message("system", system), Message("user", "\n\n".join(blocks))
+
+
+def _render(delivery: Delivery) -> str:
+    sender, when = delivery.sender, PREVIOUS_ROUND if delivery.temporal else ""
+    return f"{MESSAGE_PREFIX}{sender.id} ({sender.role}){when}:\n{delivery.text.strip()}"

@@ -1,0 +1,74 @@
+"""The built-in roles, and the pool that each domain of task draws on."""
+
+from dataclasses import replace
+
+from e2cam.errors import E2camError, suggest
+from e2cam.graph.team import Agent, Team
+from e2cam.tasks.task import Domain
+
+ROLES = {
+    "Math Solver": "Work the problem out one step at a time, using any hints that hold up.",
+    "Mathematical Analyst": (
+        "Name the quantities, relate them with equations, and put the numbers in last."
+    ),
+    "Programming Expert": "Think in Python: write a short, correct function that does the job.",
+    "Inspector": "Look for slips in the reasoning and code that you get, then solve it yourself.",
+    "Project Manager": (
+        "In about 50 words, say what the code must do and how to organise it. Write no code."
+    ),
+    "Algorithm Designer": (
+        "In about 50 words, outline an algorithm and its data structures. Write no code."
+    ),
+    "Test Analyst": (
+        "In about 50 words, list the inputs and corner cases most likely to break a solution."
+    ),
+    "Bug Fixer": "Mend every fault that you or others can find, and give the whole mended code.",
+    "Knowledgeable Expert": "Recall the concepts and facts that the question turns on.",
+    "Critic": "Test each claim that you get, and say exactly where one goes wrong.",
+    "Mathematician": "Settle whatever can be settled by calculation or formal logic.",
+    "Psychologist": "Draw on psychology, sociology and philosophy.",
+    "Historian": "Draw on past events, their sources and their causes.",
+    "Doctor": "Draw on medicine, biology and nutrition.",
+    "Lawyer": "Draw on law, government and politics.",
+    "Economist": "Draw on economics, finance and business.",
+    "Programmer": "Draw on computing, engineering and physics.",
+}
+
+POOLS: dict[Domain, tuple[str, ...]] = {
+    "maths": ("Math Solver", "Mathematical Analyst", "Programming Expert", "Inspector"),
+    "code": (
+        "Project Manager",
+        "Algorithm Designer",
+        "Programming Expert",
+        "Test Analyst",
+        "Bug Fixer",
+    ),
+    "knowledge": (
+        "Knowledgeable Expert",
+        "Critic",
+        "Mathematician",
+        "Psychologist",
+        "Historian",
+        "Doctor",
+        "Lawyer",
+        "Economist",
+        "Programmer",
+    ),
+}
+
+_PROMPTS = {role.casefold(): prompt for role, prompt in ROLES.items()}
+
+
+def with_role_prompts(team: Team) -> Team:
+    """Spell out the built-in prompts, so that a stored team does not depend on the release."""
+    return replace(team, agents=tuple(map(_with_prompt, team.agents)))
+
+
+def _with_prompt(agent: Agent) -> Agent:
+    prompt = agent.prompt or _PROMPTS.get(agent.role.casefold())
+    if prompt is None:
+        raise E2camError(
+            f"The role {agent.role!r} of agent {agent.id} is not built in, so it needs a "
+            f'"prompt" in a team file. {suggest(agent.role, ROLES)}'
+        )
+    return replace(agent, prompt=prompt)
