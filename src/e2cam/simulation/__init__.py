@@ -1,0 +1,1 @@
+"""A back end with a planted causal structure, whose exact effects are known."""

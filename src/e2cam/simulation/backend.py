@@ -1,0 +1,81 @@
+"""The simulated back end. It knows the right answers, and reacts only to its prompt and seed."""
+
+import random
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from string import ascii_uppercase
+
+from e2cam.errors import E2camError
+from e2cam.hashing import derive_seed
+from e2cam.llm.backend import Backend, CallFailedError
+from e2cam.llm.calls import Reply, Request
+from e2cam.runtime.prompts import MESSAGE_PREFIX, PREVIOUS_ROUND, ROLE_PREFIX, TASK_PREFIX
+from e2cam.simulation.topics import topic_of
+from e2cam.simulation.world import VERSION, WRONG_ANSWERS, Heard, World
+from e2cam.tasks.task import Task
+
+_OPENING = "This reply is simulated. It stands for a few lines of working, and then a conclusion."
+_HEADER = re.compile(rf"\n\n{MESSAGE_PREFIX}.*? \((.*)\)(?:{PREVIOUS_ROUND})?:\n(?={_OPENING})")
+
+
+@dataclass(frozen=True)
+class _Replies:
+    right: str
+    wrong: tuple[str, ...]
+
+
+class SimulatedBackend(Backend):
+    concurrency = 16
+
+    def __init__(self, world: World, tasks: Iterable[Task]) -> None:
+        self.identity = f"simulated/{VERSION}/world-{world.seed}"
+        self._world = world
+        self._replies = {task.statement: _replies_to(task) for task in tasks}
+
+    async def complete(self, request: Request) -> Reply:
+        system, user = request.messages[0].content, request.messages[-1].content
+        body = user.removeprefix(TASK_PREFIX).rpartition("\n\n")[0]
+        statement, *messages = _HEADER.split(body)
+        replies = self._replies.get(statement)
+        if replies is None:
+            raise CallFailedError("rejected", "The simulated back end does not know this task.")
+        inbox = [
+            Heard(role, text == replies.right)
+            for role, text in zip(messages[::2], messages[1::2], strict=True)
+        ]
+        noise = random.Random(derive_seed(self.identity, system, user, request.seed))
+        is_right = noise.random() < self._chance(system, statement, inbox)
+        text = replies.right if is_right else noise.choice(replies.wrong)
+        return Reply(text, "stop", len(system.split()) + len(user.split()), len(text.split()))
+
+    def _chance(self, system: str, statement: str, inbox: list[Heard]) -> float:
+        if system.startswith(ROLE_PREFIX):
+            role = system.removeprefix(ROLE_PREFIX).partition("\n")[0]
+            return self._world.agent_chance(role, topic_of(statement), inbox)
+        right = sum(heard.right for heard in inbox)
+        return self._world.decider_chance(right, len(inbox) - right)
+
+
+def _replies_to(task: Task) -> _Replies:
+    right, *wrong = (f"{_OPENING}\n{ending}" for ending in _endings(task))
+    return _Replies(right, tuple(wrong[:WRONG_ANSWERS]))
+
+
+def _endings(task: Task) -> list[str]:
+    """The right ending, then wrong ones."""
+    if task.kind == "code":
+        if not task.answer:
+            raise E2camError(
+                f"llm=simulated needs a reference solution for code task {task.id}. Give it as "
+                "canonical_solution, or choose another back end."
+            )
+        faults = ("ValueError", "KeyError", "IndexError")
+        broken = [f"def {task.entry_point}(*args):\n    raise {fault}" for fault in faults]
+        return [f"```python\n{code}\n```" for code in [task.question + task.answer, *broken]]
+    if task.kind == "choice":
+        right_text = task.choices[ascii_uppercase.index(task.answer)]
+        wrong = [ascii_uppercase[i] for i, text in enumerate(task.choices) if text != right_text]
+    else:
+        wrong = [str(-9001 - offset) for offset in range(WRONG_ANSWERS + 1)]
+    return [f"Answer: {a}" for a in [task.answer, *(a for a in wrong if a != task.answer)]]

@@ -1,0 +1,51 @@
+"""Generated multiple-choice sums, evenly spread over the simulated world's topics."""
+
+import random
+from string import ascii_uppercase
+
+from e2cam.hashing import derive_seed
+from e2cam.simulation.topics import TOPICS
+from e2cam.tasks.benchmarks import Split
+from e2cam.tasks.task import Task
+
+_UNITS = {
+    "money": ("dollars", "cents", "coins"),
+    "time": ("hours", "minutes", "days", "weeks"),
+    "space": ("metres", "miles", "kilometres", "feet"),
+    "nature": ("birds", "trees", "flowers", "seeds"),
+    "language": ("words", "pages", "sentences", "poems"),
+}
+# The splits share no wording, so an explainer cannot pass the test by recalling a sentence.
+_WORDINGS: dict[Split, tuple[str, ...]] = {
+    "calibration": (
+        "A {who} notes {a} {unit} and later {b} more {unit}. How many {unit} is that?",
+        "One {who} reports {a} {unit}, another {b} {unit}. What is the total?",
+        "Add the {a} {unit} that a {who} counted to a further {b} {unit}.",
+        "After {a} {unit}, a {who} logs {b} extra {unit}. Find the sum.",
+    ),
+    "test": (
+        "How many {unit} do {a} {unit} and {b} {unit} make, asks a {who}?",
+        "A {who} has two lists, with {a} and {b} {unit}. Give the combined number of {unit}.",
+    ),
+}
+_PEOPLE = ("student", "teacher", "clerk", "visitor", "neighbour", "manager", "volunteer", "guide")
+
+
+def synthetic_tasks(split: Split, count: int) -> list[Task]:
+    return [_task(split, index) for index in range(count)]
+
+
+def _task(split: Split, index: int) -> Task:
+    rng = random.Random(derive_seed("synthetic", split, index))
+    a, b = rng.randint(11, 499), rng.randint(11, 499)
+    unit = rng.choice(_UNITS[TOPICS[index % len(TOPICS)]])
+    question = rng.choice(_WORDINGS[split]).format(who=rng.choice(_PEOPLE), unit=unit, a=a, b=b)
+    errors = rng.sample([0, -10, 1, 10], 4)
+    return Task(
+        id=f"synthetic-{split}-{index}",
+        kind="choice",
+        domain="knowledge",
+        question=question,
+        answer=ascii_uppercase[errors.index(0)],
+        choices=tuple(str(a + b + error) for error in errors),
+    )

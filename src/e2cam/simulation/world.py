@@ -1,0 +1,103 @@
+"""A planted world: how likely each agent is to be right, given the topic and what it hears.
+
+The constants were set before any explainer was trained, and follow no paper's figures. Changing
+one changes every simulated reply, so it needs a new VERSION.
+"""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+from e2cam.hashing import derive_seed
+from e2cam.runtime.roles import POOLS
+from e2cam.simulation.topics import TOPICS
+
+VERSION = 1
+WRONG_ANSWERS = 3  # an agent that errs gives one of these, evenly
+
+LinkKind = Literal["helpful", "useless", "redundant", "harmful"]
+_LINK_ODDS: dict[LinkKind, float] = {
+    "helpful": 0.3,
+    "useless": 0.25,
+    "redundant": 0.2,
+    "harmful": 0.25,
+}
+# In log-odds of a right answer.
+_SPECIALIST_SKILL = (2.0, 3.0)
+_ORDINARY_SKILL = (-1.5, -0.5)
+_LINK_STRENGTH = (1.5, 2.5)
+_SHARED_HINT = 2.0
+_MISLEADING_SHARE = 0.25  # of a helpful link's strength, lost when its message is wrong
+# The decider follows one agent, and a right one is this many times as convincing.
+_DISCERNMENT = 2.0
+
+_POOL_POSITION = {role: index for pool in POOLS.values() for index, role in enumerate(pool)}
+
+
+@dataclass(frozen=True)
+class Link:
+    kind: LinkKind
+    strength: float
+
+
+@dataclass(frozen=True)
+class Heard:
+    role: str
+    right: bool
+
+
+@dataclass(frozen=True)
+class World:
+    """Every property is a function of the seed and of names, so any role and team size works."""
+
+    seed: int
+
+    def speciality(self, role: str) -> str:
+        """Any five roles that follow each other in a pool cover the five topics."""
+        position = _POOL_POSITION.get(role, derive_seed(role))
+        return min(TOPICS, key=lambda t: (_topic_rank(self.seed, t) - position) % len(TOPICS))
+
+    def skill(self, role: str, topic: str) -> float:
+        return _skill(self, role, topic)
+
+    def link(self, sender_role: str, receiver_role: str) -> Link:
+        return _link(self.seed, sender_role, receiver_role)
+
+    def agent_chance(self, role: str, topic: str, inbox: Sequence[Heard]) -> float:
+        log_odds, has_hint = self.skill(role, topic), False
+        for heard in inbox:
+            link = self.link(heard.role, role)
+            if link.kind == "helpful":
+                log_odds += link.strength * (1 if heard.right else -_MISLEADING_SHARE)
+            elif link.kind == "harmful":
+                log_odds -= link.strength
+            elif link.kind == "redundant":
+                has_hint |= heard.right  # all redundant links carry the same hint
+        return 0.5 + 0.5 * math.tanh((log_odds + _SHARED_HINT * has_hint) / 2)
+
+    def decider_chance(self, right: int, wrong: int) -> float:
+        return _DISCERNMENT * right / (_DISCERNMENT * right + wrong)
+
+
+def _draws(*names: object) -> random.Random:
+    return random.Random(derive_seed("world", VERSION, *names))
+
+
+def _topic_rank(seed: int, topic: str) -> int:
+    return _draws(seed, "topics").sample(TOPICS, len(TOPICS)).index(topic)
+
+
+@lru_cache(maxsize=4096)
+def _skill(world: World, role: str, topic: str) -> float:
+    span = _SPECIALIST_SKILL if world.speciality(role) == topic else _ORDINARY_SKILL
+    return _draws(world.seed, "skill", role, topic).uniform(*span)
+
+
+@lru_cache(maxsize=4096)
+def _link(seed: int, sender_role: str, receiver_role: str) -> Link:
+    draws = _draws(seed, "link", sender_role, receiver_role)
+    (kind,) = draws.choices(list(_LINK_ODDS), list(_LINK_ODDS.values()))
+    return Link(kind, draws.uniform(*_LINK_STRENGTH))
