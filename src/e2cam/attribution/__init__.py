@@ -1,0 +1,1 @@
+"""Measures what each edge and agent contributes, and stores it as labels."""

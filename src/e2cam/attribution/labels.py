@@ -1,0 +1,150 @@
+"""The label format: one record for each task and graph. docs/formats.md describes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from e2cam.attribution.effects import task_effect
+from e2cam.attribution.utility import Measurements, UtilityRule
+from e2cam.graph.budget import BUDGET_GRID, Budget
+from e2cam.graph.pruning import PruningRule, prune
+from e2cam.graph.team import Edge
+from e2cam.graph.team_file import team_from_dict
+from e2cam.llm.calls import Sampling
+from e2cam.runtime.runner import Outcome
+
+FORMAT = "e2cam-labels/1"
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Conditions(_Stored):
+    """How the outcomes were sampled. Labels under different conditions never share a folder."""
+
+    labeler: str = "paper"
+    llm: str
+    sampling: Sampling
+    seed: int
+    repetitions: int
+    paired: bool
+
+
+class Failure(_Stored):
+    kind: str
+    reason: str
+
+
+class _Removal(_Stored):
+    effect: float | None = None  # None for an agent that was not removed
+    effect_low: float | None = None
+    effect_high: float | None = None
+    entropy_change: float | None = None
+    utility: float
+    outcomes: tuple[Outcome, ...] = ()
+
+
+class EdgeLabel(_Removal):
+    source: str
+    target: str
+    temporal: bool
+
+    @property
+    def edge(self) -> Edge:
+        return Edge(self.source, self.target, self.temporal)
+
+
+class NodeLabel(_Removal):
+    id: str
+
+
+class Subgraph(_Stored):
+    nodes: tuple[str, ...]
+    edges: tuple[int, ...]  # positions in the label's `edges`
+
+
+class Label(_Stored):
+    format: str = FORMAT
+    task_id: str
+    graph_id: str
+    status: Literal["ok", "failed"]
+    failure: Failure | None = None
+    intervention: Literal["remove"] = "remove"
+    dataset: str
+    question: str
+    team: dict[str, Any]
+    inputs: str  # a digest of the task, its gold answer and the prompts
+    conditions: Conditions
+    utility_rule: UtilityRule = UtilityRule()
+    pruning_rule: PruningRule = PruningRule()
+    edges: tuple[EdgeLabel, ...] = ()
+    nodes: tuple[NodeLabel, ...] = ()
+    baseline: tuple[Outcome, ...] = ()
+    replies: dict[str, tuple[str, ...]] = {}  # of the first intact run, by agent, then round
+    subgraphs: dict[str, Subgraph] = {}
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.dataset, self.task_id, self.graph_id
+
+    def measurements(self) -> Measurements:
+        return Measurements(
+            team_from_dict(self.team),
+            self.baseline,
+            {label.edge: label.outcomes for label in self.edges},
+            {label.id: label.outcomes for label in self.nodes if label.outcomes},
+        )
+
+
+@dataclass(frozen=True)
+class Derivation:
+    """All that turns raw outcomes into the rest of a label. It can change at no cost."""
+
+    utility: UtilityRule = UtilityRule()
+    pruning: PruningRule = PruningRule()
+    budgets: tuple[Budget, ...] = BUDGET_GRID
+
+    def fill(self, label: Label, measured: Measurements) -> Label:
+        team, scores = measured.team, self.utility.utilities(measured)
+
+        def removal(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+            if not outcomes:
+                return {}
+            effect = task_effect(
+                [outcome.correct for outcome in measured.baseline],
+                [outcome.correct for outcome in outcomes],
+                label.conditions.paired,
+            )
+            return {
+                "effect": effect.value,
+                "effect_low": round(effect.low, 6),
+                "effect_high": round(effect.high, 6),
+                "entropy_change": self.utility.entropy_change(measured.baseline, outcomes),
+                "outcomes": outcomes,
+            }
+
+        def subgraph(budget: Budget) -> Subgraph:
+            kept = prune(team, scores, budget, self.pruning, salt=label.task_id)
+            return Subgraph(nodes=kept.agent_ids, edges=tuple(map(team.edges.index, kept.edges)))
+
+        edges = [
+            EdgeLabel(**vars(edge), utility=scores.edges[edge], **removal(outcomes))
+            for edge, outcomes in measured.without_edge.items()
+        ]
+        nodes = [
+            NodeLabel(id=a, utility=scores.agents[a], **removal(measured.without_agent.get(a, ())))
+            for a in team.agent_ids
+        ]
+        return label.model_copy(
+            update={
+                "utility_rule": self.utility,
+                "pruning_rule": self.pruning,
+                "edges": tuple(edges),
+                "nodes": tuple(nodes),
+                "baseline": tuple(measured.baseline),
+                "subgraphs": {str(budget): subgraph(budget) for budget in self.budgets},
+            }
+        )
