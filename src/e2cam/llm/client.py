@@ -77,7 +77,7 @@ class LLM:
         self,
         backend: Backend,
         store: CallStore,
-        retry: RetryPolicy = RetryPolicy(),  # noqa: B008
+        retry: RetryPolicy = RetryPolicy(),
     ) -> None:
         if backend.concurrency < 1:
             raise E2camError(f"llm.concurrency must be at least 1, not {backend.concurrency}.")

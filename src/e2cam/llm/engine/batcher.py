@@ -1,0 +1,157 @@
+"""Continuous batching: requests join and leave between passes, and each pass yields a token."""
+
+import threading
+from collections import deque
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from random import Random
+
+import torch
+
+from e2cam.errors import E2camError
+from e2cam.llm.backend import CallFailedError
+from e2cam.llm.calls import Reply, Request
+from e2cam.llm.engine.attention import KeyValues, Span
+from e2cam.llm.engine.loading import load
+from e2cam.llm.engine.prefixes import PrefixCache, Prompt
+from e2cam.llm.engine.sampler import sample
+from e2cam.llm.thinking import split_thinking
+
+_PREFIX_CACHE_BYTES = 2**30
+_PASS_TOKENS = 1024  # no prompt joins a pass that has this many, which bounds activations
+
+
+@dataclass
+class _Sequence:
+    request: Request
+    result: Future[Reply]
+    prompt: Prompt
+    max_tokens: int
+    random: Random
+    cached_tokens: int = 0
+    output: list[int] = field(default_factory=list)
+    memory: KeyValues = field(default_factory=dict)
+
+
+class Batcher:
+    """Belongs to one thread. Setting `stop` makes a pass raise StoppedError at its next layer."""
+
+    def __init__(self, model: str, device: str, batch_size: int, stop: threading.Event) -> None:
+        self._tokenizer, self._model = load(model, device)
+        self._batch_size = batch_size
+        self._stop = stop
+        self._context: int = self._model.config.get_text_config().max_position_embeddings
+        ends = self._model.generation_config.eos_token_id
+        self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self._prefixes = PrefixCache(_PREFIX_CACHE_BYTES)
+        self._waiting: deque[_Sequence] = deque()
+        self._running: list[_Sequence] = []
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting or self._running)
+
+    def add(self, request: Request, result: Future[Reply]) -> None:
+        try:
+            prompt = self._encode(request)
+        except CallFailedError as error:
+            with suppress(InvalidStateError):
+                result.set_exception(error)
+            return
+        max_tokens = min(request.sampling.max_tokens, self._context - len(prompt))
+        self._waiting.append(_Sequence(request, result, prompt, max_tokens, Random(request.seed)))
+
+    @torch.inference_mode()
+    def step(self) -> None:
+        batch = self._schedule()
+        self._running = []
+        if not batch:
+            return
+        for (sequence, _), logits in zip(batch, self._forward(batch), strict=True):
+            token = sample(logits, sequence.request.sampling, sequence.random)
+            sequence.output.append(token)
+            if token in self._ends or len(sequence.output) >= sequence.max_tokens:
+                with suppress(InvalidStateError):  # cancelled during the pass
+                    sequence.result.set_result(self._reply(sequence))
+            else:
+                self._running.append(sequence)
+        self._prefixes.trim()
+
+    def _schedule(self) -> list[tuple[_Sequence, Span]]:
+        batch = []
+        for sequence in self._running:
+            if not sequence.result.cancelled():
+                end = len(sequence.prompt) + len(sequence.output)
+                batch.append((sequence, Span(end - 1, end, sequence.memory, sequence.memory)))
+        tokens = len(batch)
+        while self._waiting and len(batch) < self._batch_size and tokens < _PASS_TOKENS:
+            sequence = self._waiting.popleft()
+            if sequence.result.cancelled():
+                continue
+            # The last token is always computed, since its logits are not kept.
+            known, past = self._prefixes.longest(sequence.prompt)
+            sequence.cached_tokens = start = min(known, len(sequence.prompt) - 1)
+            self._prefixes.add(sequence.prompt, sequence.memory)
+            batch.append((sequence, Span(start, len(sequence.prompt), sequence.memory, past)))
+            tokens += len(sequence.prompt) - start
+        return batch
+
+    def _forward(self, batch: list[tuple[_Sequence, Span]]) -> torch.Tensor:
+        """The logits after each sequence's last token, on the CPU."""
+        tokens: list[int] = []
+        positions: list[int] = []
+        lasts = []
+        for sequence, span in batch:
+            tokens += sequence.output[-1:] or sequence.prompt[span.start :]
+            positions += range(span.start, span.end)
+            lasts.append(len(tokens) - 1)
+        device = self._model.device
+        try:
+            logits: torch.Tensor = self._model(
+                input_ids=torch.tensor([tokens], device=device),
+                position_ids=torch.tensor([positions], device=device),
+                logits_to_keep=torch.tensor(lasts, device=device),
+                use_cache=False,
+                spans=[span for _, span in batch],
+                stop=self._stop,
+            ).logits
+        except torch.OutOfMemoryError as error:
+            raise E2camError("The model ran out of memory. Lower llm.batch_size.") from error
+        return logits[0].float().cpu()
+
+    def _encode(self, request: Request) -> Prompt:
+        try:
+            text = self._tokenizer.apply_chat_template(
+                [{"role": m.role, "content": m.content} for m in request.messages],
+                add_generation_prompt=True,
+                enable_thinking=request.sampling.thinking,
+                tokenize=False,
+            )
+            prompt = tuple(self._tokenizer.encode(text, add_special_tokens=False, verbose=False))
+        except Exception as error:  # a chat template can raise anything
+            raise CallFailedError("rejected", f"The model refused the prompt: {error}") from error
+        if len(prompt) >= self._context:
+            raise CallFailedError(
+                "overflow",
+                f"The prompt has {len(prompt)} tokens, and the context holds {self._context}.",
+            )
+        return prompt
+
+    def _reply(self, sequence: _Sequence) -> Reply:
+        ended = sequence.output[-1] in self._ends
+        written = sequence.output[:-1] if ended else sequence.output
+        reasoning, text = split_thinking(
+            self._tokenizer.decode(
+                written, skip_special_tokens=True, clean_up_tokenization_spaces=False
+            ),
+            maybe_unfinished=sequence.request.sampling.thinking and not ended,
+        )
+        return Reply(
+            text=text,
+            finish_reason="stop" if ended else "length",
+            prompt_tokens=len(sequence.prompt),
+            completion_tokens=len(sequence.output),  # with the end token, as vLLM counts
+            cached_tokens=sequence.cached_tokens,
+            reasoning=reasoning,
+        )

@@ -1,0 +1,70 @@
+"""The back end that runs a model in this process, with transformers."""
+
+import asyncio
+import threading
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from queue import SimpleQueue
+
+from e2cam.errors import E2camError
+from e2cam.llm.backend import Backend
+from e2cam.llm.calls import Reply, Request
+
+
+class LocalBackend(Backend):
+    def __init__(self, model: str, *, device: str = "auto", batch_size: int = 32) -> None:
+        if batch_size < 1:
+            raise E2camError(f"llm.batch_size must be at least 1, not {batch_size}.")
+        # A seed draws other tokens here than on a server, so the two never share stored calls.
+        self.identity = f"local:{model}"
+        self.concurrency = 2 * batch_size  # so that a request is waiting whenever a row is free
+        self._model = model
+        self._device = device
+        self._batch_size = batch_size
+        self._inbox: SimpleQueue[tuple[Request, Future[Reply]] | None] = SimpleQueue()
+        self._stop = threading.Event()
+        self._loaded: Future[None] = Future()
+        self._pending: set[Future[Reply]] = set()
+        self._failure: Exception | None = None
+        # A daemon, since a download or a load cannot be interrupted, and must not delay Ctrl-C.
+        self._worker = threading.Thread(target=self._work, name="e2cam-local", daemon=True)
+
+    async def start(self) -> None:
+        self._worker.start()
+        await asyncio.wrap_future(self._loaded)
+
+    async def close(self) -> None:
+        self._stop.set()
+        self._inbox.put(None)
+        still_loading = self._loaded.cancel()
+        if not still_loading:
+            await asyncio.to_thread(self._worker.join)
+
+    async def complete(self, request: Request) -> Reply:
+        result: Future[Reply] = Future()
+        self._pending.add(result)
+        try:
+            if self._failure:
+                raise self._failure
+            self._inbox.put((request, result))
+            return await asyncio.wrap_future(result)
+        finally:
+            self._pending.discard(result)
+
+    def _work(self) -> None:
+        try:
+            from e2cam.llm.engine.batcher import Batcher  # imports torch
+
+            batcher = Batcher(self._model, self._device, self._batch_size, self._stop)
+            self._loaded.set_result(None)
+            while True:
+                while not (batcher.busy and self._inbox.empty()):
+                    if (item := self._inbox.get()) is None:
+                        raise E2camError("The local model was closed.")
+                    batcher.add(*item)
+                batcher.step()
+        except Exception as error:
+            self._failure = error
+            for future in (self._loaded, *self._pending.copy()):
+                with suppress(InvalidStateError):  # already finished or cancelled
+                    future.set_exception(error)
