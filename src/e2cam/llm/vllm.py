@@ -1,0 +1,201 @@
+"""The back end that starts a vLLM server, calls it, and stops it."""
+
+import asyncio
+import http.client
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from e2cam.errors import E2camError
+from e2cam.llm import watchdog
+from e2cam.llm.backend import Backend, TransientError
+from e2cam.llm.calls import Reply, Request
+from e2cam.llm.server import ServerBackend
+
+_HOST = "127.0.0.1"
+_POLL = 0.2
+_TAIL_LINES = 20
+_TAIL_BYTES = 8000
+_OTHER_BACK_ENDS = (
+    "Or choose another back end: llm=server for a running OpenAI-compatible server, llm=local for "
+    "a small model in this process, or llm=simulated for no model at all."
+)
+
+
+class VllmBackend(Backend):
+    def __init__(
+        self,
+        model: str = "Qwen/Qwen3-8B",
+        *,
+        command: Sequence[str] | None = None,
+        tensor_parallel: int = 1,
+        data_parallel: int = 1,
+        extra_args: Sequence[str] = (),
+        port: int | None = None,
+        startup_timeout: float = 1800.0,
+        concurrency: int = 64,
+        timeout: float = 600.0,
+        log_file: Path,
+    ) -> None:
+        if min(tensor_parallel, data_parallel) < 1:
+            raise E2camError("llm.tensor_parallel and llm.data_parallel must be at least 1.")
+        self.identity = model
+        self.concurrency = concurrency
+        self._command = list(command or ())
+        self._is_template = any("{model}" in word or "{port}" in word for word in self._command)
+        if self._is_template and not port and not any("{port}" in word for word in self._command):
+            raise E2camError("Put {port} in llm.command, or set llm.port to the port that it uses.")
+        parallelism = {"tensor": tensor_parallel, "data": data_parallel}
+        self._flags: list[str] = []
+        for kind, size in parallelism.items():
+            if size > 1:
+                self._flags += [f"--{kind}-parallel-size", str(size)]
+        self._flags += extra_args
+        self._port = port
+        self._startup_timeout = startup_timeout
+        self._timeout = timeout
+        self._log_file = log_file
+        self._log_start = 0
+        self._watchdog: subprocess.Popen[bytes] | None = None
+        self._server: ServerBackend | None = None
+
+    async def start(self) -> None:
+        program = self._command or [await asyncio.to_thread(_find_usable_vllm), "serve"]
+        port = _free_port(self._port)
+        self._server = ServerBackend(
+            f"http://{_HOST}:{port}/v1",
+            self.identity,
+            api_key=os.environ.get("VLLM_API_KEY"),  # the server inherits it, and then wants it
+            concurrency=self.concurrency,
+            timeout=self._timeout,
+        )
+        self._launch(self._command_line(program, port))
+        deadline = time.monotonic() + self._startup_timeout
+        while not await asyncio.to_thread(_is_healthy, port):
+            self._check_alive("before it was ready")
+            if time.monotonic() > deadline:
+                raise E2camError(
+                    f"vLLM was not ready after {self._startup_timeout:g} seconds. If it was still "
+                    f"loading, raise llm.startup_timeout. {self._log_tail()}"
+                )
+            await asyncio.sleep(_POLL)
+        await self._server.start()
+
+    async def close(self) -> None:
+        try:
+            if self._server is not None:
+                await self._server.close()
+        finally:
+            if self._watchdog is not None:
+                self._watchdog.terminate()
+                await asyncio.to_thread(self._watchdog.communicate)
+
+    async def complete(self, request: Request) -> Reply:
+        assert self._server is not None, "start() comes first"
+        try:
+            return await self._server.complete(request)
+        except (TransientError, E2camError):
+            self._check_alive("during the job")  # nothing restarts it, so retries would be futile
+            raise
+
+    def _command_line(self, program: list[str], port: int) -> list[str]:
+        if self._is_template:
+            words = [word.replace("{port}", str(port)) for word in program]
+            return [word.replace("{model}", self.identity) for word in words] + self._flags
+        line = [*program, self.identity, "--host", _HOST, "--port", str(port)]
+        line.append("--enable-prompt-tokens-details")
+        if "qwen3" in self.identity.lower():
+            line += ["--reasoning-parser", "qwen3"]
+        return line + self._flags
+
+    def _launch(self, command: list[str]) -> None:
+        if shutil.which(command[0]) is None:
+            raise E2camError(
+                f"llm.command starts with {shlex.quote(command[0])}, which is not a program here."
+            )
+        try:
+            self._log_file.parent.mkdir(parents=True, exist_ok=True)
+            with self._log_file.open("ab") as log:
+                self._log_start = log.tell()
+                self._watchdog = subprocess.Popen(
+                    [sys.executable, "-I", watchdog.__file__, *command],
+                    stdin=subprocess.PIPE,
+                    stdout=log,
+                    stderr=log,
+                    env=os.environ | {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"},
+                    start_new_session=True,  # so that it outlives a kill of our process group
+                )
+        except OSError as error:
+            raise E2camError(f"Cannot start vLLM with its log: {error}.") from error
+
+    def _check_alive(self, when: str) -> None:
+        if self._watchdog is not None and (status := self._watchdog.poll()) is not None:
+            raise E2camError(f"vLLM exited with status {status} {when}. {self._log_tail()}")
+
+    def _log_tail(self) -> str:
+        try:
+            with self._log_file.open("rb") as log:
+                log.seek(max(self._log_start, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
+                lines = log.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]
+        except OSError:
+            lines = []
+        if not lines:
+            return f"It wrote nothing to {self._log_file}."
+        return "\n".join([f"The end of {self._log_file}:", *lines])
+
+
+def _find_usable_vllm() -> str:
+    # Beside the interpreter first, since its virtual environment need not be activated.
+    program = shutil.which("vllm", path=Path(sys.executable).parent) or shutil.which("vllm")
+    has_gpu = _has_gpu()
+    if program and has_gpu:
+        return program
+    if program:
+        problem = "no GPU was found. For other hardware, give the launch command in llm.command"
+    elif has_gpu:
+        problem = "vLLM is not installed. Install it with `pip install vllm`"
+    else:
+        problem = "vLLM is not installed and no GPU was found. Use a machine that has both"
+    raise E2camError(f"llm=vllm cannot start: {problem}. {_OTHER_BACK_ENDS}")
+
+
+def _has_gpu() -> bool:
+    """Asks the driver, since vLLM may live in another environment than our torch."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return False
+    try:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=60).stdout
+    except subprocess.TimeoutExpired:
+        return True  # a slow driver is still a driver
+    except OSError:
+        listing = b""
+    return listing.startswith(b"GPU ") or Path("/dev/kfd").exists()  # the latter is AMD's
+
+
+def _free_port(wanted: int | None) -> int:
+    """Refuses a taken port, where another server would answer in our server's place."""
+    try:
+        with socket.create_server((_HOST, wanted or 0)) as probe:
+            return int(probe.getsockname()[1])
+    except (OSError, OverflowError) as error:
+        raise E2camError(
+            f"llm.port={wanted} is not free. Leave it unset, or use llm=server to call a server "
+            "that is already running."
+        ) from error
+
+
+def _is_healthy(port: int) -> bool:
+    connection = http.client.HTTPConnection(_HOST, port, timeout=2)
+    try:
+        connection.request("GET", "/health")
+        return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
+    finally:
+        connection.close()
