@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from e2cam.errors import E2camError
+
 
 @dataclass(frozen=True)
 class Message:
@@ -20,6 +22,17 @@ class Sampling:
     min_p: float = 0.0
     max_tokens: int = 1000
     thinking: bool = False
+
+    def __post_init__(self) -> None:
+        for name, valid, rule in (
+            ("temperature", self.temperature >= 0, "at least 0"),
+            ("top_p", 0 < self.top_p <= 1, "above 0 and at most 1"),
+            ("top_k", self.top_k >= -1, "a number of tokens, or 0 for no limit"),
+            ("min_p", 0 <= self.min_p <= 1, "between 0 and 1"),
+            ("max_tokens", self.max_tokens >= 1, "at least 1"),
+        ):
+            if not valid:
+                raise E2camError(f"llm.sampling.{name} must be {rule}, not {getattr(self, name)}.")
 
 
 @dataclass(frozen=True)

@@ -89,8 +89,8 @@ class LLM:
         self._retry = retry
         self._slots = asyncio.Semaphore(backend.concurrency)
         self._flights: dict[str, _Flight] = {}
-        self._starting = asyncio.Lock()
-        self._started = False
+        self._starting = False
+        self._started = asyncio.Event()
         self._fatal: Exception | None = None
         self._given_up = 0  # calls that ran out of attempts since the last reply
 
@@ -104,12 +104,14 @@ class LLM:
         traceback: TracebackType | None,
     ) -> None:
         flights = list(self._flights.values())
+        clean = not (error or self._fatal)
+        self._fatal = self._fatal or E2camError("The LLM client is closed.")
         try:
             for flight in flights:
                 for waiter in flight.waiters:
                     waiter.cancel()
                 # A clean exit waits for replies that are being paid for. Any other is prompt.
-                if error or self._fatal or not flight.at_backend:
+                if not (clean and flight.at_backend):
                     flight.task.cancel()
             await asyncio.gather(*(flight.task for flight in flights), return_exceptions=True)
         finally:
@@ -144,8 +146,9 @@ class LLM:
 
     async def _fly(self, key: str, request: Request, flight: _Flight) -> None:
         try:
-            if not self._started:
+            if not self._starting:
                 await self._start()
+            await self._started.wait()
             async with self._slots:
                 reply = await self._send(request, flight)
             if reply is not None:
@@ -162,14 +165,12 @@ class LLM:
                 waiter.cancel()  # only those that a cancelled flight would leave hanging
 
     async def _start(self) -> None:
-        async with self._starting:
-            if self._started or self._fatal:
-                return
-            try:
-                await self._backend.start()
-                self._started = True
-            except Exception as error:
-                self._stop(error)
+        self._starting = True
+        try:
+            await self._backend.start()
+        except Exception as error:
+            self._stop(error)
+        self._started.set()
 
     async def _send(self, request: Request, flight: _Flight) -> Reply | None:
         """None where nobody waits any longer. Backing off holds the slot, to ease the load."""

@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from queue import SimpleQueue
+from typing import Any
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
@@ -16,7 +17,7 @@ class LocalBackend(Backend):
         if batch_size < 1:
             raise E2camError(f"llm.batch_size must be at least 1, not {batch_size}.")
         # A seed draws other tokens here than on a server, so the two never share stored calls.
-        self.identity = f"local:{model}"
+        self.identity = f"local/{model}"
         self.concurrency = 2 * batch_size  # so that a request is waiting whenever a row is free
         self._model = model
         self._device = device
@@ -65,6 +66,7 @@ class LocalBackend(Backend):
                 batcher.step()
         except Exception as error:
             self._failure = error
-            for future in (self._loaded, *self._pending.copy()):
+            waiting: list[Future[Any]] = [self._loaded, *self._pending.copy()]
+            for future in waiting:
                 with suppress(InvalidStateError):  # already finished or cancelled
                     future.set_exception(error)
