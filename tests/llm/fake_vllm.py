@@ -1,0 +1,38 @@
+"""Stands in for `vllm serve`. It has a worker that ignores SIGTERM, and replies with its argv."""
+
+import fcntl
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from loopback import LoopbackServer
+
+arguments = sys.argv[1:]
+
+
+def respond(body):
+    if "--die-on-call" in arguments:
+        print("EngineDeadError", flush=True)
+        os._exit(4)
+    return json.dumps(arguments)
+
+
+# The lock is free only once this process and its worker are both gone.
+lock = os.open(os.environ["FAKE_VLLM_LOCK"], os.O_RDWR)
+fcntl.flock(lock, fcntl.LOCK_EX)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+subprocess.Popen(["sleep", "300"], pass_fds=[lock])
+signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+if "--die-at-start" in arguments:
+    print("CUDA out of memory", flush=True)
+    sys.exit(3)
+if "--never-ready" in arguments:
+    signal.pause()
+port = int(arguments[arguments.index("--port") + 1])
+with LoopbackServer(respond, model=arguments[0], port=port):
+    signal.pause()

@@ -1,0 +1,143 @@
+import shutil
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from dataclasses import fields, replace
+from pathlib import Path
+
+import pytest
+
+from e2cam.errors import E2camError
+from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.store import CallStore, call_key
+
+SAMPLE = Path(__file__).parents[1] / "samples" / "calls-1.sqlite"
+MODEL = "Qwen/Qwen3-8B"
+REQUEST = Request(
+    (Message("system", "Be brief."), Message("user", "What is 6 × 7?")), Sampling(), 7
+)
+KEY = "433c26eed91e78df531eeef5f05fa9bc10bf2c3b5cb090f9f6af645326b28866"
+REPLY = Reply("6 × 7 = 42", "stop", 21, 9, 16, "Six sevens.")
+
+
+def start_job(folder, code):
+    preamble = (
+        "import os, pathlib, resource, sys\n"
+        "from e2cam.llm.calls import Reply\n"
+        "from e2cam.llm.store import CallStore\n"
+        "store = CallStore(pathlib.Path(sys.argv[1]))\n"
+    )
+    command = [sys.executable, "-c", preamble + code, folder]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def edit_sample(folder, statement):
+    shutil.copy(SAMPLE, folder / "calls.sqlite")
+    with closing(sqlite3.connect(folder / "calls.sqlite", isolation_level=None)) as db:
+        db.execute(statement)
+
+
+def test_keys_never_change():
+    assert call_key(MODEL, REQUEST) == KEY
+
+
+def test_whole_numbers_key_as_their_floats():
+    as_int, as_float = (replace(REQUEST, sampling=Sampling(temperature=t)) for t in (0, 0.0))
+    assert call_key(MODEL, as_int) == call_key(MODEL, as_float)
+
+
+def test_every_part_of_a_call_is_in_its_key():
+    settings = {
+        "temperature": 0.1,
+        "top_p": 0.1,
+        "top_k": 1,
+        "min_p": 0.1,
+        "max_tokens": 1,
+        "thinking": True,
+    }
+    assert set(settings) == {field.name for field in fields(Sampling)}
+    requests = [
+        replace(REQUEST, seed=8),
+        replace(REQUEST, messages=REQUEST.messages[1:]),
+        replace(REQUEST, messages=(Message("user", "Be brief."), REQUEST.messages[1])),
+        *(replace(REQUEST, sampling=Sampling(**{name: v})) for name, v in settings.items()),
+    ]
+    keys = [KEY, call_key("other", REQUEST), *(call_key(MODEL, request) for request in requests)]
+    assert len(set(keys)) == len(keys)
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_the_first_reply_is_kept_exactly(tmp_path, on_disk):
+    odd = replace(REPLY, text="nul \0, half a pair \ud83d, 😀")
+    with closing(CallStore(tmp_path / "new folder" if on_disk else None)) as store:
+        assert store.get(KEY) is None
+        assert store.put(KEY, odd) == store.put(KEY, REPLY) == store.get(KEY) == odd
+
+
+def test_the_sample_of_format_1_opens(tmp_path):
+    shutil.copy(SAMPLE, tmp_path / "calls.sqlite")
+    with closing(CallStore(tmp_path)) as store:
+        assert store.get(KEY) == REPLY
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("UPDATE meta SET value = 'e2cam-calls/2'", r"e2cam-calls/2.*Upgrade"),
+        ("DROP TABLE meta", "not in the e2cam-calls format"),
+    ],
+)
+def test_other_formats_are_refused(tmp_path, statement, message):
+    edit_sample(tmp_path, statement)
+    with pytest.raises(E2camError, match=message):
+        CallStore(tmp_path)
+
+
+def test_a_damaged_file_is_named(tmp_path):
+    (tmp_path / "calls.sqlite").write_text("not a database\n" * 100)
+    with pytest.raises(E2camError, match=r"calls\.sqlite is damaged"):
+        CallStore(tmp_path)
+
+
+def test_a_damaged_reply_is_not_returned(tmp_path):
+    edit_sample(tmp_path, """UPDATE calls SET reply = '{"text": "42"}'""")
+    with closing(CallStore(tmp_path)) as store, pytest.raises(E2camError, match="damaged"):
+        store.get(KEY)
+
+
+def test_a_file_in_the_folders_place_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(E2camError, match="cache_dir"):
+        CallStore(tmp_path / "file")
+
+
+def test_a_reply_survives_kill_9(tmp_path):
+    job = start_job(
+        tmp_path, "store.put('k', Reply('kept', 'stop', 1, 1)); os.kill(os.getpid(), 9)"
+    )
+    job.communicate()
+    assert job.returncode == -signal.SIGKILL
+    with closing(CallStore(tmp_path)) as store:
+        assert store.get("k").text == "kept"
+
+
+def test_jobs_that_share_a_store_agree(tmp_path):
+    code = "for i in range(300): print(store.put(str(i), Reply(str(os.getpid()), 'stop', 1, 1)))"
+    jobs = [start_job(tmp_path, code) for _ in range(3)]
+    outputs = {job.communicate()[0] for job in jobs}
+    assert [job.returncode for job in jobs] == [0, 0, 0]
+    assert len(outputs) == 1
+
+
+def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
+    code = (
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))\n"
+        "for i in range(100): store.put(str(i), Reply('x' * 10_000, 'stop', 1, 1))"
+    )
+    last_line = start_job(tmp_path, code).communicate()[0].splitlines()[-1]
+    assert "E2camError" in last_line
+    assert "disk is full" in last_line
+    with closing(CallStore(tmp_path)) as store:
+        assert store.get("0").text == "x" * 10_000

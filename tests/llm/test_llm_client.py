@@ -1,0 +1,208 @@
+import asyncio
+
+import pytest
+
+from e2cam.errors import E2camError
+from e2cam.llm.backend import Backend, CallFailedError, TransientError, UnreachableError
+from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.client import LLM, RetryPolicy, Usage
+from e2cam.llm.store import CallStore, call_key
+
+REPLY = Reply("42", "stop", 10, 5, 3)
+QUICK = RetryPolicy(3, first_delay=0)
+
+
+def ask(seed=0):
+    return Request((Message("user", "6 × 7?"),), Sampling(), seed)
+
+
+class Scripted(Backend):
+    """Gives its outcomes in turn, and then repeats the last. Calls wait until `gate` is set."""
+
+    identity = "scripted"
+
+    def __init__(self, *outcomes, concurrency=4, start_error=None):
+        self.outcomes = outcomes or (REPLY,)
+        self.concurrency = concurrency
+        self.start_error = start_error
+        self.starts = self.closes = self.calls = self.active = self.peak = 0
+        self.called = asyncio.Event()
+        self.gate = asyncio.Event()
+        self.gate.set()
+
+    async def start(self):
+        self.starts += 1
+        await asyncio.sleep(0)
+        if self.start_error:
+            raise self.start_error
+
+    async def close(self):
+        self.closes += 1
+
+    async def complete(self, request):
+        outcome = self.outcomes[min(self.calls, len(self.outcomes) - 1)]
+        self.calls += 1
+        self.active += 1
+        self.peak = max(self.peak, self.active)
+        self.called.set()
+        await asyncio.sleep(0)
+        await self.gate.wait()
+        self.active -= 1
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+
+def run(backend, seeds=(0,), store=None, retry=QUICK):
+    async def main():
+        async with LLM(backend, store or CallStore(None), retry) as llm:
+            calls = (llm.complete(ask(seed)) for seed in seeds)
+            return await asyncio.gather(*calls, return_exceptions=True), llm.usage
+
+    return asyncio.run(main())
+
+
+async def hold(llm, backend, seeds):
+    """Start the calls, and return once the first is held at the back end."""
+    backend.gate.clear()
+    calls = [asyncio.create_task(llm.complete(ask(seed))) for seed in seeds]
+    await backend.called.wait()
+    return calls
+
+
+def test_a_call_wanted_twice_at_once_is_sent_once():
+    backend = Scripted()
+    replies, usage = run(backend, [0, 0, 1])
+    assert replies == [REPLY] * 3
+    assert backend.calls == 2
+    assert usage == Usage(sent=2, hits=1, prompt_tokens=20, completion_tokens=10, cached_tokens=6)
+
+
+def test_a_stored_rerun_never_starts_the_back_end():
+    store, backend = CallStore(None), Scripted()
+    run(Scripted(), store=store)
+    assert run(backend, store=store) == ([REPLY], Usage(hits=1))
+    assert (backend.starts, backend.closes) == (0, 1)
+
+
+def test_the_pool_is_filled_and_never_exceeded():
+    backend = Scripted(concurrency=4)
+    run(backend, range(30))
+    assert (backend.starts, backend.peak) == (1, 4)
+
+
+def test_cancelling_one_waiter_harms_no_other():
+    async def main():
+        backend = Scripted()
+        async with LLM(backend, CallStore(None)) as llm:
+            first, second = await hold(llm, backend, [0, 0])
+            first.cancel()
+            backend.gate.set()
+            assert await second == REPLY
+        assert backend.calls == 1
+
+    asyncio.run(main())
+
+
+def test_an_abandoned_call_is_stored_if_sent_and_dropped_if_queued():
+    async def main():
+        backend, store = Scripted(concurrency=1), CallStore(None)
+        async with LLM(backend, store) as llm:
+            for call in await hold(llm, backend, [0, 1]):
+                call.cancel()
+            backend.gate.set()
+        assert store.get(call_key("scripted", ask(0))) == REPLY
+        assert backend.calls == 1
+
+    asyncio.run(main())
+
+
+def test_an_error_in_the_job_closes_the_back_end_without_waiting():
+    backend = Scripted()
+
+    async def main():
+        async with LLM(backend, CallStore(None)) as llm:
+            await hold(llm, backend, range(10))
+            raise LookupError
+
+    with pytest.raises(LookupError):
+        asyncio.run(main())
+    assert backend.closes == 1
+
+
+def test_passing_faults_are_retried():
+    replies, usage = run(Scripted(TransientError("busy"), UnreachableError("gone"), REPLY))
+    assert replies == [REPLY]
+    assert (usage.sent, usage.retries) == (1, 2)
+
+
+def test_a_call_that_keeps_failing_fails_alone():
+    backend = Scripted(*[TransientError("busy")] * 3, REPLY, concurrency=1)
+    (failure, reply), _ = run(backend, [0, 1])
+    assert (failure.kind, reply) == ("unavailable", REPLY)
+
+
+@pytest.mark.parametrize(
+    "fault", [TransientError("503"), UnreachableError("no"), E2camError("key")]
+)
+def test_a_fault_of_the_set_up_stops_the_job_with_one_error(fault):
+    backend = Scripted(fault)
+    errors, _ = run(backend, range(500))
+    assert all(isinstance(error, E2camError) for error in errors[8:])
+    assert len(set(errors[8:])) == 1
+    assert backend.calls < 50
+
+
+def test_a_failed_start_is_not_repeated():
+    backend = Scripted(start_error=E2camError("no GPU"))
+    errors, _ = run(backend, range(5))
+    assert errors == [backend.start_error] * 5
+    assert (backend.starts, backend.calls, backend.closes) == (1, 0, 1)
+
+
+def test_the_wait_before_a_retry_honours_retry_after(monkeypatch):
+    waits, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))
+    run(Scripted(TransientError("slow down", retry_after=45), REPLY))
+    assert max(waits) == 45
+
+
+def test_delays_grow_vary_and_are_bounded():
+    policy = RetryPolicy()
+    assert policy.delay(1) <= 1 < policy.delay(3) < policy.delay(5000) <= 30
+    assert len({policy.delay(1) for _ in range(10)}) > 1
+    assert policy.delay(1, retry_after=1e9) <= 601
+
+
+def test_a_reply_cut_off_with_some_text_is_returned():
+    (reply,), usage = run(Scripted(Reply("It is", "length", 10, 2)))
+    assert reply.cut_off
+    assert usage.cut_off == 1
+
+
+def test_a_reply_cut_off_while_thinking_fails_and_is_paid_for_once():
+    store, thought = CallStore(None), Reply("", "length", 10, 5, reasoning="Hmm")
+    for sent in (1, 0):
+        (error,), usage = run(Scripted(thought), store=store)
+        assert (error.kind, usage.sent) == ("cut_off", sent)
+        assert "llm.sampling.max_tokens" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "kind"),
+    [(Reply(" \n", "stop", 10, 1), "empty"), (CallFailedError("overflow", "long"), "overflow")],
+)
+def test_a_failed_call_is_asked_again_only_by_a_rerun(outcome, kind):
+    store, backend = CallStore(None), Scripted(outcome)
+    (error,), _ = run(backend, store=store)
+    assert (error.kind, backend.calls) == (kind, 1)
+    assert run(Scripted(), store=store)[0] == [REPLY]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("temperature", -1), ("top_p", 0), ("top_k", -2), ("min_p", 2), ("max_tokens", 0)],
+)
+def test_impossible_sampling_is_refused_by_its_key(name, value):
+    with pytest.raises(E2camError, match=f"llm.sampling.{name}"):
+        Sampling(**{name: value})
