@@ -1,0 +1,95 @@
+"""The loss, the optimiser and validation."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torch_geometric.data import Batch
+
+from e2cam.explainer.features import budget_features
+from e2cam.explainer.metrics import ranking_metrics
+from e2cam.explainer.network import ExplainerNetwork
+from e2cam.explainer.options import Schedule
+from e2cam.graph.budget import Budget
+from e2cam.hashing import derive_seed
+
+
+class ExplainerModule(LightningModule):
+    """Keeps a copy of its best network, so that one checkpoint holds all that resuming needs."""
+
+    budgets: Tensor
+
+    def __init__(
+        self, network: ExplainerNetwork, budgets: Sequence[Budget], schedule: Schedule, seed: int
+    ) -> None:
+        super().__init__()
+        self.network = network
+        self.best_network = deepcopy(network).requires_grad_(False)
+        self.best: dict[str, float] = {}  # that network's epoch and validation metrics
+        self.register_buffer("budgets", budget_features(budgets))
+        self._schedule, self._seed = schedule, seed
+        self._validated: dict[str, list[Tensor]] = defaultdict(list)
+
+    def loss(self, graphs: Batch) -> Tensor:
+        """Edge BCE + λ_node · node BCE + λ_wd‖θ‖²."""
+        edges, nodes = self.network(graphs, self.budgets)
+        fit = self._fit(_bce(edges, graphs.edge_target), _bce(nodes, graphs.node_target))
+        norm = torch.stack([weights.square().sum() for weights in self.network.parameters()]).sum()
+        return fit + self._schedule.lambda_wd * norm
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # Plain Adam: the penalty is in the loss, and AdamW's decay is a different thing.
+        return torch.optim.Adam(self.network.parameters(), lr=self._schedule.learning_rate)
+
+    def on_train_epoch_start(self) -> None:
+        torch.manual_seed(derive_seed("epoch", self._seed, self.current_epoch))
+
+    def training_step(self, graphs: Batch) -> Tensor:
+        loss = self.loss(graphs)
+        self.log("train/loss", loss, on_step=False, on_epoch=True, batch_size=graphs.num_graphs)
+        return loss
+
+    def validation_step(self, graphs: Batch) -> None:
+        edges, nodes = self.network(graphs, self.budgets)
+        for part, logits, targets, graph_of_item in (
+            ("edge", edges, graphs.edge_target, graphs.batch[graphs.edge_index[0]]),
+            ("node", nodes, graphs.node_target, graphs.batch),
+        ):
+            self._validated[f"{part}_bce"].append(_bce(logits, targets))
+            for name, values in ranking_metrics(logits, targets, graph_of_item).items():
+                self._validated[f"{part}_{name}"].append(values)
+
+    def on_validation_epoch_end(self) -> None:
+        values = {name: torch.cat(parts) for name, parts in self._validated.items()}
+        self._validated.clear()
+        metrics = {f"val/{name}": float(v.mean()) for name, v in values.items() if len(v)}
+        metrics["val/loss"] = float(self._fit(values["edge_bce"], values["node_bce"]))
+        self.log_dict(metrics)
+        if metrics["val/loss"] < self.best.get("val/loss", math.inf):
+            self.best = {"epoch": self.current_epoch, **metrics}
+            self.best_network.load_state_dict(self.network.state_dict())
+        self.trainer.should_stop |= self.is_done_after(self.current_epoch)
+
+    def is_done_after(self, epoch: int) -> bool:
+        stale = epoch - self.best.get("epoch", 0) >= self._schedule.patience
+        return stale or epoch + 1 >= self._schedule.epochs
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["best"] = self.best
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.best = checkpoint["best"]
+
+    def _fit(self, edge_losses: Tensor, node_losses: Tensor) -> Tensor:
+        edge_loss = edge_losses.sum() / max(1, len(edge_losses))  # a team may have no edges
+        return edge_loss + self._schedule.lambda_node * node_losses.mean()
+
+
+def _bce(logits: Tensor, targets: Tensor) -> Tensor:
+    return binary_cross_entropy_with_logits(logits, targets, reduction="none").flatten()

@@ -1,0 +1,81 @@
+"""The budget-conditioned GNN."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.data import Batch
+from torch_geometric.nn import ResGatedGraphConv, global_mean_pool
+
+from e2cam.explainer.features import STRUCTURE_FEATURES
+from e2cam.explainer.options import Architecture
+
+
+class ExplainerNetwork(nn.Module):
+    """The budget enters only at the heads, so one pass over a graph serves every budget."""
+
+    def __init__(self, architecture: Architecture, embedding_size: int) -> None:
+        super().__init__()
+        width = architecture.width
+        self.embedding_size = embedding_size
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.query = nn.Linear(embedding_size, width)
+        self.role = nn.Linear(embedding_size, width)
+        self.node = _mlp(3 * width + STRUCTURE_FEATURES, width)
+        self.layers = nn.ModuleList(_TwoWayLayer(width) for _ in range(architecture.layers))
+        self.budget = _mlp(2, width)
+        self.edge_head = _Head(3 * width + 1, width)
+        self.node_head = _Head(2 * width, width)
+
+    def forward(self, graphs: Batch, budgets: Tensor) -> tuple[Tensor, Tensor]:
+        """Retention logits, as [edges, budgets] and [nodes, budgets]."""
+        scale = math.sqrt(self.embedding_size)  # gives unit vectors entries of unit variance
+        query = self.query(self.dropout(graphs.query * scale))[graphs.batch]
+        role = self.role(self.dropout(graphs.role * scale))
+        # The product makes it easy to learn that a role suits a kind of question.
+        state = self.node(torch.cat([query, role, query * role, graphs.structure], dim=1))
+        for layer in self.layers:
+            state = layer(state, graphs.edge_index, graphs.temporal)
+        summary = global_mean_pool(state, graphs.batch)[graphs.batch]
+        source, target = graphs.edge_index
+        edges = torch.cat([state[source], state[target], summary[source], graphs.temporal], dim=1)
+        nodes = torch.cat([state, summary], dim=1)
+        budget = self.budget(4 * budgets - 2)
+        return self.edge_head(edges, budget), self.node_head(nodes, budget)
+
+
+class _TwoWayLayer(nn.Module):
+    """Passes messages along the edges and against them. Means keep it fit for any team size."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.along, self.against = (
+            ResGatedGraphConv(width, width, edge_dim=1, root_weight=False, aggr="mean")
+            for _ in range(2)
+        )
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, state: Tensor, edge_index: Tensor, temporal: Tensor) -> Tensor:
+        heard = self.along(state, edge_index, temporal)
+        told = self.against(state, edge_index.flip(0), temporal)
+        updated: Tensor = self.norm(state + torch.relu(heard + told))
+        return updated
+
+
+class _Head(nn.Module):
+    """A two-layer MLP on [item, budget], whose first layer is split to share work."""
+
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.item = nn.Linear(features, width)
+        self.budget = nn.Linear(width, width, bias=False)
+        self.out = nn.Linear(width, 1)
+
+    def forward(self, items: Tensor, budgets: Tensor) -> Tensor:
+        hidden = self.item(items).unsqueeze(1) + self.budget(budgets)
+        logits: Tensor = self.out(hidden.relu_())
+        return logits.squeeze(-1)
+
+
+def _mlp(features: int, width: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(features, width), nn.ReLU(), nn.Linear(width, width))

@@ -1,0 +1,116 @@
+"""A trained explainer: it scores and prunes teams, and is saved as safetensors plus JSON."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from pydantic import BaseModel, ValidationError
+from torch import Tensor
+from torch_geometric.data import Batch
+
+from e2cam.errors import E2camError, describe_invalid
+from e2cam.explainer.encoder import load_encoder
+from e2cam.explainer.examples import question_digest
+from e2cam.explainer.features import budget_features, team_graphs
+from e2cam.explainer.network import ExplainerNetwork
+from e2cam.explainer.options import Architecture
+from e2cam.files import check_format, read_bytes, read_text, write_atomically
+from e2cam.graph.budget import Budget
+from e2cam.graph.pruning import PruningRule, Scores, prune
+from e2cam.graph.team import Team
+
+FORMAT = "e2cam-explainer/1"
+CARD_FILE, WEIGHTS_FILE = "explainer.json", "explainer.safetensors"
+_GRAPHS_PER_BATCH = 256
+
+
+class Card(BaseModel):
+    format: str = FORMAT
+    architecture: Architecture
+    embedding_size: int
+    pruning: PruningRule
+    budgets: tuple[str, ...]  # those that it was trained on
+    llms: tuple[str, ...]  # whose labels it learned from
+    validation: dict[str, float]
+    weights_sha256: str = ""
+    questions: tuple[str, ...]  # digests of those that it has seen
+
+
+class Pruner:
+    def __init__(self, card: Card, network: ExplainerNetwork) -> None:
+        self.card = card
+        self._network = network.cpu().eval()
+
+    def score(
+        self, teams: Sequence[Team], questions: Sequence[str], budget: Budget
+    ) -> list[Scores]:
+        """For each team and its question, the probability of keeping each agent and edge."""
+        encoder, scores = load_encoder(self.card.architecture.encoder), []
+        for start in range(0, len(teams), _GRAPHS_PER_BATCH):
+            part = slice(start, start + _GRAPHS_PER_BATCH)
+            graphs = Batch.from_data_list(team_graphs(teams[part], questions[part], encoder))
+            with torch.inference_mode():
+                logits = self._network(graphs, budget_features([budget]))
+            edges, agents = (iter(_probabilities(values)) for values in logits)
+            scores += [
+                Scores({a: next(agents) for a in t.agent_ids}, {e: next(edges) for e in t.edges})
+                for t in teams[part]
+            ]
+        return scores
+
+    def prune(self, teams: Sequence[Team], questions: Sequence[str], budget: Budget) -> list[Team]:
+        scores = self.score(teams, questions, budget)
+        return [
+            prune(team, score, budget, self.card.pruning, salt=question)
+            for team, question, score in zip(teams, questions, scores, strict=True)
+        ]
+
+    def count_seen(self, questions: Sequence[str]) -> int:
+        seen = set(self.card.questions)
+        return sum(question_digest(question) in seen for question in questions)
+
+    def save(self, folder: Path) -> None:
+        weights = safetensors.torch.save(self._network.state_dict())
+        card = self.card.model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
+        write_atomically(folder / WEIGHTS_FILE, weights)
+        write_atomically(folder / CARD_FILE, card.model_dump_json(indent=2) + "\n")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Pruner":
+        card = _read_card(folder / CARD_FILE)
+        weights = read_bytes(folder / WEIGHTS_FILE)
+        damaged = E2camError(
+            f"{folder / WEIGHTS_FILE} does not match {CARD_FILE}. Copy both again, or repeat the "
+            "training command, which restores them from its checkpoint."
+        )
+        if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
+            raise damaged
+        network = ExplainerNetwork(card.architecture, card.embedding_size)
+        try:
+            network.load_state_dict(safetensors.torch.load(weights))
+        except RuntimeError as error:
+            raise damaged from error
+        return cls(card, network)
+
+
+def _read_card(path: Path) -> Card:
+    if not path.is_file():
+        raise E2camError(
+            f"There is no {path.name} in {path.parent}. Give explainer= the output folder of "
+            "`e2cam train`."
+        )
+    try:
+        data = json.loads(read_text(path))
+        check_format(data.get("format") if isinstance(data, dict) else None, FORMAT, path)
+        return Card.model_validate(data)
+    except ValueError as error:
+        cause = describe_invalid(error) if isinstance(error, ValidationError) else error
+        raise E2camError(f"{path} is damaged: {cause}. Repeat the training command.") from error
+
+
+def _probabilities(logits: Tensor) -> list[float]:
+    # Rounded, so that interchangeable items tie and float error does not choose between them.
+    return logits.flatten().double().round(decimals=4).sigmoid().tolist()
