@@ -1,0 +1,1 @@
+"""Loading tasks, extracting answers, and grading them, with programs in a sandbox."""

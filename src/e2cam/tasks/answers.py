@@ -25,8 +25,9 @@ _DECLARED = re.compile(
 )
 _PASSING = re.compile(
     r"\b(?:answer|(?:correct|best|right) (?:option|choice))[*_\" ]{0,4}"
-    r"(?:[:：=]|(?:is|would be|should be|must be)\b:?)",
-    re.IGNORECASE,
+    r"(?:[:：=]|(?:is|(?:will|would|should|must) be)\b:?)"
+    r"|\bans(?::|(?:wer)? (?:- )?(?=(?-i:[A-Z])\.?\r?$))",
+    re.IGNORECASE | re.MULTILINE,
 )
 _TEXT_REMARK = re.compile(r" \(|,? (?:because|since) | — |(?<=\w{4})\. ")
 
@@ -74,7 +75,8 @@ def _readings(task: Task, reply: str) -> Iterator[str | None]:
         yield normalise_text(lines[-1]) if lines and not declared else None
         return
     for span in declared + passing:
-        yield _in_prose(task, span)
+        if "=" not in reply.rpartition(span)[2]:  # else it only opens the working
+            yield _in_prose(task, span)
     if declared and reply.rstrip().endswith(declared[0]):
         return  # it ends on "Answer: unknown": no figure from the working stands in for that
     if task.kind == "number":
@@ -98,7 +100,7 @@ def _spans(marker: re.Pattern[str], reply: str) -> list[str]:
             spans.append(braced(rest, 0))
         elif line := next(filter(undress, rest.split("\n")), None):
             spans.append(line.strip())
-    return spans
+    return [span for span in spans if span]
 
 
 def _opening(task: Task, span: str) -> str | None:

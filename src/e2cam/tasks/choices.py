@@ -13,7 +13,10 @@ _LABEL = re.compile(r"[(\[]?([A-Za-z])[)\]]|([A-Z])(?:[:;]|[.,](?!\S)| ?[-—(] 
 # "A" and "I" are also words: "A tax on imports" picks no letter.
 _BEFORE_REMARK = re.compile(r"([B-HJ-Z]) |([AI]) (?:[^a-z]|(?:is|because|since|as)\b)")
 _SEVERAL = re.compile(r"\(?[A-Z]\)?(?:, | or | and |/)\(?[A-Z]\)?(?:[.,]|$| or | and )")
-_MENTION = re.compile(r"(?<!\w)\(([A-Z])\)|\b(?:[Oo]ption|[Cc]hoice|is|choose|pick) ([A-Z])\b")
+_MENTION = re.compile(
+    r"(?<!\w)\(([A-Z])\)|\b(?:[Oo]ption|[Cc]hoice|is|choose|pick) ([A-Z])\b"
+    r"|\b([A-Z]) is (?:the )?(?:correct|right|best|answer)\b"
+)
 _DENIAL = re.compile(r"\b(?:not|incorrect|wrong|false)\b|n't\b", re.IGNORECASE)
 
 
@@ -61,10 +64,10 @@ def opening_choice(text: str, choices: Sequence[str]) -> str | None:
 def choice_in_prose(text: str, choices: Sequence[str]) -> str | None:
     """The one option that a text names by letter, in a sentence that does not reject it."""
     letters = {
-        canonical_letter(bracketed or named, choices)
+        canonical_letter("".join(groups), choices)
         for sentence in undress(text).split(". ")
         if not _DENIAL.search(sentence)
-        for bracketed, named in _MENTION.findall(sentence)
+        for groups in _MENTION.findall(sentence)
     } - {None}
     return letters.pop() if len(letters) == 1 else None
 

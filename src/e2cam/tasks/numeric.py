@@ -9,6 +9,7 @@ from e2cam.tasks.markup import undress
 _WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _SMALL = {word: str(value) for value, word in enumerate(_WORDS.split())}
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_MULTIPLES = "|".join(["half", "third", "quarter", "dozen", "hundred", *_SCALES])
 _VULGAR = str.maketrans({"½": " 1/2", "⅓": " 1/3", "⅔": " 2/3", "¼": " 1/4", "¾": " 3/4"})
 
 _NUMBER = re.compile(
@@ -16,8 +17,8 @@ _NUMBER = re.compile(
     (?: (?:(?P<whole>\d{{1,30}})(?:\ and\ |\ |(?=\\)))?
         (?: (?P<top>\d{{1,30}})\ ?/\ ?(?P<bottom>\d{{1,30}})(?![.,]?\d)
           | \\[dt]?frac\{{(?P<tex_top>-?\d{{1,30}})\}}\{{(?P<tex_bottom>\d{{1,30}})\}} )
-      | (?P<grouped>[1-9]\d{{0,2}}(?P<gap>[,\ '])\d{{3}}(?:(?P=gap)\d{{3}}){{0,20}}
-            (?:\.\d{{1,60}})?)
+      | (?P<grouped>[1-9]\d{{0,2}}(?:,\d\d){{0,3}}  # 1,00,000 in India
+            (?P<gap>[,\ '])\d{{3}}(?:(?P=gap)\d{{3}}){{0,20}}(?:\.\d{{1,60}})?)
       | (?P<decimal>(?:\d{{1,100}}(?:\.\d{{1,120}}|,\d{{1,2}}(?!,\d))?|(?<![\w.])\.\d{{1,60}})
             (?:[eE][-+]?\d{{1,2}})?)
     )(?!\d)
@@ -25,8 +26,10 @@ _NUMBER = re.compile(
     re.VERBOSE,
 )
 _HEDGE = re.compile(r"(?:[=≈~] ?|\\approx ?|(?:about|approximately|exactly|Rs\.?|USD) ?)+", re.I)
-_REMARK = re.compile(r"(?<=[\w%}.]) \(|[,;.!] | (?:because|since|as|which|if|when|where)\b| ?—")
-_WORD = re.compile(rf"({'|'.join(_SMALL)})(?: \w+)?\.?", re.IGNORECASE)
+_REMARK = re.compile(
+    r"(?<=[\w%}.]) \(|[,;!] |(?<!Rs)\. | (?:because|since|as|which|if|when|where)\b| ?—"
+)
+_WORD = re.compile(rf"({'|'.join(_SMALL)})(?: (?!{_MULTIPLES})\w+)?\.?", re.IGNORECASE)
 _BOLD = re.compile(r"\*\*([^*]+)\*\*")
 
 
@@ -41,7 +44,7 @@ def parse_number(text: str) -> str | None:
 
 def opening_number(text: str) -> str | None:
     """The number that a stated answer opens with, or the result of the sum that it opens with."""
-    clause = _REMARK.split(_clean(text), maxsplit=1)[0]
+    clause = _REMARK.split(_clean(text.removeprefix("- ")), maxsplit=1)[0]  # "- " is a bullet
     if word := _WORD.fullmatch(clause):
         return _SMALL.get(word[1].lower())
     if re.match(r"[-+(\\\d.]|\w+ ?=", clause):
@@ -50,10 +53,8 @@ def opening_number(text: str) -> str | None:
         clause = clause[hedge.end() :]
     plain, maths = _NUMBER.match(clause), latex.EXPRESSION.match(clause)
     expression = maths[0].rstrip("-+*/(. ") if maths else ""
-    if expression[plain.end() if plain else 0 :].strip(")]}") and not re.match(
-        r"[^\\≈]*[a-z] \d",
-        clause[len(expression) :],  # prose: "18 - 9 eggs at 2 each"
-    ):
+    goes_on = expression[plain.end() if plain else 0 :].strip(")]}")
+    if goes_on and _is_sum(expression, rest=clause[len(expression) :]):
         if (value := latex.evaluate(expression)) is not None:
             return _spell(value)
         if re.search(r"[\\^√]", expression):
@@ -69,6 +70,10 @@ def number_in_prose(sentence: str, question: str) -> str | None:
     _, equals, result = sentence.rpartition("=")
     if equals and ". " not in result and (number := opening_number(result)) is not None:
         return number
+    expressions = latex.EXPRESSION.findall(_clean(sentence))
+    expressions = [part for part in expressions if re.search(r"\d", part)]
+    if expressions and re.search(r"\\sqrt|\\pi|[√π]|\d\^", expressions[-1]):
+        return opening_number(expressions[-1].lstrip(". "))
     found = _all_numbers(sentence)
     if len(found) > 1:
         given = set(_all_numbers(question))
@@ -78,8 +83,17 @@ def number_in_prose(sentence: str, question: str) -> str | None:
 
 def is_close(answer: str, gold: str) -> bool:
     """Equal to six decimals and five digits, so that 0.333333 counts as 1/3."""
+    if answer.lstrip("-").isdigit() and gold.lstrip("-").isdigit():  # Fraction is slow
+        return answer == gold
     exact = Fraction(gold)
     return abs(Fraction(answer) - exact) <= min(Fraction(1, 10**6), abs(exact) / 10**5)
+
+
+def _is_sum(expression: str, rest: str) -> bool:
+    """Not so "12 3-packs", "18 [1]" or "18 - 9 eggs at 2 each". A unit may follow a sum."""
+    if re.search(r"[\\^√π]", expression):
+        return True
+    return len(rest.split("≈")[0].split()) <= 1 and not re.search(r"\d +[\d\[]", expression)
 
 
 def _clean(text: str) -> str:
@@ -93,7 +107,7 @@ def _all_numbers(text: str) -> list[str]:
 
 def _value(match: re.Match[str]) -> Fraction | None:
     if match["grouped"]:
-        value = Fraction(match["grouped"].replace(match["gap"], ""))
+        value = Fraction(re.sub("[, ']", "", match["grouped"]))
     elif match["decimal"]:
         value = Fraction(match["decimal"].replace(",", "."))
     elif bottom := int(match["bottom"] or match["tex_bottom"]):

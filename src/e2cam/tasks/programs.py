@@ -6,7 +6,7 @@ import textwrap
 import warnings
 
 _FENCE = re.compile(
-    r"(?:^(?P<margin>[ \t]*))?```+[ \t]*(?P<language>[\w+]*)[ \t]*\n(?P<code>.*?)"
+    r"(?<!`)`{3,}+[ \t]*+(?P<language>[\w+]*+)[ \t]*+\n(?P<code>.*?)"
     r"(?:^[ \t]*```|```[ \t]*$|\Z)",  # a reply that was cut off has no closing fence
     re.DOTALL | re.MULTILINE,
 )

@@ -97,7 +97,9 @@ def _table_rows(path: Path, text: str, is_header: HeaderTest) -> Iterator[Row]:
         return
     csv.field_size_limit(_MAX_BYTES)  # a reply can pass the default of 128 KiB
     delimiter, header_number, header = _find_header(path, text, is_header)
-    for number, cells in enumerate(_split(path, text, delimiter), 1):
+    # A file typed by hand has a space after each delimiter. Elsewhere, it may be code's indent.
+    spaced = any(name.startswith(" ") for name in header[1:])
+    for number, cells in enumerate(_split(path, text, delimiter, spaced), 1):
         if number <= header_number or cells == header:
             continue
         row = _row(path, f"row {number}", zip(header, cells, strict=False), delimiter)
@@ -111,7 +113,7 @@ def _table_rows(path: Path, text: str, is_header: HeaderTest) -> Iterator[Row]:
 
 def _find_header(path: Path, text: str, is_header: HeaderTest) -> tuple[str, int, list[str]]:
     for delimiter in _DELIMITERS:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter)
         for number, cells in zip(range(1, _MAX_TITLE_ROWS + 2), reader, strict=False):
             if is_header([column_name(cell) for cell in cells]):
                 return delimiter, number, cells
@@ -122,16 +124,12 @@ def _find_header(path: Path, text: str, is_header: HeaderTest) -> tuple[str, int
     )
 
 
-def _split(path: Path, text: str, delimiter: str) -> list[list[str]]:
+def _split(path: Path, text: str, delimiter: str, spaced: bool) -> list[list[str]]:
     rows: list[list[str]] = []
+    reader = csv.reader(
+        io.StringIO(text), delimiter=delimiter, skipinitialspace=spaced, strict=True
+    )
     try:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)
-        if re.search(rf'(?m)^"[^"\n]*"{re.escape(delimiter)} +"', text[:1000]) or re.match(
-            rf"\w+{re.escape(delimiter)} ", text
-        ):  # typed by hand, with a space after each delimiter
-            reader = csv.reader(
-                io.StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=True
-            )
         rows.extend(reader)
     except csv.Error as error:
         if delimiter == "\t":  # many programs write TSV with no quoting at all

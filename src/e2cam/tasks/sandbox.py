@@ -102,7 +102,7 @@ class Sandbox:
 
     def _start(self, source: str, stdin: str, stack: ExitStack) -> subprocess.Popen[bytes]:
         def holding(content: bytes) -> int:
-            file = stack.enter_context(TemporaryFile())
+            file = stack.enter_context(TemporaryFile())  # noqa: SIM115 - the stack closes it
             file.write(content)
             file.seek(0)
             return file.fileno()

@@ -3,11 +3,12 @@
 import ast
 import json
 import re
+from itertools import takewhile
 from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase
 from typing import get_args
 
-from e2cam.errors import suggest
+from e2cam.errors import E2camError, suggest
 from e2cam.tasks.answers import normalise_text
 from e2cam.tasks.choices import exact_choice, strip_labels
 from e2cam.tasks.numeric import parse_number
@@ -141,27 +142,27 @@ def _choice_list(cell: str) -> object:
 
 def _choice_columns(row: Row) -> list[object]:
     """The cells of columns A, B, … or option_a, … or choice_1, …, up to the last filled one."""
-    letters, numbers = list(ascii_lowercase), [str(n) for n in range(27)]
-    schemes = [("", letters)]
-    schemes += [(word, ends) for word in ("choice", "option") for ends in (letters, numbers)]
-    for word, ends in schemes:
-        if not any({word + ends[i], word + ends[i + 1]} <= row.cells.keys() for i in (0, 1)):
-            continue
-        cells = []
-        for end in ends[word + ends[0] not in row.cells :]:
-            if word + end not in row.cells:
-                break
-            cells.append(row.cells[word + end])
-        while cells and not is_filled(cells[-1]):
-            cells.pop()
-        return cells
+    numbers = [str(n) for n in range(27)]
+    schemes = [list(ascii_lowercase)]
+    for word in ("choice", "option"):
+        schemes += [[word + end for end in ends] for ends in (schemes[0], numbers, numbers[1:])]
+    for names in schemes:
+        cells = [row.cells[name] for name in takewhile(row.cells.__contains__, names)]
+        if len(cells) >= 2:
+            while cells and not is_filled(cells[-1]):
+                cells.pop()
+            return cells
     return []
 
 
 def _letter(row: Row, answer: str, choices: tuple[str, ...]) -> str:
-    if letter := exact_choice(answer, choices):
+    letter = exact_choice(answer, choices)
+    if answer in map(str, range(len(choices) + 1)):  # data sets often give a position
+        cause = "could be an option or its position" if letter else "could count from 0 or from 1"
+    elif letter:
         return letter
-    cause = "could count from 0 or from 1" if answer.isdigit() else "is none of the options"
+    else:
+        cause = "is none of the options"
     last = ascii_uppercase[len(choices) - 1]
     raise row.error(f"the answer {answer[:60]!r} {cause}. Give a letter from A to {last}.")
 
@@ -213,6 +214,6 @@ def _required(row: Row, field: str) -> str:
     raise _missing(row, field)
 
 
-def _missing(row: Row, field: str) -> Exception:
+def _missing(row: Row, field: str) -> E2camError:
     found = ", ".join(list(row.cells)[:20])
     return row.error(f"there is no {field}; found only: {found}. Add a column named {field!r}.")

@@ -1,0 +1,71 @@
+import hashlib
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from e2cam.errors import E2camError
+from e2cam.tasks.downloads import PinnedFile, fetch
+
+CONTENT = b"one\ntwo\n"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.requests += 1
+        self.send_response(self.server.status)
+        self.send_header("Content-Length", str(len(CONTENT)))
+        self.end_headers()
+        self.wfile.write(self.server.body)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.status, server.body = 0, 200, CONTENT
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def file(server):
+    url = f"http://127.0.0.1:{server.server_port}/rows.txt"
+    return PinnedFile("rows.txt", url, hashlib.sha256(CONTENT).hexdigest())
+
+
+def test_a_file_is_downloaded_once(file, server, tmp_path):
+    assert [fetch(file, None, tmp_path) for _ in range(2)] == [CONTENT, CONTENT]
+    assert server.requests == 1
+
+
+def test_a_damaged_cache_is_replaced(file, tmp_path):
+    (tmp_path / file.path).write_bytes(b"one")
+    assert fetch(file, None, tmp_path) == (tmp_path / file.path).read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(("status", "body"), [(404, CONTENT), (200, b"one"), (200, CONTENT[::-1])])
+def test_a_bad_download_is_refused_and_not_kept(status, body, file, server, tmp_path):
+    server.status, server.body = status, body
+    with pytest.raises(E2camError, match="E2CAM_DATA_DIR"):
+        fetch(file, None, tmp_path)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_data_folder_comes_first(file, server, tmp_path):
+    (tmp_path / file.path).write_bytes(CONTENT)
+    assert fetch(file, tmp_path, tmp_path / "cache") == CONTENT
+    assert server.requests == 0
+
+
+def test_a_file_that_the_data_folder_lacks_is_downloaded(file, tmp_path):
+    assert fetch(file, tmp_path, tmp_path / "cache") == CONTENT
+
+
+def test_a_wrong_data_folder_is_refused(file, tmp_path):
+    (tmp_path / file.path).write_bytes(b"edited")
+    with pytest.raises(E2camError, match="differs from the pinned file"):
+        fetch(file, tmp_path, tmp_path / "cache")
+    with pytest.raises(E2camError, match="not a folder"):
+        fetch(file, tmp_path / "absent", tmp_path / "cache")

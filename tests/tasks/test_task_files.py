@@ -1,0 +1,138 @@
+import csv
+import io
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from e2cam.errors import E2camError
+from e2cam.tasks.task import Task
+from e2cam.tasks.task_file import read_replies, read_tasks
+
+CAFE = Task("1", "number", "maths", "Café, tea?", "2.5")
+CODE = {"prompt": "def f():\n", "test": "assert f()", "entry_point": "f"}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, content):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.csv", 'id,question,answer\n1,"Café, tea?",2.5\n'),
+        ("t.CSV", '\ufeff ID ,Question,Final Answer,\r\n,,,\r\n\r\n1.0,"Café, tea?",$2.50,\r\n'),
+        ("t.csv", 'question, answer\n"Café, tea?", "5/2"'),
+        ("t.csv", "sep=;\nMy tasks;\nproblem;target\nCafé, tea?;2,5\n".encode("cp1252")),
+        ("t.txt", "input\tsolution\nCafé, tea?\t\\frac{5}{2}\n".encode("utf-16")),
+        ("t.jsonl", '\n{"id": 1, "question": "Café, tea?", "answer": 2.5}\r\n\r\n'),
+        ("t.json", '{"question": "Café, tea?", "answer": "5 / 2 = 2.5\\n#### 2.5"}'),
+        ("t.json", '[{"Question": "Café, tea?", "answer": [2.5], "choices": null}]'),
+        ("t.json", '{"version": 2, "tasks": [{"question": "Café, tea?", "answer": "2.5"}]}'),
+    ],
+)
+def test_ordinary_variations_give_the_same_task(name, content, save):
+    assert read_tasks(save(name, content)) == [CAFE]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"question": "Q", "choices": ["1", "None"], "answer": "B"}',
+        '{"question": "Q", "options": ["A)1", "B)None"], "correct": "(b)"}',
+        '{"question": "Q", "choices": {"A": 1, "B": "None"}, "answer": "None"}',
+        'question,choices,answer\nQ,"[""1"", ""None""]",B',
+        "question,choices,answer\nQ,\"['1', 'None']\",B",
+        "question,choices,answer\nQ,1 | None,B",
+        "question,A,B,C,answer\nQ,1,None,,B",
+        "question,Option 1,Option 2,answer\nQ,1,None,B",
+    ],
+)
+def test_ways_to_write_choices(content, save):
+    expected = Task("1", "choice", "knowledge", "Q", "B", ("1", "None"))
+    assert read_tasks(save("t.txt", content)) == [expected]
+
+
+def test_each_row_has_its_own_kind_and_domain(save):
+    rows = [
+        {"question": "Q", "answer": "None"},
+        {"question": "Q", "answer": "1914-1918"},
+        {"question": "Q", "answer": 1945, "domain": "Knowledge"},
+        {"question": "Q", "answer": "2\\sqrt{2}"},
+        CODE,
+    ]
+    tasks = read_tasks(save("t.json", json.dumps(rows)))
+    assert [task.kind for task in tasks] == ["text", "text", "number", "number", "code"]
+    assert [task.domain for task in tasks] == ["knowledge"] * 3 + ["maths", "code"]
+
+
+def test_numbers_keep_every_digit(save):
+    (task,) = read_tasks(save("t.jsonl", '{"question": "Q", "answer": 12345678901234567890.5}'))
+    assert task.answer == "12345678901234567890.5"
+
+
+def test_a_tsv_file_need_not_quote(save):
+    (task,) = read_tasks(save("t.tsv", 'question\tanswer\n"Hi" has how many letters?\t2\n'))
+    assert task.question == '"Hi" has how many letters?'
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no rows"),
+        ("question,answer\n", "no rows"),
+        ("What is 1+1?,2\n", "no header row"),
+        ("id,question,anser\n1,Q,2", "row 2: there is no answer; found only: id, question, anser"),
+        ("question,answer\nQ,1\n\nQ,\n", "row 4: the answer is empty"),
+        ("question,answer\nQ,1,250\n", "row 2: it has 3 cells"),
+        ('question,answer\nQ,1\n"Q,2\nQ,3\n', "row 3: a quoted cell"),
+        ("question;answer\nQ;1,250\n", "row 2: the answer '1,250' is ambiguous"),
+        ("question;answer\nQ;2,5\nQ;1.250\n", "row 3: the answer '1.250' is ambiguous"),
+        ("id,question,answer\n7,Q,1\n7,R,2\n", "row 3: row 2 has the id '7' too"),
+        ("question,answer,Answer\nQ,1,2\n", "two columns are named"),
+        ("question,answer,domain\nQ,1,knowlege\n", "Did you mean 'knowledge'"),
+        ("question,choices,answer\nQ,x|y,C\n", "letter from A to B"),
+        ("question,choices,answer\nQ,x|y,1\n", "could count from 0 or from 1"),
+        ('{"question": "Q", "choices": [1, 2], "answer": 1}', "could be an option or its position"),
+        ("question,choices,answer\nQ,x y,A\n", "2 to 26 options"),
+        ("question,A,B,C,answer\nQ,x,,z,A\n", "an option is empty"),
+        ('{"question": "Q", "answer": 1}\n{"question": }', "line 2: not valid JSON"),
+        ('{"question": "Q", "answer": 1}\n\n[1]', "line 3: expected an object"),
+        ('[{"question": "Q", "answer": [1, 2]}]', "item 1: the answer is a list"),
+        ('{"question": "Q", "answer": "First add.\\nIt is 2."}', "final answer alone"),
+        (json.dumps(CODE | {"entry_point": ""}), "the entry_point is empty"),
+        (json.dumps(CODE | {"test": "assert f("}), "not valid Python"),
+        (json.dumps(CODE | {"test": "def test_f():\n    assert f()"}), "would pass any program"),
+    ],
+)
+def test_bad_input_names_the_file_the_row_and_the_cause(content, message, save):
+    with pytest.raises(E2camError, match=rf"tasks\.txt.*{message}"):
+        read_tasks(save("tasks.txt", content))
+
+
+def test_replies_may_be_empty_and_share_a_task(save):
+    path = save("r.csv", "id,question,answer,reply\n1,Q,2,Answer: 2\n1,Q,2,\n")
+    assert [reply for _, reply in read_replies(path)] == ["Answer: 2", ""]
+    with pytest.raises(E2camError, match="no reply"):
+        read_replies(save("t.csv", "question,answer\nQ,2\n"))
+
+
+QUESTIONS = st.text('ab é,;|\t"\n\u2028', max_size=20).map(lambda text: f"Q{text}?")
+
+
+@given(st.lists(st.tuples(QUESTIONS, st.integers()), min_size=1), st.sampled_from(",;\t"))
+def test_tables_and_json_lines_round_trip(tmp_path_factory, rows, delimiter):
+    table = io.StringIO()
+    csv.writer(table, delimiter=delimiter).writerows([("question", "answer"), *rows])
+    lines = [json.dumps({"question": q, "answer": a}, ensure_ascii=False) for q, a in rows]
+    path = tmp_path_factory.getbasetemp() / "round_trip.txt"
+    for content in (table.getvalue(), "\n".join(lines)):
+        path.write_bytes(content.encode())
+        assert [(task.question, int(task.answer)) for task in read_tasks(path)] == rows
