@@ -1,11 +1,12 @@
 """Batches of labelled graphs, each with its targets for every budget."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from lightning import LightningDataModule
 from torch.utils.data import DistributedSampler
-from torch_geometric.data import Data
+from torch_geometric.data import Batch, Data
 from torch_geometric.loader import DataLoader
 
 from e2cam.explainer.encoder import TextEncoder
@@ -32,25 +33,20 @@ class LabelDataModule(LightningDataModule):
         training, validation = split_by_task(examples, schedule.validation_share, seed)
         self._training, self._validation = self._graphs(training), self._graphs(validation)
 
-    @property
-    def embedding_size(self) -> int:
-        return int(self._training[0].query.size(1))
+    def training_batch(self) -> Batch:
+        return Batch.from_data_list(self._training)
 
     def train_dataloader(self) -> DataLoader:
         # This sampler shuffles by seed and epoch, so a resumed run sees the same batches.
-        order: DistributedSampler[int] = DistributedSampler(
-            self._training,
-            num_replicas=1,
-            rank=0,
-            seed=self._seed,  # type: ignore[arg-type]
-        )
-        return self._loader(self._training, order)
+        graphs: Any = self._training  # a list serves as a data set
+        order = DistributedSampler[int](graphs, num_replicas=1, rank=0, seed=self._seed)
+        return self._loader(graphs, order)
 
     def val_dataloader(self) -> DataLoader:
         return self._loader(self._validation, None)
 
     def _loader(self, graphs: list[Data], order: DistributedSampler[int] | None) -> DataLoader:
-        # With a generator of its own, the loader leaves dropout's random stream alone.
+        # With a generator of its own, the loader leaves the network's random stream alone.
         size = self._schedule.batch_size
         return DataLoader(graphs, batch_size=size, sampler=order, generator=torch.Generator())
 

@@ -17,21 +17,22 @@ class ExplainerNetwork(nn.Module):
     def __init__(self, architecture: Architecture, embedding_size: int) -> None:
         super().__init__()
         width = architecture.width
-        self.embedding_size = embedding_size
-        self.dropout = nn.Dropout(architecture.dropout)
-        self.query = nn.Linear(embedding_size, width)
-        self.role = nn.Linear(embedding_size, width)
+        self.query = _Projection(embedding_size, width, architecture.query_noise)
+        self.role = _Projection(embedding_size, width, 0.0)
         self.node = _mlp(3 * width + STRUCTURE_FEATURES, width)
         self.layers = nn.ModuleList(_TwoWayLayer(width) for _ in range(architecture.layers))
         self.budget = _mlp(2, width)
-        self.edge_head = _Head(3 * width + 1, width)
-        self.node_head = _Head(2 * width, width)
+        self.edge_head = _Head(3 * width + 1, width, architecture.dropout)
+        self.node_head = _Head(2 * width, width, architecture.dropout)
+
+    def centre_on(self, graphs: Batch) -> None:
+        """Sentence embeddings share a large common part, which hides how they differ."""
+        self.query.centre.copy_(graphs.query.mean(0))
+        self.role.centre.copy_(graphs.role.mean(0))
 
     def forward(self, graphs: Batch, budgets: Tensor) -> tuple[Tensor, Tensor]:
         """Retention logits, as [edges, budgets] and [nodes, budgets]."""
-        scale = math.sqrt(self.embedding_size)  # gives unit vectors entries of unit variance
-        query = self.query(self.dropout(graphs.query * scale))[graphs.batch]
-        role = self.role(self.dropout(graphs.role * scale))
+        query, role = self.query(graphs.query)[graphs.batch], self.role(graphs.role)
         # The product makes it easy to learn that a role suits a kind of question.
         state = self.node(torch.cat([query, role, query * role, graphs.structure], dim=1))
         for layer in self.layers:
@@ -44,6 +45,28 @@ class ExplainerNetwork(nn.Module):
         return self.edge_head(edges, budget), self.node_head(nodes, budget)
 
 
+class _Projection(nn.Module):
+    """Noise in training stops the network from knowing a question by its fine detail.
+
+    Without it, the network learns each question's noisy label by heart within a few epochs.
+    """
+
+    centre: Tensor
+
+    def __init__(self, embedding_size: int, width: int, noise: float) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(embedding_size))
+        self.linear = nn.Linear(embedding_size, width)
+        self._noise = noise
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        scaled = (embeddings - self.centre) * math.sqrt(len(self.centre))  # entries of about 1
+        if self.training and self._noise:
+            scaled = scaled + self._noise * torch.randn_like(scaled)
+        projected: Tensor = self.linear(scaled)
+        return projected
+
+
 class _TwoWayLayer(nn.Module):
     """Passes messages along the edges and against them. Means keep it fit for any team size."""
 
@@ -54,25 +77,28 @@ class _TwoWayLayer(nn.Module):
             for _ in range(2)
         )
         self.norm = nn.LayerNorm(width)
+        # Messages start faint, or they drown an agent's own features before those are learned.
+        self.volume = nn.Parameter(torch.full((width,), 0.1))
 
     def forward(self, state: Tensor, edge_index: Tensor, temporal: Tensor) -> Tensor:
-        heard = self.along(state, edge_index, temporal)
-        told = self.against(state, edge_index.flip(0), temporal)
-        updated: Tensor = self.norm(state + torch.relu(heard + told))
-        return updated
+        normed = self.norm(state)
+        heard = self.along(normed, edge_index, temporal)
+        told = self.against(normed, edge_index.flip(0), temporal)
+        return state + self.volume * torch.relu(heard + told)
 
 
 class _Head(nn.Module):
     """A two-layer MLP on [item, budget], whose first layer is split to share work."""
 
-    def __init__(self, features: int, width: int) -> None:
+    def __init__(self, features: int, width: int, dropout: float) -> None:
         super().__init__()
+        self.dropout = nn.Dropout(dropout)
         self.item = nn.Linear(features, width)
         self.budget = nn.Linear(width, width, bias=False)
         self.out = nn.Linear(width, 1)
 
     def forward(self, items: Tensor, budgets: Tensor) -> Tensor:
-        hidden = self.item(items).unsqueeze(1) + self.budget(budgets)
+        hidden = self.item(self.dropout(items)).unsqueeze(1) + self.budget(budgets)
         logits: Tensor = self.out(hidden.relu_())
         return logits.squeeze(-1)
 

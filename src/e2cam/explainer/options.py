@@ -16,7 +16,8 @@ class Architecture:
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     width: Count = 128
     layers: Annotated[int, Field(ge=0)] = 2  # rounds of message passing
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    query_noise: Weight = 2.0
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.3
 
 
 @dataclass(frozen=True)

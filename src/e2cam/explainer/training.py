@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 from lightning import Callback, Trainer
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from e2cam.errors import E2camError
 from e2cam.explainer import checkpoint
@@ -66,7 +66,10 @@ class Training:
             examples, encoder, recipe.budgets, recipe.pruning, schedule, recipe.seed
         )
         torch.manual_seed(derive_seed("weights", recipe.seed))
-        network = ExplainerNetwork(recipe.architecture, data.embedding_size)
+        graphs = data.training_batch()
+        embedding_size = graphs.query.size(1)
+        network = ExplainerNetwork(recipe.architecture, embedding_size)
+        network.centre_on(graphs)
         module = ExplainerModule(network, recipe.budgets, schedule, recipe.seed)
         if self._resumed:
             module.load_state_dict(self._resumed["state_dict"])
@@ -77,7 +80,7 @@ class Training:
             raise E2camError("The loss is not a number. Lower trainer.learning_rate.")
         card = Card(
             architecture=recipe.architecture,
-            embedding_size=data.embedding_size,
+            embedding_size=embedding_size,
             pruning=recipe.pruning,
             budgets=tuple(map(str, recipe.budgets)),
             llms=tuple(sorted({example.llm for example in examples})),
