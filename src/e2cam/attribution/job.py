@@ -1,7 +1,7 @@
 """A labelling job over many tasks, which resumes from its output folder."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +9,10 @@ from e2cam.attribution.label_file import FILE_NAME, append_label, read_labels, w
 from e2cam.attribution.labels import Conditions, Label
 from e2cam.attribution.paper import PaperLabeler
 from e2cam.errors import E2camError
-from e2cam.graph.team import Team
 from e2cam.runtime.concurrency import for_each, width_to_fill
+from e2cam.runtime.executor import Case, Run
 from e2cam.runtime.forecast import CallCounter
 from e2cam.runtime.runner import Runner
-from e2cam.tasks.task import Task
-
-Case = tuple[Task, Team]
 
 
 class LabelJob:
@@ -33,6 +30,9 @@ class LabelJob:
             for case, key in zip(cases, self._keys, strict=True)
             if key not in self._labels or not labeler.is_complete(self._labels[key])
         ]
+
+    def runs(self) -> Iterator[Run]:
+        return (run for case in self.pending for run in self._labeler.runs(*case))
 
     async def run(self, runner: Runner) -> list[Label]:
         """Label what is missing or failed, and return the labels of this job's cases."""
@@ -57,9 +57,8 @@ class LabelJob:
                 self._labels[key] = self._labeler.derivation.fill(label, label.measurements())
 
     def _rewrite(self) -> None:
-        """In task order. Labels of tasks outside this job are kept."""
-        ours = set(self._keys)
-        keys = [key for key in self._labels if key not in ours] + self._keys
+        """In task order, followed by any labels of tasks outside this job."""
+        keys = dict.fromkeys([*self._keys, *self._labels])
         write_labels(self._folder, (self._labels[key] for key in keys if key in self._labels))
 
     def _refuse_to_mix(self, blanks: Sequence[Label]) -> None:

@@ -7,6 +7,7 @@ from typing import Protocol
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import read_team
+from e2cam.runtime.executor import Case
 from e2cam.runtime.roles import with_role_prompts
 from e2cam.tasks.task import Task
 
@@ -32,7 +33,7 @@ class FixedTeam:
         return self.team
 
 
-def propose_all(designer: Designer, tasks: list[Task], graphs: int) -> list[tuple[Task, Team]]:
+def propose_all(designer: Designer, tasks: list[Task], graphs: int) -> list[Case]:
     """Up to `graphs` distinct teams for each task."""
     return [
         (task, team)

@@ -14,6 +14,8 @@ from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
 from e2cam.tasks.answers import extract_answer
 from e2cam.tasks.task import Task
 
+Case = tuple[Task, Team]
+
 
 class Completer(Protocol):
     async def complete(self, request: Request) -> Reply: ...

@@ -72,7 +72,7 @@ def _endings(task: Task) -> list[str]:
             )
         faults = ("ValueError", "KeyError", "IndexError")
         broken = [f"def {task.entry_point}(*args):\n    raise {fault}" for fault in faults]
-        return [f"```python\n{code}\n```" for code in [task.question + task.answer, *broken]]
+        return [f"```python\n{code}\n```" for code in [task.answer, *broken]]
     if task.kind == "choice":
         right_text = task.choices[ascii_uppercase.index(task.answer)]
         wrong = [ascii_uppercase[i] for i, text in enumerate(task.choices) if text != right_text]

@@ -49,7 +49,9 @@ def _one_round(world: World, team: Team, topic: str, before: _Right | None) -> d
         extended = {}
         for right, chance in chances.items():
             inbox = [
-                Heard(team.agent(e.source).role, e.source in ((before or ()) if e.temporal else right))
+                Heard(
+                    team.agent(e.source).role, e.source in ((before or ()) if e.temporal else right)
+                )
                 for e in edges
             ]
             success = world.agent_chance(agent.role, topic, inbox)

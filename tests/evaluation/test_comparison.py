@@ -1,0 +1,94 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from builders import SUM, Scripted, role_of, team_of, with_runner
+
+from e2cam.attribution.labels import Conditions
+from e2cam.attribution.paper import PaperLabeler
+from e2cam.evaluation.comparison import plan_trials, run_trials
+from e2cam.evaluation.results import compare_arms
+from e2cam.evaluation.statistics import Estimate, mean_by_task
+from e2cam.graph.budget import Budget
+from e2cam.llm.backend import CallFailedError
+from e2cam.llm.calls import Reply, Sampling
+
+TEAM = team_of("abcd", "ab bc cd")
+CASES = [(replace(SUM, id=f"t{i}", question=f"Q{i}: 2 + 2?"), TEAM) for i in range(8)]
+
+
+class DropsD:
+    def prune(self, teams, questions, budget):
+        return [team.without_agent("d") for team in teams]
+
+
+TRIALS = plan_trials(CASES, DropsD(), Budget.parse("E25+N20"), repeats=3, seed=0)
+
+
+def evaluate(script):
+    records = with_runner(Scripted(script), lambda runner: run_trials(TRIALS, runner))
+    return {result.pruner: result for result in compare_arms(records)}
+
+
+def decider_hears_d(request):
+    return role_of(request) is None and "Message from d" in request.messages[1].content
+
+
+def test_arms_are_matched_in_size_and_share_seeds_that_labelling_never_used():
+    arms = TRIALS[0].arms
+    assert {(len(r.team.agents), len(r.team.edges)) for r in arms["random"]} == {(3, 2)}
+    seeds = {arm: [run.seed("a", 0) for run in runs] for arm, runs in arms.items()}
+    assert seeds["none"] == seeds["explainer"] == seeds["random"]
+    assert len(set(seeds["none"])) == 3
+    conditions = Conditions(llm="", sampling=Sampling(), seed=0, repetitions=5, paired=True)
+    labelling = PaperLabeler("", conditions).runs(*CASES[0])
+    assert not {run.seed("a", 0) for run in labelling} & set(seeds["none"])
+
+
+def test_accuracy_tokens_and_the_paired_change():
+    def d_spoils_two_tasks(request):
+        spoilt = decider_hears_d(request) and request.messages[1].content[7] in "01"
+        return "Answer: 5" if spoilt else "Answer: 4"
+
+    results = evaluate(d_spoils_two_tasks)
+    none, explainer = results["none"], results["explainer"]
+    assert (none.n, none.accuracy, none.tokens, none.tokens_saved, none.delta) == (8, 75, 75, 0, 0)
+    assert (explainer.accuracy, explainer.tokens, explainer.delta) == (100, 60, 25)
+    assert explainer.tokens_saved == pytest.approx(20)
+    assert explainer.delta_low == 0
+    assert explainer.delta_high in (50, 62.5)  # of 8 tasks; 24 runs would give less
+    assert explainer.vs_random == pytest.approx(100 - results["random"].accuracy)
+
+
+def test_a_task_that_fails_in_one_arm_leaves_all_and_faults_are_counted_by_arm():
+    def script(request):
+        if decider_hears_d(request) and "Q0" in request.messages[1].content:
+            raise CallFailedError("overflow", "too long")
+        return Reply("Answer: 4", "length" if role_of(request) == "d" else "stop", 1, 1)
+
+    results = evaluate(script)
+    assert {(result.n, result.accuracy) for result in results.values()} == {(7, 100)}
+    counts = {arm: (r.failed, r.overflow, r.cut_off) for arm, r in results.items()}
+    assert (counts["none"], counts["explainer"]) == ((1, 1, 21), (0, 0, 0))
+
+
+def test_when_every_task_fails_there_is_no_accuracy():
+    def script(request):
+        raise CallFailedError("rejected", "no")
+
+    assert {(r.n, r.failed, r.accuracy) for r in evaluate(script).values()} == {(0, 8, None)}
+
+
+def test_the_interval_matches_the_normal_one_for_many_tasks():
+    values = np.random.default_rng(1).normal(3, 10, size=400)
+    estimate, margin = mean_by_task(values), 1.96 * values.std() / 20
+    expected = [values.mean() - margin, values.mean() + margin]
+    assert [estimate.low, estimate.high] == pytest.approx(expected, abs=0.08)
+
+
+def test_the_interval_spans_the_training_seeds():
+    assert mean_by_task([[-1] * 50, [3] * 50]) == Estimate(1, -1, 3)
+
+
+def test_one_task_gives_no_interval():
+    assert mean_by_task([5]) == Estimate(5, None, None)
