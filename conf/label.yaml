@@ -1,0 +1,17 @@
+defaults:
+  - parts/command
+  - parts/calls
+  - parts/budgets
+  - llm: vllm
+  - topology: complete
+  - dataset: gsm8k
+  - labeler: paper
+  - _self_
+
+max_calls: null # label only as many graphs as this many calls pay for
+
+hydra:
+  help:
+    header: |
+      e2cam label: measure what each edge and agent of a team contributes.
+      Example: e2cam label llm=simulated dataset=synthetic topology=random out=runs/labels

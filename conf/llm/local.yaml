@@ -1,0 +1,8 @@
+defaults:
+  - /parts/llm
+  - _self_
+
+name: local
+model: HuggingFaceTB/SmolLM2-360M-Instruct
+device: auto
+batch_size: 32

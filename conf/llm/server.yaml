@@ -1,0 +1,11 @@
+defaults:
+  - /parts/llm
+  - _self_
+
+name: server
+base_url: ???
+model: ???
+api_key_env: OPENAI_API_KEY # the variable that holds the key
+extensions: true # false: send no top_k, min_p or thinking switch
+concurrency: 64
+timeout: 600

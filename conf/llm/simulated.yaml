@@ -1,0 +1,6 @@
+defaults:
+  - /parts/llm
+  - _self_
+
+name: simulated
+world: 0 # the seed of the planted world

@@ -1,0 +1,2 @@
+# @package dataset
+split: null # null: calibration when labelling, and test when evaluating

@@ -1,0 +1,22 @@
+# @package _global_
+defaults:
+  - override /hydra/job_logging: none
+  - override /hydra/hydra_logging: none
+
+out: null # null: a folder under runs/ that is named after the settings
+
+# Commands save their own config in `out`, so Hydra keeps no folders of its own.
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: runs/sweeps
+    subdir: .
+  help:
+    template: |
+      ${hydra.help.header}
+      Choose a part with group=option:
+      $APP_CONFIG_GROUPS
+      Change a setting with key=value:
+      $CONFIG

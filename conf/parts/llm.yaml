@@ -1,0 +1,9 @@
+# @package llm
+sampling:
+  thinking: false
+  temperature: null # null: Qwen3's advice, 0.7, or 0.6 when thinking
+  top_p: null # null: 0.8, or 0.95 when thinking
+  top_k: 20
+  min_p: 0.0
+  max_tokens: 1000
+attempts: 8

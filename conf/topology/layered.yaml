@@ -1,0 +1,7 @@
+defaults:
+  - /parts/shape
+  - _self_
+
+name: layered
+seed: 0
+graphs: 1 # drawn for each task

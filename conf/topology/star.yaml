@@ -1,0 +1,5 @@
+defaults:
+  - /parts/shape
+  - _self_
+
+name: star

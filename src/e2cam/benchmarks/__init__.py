@@ -1,0 +1,1 @@
+"""Studies of e2cam itself, which `e2cam bench` runs."""

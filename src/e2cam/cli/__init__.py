@@ -1,0 +1,1 @@
+"""The commands. Hydra and W&B live only here."""

@@ -1,0 +1,96 @@
+"""The `llm` config group."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from e2cam.cli.settings import Count, Section
+from e2cam.llm.backend import Backend
+from e2cam.llm.calls import Sampling
+from e2cam.llm.local import LocalBackend
+from e2cam.llm.server import ServerBackend
+from e2cam.llm.vllm import VllmBackend
+from e2cam.simulation.backend import SimulatedBackend
+from e2cam.simulation.world import World
+from e2cam.tasks.task import Task
+
+_Seconds = Annotated[float, Field(gt=0)]
+_Words = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v)
+]
+
+
+class SamplingSettings(Section):
+    thinking: bool
+    temperature: Annotated[float, Field(ge=0)] | None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None
+    top_k: Annotated[int, Field(ge=-1)]
+    min_p: Annotated[float, Field(ge=0, le=1)]
+    max_tokens: Count
+
+    def resolve(self) -> Sampling:
+        advice: dict[str, Any] = {"temperature": 0.6, "top_p": 0.95} if self.thinking else {}
+        return Sampling(**advice | self.model_dump(exclude_none=True))
+
+
+class _Llm(Section):
+    sampling: SamplingSettings
+    attempts: Count
+
+    def _arguments(self, *but: str) -> dict[str, Any]:
+        return self.model_dump(exclude={"name", "sampling", "attempts", *but})
+
+
+class _Vllm(_Llm):
+    name: Literal["vllm"]
+    model: str
+    command: _Words | None
+    tensor_parallel: Count
+    data_parallel: Count
+    extra_args: _Words
+    port: int | None
+    startup_timeout: _Seconds
+    concurrency: Count
+    timeout: _Seconds
+
+    def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        return VllmBackend(**self._arguments(), log_file=log_dir / "vllm.log")
+
+
+class _Server(_Llm):
+    name: Literal["server"]
+    base_url: str
+    model: str
+    api_key_env: str
+    extensions: bool
+    concurrency: Count
+    timeout: _Seconds
+
+    def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        key = os.environ.get(self.api_key_env)
+        return ServerBackend(**self._arguments("api_key_env"), api_key=key)
+
+
+class _Local(_Llm):
+    name: Literal["local"]
+    model: str
+    device: str
+    batch_size: Count
+
+    def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        return LocalBackend(**self._arguments())
+
+
+class _Simulated(_Llm):
+    name: Literal["simulated"]
+    world: int
+
+    def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        return SimulatedBackend(World(self.world), tasks)
+
+
+LlmSettings = Annotated[_Vllm | _Server | _Local | _Simulated, Field(discriminator="name")]

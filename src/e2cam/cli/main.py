@@ -1,0 +1,52 @@
+"""The `e2cam` program: picks the command, and turns every expected error into one message."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from e2cam import __version__
+
+COMMANDS = {
+    "demo": "label, train and evaluate with a small model on this machine",
+    "label": "measure what each edge and agent of a team contributes",
+    "train": "distil labels into an explainer",
+    "evaluate": "compare unpruned, explainer-pruned and randomly pruned teams",
+    "grade": "grade recorded replies",
+    "bench": "measure e2cam itself",
+}
+_USAGE = "\n".join(
+    [
+        "usage: e2cam COMMAND [key=value ...]\n",
+        *(f"  {name:10}{summary}" for name, summary in COMMANDS.items()),
+        "\n`e2cam COMMAND --help` gives its settings and an example.",
+    ]
+)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help", "--version"):
+        print(__version__ if command == "--version" else _USAGE)
+        return
+
+    from e2cam.cli.launch import launch
+    from e2cam.cli.output import TasksFailedError
+    from e2cam.errors import E2camError, suggest
+
+    try:
+        if command not in COMMANDS:
+            raise E2camError(f"There is no command {command!r}. {suggest(command, COMMANDS)}")
+        launch(command, arguments)
+    except TasksFailedError as error:
+        _exit(3, str(error))
+    except E2camError as error:
+        _exit(1, f"Error: {error}")
+    except OSError as error:
+        _exit(1, f"Error: {error}. Check the path, its permissions and the free disk space.")
+    except KeyboardInterrupt:
+        _exit(130, "Stopped. Finished work is saved, and the same command resumes.")
+
+
+def _exit(status: int, message: str) -> NoReturn:
+    print(message, file=sys.stderr)
+    raise SystemExit(status)

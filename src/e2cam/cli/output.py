@@ -1,0 +1,107 @@
+"""What a command leaves behind: its folder, the record of the run, and its messages."""
+
+import json
+import logging
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from rich.console import Console, RenderableType
+
+from e2cam.cli.settings import CommandSettings
+from e2cam.errors import E2camError
+from e2cam.files import write_atomically
+from e2cam.hashing import digest
+
+_RUN_FORMAT = "e2cam-run/1"
+_PACKAGES = (
+    *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
+    *("math-verify", "openai", "vllm", "numpy"),
+)
+
+
+class TasksFailedError(E2camError):
+    """The job ran to its end and wrote its results, but some tasks failed."""
+
+    def __init__(self, count: int, first_reason: str) -> None:
+        super().__init__(
+            f"{count} task(s) failed, and the same command tries them again. "
+            f"The first reason: {first_reason}"
+        )
+
+
+def say(message: RenderableType) -> None:
+    if isinstance(message, str):
+        print(message, flush=True)
+    else:
+        console = Console()
+        console.width = console.width if console.is_terminal else 120
+        console.print(message)
+
+
+def show_warnings() -> None:
+    logger = logging.getLogger("e2cam")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("Warning: %(message)s"))
+    logger.handlers, logger.propagate = [handler], False
+
+
+def output_folder(out: Path | None, command: str, title: str, *identity: object) -> Path:
+    """`out`, or a name that the same work gets again. In a sweep, each job has one under `out`."""
+    name = f"{title}-{digest(identity)[:8]}"
+    if out is None:
+        return Path("runs", command, name)
+    in_sweep = HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN
+    return out / name if in_sweep else out
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise E2camError(
+            f"Another job is writing to {folder}. Wait for it, or choose another out=DIR."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def record_run(folder: Path, command: str, settings: CommandSettings) -> None:
+    """Save the config, which holds every seed, and the versions. Commands may share a folder."""
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    record = {"format": _RUN_FORMAT, "config": public_config(settings), "versions": versions}
+    write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))
+
+
+def write_json(path: Path, data: object) -> None:
+    write_atomically(path, json.dumps(data, indent=2) + "\n")
+
+
+def public_config(settings: CommandSettings) -> dict[str, Any]:
+    """The settings as plain data, less any key that was put in a URL or a launch command."""
+    config = settings.model_dump(mode="json")
+    llm = config.get("llm", {})
+    if "base_url" in llm:
+        llm["base_url"] = re.sub(r"(?<=//)[^/]*@|\?.*", "", llm["base_url"])
+    for key in ("command", "extra_args"):
+        if llm.get(key):
+            line = "\0".join(llm[key])
+            secret = r"((?:api[-_]key|hf[-_]token)[=\0])[^\0]*"
+            llm[key] = re.sub(secret, r"\1***", line, flags=re.IGNORECASE).split("\0")
+    return config

@@ -1,0 +1,59 @@
+"""Progress of LLM calls: a bar in a terminal, and a line now and then in a log."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+from itertools import count
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from e2cam.llm.client import Usage
+
+_TICK = 0.25
+_TICKS_PER_LOG_LINE = 120
+
+
+def progress_bar() -> Progress:
+    """A bar that is followed by its task's `status` field."""
+    console = Console(stderr=True)
+    return Progress(
+        TextColumn("{task.description}"),
+        BarColumn(bar_width=16),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[status]}"),
+        console=console,
+        disable=not console.is_terminal,
+        speed_estimate_period=300,
+    )
+
+
+@asynccontextmanager
+async def call_progress(title: str, usage: Usage, total: int) -> AsyncIterator[None]:
+    """`total` counts every request, whether the model or the store answers it."""
+    with progress_bar() as bar:
+        row = bar.add_task(title, total=total, status="")
+
+        def update() -> str:
+            bar.update(row, completed=usage.sent + usage.hits)
+            seconds = bar.tasks[0].time_remaining
+            left = "?" if seconds is None else timedelta(seconds=round(seconds))
+            tokens = usage.prompt_tokens + usage.completion_tokens
+            status = f"{usage.sent:,} calls, {usage.hits:,} hits, {tokens:,} tokens, {left} left"
+            bar.update(row, status=status)
+            return status
+
+        async def tick() -> None:
+            for ticks in count(1):
+                await asyncio.sleep(_TICK)
+                status = update()
+                if bar.disable and ticks % _TICKS_PER_LOG_LINE == 0:
+                    bar.console.print(f"{title}: {status}")
+
+        ticking = asyncio.create_task(tick())
+        try:
+            yield
+        finally:
+            ticking.cancel()
+            update()

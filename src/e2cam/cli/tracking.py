@@ -1,0 +1,51 @@
+"""W&B runs. Without a login they are offline, and nothing prompts."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from e2cam.cli.settings import Section
+from e2cam.errors import E2camError
+
+if TYPE_CHECKING:
+    from wandb import Run
+
+
+class WandbSettings(Section):
+    mode: Literal["auto", "online", "offline", "disabled"]
+    project: str
+    entity: str | None
+    group: str | None
+
+
+@contextmanager
+def tracked(
+    settings: WandbSettings, job: str, folder: Path, config: dict[str, Any]
+) -> Iterator["Run"]:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    import wandb
+
+    try:
+        mode: Any = os.environ.get("WANDB_MODE") if settings.mode == "auto" else settings.mode
+        if mode in (None, "", "online"):
+            logged_in = wandb.login(prompt=False, verify=False)
+            if mode == "online" and not logged_in:
+                raise E2camError("W&B has no login. Run `wandb login`, or use wandb.mode=offline.")
+            mode = "online" if logged_in else "offline"
+        run = wandb.init(
+            mode=mode,
+            project=settings.project,
+            entity=settings.entity,
+            group=settings.group,
+            job_type=job,
+            name=folder.resolve().name,
+            dir=folder,
+            config=config,
+            settings=wandb.Settings(console="off", silent=mode != "online"),
+        )
+    except wandb.Error as error:
+        raise E2camError(f"W&B did not start: {error} To go on, use wandb.mode=offline.") from error
+    with run:  # finishes it on every exit, or a sweep's next job would log into this run
+        yield run

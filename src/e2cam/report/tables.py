@@ -1,0 +1,91 @@
+"""Tables for the terminal. Cells are plain text, so brackets in a name are never markup."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from e2cam.evaluation.results import ArmResult, Setting
+from e2cam.graph.team import VOTE, Team
+
+
+def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
+    headers = ("pruner", "accuracy", "change [95%]", "tokens", "saved %", "failed", "cut off")
+    rows = (
+        (
+            r.pruner,
+            _figure(r.accuracy),
+            _change(r.delta, r.delta_low, r.delta_high),
+            _figure(r.tokens, ",.0f"),
+            _figure(r.tokens_saved),
+            r.failed,
+            r.cut_off,
+        )
+        for r in results
+    )
+    table = _table(describe(setting, results), headers, rows)
+    for r in results:
+        if r.vs_random is not None:
+            lead = _change(r.vs_random, r.vs_random_low, r.vs_random_high)
+            table.caption = Text(f"{r.pruner} against random: {lead} points")
+    return table
+
+
+def describe(setting: Setting, results: Sequence[ArmResult]) -> str:
+    return (
+        f"{setting.llm}\n{setting.dataset} (n={results[0].n}), {setting.topology}, "
+        f"{setting.agents} agents, {setting.budget}"
+    )
+
+
+def recovery_table(rows: Sequence[Mapping[str, Any]]) -> Table:
+    keys = ("world", "runs", "nodes", "budget")
+    leads = ("vs_random", "vs_role_averages")
+    cells = (
+        (
+            *(row[key] for key in keys),
+            _figure(row["coverage"]),
+            *(_change(row[lead], row[f"{lead}_low"], row[f"{lead}_high"]) for lead in leads),
+            _figure(row["specialist_kept"]),
+        )
+        for row in rows
+    )
+    headers = (*keys, "coverage %", "vs random", "vs role averages", "specialist %")
+    return _table("Simulated worlds: the explainer's lead in points [95%]", headers, cells)
+
+
+def pruning_table(before: Team, after: Team) -> Table:
+    """Who sends to whom, in both teams side by side."""
+
+    def arrows(team: Team, agent: str) -> str:
+        if agent not in team.agent_ids:
+            return "(removed)"
+        hearers = dict.fromkeys(edge.target for edge in team.edges if edge.source == agent)
+        return f"{agent} ──► {', '.join([*hearers, decider_name(team)])}"
+
+    rows = ((arrows(before, agent), arrows(after, agent)) for agent in before.agent_ids)
+    return _table("", ("before", "after"), rows)
+
+
+def decider_name(team: Team) -> str:
+    return "vote" if team.decider == VOTE else "decider"
+
+
+def _table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    table = Table(title=Text(title), box=box.SIMPLE_HEAD, padding=(0, 1), pad_edge=False)
+    for header in headers:
+        table.add_column(Text(header), overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    return table
+
+
+def _figure(value: float | None, form: str = ".1f") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _change(value: float | None, low: float | None, high: float | None) -> str:
+    interval = "" if low is None else f" [{low:+.1f}, {high:+.1f}]"
+    return _figure(value, "+.1f") + interval

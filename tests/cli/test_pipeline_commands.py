@@ -1,0 +1,99 @@
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from e2cam.attribution.label_file import read_labels
+from e2cam.cli.bundled import CONF
+from e2cam.graph.team_file import read_team
+
+WORLD = "llm=simulated dataset=synthetic topology=random"
+QUICK = "trainer.epochs=3 model.width=16"
+
+
+def rows(path):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
+
+
+def offline_run(folder):
+    """The bytes of the one offline W&B run in a folder, which hold its keys and values as text."""
+    (file,) = Path(folder).glob("wandb/offline-run-*/*.wandb")
+    return file.read_bytes()
+
+
+def test_label_train_and_evaluate(e2cam):
+    e2cam(f"label {WORLD} limit=6 out=one")
+    e2cam(f"label {WORLD} limit=4 topology.agents=3 topology.rounds=2 out=two")
+    train = f"train labels=[one,two] {QUICK} out=model"
+    assert "from 10 graphs" in e2cam(train)
+    assert all(
+        key in offline_run("model") for key in (b"lambda_wd", b"val/edge_auc", b"train/loss")
+    )
+    assert "Resuming after epoch 3" in e2cam(train)
+    assert "other labels or settings" in e2cam(train, "utility.alpha=0.1", status=1)
+
+    evaluate = f"evaluate explainer=model {WORLD} limit=12 topology.agents=6 repeats=2"
+    promised = int(e2cam(evaluate, "dry_run=true").split()[2])
+    output = e2cam(evaluate, "out=results")
+    assert 0 < int(output.split("Sent ")[1].split()[0]) <= promised
+    assert "trained on" not in output
+    none, explainer, random = rows("results/results.csv")
+    assert list(none)[:10] == [
+        *("llm", "dataset", "topology", "agents", "budget", "pruner"),
+        *("n", "failed", "accuracy", "tokens"),
+    ]
+    assert [row["pruner"] for row in (none, explainer, random)] == ["none", "explainer", "random"]
+    assert (explainer["n"], explainer["agents"], explainer["budget"]) == ("12", "6", "E25+N20")
+    assert (
+        float(explainer["delta_low"]) < float(explainer["delta"]) < float(explainer["delta_high"])
+    )
+    assert float(explainer["tokens_saved"]) > 10
+    records = list(map(json.loads, Path("results/records.jsonl").read_text().splitlines()))
+    right = [r["outcome"]["correct"] for r in records if r["pruner"] == "explainer"]
+    assert (len(records), round(100 * sum(right) / 24, 3)) == (72, float(explainer["accuracy"]))
+    assert Path("results/accuracy_vs_tokens.png").read_bytes().startswith(b"\x89PNG")
+    assert b"explainer/tokens_saved" in offline_run("results")
+    assert "Sent 0 calls" in e2cam(evaluate, "out=again")
+    assert "trained on 6 of these" in e2cam(evaluate, "dataset.split=calibration", "dry_run=true")
+
+
+def test_train_py_is_offline_without_a_login(e2cam, tmp_path):
+    e2cam(f"label {WORLD} limit=3 out=labels")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("WANDB_")}
+    environment |= {
+        "NETRC": str(tmp_path / "no-netrc"),
+        "WANDB_CONFIG_DIR": str(tmp_path),
+        "WANDB_BASE_URL": "http://127.0.0.1:9",
+    }
+    command = [sys.executable, CONF.parent / "train.py", "labels=labels", *QUICK.split(), "out=m"]
+    subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, check=True)
+    assert b"val/loss" in offline_run("m")
+
+
+def test_grade(e2cam):
+    replies = [
+        {"id": 1, "question": "Half of 5?", "answer": "2.5", "reply": "It is **5/2** cups."},
+        {"id": 2, "question": "Pick", "choices": ["x", "y"], "answer": "A", "reply": "Answer: (B)"},
+    ]
+    Path("replies.jsonl").write_text("\n".join(map(json.dumps, replies)))
+    assert "1 of 2 replies" in e2cam("grade dataset.path=replies.jsonl out=g")
+    grades = map(json.loads, Path("g/grades.jsonl").read_text().splitlines())
+    found = [(grade["id"], grade["extracted"], grade["correct"]) for grade in grades]
+    assert found == [("1", "2.5", True), ("2", "B", False)]
+
+
+def test_the_demo_runs_on_a_real_model(e2cam):
+    tiny = "llm.model=HuggingFaceTB/SmolLM2-135M-Instruct llm.sampling.max_tokens=6 limit=2"
+    output = e2cam(f"demo {tiny} out=demo")
+    assert all(text in output for text in ("too small", "(removed)", "e2cam label dataset=gsm8k"))
+    assert [label.status for label in read_labels(Path("demo/labels"))] == ["ok", "ok"]
+    assert len(read_team(Path("demo/pruned.json")).agents) == 3
+    assert Path("demo/before_and_after.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_recovery_study_reports_every_labelling_option(e2cam):
+    e2cam("bench name=recovery worlds=9 training_seeds=1 train_tasks=5 test_tasks=5 out=b")
+    options = {(row["runs"], row["nodes"], row["budget"]) for row in rows("b/recovery.csv")}
+    assert len(options) == 2 * 2 * 2
