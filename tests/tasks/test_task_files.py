@@ -60,6 +60,20 @@ def test_ways_to_write_choices(content, save):
     assert read_tasks(save("t.txt", content)) == [expected]
 
 
+@pytest.mark.parametrize(
+    ("columns", "question"),
+    [
+        ({"Body": "Ann has 2."}, "Ann has 2.\nHow many?"),
+        ({"context": "Ann has 2."}, "Ann has 2.\nHow many?"),
+        ({"passage": ["Ann has 2.", "Bob has 0."]}, "Ann has 2.\nBob has 0.\nHow many?"),
+        ({"context": None, "body": "How many?"}, "How many?"),
+    ],
+)
+def test_a_context_goes_before_its_question(columns, question, save):
+    row = {**columns, "Question": "How many?", "Answer": 2}
+    assert read_tasks(save("t.json", json.dumps(row)))[0].question == question
+
+
 def test_each_row_has_its_own_kind_and_domain(save):
     rows = [
         {"question": "Q", "answer": "None"},

@@ -30,6 +30,7 @@ _COLUMNS = {
     "domain": ("domain",),
     "reply": ("reply", "response", "completion", "prediction", "modeloutput", "output"),
 }
+_CONTEXT_COLUMNS = ("context", "passage", "body")
 _DOMAINS: dict[str, Domain] = {name: name for name in get_args(Domain)}
 _DOMAINS |= {"math": "maths", "mathematics": "maths", "coding": "code"}
 _CONTINENTAL = re.compile(r"-?\d{1,3}(?:\.\d{3})+,\d+|-?\d{1,3}(?:\.\d{3}){2,}|-?\d+,\d+")
@@ -73,7 +74,7 @@ def _task(row: Row, number: int, decimal_commas: bool) -> Task:
     task_id = re.sub(r"^(\d+)\.0$", r"\1", _text(row, "id").strip()) or str(number)
     if _text(row, "entry_point").strip() or re.search(r"\bassert\b", _text(row, "test")):
         return _code_task(row, task_id)
-    question, answer = _required(row, "question").strip(), _required(row, "answer").strip()
+    question, answer = _question(row), _required(row, "answer").strip()
     if choices := _choices(row):
         letter = _letter(row, answer, choices)
         return Task(task_id, "choice", _domain(row, "knowledge"), question, letter, choices)
@@ -86,6 +87,17 @@ def _task(row: Row, number: int, decimal_commas: bool) -> Task:
             "Give the final answer alone, on one line."
         )
     return Task(task_id, "text", _domain(row, "knowledge"), question, answer)
+
+
+def _question(row: Row) -> str:
+    """After the text that it asks about, where the row has any that it does not repeat."""
+    question = _required(row, "question").strip()
+    parts = []
+    for name in _CONTEXT_COLUMNS:
+        cell = row.cells.get(name)
+        for paragraph in cell if isinstance(cell, list) else [cell]:
+            parts.append(_as_text(row, name, paragraph).strip())
+    return "\n".join([*(part for part in parts if part not in question), question])
 
 
 def _code_task(row: Row, task_id: str) -> Task:
@@ -200,6 +212,10 @@ def _text(row: Row, field: str) -> str:
     cell = row.cells.get(_column(row, field) or "")
     if isinstance(cell, list) and (len(cell) == 1 or field == "test"):
         cell = "\n".join(cell) if all(isinstance(item, str) for item in cell) else cell
+    return _as_text(row, field, cell)
+
+
+def _as_text(row: Row, field: str, cell: object) -> str:
     if isinstance(cell, list | dict):
         raise row.error(f"the {field} is a list or an object. Give one text or number.")
     # Half a surrogate pair is legal in JSON, but cannot be sent or saved.
