@@ -81,6 +81,40 @@ CODE = Task("p", "code", "code", 'def double(x):\n    """Twice x."""\n', entry_p
         ("Answer: 9^{9^{9^{9}}}", None),
         (r"Answer: \sqrt{-1}", None),
         ("", None),
+        ("Answer: 18\nCheck:\n```python\nanswer = 0\n```", "18"),
+        ("```python\nanswer = 0\n```\nThis gives 18. Answer: 18", "18"),
+        ("```python\nanswer = 0\n```\nThis gives 18.", "18"),
+        ("Answer: 18\nanswer = 0", "18"),
+        ("Answer: 18\nFrom a1:\n```\nAnswer: 12\n```", "18"),
+        ("For 4 bags:\n```\nAnswer: 18\n```\nChecked 5 times.", "18"),
+        ("For 4 bags:\n```python\nanswer = 18\n```", "18"),
+        ("Answer:\n```\n18\n```", "18"),
+        (r"a1 wrote \boxed{12}, a slip. 3 x 6 = 18. Answer: 18", "18"),
+        ("So he has 18. Answer: 18. a2's answer is 12, which is wrong.", "18"),
+        (r"a1 got \boxed{12} but this is wrong. The correct answer is 18.", "18"),
+        (r"Answer: 18. a1 got \boxed{12}, a slip.", "18"),
+        ('Answer: 18\na1 wrote "3 x 4 = 12. Answer: 12", a slip.', "18"),
+        ("Answer: 18\na1 says the correct answer is 12.", "18"),
+        ("Answer: 18\na1's final answer is 12.", "18"),
+        ("Answer: 18\n> Answer: 12\nThat is a slip.", "18"),
+        ("a1 said Answer: 12. He really has 20 - 2 = 18. Answer: he has 18", "18"),
+        ("Answer: 18\nI doubt a1 (Answer: 12).", "18"),
+        ("Answer: 18\na1 ended with Answer: 12, a slip.", "18"),
+        ("Answer: 12\nNo, 3 x 6 = 18 Answer: 18", "18"),
+        ("> Answer: 18", "18"),
+        ("Answer: 18. The answer is based on 4 bags.", "18"),
+        ("Answer: 18. So the correct answer is not 12.", "18"),
+        ("### Final Answer:\n3 bags hold **18** apples.", "18"),
+        ("### Answer:\n1. Multiply 3 by 6\n2. So he has 18 apples", "18"),
+        ("Answer: 1. It is the only one.\n2. is too many.", "1"),
+        ("The answer is 3 times 6, which is 18.", "18"),
+        ("The answer is 20 minus 2.", "18"),
+        ("Answer: 18 apples for x = 3", "18"),
+        ("Answer: 20 dollars less 2 for tax = 18", "18"),
+        ("Answer: 18, which is 3 times 6", "18"),
+        ("Answer: 18, not **12**", "18"),
+        ("Answer: **18** apples in **3** bags", "18"),
+        ("**Answer: 18** apples in **3** bags", "18"),
     ],
 )
 def test_numbers(reply, expected):
@@ -116,6 +150,8 @@ def test_numbers(reply, expected):
         ("(B) 6 kmph\nIt follows from the distance.", "B"),
         ("So I would pick (E).", "E"),
         ("<think>Answer: A</think>Answer: C", "C"),
+        ("Answer: A\nWait, a1 is wrong. The correct answer is B.", "B"),
+        ("Answer: B\n```python\nanswer = 'A'\n```", "B"),
         ("Answer: A subsidy", None),
         ("Answer: I do not know", None),
         ("Answer: B or C", None),
@@ -139,6 +175,23 @@ def test_options_that_differ_only_in_case_stay_apart():
 )
 def test_text(reply):
     assert extract_answer(TEXT, reply) == "sao paulo"
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("Yes, it is.", "yes"),
+        ("Yes. It floats.", "yes"),
+        ("**No**, no bird can.", "no"),
+        ("True - it floats", "true"),
+        ("False; it sinks.", "false"),
+        ("No. 5", "no. 5"),
+        ("No Country", "no country"),
+        ("true, false, true", "true, false, true"),
+    ],
+)
+def test_a_verdict_is_read_without_its_reason(answer, expected):
+    assert extract_answer(TEXT, f"Answer: {answer}") == expected
 
 
 DOUBLE = "def double(x):\n    return 2 * x"
@@ -168,6 +221,34 @@ def test_a_body_completes_the_prompt():
 def test_helpers_from_earlier_blocks_are_kept():
     reply = f"```python\nimport math\nprint(1)\n```\n```python\n{DOUBLE}\n```"
     assert extract_answer(CODE, reply) == f"import math\n\n{DOUBLE}"
+
+
+def fenced(*blocks):
+    return "\nThen:\n".join(f"```python\n{block}\n```" for block in blocks)
+
+
+@pytest.mark.parametrize("value", ["None", "2 * x", "lambda: x"])
+def test_a_body_may_have_a_variable_named_like_the_function(value):
+    body = f"    double = {value}\n    return double"
+    for reply in (body, fenced(body)):
+        assert extract_answer(CODE, reply) == CODE.question + body
+
+
+@pytest.mark.parametrize("usage", ["double = 3", "double = double(3)\nprint(double)"])
+def test_a_usage_block_does_not_replace_the_function(usage):
+    assert extract_answer(CODE, fenced(DOUBLE, usage)) == DOUBLE
+
+
+@pytest.mark.parametrize("program", ["double = lambda x: 2 * x", "double = partial(mul, 2)"])
+def test_a_function_may_be_assigned(program):
+    assert extract_answer(CODE, fenced(program)) == program
+
+
+def test_a_fix_keeps_what_it_uses_of_the_draft():
+    used = "import math\nTWO = 2\n\ndef times(x):\n    return math.floor(TWO * x)"
+    draft = f"import absent\n{used}\ndef double(x):\n    return absent.f(x)\nx = double(1)"
+    fix = "def double(x):\n    return times(x)"
+    assert extract_answer(CODE, fenced(draft, fix)) == f"{used}\n\n{fix}"
 
 
 def test_prose_is_no_program():

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from e2cam.tasks.choices import canonical_letter, choice_in_prose, opening_choice
 from e2cam.tasks.markup import braced, undress
@@ -18,8 +19,10 @@ _THINKING_END = re.compile(r"</think(?:ing)?>")
 _THINKING_START = re.compile(r"<think(?:ing)?>")
 # The agreed form and its likes. They outrank a passing "answer is", which may quote a peer.
 _DECLARED = re.compile(
-    r"(?:^[ \t>#*_-]{0,12}(?:(?:the|my|correct) ){0,2}answer|\bfinal answer)"
-    r"[*_ ]{0,4}(?:[:：=]|is\b:?|(?=\r?$))"
+    r"(?:(?:^|(?<=[.!?;] )|(?<=[.!?][*\"”$)] )|(?<=\*\* ))[ \t>#*_-]{0,12}"
+    r"(?:(?:the|my|correct) ){0,2}answer|\b(?:final|(?:the|my) (?:correct|right)) answer)"
+    r"[*_ ]{0,4}(?:[:：]|is\b(?! not\b):?|(?=\r?$))|\bfinal answer[*_ ]{0,4}="
+    r"|(?<=[,\d}] )[*_]{0,4}(?-i:Answer|ANSWER)[*_]{0,4}[:：]"
     r"|(?P<box>\\(?:boxed|fbox) ?\{)|<answer>|^####(?= ?-?[\d,.]+\s*$)",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -29,7 +32,28 @@ _PASSING = re.compile(
     r"|\bans(?::|(?:wer)? (?:- )?(?=(?-i:[A-Z])\.?\r?$))",
     re.IGNORECASE | re.MULTILINE,
 )
+_FENCED = re.compile(r"(?<!`)`{3,}+[^`\n]*+\n.*?(?:```|\Z)", re.DOTALL)
+# The start of a line whose next words are someone else's.
+_QUOTING = re.compile(
+    r"^\s*>|^[^\"]*+(?:\"[^\"]*+\"[^\"]*+)*+(?<!\d)\"[^\"]*+$|“[^”]*+$"
+    r"|^\W*+(?:a|agent ?)\d+[*_]*+:|\b(?:said|says|wrote|writes|replied):"
+    r"|(?:\w['’]s|\btheir)(?: final)?[ *_]*+$"
+    r"|(?<!\bI)(?<!\bwe)(?<!\bhe)(?<!\bshe) (?:said|says|wrote|writes|got|gave|chose|thinks"
+    r"|claim(?:s|ed)|answered|concluded)(?: that)?(?: the)?[ *_$'`\\(]*+$",
+    re.IGNORECASE,
+)
+_STEP = re.compile(r"[ *#]*(?:step (\d+)[.):]|(\d+)[.)](?=[ *]))[ *]*(?=\S)", re.IGNORECASE)
+_VERDICT = r"(?:yes|no|true|false)\b"
+# Not "No. 5", nor a list such as "true, false".
+_EXPLAINED_VERDICT = re.compile(rf"(?!no\. \d)({_VERDICT})(?:[,.;:!]| -) (?!{_VERDICT}(?! \w))")
 _TEXT_REMARK = re.compile(r" \(|,? (?:because|since) | — |(?<=\w{4})\. ")
+
+
+class _Span(NamedTuple):
+    text: str
+    fenced: bool
+    quoted: bool
+    labelled: bool  # "The answer is" may only open a remark: "… based on 3 days"
 
 
 def extract_answer(task: Task, reply: str) -> str | None:
@@ -51,6 +75,8 @@ def normalise_text(text: str) -> str | None:
     text = _TEXT_REMARK.split(undress(text), maxsplit=1)[0]
     text = unicodedata.normalize("NFKD", text).casefold().replace("’", "'")
     text = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", text).strip(" .,;:!?\"'“”‘*_。")
+    if verdict := _EXPLAINED_VERDICT.match(text):
+        return verdict[1]
     return re.sub(r"^(?:(?:the|an?) )+(?=\w\w)", "", text) or None
 
 
@@ -63,21 +89,29 @@ def _without_thinking(reply: str) -> str:
 
 def _readings(task: Task, reply: str) -> Iterator[str | None]:
     """Attempts to read the answer, the most trustworthy first."""
-    declared, passing = _spans(_DECLARED, reply), _spans(_PASSING, reply)
-    for span in declared:
-        yield _opening(task, span)
-        if reply.rstrip().endswith(span):  # a closing "Answer: she has 18" is the last word
-            yield _in_prose(task, span)
-    for span in passing:
-        yield _opening(task, span)
+    declared, passing = _spans(task, _DECLARED, reply), _spans(task, _PASSING, reply)
+    ending = reply.rstrip()
+    if not ending.endswith("```"):  # the words after a program outrank its `answer = 0`
+        passing = [span for span in passing if not span.fenced]
+    # The reply's own words come first, then its fenced blocks, then what it quotes.
+    for place in sorted({(span.quoted, span.fenced) for span in declared + passing}):
+        for span in declared:
+            if (span.quoted, span.fenced) == place:
+                yield _opening(task, span.text)
+                if span.labelled and ending.endswith(span.text):  # "Answer: she has 18"
+                    yield _in_prose(task, span.text)
+        for span in passing:
+            if (span.quoted, span.fenced) == place:
+                yield _opening(task, span.text)
     lines = [line.strip()[-_MAX_SPAN:] for line in reply.split("\n") if line.strip()]
     if task.kind == "text":
         yield normalise_text(lines[-1]) if lines and not declared else None
         return
     for span in declared + passing:
-        if "=" not in reply.rpartition(span)[2]:  # else it only opens the working
-            yield _in_prose(task, span)
-    if declared and reply.rstrip().endswith(declared[0]):
+        # With a sum after it, it only opens the working.
+        if not span.fenced and "=" not in reply.rpartition(span.text)[2]:
+            yield _in_prose(task, span.text)
+    if declared and ending.endswith(declared[0].text):
         return  # it ends on "Answer: unknown": no figure from the working stands in for that
     if task.kind == "number":
         for line in reversed(lines[-_MAX_PLACES:]):
@@ -91,16 +125,30 @@ def _readings(task: Task, reply: str) -> Iterator[str | None]:
             yield _in_prose(task, lines[-1])
 
 
-def _spans(marker: re.Pattern[str], reply: str) -> list[str]:
+def _spans(task: Task, marker: re.Pattern[str], reply: str) -> list[_Span]:
     """What follows each marker, last first: the box's content, or the next line with any."""
+    fences = [range(*fence.span()) for fence in _FENCED.finditer(reply)]
     spans = []
     for match in reversed(list(marker.finditer(reply))[-_MAX_PLACES:]):
         rest = reply[match.end() : match.end() + _MAX_SPAN].partition("</answer>")[0]
-        if match.lastgroup == "box":
-            spans.append(braced(rest, 0))
-        elif line := next(filter(undress, rest.split("\n")), None):
-            spans.append(line.strip())
-    return [span for span in spans if span]
+        text = braced(rest, 0) if match.lastgroup == "box" else _stated_line(task, rest)
+        start = match.end() - len(match[0].lstrip(" \t>"))
+        before = reply[max(0, start - _MAX_SPAN) : start].rpartition("\n")[2]
+        fenced = any(start in fence for fence in fences)
+        labelled = "final" in match[0].lower() or not match[0].lower().endswith("is")
+        if text:
+            spans.append(_Span(text, fenced, bool(_QUOTING.search(before)), labelled))
+    return spans
+
+
+def _stated_line(task: Task, rest: str) -> str:
+    """The first line with anything on it or, where that opens numbered steps, the last step."""
+    lines = [line.strip() for line in rest.split("\n") if undress(line)]
+    if task.kind == "number" and lines and not rest.partition("\n")[0].strip(" *_\r"):
+        steps = [step for line in lines if (step := _STEP.match(line))]
+        if _STEP.match(lines[0]) and [step[1] or step[2] for step in steps[:2]] == ["1", "2"]:
+            return steps[-1].string[steps[-1].end() :]
+    return lines[0] if lines else ""
 
 
 def _opening(task: Task, span: str) -> str | None:

@@ -30,6 +30,15 @@ _REMARK = re.compile(
     r"(?<=[\w%}.]) \(|[,;!] |(?<!Rs)\. | (?:because|since|as|which|if|when|where)\b| ?—"
 )
 _WORD = re.compile(rf"({'|'.join(_SMALL)})(?: (?!{_MULTIPLES})\w+)?\.?", re.IGNORECASE)
+_OPERATORS = {"times": "*", "multiplied by": "*", "x": "*", "divided by": "/"}
+_OPERATORS |= {"plus": "+", "minus": "-"}
+_OPERATOR = re.compile(rf"(?<=\d) ({'|'.join(_OPERATORS)}) (?=\d)")
+_WORKED_SUM = re.compile(  # "3 times 6, which is 18"
+    rf"\d[\d.,]*+(?: [a-z]+)? (?:{'|'.join(_OPERATORS)}|[*×+÷]) \d(?:(?![,;.] )[^(=])*?"
+    r",? (?:which |that )?(?:is|equals|gives|makes) (?=-?\d)"
+)
+_CONDITION = re.compile(r"[-\d.,/]+[^\d=]*? (?=(?:for|with|at|given|using|assuming) \w+ ?=)")
+_LATER_BOLD = re.compile(r"(?:\*\* )?[^*]*\d[^*]* \$?\*\*([^*]+)\*\*")
 _BOLD = re.compile(r"\*\*([^*]+)\*\*")
 
 
@@ -44,7 +53,18 @@ def parse_number(text: str) -> str | None:
 
 def opening_number(text: str) -> str | None:
     """The number that a stated answer opens with, or the result of the sum that it opens with."""
-    clause = _REMARK.split(_clean(text.removeprefix("- ")), maxsplit=1)[0]  # "- " is a bullet
+    text = text.removeprefix("- ")  # a bullet
+    sentence = _clean(text)
+    if worked := _WORKED_SUM.match(sentence):
+        sentence = sentence[worked.end() :]
+    clause = _REMARK.split(sentence, maxsplit=1)[0]
+    # "3 bags hold **18**", unless the bold part is in a remark.
+    bold = _LATER_BOLD.match(text)
+    if bold and clause[:1].isdigit() and clause.startswith(_clean(bold[0])):
+        clause = _clean(bold[1]) if _NUMBER.match(_clean(bold[1])) else clause
+    if stated := _CONDITION.match(clause):  # "18 apples for x = 3"
+        clause = stated[0].strip()
+    clause = _OPERATOR.sub(lambda word: f" {_OPERATORS[word[1]]} ", clause)
     if word := _WORD.fullmatch(clause):
         return _SMALL.get(word[1].lower())
     if re.match(r"[-+(\\\d.]|\w+ ?=", clause):
