@@ -5,5 +5,6 @@ sampling:
   top_p: null # null: 0.8, or 0.95 when thinking
   top_k: 20
   min_p: 0.0
-  max_tokens: 1000
+  max_tokens: null # null: 1000, or 16384 when thinking
 attempts: 8
+tag: null # keeps apart the stored calls of models that share a name

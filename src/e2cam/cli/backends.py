@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,6 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from e2cam.cli.settings import Count, Section
+from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import Sampling
 from e2cam.llm.local import LocalBackend
@@ -18,6 +20,7 @@ from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.world import World
 from e2cam.tasks.task import Task
 
+_WHEN_THINKING = {"temperature": 0.6, "top_p": 0.95, "max_tokens": 16384}
 _Seconds = Annotated[float, Field(gt=0)]
 _Words = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v)
@@ -30,19 +33,29 @@ class SamplingSettings(Section):
     top_p: Annotated[float, Field(gt=0, le=1)] | None
     top_k: Annotated[int, Field(ge=-1)]
     min_p: Annotated[float, Field(ge=0, le=1)]
-    max_tokens: Count
+    max_tokens: Count | None
 
     def resolve(self) -> Sampling:
-        advice: dict[str, Any] = {"temperature": 0.6, "top_p": 0.95} if self.thinking else {}
+        advice: dict[str, Any] = _WHEN_THINKING if self.thinking else {}
         return Sampling(**advice | self.model_dump(exclude_none=True))
 
 
 class _Llm(Section):
     sampling: SamplingSettings
     attempts: Count
+    tag: str | None
+
+    def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        backend = self._backend(tasks, log_dir)
+        if self.tag:
+            backend.identity += f"@{self.tag}"
+        return backend
+
+    @abstractmethod
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend: ...
 
     def _arguments(self, *but: str) -> dict[str, Any]:
-        return self.model_dump(exclude={"name", "sampling", "attempts", *but})
+        return self.model_dump(exclude={"name", "sampling", "attempts", "tag", *but})
 
 
 class _Vllm(_Llm):
@@ -57,7 +70,7 @@ class _Vllm(_Llm):
     concurrency: Count
     timeout: _Seconds
 
-    def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
         return VllmBackend(**self._arguments(), log_file=log_dir / "vllm.log")
 
 
@@ -70,7 +83,9 @@ class _Server(_Llm):
     concurrency: Count
     timeout: _Seconds
 
-    def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        if self.sampling.thinking and not self.extensions:
+            raise E2camError("The thinking switch is an extension. Set llm.extensions=true.")
         key = os.environ.get(self.api_key_env)
         return ServerBackend(**self._arguments("api_key_env"), api_key=key)
 
@@ -81,7 +96,7 @@ class _Local(_Llm):
     device: str
     batch_size: Count
 
-    def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
         return LocalBackend(**self._arguments())
 
 
@@ -89,7 +104,7 @@ class _Simulated(_Llm):
     name: Literal["simulated"]
     world: int
 
-    def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
         return SimulatedBackend(World(self.world), tasks)
 
 

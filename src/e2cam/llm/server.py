@@ -32,7 +32,9 @@ class ServerBackend(Backend):
         timeout: float = 600.0,
         extensions: bool = True,
     ) -> None:
-        self.identity = model
+        self._model = model
+        # Without the extensions the server picks its own thinking mode, so the replies differ.
+        self.identity = model if extensions else f"{model}#no-extensions"
         self.concurrency = concurrency
         self._base_url = base_url
         self._shown_url = re.sub(r"(?<=//)[^/]*@|\?.*", "", base_url)  # without credentials
@@ -72,7 +74,7 @@ class ServerBackend(Backend):
         import openai
 
         assert self._client is not None, "start() comes first"
-        body = protocol.request_body(self.identity, request, extensions=self._extensions)
+        body = protocol.request_body(self._model, request, extensions=self._extensions)
         # The library's errors can quote the key, so none is chained to ours.
         try:
             # Raw bytes, since the library's own parsing lets missing fields through.
@@ -152,10 +154,10 @@ class ServerBackend(Backend):
             served = [model.id for model in page.data]
         except (openai.OpenAIError, AttributeError, TypeError, ValueError):
             served = []
-        if not served or self.identity in served:
+        if not served or self._model in served:
             return E2camError(f"{said} Check llm.model, and llm.base_url, which often ends in /v1.")
         return E2camError(
-            f"{self._shown_url} does not serve {self.identity!r}. Set llm.model to one of: "
+            f"{self._shown_url} does not serve {self._model!r}. Set llm.model to one of: "
             f"{self._quote(', '.join(map(str, served)))}."
         )
 

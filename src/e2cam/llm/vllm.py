@@ -45,7 +45,7 @@ class VllmBackend(Backend):
     ) -> None:
         if min(tensor_parallel, data_parallel) < 1:
             raise E2camError("llm.tensor_parallel and llm.data_parallel must be at least 1.")
-        self.identity = model
+        self.identity = self._model = model
         self.concurrency = concurrency
         self._command = list(command or ())
         self._is_template = any("{model}" in word or "{port}" in word for word in self._command)
@@ -70,7 +70,7 @@ class VllmBackend(Backend):
         port = _free_port(self._port)
         self._server = ServerBackend(
             f"http://{_HOST}:{port}/v1",
-            self.identity,
+            self._model,
             api_key=os.environ.get("VLLM_API_KEY"),  # the server inherits it, and then wants it
             concurrency=self.concurrency,
             timeout=self._timeout,
@@ -107,10 +107,10 @@ class VllmBackend(Backend):
     def _command_line(self, program: list[str], port: int) -> list[str]:
         if self._is_template:
             words = [word.replace("{port}", str(port)) for word in program]
-            return [word.replace("{model}", self.identity) for word in words] + self._flags
-        line = [*program, self.identity, "--host", _HOST, "--port", str(port)]
+            return [word.replace("{model}", self._model) for word in words] + self._flags
+        line = [*program, self._model, "--host", _HOST, "--port", str(port)]
         line.append("--enable-prompt-tokens-details")
-        if "qwen3" in self.identity.lower():
+        if "qwen3" in self._model.lower():
             line += ["--reasoning-parser", "qwen3"]
         return line + self._flags
 
