@@ -1,11 +1,12 @@
 import asyncio
 from dataclasses import replace
+from itertools import count
 
 import pytest
 from builders import SUM, Scripted, role_of, team_of, with_runner
 
 from e2cam.attribution.job import LabelJob, cases_within
-from e2cam.attribution.label_file import FILE_NAME, read_labels
+from e2cam.attribution.label_file import FILE_NAME, read_labels, write_labels
 from e2cam.attribution.labels import Conditions, Derivation
 from e2cam.attribution.paper import PaperLabeler
 from e2cam.attribution.summary import summarise
@@ -109,8 +110,42 @@ def test_a_failed_call_makes_a_missing_label_which_alone_is_retried(tmp_path):
     assert [(x.status, len(x.edges)) for x in labels] == [("ok", 2), ("failed", 0), ("ok", 2)]
     assert (summarise(labels).failures, summarise(labels).accuracy) == ({"overflow": 1}, 100)
     _, sent = label(tmp_path, store=store)
-    assert [role_of(request) for request in sent] == [None] * 15
+    assert all("Q1" in request.messages[1].content for request in sent)
+    assert 15 <= len(sent) < 60
     assert [x.status for x in read_labels(tmp_path)] == ["ok"] * 3
+
+
+def refuse(request):
+    raise CallFailedError("rejected", "no")
+
+
+def test_a_graph_that_has_failed_is_not_paid_for_in_full(tmp_path):
+    def first_call_fails(request, calls=count()):
+        return "Answer: 4" if next(calls) else refuse(request)
+
+    cases = [(SUM, Shape("complete").propose(SUM))]
+    (failed,), sent = label(tmp_path, cases=cases, script=first_call_fails)
+    assert (failed.status, len(sent) < 110) == ("failed", True)
+
+
+def test_a_failure_never_replaces_a_finished_label(tmp_path):
+    finished, _ = label(tmp_path)
+    labels, _ = label(tmp_path, labeler(UtilityRule(nodes="removal")), script=refuse)
+    assert ({x.status for x in labels}, read_labels(tmp_path)) == ({"failed"}, finished)
+
+
+def test_labels_of_an_older_grader_are_graded_again_from_the_store(tmp_path):
+    store = CallStore(None)
+    first, _ = label(tmp_path, store=store)
+    write_labels(tmp_path, [x.model_copy(update={"grader": 0, "baseline": ()}) for x in first])
+    assert label(tmp_path, store=store) == (first, [])
+
+
+def test_resuming_keeps_fields_that_it_does_not_know(tmp_path):
+    first, _ = label(tmp_path)
+    write_labels(tmp_path, [x.model_copy(update={"note": "mine"}) for x in first])
+    label(tmp_path)
+    assert read_labels(tmp_path)[0].note == "mine"
 
 
 def test_a_half_written_line_is_labelled_again(tmp_path):

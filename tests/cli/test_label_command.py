@@ -118,13 +118,23 @@ def test_a_stopped_job_resumes_to_the_same_labels(e2cam, stop, status):
     assert Path("a/labels.jsonl").read_bytes() == Path("b/labels.jsonl").read_bytes()
 
 
+def test_other_weights_or_extensions_share_no_stored_call(e2cam):
+    with LoopbackServer(by_seed) as server:
+        for change in ("seed=0", "llm.tag=finetuned", "llm.extensions=false"):
+            assert "Sent 10 calls" in e2cam(served(server), "limit=1", "topology.agents=1", change)
+
+
+def test_a_vote_is_a_vote_in_any_case(e2cam):
+    assert "Sent 5 calls" in e2cam(f"{SIMULATED} limit=1 topology.agents=1 topology.decider=Vote")
+
+
 def test_two_jobs_cannot_share_an_output_folder(e2cam):
     with FileLock("lab/.lock"):
         assert "Another job" in e2cam(SIMULATED, "out=lab", status=1)
 
 
 def test_each_job_of_a_sweep_has_its_own_folder(e2cam):
-    e2cam(SIMULATED, "limit=1", "-m", "topology=chain,star", "out=lab")
+    e2cam(SIMULATED, "limit=1", "-m", "labeler.alpha=0.8,1", "out=lab")
     assert len(list(Path("lab").glob("*/labels.jsonl"))) == 2
 
 
@@ -149,6 +159,7 @@ def test_without_a_gpu_the_default_back_end_names_the_others(e2cam, monkeypatch)
         ("label tasks.jsonl", "key=value"),
         ("label dataset=file dataset.path=none.jsonl", "none.jsonl"),
         ("label dataset=synthetic topology.roles=[Docter]", "Did you mean 'Doctor'"),
+        ("label cache_dir=null", "cache_dir: give one path"),
         ("train", "labels=…"),
         ("train labels=nowhere", "nowhere"),
         ("evaluate explainer=nowhere llm=simulated dataset=synthetic", "e2cam train"),

@@ -1,6 +1,7 @@
 """A labelling job over many tasks, which resumes from its output folder."""
 
 import asyncio
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from e2cam.runtime.executor import Case, Run
 from e2cam.runtime.forecast import CallCounter
 from e2cam.runtime.runner import Runner
 
+_log = logging.getLogger(__name__)
+
 
 class LabelJob:
     """Construction only reads, and refuses a folder whose labels would not match the new ones."""
@@ -25,6 +28,8 @@ class LabelJob:
         blanks = [labeler.blank(task, team) for task, team in cases]
         self._keys = [blank.key for blank in blanks]
         self._refuse_to_mix(blanks)
+        if others := len(self._labels.keys() - self._keys):
+            _log.warning("%s also holds %d label(s) of other tasks, which stay.", folder, others)
         self.pending = [
             case
             for case, key in zip(cases, self._keys, strict=True)
@@ -41,15 +46,19 @@ class LabelJob:
 
         async def label_one(case: Case) -> None:
             label = await self._labeler.label(*case, runner)
+            results[label.key] = label
+            if label.failure and label.key in self._labels and not self._labels[label.key].failure:
+                return  # what was measured before still holds
             self._labels[label.key] = label
             async with appending:
                 await asyncio.to_thread(append_label, self._folder, label)
 
         self._derive_stored_again()
+        results = dict(self._labels)
         width = width_to_fill(runner.llm.concurrency, self._labeler.conditions.repetitions)
         await for_each(self.pending, label_one, width)
         self._rewrite()
-        return [self._labels[key] for key in self._keys]
+        return [results[key] for key in self._keys]
 
     def _derive_stored_again(self) -> None:
         for key, label in self._labels.items():

@@ -67,6 +67,8 @@ class Subgraph(_Stored):
 
 
 class Label(_Stored):
+    model_config = ConfigDict(extra="allow")  # resuming rewrites the file, and must drop nothing
+
     format: str = FORMAT
     task_id: str
     graph_id: str
@@ -78,6 +80,7 @@ class Label(_Stored):
     team: dict[str, Any]
     inputs: str  # a digest of the task, its gold answer and the prompts
     conditions: Conditions
+    grader: int
     utility_rule: UtilityRule = UtilityRule()
     pruning_rule: PruningRule = PruningRule()
     edges: tuple[EdgeLabel, ...] = ()

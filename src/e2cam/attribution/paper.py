@@ -8,10 +8,11 @@ from e2cam.graph.team import Edge, Team
 from e2cam.graph.team_file import graph_id, team_to_dict
 from e2cam.hashing import digest
 from e2cam.llm.backend import CallFailedError
-from e2cam.runtime.concurrency import settle
+from e2cam.runtime.concurrency import all_or_none
 from e2cam.runtime.executor import Run
 from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
 from e2cam.runtime.runner import Runner
+from e2cam.tasks.grading import GRADER_VERSION
 from e2cam.tasks.task import Task
 
 _Removed = Edge | str | None  # an edge, an agent's id, or nothing
@@ -37,18 +38,22 @@ class PaperLabeler:
             team=team_to_dict(team),
             inputs=_inputs_digest(task, team),
             conditions=self.conditions,
+            grader=GRADER_VERSION,
         )
 
     def is_complete(self, label: Label) -> bool:
         """Whether a stored label holds every outcome that this labeler needs."""
-        if label.status != "ok":
+        if label.status != "ok" or label.grader < GRADER_VERSION:
             return False
         return not self._removes_agents(len(label.nodes)) or all(n.outcomes for n in label.nodes)
 
     async def label(self, task: Task, team: Team, runner: Runner) -> Label:
         blank, plan = self.blank(task, team), self._plan(task, team)
         try:
-            results = await settle(settle(map(runner.run, runs)) for runs in plan.values())
+            # One failure voids the label, so its remaining calls are not worth sending.
+            results = await all_or_none(
+                all_or_none(map(runner.run, runs)) for runs in plan.values()
+            )
         except CallFailedError as error:
             failure = Failure(kind=error.kind, reason=str(error))
             return blank.model_copy(update={"status": "failed", "failure": failure})

@@ -69,7 +69,7 @@ def run(settings: Settings) -> Path:
         write_json(folder / "summary.json", report)
     _show(summary, folder)
     if failures := [label.failure for label in labels if label.failure]:
-        raise TasksFailedError(len(failures), failures[0].reason)
+        raise TasksFailedError(failures)
     return folder
 
 

@@ -4,7 +4,8 @@ import json
 import logging
 import platform
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
@@ -16,11 +17,17 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from rich.console import Console, RenderableType
 
+from e2cam.attribution.labels import Failure
 from e2cam.cli.settings import CommandSettings
 from e2cam.errors import E2camError
 from e2cam.files import write_atomically
 from e2cam.hashing import digest
 
+_ADVICE = {
+    "unavailable": "The same command tries them again.",
+    "empty": "The same command asks again; if the reply stays empty, change the seed.",
+    "overflow": "Give the model a longer context, or lower llm.sampling.max_tokens.",
+}
 _RUN_FORMAT = "e2cam-run/1"
 _PACKAGES = (
     *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
@@ -31,10 +38,14 @@ _PACKAGES = (
 class TasksFailedError(E2camError):
     """The job ran to its end and wrote its results, but some tasks failed."""
 
-    def __init__(self, count: int, first_reason: str) -> None:
+    def __init__(self, failures: Collection[Failure]) -> None:
+        counts = Counter(failure.kind for failure in failures)
+        reasons = {failure.kind: failure.reason for failure in failures}
         super().__init__(
-            f"{count} task(s) failed, and the same command tries them again. "
-            f"The first reason: {first_reason}"
+            "\n".join(
+                f"{count} failed as {kind}: {reasons[kind]} {_ADVICE.get(kind, '')}".rstrip()
+                for kind, count in counts.items()
+            )
         )
 
 
@@ -56,11 +67,10 @@ def show_warnings() -> None:
 
 def output_folder(out: Path | None, command: str, title: str, *identity: object) -> Path:
     """`out`, or a name that the same work gets again. In a sweep, each job has one under `out`."""
-    name = f"{title}-{digest(identity)[:8]}"
-    if out is None:
-        return Path("runs", command, name)
-    in_sweep = HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN
-    return out / name if in_sweep else out
+    if HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN:
+        overrides = sorted(HydraConfig.get().overrides.task)
+        return (out or Path("runs", command)) / f"{title}-{digest(identity, overrides)[:8]}"
+    return out or Path("runs", command, f"{title}-{digest(identity)[:8]}")
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -20,10 +19,15 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _path(value: Any) -> Path:
+    if value is None or isinstance(value, list | dict):
+        raise ValueError("give one path")
+    return Path(str(value)).expanduser()  # Hydra reads out=2026 as a number
+
+
 Count = Annotated[int, Field(ge=1)]
 OneOrMany = BeforeValidator(_listed)
-# Hydra reads out=2026 as a number, and the shell leaves ~ alone after some keys.
-UserPath = Annotated[Path, BeforeValidator(str), AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, BeforeValidator(_path)]
 BudgetText = Annotated[
     Budget, PlainValidator(lambda value: Budget.parse(str(value))), PlainSerializer(str)
 ]

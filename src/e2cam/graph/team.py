@@ -39,6 +39,8 @@ class Team:
 
     def __post_init__(self) -> None:
         self._check_members()
+        decider = (self.decider or "").strip()
+        object.__setattr__(self, "decider", VOTE if decider.lower() == VOTE else decider or None)
         position = {agent_id: index for index, agent_id in enumerate(self.agent_ids)}
         ordered = sorted(
             self.edges, key=lambda e: (e.temporal, position[e.source], position[e.target])

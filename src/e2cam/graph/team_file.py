@@ -15,7 +15,7 @@ from pydantic import (
 
 from e2cam.errors import E2camError, describe_invalid, suggest
 from e2cam.files import check_format, read_text
-from e2cam.graph.team import VOTE, Agent, Edge, Team
+from e2cam.graph.team import Agent, Edge, Team
 from e2cam.hashing import digest
 
 FORMAT = "e2cam-team/1"
@@ -64,11 +64,10 @@ def team_from_dict(data: object) -> Team:
         entry = _TeamEntry.model_validate(data)
     except ValidationError as error:
         raise E2camError(describe_invalid(error)) from error
-    decider = (entry.decider or "").strip()
     return Team(
         agents=tuple(Agent(n.id, n.role, (n.prompt or "").strip()) for n in entry.nodes),
         edges=tuple(Edge(e.source, e.target, e.temporal) for e in entry.edges or ()),
-        decider=VOTE if decider.lower() == VOTE else decider or None,
+        decider=entry.decider,
         rounds=entry.rounds,
     )
 

@@ -17,6 +17,18 @@ async def settle(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
     return cast(list[_T], results)
 
 
+async def all_or_none(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
+    """The first error cancels the other jobs. Their calls in flight are still stored."""
+    running = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        return await asyncio.gather(*running)
+    except BaseException:
+        for job in running:
+            job.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+        raise
+
+
 async def for_each(items: Iterable[_T], work: Callable[[_T], Awaitable[None]], width: int) -> None:
     """Work on `width` items at a time, so that memory does not grow with their number."""
     queue = iter(items)
@@ -25,13 +37,7 @@ async def for_each(items: Iterable[_T], work: Callable[[_T], Awaitable[None]], w
         for item in queue:
             await work(item)
 
-    workers = [asyncio.create_task(drain()) for _ in range(width)]
-    try:
-        await asyncio.gather(*workers)
-    finally:
-        for worker in workers:
-            worker.cancel()
-        await asyncio.gather(*workers, return_exceptions=True)
+    await all_or_none(drain() for _ in range(width))
 
 
 def width_to_fill(slots: int, calls_ready_per_item: int) -> int:

@@ -16,6 +16,8 @@ from e2cam.tasks.numeric import is_close, parse_number
 from e2cam.tasks.sandbox import Isolation, Limits, Sandbox
 from e2cam.tasks.task import Grade, Kind, Task
 
+# Raise this with any change to a verdict, so that labelling jobs grade their stored replies again.
+GRADER_VERSION = 1
 NO_ANSWER = Grade(None, correct=False, answer_class="<no answer>")
 _REMEMBERED_PROGRAMS = 20_000
 
