@@ -20,9 +20,9 @@ trainer:
   lambda_node: 1.0
   lambda_wd: 0.0001
   validation_share: 0.2 # of the tasks
-  edge_targets: subgraph # or top_k
+  edge_targets: top_k # or subgraph
   accelerator: auto # or cpu, cuda
-utility: # null: as labelled. Any other value is derived from the stored outcomes.
+labeler: # null: as labelled. Any other value is derived from the stored outcomes.
   alpha: null
   beta: null
   nodes: null

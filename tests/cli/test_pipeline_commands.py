@@ -32,7 +32,7 @@ def test_label_train_and_evaluate(e2cam):
         key in offline_run("model") for key in (b"lambda_wd", b"val/edge_auc", b"train/loss")
     )
     assert "Resuming after epoch 3" in e2cam(train)
-    assert "other labels or settings" in e2cam(train, "utility.alpha=0.1", status=1)
+    assert "other labels or settings" in e2cam(train, "labeler.alpha=0.1", status=1)
 
     evaluate = f"evaluate explainer=model {WORLD} limit=12 topology.agents=6 repeats=2"
     promised = int(e2cam(evaluate, "dry_run=true").split()[2])
@@ -57,6 +57,14 @@ def test_label_train_and_evaluate(e2cam):
     assert b"explainer/tokens_saved" in offline_run("results")
     assert "Sent 0 calls" in e2cam(evaluate, "out=again")
     assert "trained on 6 of these" in e2cam(evaluate, "dataset.split=calibration", "dry_run=true")
+
+
+def test_training_counts_a_label_once_and_mixes_no_utilities(e2cam):
+    e2cam(f"label {WORLD} limit=3 out=one")
+    e2cam(f"label {WORLD} limit=2 labeler.alpha=1 out=two")
+    train = f"train labels=[one,two] {QUICK} wandb.mode=disabled"
+    assert "differ in labeler.alpha" in e2cam(train, status=1)
+    assert "from 3 graphs" in e2cam(train, "labeler.alpha=1")
 
 
 def test_train_py_is_offline_without_a_login(e2cam, tmp_path):

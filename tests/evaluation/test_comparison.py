@@ -8,7 +8,7 @@ from e2cam.attribution.labels import Conditions
 from e2cam.attribution.paper import PaperLabeler
 from e2cam.evaluation.comparison import plan_trials, run_trials
 from e2cam.evaluation.results import compare_arms
-from e2cam.evaluation.statistics import Estimate, mean_by_task
+from e2cam.evaluation.statistics import Estimate, mean_change
 from e2cam.graph.budget import Budget
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Reply, Sampling
@@ -81,14 +81,15 @@ def test_when_every_task_fails_there_is_no_accuracy():
 
 def test_the_interval_matches_the_normal_one_for_many_tasks():
     values = np.random.default_rng(1).normal(3, 10, size=400)
-    estimate, margin = mean_by_task(values), 1.96 * values.std() / 20
+    estimate, margin = mean_change(values), 1.96 * values.std() / 20
     expected = [values.mean() - margin, values.mean() + margin]
     assert [estimate.low, estimate.high] == pytest.approx(expected, abs=0.08)
 
 
 def test_the_interval_spans_the_training_seeds():
-    assert mean_by_task([[-1] * 50, [3] * 50]) == Estimate(1, -1, 3)
+    assert mean_change([[-1] * 50, [3] * 50]) == Estimate(1, -1, 3)
 
 
-def test_one_task_gives_no_interval():
-    assert mean_by_task([5]) == Estimate(5, None, None)
+def test_no_change_on_a_few_tasks_is_not_proof_of_none():
+    estimate = mean_change([0] * 10)
+    assert (estimate.low, estimate.high) == pytest.approx((-30.85, 30.85), abs=0.01)

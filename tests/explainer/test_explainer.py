@@ -3,14 +3,14 @@ from dataclasses import replace
 
 import pytest
 import torch
-from builders import budgets, team_of, teams
+from builders import budgets, scored_teams, team_of, teams
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightning.pytorch.callbacks import LambdaCallback
 
+from e2cam.encoder import load_encoder
 from e2cam.errors import E2camError
 from e2cam.explainer.datamodule import LabelDataModule
-from e2cam.explainer.encoder import load_encoder
 from e2cam.explainer.examples import Example, split_by_task
 from e2cam.explainer.metrics import ranking_metrics
 from e2cam.explainer.module import ExplainerModule
@@ -19,7 +19,7 @@ from e2cam.explainer.options import Architecture, Schedule
 from e2cam.explainer.pruner import CARD_FILE, WEIGHTS_FILE, Pruner
 from e2cam.explainer.training import Recipe, Training
 from e2cam.graph.budget import Budget
-from e2cam.graph.pruning import PruningRule, Scores
+from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.runtime.roles import ROLES
 from e2cam.simulation.synthetic import synthetic_tasks
@@ -94,7 +94,7 @@ def test_messages_pass_along_and_against_the_edges():
     torch.manual_seed(0)
     network = ExplainerNetwork(Architecture(width=8, layers=1), 4).eval()
     state = torch.randn(3, 8, requires_grad=True)
-    network.layers[0](state, torch.tensor([[0, 1], [1, 2]]), torch.zeros(2, 1))[1, 0].backward()
+    network.layers[0](state, torch.tensor([[0, 1], [1, 2]]), torch.zeros(2, 1))[1].sum().backward()
     assert (state.grad.abs().sum(1) > 0).all()
 
 
@@ -116,6 +116,13 @@ def test_top_k_targets_ignore_the_removal_of_agents():
     one = EXAMPLES[4]  # needs the last agent, yet its useful edge joins the first two
     targets = {k: one.targets(BUDGET, PruningRule(), k).edges for k in ("subgraph", "top_k")}
     assert (targets["subgraph"][CHAIN.edges[0]], targets["top_k"][CHAIN.edges[0]]) == (0, 1)
+
+
+@given(scored_teams(), budgets)
+def test_perfect_scores_give_the_labels_own_subgraph(scored, budget):
+    (team, utilities), rule = scored, PruningRule()
+    targets = Example("Q", team, utilities, "x").targets(budget, rule, Schedule().edge_targets)
+    assert prune(team, targets, budget, rule) == prune(team, utilities, budget, rule)
 
 
 def test_validation_splits_by_task_and_never_by_graph():

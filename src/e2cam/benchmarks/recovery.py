@@ -18,7 +18,7 @@ from e2cam.attribution.summary import summarise
 from e2cam.attribution.utility import NodeUtility, UtilityRule
 from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
-from e2cam.evaluation.statistics import mean_by_task
+from e2cam.evaluation.statistics import mean_change
 from e2cam.explainer.examples import Example
 from e2cam.explainer.pruner import Pruner
 from e2cam.explainer.training import Recipe, Training
@@ -162,7 +162,7 @@ def _compare(
     }
     row: Row = {"unpruned": float(accuracy(teams).mean()), "explainer": float(explainer.mean())}
     for name, rival in rivals.items():
-        lead = mean_by_task(explainer - rival)
+        lead = mean_change(explainer - rival)
         row |= {f"vs_{name}": lead.mean, f"vs_{name}_low": lead.low, f"vs_{name}_high": lead.high}
     row["specialist_kept"] = 100 * fmean(
         any(world.speciality(agent.role) == topic_of(task.statement) for agent in team.agents)

@@ -61,7 +61,13 @@ def run(settings: Settings) -> Path:
         results = compare_arms(records)
         record_run(folder, "evaluate", settings)  # last, so that it never describes older results
         write_records(folder / "records.jsonl", records)
-        write_results(folder / "results.csv", setting, results)
+        provenance = {
+            "repeats": settings.repeats,
+            "seed": settings.seed,
+            "explainer": pruner.card.weights_sha256[:12],
+            "seen": seen,
+        }
+        write_results(folder / "results.csv", setting, results, provenance)
         draw_tradeoff(folder / "accuracy_vs_tokens.png", setting, results)
         metrics = {f"spent/{name}": value for name, value in asdict(usage).items()}
         for result in results:
@@ -71,5 +77,5 @@ def run(settings: Settings) -> Path:
     say(results_table(setting, results))
     say(f"results.csv, records.jsonl and accuracy_vs_tokens.png are in {folder}")
     if failures := {record.task_id: record.failure for record in records if record.failure}:
-        raise TasksFailedError(len(failures), next(iter(failures.values())).reason)
+        raise TasksFailedError(failures.values())
     return folder

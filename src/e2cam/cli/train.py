@@ -35,7 +35,7 @@ class Settings(CommandSettings):
     seed: Annotated[int, Field(ge=0)]
     model: Architecture
     trainer: Schedule
-    utility: _UtilityChanges
+    labeler: _UtilityChanges
     budgets: Budgets
     pruning: PruningRule
     wandb: WandbSettings
@@ -79,17 +79,18 @@ def run(settings: Settings) -> Path:
 
 
 def _read_examples(settings: Settings) -> list[Example]:
-    labels = [label for path in dict.fromkeys(settings.labels) for label in read_labels(path)]
-    changes = settings.utility.model_dump(exclude_none=True)
-    examples = [
-        Example.from_label(label, replace(label.utility_rule, **changes))
-        for label in labels
-        if label.status == "ok"
-    ]
-    if not examples:
+    labels = [label for path in settings.labels for label in read_labels(path)]
+    # The same measurement may lie in several folders, and counts once.
+    finished = {(x.inputs, x.task_id, x.graph_id, x.conditions): x for x in labels if not x.failure}
+    if not finished:
         raise E2camError("There is no finished label to train on. Run `e2cam label` first.")
-    if failed := len(labels) - len(examples):
-        _log.warning("%d failed label(s) are left out.", failed)
+    if left_out := len(labels) - len(finished):
+        _log.warning("%d failed or repeated label(s) are left out.", left_out)
+    changes = settings.labeler.model_dump(exclude_none=True)
+    rules = [replace(label.utility_rule, **changes) for label in finished.values()]
+    if mixed := [key for key in vars(rules[0]) if len({getattr(r, key) for r in rules}) > 1]:
+        raise E2camError(f"The labels differ in labeler.{mixed[0]}. Choose one with that key.")
+    examples = list(map(Example.from_label, finished.values(), rules))
     if not any(
         any(e.utilities.agents.values()) or any(e.utilities.edges.values()) for e in examples
     ):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from e2cam.evaluation.comparison import EXPLAINER, RANDOM, UNPRUNED, Record
-from e2cam.evaluation.statistics import mean_by_task
+from e2cam.evaluation.statistics import Estimate, mean_change
 from e2cam.files import write_atomically
 from e2cam.graph.team_file import edge_to_dict
 
@@ -70,7 +70,8 @@ def compare_arms(records: Sequence[Record]) -> list[ArmResult]:
             cut_off=sum(run.outcome.cut_off for run in runs if run.outcome),
         )
         if result.n:
-            delta = mean_by_task(accuracy[arm] - accuracy[UNPRUNED])
+            change = accuracy[arm] - accuracy[UNPRUNED]
+            delta = Estimate(0.0, 0.0, 0.0) if arm == UNPRUNED else mean_change(change)
             result = replace(
                 result,
                 accuracy=float(accuracy[arm].mean()),
@@ -81,7 +82,7 @@ def compare_arms(records: Sequence[Record]) -> list[ArmResult]:
                 delta_high=delta.high,
             )
         if result.n and arm == EXPLAINER:
-            lead = mean_by_task(accuracy[arm] - accuracy[RANDOM])
+            lead = mean_change(accuracy[arm] - accuracy[RANDOM])
             result = replace(
                 result, vs_random=lead.mean, vs_random_low=lead.low, vs_random_high=lead.high
             )
@@ -89,8 +90,11 @@ def compare_arms(records: Sequence[Record]) -> list[ArmResult]:
     return results
 
 
-def write_results(path: Path, setting: Setting, results: Sequence[ArmResult]) -> None:
-    write_csv(path, [asdict(setting) | asdict(r) | {"format": RESULTS_FORMAT} for r in results])
+def write_results(
+    path: Path, setting: Setting, results: Sequence[ArmResult], provenance: Mapping[str, object]
+) -> None:
+    closing = {**provenance, "format": RESULTS_FORMAT}
+    write_csv(path, [asdict(setting) | asdict(result) | closing for result in results])
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:

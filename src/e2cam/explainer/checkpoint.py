@@ -25,7 +25,9 @@ class GuardedCheckpoints(TorchCheckpointIO):
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
     ) -> None:
         buffer = io.BytesIO()
-        torch.save({**checkpoint, "format": FORMAT, "fingerprint": self._fingerprint}, buffer)
+        # The callbacks' state is only this machine's paths, and a folder may be moved or shared.
+        own = {"callbacks": {}, "format": FORMAT, "fingerprint": self._fingerprint}
+        torch.save(checkpoint | own, buffer)
         write_atomically(Path(path), buffer.getvalue())
 
     def load_checkpoint(self, path: str | Path, *_: Any, **__: Any) -> dict[str, Any]:

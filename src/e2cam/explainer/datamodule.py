@@ -9,7 +9,7 @@ from torch.utils.data import DistributedSampler
 from torch_geometric.data import Batch, Data
 from torch_geometric.loader import DataLoader
 
-from e2cam.explainer.encoder import TextEncoder
+from e2cam.encoder import TextEncoder
 from e2cam.explainer.examples import Example, split_by_task
 from e2cam.explainer.features import team_graphs
 from e2cam.explainer.options import Schedule

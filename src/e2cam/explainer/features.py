@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from e2cam.explainer.encoder import TextEncoder
+from e2cam.encoder import TextEncoder
 from e2cam.graph.budget import Budget
 from e2cam.graph.team import VOTE, Team
 

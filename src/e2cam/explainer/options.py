@@ -29,5 +29,5 @@ class Schedule:
     lambda_node: Weight = 1.0
     lambda_wd: Weight = 1e-4
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    edge_targets: EdgeTargets = "subgraph"
+    edge_targets: EdgeTargets = "top_k"
     accelerator: Literal["auto", "cpu", "cuda"] = "auto"

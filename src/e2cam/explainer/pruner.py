@@ -11,8 +11,8 @@ from pydantic import BaseModel, ValidationError
 from torch import Tensor
 from torch_geometric.data import Batch
 
+from e2cam.encoder import load_encoder
 from e2cam.errors import E2camError, describe_invalid
-from e2cam.explainer.encoder import load_encoder
 from e2cam.explainer.examples import question_digest
 from e2cam.explainer.features import budget_features, team_graphs
 from e2cam.explainer.network import ExplainerNetwork

@@ -14,10 +14,10 @@ from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import Logger
 
+from e2cam.encoder import load_encoder
 from e2cam.errors import E2camError
 from e2cam.explainer import checkpoint
 from e2cam.explainer.datamodule import LabelDataModule
-from e2cam.explainer.encoder import load_encoder
 from e2cam.explainer.examples import Example, question_digest
 from e2cam.explainer.module import ExplainerModule
 from e2cam.explainer.network import ExplainerNetwork

@@ -14,7 +14,9 @@ class TextEncoder:
 
     def __init__(self, name: str) -> None:
         from sentence_transformers import SentenceTransformer  # takes seconds to import
+        from transformers.utils.logging import disable_progress_bar
 
+        disable_progress_bar()  # it would break into ours
         try:
             self._model = SentenceTransformer(name, device="cpu")
         except (OSError, ValueError) as error:
