@@ -1,26 +1,23 @@
 """A trained explainer: it scores and prunes teams, and is saved as safetensors plus JSON."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
-import safetensors.torch
 import torch
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from torch import Tensor
 from torch_geometric.data import Batch
 
 from e2cam.encoder import load_encoder
-from e2cam.errors import E2camError, describe_invalid
+from e2cam.errors import E2camError
 from e2cam.explainer.examples import question_digest
 from e2cam.explainer.features import budget_features, team_graphs
 from e2cam.explainer.network import ExplainerNetwork
 from e2cam.explainer.options import Architecture
-from e2cam.files import check_format, read_bytes, read_text, write_atomically
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.graph.team import Team
+from e2cam.weights import load_weights, read_card, save_network
 
 FORMAT = "e2cam-explainer/1"
 CARD_FILE, WEIGHTS_FILE = "explainer.json", "explainer.safetensors"
@@ -73,26 +70,17 @@ class Pruner:
         return sum(question_digest(question) in seen for question in questions)
 
     def save(self, folder: Path) -> None:
-        weights = safetensors.torch.save(self._network.state_dict())
-        card = self.card.model_copy(update={"weights_sha256": hashlib.sha256(weights).hexdigest()})
-        write_atomically(folder / WEIGHTS_FILE, weights)
-        write_atomically(folder / CARD_FILE, card.model_dump_json(indent=2) + "\n")
+        save_network(self._network, folder / WEIGHTS_FILE, self.card, folder / CARD_FILE)
 
     @classmethod
     def load(cls, folder: Path) -> "Pruner":
         card = _read_card(folder / CARD_FILE)
-        weights = read_bytes(folder / WEIGHTS_FILE)
         damaged = E2camError(
             f"{folder / WEIGHTS_FILE} does not match {CARD_FILE}. Copy both again, or repeat the "
             "training command, which restores them from its checkpoint."
         )
-        if hashlib.sha256(weights).hexdigest() != card.weights_sha256:
-            raise damaged
         network = ExplainerNetwork(card.architecture, card.embedding_size)
-        try:
-            network.load_state_dict(safetensors.torch.load(weights))
-        except RuntimeError as error:
-            raise damaged from error
+        load_weights(network, folder / WEIGHTS_FILE, card.weights_sha256, damaged)
         return cls(card, network)
 
 
@@ -102,13 +90,7 @@ def _read_card(path: Path) -> Card:
             f"There is no {path.name} in {path.parent}. Give explainer= the output folder of "
             "`e2cam train`."
         )
-    try:
-        data = json.loads(read_text(path))
-        check_format(data.get("format") if isinstance(data, dict) else None, FORMAT, path)
-        return Card.model_validate(data)
-    except ValueError as error:
-        cause = describe_invalid(error) if isinstance(error, ValidationError) else error
-        raise E2camError(f"{path} is damaged: {cause}. Repeat the training command.") from error
+    return read_card(path, Card, FORMAT, "Repeat the training command.")
 
 
 def _probabilities(logits: Tensor) -> list[float]:
