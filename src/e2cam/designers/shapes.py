@@ -1,9 +1,10 @@
 """Hand-made shapes at any size."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise, product
-from typing import Literal
+from typing import Literal, TypeVar
 
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.hashing import derive_seed
@@ -11,6 +12,7 @@ from e2cam.runtime.roles import POOLS, with_role_prompts
 from e2cam.tasks.task import Task
 
 ShapeName = Literal["complete", "random", "layered", "chain", "star"]
+_Id = TypeVar("_Id")
 
 
 @dataclass(frozen=True)
@@ -27,24 +29,29 @@ class Shape:
         roles = self.roles or POOLS[task.domain]
         agents = [Agent(f"a{i + 1}", roles[i % len(roles)]) for i in range(self.agents)]
         rng = random.Random(derive_seed("shape", self.seed, task.id, draw))
-        links = self._links([agent.id for agent in agents], rng)
+        ids = [agent.id for agent in agents]
+        if self.name in ("layered", "random"):
+            rng.shuffle(ids)
+        links = forward_links(self.name, ids, rng, self.density)
         # Over several rounds, each link also carries the previous round's reply.
         kinds = (False, True) if self.rounds > 1 else (False,)
         edges = [Edge(source, target, temporal) for temporal in kinds for source, target in links]
         return with_role_prompts(Team(tuple(agents), tuple(edges), self.decider, self.rounds))
 
-    def _links(self, ids: list[str], rng: random.Random) -> list[tuple[str, str]]:
-        match self.name:
-            case "complete":
-                return list(combinations(ids, 2))
-            case "chain":
-                return list(pairwise(ids))
-            case "star":
-                return list(product(ids[:1], ids[1:]))
-            case "layered":
-                rng.shuffle(ids)
-                half = (len(ids) + 1) // 2
-                return list(product(ids[:half], ids[half:]))
-            case "random":
-                rng.shuffle(ids)
-                return [link for link in combinations(ids, 2) if rng.random() < self.density]
+
+def forward_links(
+    name: ShapeName, ids: Sequence[_Id], rng: random.Random, density: float = 0.5
+) -> list[tuple[_Id, _Id]]:
+    """The shape's links, each from an earlier id to a later one."""
+    match name:
+        case "complete":
+            return list(combinations(ids, 2))
+        case "chain":
+            return list(pairwise(ids))
+        case "star":
+            return list(product(ids[:1], ids[1:]))
+        case "layered":
+            half = (len(ids) + 1) // 2
+            return list(product(ids[:half], ids[half:]))
+        case "random":
+            return [link for link in combinations(ids, 2) if rng.random() < density]

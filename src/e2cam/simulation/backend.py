@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from string import ascii_uppercase
 
+from e2cam.designers.written_pairs import WRITER_HEADING
 from e2cam.errors import E2camError
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import Backend, CallFailedError
@@ -13,6 +14,7 @@ from e2cam.llm.calls import Reply, Request
 from e2cam.runtime.prompts import MESSAGE_PREFIX, PREVIOUS_ROUND, ROLE_PREFIX, TASK_PREFIX
 from e2cam.simulation.topics import topic_of
 from e2cam.simulation.world import VERSION, WRONG_ANSWERS, Heard, World
+from e2cam.simulation.writer import write_pair
 from e2cam.tasks.task import Task
 
 _OPENING = "This reply is simulated. It stands for a few lines of working, and then a conclusion."
@@ -35,6 +37,12 @@ class SimulatedBackend(Backend):
 
     async def complete(self, request: Request) -> Reply:
         system, user = request.messages[0].content, request.messages[-1].content
+        noise = random.Random(derive_seed(self.identity, system, user, request.seed))
+        is_writer = system == WRITER_HEADING
+        text = write_pair(user, noise) if is_writer else self._answer(system, user, noise)
+        return Reply(text, "stop", len(system.split()) + len(user.split()), len(text.split()))
+
+    def _answer(self, system: str, user: str, noise: random.Random) -> str:
         body = user.removeprefix(TASK_PREFIX).rpartition("\n\n")[0]
         statement, *messages = _HEADER.split(body)
         replies = self._replies.get(statement)
@@ -44,10 +52,8 @@ class SimulatedBackend(Backend):
             Heard(role, text == replies.right)
             for role, text in zip(messages[::2], messages[1::2], strict=True)
         ]
-        noise = random.Random(derive_seed(self.identity, system, user, request.seed))
         is_right = noise.random() < self._chance(system, statement, inbox)
-        text = replies.right if is_right else noise.choice(replies.wrong)
-        return Reply(text, "stop", len(system.split()) + len(user.split()), len(text.split()))
+        return replies.right if is_right else noise.choice(replies.wrong)
 
     def _chance(self, system: str, statement: str, inbox: list[Heard]) -> float:
         if system.startswith(ROLE_PREFIX):

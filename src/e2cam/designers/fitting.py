@@ -1,0 +1,126 @@
+"""One fit: its tasks, its seeds, its LLM calls and what it records."""
+
+import random
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from e2cam.designers.blueprint import Blueprint
+from e2cam.designers.options import DesignerOptions
+from e2cam.designers.roster import Roster
+from e2cam.designers.texts import embed_for_training
+from e2cam.errors import E2camError
+from e2cam.hashing import derive_seed
+from e2cam.llm.backend import CallFailedError
+from e2cam.llm.calls import Message, Request
+from e2cam.runtime.concurrency import for_each, width_to_fill
+from e2cam.runtime.executor import Run
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Task
+
+Attempt = tuple[Task, Blueprint]
+_T = TypeVar("_T")
+_MAY_PASS = ("unavailable", "empty")
+
+
+@contextmanager
+def repeatable(*seed: object) -> Iterator[None]:
+    """Torch work that gives the same bits each time, whatever the number of cores.
+
+    It borrows process-wide state, so nothing may be awaited inside it.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive_seed(*seed))
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class Fit:
+    def __init__(
+        self, options: DesignerOptions, roster: Roster, tasks: Sequence[Task], runner: Runner
+    ) -> None:
+        self.tasks = tasks
+        self.history: list[dict[str, float]] = []
+        self.runs = self.failed = self.unparsable = 0
+        self._options, self._roster, self._runner = options, roster, runner
+
+    def stream(self, *part: str | int) -> tuple[str | int, ...]:
+        return ("design", self._options.name, self._options.seed, *part)
+
+    def rng(self, *part: str | int) -> random.Random:
+        return random.Random(derive_seed(self.stream(*part)))
+
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        with repeatable():
+            return embed_for_training(self._options, texts)
+
+    async def rewards(
+        self, attempts: Sequence[Attempt], *part: str | int, paired: bool
+    ) -> list[bool | None]:
+        """Whether each team answers its task rightly, or None where a call failed.
+
+        Paired teams share their seeds on a task, so they differ by their edges and not by luck.
+        """
+
+        async def reward(index: int) -> bool:
+            task, blueprint = attempts[index]
+            stream = self.stream(*part) if paired else self.stream(*part, index)
+            run = Run(self._roster.team(blueprint, self._options), task, stream)
+            outcome, _ = await self._runner.run(run)
+            return outcome.correct
+
+        rewards = await self._each(len(attempts), reward)
+        self.runs += len(rewards)
+        self.failed += rewards.count(None)
+        return rewards
+
+    async def replies(
+        self, prompts: Sequence[tuple[Message, ...]], *part: str | int
+    ) -> list[str | None]:
+        """The LLM's reply to each prompt, or None where the call failed."""
+
+        async def reply(index: int) -> str:
+            seed = derive_seed(self.stream(*part, index))
+            request = Request(prompts[index], self._runner.sampling, seed)
+            return (await self._runner.llm.complete(request)).text
+
+        replies = await self._each(len(prompts), reply)
+        self.failed += replies.count(None)
+        return replies
+
+    async def _each(self, count: int, job: Callable[[int], Awaitable[_T]]) -> list[_T | None]:
+        results: list[_T | None] = [None] * count
+        passing: list[CallFailedError] = []
+
+        async def work(index: int) -> None:
+            try:
+                results[index] = await job(index)
+            except CallFailedError as error:
+                if error.kind in _MAY_PASS:
+                    passing.append(error)
+
+        await for_each(range(count), work, width_to_fill(self._runner.llm.concurrency, 1))
+        if passing:
+            # Going on would train on other data than a rerun does, and waste every later call.
+            raise E2camError(
+                f"Fitting {self._options.name} stopped at a call that may succeed next time. "
+                f"{passing[0]} The same command resumes: finished calls are stored. If it stops "
+                "here every time, choose another topology.seed."
+            )
+        return results
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    loss.backward()
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+    if not torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True).isfinite():
+        raise E2camError("The designer's loss is not a number. Lower its learning rate.")
+    optimiser.step()
