@@ -43,6 +43,11 @@ def test_keys_never_change():
     assert call_key(MODEL, REQUEST) == KEY
 
 
+def test_a_schema_and_the_order_of_its_properties_join_the_key():
+    schemas = [None, '{"properties": {"a": {}, "b": {}}}', '{"properties": {"b": {}, "a": {}}}']
+    assert len({call_key(MODEL, replace(REQUEST, schema=schema)) for schema in schemas}) == 3
+
+
 def test_whole_numbers_key_as_their_floats():
     as_int, as_float = (replace(REQUEST, sampling=Sampling(temperature=t)) for t in (0, 0.0))
     assert call_key(MODEL, as_int) == call_key(MODEL, as_float)

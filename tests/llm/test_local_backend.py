@@ -1,4 +1,5 @@
 import asyncio
+import json
 import threading
 from dataclasses import replace
 
@@ -14,6 +15,10 @@ from e2cam.llm.store import CallStore
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GREEDY = Sampling(temperature=0, max_tokens=10)
 HOT = Sampling(temperature=1.5, top_p=1.0, top_k=50, max_tokens=8)
+FIELDS = {"word": {"type": "string", "maxLength": 6}, "sure": {"type": "boolean"}}
+SCHEMA = json.dumps(
+    {"type": "object", "properties": FIELDS, "required": [*FIELDS], "additionalProperties": False}
+)
 
 
 def ask(question, sampling=GREEDY, seed=0):
@@ -126,6 +131,45 @@ def test_each_request_is_sampled_by_its_own_settings(tiny):
     settings = [replace(HOT, temperature=0), HOT, *narrow]
     greedy, hot, *narrowed = run(tiny, [ask("Hello", sampling) for sampling in settings])
     assert {reply.text for reply in narrowed} == {greedy.text} != {hot.text}
+
+
+def test_a_schema_makes_even_random_weights_write_compact_json(tiny):
+    roomy = replace(HOT, max_tokens=60)
+    bound = [replace(ask("Hello", roomy, seed), schema=SCHEMA) for seed in range(4)]
+    *replies, free = run(tiny, [*bound, ask("Hello", HOT)])
+    for reply in replies:
+        assert not reply.cut_off
+        assert list(json.loads(reply.text)) == ["word", "sure"]
+        assert reply.text.startswith('{"word":"')
+        assert reply.text.endswith(('","sure":true}', '","sure":false}'))
+    assert len({reply.text for reply in replies}) > 1
+    alone = run(tiny, [bound[2]], [ask("Hello", HOT)])
+    assert [reply.text for reply in alone] == [replies[2].text, free.text]
+
+
+def test_a_schema_binds_only_after_the_thinking(tokenizer):
+    from copy import deepcopy
+
+    import torch
+
+    from e2cam.llm.engine.grammar import Grammars
+
+    thinker = deepcopy(tokenizer)
+    thinker.add_tokens(["</think>"])
+    logits = torch.zeros(len(thinker) + 7)
+    constraint = Grammars(thinker, len(logits), [thinker.eos_token_id]).constraint(SCHEMA, True)
+    for token in thinker.encode("Hmm</think>"):
+        assert constraint.restrict(logits).isfinite().all()
+        constraint.advance(token)
+    allowed = constraint.restrict(logits).isfinite().nonzero()
+    assert {thinker.decode(token)[0] for token in allowed} == {"{"}
+
+
+@pytest.mark.parametrize("schema", ["{", '{"type": "array", "uniqueItems": true}'])
+def test_a_schema_that_cannot_be_enforced_stops_the_job(tiny, schema):
+    (error,) = run(tiny, [replace(ask("Hello"), schema=schema)])
+    assert isinstance(error, E2camError)
+    assert "cannot enforce this JSON Schema" in str(error)
 
 
 def test_shared_prefixes_are_computed_once(tiny):

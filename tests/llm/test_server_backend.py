@@ -1,7 +1,9 @@
 import asyncio
+import json
 import logging
 import traceback
 from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 from loopback import HANG, MODEL, RESET, LoopbackServer, Response, completion, error
@@ -15,6 +17,7 @@ from e2cam.llm.server import ServerBackend
 from e2cam.llm.store import CallStore
 
 KEY = "sk-not-a-real-key"
+SCHEMA = '{"type": "object", "properties": {"why": {}, "answer": {}}}'
 
 
 def ask(seed=7, **sampling):
@@ -53,6 +56,28 @@ def test_the_seed_and_every_setting_are_sent():
     }
     extensions = {"top_k": 20, "min_p": 0.0, "chat_template_kwargs": {"enable_thinking": False}}
     assert server.requests == [standard | extensions, standard]
+
+
+@pytest.mark.parametrize("extensions", [True, False])
+def test_a_schema_is_sent_with_its_properties_in_order(extensions):
+    with LoopbackServer() as server:
+        call(server.url, replace(ask(), schema=SCHEMA), extensions=extensions)
+    sent = server.requests[0]["response_format"]
+    assert (sent["type"], sent["json_schema"]["strict"]) == ("json_schema", True)
+    assert json.dumps(sent["json_schema"]["schema"]) == SCHEMA
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        error(400, "This response_format type is unavailable now"),
+        error(422, "The provided JSON schema contains features not supported"),
+        error(501, "Structured outputs are not implemented"),
+    ],
+)
+def test_a_server_that_refuses_schemas_stops_the_job(refusal):
+    with pytest.raises(E2camError, match=r"follow a JSON Schema.*llm=vllm"):
+        reply_to(refusal, replace(ask(), schema=SCHEMA))
 
 
 def test_usage_is_the_servers():

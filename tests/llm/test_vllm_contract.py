@@ -1,6 +1,7 @@
 """What we rely on in vLLM, checked against a real server with a few short calls."""
 
 import asyncio
+import json
 import os
 from dataclasses import replace
 
@@ -30,12 +31,13 @@ def model():
         return client.models.list().data[0]
 
 
-def call(name, prompt, sampling=SHORT, seed=0):
+def call(name, prompt, sampling=SHORT, seed=0, schema=None):
     async def main():
         backend = ServerBackend(URL, name, api_key=API_KEY)
         await backend.start()
         try:
-            return await backend.complete(Request((Message("user", prompt),), sampling, seed))
+            request = Request((Message("user", prompt),), sampling, seed, schema)
+            return await backend.complete(request)
         finally:
             await backend.close()
 
@@ -69,6 +71,22 @@ def test_the_thinking_switch_is_accepted(model):
     assert reply.cut_off
     assert reply.reasoning
     assert not reply.text
+
+
+def test_a_reply_follows_its_schema_in_order(model):
+    properties = {"mood": {"enum": ["glad", "sad"]}, "long": {"type": "boolean"}}
+    schema = {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+    # The prompt asks for prose, so only the constraint can make this JSON.
+    reply = call(model.id, STORY, Sampling(temperature=0, max_tokens=64), schema=json.dumps(schema))
+    assert reply.finish_reason == "stop"
+    written = json.loads(reply.text)
+    assert list(written) == ["mood", "long"]
+    assert written["mood"] in ("glad", "sad")
 
 
 def test_overflow_fails_only_its_call(model):

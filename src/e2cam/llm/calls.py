@@ -40,6 +40,7 @@ class Request:
     messages: tuple[Message, ...]
     sampling: Sampling
     seed: int
+    schema: str | None = None  # a JSON Schema for the reply, as text: its properties' order counts
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The OpenAI chat protocol, as vLLM, llama.cpp and hosted services speak it."""
 
+import json
 import math
 import time
 from email.utils import parsedate_to_datetime
@@ -66,6 +67,9 @@ def request_body(model: str, request: Request, *, extensions: bool) -> dict[str,
         "top_p": sampling.top_p,
         "max_tokens": sampling.max_tokens,
     }
+    if request.schema is not None:
+        described = {"name": "reply", "strict": True, "schema": json.loads(request.schema)}
+        body["response_format"] = {"type": "json_schema", "json_schema": described}
     if extensions:
         body["top_k"] = sampling.top_k
         body["min_p"] = sampling.min_p

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _CONNECT_TIMEOUT = 10.0
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _UNKNOWN_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model .* does not exist")
+_STRUCTURED = re.compile(r"response.format|schema|structured.output|grammar")
 _SHARED_SETTING = re.compile(
     r"\b(temperature|top_p|top_k|min_p|max_tokens|max_completion_tokens|seed|chat template)\b"
 )
@@ -81,7 +82,7 @@ class ServerBackend(Backend):
             raw = await self._client.post("/chat/completions", body=body, cast_to=bytes)
         except openai.APIStatusError as error:
             self._reached = True
-            raise await self._explain_status(self._client, error) from None
+            raise await self._explain_status(self._client, error, request) from None
         except openai.APIConnectionError as error:
             raise self._explain_silence(error.__cause__ or error) from None
         except UnicodeEncodeError:
@@ -117,7 +118,7 @@ class ServerBackend(Backend):
         return TransientError(f"The connection to {self._shown_url} broke: {detail}.")
 
     async def _explain_status(
-        self, client: "openai.AsyncOpenAI", error: "openai.APIStatusError"
+        self, client: "openai.AsyncOpenAI", error: "openai.APIStatusError", request: Request
     ) -> Exception:
         status, text = error.status_code, error.response.text.lower()
         if status in (401, 403):
@@ -133,6 +134,13 @@ class ServerBackend(Backend):
             return CallFailedError("overflow", f"The prompt does not fit the context: {detail}.")
         if status == 402 or "insufficient_quota" in text:
             return E2camError(f"{said} Check the account's credit.")
+        # A plain 500 stays a passing fault: vLLM sends one when a single reply leaves its grammar.
+        refused = status in (400, 422, 501)
+        if refused and request.schema is not None and _STRUCTURED.search(detail.lower()):
+            return E2camError(
+                f"{said} This job needs replies that follow a JSON Schema (response_format). Use "
+                "a server and a model that support it, such as llm=vllm, or use llm=local."
+            )
         if status in (408, 409, 429) or status >= 500:
             header = error.response.headers.get("retry-after")
             return TransientError(said, protocol.parse_retry_after(header))

@@ -39,6 +39,7 @@ def call_key(identity: str, request: Request) -> str:
         int(sampling.max_tokens),
         bool(sampling.thinking),
         int(request.seed),
+        *([] if request.schema is None else [{"schema": request.schema}]),
     )
 
 

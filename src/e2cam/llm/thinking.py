@@ -1,6 +1,6 @@
 """Separating a model's thinking from its answer."""
 
-_OPEN, _CLOSE = "<think>", "</think>"
+OPEN, CLOSE = "<think>", "</think>"
 
 
 def split_thinking(text: str, *, maybe_unfinished: bool) -> tuple[str, str]:
@@ -9,9 +9,9 @@ def split_thinking(text: str, *, maybe_unfinished: bool) -> tuple[str, str]:
     Some chat templates open the block themselves, so a thought can lack its first tag. With
     `maybe_unfinished` (thinking was on, and the reply was cut off) it can lack both.
     """
-    opened = text.lstrip().startswith(_OPEN)
-    thought, closed, answer = text.lstrip().removeprefix(_OPEN).partition(_CLOSE)
-    if closed and (opened or _OPEN not in thought):
+    opened = text.lstrip().startswith(OPEN)
+    thought, closed, answer = text.lstrip().removeprefix(OPEN).partition(CLOSE)
+    if closed and (opened or OPEN not in thought):
         return thought.strip(), answer.lstrip("\n")
     if not closed and (opened or maybe_unfinished):
         return thought.strip(), ""

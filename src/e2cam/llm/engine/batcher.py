@@ -13,6 +13,7 @@ from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.engine.attention import KeyValues, Span
+from e2cam.llm.engine.grammar import Constraint, Grammars
 from e2cam.llm.engine.loading import load
 from e2cam.llm.engine.prefixes import PrefixCache, Prompt
 from e2cam.llm.engine.sampler import sample
@@ -29,9 +30,17 @@ class _Sequence:
     prompt: Prompt
     max_tokens: int
     random: Random
+    constraint: Constraint | None
     cached_tokens: int = 0
     output: list[int] = field(default_factory=list)
     memory: KeyValues = field(default_factory=dict)
+
+    def draw(self, logits: torch.Tensor) -> int:
+        if self.constraint is None:
+            return sample(logits, self.request.sampling, self.random)
+        token = sample(self.constraint.restrict(logits), self.request.sampling, self.random)
+        self.constraint.advance(token)
+        return token
 
 
 class Batcher:
@@ -41,9 +50,11 @@ class Batcher:
         self._tokenizer, self._model = load(model, device)
         self._batch_size = batch_size
         self._stop = stop
-        self._context: int = self._model.config.get_text_config().max_position_embeddings
+        config = self._model.config.get_text_config()
+        self._context: int = config.max_position_embeddings
         ends = self._model.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self._grammars = Grammars(self._tokenizer, config.vocab_size, self._ends)
         self._prefixes = PrefixCache(_PREFIX_CACHE_BYTES)
         self._waiting: deque[_Sequence] = deque()
         self._running: list[_Sequence] = []
@@ -60,7 +71,12 @@ class Batcher:
                 result.set_exception(error)
             return
         max_tokens = min(request.sampling.max_tokens, self._context - len(prompt))
-        self._waiting.append(_Sequence(request, result, prompt, max_tokens, Random(request.seed)))
+        constraint = None
+        if request.schema is not None:
+            constraint = self._grammars.constraint(request.schema, request.sampling.thinking)
+        self._waiting.append(
+            _Sequence(request, result, prompt, max_tokens, Random(request.seed), constraint)
+        )
 
     @torch.inference_mode()
     def step(self) -> None:
@@ -69,7 +85,12 @@ class Batcher:
         if not batch:
             return
         for (sequence, _), logits in zip(batch, self._forward(batch), strict=True):
-            token = sample(logits, sequence.request.sampling, sequence.random)
+            try:
+                token = sequence.draw(logits)
+            except CallFailedError as error:
+                with suppress(InvalidStateError):
+                    sequence.result.set_exception(error)
+                continue
             sequence.output.append(token)
             if token in self._ends or len(sequence.output) >= sequence.max_tokens:
                 with suppress(InvalidStateError):  # cancelled during the pass
