@@ -1,7 +1,10 @@
 """Reading users' text files, and writing ours so that a crash never leaves half of one."""
 
 import codecs
+import csv
+import io
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from e2cam.errors import E2camError
@@ -49,6 +52,15 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    for row in rows:
+        writer.writerow({k: round(v, 3) + 0 if isinstance(v, float) else v for k, v in row.items()})
+    write_atomically(path, text.getvalue())
 
 
 def check_format(found: object, expected: str, where: object) -> None:

@@ -13,3 +13,8 @@ def digest(*parts: object) -> str:
 def derive_seed(*parts: object) -> int:
     """A 31-bit seed, which every server accepts (llama.cpp's are 32-bit, and -1 is unseeded)."""
     return int(digest(*parts)[:8], 16) >> 1
+
+
+def question_digest(question: str) -> str:
+    """Names a task by its words, since ids differ between files."""
+    return digest(question.casefold().split())[:16]

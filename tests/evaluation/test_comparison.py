@@ -1,33 +1,33 @@
+from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from builders import SUM, Scripted, role_of, team_of, with_runner
 
-from e2cam.attribution.labels import Conditions
+from e2cam.attribution.labels import Conditions, Failure
 from e2cam.attribution.paper import PaperLabeler
-from e2cam.evaluation.comparison import plan_trials, run_trials
-from e2cam.evaluation.results import compare_arms
-from e2cam.evaluation.statistics import Estimate, mean_change
+from e2cam.evaluation.plan import Comparison, plan_digest
+from e2cam.evaluation.results import compare_arms, score_arms
+from e2cam.evaluation.statistics import Estimate, mean_change, mean_of_strata
+from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import Budget
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Reply, Sampling
 
 TEAM = team_of("abcd", "ab bc cd")
 CASES = [(replace(SUM, id=f"t{i}", question=f"Q{i}: 2 + 2?"), TEAM) for i in range(8)]
+COMPARISON = Comparison(Budget.parse("E25+N20"))
+DROPS_D, DROPS_A = ([TEAM.without_agent(agent)] * 8 for agent in "da")
+TRIALS = COMPARISON.plan(CASES, {"explainer": [DROPS_D]})
 
 
-class DropsD:
-    def prune(self, teams, questions, budget):
-        return [team.without_agent("d") for team in teams]
+def scored(script, trials=TRIALS):
+    return score_arms(with_runner(Scripted(script), lambda runner: run_trials(trials, runner)))
 
 
-TRIALS = plan_trials(CASES, DropsD(), Budget.parse("E25+N20"), repeats=3, seed=0)
-
-
-def evaluate(script):
-    records = with_runner(Scripted(script), lambda runner: run_trials(TRIALS, runner))
-    return {result.pruner: result for result in compare_arms(records)}
+def evaluate(script, trials=TRIALS):
+    return {result.pruner: result for result in compare_arms(scored(script, trials))}
 
 
 def decider_hears_d(request):
@@ -35,7 +35,9 @@ def decider_hears_d(request):
 
 
 def test_arms_are_matched_in_size_and_share_seeds_that_labelling_never_used():
-    arms = TRIALS[0].arms
+    trial, arms = TRIALS[0], defaultdict(list)
+    for entry in trial.entries:
+        arms[entry.pruner].append(trial.run(entry.choice, entry.repeat))
     assert {(len(r.team.agents), len(r.team.edges)) for r in arms["random"]} == {(3, 2)}
     seeds = {arm: [run.seed("a", 0) for run in runs] for arm, runs in arms.items()}
     assert seeds["none"] == seeds["explainer"] == seeds["random"]
@@ -77,6 +79,49 @@ def test_when_every_task_fails_there_is_no_accuracy():
         raise CallFailedError("rejected", "no")
 
     assert {(r.n, r.failed, r.accuracy) for r in evaluate(script).values()} == {(0, 8, None)}
+
+
+def test_a_task_with_no_label_fails_its_arm():
+    chosen = [Failure(kind="overflow", reason="too long"), *DROPS_A[1:]]
+    trials = COMPARISON.plan(CASES, {"explainer": [DROPS_D], "causal": [chosen]})
+    results = evaluate(lambda request: "Answer: 4", trials)
+    assert [(r.n, r.failed) for r in results.values()] == [(7, 0), (7, 0), (7, 1), (7, 0)]
+
+
+def test_explainers_of_several_seeds_widen_the_interval():
+    trials = COMPARISON.plan(CASES, {"explainer": [DROPS_D, DROPS_A]})
+    result = evaluate(lambda r: f"Answer: {5 if decider_hears_d(r) else 4}", trials)["explainer"]
+    assert (result.training_seeds, result.n) == (2, 8)
+    assert (result.delta_low, result.delta, result.delta_high) == (0, 50, 100)
+
+
+def test_data_sets_count_alike_in_accuracy_and_by_their_runs_in_tokens():
+    large = scored(lambda request: Reply("Answer: 4", "stop", 10, 0))
+    small = scored(lambda request: Reply("Answer: 5", "stop", 60, 0), TRIALS[:2])
+    none = compare_arms(large, small)[0]
+    assert (none.n, none.accuracy, none.tokens) == (10, 50, (8 * 50 + 2 * 300) / 10)
+
+
+def test_a_plan_is_named_by_its_tasks_teams_and_seeds():
+    regraded = [(replace(task, answer="5"), team) for task, team in CASES]
+    plans = [
+        TRIALS,
+        COMPARISON.plan(CASES, {"explainer": [DROPS_A]}),
+        COMPARISON.plan(regraded, {"explainer": [DROPS_D]}),
+        replace(COMPARISON, seed=1).plan(CASES, {"explainer": [DROPS_D]}),
+        replace(COMPARISON, repeats=2).plan(CASES, {"explainer": [DROPS_D]}),
+    ]
+    assert len(set(map(plan_digest, plans))) == 5
+    assert plan_digest(COMPARISON.plan(CASES, {"explainer": [DROPS_D]})) == plan_digest(TRIALS)
+
+
+def test_the_interval_of_a_mean_over_data_sets_matches_the_normal_one():
+    rng = np.random.default_rng(2)
+    strata = [rng.normal(0, 10, size=100), rng.normal(20, 30, size=900)]
+    estimate = mean_of_strata(strata, -100, 100)
+    margin = 1.96 * np.sqrt(sum(values.var() / len(values) for values in strata)) / 2
+    assert estimate.mean == pytest.approx((strata[0].mean() + strata[1].mean()) / 2)
+    assert (estimate.high - estimate.low) / 2 == pytest.approx(margin, rel=0.05)
 
 
 def test_the_interval_matches_the_normal_one_for_many_tasks():

@@ -39,6 +39,11 @@ class LabelJob:
     def runs(self) -> Iterator[Run]:
         return (run for case in self.pending for run in self._labeler.runs(*case))
 
+    def stored(self) -> list[Label]:
+        """The labels of a job with nothing pending, as `run` would return them."""
+        self._derive_stored_again()
+        return [self._labels[key] for key in self._keys]
+
     async def run(self, runner: Runner) -> list[Label]:
         """Label what is missing or failed, and return the labels of this job's cases."""
         self._rewrite()  # drops a half-written line, which the next append would join

@@ -6,11 +6,10 @@ from e2cam.attribution.labels import Conditions, Derivation, Failure, Label
 from e2cam.attribution.utility import Measurements
 from e2cam.graph.team import Edge, Team
 from e2cam.graph.team_file import graph_id, team_to_dict
-from e2cam.hashing import digest
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.runtime.executor import Run
-from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
+from e2cam.runtime.prompts import wording_digest
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.grading import GRADER_VERSION
 from e2cam.tasks.task import Task
@@ -36,7 +35,7 @@ class PaperLabeler:
             dataset=self.dataset,
             question=task.statement,
             team=team_to_dict(team),
-            inputs=_inputs_digest(task, team),
+            inputs=wording_digest(task, team),
             conditions=self.conditions,
             grader=GRADER_VERSION,
         )
@@ -90,12 +89,3 @@ class PaperLabeler:
                 for repetition in range(conditions.repetitions)
             ]
         return plan
-
-
-def _inputs_digest(task: Task, team: Team) -> str:
-    """Changes with anything in the task or the prompts that could change an outcome."""
-    inbox = [Delivery(team.agents[0], "", temporal) for temporal in (False, True)]
-    prompts = [agent_prompt(agent, task, inbox) for agent in team.agents]
-    prompts.append(decider_prompt(team.decider, task, inbox))
-    wording = [message.content for prompt in prompts for message in prompt]
-    return digest(wording, task.answer, task.test, task.entry_point)[:16]

@@ -1,24 +1,21 @@
-"""From per-run records to one row for each arm, and the files that hold both."""
+"""From per-run records to one row for each arm."""
 
-import csv
-import io
-import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from e2cam.evaluation.comparison import EXPLAINER, RANDOM, UNPRUNED, Record
-from e2cam.evaluation.statistics import Estimate, mean_change
-from e2cam.files import write_atomically
-from e2cam.graph.team_file import edge_to_dict
+from e2cam.evaluation.plan import RANDOM, UNPRUNED
+from e2cam.evaluation.records import Record
+from e2cam.evaluation.statistics import Estimate, mean_of_strata
 
-RECORDS_FORMAT = "e2cam-records/1"
-RESULTS_FORMAT = "e2cam-results/1"
+FORMAT = "e2cam-results/1"
+MEAN = "mean"  # in place of a data set's name
+_Table = NDArray[np.float64]  # a row for each training seed, and a column for each task
 
 
 @dataclass(frozen=True)
@@ -43,92 +40,107 @@ class ArmResult:
     delta: float | None = None
     delta_low: float | None = None
     delta_high: float | None = None
+    accuracy_low: float | None = None
+    accuracy_high: float | None = None
     vs_random: float | None = None
     vs_random_low: float | None = None
     vs_random_high: float | None = None
+    agents_kept: float | None = None
+    edges_kept: float | None = None
     overflow: int = 0  # of the failed tasks, those that overflowed the context
     cut_off: int = 0  # replies
+    training_seeds: int = 1
 
 
-def compare_arms(records: Sequence[Record]) -> list[ArmResult]:
+@dataclass(frozen=True)
+class ArmScores:
+    accuracy: _Table
+    tokens: _Table
+    agents: _Table
+    edges: _Table
+    failed: int
+    overflow: int
+    cut_off: int
+
+
+Scored = Mapping[str, ArmScores]  # by arm
+
+
+def score_arms(records: Sequence[Record]) -> Scored:
     """A task that failed in any arm is left out of all of them, so that they stay paired."""
     dropped = {record.task_id for record in records if record.failure}
+    tasks = sorted({record.task_id for record in records} - dropped)
     arms: dict[str, list[Record]] = defaultdict(list)
     for record in records:
         arms[record.pruner].append(record)
-    accuracy = {arm: 100 * _task_means(arms[arm], dropped, "correct") for arm in arms}
-    tokens = {arm: _task_means(arms[arm], dropped, "tokens") for arm in arms}
-
-    results = []
-    for arm, runs in arms.items():
-        failures = [(run.task_id, run.failure.kind) for run in runs if run.failure]
-        result = ArmResult(
-            pruner=arm,
-            n=len(accuracy[arm]),
-            failed=len({task for task, _ in failures}),
-            overflow=len({task for task, kind in failures if kind == "overflow"}),
-            cut_off=sum(run.outcome.cut_off for run in runs if run.outcome),
-        )
-        if result.n:
-            change = accuracy[arm] - accuracy[UNPRUNED]
-            delta = Estimate(0.0, 0.0, 0.0) if arm == UNPRUNED else mean_change(change)
-            result = replace(
-                result,
-                accuracy=float(accuracy[arm].mean()),
-                tokens=float(tokens[arm].mean()),
-                tokens_saved=float(100 * (1 - tokens[arm].sum() / tokens[UNPRUNED].sum())),
-                delta=delta.mean,
-                delta_low=delta.low,
-                delta_high=delta.high,
-            )
-        if result.n and arm == EXPLAINER:
-            lead = mean_change(accuracy[arm] - accuracy[RANDOM])
-            result = replace(
-                result, vs_random=lead.mean, vs_random_low=lead.low, vs_random_high=lead.high
-            )
-        results.append(result)
-    return results
+    return {arm: _score(runs, tasks) for arm, runs in arms.items()}
 
 
-def write_results(
-    path: Path, setting: Setting, results: Sequence[ArmResult], provenance: Mapping[str, object]
-) -> None:
-    closing = {**provenance, "format": RESULTS_FORMAT}
-    write_csv(path, [asdict(setting) | asdict(result) | closing for result in results])
+def compare_arms(*datasets: Scored) -> list[ArmResult]:
+    """Of several data sets, each counts alike in accuracy, and each run alike in tokens."""
+    return [_compare(arm, datasets) for arm in datasets[0]]
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    for row in rows:
-        writer.writerow({k: round(v, 3) + 0 if isinstance(v, float) else v for k, v in row.items()})
-    write_atomically(path, text.getvalue())
+def result_row(setting: Setting, result: ArmResult, **provenance: object) -> dict[str, Any]:
+    return asdict(setting) | asdict(result) | provenance | {"format": FORMAT}
 
 
-def write_records(path: Path, records: Iterable[Record]) -> None:
-    def line(record: Record) -> str:
-        return json.dumps(
-            {
-                "format": RECORDS_FORMAT,
-                "task_id": record.task_id,
-                "graph_id": record.graph_id,
-                "pruner": record.pruner,
-                "repeat": record.repeat,
-                "status": "failed" if record.failure else "ok",
-                "failure": record.failure and record.failure.model_dump(),
-                "outcome": record.outcome and asdict(record.outcome),
-                "nodes": record.team.agent_ids,
-                "edges": [edge_to_dict(edge) for edge in record.team.edges],
-            }
-        )
+def _score(runs: Sequence[Record], tasks: Sequence[str]) -> ArmScores:
+    cells = defaultdict(list)
+    for run in runs:
+        cells[run.training, run.task_id].append(run)
+    trainings = sorted({run.training for run in runs})
 
-    write_atomically(path, "".join(line(record) + "\n" for record in records))
+    def table(value: Callable[[Any], float]) -> _Table:
+        return np.array([[fmean(map(value, cells[t, task])) for task in tasks] for t in trainings])
+
+    failures = [(run.task_id, run.failure.kind) for run in runs if run.failure]
+    return ArmScores(
+        accuracy=table(lambda run: 100 * run.outcome.correct),
+        tokens=table(lambda run: run.outcome.tokens),
+        agents=table(lambda run: len(run.nodes)),
+        edges=table(lambda run: len(run.edges)),
+        failed=len({task for task, _ in failures}),
+        overflow=len({task for task, kind in failures if kind == "overflow"}),
+        cut_off=sum(run.outcome.cut_off for run in runs if run.outcome),
+    )
 
 
-def _task_means(records: Sequence[Record], dropped: set[str], field: str) -> NDArray[np.float64]:
-    values = defaultdict(list)
-    for record in records:
-        if record.task_id not in dropped:
-            values[record.task_id].append(getattr(record.outcome, field))
-    return np.array([fmean(values[task]) for task in sorted(values)])
+def _compare(arm: str, datasets: Sequence[Scored]) -> ArmResult:
+    scores = [dataset[arm] for dataset in datasets]
+    sizes = [score.accuracy.shape[1] for score in scores]
+    result = ArmResult(
+        pruner=arm,
+        n=sum(sizes),
+        failed=sum(score.failed for score in scores),
+        overflow=sum(score.overflow for score in scores),
+        cut_off=sum(score.cut_off for score in scores),
+        training_seeds=len(scores[0].accuracy),
+    )
+    if not all(sizes):
+        return result
+
+    def lead_over(rival: str) -> Estimate:
+        return mean_of_strata([d[arm].accuracy - d[rival].accuracy for d in datasets], -100, 100)
+
+    tokens = _run_mean([score.tokens for score in scores])
+    unpruned_tokens = _run_mean([dataset[UNPRUNED].tokens for dataset in datasets])
+    figures: dict[str, Any] = {
+        **_columns("accuracy", mean_of_strata([score.accuracy for score in scores], 0, 100)),
+        **_columns("delta", Estimate(0.0, 0.0, 0.0) if arm == UNPRUNED else lead_over(UNPRUNED)),
+        "tokens": tokens,
+        "tokens_saved": 100 * (1 - tokens / unpruned_tokens),
+        "agents_kept": _run_mean([score.agents for score in scores]),
+        "edges_kept": _run_mean([score.edges for score in scores]),
+    }
+    if RANDOM in datasets[0] and arm not in (UNPRUNED, RANDOM):
+        figures |= _columns("vs_random", lead_over(RANDOM))
+    return replace(result, **figures)
+
+
+def _run_mean(tables: Sequence[_Table]) -> float:
+    return float(np.concatenate(tables, axis=1).mean())
+
+
+def _columns(name: str, estimate: Estimate) -> dict[str, float]:
+    return {name: estimate.mean, f"{name}_low": estimate.low, f"{name}_high": estimate.high}

@@ -1,9 +1,11 @@
 """Bootstrap intervals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 _RESAMPLES = 5000
 
@@ -20,16 +22,29 @@ def mean_change(points: ArrayLike) -> Estimate:
 
     Given a row for each training seed, the rows are resampled as well as the tasks.
     """
-    table = np.atleast_2d(np.asarray(points, dtype=float))
-    mean, (seeds, tasks) = float(table.mean()), table.shape
-    if np.allclose(table, mean):
+    return mean_of_strata([points], -100, 100)
+
+
+def mean_of_strata(strata: Sequence[ArrayLike], lowest: float, highest: float) -> Estimate:
+    """Each stratum counts alike and has its own tasks. All share their training seeds."""
+    tables = [np.atleast_2d(np.asarray(points, dtype=float)) for points in strata]
+    mean = fmean(float(table.mean()) for table in tables)
+    if all(np.allclose(table, table.mean()) for table in tables):
         # Resampling would claim certainty. This share of tasks could differ and still go unseen.
-        unseen = 1 - 0.025 ** (1 / tasks)
-        return Estimate(mean, mean - unseen * (100 + mean), mean + unseen * (100 - mean))
+        unseen = 1 - 0.025 ** (1 / (len(tables) * min(table.shape[1] for table in tables)))
+        return Estimate(mean, mean - unseen * (mean - lowest), mean + unseen * (highest - mean))
     rng = np.random.default_rng(0)
-    means = [
-        table[rng.integers(seeds, size=(seeds, 1)), rng.integers(tasks, size=tasks)].mean()
-        for _ in range(_RESAMPLES)
-    ]
-    low, high = np.quantile(means, [0.025, 0.975])
+    seed_weights, means = _resample(rng, np.ones(len(tables[0]))), []
+    for table in tables:
+        # Most tasks score alike, so it is quicker to resample the distinct columns.
+        columns, counts = np.unique(table, axis=1, return_counts=True)
+        means.append((seed_weights @ columns * _resample(rng, counts)).sum(axis=1))
+    low, high = np.quantile(np.mean(means, axis=0), [0.025, 0.975])
     return Estimate(mean, float(low), float(high))
+
+
+def _resample(rng: np.random.Generator, counts: ArrayLike) -> NDArray[np.float64]:
+    """For each resample, the share that each item makes up."""
+    sizes = np.asarray(counts, dtype=float)
+    total = int(sizes.sum())
+    return rng.multinomial(total, sizes / total, size=_RESAMPLES) / total

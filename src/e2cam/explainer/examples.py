@@ -10,7 +10,7 @@ from e2cam.explainer.options import EdgeTargets
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, retention, top_k_chances
 from e2cam.graph.team import Team
-from e2cam.hashing import digest
+from e2cam.hashing import digest, question_digest
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,6 @@ class Example:
             return kept
         edges = top_k_chances(team.edges, utilities.edges, rule.edges_kept(team, budget))
         return Scores(kept.agents, edges)
-
-
-def question_digest(question: str) -> str:
-    """Names a task by its words, since ids differ between files."""
-    return digest(question.casefold().split())[:16]
 
 
 def split_by_task(

@@ -10,13 +10,13 @@ from torch_geometric.data import Batch
 
 from e2cam.encoder import load_encoder
 from e2cam.errors import E2camError
-from e2cam.explainer.examples import question_digest
 from e2cam.explainer.features import budget_features, team_graphs
 from e2cam.explainer.network import ExplainerNetwork
 from e2cam.explainer.options import Architecture
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.graph.team import Team
+from e2cam.hashing import question_digest
 from e2cam.weights import load_weights, read_card, save_network
 
 FORMAT = "e2cam-explainer/1"

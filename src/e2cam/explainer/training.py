@@ -18,7 +18,7 @@ from e2cam.encoder import load_encoder
 from e2cam.errors import E2camError
 from e2cam.explainer import checkpoint
 from e2cam.explainer.datamodule import LabelDataModule
-from e2cam.explainer.examples import Example, question_digest
+from e2cam.explainer.examples import Example
 from e2cam.explainer.module import ExplainerModule
 from e2cam.explainer.network import ExplainerNetwork
 from e2cam.explainer.options import Architecture, Schedule
@@ -26,7 +26,7 @@ from e2cam.explainer.pruner import Card, Pruner
 from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule
 from e2cam.graph.team_file import graph_id
-from e2cam.hashing import derive_seed, digest
+from e2cam.hashing import derive_seed, digest, question_digest
 
 _MAY_CHANGE_ON_RESUME = ("epochs", "patience", "accelerator")
 
@@ -45,6 +45,7 @@ class Training:
         if recipe.schedule.accelerator == "cuda" and not torch.cuda.is_available():
             raise E2camError("torch finds no CUDA device. Use trainer.accelerator=cpu.")
         self._examples, self._recipe = examples, recipe
+        self.graphs = len(examples)
         self.fingerprint = _fingerprint(examples, recipe)
         self._checkpoints = checkpoint.GuardedCheckpoints(self.fingerprint)
         self._last: Path | None = None

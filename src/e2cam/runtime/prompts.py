@@ -6,7 +6,8 @@ What varies least comes first (role, task, messages), so that a prefix cache can
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from e2cam.graph.team import Agent
+from e2cam.graph.team import Agent, Team
+from e2cam.hashing import digest
 from e2cam.llm.calls import Message
 from e2cam.tasks.task import Kind, Task
 
@@ -44,6 +45,15 @@ def decider_prompt(
 ) -> tuple[Message, ...]:
     system = f"{DECIDER_HEADING}\n{instructions or _JUDGE}"
     return _prompt(system, task, inbox, _ANSWER_FORMAT[task.kind])
+
+
+def wording_digest(task: Task, team: Team) -> str:
+    """Changes with anything in the task or the prompts that could change an outcome."""
+    inbox = [Delivery(team.agents[0], "", temporal) for temporal in (False, True)]
+    prompts = [agent_prompt(agent, task, inbox) for agent in team.agents]
+    prompts.append(decider_prompt(team.decider, task, inbox))
+    wording = [message.content for prompt in prompts for message in prompt]
+    return digest(wording, task.answer, task.test, task.entry_point)[:16]
 
 
 def _prompt(

@@ -1,0 +1,53 @@
+"""A paper's own figures, to be shown beside ours."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ConfigDict
+
+from e2cam.evaluation.results import MEAN
+from e2cam.files import read_text
+
+_FIGURES = ("accuracy", "delta", "tokens_saved")
+_KEYS = ("dataset", "topology", "agents", "budget", "pruner")
+
+
+class _Cell(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    dataset: str
+    topology: str
+    pruner: str
+    agents: int = 5
+    budget: str = "E25+N20"
+    accuracy: float | None = None
+    delta: float | None = None
+    tokens_saved: float | None = None
+    second_hand: bool = False
+
+
+class Published(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    source: str
+    cells: tuple[_Cell, ...] = ()
+    remarks: tuple[str, ...] = ()  # findings that fill no single cell
+
+    @classmethod
+    def read(cls, path: Path, table: str) -> "Published":
+        data = yaml.safe_load(read_text(path))
+        return cls(source=data["source"], **data["tables"].get(table, {}))
+
+    def without_means(self) -> "Published":
+        """For a run on other data sets than the paper's means are over."""
+        return self.model_copy(update={"cells": tuple(c for c in self.cells if c.dataset != MEAN)})
+
+    def beside(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """The paper's columns for one of our rows. What we could not find out is None."""
+        same = (cell for cell in self.cells if all(getattr(cell, k) == row[k] for k in _KEYS))
+        cell = next(same, None)
+        return {
+            f"paper_{name}": cell and getattr(cell, name) for name in (*_FIGURES, "second_hand")
+        }

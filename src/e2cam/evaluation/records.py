@@ -1,0 +1,51 @@
+"""records.jsonl: one line for each run of an evaluation."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from e2cam.attribution.labels import Failure
+from e2cam.errors import E2camError, describe_invalid
+from e2cam.files import check_format, read_bytes, write_atomically
+from e2cam.graph.team import Edge
+from e2cam.runtime.runner import Outcome
+
+FORMAT = "e2cam-records/1"
+FILE_NAME = "records.jsonl"
+
+
+class Record(BaseModel):
+    format: str = FORMAT
+    task_id: str
+    graph_id: str
+    pruner: str
+    training: int  # which of the explainers, where there is one for each training seed
+    repeat: int
+    status: Literal["ok", "failed"]
+    failure: Failure | None
+    outcome: Outcome | None
+    nodes: tuple[str, ...]
+    edges: tuple[Edge, ...]
+
+
+def write_records(path: Path, records: Iterable[Record]) -> None:
+    write_atomically(path, "".join(json.dumps(r.model_dump()) + "\n" for r in records))
+
+
+def read_records(path: Path) -> list[Record]:
+    records = []
+    for number, line in enumerate(read_bytes(path).splitlines(), start=1):
+        try:
+            data = json.loads(line)
+            check_format(data.get("format") if isinstance(data, dict) else None, FORMAT, path)
+            records.append(Record.model_validate(data))
+        except ValueError as error:
+            cause = describe_invalid(error) if isinstance(error, ValidationError) else "not JSON"
+            raise E2camError(
+                f"Line {number} of {path} is damaged ({cause}). Delete the file and run the "
+                "command again: the call store rebuilds it."
+            ) from error
+    return records
