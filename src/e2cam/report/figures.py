@@ -1,23 +1,18 @@
-"""Figures, drawn with no display."""
+"""The figures of one evaluation, and of one pruned team."""
 
-import io
 import textwrap
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
-import matplotlib
 import networkx as nx
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from e2cam.evaluation.comparison import EXPLAINER, RANDOM, UNPRUNED
+from e2cam.evaluation.plan import UNPRUNED
 from e2cam.evaluation.results import ArmResult, Setting
-from e2cam.files import write_atomically
 from e2cam.graph.team import Team
+from e2cam.report.drawing import arm_name, arm_styles, saved_figure
 from e2cam.report.tables import decider_name, describe
 
-_STYLES = {UNPRUNED: ("#444444", "s"), EXPLAINER: ("#0072b2", "o"), RANDOM: ("#d55e00", "^")}
 _KEPT, _REMOVED = "#0072b2", "#d0d0d0"
 _NODE_SIZE = 4200
 
@@ -25,11 +20,11 @@ _NODE_SIZE = 4200
 def draw_tradeoff(path: Path, setting: Setting, results: Sequence[ArmResult]) -> None:
     """Accuracy against tokens. A bar is the interval of the paired change from no pruning."""
     measured = [(r, r.accuracy, r.tokens) for r in results if r.accuracy is not None and r.tokens]
-    with _figure(path, (6.4, 4.4)) as figure:
+    styles = arm_styles(result.pruner for result in results)
+    with saved_figure(path, (6.4, 4.4)) as figure:
         axes = figure.subplots()
         for result, accuracy, tokens in measured:
-            colour, marker = _STYLES[result.pruner]
-            name = "unpruned" if result.pruner == UNPRUNED else result.pruner
+            (colour, marker), name = styles[result.pruner], arm_name(result.pruner)
             axes.plot(tokens, accuracy, marker, color=colour, markersize=9, alpha=0.8, label=name)
             if result.pruner == UNPRUNED:
                 axes.axhline(accuracy, color=colour, linewidth=0.8, linestyle=":")
@@ -45,7 +40,7 @@ def draw_tradeoff(path: Path, setting: Setting, results: Sequence[ArmResult]) ->
 
 
 def draw_pruning(path: Path, before: Team, after: Team, caption: str) -> None:
-    with _figure(path, (10, 5.2)) as figure:
+    with saved_figure(path, (10, 5.2)) as figure:
         panels = figure.subplots(1, 2)
         for axes, team, title in zip(panels, (before, after), ("Before", "After"), strict=True):
             _draw_team(axes, before, team)
@@ -82,13 +77,3 @@ def _draw_team(axes: Axes, whole: Team, kept: Team) -> None:
         axes.text(x, y, textwrap.fill(agent.role, 12), color=ink, ha="center", va="center", size=9)
     axes.set(xlim=(-1.4, 1.4), ylim=(-1.4, 1.4), aspect="equal")
     axes.set_axis_off()
-
-
-@contextmanager
-def _figure(path: Path, size: tuple[float, float]) -> Iterator[Figure]:
-    with matplotlib.rc_context({"text.parse_math": False}):  # a dollar sign is not TeX
-        figure = Figure(figsize=size, layout="constrained")
-        yield figure
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=130)
-    write_atomically(path, image.getvalue())

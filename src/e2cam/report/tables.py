@@ -7,17 +7,23 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from e2cam.evaluation.agreement import Agreement
 from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.graph.team import VOTE, Team
+from e2cam.report.documents import Document
 
 
 def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
-    headers = ("pruner", "accuracy", "change [95%]", "tokens", "saved %", "failed", "cut off")
+    headers = (
+        *("pruner", "accuracy", "change [95%]", "vs random [95%]"),
+        *("tokens", "saved %", "failed", "cut off"),
+    )
     rows = (
         (
             r.pruner,
             _figure(r.accuracy),
             _change(r.delta, r.delta_low, r.delta_high),
+            _change(r.vs_random, r.vs_random_low, r.vs_random_high),
             _figure(r.tokens, ",.0f"),
             _figure(r.tokens_saved),
             r.failed,
@@ -25,12 +31,23 @@ def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
         )
         for r in results
     )
-    table = _table(describe(setting, results), headers, rows)
-    for r in results:
-        if r.vs_random is not None:
-            lead = _change(r.vs_random, r.vs_random_low, r.vs_random_high)
-            table.caption = Text(f"{r.pruner} against random: {lead} points")
-    return table
+    return _table(describe(setting, results), headers, rows)
+
+
+def document_table(document: Document) -> Table:
+    return _table(f"{document.title}\n{document.setting}", document.headers, document.rows)
+
+
+def agreement_table(title: str, figures: Sequence[Agreement]) -> Table:
+    rows = (
+        (
+            *(f.part, f.measure, f.graphs),
+            "-" if f.value is None else f"{f.value:.2f} [{f.low:.2f}, {f.high:.2f}]",
+            _figure(f.chance, ".2f"),
+        )
+        for f in figures
+    )
+    return _table(title, ("part", "measure", "graphs", "value [95%]", "by chance"), rows)
 
 
 def describe(setting: Setting, results: Sequence[ArmResult]) -> str:
@@ -54,6 +71,22 @@ def recovery_table(rows: Sequence[Mapping[str, Any]]) -> Table:
     )
     headers = (*keys, "coverage %", "vs random", "vs role averages", "specialist %")
     return _table("Simulated worlds: the explainer's lead in points [95%]", headers, cells)
+
+
+def designers_table(rows: Sequence[Mapping[str, Any]]) -> Table:
+    cells = (
+        (
+            *(row[key] for key in ("world", "designer", "calls")),
+            *(_figure(row[key]) for key in ("untrained", "trained")),
+            *(
+                _change(row[k], row[f"{k}_low"], row[f"{k}_high"])
+                for k in ("gain", "shuffled_drop")
+            ),
+        )
+        for row in rows
+    )
+    headers = ("world", "designer", "calls", "untrained", "trained", "gain", "lost by shuffling")
+    return _table("Simulated worlds: accuracy on held-out questions [95%]", headers, cells)
 
 
 def pruning_table(before: Team, after: Team) -> Table:

@@ -1,0 +1,40 @@
+"""What all figures share. They are drawn with no display."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import cycle
+from pathlib import Path
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from e2cam.evaluation.plan import EXPLAINER, RANDOM, UNPRUNED
+from e2cam.files import write_atomically
+
+Style = tuple[str, str]  # a colour and a marker
+_FIXED: dict[str, Style] = {
+    UNPRUNED: ("#444444", "s"),
+    EXPLAINER: ("#0072b2", "o"),
+    RANDOM: ("#d55e00", "^"),
+}
+_SPARE = (("#009e73", "D"), ("#cc79a7", "v"), ("#e69f00", "P"), ("#56b4e9", "X"), ("#7f3c8d", "*"))
+
+
+def arm_styles(arms: Iterable[str]) -> dict[str, Style]:
+    spare = cycle(_SPARE)
+    return {arm: _FIXED.get(arm) or next(spare) for arm in dict.fromkeys(arms)}
+
+
+def arm_name(arm: str) -> str:
+    return "unpruned" if arm == UNPRUNED else arm
+
+
+@contextmanager
+def saved_figure(path: Path, size: tuple[float, float]) -> Iterator[Figure]:
+    with matplotlib.rc_context({"text.parse_math": False}):  # a dollar sign is not TeX
+        figure = Figure(figsize=size, layout="constrained")
+        yield figure
+        image = io.BytesIO()
+        figure.savefig(image, format="png", dpi=130)
+    write_atomically(path, image.getvalue())

@@ -1,0 +1,96 @@
+"""The figure that goes with a reproduced table. Bars and bands are 95% intervals."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Literal
+
+from matplotlib.axes import Axes
+
+from e2cam.evaluation.plan import EXPLAINER, UNPRUNED
+from e2cam.graph.budget import Budget
+from e2cam.report.documents import Row
+from e2cam.report.drawing import arm_styles, saved_figure
+
+_CHANGE = "change in accuracy from the unpruned team (points, 95% interval)"
+
+
+def draw_table_figure(
+    path: Path, kind: Literal["changes", "pareto", "curve"], title: str, rows: Sequence[Row]
+) -> None:
+    """Draws the first data set of `rows`, which is the mean where there are several."""
+    dataset = rows[0]["dataset"]
+    pruned = [row for row in rows if row["pruner"] != UNPRUNED and row["delta"] is not None]
+    shown = [row for row in pruned if row["dataset"] == dataset]
+    with saved_figure(path, (8, 5.2)) as figure:
+        axes = figure.subplots()
+        if shown:
+            {"changes": _changes, "pareto": _pareto, "curve": _curve}[kind](axes, shown)
+            axes.legend(fontsize="small")
+        size = shown[0]["n"] if shown else 0
+        axes.set_title(f"{title}\n{rows[0]['llm']}, {dataset} (n={size:,})", fontsize="medium")
+
+
+def pareto_front(rows: Sequence[Row]) -> list[Row]:
+    """The rows that no other beats in both tokens saved and accuracy, by tokens saved."""
+    front: list[Row] = []
+    for row in sorted(rows, key=lambda row: (-row["tokens_saved"], -row["delta"])):
+        if not front or row["delta"] > front[-1]["delta"]:
+            front.append(row)
+    return front[::-1]
+
+
+def _changes(axes: Axes, rows: Sequence[Row]) -> None:
+    styles = arm_styles(row["pruner"] for row in rows)
+    teams = list(dict.fromkeys(map(_team_name, rows)))
+    for place, (arm, (colour, marker)) in enumerate(styles.items()):
+        own = [row for row in rows if row["pruner"] == arm]
+        shift = 0.6 * ((place + 0.5) / len(styles) - 0.5)
+        heights = [teams.index(_team_name(row)) + shift for row in own]
+        low, high = _column(own, "delta_low"), _column(own, "delta_high")
+        axes.hlines(heights, low, high, color=colour, alpha=0.6)
+        axes.plot(_column(own, "delta"), heights, marker, color=colour, label=arm)
+    axes.axvline(0, color="#444444", linewidth=0.8, linestyle=":")
+    axes.set_yticks(range(len(teams)), teams)
+    axes.set(xlabel=_CHANGE, ylim=(len(teams) - 0.5, -0.5))
+
+
+def _pareto(axes: Axes, rows: Sequence[Row]) -> None:
+    for arm, (colour, marker) in arm_styles(row["pruner"] for row in rows).items():
+        own = [row for row in rows if row["pruner"] == arm]
+        saved, front = _column(own, "tokens_saved"), pareto_front(own)
+        low, high = _column(own, "delta_low"), _column(own, "delta_high")
+        axes.vlines(saved, low, high, color=colour, alpha=0.25)
+        axes.plot(saved, _column(own, "delta"), marker, color=colour, alpha=0.8, label=arm)
+        line = _column(front, "tokens_saved"), _column(front, "delta")
+        axes.plot(*line, color=colour, linewidth=1, label=f"{arm}: Pareto front")
+        for row in front if arm == EXPLAINER else ():
+            point = row["tokens_saved"], row["delta"]
+            axes.annotate(row["budget"], point, (3, 5), textcoords="offset points", size=7)
+    axes.axhline(0, color="#444444", linewidth=0.8, linestyle=":")
+    axes.set(xlabel="tokens saved (%)", ylabel=_CHANGE.replace(" (", "\n("))
+
+
+def _curve(axes: Axes, rows: Sequence[Row]) -> None:
+    def series(row: Row) -> str:
+        return f"{row['topology']}, {row['agents']} agents, {row['pruner']}"
+
+    def masked(row: Row) -> float:
+        return float(Budget.parse(row["budget"]).edges)
+
+    for name, group in groupby(sorted(rows, key=lambda row: (series(row), masked(row))), series):
+        own = list(group)
+        shares = list(map(masked, own))
+        (line,) = axes.plot(shares, _column(own, "delta"), "o-", label=name)
+        low, high = _column(own, "delta_low"), _column(own, "delta_high")
+        axes.fill_between(shares, low, high, color=line.get_color(), alpha=0.2)
+    axes.axhline(0, color="#444444", linewidth=0.8, linestyle=":")
+    axes.set(xlabel="edges masked (%)", ylabel=_CHANGE.replace(" (", "\n("))
+
+
+def _team_name(row: Row) -> str:
+    return f"{row['topology']}, {row['agents']} agents\n{row['budget']}"
+
+
+def _column(rows: Sequence[Row], key: str) -> list[float]:
+    return [row[key] for row in rows]

@@ -1,0 +1,58 @@
+from e2cam.cli.bundled import PUBLISHED
+from e2cam.evaluation.published import Published
+from e2cam.evaluation.results import ArmResult, Setting, result_row
+from e2cam.report.documents import Document
+from e2cam.report.table_figures import draw_table_figure, pareto_front
+
+
+def row(table, dataset, topology, pruner, llm="m", budget="E25+N20"):
+    """A row in which every task failed, so that only the paper's figures show."""
+    ours = result_row(Setting(llm, dataset, topology, 5, budget), ArmResult(pruner, 0, 3))
+    return ours | Published.read(PUBLISHED / "e2_explainer.yaml", table).beside(ours)
+
+
+def test_published_figures_stand_only_beside_their_own_cell():
+    def paper(*cell, **options):
+        found = row("e2_budgets", *cell, **options)
+        return found["paper_accuracy"], found["paper_delta"], found["paper_tokens_saved"]
+
+    assert paper("mean", "g_designer", "explainer") == (90.71, None, 25.10)
+    assert paper("mean", "g_designer", "explainer", budget="E25+N40") == (88.71, None, 42.63)
+    assert paper("mean", "g_designer", "random") == (None, None, None)
+    assert paper("aqua", "g_designer", "explainer") == (None, None, None)
+
+
+def test_a_second_hand_figure_is_marked_and_unknown_ones_are_blank():
+    rows = [row("e2_handcrafted", "aqua", shape, "explainer") for shape in ("star", "chain")]
+    document = Document.of("Title", rows, ())
+    assert [cells[-3:] for cells in document.rows] == [["85.82†", "", ""], ["", "", ""]]
+    assert document.setting == "llm m, dataset aqua, agents 5, budget E25+N20"
+
+
+def test_budgets_share_one_unpruned_line():
+    cells = [(p, b) for b in ("E0+N20", "E25+N20") for p in ("none", "explainer")]
+    rows = [row("e2_budgets", "mean", "g_designer", p, budget=b) for p, b in cells]
+    lines = Document.of("", rows, ()).rows
+    assert [(*line[:2], line[-3]) for line in lines] == [
+        ("", "none", "89.63"),
+        ("E0+N20", "explainer", ""),
+        ("E25+N20", "explainer", "90.71"),
+    ]
+
+
+def test_names_stay_text():
+    document = Document.of("T", [row("", "d", "t", "a|b_c", llm="<i>\\x&50%")], ())
+    assert r"a\|b_c" in document.markdown()
+    assert r"\<i\>\\x\&50%" in document.markdown()
+    assert r"\textless{}i\textgreater{}\textbackslash{}x\&50\%" in document.latex()
+
+
+def test_the_pareto_front_drops_what_is_beaten():
+    points = [(10, 1), (20, 2), (30, 0), (30, -1), (25, -3), (50, -2)]
+    front = pareto_front([{"tokens_saved": saved, "delta": delta} for saved, delta in points])
+    assert [tuple(point.values()) for point in front] == [(20, 2), (30, 0), (50, -2)]
+
+
+def test_a_table_with_no_finished_task_still_has_a_figure(tmp_path):
+    draw_table_figure(tmp_path / "f.png", "pareto", "T", [row("", "d", "t", "explainer")])
+    assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
