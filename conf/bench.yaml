@@ -2,8 +2,8 @@ defaults:
   - parts/command
   - _self_
 
-name: recovery
-worlds: [1, 2, 3]
+name: recovery # or designers
+worlds: [1, 2]
 training_seeds: 5
 train_tasks: 500
 test_tasks: 300
@@ -11,5 +11,5 @@ test_tasks: 300
 hydra:
   help:
     header: |
-      e2cam bench: measure e2cam itself. `recovery` tests it on simulated worlds.
+      e2cam bench: measure e2cam itself. Every study runs on simulated worlds.
       Example: e2cam bench name=recovery worlds=[1]

@@ -5,11 +5,15 @@ defaults:
   - llm: vllm
   - topology: complete
   - dataset: gsm8k
+  - labeler: paper # for the causal pruner
   - _self_
 
-explainer: ??? # the output folder of `e2cam train`
+explainer: ??? # the output folder of `e2cam train`, or a list with one for each training seed
 budget: E25+N20 # the percentages of edges and agents to remove
+# Besides explainer and random: degree, no_edges, random_tokens, no_message_passing, causal.
+pruners: []
 repeats: 3
+seed: 0
 
 hydra:
   help:

@@ -8,6 +8,7 @@ defaults:
   - labeler: paper
   - _self_
 
+seed: 0
 max_calls: null # label only as many graphs as this many calls pay for
 
 hydra:

@@ -1,27 +1,12 @@
 defaults:
   - parts/command
   - parts/budgets
+  - parts/training
   - parts/wandb
   - _self_
 
 labels: ??? # a label folder, or a list of them
 seed: 0
-model:
-  encoder: sentence-transformers/all-MiniLM-L6-v2
-  width: 128
-  layers: 2 # rounds of message passing
-  query_noise: 2.0 # added to question embeddings in training, against overfitting
-  dropout: 0.3 # before the heads
-trainer:
-  epochs: 200
-  patience: 30 # stop after this many epochs without a lower validation loss
-  batch_size: 64 # graphs, each with all its budgets
-  learning_rate: 0.001
-  lambda_node: 1.0
-  lambda_wd: 0.0001
-  validation_share: 0.2 # of the tasks
-  edge_targets: top_k # or subgraph
-  accelerator: auto # or cpu, cuda
 labeler: # null: as labelled. Any other value is derived from the stored outcomes.
   alpha: null
   beta: null

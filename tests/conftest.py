@@ -18,6 +18,12 @@ _DATA_DIR = os.environ.get("E2CAM_DATA_DIR")
 DATA_DIR = Path(_DATA_DIR).resolve() if _DATA_DIR else None
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _wandb_stays_out_of_home(tmp_path_factory):
+    folder = str(tmp_path_factory.mktemp("wandb"))
+    os.environ.update(WANDB_DATA_DIR=folder, WANDB_CACHE_DIR=folder)
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     if DATA_DIR is None or not DATA_DIR.is_dir():

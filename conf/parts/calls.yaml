@@ -1,5 +1,4 @@
 # @package _global_
-seed: 0
 cache_dir: runs/calls # the call store
 limit: null # use only the first N tasks
 dry_run: false # count the calls and send none

@@ -11,7 +11,7 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: runs/sweeps
+    dir: runs/sweeps/${now:%Y-%m-%d_%H-%M-%S} # its name groups the sweep's runs in W&B
     subdir: .
   help:
     template: |

@@ -1,4 +1,3 @@
-# @package topology
 agents: 5
 rounds: 1
 decider: null # null: an LLM judge; `vote`; or the judge's prompt

@@ -1,5 +1,5 @@
 defaults:
-  - /parts/shape
+  - /parts/shape@_here_
   - _self_
 
 name: complete

@@ -160,6 +160,16 @@ def test_without_a_gpu_the_default_back_end_names_the_others(e2cam, monkeypatch)
         ("label dataset=file dataset.path=none.jsonl", "none.jsonl"),
         ("label dataset=synthetic topology.roles=[Docter]", "Did you mean 'Doctor'"),
         ("label cache_dir=null", "cache_dir: give one path"),
+        ("design topology=chain", "nothing to fit"),
+        ("design topology.steps=0", "steps"),
+        ("design +topology.stepps=1", "Did you mean 'steps'"),
+        ("label llm=simulated dataset=synthetic topology=ofa_mas topology.path=no", "e2cam design"),
+        ("reproduce", "e2_ablation, e2_budgets"),
+        ("reproduce table=e2_mian", "Did you mean 'e2_main'"),
+        ("reproduce table=e2_main datasets=[gsm9k]", "'gsm8k'"),
+        ("reproduce table=e2_redundancy table.controls=random_tokens", "has none"),
+        ("agreement labels=one", "two label folders"),
+        ("evaluate explainer=x pruners=[degre]", "'degree'"),
         ("train", "labels=…"),
         ("train labels=nowhere", "nowhere"),
         ("evaluate explainer=nowhere llm=simulated dataset=synthetic", "e2cam train"),
@@ -184,8 +194,8 @@ def test_config_files_and_code_have_the_same_defaults():
     def config(name):
         return yaml.safe_load((CONF / f"{name}.yaml").read_text())
 
-    assert config("train")["model"] == asdict(Architecture())
-    assert config("train")["trainer"] == asdict(Schedule())
+    assert config("parts/training")["model"] == asdict(Architecture())
+    assert config("parts/training")["trainer"] == asdict(Schedule())
     assert config("parts/budgets")["pruning"] == asdict(PruningRule())
     assert config("parts/budgets")["budgets"] == list(map(str, BUDGET_GRID))
     assert config("labeler/paper").items() >= asdict(UtilityRule()).items()

@@ -1,9 +1,11 @@
-import csv
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+
+from offline_wandb import offline_runs
+from outputs import calls, rows
 
 from e2cam.attribution.label_file import read_labels
 from e2cam.cli.bundled import CONF
@@ -13,31 +15,21 @@ WORLD = "llm=simulated dataset=synthetic topology=random"
 QUICK = "trainer.epochs=3 model.width=16"
 
 
-def rows(path):
-    return list(csv.DictReader(Path(path).read_text().splitlines()))
-
-
-def offline_run(folder):
-    """The bytes of the one offline W&B run in a folder, which hold its keys and values as text."""
-    (file,) = Path(folder).glob("wandb/offline-run-*/*.wandb")
-    return file.read_bytes()
-
-
 def test_label_train_and_evaluate(e2cam):
     e2cam(f"label {WORLD} limit=6 out=one")
     e2cam(f"label {WORLD} limit=4 topology.agents=3 topology.rounds=2 out=two")
     train = f"train labels=[one,two] {QUICK} out=model"
     assert "from 10 graphs" in e2cam(train)
-    assert all(
-        key in offline_run("model") for key in (b"lambda_wd", b"val/edge_auc", b"train/loss")
-    )
+    (logged,) = offline_runs("model")
+    assert logged.config["trainer"]["epochs"] == 3
+    assert {"val/edge_auc", "train/loss"} <= set(logged.metrics)
     assert "Resuming after epoch 3" in e2cam(train)
     assert "other labels or settings" in e2cam(train, "labeler.alpha=0.1", status=1)
 
     evaluate = f"evaluate explainer=model {WORLD} limit=12 topology.agents=6 repeats=2"
-    promised = int(e2cam(evaluate, "dry_run=true").split()[2])
+    promised = calls(e2cam(evaluate, "dry_run=true"))
     output = e2cam(evaluate, "out=results")
-    assert 0 < int(output.split("Sent ")[1].split()[0]) <= promised
+    assert 0 < calls(output) <= promised
     assert "trained on" not in output
     none, explainer, random = rows("results/results.csv")
     assert list(none)[:10] == [
@@ -54,7 +46,6 @@ def test_label_train_and_evaluate(e2cam):
     right = [r["outcome"]["correct"] for r in records if r["pruner"] == "explainer"]
     assert (len(records), round(100 * sum(right) / 24, 3)) == (72, float(explainer["accuracy"]))
     assert Path("results/accuracy_vs_tokens.png").read_bytes().startswith(b"\x89PNG")
-    assert b"explainer/tokens_saved" in offline_run("results")
     assert "Sent 0 calls" in e2cam(evaluate, "out=again")
     assert "trained on 6 of these" in e2cam(evaluate, "dataset.split=calibration", "dry_run=true")
 
@@ -77,7 +68,7 @@ def test_train_py_is_offline_without_a_login(e2cam, tmp_path):
     }
     command = [sys.executable, CONF.parent / "train.py", "labels=labels", *QUICK.split(), "out=m"]
     subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, check=True)
-    assert b"val/loss" in offline_run("m")
+    assert "val/loss" in offline_runs("m")[0].metrics
 
 
 def test_grade(e2cam):

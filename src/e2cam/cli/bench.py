@@ -1,18 +1,21 @@
 """`e2cam bench`."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from e2cam.cli.output import exclusive, output_folder, record_run, say
 from e2cam.cli.settings import CommandSettings, Count, OneOrMany
-from e2cam.evaluation.results import write_csv
-from e2cam.report.tables import recovery_table
+from e2cam.files import write_csv
+from e2cam.report.tables import designers_table, recovery_table
 from e2cam.simulation.world import World
+
+_TABLES = {"recovery": recovery_table, "designers": designers_table}
 
 
 class Settings(CommandSettings):
-    name: Literal["recovery"]
+    name: Literal["recovery", "designers"]
     worlds: Annotated[tuple[int, ...], Field(min_length=1), OneOrMany]
     training_seeds: Count
     train_tasks: Count
@@ -20,19 +23,24 @@ class Settings(CommandSettings):
 
 
 def run(settings: Settings) -> None:
-    from e2cam.benchmarks.recovery import RecoveryStudy
-
-    study = RecoveryStudy(settings.train_tasks, settings.test_tasks, settings.training_seeds)
-    folder = output_folder(
-        settings.out, "bench", settings.name, settings.model_dump(exclude={"out"})
-    )
-    rows = []
+    identity = settings.model_dump(exclude={"out"})
+    folder = output_folder(settings.out, "bench", settings.name, identity)
+    file, rows = folder / f"{settings.name}.csv", []
     with exclusive(folder):
         record_run(folder, "bench", settings)
         for world in settings.worlds:
-            for row in study.rows(World(world)):
+            for row in _rows(settings, world):
                 rows.append(row)
-                write_csv(folder / "recovery.csv", rows)
-                say("Done: world {world}, {runs} runs, {nodes}, {budget}".format(**row))
-    say(recovery_table(rows))
-    say(f"The figures are in {folder / 'recovery.csv'}")
+                write_csv(file, rows)
+                say(f"World {world}: row {len(rows)} is done.")
+    say(_TABLES[settings.name](rows))
+    say(f"The figures are in {file}")
+
+
+def _rows(settings: Settings, world: int) -> Iterator[dict[str, Any]]:
+    from e2cam.benchmarks.designers import DesignerStudy
+    from e2cam.benchmarks.recovery import RecoveryStudy
+
+    study = RecoveryStudy if settings.name == "recovery" else DesignerStudy
+    sizes = (settings.train_tasks, settings.test_tasks, settings.training_seeds)
+    return study(*sizes).rows(World(world))

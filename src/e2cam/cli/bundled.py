@@ -7,3 +7,4 @@ _ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.pa
 
 CONF = _ROOT / "conf"
 EXAMPLES = _ROOT / "data" / "examples"
+PUBLISHED = _ROOT / "data" / "published"

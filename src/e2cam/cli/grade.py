@@ -5,9 +5,9 @@ import json
 import os
 from collections.abc import Sequence
 
+from e2cam.cli.datasets import FileSource
 from e2cam.cli.output import exclusive, output_folder, record_run, say
 from e2cam.cli.settings import CommandSettings, Sandbox
-from e2cam.cli.sources import FileSource
 from e2cam.files import write_atomically
 from e2cam.runtime.concurrency import for_each
 from e2cam.tasks.grading import Grader

@@ -8,16 +8,19 @@ from e2cam import __version__
 
 COMMANDS = {
     "demo": "label, train and evaluate with a small model on this machine",
+    "design": "fit a topology designer",
     "label": "measure what each edge and agent of a team contributes",
     "train": "distil labels into an explainer",
     "evaluate": "compare unpruned, explainer-pruned and randomly pruned teams",
+    "reproduce": "make one of the paper's tables, running the stages that are missing",
+    "agreement": "report how well two labellings of the same graphs agree",
     "grade": "grade recorded replies",
     "bench": "measure e2cam itself",
 }
 _USAGE = "\n".join(
     [
         "usage: e2cam COMMAND [key=value ...]\n",
-        *(f"  {name:10}{summary}" for name, summary in COMMANDS.items()),
+        *(f"  {name:11}{summary}" for name, summary in COMMANDS.items()),
         "\n`e2cam COMMAND --help` gives its settings and an example.",
     ]
 )

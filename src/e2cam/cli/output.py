@@ -65,9 +65,16 @@ def show_warnings() -> None:
     logger.handlers, logger.propagate = [handler], False
 
 
+def sweep_name() -> str | None:
+    """What the jobs of one `-m` command have in common: the time at which it began."""
+    if HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN:
+        return Path(HydraConfig.get().sweep.dir).name
+    return None
+
+
 def output_folder(out: Path | None, command: str, title: str, *identity: object) -> Path:
     """`out`, or a name that the same work gets again. In a sweep, each job has one under `out`."""
-    if HydraConfig.initialized() and HydraConfig.get().mode == RunMode.MULTIRUN:
+    if sweep_name():
         overrides = sorted(HydraConfig.get().overrides.task)
         return (out or Path("runs", command)) / f"{title}-{digest(identity, overrides)[:8]}"
     return out or Path("runs", command, f"{title}-{digest(identity)[:8]}")

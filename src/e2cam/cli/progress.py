@@ -25,6 +25,7 @@ def progress_bar() -> Progress:
         TextColumn("{task.fields[status]}"),
         console=console,
         disable=not console.is_terminal,
+        transient=True,
         speed_estimate_period=300,
     )
 
@@ -32,11 +33,12 @@ def progress_bar() -> Progress:
 @asynccontextmanager
 async def call_progress(title: str, usage: Usage, total: int) -> AsyncIterator[None]:
     """`total` counts every request, whether the model or the store answers it."""
+    earlier = usage.sent + usage.hits  # those of the command's earlier stages
     with progress_bar() as bar:
         row = bar.add_task(title, total=total, status="")
 
         def update() -> str:
-            bar.update(row, completed=usage.sent + usage.hits)
+            bar.update(row, completed=usage.sent + usage.hits - earlier)
             seconds = bar.tasks[0].time_remaining
             left = "?" if seconds is None else timedelta(seconds=round(seconds))
             tokens = usage.prompt_tokens + usage.completion_tokens

@@ -13,6 +13,7 @@ from pydantic import (
 )
 
 from e2cam.graph.budget import Budget
+from e2cam.tasks.benchmarks import CALIBRATION_SIZE
 
 
 def _listed(value: Any) -> Any:
@@ -32,6 +33,8 @@ BudgetText = Annotated[
     Budget, PlainValidator(lambda value: Budget.parse(str(value))), PlainSerializer(str)
 ]
 Budgets = Annotated[tuple[BudgetText, ...], Field(min_length=1), OneOrMany]
+Paths = Annotated[tuple[UserPath, ...], Field(min_length=1), OneOrMany]
+Temperature = Annotated[float, Field(ge=0)]
 Sandbox = Literal["bubblewrap", "process"]
 
 
@@ -39,5 +42,19 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
 
+class Named(Section):
+    name: str
+
+    @property
+    def title(self) -> str:
+        """The name in labels and results."""
+        return self.name
+
+
 class CommandSettings(Section):
     out: UserPath | None
+
+
+def training_share(limit: int | None) -> float:
+    """Training shrinks as `limit` falls below a benchmark's number of calibration tasks."""
+    return min(1.0, (limit or CALIBRATION_SIZE) / CALIBRATION_SIZE)

@@ -1,11 +1,12 @@
 """W&B runs. Without a login they are offline, and nothing prompts."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from e2cam.cli.output import sweep_name
 from e2cam.cli.settings import Section
 from e2cam.errors import E2camError
 
@@ -27,6 +28,7 @@ def tracked(
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
+    sweep = sweep_name()
     try:
         mode: Any = os.environ.get("WANDB_MODE") if settings.mode == "auto" else settings.mode
         if mode in (None, "", "online"):
@@ -38,10 +40,10 @@ def tracked(
             mode=mode,
             project=settings.project,
             entity=settings.entity,
-            group=settings.group,
+            group=settings.group or (sweep and f"{job}-{sweep}"),
             job_type=job,
             name=folder.resolve().name,
-            dir=folder,
+            dir=folder.resolve(),  # its service process may have another working directory
             config=config,
             settings=wandb.Settings(console="off", silent=mode != "online"),
         )
@@ -49,3 +51,22 @@ def tracked(
         raise E2camError(f"W&B did not start: {error} To go on, use wandb.mode=offline.") from error
     with run:  # finishes it on every exit, or a sweep's next job would log into this run
         yield run
+
+
+def log_results(run: "Run", rows: Sequence[Mapping[str, Any]], figure: Path) -> None:
+    import wandb
+
+    table = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
+    run.log({"results": table, figure.stem: wandb.Image(str(figure.resolve()))})
+
+
+def log_explainer(run: "Run", folder: Path) -> None:
+    """As an artifact that `explainer=` can load once it is downloaded."""
+    import wandb
+
+    from e2cam.explainer.pruner import CARD_FILE, WEIGHTS_FILE
+
+    artifact = wandb.Artifact("explainer", type="model")
+    for name in (CARD_FILE, WEIGHTS_FILE):
+        artifact.add_file(str(folder.resolve() / name))
+    run.log_artifact(artifact)

@@ -3,57 +3,100 @@
 import logging
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field
+import yaml
+from pydantic import Field, ValidationError
 
 from e2cam.attribution.label_file import read_labels
 from e2cam.attribution.utility import NodeUtility, Weight
 from e2cam.cli.output import exclusive, output_folder, public_config, record_run, say
 from e2cam.cli.progress import progress_bar
-from e2cam.cli.settings import Budgets, CommandSettings, OneOrMany, Section, UserPath
-from e2cam.cli.tracking import WandbSettings, tracked
+from e2cam.cli.settings import Budgets, CommandSettings, Paths, Section
+from e2cam.cli.tracking import WandbSettings, log_explainer, tracked
 from e2cam.errors import E2camError
 from e2cam.explainer.examples import Example
 from e2cam.explainer.options import Architecture, Schedule
+from e2cam.files import read_text
 from e2cam.graph.pruning import PruningRule
+from e2cam.hashing import digest
+
+if TYPE_CHECKING:
+    from e2cam.explainer.training import Training
 
 _log = logging.getLogger(__name__)
 
 
-class _UtilityChanges(Section):
-    alpha: Weight | None
-    beta: Weight | None
-    nodes: NodeUtility | None
-    normalise: Literal["graph_max", "none"] | None
-    scale_entropy: bool | None
-    equivalence: Literal["answer", "correctness"] | None
+class UtilityChanges(Section):
+    alpha: Weight | None = None
+    beta: Weight | None = None
+    nodes: NodeUtility | None = None
+    normalise: Literal["graph_max", "none"] | None = None
+    scale_entropy: bool | None = None
+    equivalence: Literal["answer", "correctness"] | None = None
 
 
 class Settings(CommandSettings):
-    labels: Annotated[tuple[UserPath, ...], Field(min_length=1), OneOrMany]
+    labels: Paths
     seed: Annotated[int, Field(ge=0)]
     model: Architecture
     trainer: Schedule
-    labeler: _UtilityChanges
+    labeler: UtilityChanges
     budgets: Budgets
     pruning: PruningRule
     wandb: WandbSettings
 
 
 def run(settings: Settings) -> Path:
-    examples = _read_examples(settings)
+    training = prepare(settings)
+    folder = output_folder(settings.out, "train", "explainer", training.fingerprint)
+    fit(training, settings, folder)
+    return folder
 
-    from lightning.pytorch.callbacks import LambdaCallback
-    from lightning.pytorch.loggers import WandbLogger
+
+def prepare(settings: Settings) -> "Training":
+    examples = _read_examples(settings)
 
     from e2cam.explainer.training import Recipe, Training
 
     recipe = Recipe(
         settings.model, settings.trainer, settings.pruning, settings.budgets, settings.seed
     )
-    training = Training(examples, recipe)
-    folder = output_folder(settings.out, "train", "explainer", training.fingerprint)
+    return Training(examples, recipe)
+
+
+def trained_once(settings: Settings, parent: Path, may_train: bool) -> Path | None:
+    """The folder under `parent` that holds this very explainer, which is trained if need be."""
+    from e2cam.explainer.pruner import CARD_FILE
+
+    training, schedule = prepare(settings), settings.trainer
+    name = digest(training.fingerprint, schedule.epochs, schedule.patience)[:12]
+    folder = parent / f"explainer-{name}"
+    if not (folder / CARD_FILE).exists():
+        if not may_train:
+            return None
+        fit(training, settings, folder)
+    return folder
+
+
+def without_message_passing(explainer: Path, wandb: WandbSettings, may_train: bool) -> Path | None:
+    """The explainer's twin with no GNN layers, from the settings that it was trained with."""
+    try:
+        config = yaml.safe_load(read_text(explainer / "train.yaml"))["config"]
+        settings = Settings.model_validate(config | {"wandb": wandb})
+        plain = settings.model_copy(update={"model": replace(settings.model, layers=0)})
+        return trained_once(plain, explainer / "no_message_passing", may_train)
+    except (E2camError, yaml.YAMLError, ValidationError, KeyError, TypeError) as error:
+        raise E2camError(
+            f"no_message_passing trains a twin of {explainer}, from its train.yaml and its labels. "
+            f"Run this where `e2cam train` ran, or leave that pruner out. {error}"
+        ) from error
+
+
+def fit(training: "Training", settings: Settings, folder: Path) -> None:
+    from lightning.pytorch.callbacks import LambdaCallback
+    from lightning.pytorch.loggers import WandbLogger
+
     with exclusive(folder):
         if epochs_done := training.resume_from(folder):
             say(f"Resuming after epoch {epochs_done}.")
@@ -70,12 +113,12 @@ def run(settings: Settings) -> Path:
             )
             pruner = training.run(WandbLogger(experiment=tracker), [show_epoch])
             pruner.save(folder)
+            log_explainer(tracker, folder)
             best = pruner.card.validation
             tracker.summary.update({f"best/{name}": value for name, value in best.items()})
     shown = ", ".join(f"{name[4:]} {best[name]:.3f}" for name in sorted(best) if name != "epoch")
     say(f"Validation after epoch {int(best['epoch']) + 1}, the best: {shown}")
-    say(f"The explainer, from {len(examples):,} graphs, is in {folder}")
-    return folder
+    say(f"The explainer, from {training.graphs:,} graphs, is in {folder}")
 
 
 def _read_examples(settings: Settings) -> list[Example]:

@@ -1,0 +1,3 @@
+from e2cam.cli.main import main
+
+main()

@@ -1,0 +1,71 @@
+"""Designers are fitted once, and kept beside the call store under a digest of their inputs."""
+
+import logging
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, get_args
+
+from e2cam.cli.datasets import Benchmark, BenchmarkName, DatasetSettings, dataset_named
+from e2cam.cli.output import exclusive, say
+from e2cam.cli.session import Session
+from e2cam.cli.settings import training_share
+from e2cam.cli.topologies import Learned
+from e2cam.errors import E2camError
+from e2cam.hashing import digest
+from e2cam.llm.calls import Sampling
+from e2cam.tasks.task import Task
+
+if TYPE_CHECKING:
+    from e2cam.designers.learned import LearnedDesigner
+
+_CARD_FILE = "designer.json"
+_log = logging.getLogger(__name__)
+
+
+class Fitting:
+    def __init__(self, topology: Learned, dataset: DatasetSettings, sampling: Sampling) -> None:
+        self._topology, self.graphs = topology, topology.graphs
+        self.options = topology.options.shortened(training_share(topology.limit))
+        # Labelling and evaluation differ in temperature, and must still share one designer.
+        self._sampling = replace(sampling, temperature=topology.temperature)
+        datasets = [] if topology.path else _datasets(topology, dataset)
+        self.tasks: list[Task] = [
+            task for source in datasets for task in source.load("calibration")[: topology.limit]
+        ]
+        self._title = f"{topology.name} on {', '.join(source.title for source in datasets)}"
+
+    def folder(self, session: Session) -> Path:
+        name = self._topology.name
+        inputs = [asdict(self.options), vars(self._sampling), list(map(vars, self.tasks))]
+        own = session.cache_dir / "designers" / f"{name}-{digest(session.identity, inputs)[:12]}"
+        return self._topology.path or own
+
+    def designer(self, session: Session) -> "LearnedDesigner | None":
+        """Loaded, or else fitted. A dry run counts the calls of the fit, and gets None."""
+        folder, calls = self.folder(session), self.options.most_calls(self.tasks)
+        is_missing = not self._topology.path and not (folder / _CARD_FILE).exists()
+        if is_missing and session.dry_run:
+            session.expect("design", calls, once_for=folder)
+            return None
+
+        from e2cam.designers.learned import fit_designer, load_designer
+
+        if is_missing:
+            with exclusive(folder):
+                say(f"Fitting {self._title}: {len(self.tasks):,} tasks, at most {calls:,} calls.")
+                fit = partial(fit_designer, self.options, self.tasks)
+                session.run("Designing", calls, fit, self._sampling).save(folder)
+        designer = load_designer(folder)
+        if designer.card.name != self._topology.name:
+            raise E2camError(f"{folder} holds another designer. Use topology={designer.card.name}.")
+        if is_missing and designer.card.failed:
+            _log.warning("%d failed run(s) were left out of the fit.", designer.card.failed)
+        return designer
+
+
+def _datasets(topology: Learned, dataset: DatasetSettings) -> list[DatasetSettings]:
+    names = topology.fit_on
+    if not names and topology.name == "ofa_mas" and isinstance(dataset, Benchmark):
+        names = get_args(BenchmarkName)  # its point is one model for all domains
+    return [dataset_named(name) for name in sorted(set(names))] or [dataset]

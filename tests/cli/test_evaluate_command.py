@@ -1,0 +1,71 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from outputs import calls, rows
+
+from e2cam.attribution.label_file import read_labels
+from e2cam.explainer.pruner import Pruner
+
+WORLD = "llm=simulated dataset=synthetic topology=random"
+TRAIN = "train labels=labels trainer.epochs=2 model.width=8 wandb.mode=disabled"
+EVALUATE = f"evaluate {WORLD} limit=5 repeats=2 wandb.mode=disabled"
+
+
+@pytest.fixture
+def e2cam(e2cam):
+    e2cam(f"label {WORLD} limit=4 out=labels")
+    e2cam(TRAIN, "out=model")
+    return e2cam
+
+
+def test_every_other_pruner_is_shown_beside_the_explainer(e2cam):
+    others = ["no_message_passing", "causal", "degree", "no_edges", "random_tokens"]
+    command = f"{EVALUATE} explainer=model pruners=[{','.join(others)}] out=e"
+    promised = calls(e2cam(command, "dry_run=true"))
+    assert 0 < calls(e2cam(command)) <= promised
+    arms = {row["pruner"]: row for row in rows("e/results.csv")}
+    assert set(arms) == {"none", "explainer", "random", *others}
+    assert all(arms[arm]["vs_random_low"] for arm in others)
+    assert float(arms["no_edges"]["edges_kept"]) == 0
+
+    (twin,) = Path("model/no_message_passing").iterdir()
+    assert Pruner.load(twin).card.architecture.layers == 0
+    records = map(json.loads, Path("e/records.jsonl").read_text().splitlines())
+    ran = [tuple(r["nodes"]) for r in records if r["pruner"] == "causal" and r["repeat"] == 0]
+    assert ran == [x.subgraphs["E25+N20"].nodes for x in read_labels(Path("e/causal_labels"))]
+    assert calls(e2cam(command, "dry_run=true")) <= 5 * 2 * 6  # random_tokens is only bounded
+
+
+def test_a_twin_without_its_labels_is_refused_before_any_call(e2cam):
+    shutil.rmtree("labels")
+    output = e2cam(
+        EVALUATE, "explainer=model", "pruners=no_message_passing", "cache_dir=new", status=1
+    )
+    assert "leave that pruner out" in output
+    assert not Path("new").exists()
+
+
+def test_several_training_seeds_make_one_row(e2cam):
+    e2cam(TRAIN, "seed=1", "out=second")
+    e2cam(EVALUATE, "explainer=[model,second]", "out=e")
+    assert [row["training_seeds"] for row in rows("e/results.csv")] == ["1", "2", "2"]
+    assert "listed twice" in e2cam(EVALUATE, "explainer=[model,model]", status=1)
+
+
+def test_a_designer_fitted_on_the_test_tasks_gets_a_warning(e2cam):
+    learned = EVALUATE.replace("topology=random", "topology=agent_prune") + " explainer=model"
+    assert "fitted on" not in e2cam(learned)
+    assert "fitted on 5 of these" in e2cam(learned, "dataset.split=calibration")
+
+
+def test_agreement_of_two_labellings(e2cam):
+    assert "share their replies" in e2cam("agreement labels=[labels,labels] out=same")
+    e2cam(f"label {WORLD} limit=3 seed=1 out=second")
+    assert "share their replies" not in e2cam("agreement labels=[labels,second] out=other")
+    same, other = (rows(f"{folder}/agreement.csv")[0] for folder in ("same", "other"))
+    assert (float(same["value"]), other["shared_graphs"]) == (1, "3")
+    assert float(other["value"]) < 1
+    e2cam(f"label {WORLD} limit=2 topology.agents=3 out=small")
+    assert "share no finished graph" in e2cam("agreement labels=[labels,small]", status=1)

@@ -1,0 +1,105 @@
+import json
+from pathlib import Path
+
+import pytest
+from loopback import LoopbackServer, error
+from outputs import calls, rows
+
+from e2cam.attribution.label_file import read_labels
+
+SMALL = "llm=simulated limit=2 repeats=1 model.width=8 wandb.mode=disabled"
+SYNTHETIC = f"reproduce {SMALL} datasets=synthetic"
+BENCHMARKS = {"mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval"}
+
+
+@pytest.fixture(scope="module")
+def shared_cache(tmp_path_factory):
+    return f"cache_dir={tmp_path_factory.mktemp('calls')}"
+
+
+def stages(folder):
+    return json.loads(Path(folder, "stages.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("table", "column", "values", "published"),
+    [
+        ("e2_main", "topology", 7, 5),
+        ("e2_scale", "agents", 5, 4),
+        ("e2_ablation", "pruner", 5, 0),
+        ("e2_handcrafted", "topology", 5, 6),
+        ("e2_budgets", "budget", 15, 4),
+        ("e2_redundancy", "budget", 16, 0),
+    ],
+)
+def test_every_table_completes_on_the_six_benchmarks(
+    e2cam, data_dir, shared_cache, monkeypatch, table, column, values, published
+):
+    monkeypatch.setenv("E2CAM_DATA_DIR", str(data_dir))
+    e2cam(f"reproduce table={table} {SMALL} out=t", shared_cache)
+    found = rows("t/results.csv")
+    assert {row["dataset"] for row in found} == BENCHMARKS | {"mean"}
+    assert len({row[column] for row in found}) == values
+    assert sum(bool(row["paper_accuracy"] or row["paper_delta"]) for row in found) == published
+    for row in found:
+        assert (row["llm"], row["failed"]) == ("simulated/1/world-0", "0")
+        assert row["n"] == ("12" if row["dataset"] == "mean" else "2")
+        assert float(row["delta_low"]) <= float(row["delta"]) <= float(row["delta_high"])
+    assert any(row["pruner"] == "random" for row in found)
+    assert "are simulated" in Path("t/table.md").read_text()
+    assert "simulated/1/world-0" in Path("t/table.tex").read_text()
+    assert len(list(Path("t").glob("*.png"))) == 1
+
+
+def test_stages_are_reused_until_their_inputs_change(e2cam):
+    main = f"{SYNTHETIC} table=e2_main table.topologies=[g_designer,chain]"
+    promised = calls(e2cam(main, "dry_run=true"))
+    assert list(Path().iterdir()) == []
+    assert 0 < calls(e2cam(main, "out=first")) <= promised
+    assert {row["paper_accuracy"] for row in rows("first/results.csv")} == {""}
+
+    assert calls(e2cam(main, "dry_run=true")) == 0
+    again = e2cam(main, "out=again")
+    assert all(text not in again for text in ("Fitting", "Validation"))
+    assert "The store answered 0" in again
+    assert rows("again/results.csv") == rows("first/results.csv")
+
+    e2cam(f"{SYNTHETIC} table=e2_ablation training_seeds=2 out=ablation")
+    first, ablation = stages("first"), stages("ablation")
+    assert ablation["labels"] == first["labels"]
+    assert ablation["explainers"]["explainer"][:1] == first["explainers"]["explainer"]
+    assert len({path for paths in ablation["explainers"].values() for path in paths}) == 6
+    assert [row["training_seeds"] for row in rows("ablation/results.csv")] == list("12222")
+
+    hotter = e2cam(main, "llm.sampling.temperature=0.5", "out=hotter")
+    assert calls(hotter) > 0
+    assert stages("hotter")["explainers"] == first["explainers"]
+    assert stages("hotter")["evaluations"] != first["evaluations"]
+
+
+def test_the_explainer_learns_only_from_five_agent_graphs(e2cam):
+    e2cam(f"{SYNTHETIC} table=e2_scale table.agents=[4,8] out=t")
+    (folder,) = stages("t")["labels"]
+    assert [len(label.nodes) for label in read_labels(Path(folder))] == [5, 5]
+    unpruned = [row for row in rows("t/results.csv") if row["pruner"] == "none"]
+    assert [float(row["agents_kept"]) for row in unpruned] == [4, 8]
+
+
+def test_each_stage_has_its_temperature_and_a_rerun_retries_only_what_failed(e2cam):
+    def reply(body):
+        return f"Answer: {'ABCD'[body['seed'] % 4]}"
+
+    def refuse_one_test_task(body):
+        is_about_money = any(w in str(body) for w in ("dollars", "cents", "coins"))
+        return error(400, "No.") if body["temperature"] == 0.2 and is_about_money else reply(body)
+
+    with LoopbackServer(refuse_one_test_task) as server:
+        served = f"llm=server llm.base_url={server.url} llm.model={server.model}"
+        teams = "table.train_on=star table.topologies=chain labeler.repetitions=2"
+        command = f"{SYNTHETIC.replace('llm=simulated', served)} table=e2_handcrafted {teams} out=t"
+        assert "1 failed as rejected" in e2cam(command, status=3)
+        assert {(row["n"], row["failed"]) for row in rows("t/results.csv")} == {("1", "1")}
+        assert sum(body["temperature"] == 0.7 for body in server.requests) == 2 * 2 * 5 * 6
+        server.respond = reply
+        assert 0 < calls(e2cam(command)) <= 6 + 5 + 5
+    assert {(row["n"], row["failed"]) for row in rows("t/results.csv")} == {("2", "0")}

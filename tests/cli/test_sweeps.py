@@ -1,0 +1,60 @@
+from pathlib import Path
+
+import pytest
+import yaml
+from offline_wandb import offline_runs
+from outputs import rows
+
+from e2cam.cli.bundled import CONF
+
+WORLD = "llm=simulated dataset=synthetic topology=random"
+TRAIN = "train labels=labels trainer.epochs=2 model.width=8"
+EXPLAINER_FILES = {"explainer.json", "explainer.safetensors"}
+
+
+def test_a_budget_sweep_gives_one_grouped_run_for_each_budget(e2cam):
+    e2cam(f"label {WORLD} limit=4 out=labels")
+    e2cam(TRAIN, "wandb.mode=disabled", "out=model")
+    e2cam(f"evaluate -m budget=E25+N20,E25+N40 explainer=model {WORLD} limit=6 out=sweep")
+    runs = {}
+    for folder in Path("sweep").iterdir():
+        (run,) = offline_runs(folder)
+        runs[run.config["budget"]] = run
+        assert (run.config["llm"]["name"], run.config["limit"], run.finished) == (
+            "simulated",
+            6,
+            True,
+        )
+        for row in rows(folder / "results.csv"):
+            assert row["budget"] == run.config["budget"]
+            for key in ("accuracy", "tokens_saved", "delta_low"):
+                logged = run.metrics[f"{row['pruner']}/{key}"]
+                assert logged == pytest.approx(float(row[key]), abs=1e-3)
+        assert (run.metrics["results._type"], run.metrics["results.nrows"]) == ("table-file", 3)
+        assert run.metrics["accuracy_vs_tokens._type"] == "image-file"
+        assert run.artifacts["explainer"] == EXPLAINER_FILES
+    soft, hard = runs["E25+N20"], runs["E25+N40"]
+    assert (soft.id != hard.id, soft.group) == (True, hard.group)
+    assert soft.group.startswith("evaluate-")
+    assert hard.metrics["explainer/tokens_saved"] > soft.metrics["explainer/tokens_saved"]
+
+
+def test_a_training_sweep_gives_one_grouped_run_for_each_job(e2cam):
+    e2cam(f"label {WORLD} limit=4 out=labels")
+    e2cam(TRAIN, "-m", "seed=0,1", "wandb.group=mine", "out=sweep")
+    runs = offline_runs("sweep")
+    assert sorted((run.config["seed"], run.group) for run in runs) == [(0, "mine"), (1, "mine")]
+    assert all(run.artifacts["explainer"] == EXPLAINER_FILES for run in runs)
+    assert len({run.metrics["best/val/loss"] for run in runs}) == 2
+
+
+def test_the_sweeps_file_names_real_settings_and_a_logged_metric(e2cam):
+    sweep = yaml.safe_load((CONF / "wandb_sweep.yaml").read_text())
+    values = {
+        key: spec.get("value") or spec.get("min") or spec["values"][0]
+        for key, spec in sweep["parameters"].items()
+    }
+    e2cam(f"label {WORLD} limit=3", f"out={values['labels']}")
+    e2cam("train trainer.epochs=1 out=m", *(f"{key}={value}" for key, value in values.items()))
+    assert offline_runs("m")[0].metrics[sweep["metric"]["name"]] > 0
+    assert (CONF.parent / sweep["program"]).exists()
