@@ -24,6 +24,7 @@ _ANSWER_FORMAT: dict[Kind, str] = {
     "text": 'End with "Answer:" and a short answer.',
     "code": "Give the complete function in one ```python block.",
 }
+_WHOLE_PROGRAM = "Give the complete program in one ```python block."
 # Some coding roles only advise, so an agent is not told to write code.
 _AGENT_FORMAT = _ANSWER_FORMAT | {"code": "If you write code, put it all in one ```python block."}
 
@@ -44,7 +45,8 @@ def decider_prompt(
     instructions: str | None, task: Task, inbox: Sequence[Delivery]
 ) -> tuple[Message, ...]:
     system = f"{DECIDER_HEADING}\n{instructions or _JUDGE}"
-    return _prompt(system, task, inbox, _ANSWER_FORMAT[task.kind])
+    answer_format = _WHOLE_PROGRAM if task.harness == "stdio" else _ANSWER_FORMAT[task.kind]
+    return _prompt(system, task, inbox, answer_format)
 
 
 def wording_digest(task: Task, team: Team) -> str:

@@ -15,6 +15,7 @@ from e2cam.runtime.prompts import MESSAGE_PREFIX, PREVIOUS_ROUND, ROLE_PREFIX, T
 from e2cam.simulation.topics import topic_of
 from e2cam.simulation.world import VERSION, WRONG_ANSWERS, Heard, World
 from e2cam.simulation.writer import write_pair
+from e2cam.tasks.stdio import lookup_program
 from e2cam.tasks.task import Task
 
 _OPENING = "This reply is simulated. It stands for a few lines of working, and then a conclusion."
@@ -71,14 +72,18 @@ def _replies_to(task: Task) -> _Replies:
 def _endings(task: Task) -> list[str]:
     """The right ending, then wrong ones."""
     if task.kind == "code":
-        if not task.answer:
+        right, opening = task.answer, f"def {task.entry_point}(*args):\n    "
+        if task.harness == "stdio":
+            right, opening = lookup_program(task), "input()\n"
+        if not right:
+            is_external = task.harness == "external"
+            source = "dataset.path=CoderEval4Python.json" if is_external else "canonical_solution"
             raise E2camError(
                 f"llm=simulated needs a reference solution for code task {task.id}. Give it as "
-                "canonical_solution, or choose another back end."
+                f"{source}, or choose another back end."
             )
-        faults = ("ValueError", "KeyError", "IndexError")
-        broken = [f"def {task.entry_point}(*args):\n    raise {fault}" for fault in faults]
-        return [f"```python\n{code}\n```" for code in [task.answer, *broken]]
+        broken = [f"{opening}raise {fault}" for fault in ("ValueError", "KeyError", "IndexError")]
+        return [f"```python\n{code}\n```" for code in [right, *broken]]
     if task.kind == "choice":
         right_text = task.choices[ascii_uppercase.index(task.answer)]
         wrong = [ascii_uppercase[i] for i, text in enumerate(task.choices) if text != right_text]

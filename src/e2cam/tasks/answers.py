@@ -8,7 +8,7 @@ from typing import NamedTuple
 from e2cam.tasks.choices import canonical_letter, choice_in_prose, opening_choice
 from e2cam.tasks.markup import braced, undress
 from e2cam.tasks.numeric import number_in_prose, opening_number
-from e2cam.tasks.programs import extract_program
+from e2cam.tasks.programs import extract_program, extract_script, out_of_class
 from e2cam.tasks.task import Task
 
 _MAX_SPAN = 1000  # characters read after a marker
@@ -59,8 +59,13 @@ class _Span(NamedTuple):
 def extract_answer(task: Task, reply: str) -> str | None:
     """The answer in a canonical form: equal answers give equal strings."""
     reply = _without_thinking(reply)
+    if task.harness == "stdio":
+        return extract_script(reply)
     if task.kind == "code":
-        return extract_program(reply, task.question, task.entry_point)
+        program = extract_program(reply, task.question, task.entry_point)
+        if program and task.harness == "external":
+            return out_of_class(program, task.entry_point)
+        return program
     # Simulations grade millions of replies that end just as agents are told to.
     if plain := _PLAIN_ENDING.fullmatch(reply.rstrip().rpartition("\n")[2]):
         if task.kind == "number" and plain[1]:

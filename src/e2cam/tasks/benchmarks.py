@@ -1,4 +1,4 @@
-"""The public benchmarks: their pinned files, their corrections and their splits."""
+"""E2-Explainer's six benchmarks: their pinned files, their corrections and their splits."""
 
 import csv
 import gzip
@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.resources import files
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,39 +20,41 @@ from e2cam.tasks.task import Task
 
 Split = Literal["calibration", "test"]
 Splits = dict[Split, list[Task]]
+_Subject = Callable[[Task], str]
+_question: _Subject = attrgetter("question")
 
 CALIBRATION_SIZE = 40
-_GITHUB = "https://raw.githubusercontent.com"
+GITHUB = "https://raw.githubusercontent.com"
 
 _AQUA = PinnedFile(
     "aqua/test.json",
-    f"{_GITHUB}/google-deepmind/AQuA/26b64ed1f22208c6742f47df547dfd65088ec30d/test.json",
+    f"{GITHUB}/google-deepmind/AQuA/26b64ed1f22208c6742f47df547dfd65088ec30d/test.json",
     "de41581881ef95c5588c44ddc701c77fd480839241dd422a0d181262af24520c",
 )
 _GSM8K = PinnedFile(
     "gsm8k/test.jsonl",
-    f"{_GITHUB}/openai/grade-school-math/3101c7d5072418e28b9008a6636bde82a006892c"
+    f"{GITHUB}/openai/grade-school-math/3101c7d5072418e28b9008a6636bde82a006892c"
     "/grade_school_math/data/test.jsonl",
     "3730d312f6e3440559ace48831e51066acaca737f6eabec99bccb9e4b3c39d14",
 )
 _MULTIARITH = PinnedFile(
     "multiarith/MultiArith.json",
-    f"{_GITHUB}/kojima-takeshi188/zero_shot_cot/5ef330fcdeec0cd26aee27943504f91f8ec1c33c"
+    f"{GITHUB}/kojima-takeshi188/zero_shot_cot/5ef330fcdeec0cd26aee27943504f91f8ec1c33c"
     "/dataset/MultiArith/MultiArith.json",
     "dc9db1b6cc68b1ecc2dec830d15aaf8c9a0932aa31d5ffce88ef3628179d36f4",
 )
 _SVAMP = PinnedFile(
     "svamp/SVAMP.json",
-    f"{_GITHUB}/arkilpatel/SVAMP/689d7ccac74b9983a2ac7cc3b264f441b99e7c53/SVAMP.json",
+    f"{GITHUB}/arkilpatel/SVAMP/689d7ccac74b9983a2ac7cc3b264f441b99e7c53/SVAMP.json",
     "5be77703a6d891ae476d7c082787ad361392aa02453b132516cdd5f4e7934e3e",
 )
 _HUMANEVAL = PinnedFile(
     "humaneval/HumanEval.jsonl.gz",
-    f"{_GITHUB}/openai/human-eval/6d43fb980f9fee3c892a914eda09951f772ad10d/data/HumanEval.jsonl.gz",
+    f"{GITHUB}/openai/human-eval/6d43fb980f9fee3c892a914eda09951f772ad10d/data/HumanEval.jsonl.gz",
     "b796127e635a67f93fb35c04f4cb03cf06f38c8072ee7cee8833d7bee06979ef",
 )
 _MMLU_URL = (
-    f"{_GITHUB}/lu-wang-dl/chain-of-thought-hub/d8f0f8bd9189f24b5e4cc6b19eb8a7689db42651/MMLU/data"
+    f"{GITHUB}/lu-wang-dl/chain-of-thought-hub/d8f0f8bd9189f24b5e4cc6b19eb8a7689db42651/MMLU/data"
 )
 
 _SVAMP_CORRECTIONS = {"chal-680": 5}  # labelled 1, though its text and its equation give 5
@@ -86,26 +89,26 @@ def humaneval_problems(data_dir: Path | None) -> list[Task]:
             test=row["test"],
             entry_point=row["entry_point"],
         )
-        for row in _json_lines(gzip.decompress(fetch(_HUMANEVAL, data_dir)))
+        for row in json_lines(gzip.decompress(fetch(_HUMANEVAL, data_dir)))
     ]
 
 
 def _humaneval(data_dir: Path | None) -> Splits:
     problems = humaneval_problems(data_dir)
-    return _split_shuffled([task for task in problems if task.id not in _HUMANEVAL_LEFT_OUT])
+    return split_shuffled([task for task in problems if task.id not in _HUMANEVAL_LEFT_OUT])
 
 
 def _aqua(data_dir: Path | None) -> Splits:
     tasks = []
-    for i, row in enumerate(_json_lines(fetch(_AQUA, data_dir))):
+    for i, row in enumerate(json_lines(fetch(_AQUA, data_dir))):
         question, choices = row["question"].strip(), strip_labels(row["options"])
         tasks.append(Task(f"aqua/{i}", "choice", "maths", question, row["correct"], choices))
-    return _split_shuffled(tasks)
+    return split_shuffled(tasks)
 
 
 def _gsm8k(data_dir: Path | None) -> Splits:
     tasks = []
-    for i, row in enumerate(_json_lines(fetch(_GSM8K, data_dir))):
+    for i, row in enumerate(json_lines(fetch(_GSM8K, data_dir))):
         answer = row["answer"].rpartition("####")[2].replace(",", "")
         tasks.append(_word_problem(f"gsm8k/{i}", row["question"], int(answer)))
     return _split_in_order(tasks)
@@ -116,7 +119,7 @@ def _multiarith(data_dir: Path | None) -> Splits:
         _word_problem(f"multiarith/{i}", row["sQuestion"], row["lSolutions"][0])
         for i, row in enumerate(json.loads(fetch(_MULTIARITH, data_dir)))
     ]
-    return _split_shuffled(tasks)
+    return split_shuffled(tasks)
 
 
 def _svamp(data_dir: Path | None) -> Splits:
@@ -136,7 +139,7 @@ def _mmlu(data_dir: Path | None) -> Splits:
     order = default_rng(_MMLU_SEED).permutation(len(validation))
     dev = _mmlu_part("dev", data_dir)
     return {
-        "calibration": _draw_calibration(dev, among=dev + validation),
+        "calibration": draw_calibration(dev, among=dev + validation),
         "test": [validation[i] for i in order[:_MMLU_TEST_SIZE]],
     }
 
@@ -157,7 +160,7 @@ def _mmlu_part(part: str, data_dir: Path | None) -> list[Task]:
     return tasks
 
 
-def _json_lines(content: bytes) -> list[dict[str, Any]]:
+def json_lines(content: bytes) -> list[dict[str, Any]]:
     # Split as bytes: str.splitlines() would also break a question at U+2028.
     return [json.loads(line) for line in content.splitlines()]
 
@@ -170,18 +173,21 @@ def _split_in_order(tasks: list[Task]) -> Splits:
     return {"calibration": tasks[:CALIBRATION_SIZE], "test": tasks[CALIBRATION_SIZE:]}
 
 
-def _split_shuffled(tasks: list[Task]) -> Splits:
-    calibration = _draw_calibration(tasks, among=tasks)
-    return {"calibration": calibration, "test": _shuffled([*set(tasks) - set(calibration)])}
+def split_shuffled(tasks: list[Task], subject: _Subject = _question) -> Splits:
+    size = min(CALIBRATION_SIZE, len(tasks) // 2)  # a user's file may be short
+    calibration = draw_calibration(tasks, tasks, subject)[:size]
+    return {"calibration": calibration, "test": shuffled([*set(tasks) - set(calibration)])}
 
 
-def _draw_calibration(tasks: list[Task], among: list[Task]) -> list[Task]:
-    """A draw from the questions that occur once, so that none can be in the test split too."""
-    copies = Counter(task.question for task in among)
-    return _shuffled([task for task in tasks if copies[task.question] == 1])[:CALIBRATION_SIZE]
+def draw_calibration(
+    tasks: list[Task], among: list[Task], subject: _Subject = _question
+) -> list[Task]:
+    """A draw from the subjects that occur once, so that none can be in the test split too."""
+    copies = Counter(map(subject, among))
+    return shuffled([task for task in tasks if copies[subject(task)] == 1])[:CALIBRATION_SIZE]
 
 
-def _shuffled(tasks: list[Task]) -> list[Task]:
+def shuffled(tasks: list[Task]) -> list[Task]:
     # Unlike a library's shuffle, the order of digests cannot change with a release.
     return sorted(tasks, key=lambda task: digest("split", task.id))
 

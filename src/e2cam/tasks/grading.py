@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 
@@ -11,10 +11,12 @@ from e2cam.errors import E2camError
 from e2cam.hashing import digest
 from e2cam.tasks.answers import extract_answer, normalise_text
 from e2cam.tasks.choices import exact_choice
+from e2cam.tasks.external import ExternalTests
 from e2cam.tasks.harness import PASSED, run_tests
 from e2cam.tasks.numeric import is_close, parse_number
 from e2cam.tasks.sandbox import Isolation, Limits, Sandbox
-from e2cam.tasks.task import Grade, Kind, Task
+from e2cam.tasks.stdio import run_stdio_tests
+from e2cam.tasks.task import Grade, Harness, Kind, Task
 
 # Raise this with any change to a verdict, so that labelling jobs grade their stored replies again.
 GRADER_VERSION = 1
@@ -23,20 +25,32 @@ _REMEMBERED_PROGRAMS = 20_000
 
 
 class Grader:
-    def __init__(self, sandbox: Isolation = "bubblewrap", limits: Limits | None = None) -> None:
+    """`command` tests the programs of tasks that bring no tests, which are CoderEval's."""
+
+    def __init__(
+        self,
+        sandbox: Isolation = "bubblewrap",
+        limits: Limits | None = None,
+        command: str | Sequence[str] | None = None,
+    ) -> None:
         self._sandbox = Sandbox(sandbox, limits or Limits())
         self._pool = ThreadPoolExecutor(_core_count(), thread_name_prefix="sandbox")
+        self._external = None if command is None else ExternalTests(command)
+        # One at a time, since CoderEval's runner writes each program to a fixed file.
+        self._external_pool = ThreadPoolExecutor(1, thread_name_prefix="command")
         self._outcomes: OrderedDict[str, Future[str]] = OrderedDict()
 
     def check(self, tasks: Iterable[Task]) -> None:
         """Raise now, before any paid call, if one of these tasks could not be graded."""
-        has_code = False
+        first_of: dict[Harness, Task] = {}
         for task in tasks:
-            if task.kind == "code":
-                has_code = True
+            if task.harness:
+                first_of.setdefault(task.harness, task)
             else:
                 _gold(task)
-        if has_code:
+        if task_without_tests := first_of.pop("external", None):
+            self._external_tests(task_without_tests).check(task_without_tests)
+        if first_of:
             self._sandbox.check()
 
     async def grade(self, task: Task, reply: str) -> Grade:
@@ -51,11 +65,11 @@ class Grader:
         return Grade(answer, correct, gold if correct else answer)
 
     async def _outcome(self, task: Task, program: str) -> str:
-        key = digest(task.question, task.test, task.entry_point, program)
+        key = digest(task.question, task.test or task.id, task.entry_point, program)
         while True:
             run = self._outcomes.pop(key, None)
             if run is None or run.cancelled() or (run.done() and run.exception()):
-                run = self._pool.submit(run_tests, self._sandbox, task, program)
+                run = self._submit(task, program)
             self._outcomes[key] = run
             if len(self._outcomes) > _REMEMBERED_PROGRAMS:
                 self._outcomes.popitem(last=False)
@@ -65,6 +79,21 @@ class Grader:
                 # A cancelled caller takes its queued run with it. Others who shared it go again.
                 if (caller := asyncio.current_task()) is None or caller.cancelling():
                     raise
+
+    def _submit(self, task: Task, program: str) -> Future[str]:
+        if task.harness == "external":
+            return self._external_pool.submit(self._external_tests(task).run, task, program)
+        test = run_stdio_tests if task.harness == "stdio" else run_tests
+        return self._pool.submit(test, self._sandbox, task, program)
+
+    def _external_tests(self, task: Task) -> ExternalTests:
+        if self._external is None:
+            raise E2camError(
+                f"Task {task.id} cannot be graded here: CoderEval's tests run only in its authors' "
+                "Docker image. Set dataset.command (for `e2cam reproduce`, codereval_command) to "
+                "a command that runs them: see docs/tasks.md."
+            )
+        return self._external
 
 
 def _gold(task: Task) -> str:

@@ -13,6 +13,11 @@ _FENCE = re.compile(
 )
 _LANGUAGES = {"", "python", "python3", "py"}
 _CODE_START = re.compile(r"^(?:def |class |import \w|from [\w.]+ import |@\w)", re.MULTILINE)
+_SCRIPT_START = re.compile(
+    rf"{_CODE_START.pattern}|^(?:\w+(?:, ?\w+)* ?= ?\S|print\(|(?:for|while) .*:$)", re.MULTILINE
+)
+_READS = re.compile(r"\binput\(|\bsys\.stdin\b|\bstdin\.\w|\b(?:open|read)\(0")
+_WRITES = re.compile(r"\bprint\(|\bstdout\.write")
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _MAX_TRIMS = 50
@@ -40,6 +45,40 @@ def extract_program(reply: str, prompt: str, entry_point: str) -> str | None:
     return None
 
 
+def extract_script(reply: str) -> str | None:
+    """The last program that reads standard input, or else the last that prints."""
+    blocks = [*map(textwrap.dedent, _code_blocks(reply.replace("\r\n", "\n"), _SCRIPT_START))]
+    for sign in (_READS, _WRITES):
+        for i in reversed(range(len(blocks))):
+            if sign.search(blocks[i]):
+                # An earlier block that reads input by itself is a draft, and not a helper.
+                helpers = [b for b in blocks[:i] if _only_defines(b) or not _READS.search(b)]
+                return _with_helpers(_with_callers(blocks[i], blocks[i + 1 :]), helpers, "")
+    return None
+
+
+def out_of_class(program: str, entry_point: str) -> str:
+    """A method that was asked for without its class, taken out of one that the model made up."""
+    tree = parse(program)
+    if tree is None or _defines(program, entry_point):
+        return program
+    for place, owner in enumerate(tree.body):
+        members = owner.body if isinstance(owner, ast.ClassDef) else []
+        if methods := [node for node in members if _bound(node) == {entry_point}]:
+            tree.body[place] = methods[-1]
+            return _unparse(tree) or program
+    return program
+
+
+def function_stub(function: ast.FunctionDef, text: str) -> str:
+    """The function's signature, with `text` as its docstring."""
+    returns = f" -> {ast.unparse(function.returns)}" if function.returns else ""
+    quotes = "'''" if '"""' in text else '"""'
+    raw = "r" if "\\" in text else ""
+    docstring = textwrap.indent(f"{raw}{quotes}{text}\n{quotes}", "    ")
+    return f"def {function.name}({ast.unparse(function.args)}){returns}:\n{docstring}\n"
+
+
 def parse(source: str) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):  # models write "\d" in plain strings
@@ -48,15 +87,15 @@ def parse(source: str) -> ast.Module | None:
         return None
 
 
-def _code_blocks(reply: str) -> list[str]:
+def _code_blocks(reply: str, opening: re.Pattern[str] = _CODE_START) -> list[str]:
     fenced = [m["code"] for m in _FENCE.finditer(reply) if m["language"].lower() in _LANGUAGES]
     if parse(reply) or not any(block.strip() for block in fenced):
-        return [_without_prose(reply)]
+        return [_without_prose(reply, opening)]
     return fenced
 
 
-def _without_prose(reply: str) -> str:
-    start = _CODE_START.search(reply)
+def _without_prose(reply: str, opening: re.Pattern[str]) -> str:
+    start = opening.search(reply)
     if not start or parse(reply):
         return reply
     lines = reply[start.start() :].split("\n")
@@ -77,6 +116,26 @@ def _defines(block: str, entry_point: str) -> bool:
         ):
             functions |= _bound(node)
     return entry_point in functions and _is_module(block)
+
+
+def _only_defines(block: str) -> bool:
+    """Whether running the block would do nothing but bind names."""
+    tree = parse(block)
+    return tree is not None and all(
+        isinstance(node, _DEFINITIONS)
+        or (isinstance(node, ast.Assign) and not _READS.search(_unparse(node) or ""))
+        for node in tree.body
+    )
+
+
+def _with_callers(script: str, later: list[str]) -> str:
+    """A script that only defines things goes on in the later blocks that use them."""
+    for block in later:
+        if _only_defines(script) and (mine := parse(script)) and (theirs := parse(block)):
+            defined = set[str]().union(*map(_bound, mine.body))
+            if any(_free(node) & defined for node in theirs.body):
+                script = f"{script}\n{block}"
+    return script
 
 
 def _is_module(block: str) -> bool:

@@ -7,16 +7,21 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
-from e2cam.errors import E2camError
+from pydantic import BaseModel, ValidationError
+
+from e2cam.errors import E2camError, describe_invalid
 from e2cam.files import read_text
 
 _MAX_BYTES = 512 << 20
 _MAX_TITLE_ROWS = 20
 _DELIMITERS = (",", ";", "\t", "|")
+_JSON_START = re.compile(r"\s*(\[\s*)?\{\s*\"")
 _GAP = re.compile(r"\s*")
 
 HeaderTest = Callable[[list[str]], bool]
+_Record = TypeVar("_Record", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -36,19 +41,39 @@ def column_name(header: str) -> str:
 
 def read_rows(path: Path, is_header: HeaderTest) -> list[Row]:
     """The rows that hold anything. `is_header` tells a table's header from titles above it."""
-    suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip"):
-        raise E2camError(f"{path}: {suffix} files are not read. Save it as CSV or JSONL.")
-    if path.is_file() and path.stat().st_size > _MAX_BYTES:
-        raise E2camError(f"{path} is larger than {_MAX_BYTES >> 20} MiB. Split it.")
-    # A DOS editor ends a file with Ctrl-Z, and joined files keep their byte-order marks.
-    text = re.sub(r"\r\n?", "\n", read_text(path)).rstrip("\x1a")
-    text = re.sub(r"(?m)^\ufeff+", "", text)
-    is_json = suffix in (".json", ".jsonl", ".ndjson") or re.match(r"\s*(\[\s*)?\{\s*\"", text)
+    text = _read(path, "CSV or JSONL")
+    is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text)
     rows = _json_rows(path, text) if is_json else _table_rows(path, text, is_header)
     if filled := [row for row in rows if any(map(is_filled, row.cells.values()))]:
         return filled
     raise E2camError(f"{path} holds no rows. Add one with a question and an answer.")
+
+
+def read_records(path: Path, model: type[_Record], unique: str) -> list[_Record]:
+    """A publisher's JSON or JSONL file, in which the field `unique` names each record."""
+    records: dict[object, _Record] = {}
+    for row in _json_rows(path, _read(path, "JSONL")):
+        cells = {name: row.cells.get(column_name(name)) for name in model.model_fields}
+        try:
+            record = model.model_validate({k: v for k, v in cells.items() if v is not None})
+        except ValidationError as error:
+            raise row.error(f"{describe_invalid(error)}. Keep the publisher's fields.") from error
+        if records.setdefault(cells[unique], record) is not record:
+            raise row.error(f"an earlier record has the {unique} {cells[unique]!r}. Remove one.")
+    if not records:
+        raise E2camError(f"{path} holds no records. Check the path.")
+    return list(records.values())
+
+
+def _read(path: Path, formats: str) -> str:
+    suffix = path.suffix.lower()
+    if suffix in (".xlsx", ".xls", ".ods", ".parquet", ".gz", ".zip"):
+        raise E2camError(f"{path}: {suffix} files are not read. Save it as {formats}.")
+    if path.is_file() and path.stat().st_size > _MAX_BYTES:
+        raise E2camError(f"{path} is larger than {_MAX_BYTES >> 20} MiB. Split it.")
+    # A DOS editor ends a file with Ctrl-Z, and joined files keep their byte-order marks.
+    text = re.sub(r"\r\n?", "\n", read_text(path)).rstrip("\x1a")
+    return re.sub(r"(?m)^\ufeff+", "", text)
 
 
 def is_filled(cell: object) -> bool:

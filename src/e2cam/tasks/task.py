@@ -6,6 +6,9 @@ from typing import Literal
 
 Kind = Literal["number", "choice", "code", "text"]
 Domain = Literal["maths", "knowledge", "code"]
+# A function under assertions, a whole program on standard input and output, or a function whose
+# tests only a command of the user's can run.
+Harness = Literal["function", "stdio", "external"]
 
 
 @dataclass(frozen=True)
@@ -13,11 +16,20 @@ class Task:
     id: str
     kind: Kind
     domain: Domain  # picks the role pool: AQuA is multiple choice, yet maths
-    question: str  # for code, the prompt that the program completes
+    question: str  # for a function, the prompt that the program completes
     answer: str = ""  # a number, a letter, a text or, for code, a reference solution if known
     choices: tuple[str, ...] = ()
-    test: str = ""
-    entry_point: str = ""
+    test: str = ""  # never shown to a model: assertions, or the pairs of `stdio.pack_tests`
+    entry_point: str = ""  # the function's name; a whole program has none
+
+    @property
+    def harness(self) -> Harness | None:
+        """How a program for this task is tested."""
+        if self.kind != "code":
+            return None
+        if not self.entry_point:
+            return "stdio"
+        return "function" if self.test else "external"
 
     @property
     def statement(self) -> str:

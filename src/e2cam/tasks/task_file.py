@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from collections.abc import Iterable
 from itertools import takewhile
 from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase
@@ -56,6 +57,20 @@ def read_replies(path: Path) -> list[tuple[Task, str]]:
         if _column(row, "reply") is None:
             raise _missing(row, "reply")
         replies.append((task, _text(row, "reply")))
+    return replies
+
+
+def read_replies_to(tasks: Iterable[Task], path: Path) -> list[tuple[Task, str]]:
+    """Rows of `id` and `reply` alone. An id may lack its benchmark's name, as in 11 for mbpp/11."""
+    by_id = {key: task for task in tasks for key in (task.id, task.id.partition("/")[2])}
+    replies = []
+    for row in read_rows(path, _is_header):
+        task_id = _required(row, "id").strip()
+        if task_id not in by_id:
+            raise row.error(f"there is no task {task_id!r}. {suggest(task_id, by_id)}")
+        if _column(row, "reply") is None:
+            raise _missing(row, "reply")
+        replies.append((by_id[task_id], _text(row, "reply")))
     return replies
 
 
