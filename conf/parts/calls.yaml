@@ -3,3 +3,4 @@ cache_dir: runs/calls # the call store
 limit: null # use only the first N tasks
 dry_run: false # count the calls and send none
 sandbox: bubblewrap # or `process`, which does not isolate model-written code
+codereval_command: ${oc.select:dataset.command,null} # set it where there is no dataset.command

@@ -4,30 +4,40 @@ import asyncio
 import json
 import os
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
 
-from e2cam.cli.datasets import FileSource
+from pydantic import Field
+
+from e2cam.cli.datasets import CodeBenchmark, CoderEval, FileSource
 from e2cam.cli.output import exclusive, output_folder, record_run, say
-from e2cam.cli.settings import CommandSettings, Sandbox
+from e2cam.cli.settings import CommandSettings, Sandbox, UserPath
+from e2cam.errors import E2camError
 from e2cam.files import write_atomically
 from e2cam.runtime.concurrency import for_each
+from e2cam.tasks.answers import extract_answer
+from e2cam.tasks.external import PREDICTIONS, predictions_text
 from e2cam.tasks.grading import Grader
 from e2cam.tasks.task import Grade, Task
-from e2cam.tasks.task_file import read_replies
+from e2cam.tasks.task_file import read_replies, read_replies_to
 
 _FORMAT = "e2cam-grades/1"
 
 
 class Settings(CommandSettings):
-    dataset: FileSource
+    dataset: Annotated[FileSource | CodeBenchmark, Field(discriminator="name")]
+    replies: UserPath | None
     sandbox: Sandbox
 
 
 def run(settings: Settings) -> None:
-    rows = read_replies(settings.dataset.path)
-    grader = Grader(settings.sandbox)
+    dataset = settings.dataset
+    source, rows = _read(settings)
+    folder = output_folder(settings.out, "grade", dataset.title, str(source.resolve()))
+    if isinstance(dataset, CoderEval):  # first, so that they can be tested on another machine
+        _write_predictions(folder, rows)
+    grader = Grader(settings.sandbox, command=getattr(dataset, "command", None))
     grader.check(task for task, _ in rows)
-    source = str(settings.dataset.path.resolve())
-    folder = output_folder(settings.out, "grade", settings.dataset.title, source)
     with exclusive(folder):
         grades = asyncio.run(_grade_all(grader, rows))
         lines = (
@@ -41,6 +51,26 @@ def run(settings: Settings) -> None:
         f"{right:,} of {len(grades):,} replies are correct ({100 * right / len(grades):.1f}%), and "
         f"{silent:,} give no answer: {folder / 'grades.jsonl'}"
     )
+
+
+def _read(settings: Settings) -> tuple[Path, list[tuple[Task, str]]]:
+    dataset, replies = settings.dataset, settings.replies
+    if isinstance(dataset, FileSource):
+        if replies:
+            raise E2camError("A task file holds its own replies. Leave out replies=….")
+        return dataset.path, read_replies(dataset.path)
+    if replies is None:
+        raise E2camError("Give replies=FILE, with an id and a reply in each row.")
+    return replies, read_replies_to(dataset.problems(), replies)
+
+
+def _write_predictions(folder: Path, rows: Sequence[tuple[Task, str]]) -> None:
+    # A reply with no program must still fail there, and so count towards pass@k.
+    none = "raise NotImplementedError"
+    programs = ((task, extract_answer(task, reply) or none) for task, reply in rows)
+    with exclusive(folder):
+        write_atomically(folder / PREDICTIONS, predictions_text(programs))
+    say(f"The programs, in the format of CoderEval's runner: {folder / PREDICTIONS}")
 
 
 async def _grade_all(grader: Grader, rows: Sequence[tuple[Task, str]]) -> list[Grade]:

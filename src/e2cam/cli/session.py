@@ -9,6 +9,7 @@ from types import TracebackType
 from typing import Self, TypeVar
 
 from e2cam.cli.backends import LlmSettings
+from e2cam.cli.datasets import Command
 from e2cam.cli.output import say
 from e2cam.cli.progress import call_progress
 from e2cam.cli.settings import CommandSettings, Count, Sandbox, UserPath
@@ -30,6 +31,7 @@ class SessionSettings(CommandSettings):
     limit: Count | None
     dry_run: bool
     sandbox: Sandbox
+    codereval_command: Command | None = None
 
 
 class Session:
@@ -43,7 +45,7 @@ class Session:
         self.cache_dir, self.dry_run = settings.cache_dir, settings.dry_run
         self._backend = settings.llm.backend(tasks, log_dir=settings.cache_dir)
         self.identity = self._backend.identity
-        self._grader = Grader(settings.sandbox)
+        self._grader = Grader(settings.sandbox, command=settings.codereval_command)
         self._grader.check(tasks)
         self._cleanup, self._loop = ExitStack(), asyncio.Runner()
         self._llm: LLM | None = None

@@ -1,0 +1,6 @@
+defaults:
+  - /parts/benchmark
+  - _self_
+
+name: mbpp
+version: sanitized # or `full`
