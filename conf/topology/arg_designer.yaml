@@ -8,8 +8,8 @@ rounds: 1
 decider: null # null: an LLM judge; `vote`; or the judge's prompt
 seed: 0
 encoder: sentence-transformers/all-MiniLM-L6-v2
-query_axes: 32 # principal axes of the questions' embeddings that the designer reads
-query_noise: 1.0 # added to them in training
+query_axes: 16 # principal axes of the questions' embeddings that the designer reads
+query_noise: 0.5 # added to them in training
 min_agents: 3
 width: 64
 batch_size: 32 # graphs in a step

@@ -36,11 +36,11 @@ from e2cam.tasks.task import Task
 Row = dict[str, object]
 # Far more runs than the defaults: an edge or a role is worth a few points, and a run gives one bit.
 LONG_FITS: Mapping[str, DesignerOptions] = {
-    "g_designer": GDesignerOptions(steps=150, batch_size=16, samples=5),
+    "g_designer": GDesignerOptions(steps=250, batch_size=16, samples=5),
     "g_designer_released": GDesignerOptions(variant="released", steps=150, batch_size=16),
     "agent_prune": AgentPruneOptions(steps=75),
     "arg_designer": ArgDesignerOptions(dense_epochs=10, lean_epochs=10),
-    "ofa_mas": OfaMasOptions(tune_epochs=10),
+    "ofa_mas": OfaMasOptions(verified_teams=6, tune_epochs=10),
 }
 _DRAWS = 2
 
@@ -66,7 +66,7 @@ class DesignerStudy:
                 after.append(accuracies(world, designer, test, test))
                 if isinstance(options, QueryOptions):
                     misled = accuracies(world, designer, test, shuffled(test, seed))
-                    drops.append(np.subtract(after[-1], misled))
+                    drops.append(np.subtract(after[-1], misled).tolist())
             yield {
                 "evidence": "simulated",
                 "world": world.seed,
@@ -74,7 +74,7 @@ class DesignerStudy:
                 "calls": round(fmean(calls)),
                 "untrained": float(np.mean(before)),
                 "trained": float(np.mean(after)),
-                **_interval("gain", list(np.subtract(after, before))),
+                **_interval("gain", np.subtract(after, before).tolist()),
                 **_interval("shuffled_drop", drops),
             }
 

@@ -43,7 +43,8 @@ class ArgDesigner(Generator):
         for place in range(self.places):
             state = self._node_state(query, history, heard, state)
             states.append(state)
-            logits, edge_state, previous = [], state, torch.zeros(teams, 1)
+            logits: list[Tensor] = []
+            edge_state, previous = state, torch.zeros(teams, 1)
             for sender in reversed(range(place)):
                 pair = torch.cat([agents[:, sender], agents[:, place], previous], dim=1)
                 edge_state = self.edge(pair, edge_state)

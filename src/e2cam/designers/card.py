@@ -1,4 +1,4 @@
-"""What designer.json says about a fitted designer. Reading the type imports no torch."""
+"""What designer.json says about a fitted designer. It imports no torch."""
 
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -8,7 +8,6 @@ from pydantic import BaseModel, PlainSerializer, TypeAdapter, ValidationInfo, fi
 from e2cam.designers.options import OPTIONS, DesignerOptions, Number
 from e2cam.designers.roster import Roster
 from e2cam.errors import suggest
-from e2cam.hashing import digest
 
 FORMAT = "e2cam-designer/1"
 CARD_FILE, WEIGHTS_FILE = "designer.json", "designer.safetensors"
@@ -35,8 +34,3 @@ class Card(BaseModel):
         if name not in OPTIONS:
             raise ValueError(f"no designer is named {name!r}. {suggest(name, OPTIONS)}")
         return TypeAdapter(OPTIONS[name]).validate_python(value)
-
-
-def question_digest(question: str) -> str:
-    """The same as on an explainer's card."""
-    return digest(question.casefold().split())[:16]

@@ -8,13 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from e2cam.designers.blueprint import Blueprint, strongest_first
-from e2cam.designers.network import ReadingNetwork, mlp
+from e2cam.designers.network import ReadingNetwork
 from e2cam.designers.options import GDesignerOptions
 from e2cam.designers.reinforce import Rollout, perturb
 from e2cam.designers.roster import Roster
 from e2cam.tasks.task import Domain
 
-_FIRST_LOG_STD = -2.0  # noise of 1 would drown the means before they are learned
+_FIRST_LOG_STD = -3.0  # noise of 1 would drown the means before they are learned
+# Adam moves all weights alike. These let the last layer learn faster than the features under it.
+_SHARED_GAIN, _QUERY_GAIN = 20.0, 3.0
 _TIED = 1e-6
 
 
@@ -28,10 +30,11 @@ class GDesigner(ReadingNetwork):
         links = torch.ones(size + 1, size + 1)
         links[:size, :size] = self._anchor + self._anchor.T
         self._spread = gcn_weights(links)
-        self.role = nn.Linear(len(roster.roles), width)
-        self.query = nn.Linear(options.query_axes, width)
+        self.role = _linear(len(roster.roles), width)
+        self.query = _linear(options.query_axes, width)
         self.first, self.second = _Convolution(width, width), _Convolution(width, 2 * width)
-        self.decoder = mlp(3 * width, width, 1)
+        nn.init.zeros_(self.second.linear.weight[width:])  # those of log σ
+        self.decoder = _Decoder(width)
 
     def draw(self, query: Tensor, domain: Domain, rng: random.Random) -> Blueprint:
         return self.roll_out(query[None], [domain], 1, rng).blueprints[0][0]
@@ -42,7 +45,8 @@ class GDesigner(ReadingNetwork):
         options, size = self._options, self._options.agents
         roles = [self.roster.deal(domain, size) for domain in domains]
         latent, divergence = self._encode(queries, torch.tensor(roles))
-        scores, log_density = perturb(self._decode(latent)[:, None].repeat(1, samples, 1, 1), rng)
+        logits = self.decoder(latent)
+        scores, log_density = perturb(logits[:, None].repeat(1, samples, 1, 1), rng)
         no_loops = 1 - torch.eye(size)
         chances = refine((scores / options.tau).sigmoid() * no_loops, self._anchor, options)
 
@@ -56,25 +60,19 @@ class GDesigner(ReadingNetwork):
             for task, team in enumerate(roles)
         ]
         log_chances = (log_density * no_loops).sum((-2, -1))
-        return Rollout(blueprints, log_chances, options.lambda_kl * divergence)
+        penalty = options.lambda_kl * divergence + options.lambda_logit * logits.square().mean()
+        return Rollout(blueprints, log_chances, penalty)
 
     def _encode(self, queries: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
         """Each node's latent vector, and their mean divergence from the standard normal."""
         query = self.query(self.query_features(queries))
         nodes = torch.cat([self.role(self.role_features[roles]), query[:, None]], dim=1)
-        hidden = self.first(nodes, self._spread).relu()
+        hidden = self.first(nodes, self._spread).tanh()
         mean, log_std = self.second(hidden, self._spread).chunk(2, dim=-1)
         log_std = (log_std + _FIRST_LOG_STD).clamp(max=2)
         divergence = (0.5 * (mean.square() + (2 * log_std).exp() - 1) - log_std).mean()
         latent = mean + log_std.exp() * torch.randn_like(mean) if self.training else mean
         return latent, divergence
-
-    def _decode(self, latent: Tensor) -> Tensor:
-        """A logit for each sender and receiver."""
-        agents, query = latent[:, :-1], latent[:, -1]
-        parts = torch.broadcast_tensors(agents[:, :, None], agents[:, None], query[:, None, None])
-        logits: Tensor = self.decoder(torch.cat(parts, dim=-1))
-        return logits.squeeze(-1)
 
 
 def refine(sketch: Tensor, anchor: Tensor, options: GDesignerOptions) -> Tensor:
@@ -108,8 +106,38 @@ class _Convolution(nn.Module):
 
     def __init__(self, features: int, outputs: int) -> None:
         super().__init__()
-        self.linear = nn.Linear(2 * features, outputs)
+        self.linear = _linear(2 * features, outputs)
 
     def forward(self, nodes: Tensor, spread: Tensor) -> Tensor:
         mixed: Tensor = self.linear(torch.cat([nodes, spread @ nodes], dim=-1))
         return mixed
+
+
+class _Decoder(nn.Module):
+    """A logit for each sender and receiver, from the product of their vectors and the query's.
+
+    An MLP on the three side by side learns little but each agent's own worth from so few rewards.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.sender, self.receiver = (nn.Linear(width, width, bias=False) for _ in range(2))
+        self.norm = nn.LayerNorm(width, elementwise_affine=False)
+        # Zero, so that every edge starts at a chance of a half.
+        self.shared = nn.Parameter(torch.zeros(width))
+        self.by_query = nn.Parameter(torch.zeros(width, width))
+
+    def forward(self, latent: Tensor) -> Tensor:
+        agents, query = latent[:, :-1], self.norm(latent[:, -1])
+        weights = _SHARED_GAIN * self.shared + _QUERY_GAIN * query @ self.by_query
+        senders, receivers = self.norm(self.sender(agents)), self.norm(self.receiver(agents))
+        logits: Tensor = (senders * weights[:, None]) @ receivers.mT
+        return logits
+
+
+def _linear(features: int, outputs: int) -> nn.Linear:
+    """Keeps the scale of its input, which torch's default shrinks."""
+    layer = nn.Linear(features, outputs)
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+    nn.init.zeros_(layer.bias)
+    return layer

@@ -9,7 +9,7 @@ import torch
 
 from e2cam.designers.agent_prune import AgentPrune
 from e2cam.designers.arg_designer import ArgDesigner, train_arg_designer
-from e2cam.designers.card import CARD_FILE, FORMAT, WEIGHTS_FILE, Card, question_digest
+from e2cam.designers.card import CARD_FILE, FORMAT, WEIGHTS_FILE, Card
 from e2cam.designers.fitting import Fit, repeatable
 from e2cam.designers.g_designer import GDesigner
 from e2cam.designers.g_designer_released import ReleasedGDesigner
@@ -28,7 +28,7 @@ from e2cam.designers.roster import Roster
 from e2cam.designers.texts import embed, embed_for_training
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
-from e2cam.hashing import derive_seed
+from e2cam.hashing import derive_seed, question_digest
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 from e2cam.weights import load_weights, read_card, save_network, weights_digest
@@ -123,12 +123,11 @@ def _build(options: DesignerOptions, roster: Roster, embedding_size: int) -> tup
     """A new network, and what trains it."""
     match options:
         case GDesignerOptions():
-            is_paper = options.variant == "paper"
-            policy: GDesigner | ReleasedGDesigner = (GDesigner if is_paper else ReleasedGDesigner)(
-                options, roster, embedding_size
-            )
+            is_released = options.variant == "released"
+            kind = ReleasedGDesigner if is_released else GDesigner
+            policy = kind(options, roster, embedding_size)
             plan = Reinforce(
-                options.steps, options.batch_size, options.teams_per_task, options.rate, is_paper
+                options.steps, options.batch_size, options.teams_per_task, options.rate, is_released
             )
             return policy, partial(plan.train, policy)
         case AgentPruneOptions():

@@ -47,12 +47,10 @@ class OfaMas(Generator):
         edges[:, receivers, senders] = self._edge_logits(
             states[:, senders], agents[:, receivers], task, mixture
         )
-        options = self._options
-        return (
-            torch.stack(self.likelihood_losses(batch, roles, edges)).sum()
-            + options.lambda_balance * options.experts * mixture.mean(0).square().sum()
-            + options.lambda_gate * gates[batch.roles != self.end].mean()
-        )
+        role_loss, edge_loss = self.likelihood_losses(batch, roles, edges)
+        imbalance: Tensor = self._options.experts * mixture.mean(0).square().sum()
+        penalty = self._options.lambda_gate * gates[batch.roles != self.end].mean()
+        return role_loss + edge_loss + self._options.lambda_balance * imbalance + penalty
 
     def draw(self, query: Tensor, domain: Domain, rng: random.Random) -> Blueprint:
         """The domain is not given to the network: any role may join any team."""

@@ -58,8 +58,8 @@ class QueryOptions(DesignerOptions):
     """For the designers that read the question."""
 
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    query_axes: Count = 32
-    query_noise: Weight = 1.0
+    query_axes: Count = 16
+    query_noise: Weight = 0.5
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,10 @@ class GDesignerOptions(QueryOptions):
     width: Count | None = None
     tau: Rate = 0.01
     rank: Count | None = None
-    lambda_anchor: Weight = 0.25
+    lambda_anchor: Weight = 0.1
     lambda_sparse: Weight = 0.1
     lambda_kl: Weight = 1e-3
+    lambda_logit: Weight = 3e-3
 
     @property
     def teams_per_task(self) -> int:
@@ -87,7 +88,7 @@ class GDesignerOptions(QueryOptions):
 
     @property
     def rate(self) -> float:
-        return self.learning_rate or {"paper": 0.005, "released": 0.1}[self.variant]
+        return self.learning_rate or {"paper": 3e-4, "released": 0.1}[self.variant]
 
     @property
     def hidden(self) -> int:
@@ -176,8 +177,8 @@ class OfaMasOptions(GeneratorOptions):
     pretrain_epochs: Count = 20
     pretrain_learning_rate: Rate = 2e-3
     verified_teams: Count = 4
-    tune_epochs: Count = 50
-    tune_learning_rate: Rate = 5e-4
+    tune_epochs: Count = 20
+    tune_learning_rate: Rate = 2e-3
 
     def most_calls(self, tasks: Sequence[Task]) -> int:
         return self.written_pairs + self._calls(len(tasks) * self.verified_teams, tasks)

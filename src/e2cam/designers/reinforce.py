@@ -36,7 +36,7 @@ class Reinforce:
     batch_size: int
     samples: int
     learning_rate: float
-    baseline: bool = True
+    plain: bool = False  # no baseline, and a rate that does not fall to 0
 
     async def train(self, policy: Policy, fit: Fit) -> None:
         optimiser = torch.optim.Adam(policy.parameters(), self.learning_rate, fused=True)
@@ -52,6 +52,8 @@ class Reinforce:
             known = [reward for reward in rewards if reward is not None]
             record = {"step": step + 1.0, "runs": float(len(known))}
             if known:
+                if not self.plain:
+                    optimiser.param_groups[0]["lr"] = self.learning_rate * (1 - step / self.steps)
                 with repeatable():
                     gains = self._advantages(rewards) * rollout.log_chances
                     descend(optimiser, rollout.penalty - gains.sum() / len(known))
@@ -65,7 +67,7 @@ class Reinforce:
         """
         known = torch.tensor([reward is not None for reward in rewards]).view(-1, self.samples)
         won = torch.tensor([float(reward or 0) for reward in rewards]).view(-1, self.samples)
-        if not self.baseline:
+        if self.plain:
             return won
         others = (known.sum(1, keepdim=True) - 1).clamp(min=1)
         return known * (won - (won.sum(1, keepdim=True) - won) / others)
