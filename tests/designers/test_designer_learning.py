@@ -1,6 +1,8 @@
 """Each designer finds a planted rule, on questions that it was not fitted on."""
 
+import asyncio
 import json
+import random
 import re
 from dataclasses import replace
 from statistics import fmean
@@ -9,8 +11,10 @@ import pytest
 import torch
 from builders import Scripted, with_runner
 
-from e2cam.benchmarks.designers import DesignerStudy, shuffled
+from e2cam.benchmarks.designers import DesignerStudy, fit_in_world, shuffled
+from e2cam.designers.blueprint import random_blueprint
 from e2cam.designers.g_designer import refine
+from e2cam.designers.imitation import Example
 from e2cam.designers.learned import fit_designer, untrained_designer
 from e2cam.designers.options import (
     AgentPruneOptions,
@@ -18,9 +22,12 @@ from e2cam.designers.options import (
     GDesignerOptions,
     OfaMasOptions,
 )
+from e2cam.designers.texts import embed
 from e2cam.designers.written_pairs import EXAMPLE_PREFIX, WRITER_HEADING
 from e2cam.graph.team import Edge
 from e2cam.runtime.prompts import DECIDER_HEADING
+from e2cam.simulation.exact import exact_accuracy
+from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.world import World
 from e2cam.tasks.task import Task
 
@@ -148,6 +155,24 @@ def test_ofa_mas_is_one_model_for_several_domains():
         return (roles[0] in maths_roles) == (topic == "money")
 
     assert score(fit(options, planted(rule), mixed), rule) > 0.75
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ofa_mas_finds_held_out_successes_likelier_after_training(seed):
+    """Without its penalties, the loss is a negative log-likelihood."""
+    world, rng = World(1), random.Random(seed)
+    options = OfaMasOptions(seed=seed, lambda_balance=0, lambda_gate=0).shortened(0.2)
+    training = synthetic_tasks("calibration", 20)
+    before = untrained_designer(options, training)
+    after, _ = asyncio.run(fit_in_world(world, options, training))
+    roster, examples = after.card.roster, []
+    for task in synthetic_tasks("test", 20) * 4:
+        pool = roster.pools[task.domain]
+        blueprint = random_blueprint(("chain", "star", "mesh"), options.sizes, pool, rng)
+        if rng.random() < exact_accuracy(world, roster.team(blueprint, options), task):
+            examples.append(Example(embed(options, [task.statement])[0], blueprint, pool))
+    old, new = (d._network.loss(d._network.batch(examples)).item() for d in (before, after))
+    assert new < old - 0.3
 
 
 def test_refinement_finds_the_minimum_of_its_objective():
