@@ -2,26 +2,47 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from e2cam.attribution.label_file import FILE_NAME, append_label, read_labels, write_labels
 from e2cam.attribution.labels import Conditions, Label
 from e2cam.attribution.paper import PaperLabeler
 from e2cam.errors import E2camError
+from e2cam.graph.team import Team
 from e2cam.runtime.concurrency import for_each, width_to_fill
-from e2cam.runtime.executor import Case, Run
+from e2cam.runtime.executor import Case
 from e2cam.runtime.forecast import CallCounter
 from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Task
 
 _log = logging.getLogger(__name__)
+
+
+class Labeler(Protocol):
+    @property
+    def dataset(self) -> str: ...
+
+    @property
+    def conditions(self) -> Conditions: ...
+
+    def blank(self, task: Task, team: Team) -> Label:
+        """The label with all that is known before any call."""
+
+    def is_complete(self, label: Label) -> bool:
+        """Whether a stored label holds every outcome that this labeler needs."""
+
+    def derived_again(self, label: Label) -> Label:
+        """A complete label under this labeler's options that need no call."""
+
+    async def label(self, task: Task, team: Team, runner: Runner) -> Label: ...
 
 
 class LabelJob:
     """Construction only reads, and refuses a folder whose labels would not match the new ones."""
 
-    def __init__(self, labeler: PaperLabeler, cases: Sequence[Case], folder: Path) -> None:
+    def __init__(self, labeler: Labeler, cases: Sequence[Case], folder: Path) -> None:
         self._labeler, self._folder = labeler, folder
         stored = read_labels(folder) if (folder / FILE_NAME).exists() else []
         self._labels = {label.key: label for label in stored}
@@ -35,9 +56,6 @@ class LabelJob:
             for case, key in zip(cases, self._keys, strict=True)
             if key not in self._labels or not labeler.is_complete(self._labels[key])
         ]
-
-    def runs(self) -> Iterator[Run]:
-        return (run for case in self.pending for run in self._labeler.runs(*case))
 
     def stored(self) -> list[Label]:
         """The labels of a job with nothing pending, as `run` would return them."""
@@ -68,7 +86,7 @@ class LabelJob:
     def _derive_stored_again(self) -> None:
         for key, label in self._labels.items():
             if self._labeler.is_complete(label):
-                self._labels[key] = self._labeler.derivation.fill(label, label.measurements())
+                self._labels[key] = self._labeler.derived_again(label)
 
     def _rewrite(self) -> None:
         """In task order, followed by any labels of tasks outside this job."""
@@ -114,7 +132,9 @@ async def cases_within(labeler: PaperLabeler, cases: Sequence[Case], max_calls: 
 
 def _changes(old: Conditions, new: Conditions) -> str:
     def flat(conditions: Conditions) -> dict[str, Any]:
-        return conditions.model_dump(exclude={"sampling"}) | vars(conditions.sampling)
+        plain = conditions.model_dump(exclude={"sampling", "options"})
+        return plain | vars(conditions.sampling) | dict(conditions.options)
 
     before, now = flat(old), flat(new)
-    return ", ".join(f"{k}={before[k]} (now {now[k]})" for k in now if before[k] != now[k])
+    shared = (key for key in now if key in before)
+    return ", ".join(f"{k}={before[k]} (now {now[k]})" for k in shared if before[k] != now[k])

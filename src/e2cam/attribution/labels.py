@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from e2cam.attribution.effects import task_effect
 from e2cam.attribution.utility import Measurements, UtilityRule
@@ -12,10 +12,15 @@ from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule, prune
 from e2cam.graph.team import Edge
 from e2cam.graph.team_file import team_from_dict
+from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.runner import Outcome
 
 FORMAT = "e2cam-labels/1"
+
+
+def _is_absent(value: object) -> bool:
+    return value is None or value == ()
 
 
 class _Stored(BaseModel):
@@ -31,19 +36,24 @@ class Conditions(_Stored):
     seed: int
     repetitions: int
     paired: bool
+    options: tuple[tuple[str, Any], ...] = Field((), exclude_if=_is_absent)  # the labeler's own
 
 
 class Failure(_Stored):
     kind: str
     reason: str
 
+    @classmethod
+    def of(cls, error: CallFailedError) -> "Failure":
+        return cls(kind=error.kind, reason=str(error))
+
 
 class _Removal(_Stored):
-    effect: float | None = None  # None for an agent that was not removed
+    effect: float | None = None  # None where it was not measured
     effect_low: float | None = None
     effect_high: float | None = None
     entropy_change: float | None = None
-    utility: float
+    utility: float | None  # None only on a feature graph, where it was not measured
     outcomes: tuple[Outcome, ...] = ()
 
 
@@ -59,6 +69,7 @@ class EdgeLabel(_Removal):
 
 class NodeLabel(_Removal):
     id: str
+    responsibility: float | None = Field(None, exclude_if=_is_absent)
 
 
 class Subgraph(_Stored):
@@ -74,20 +85,21 @@ class Label(_Stored):
     graph_id: str
     status: Literal["ok", "failed"]
     failure: Failure | None = None
-    intervention: Literal["remove"] = "remove"
+    intervention: Literal["remove", "omit"] = "remove"  # from a team, or from a pipeline
     dataset: str
     question: str
     team: dict[str, Any]
     inputs: str  # a digest of the task, its gold answer and the prompts
     conditions: Conditions
     grader: int
-    utility_rule: UtilityRule = UtilityRule()
-    pruning_rule: PruningRule = PruningRule()
+    utility_rule: UtilityRule | None = UtilityRule()
+    pruning_rule: PruningRule | None = PruningRule()
     edges: tuple[EdgeLabel, ...] = ()
     nodes: tuple[NodeLabel, ...] = ()
     baseline: tuple[Outcome, ...] = ()
     replies: dict[str, tuple[str, ...]] = {}  # of the first intact run, by agent, then round
     subgraphs: dict[str, Subgraph] = {}
+    analysis: dict[str, Any] | None = Field(None, exclude_if=_is_absent)  # CAM's raw findings
 
     @property
     def key(self) -> tuple[str, str, str]:

@@ -46,6 +46,9 @@ class PaperLabeler:
             return False
         return not self._removes_agents(len(label.nodes)) or all(n.outcomes for n in label.nodes)
 
+    def derived_again(self, label: Label) -> Label:
+        return self.derivation.fill(label, label.measurements())
+
     async def label(self, task: Task, team: Team, runner: Runner) -> Label:
         blank, plan = self.blank(task, team), self._plan(task, team)
         try:
@@ -54,8 +57,7 @@ class PaperLabeler:
                 all_or_none(map(runner.run, runs)) for runs in plan.values()
             )
         except CallFailedError as error:
-            failure = Failure(kind=error.kind, reason=str(error))
-            return blank.model_copy(update={"status": "failed", "failure": failure})
+            return blank.model_copy(update={"status": "failed", "failure": Failure.of(error)})
         outcomes = {
             removed: [outcome for outcome, _ in graded]
             for removed, graded in zip(plan, results, strict=True)

@@ -35,16 +35,16 @@ class PruningRule:
 
     def agents_kept(self, team: Team, budget: Budget) -> int:
         total = len(team.agents)
-        return max(self._kept(total, budget.agents), min(self.min_agents, total))
+        return max(self.kept(total, budget.agents), min(self.min_agents, total))
 
     def edges_kept(self, team: Team, budget: Budget) -> int:
         """An upper bound: the projection then drops the edges of removed agents."""
-        return self._kept(len(team.edges), budget.edges)
+        return self.kept(len(team.edges), budget.edges)
 
     def edge_candidates(self, team: Team, kept_agents: Collection[str]) -> Sequence[Edge]:
         return team.edges if self.order == "edges_first" else team.edges_among(kept_agents)
 
-    def _kept(self, total: int, percent: Decimal) -> int:
+    def kept(self, total: int, percent: Decimal) -> int:
         return total - int((total * percent / 100).to_integral_value(_ROUNDING[self.rounding]))
 
 
@@ -52,12 +52,17 @@ def prune(team: Team, scores: Scores, budget: Budget, rule: PruningRule, salt: s
     """Keep the best agents and edges. Ties fall by a seeded shuffle that `salt` varies."""
 
     def best(items: Sequence[_Item], score: Mapping[_Item, float], count: int) -> list[_Item]:
-        ranked = sorted(items, key=lambda i: (-score[i], digest(rule.tie_seed, salt, str(i))))
-        return ranked[:count]
+        return best_of(items, score, count, rule.tie_seed, salt)
 
     agents = best(team.agent_ids, scores.agents, rule.agents_kept(team, budget))
     edges = best(rule.edge_candidates(team, agents), scores.edges, rule.edges_kept(team, budget))
     return team.keeping(agents, edges)
+
+
+def best_of(
+    items: Sequence[_Item], score: Mapping[_Item, float], count: int, tie_seed: int, salt: str
+) -> list[_Item]:
+    return sorted(items, key=lambda i: (-score[i], digest(tie_seed, salt, str(i))))[:count]
 
 
 def retention(team: Team, scores: Scores, budget: Budget, rule: PruningRule) -> Scores:

@@ -1,55 +1,34 @@
 """Teams as JSON or YAML."""
 
-import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import yaml
 from pydantic import (
-    BaseModel,
-    ConfigDict,
-    StringConstraints,
     ValidationError,
-    model_validator,
 )
 
-from e2cam.errors import E2camError, describe_invalid, suggest
-from e2cam.files import check_format, read_text
+from e2cam.errors import E2camError, describe_invalid
+from e2cam.files import check_format
+from e2cam.graph.declarations import Entry, Name, read_declaration
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.hashing import digest
 
 FORMAT = "e2cam-team/1"
-_Name = Annotated[str, StringConstraints(min_length=1, strip_whitespace=True)]
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
-        """A misspelt `temporal` or `prompt` would otherwise change the team silently."""
-        if not isinstance(data, dict):
-            raise ValueError(f"expected an object with the keys {', '.join(cls.model_fields)}")
-        for key in data:
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
-        return data
-
-
-class _NodeEntry(_Entry):
-    id: _Name
-    role: _Name
+class _NodeEntry(Entry):
+    id: Name
+    role: Name
     prompt: str | None = None
 
 
-class _EdgeEntry(_Entry):
-    source: _Name
-    target: _Name
+class _EdgeEntry(Entry):
+    source: Name
+    target: Name
     temporal: bool = False
 
 
-class _TeamEntry(_Entry):
+class _TeamEntry(Entry):
     format: str = FORMAT
     nodes: list[_NodeEntry]
     edges: list[_EdgeEntry] | None = None
@@ -94,11 +73,7 @@ def graph_id(team: Team) -> str:
 
 
 def read_team(path: Path) -> Team:
-    text = read_text(path)
-    try:
-        data = json.loads(text) if path.suffix.lower() == ".json" else yaml.safe_load(text)
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise E2camError(f"{path} is not valid JSON or YAML: {error}") from error
+    data = read_declaration(path)
     try:
         return team_from_dict(data)
     except E2camError as error:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from e2cam.llm.calls import Reply, Request
 
-FailureKind = Literal["overflow", "cut_off", "empty", "rejected", "unavailable"]
+FailureKind = Literal["overflow", "cut_off", "empty", "rejected", "unavailable", "unparsable"]
 
 
 class TransientError(Exception):

@@ -1,12 +1,13 @@
 """Running many things at once without losing work that is already paid for."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar, cast
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from typing import Any, TypeVar, cast
 
 from e2cam.llm.backend import CallFailedError
 
 _T = TypeVar("_T")
+_Node = TypeVar("_Node")
 
 
 async def settle(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
@@ -15,6 +16,17 @@ async def settle(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
     if errors := [result for result in results if isinstance(result, BaseException)]:
         raise min(errors, key=lambda error: isinstance(error, CallFailedError))
     return cast(list[_T], results)
+
+
+async def run_graph(
+    nodes: Iterable[_Node],
+    work: Callable[[_Node, Mapping[_Node, Awaitable[_T]]], Coroutine[Any, Any, _T]],
+) -> dict[_Node, _T]:
+    """Start every node at once. Each awaits those that it reads, so it runs as soon as it can."""
+    turns: dict[_Node, asyncio.Task[_T]] = {}
+    for node in nodes:
+        turns[node] = asyncio.create_task(work(node, turns))
+    return dict(zip(turns, await settle(turns.values()), strict=True))
 
 
 async def all_or_none(jobs: Iterable[Awaitable[_T]]) -> list[_T]:

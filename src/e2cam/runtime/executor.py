@@ -1,20 +1,20 @@
 """Runs a team on a task. An intervention is simply a smaller team."""
 
-import asyncio
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from e2cam.graph.team import VOTE, Agent, Team
+from e2cam.graph.team import VOTE, Team
 from e2cam.hashing import derive_seed
 from e2cam.llm.calls import Message, Reply, Request, Sampling
-from e2cam.runtime.concurrency import settle
+from e2cam.runtime.concurrency import run_graph
 from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
 from e2cam.tasks.answers import extract_answer
 from e2cam.tasks.task import Task
 
 Case = tuple[Task, Team]
+_Turn = tuple[str, int]  # an agent's id and a round, from 0
 
 
 class Completer(Protocol):
@@ -44,7 +44,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Trace:
-    replies: Mapping[tuple[str, int], Reply]  # by agent id and round, from 0
+    replies: Mapping[_Turn, Reply]
     verdict: Reply | None  # the decider's, unless the team votes
     answer: str  # the reply to grade
 
@@ -65,23 +65,19 @@ class Trace:
 async def execute(run: Run, llm: Completer, sampling: Sampling) -> Trace:
     """Each agent starts once its inputs are ready. If any call fails, so does the run."""
     team, task = run.team, run.task
-    turns: dict[tuple[str, int], asyncio.Task[Reply]] = {}
 
     async def ask(prompt: tuple[Message, ...], seed: int) -> Reply:
         return await llm.complete(Request(prompt, sampling, seed))
 
-    async def speak(agent: Agent, round_index: int) -> Reply:
-        inbox = []
+    async def speak(turn: _Turn, turns: Mapping[_Turn, Awaitable[Reply]]) -> Reply:
+        agent, round_index, inbox = team.agent(turn[0]), turn[1], []
         for edge in team.edges_into(agent.id):
             if (sent_in := round_index - edge.temporal) >= 0:
                 reply = await turns[edge.source, sent_in]
                 inbox.append(Delivery(team.agent(edge.source), reply.text, edge.temporal))
         return await ask(agent_prompt(agent, task, inbox), run.seed(agent.id, round_index))
 
-    for round_index in range(team.rounds):
-        for agent in team.agents:
-            turns[agent.id, round_index] = asyncio.create_task(speak(agent, round_index))
-    replies = dict(zip(turns, await settle(turns.values()), strict=True))
+    replies = await run_graph(((a, i) for i in range(team.rounds) for a in team.agent_ids), speak)
 
     last_words = [Delivery(a, replies[a.id, team.rounds - 1].text) for a in team.agents]
     decider_seed = run.seed(None, 0)

@@ -1,11 +1,14 @@
 """Runs teams and grades their answers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
 from e2cam.runtime.executor import Run, Trace, execute
 from e2cam.tasks.grading import Grader
+
+DEFAULT_BACKEND = "default"
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,15 @@ class Runner:
     llm: LLM
     sampling: Sampling
     grader: Grader
+    others: Mapping[str, "Runner"] = field(default_factory=dict)  # named back ends
+
+    def on(self, backend: str) -> "Runner":
+        return self if backend == DEFAULT_BACKEND else self.others[backend]
+
+    def at_temperature(self, temperature: float) -> "Runner":
+        others = {name: other.at_temperature(temperature) for name, other in self.others.items()}
+        sampling = replace(self.sampling, temperature=temperature)
+        return replace(self, sampling=sampling, others=others)
 
     async def run(self, run: Run) -> tuple[Outcome, Trace]:
         trace = await execute(run, self.llm, self.sampling)
