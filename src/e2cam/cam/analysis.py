@@ -1,0 +1,55 @@
+"""What CAM found on one problem, as its label stores it. docs/formats.md describes it."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from e2cam.attribution.labels import Label
+from e2cam.cam.pipeline import Pipeline, Value
+from e2cam.cam.pipeline_file import pipeline_from_dict
+from e2cam.errors import E2camError, describe_invalid
+from e2cam.runtime.runner import Outcome
+
+
+class Execution(BaseModel):
+    features: tuple[str, ...]
+    failed: bool | None  # None where the run gave no usable reply
+    fresh_runs: tuple[bool | None, ...] = ()
+
+
+class CauseSearch(BaseModel):
+    corruptions: dict[str, Value]  # features that could not be corrupted are not searched
+    causes: tuple[tuple[str, ...], ...]
+    finished: bool  # False where it ran out of executions
+    executions: tuple[Execution, ...]
+    audited: int
+    cured: int
+    influence: dict[str, tuple[str, ...]]
+    paraphrased: tuple[bool | None, ...]  # whether each run of the control failed
+
+
+class Analysis(BaseModel):
+    pipeline: dict[str, Any]
+    documents: dict[str, Value]  # of the first unperturbed run
+    search: CauseSearch | None  # None where that run failed
+    without_stage: dict[str, tuple[Outcome, ...]] = {}
+    nominated: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, label: Label) -> "Analysis":
+        try:
+            return cls.model_validate(label.analysis)
+        except ValidationError as error:
+            raise E2camError(
+                f"The label of {label.task_id} is damaged: {describe_invalid(error)}. Delete its "
+                "line and run the labelling command again: the call store rebuilds it."
+            ) from error
+
+    def read_pipeline(self) -> Pipeline:
+        return pipeline_from_dict(self.pipeline)
+
+
+def responsibility(feature: str, causes: Iterable[Collection[str]]) -> float:
+    """For one problem. Feature Responsibility is its mean over problems."""
+    return sum(1 / len(cause) ** 2 for cause in causes if feature in cause)

@@ -1,0 +1,91 @@
+"""Calls that are answered in schema-constrained JSON."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from e2cam.cam.pipeline import Field
+from e2cam.hashing import derive_seed
+from e2cam.llm.backend import CallFailedError
+from e2cam.llm.calls import Message, Request
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Task
+
+ATTEMPTS = 3
+VARIED_TEMPERATURE = 0.7  # at 0, asking again would give the same reply
+_SHORT_LIST = 3
+Properties = Mapping[str, Mapping[str, Any]]
+
+
+@dataclass
+class Asker:
+    """Asks about one task on one stream of seeds, and adds up what that costs."""
+
+    runner: Runner
+    task: Task
+    stream: tuple[str | int, ...]
+    tokens: int = 0
+    cut_off: int = 0
+
+    async def ask(
+        self,
+        backend: str,
+        prompt: tuple[Message, ...],
+        properties: Properties,
+        step: object,
+        vary: bool = False,
+    ) -> dict[str, Any]:
+        """A reply that does not fit the schema is asked for again, and at last reported."""
+        runner = self.runner.on(backend)
+        schema = json.dumps(
+            {
+                "type": "object",
+                "properties": properties,
+                "required": list(properties),
+                "additionalProperties": False,
+            }
+        )
+        for attempt in range(ATTEMPTS):
+            sampling = runner.sampling
+            if (attempt or vary) and sampling.temperature < VARIED_TEMPERATURE:
+                sampling = replace(sampling, temperature=VARIED_TEMPERATURE)
+            seed = derive_seed(self.stream, self.task.id, step, attempt)
+            reply = await runner.llm.complete(Request(prompt, sampling, seed, schema))
+            self.tokens += reply.tokens
+            self.cut_off += reply.cut_off
+            if (values := _parse(reply.text, properties)) is not None:
+                return values
+        cause = "was cut off" if reply.cut_off else "did not fit its schema"
+        raise CallFailedError(
+            "unparsable", f"In {ATTEMPTS} attempts, the JSON for {', '.join(properties)} {cause}."
+        )
+
+
+def properties_of(fields: Sequence[Field], max_chars: int | None) -> Properties:
+    def schema(field: Field) -> dict[str, Any]:
+        is_capped = max_chars is not None and field.type != "code"
+        text = {"type": "string"} | ({"maxLength": max_chars} if is_capped else {})
+        if field.type != "list":
+            return text
+        return {"type": "array", "items": text} | ({"maxItems": _SHORT_LIST} if is_capped else {})
+
+    return {field.name: schema(field) for field in fields}
+
+
+def _parse(text: str, properties: Properties) -> dict[str, Any] | None:
+    try:
+        # Some servers ignore the schema, and put words or a fence around the object.
+        data, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
+    except (ValueError, RecursionError):
+        return None
+    if all(_fits(data.get(name), schema) for name, schema in properties.items()):
+        return {name: data[name] for name in properties}
+    return None
+
+
+def _fits(value: object, schema: Mapping[str, Any]) -> bool:
+    if schema["type"] == "array":
+        return isinstance(value, list) and all(_fits(item, schema["items"]) for item in value)
+    kind = bool if schema["type"] == "boolean" else str
+    return isinstance(value, kind) and value in schema.get("enum", [value])

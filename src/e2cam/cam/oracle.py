@@ -1,0 +1,94 @@
+"""What every search shares: remembered verdicts, a limit on executions, and proof of a cause."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+
+from e2cam.runtime.concurrency import all_or_none, for_each
+
+Features = frozenset[str]
+# Whether the run with these features corrupted fails, or None if it gave no usable reply. The
+# number is 0 for the search's own run, and counts up through the fresh seeds that confirm it.
+Execute = Callable[[Features, int], Awaitable[bool | None]]
+_AT_ONCE = 16
+
+
+class ExecutionsSpentError(Exception):
+    """Ends a search, which keeps the causes that it has proved."""
+
+
+class Oracle:
+    def __init__(
+        self, features: Sequence[str], execute: Execute, limit: int | None, confirmations: int
+    ) -> None:
+        self.features = tuple(features)
+        self._execute, self._limit, self._confirmations = execute, limit, confirmations
+        self.observed: dict[Features, bool | None] = {}
+        self.fresh_runs: dict[Features, list[bool | None]] = {}
+        self.unproved: set[Features] = set()  # failing, but neither shown to be a cause nor not
+        self._refuted: set[Features] = set()
+        self._causes: set[Features] = set()
+
+    @property
+    def causes(self) -> list[Features]:
+        """Smallest first, and none inside another."""
+        minimal = (c for c in self._causes if not any(other < c for other in self._causes))
+        return sorted(minimal, key=lambda cause: (len(cause), self.positions(cause)))
+
+    def positions(self, features: Iterable[str]) -> list[int]:
+        return sorted(map(self.features.index, features))
+
+    def holds_a_cause(self, features: Features) -> bool:
+        return any(cause <= features for cause in self._causes)
+
+    def verdict(self, features: Features) -> bool | None:
+        """Of a set that has been executed. A failure that fresh seeds did not repeat is a pass."""
+        return False if features in self._refuted else self.observed[features]
+
+    async def fails(self, features: Features) -> bool | None:
+        if not features:
+            return False
+        await self.execute_all([features])
+        return self.verdict(features)
+
+    async def execute_all(self, sets: Iterable[Features]) -> None:
+        new = [features for features in dict.fromkeys(sets) if features not in self.observed]
+        affordable = new if self._limit is None else new[: self._limit - len(self.observed)]
+        found = {}
+
+        async def execute(features: Features) -> None:
+            found[features] = await self._execute(features, 0)
+
+        await for_each(affordable, execute, min(_AT_ONCE, len(affordable)))
+        self.observed |= {features: found[features] for features in affordable}
+        if len(affordable) < len(new):
+            raise ExecutionsSpentError
+
+    async def trace(self, features: Features) -> None:
+        """Follow an executed set, if it failed, down to a cause.
+
+        A cause fails, and each set that lacks one of its features has been run and has passed.
+        """
+        while self._is_unexplained(features):
+            smaller = [features - {name} for name in self.features if name in features]
+            for subset in smaller:
+                if await self.fails(subset) and subset not in self.unproved:
+                    await self.trace(subset)
+                    break
+            else:
+                if all(not subset or self.verdict(subset) is False for subset in smaller):
+                    await self._confirm(features)
+                else:
+                    self.unproved.add(features)
+
+    def _is_unexplained(self, features: Features) -> bool:
+        is_settled = features in self.unproved or self.holds_a_cause(features)
+        return bool(self.verdict(features)) and not is_settled
+
+    async def _confirm(self, features: Features) -> None:
+        seeds = range(1, self._confirmations + 1)
+        runs = await all_or_none(self._execute(features, seed) for seed in seeds)
+        self.fresh_runs[features] = runs
+        failed, passed = runs.count(True), runs.count(False)
+        if not runs or failed > passed:
+            self._causes.add(features)
+        else:
+            (self._refuted if passed else self.unproved).add(features)

@@ -1,0 +1,131 @@
+"""A code pipeline: stages, the fields that each emits, and what each reads."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from e2cam.graph.team import Agent, Edge, Team
+from e2cam.runtime.runner import DEFAULT_BACKEND
+
+PROBLEM = "problem"
+Value = str | list[str]
+Documents = Mapping[str, Value]  # by field
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    description: str
+    category: str = ""
+    type: Literal["text", "list", "code"] = "text"
+
+
+@dataclass(frozen=True)
+class Review:
+    """A loop within a stage. Only the stage's final values are seen outside it."""
+
+    role: str
+    prompt: str
+    rounds: int = 1
+
+
+@dataclass(frozen=True)
+class Stage:
+    id: str
+    role: str
+    prompt: str
+    reads: tuple[str, ...]  # PROBLEM, and fields of earlier stages
+    fields: tuple[Field, ...]
+    backend: str = DEFAULT_BACKEND
+    review: Review | None = None
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.fields)
+
+    @property
+    def most_calls(self) -> int:
+        return 1 + 2 * (self.review.rounds if self.review else 0)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """The last stage writes the code. The fields of all others are the features."""
+
+    name: str
+    stages: tuple[Stage, ...]
+    max_chars: int | None = None  # of a text feature, or of an item of a list
+
+    @property
+    def coder(self) -> Stage:
+        return self.stages[-1]
+
+    @property
+    def planners(self) -> tuple[Stage, ...]:
+        return self.stages[:-1]
+
+    @cached_property
+    def fields(self) -> Mapping[str, Field]:
+        return {field.name: field for stage in self.planners for field in stage.fields}
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        return tuple(self.fields)
+
+    @cached_property
+    def readings(self) -> tuple[Edge, ...]:
+        """From each feature to each stage that reads it."""
+        return tuple(Edge(n, s.id) for s in self.stages for n in s.reads if n != PROBLEM)
+
+    @property
+    def most_calls(self) -> int:
+        return sum(stage.most_calls for stage in self.stages)
+
+    @cached_property
+    def graph(self) -> Team:
+        """The causal graph, in the form that labels store and the explainer reads."""
+        nodes = [Agent(PROBLEM, "Problem", "The task as the user states it.")]
+        edges = []
+        for stage in self.stages:
+            nodes.append(Agent(stage.id, stage.role, stage.prompt))
+            edges += [Edge(name, stage.id) for name in stage.reads]
+            if stage is not self.coder:
+                nodes += [
+                    Agent(field.name, field.name, field.description) for field in stage.fields
+                ]
+                edges += [Edge(stage.id, name) for name in stage.names]
+        return Team(tuple(nodes), tuple(edges))
+
+    def stage_of(self, feature: str) -> Stage:
+        return next(stage for stage in self.planners if feature in stage.names)
+
+    def all_reach_the_code(self, replaced: Collection[str]) -> bool:
+        """False where one of these features is cut off, because all that it feeds is replaced."""
+        heard = set(self.coder.reads)
+        for stage in reversed(self.planners):
+            if any(name in heard and name not in replaced for name in stage.names):
+                heard.update(stage.reads)
+        return heard.issuperset(replaced)
+
+    def without(self, omitted: Collection[str] = (), hidden: Collection[Edge] = ()) -> "Pipeline":
+        """Omitted features leave the schema. Readers of a stage with none left read its inputs."""
+        stages: list[Stage] = []
+        stand_ins: dict[str, list[str]] = {}
+        for stage in self.stages:
+            wanted = [name for name in stage.reads if Edge(name, stage.id) not in hidden]
+            sources = (source for name in wanted for source in stand_ins.get(name, [name]))
+            reads = tuple(dict.fromkeys(sources))
+            fields = tuple(field for field in stage.fields if field.name not in omitted)
+            stand_ins |= {n: [] if fields else list(reads) for n in stage.names if n in omitted}
+            if fields:
+                stages.append(replace(stage, reads=reads, fields=fields))
+        return replace(self, stages=tuple(stages))
+
+    def assigned(self, backends: Mapping[str, str]) -> "Pipeline":
+        """With other back ends for these stages."""
+        stages = (replace(s, backend=backends.get(s.id, s.backend)) for s in self.stages)
+        return replace(self, stages=tuple(stages))
+
+    def wholly_on(self, backend: str) -> "Pipeline":
+        return self.assigned({stage.id: backend for stage in self.stages})
