@@ -12,6 +12,8 @@ from e2cam.hashing import derive_seed
 from e2cam.llm.backend import Backend, CallFailedError
 from e2cam.llm.calls import Reply, Request
 from e2cam.runtime.prompts import MESSAGE_PREFIX, PREVIOUS_ROUND, ROLE_PREFIX, TASK_PREFIX
+from e2cam.simulation.pipeline_stages import SimulatedStages
+from e2cam.simulation.pipeline_world import PipelineWorld
 from e2cam.simulation.topics import topic_of
 from e2cam.simulation.world import VERSION, WRONG_ANSWERS, Heard, World
 from e2cam.simulation.writer import write_pair
@@ -19,6 +21,7 @@ from e2cam.tasks.stdio import lookup_program
 from e2cam.tasks.task import Task
 
 _OPENING = "This reply is simulated. It stands for a few lines of working, and then a conclusion."
+_FENCE = "```python\n"
 _HEADER = re.compile(rf"\n\n{MESSAGE_PREFIX}.*? \((.*)\)(?:{PREVIOUS_ROUND})?:\n(?={_OPENING})")
 
 
@@ -31,16 +34,28 @@ class _Replies:
 class SimulatedBackend(Backend):
     concurrency = 16
 
-    def __init__(self, world: World, tasks: Iterable[Task]) -> None:
+    def __init__(
+        self, world: World, tasks: Iterable[Task], pipelines: PipelineWorld | None = None
+    ) -> None:
         self.identity = f"simulated/{VERSION}/world-{world.seed}"
         self._world = world
         self._replies = {task.statement: _replies_to(task) for task in tasks}
+        programs = {
+            statement: replies.right.partition(_FENCE)[2].removesuffix("\n```")
+            for statement, replies in self._replies.items()
+            if _FENCE in replies.right
+        }
+        self._stages = SimulatedStages(pipelines or PipelineWorld(world.seed), programs)
 
     async def complete(self, request: Request) -> Reply:
         system, user = request.messages[0].content, request.messages[-1].content
         noise = random.Random(derive_seed(self.identity, system, user, request.seed))
-        is_writer = system == WRITER_HEADING
-        text = write_pair(user, noise) if is_writer else self._answer(system, user, noise)
+        if system == WRITER_HEADING:
+            text = write_pair(user, noise)
+        elif request.schema:
+            text = self._stages.reply(system, user, request.schema, noise)
+        else:
+            text = self._answer(system, user, noise)
         return Reply(text, "stop", len(system.split()) + len(user.split()), len(text.split()))
 
     def _answer(self, system: str, user: str, noise: random.Random) -> str:

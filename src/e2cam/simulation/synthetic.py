@@ -1,4 +1,4 @@
-"""Generated multiple-choice sums, evenly spread over the simulated world's topics."""
+"""Generated sums, as questions or functions to write, evenly spread over the world's topics."""
 
 import random
 from string import ascii_uppercase
@@ -33,6 +33,24 @@ _PEOPLE = ("student", "teacher", "clerk", "visitor", "neighbour", "manager", "vo
 
 def synthetic_tasks(split: Split, count: int) -> list[Task]:
     return [_task(split, index) for index in range(count)]
+
+
+def synthetic_problems(split: Split, count: int) -> list[Task]:
+    return [_problem(task) for task in synthetic_tasks(split, count)]
+
+
+def _problem(task: Task) -> Task:
+    total = task.choices[ascii_uppercase.index(task.answer)]
+    prompt = f'def solve():\n    """{task.question}"""\n'
+    return Task(
+        id=task.id,
+        kind="code",
+        domain="code",
+        question=prompt,
+        answer=f"{prompt}    return {total}\n",
+        test=f"def check(candidate):\n    assert candidate() == {total}\n",
+        entry_point="solve",
+    )
 
 
 def _task(split: Split, index: int) -> Task:

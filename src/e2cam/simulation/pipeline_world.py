@@ -1,0 +1,109 @@
+"""A planted world for code pipelines: which wrong features break a program, and which it needs.
+
+The constants were set before any search or explainer was run, and follow no paper's figures.
+Changing one changes simulated replies, so it needs a new `world.VERSION`.
+"""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import combinations
+
+from e2cam.hashing import derive_seed
+from e2cam.simulation.topics import GENERAL, TOPICS
+from e2cam.simulation.world import VERSION
+
+_KINDS = (*TOPICS, GENERAL)
+_JOINT_RATES = {2: 0.1, 3: 0.03}  # times the product of the features' weights
+_ON_TOPIC = 2.5  # multiplies the chance that a feature fails alone, in problems of its own kind
+_INFLUENCE_RATE = 0.3
+# In log-odds of a right program.
+_BARE_SKILL = -2.5
+_NEEDED_GAIN = (1.5, 2.5)
+_OTHER_GAIN = (-0.1, 0.3)
+_MEND_RATE = 0.8
+
+
+@dataclass(frozen=True)
+class Problem:
+    key: str
+    topic: str
+
+
+@dataclass(frozen=True)
+class PipelineWorld:
+    """Every property is a function of the seed and of names, so any pipeline works."""
+
+    seed: int
+    single_rate: float = 0.35  # times the square of a feature's weight
+    cure_rate: float = 0.0  # the chance that one more wrong feature cancels a given cause
+    most_slips: float = 0.2  # a stage gets each feature wrong at a rate of its own, up to this
+    flake_rate: float = 0.02  # the chance that a sound run still ends in a wrong program
+
+    def speciality(self, feature: str) -> str:
+        return _KINDS[int(self._draw("kind", feature) * len(_KINDS))]
+
+    def causes_among(self, problem: Problem, features: Collection[str]) -> Iterator[frozenset[str]]:
+        """The planted sets, of up to three features. One may lie inside another."""
+        for size in (1, 2, 3):
+            for names in combinations(sorted(features), size):
+                if _is_planted(self, problem, names):
+                    yield frozenset(names)
+
+    def is_broken_by(self, problem: Problem, wrong: frozenset[str]) -> bool:
+        return any(
+            not any(self._cures(problem, cause, other) for other in wrong - cause)
+            for cause in self.causes_among(problem, wrong)
+        )
+
+    def solve_chance(self, topic: str, known: Collection[str]) -> float:
+        """With the features that have reached the coder, directly or through other stages."""
+        gains = (
+            self._between(_NEEDED_GAIN if self.speciality(name) == topic else _OTHER_GAIN, name)
+            for name in sorted(known)
+        )
+        return 1 / (1 + math.exp(-_BARE_SKILL - sum(gains)))
+
+    def can_solve(self, problem: Problem, known: Collection[str]) -> bool:
+        return self._draw("difficulty", problem.key) < self.solve_chance(problem.topic, known)
+
+    def slips(self, problem: Problem, role: str, feature: str) -> bool:
+        """A misreading, which the stage repeats whenever it writes that feature."""
+        rate = self.most_slips * self._draw("carelessness", role)
+        return self._draw("slip", problem.key, feature) < rate
+
+    def mends(self, noise: float) -> bool:
+        return noise < _MEND_RATE
+
+    def influences(self, upstream: str, downstream: str) -> bool:
+        return self._draw("influence", upstream, downstream) < _INFLUENCE_RATE
+
+    def _weight(self, feature: str) -> float:
+        return self._draw("weight", feature)
+
+    def _cures(self, problem: Problem, cause: frozenset[str], other: str) -> bool:
+        rate = self.cure_rate
+        return rate > 0 and self._draw("cure", problem.key, *sorted(cause), other) < rate
+
+    def _between(self, span: tuple[float, float], feature: str) -> float:
+        return span[0] + (span[1] - span[0]) * self._draw("gain", feature)
+
+    def _draw(self, *names: str) -> float:
+        return _uniform(self.seed, names)
+
+
+@lru_cache(maxsize=2**17)
+def _is_planted(world: PipelineWorld, problem: Problem, names: tuple[str, ...]) -> bool:
+    weight = math.prod(map(world._weight, names))
+    if len(names) == 1:
+        is_on_topic = world.speciality(names[0]) == problem.topic
+        chance = world.single_rate * weight**2 * (_ON_TOPIC if is_on_topic else 1)
+    else:
+        chance = _JOINT_RATES[len(names)] * weight
+    return world._draw("cause", problem.key, *names) < chance
+
+
+@lru_cache(maxsize=2**16)
+def _uniform(seed: int, names: tuple[str, ...]) -> float:
+    return derive_seed("pipeline world", VERSION, seed, names) / 2**31
