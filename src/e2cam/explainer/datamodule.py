@@ -1,6 +1,7 @@
-"""Batches of labelled graphs, each with its targets for every budget."""
+"""Batches of labelled graphs, each with its targets for every budget. NaN masks a target."""
 
 from collections.abc import Sequence
+from math import nan
 from typing import Any
 
 import torch
@@ -56,8 +57,10 @@ class LabelDataModule(LightningDataModule):
         for graph, example in zip(graphs, examples, strict=True):
             team, kind = example.team, self._schedule.edge_targets
             targets = [example.targets(budget, self._pruning, kind) for budget in self._budgets]
-            edge_rows = [[target.edges[edge] for target in targets] for edge in team.edges]
-            node_rows = [[target.agents[agent] for target in targets] for agent in team.agent_ids]
+            edge_rows = [[target.edges.get(edge, nan) for target in targets] for edge in team.edges]
+            node_rows = [[target.agents.get(a, nan) for target in targets] for a in team.agent_ids]
             graph.edge_target = torch.tensor(edge_rows).view(-1, len(targets))
             graph.node_target = torch.tensor(node_rows)
+            blame = [example.responsibility.get(agent, nan) for agent in team.agent_ids]
+            graph.responsibility = torch.tensor(blame).clamp(max=1).view(-1, 1)
         return graphs

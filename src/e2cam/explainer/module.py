@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
@@ -38,8 +38,7 @@ class ExplainerModule(LightningModule):
 
     def loss(self, graphs: Batch) -> Tensor:
         """Edge BCE + λ_node · node BCE + λ_wd‖θ‖²."""
-        edges, nodes = self.network(graphs, self.budgets)
-        fit = self._fit(_bce(edges, graphs.edge_target), _bce(nodes, graphs.node_target))
+        fit = self._fit({part: _bce(*found[:2]) for part, found in self._measured(graphs).items()})
         norm = torch.stack([weights.square().sum() for weights in self.network.parameters()]).sum()
         return fit + self._schedule.lambda_wd * norm
 
@@ -56,11 +55,7 @@ class ExplainerModule(LightningModule):
         return loss
 
     def validation_step(self, graphs: Batch) -> None:
-        edges, nodes = self.network(graphs, self.budgets)
-        for part, logits, targets, graph_of_item in (
-            ("edge", edges, graphs.edge_target, graphs.batch[graphs.edge_index[0]]),
-            ("node", nodes, graphs.node_target, graphs.batch),
-        ):
+        for part, (logits, targets, graph_of_item) in self._measured(graphs).items():
             self._validated[f"{part}_bce"].append(_bce(logits, targets))
             for name, values in ranking_metrics(logits, targets, graph_of_item).items():
                 self._validated[f"{part}_{name}"].append(values)
@@ -69,7 +64,8 @@ class ExplainerModule(LightningModule):
         values = {name: torch.cat(parts) for name, parts in self._validated.items()}
         self._validated.clear()
         metrics = {f"val/{name}": float(v.mean()) for name, v in values.items() if len(v)}
-        metrics["val/loss"] = float(self._fit(values["edge_bce"], values["node_bce"]))
+        losses = {name.removesuffix("_bce"): v for name, v in values.items() if "_bce" in name}
+        metrics["val/loss"] = float(self._fit(losses))
         self.log_dict(metrics)
         if metrics["val/loss"] < self.best.get("val/loss", math.inf):
             self.best = {"epoch": self.current_epoch, **metrics}
@@ -86,9 +82,25 @@ class ExplainerModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.best = checkpoint["best"]
 
-    def _fit(self, edge_losses: Tensor, node_losses: Tensor) -> Tensor:
-        edge_loss = edge_losses.sum() / max(1, len(edge_losses))  # a team may have no edges
-        return edge_loss + self._schedule.lambda_node * node_losses.mean()
+    def _measured(self, graphs: Batch) -> dict[str, tuple[Tensor, Tensor, Tensor]]:
+        """For each head, the logits, targets and graphs of the items that are not masked."""
+        truth = {
+            "edge": (graphs.edge_target, graphs.batch[graphs.edge_index[0]]),
+            "node": (graphs.node_target, graphs.batch),
+            "responsibility": (graphs.responsibility, graphs.batch),
+        }
+        found = {}
+        for part, logits in self.network(graphs, self.budgets).items():
+            targets, graph_of_item = truth[part]
+            known = ~targets[:, 0].isnan()
+            found[part] = logits[known], targets[known], graph_of_item[known]
+        return found
+
+    def _fit(self, losses: Mapping[str, Tensor]) -> Tensor:
+        # A batch may have no item of some kind, and an empty mean is not a number.
+        means = {part: values.sum() / max(1, len(values)) for part, values in losses.items()}
+        nodes = means["node"] + means.get("responsibility", 0.0)
+        return means["edge"] + self._schedule.lambda_node * nodes
 
 
 def _bce(logits: Tensor, targets: Tensor) -> Tensor:

@@ -14,7 +14,9 @@ from e2cam.explainer.options import Architecture
 class ExplainerNetwork(nn.Module):
     """The budget enters only at the heads, so one pass over a graph serves every budget."""
 
-    def __init__(self, architecture: Architecture, embedding_size: int) -> None:
+    def __init__(
+        self, architecture: Architecture, embedding_size: int, blames: bool = False
+    ) -> None:
         super().__init__()
         width = architecture.width
         self.query = _Projection(embedding_size, width, architecture.query_noise)
@@ -24,14 +26,15 @@ class ExplainerNetwork(nn.Module):
         self.budget = _mlp(2, width)
         self.edge_head = _Head(3 * width + 1, width, architecture.dropout)
         self.node_head = _Head(2 * width, width, architecture.dropout)
+        self.responsibility_head = _Head(2 * width, width, architecture.dropout) if blames else None
 
     def centre_on(self, graphs: Batch) -> None:
         """Sentence embeddings share a large common part, which hides how they differ."""
         self.query.centre.copy_(graphs.query.mean(0))
         self.role.centre.copy_(graphs.role.mean(0))
 
-    def forward(self, graphs: Batch, budgets: Tensor) -> tuple[Tensor, Tensor]:
-        """Retention logits, as [edges, budgets] and [nodes, budgets]."""
+    def forward(self, graphs: Batch, budgets: Tensor) -> dict[str, Tensor]:
+        """Logits: `edge` and `node` have a column for each budget, and `responsibility` has one."""
         query, role = self.query(graphs.query)[graphs.batch], self.role(graphs.role)
         # The product makes it easy to learn that a role suits a kind of question.
         state = self.node(torch.cat([query, role, query * role, graphs.structure], dim=1))
@@ -42,7 +45,10 @@ class ExplainerNetwork(nn.Module):
         edges = torch.cat([state[source], state[target], summary[source], graphs.temporal], dim=1)
         nodes = torch.cat([state, summary], dim=1)
         budget = self.budget(4 * budgets - 2)
-        return self.edge_head(edges, budget), self.node_head(nodes, budget)
+        logits = {"edge": self.edge_head(edges, budget), "node": self.node_head(nodes, budget)}
+        if self.responsibility_head:
+            logits["responsibility"] = self.responsibility_head(nodes, torch.zeros_like(budget[:1]))
+        return logits
 
 
 class _Projection(nn.Module):

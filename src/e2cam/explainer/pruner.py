@@ -1,6 +1,7 @@
 """A trained explainer: it scores and prunes teams, and is saved as safetensors plus JSON."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -13,7 +14,7 @@ from e2cam.errors import E2camError
 from e2cam.explainer.features import budget_features, team_graphs
 from e2cam.explainer.network import ExplainerNetwork
 from e2cam.explainer.options import Architecture
-from e2cam.graph.budget import Budget
+from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.graph.team import Team
 from e2cam.hashing import question_digest
@@ -32,6 +33,8 @@ class Card(BaseModel):
     budgets: tuple[str, ...]  # those that it was trained on
     llms: tuple[str, ...]  # whose labels it learned from
     validation: dict[str, float]
+    blames: bool = False  # whether it predicts responsibility
+    features: dict[str, dict[str, dict[str, float]]] = {}  # by graph, measure and feature
     weights_sha256: str = ""
     questions: tuple[str, ...]  # digests of those that it has seen
 
@@ -45,18 +48,18 @@ class Pruner:
         self, teams: Sequence[Team], questions: Sequence[str], budget: Budget
     ) -> list[Scores]:
         """For each team and its question, the probability of keeping each agent and edge."""
-        encoder, scores = load_encoder(self.card.architecture.encoder), []
-        for start in range(0, len(teams), _GRAPHS_PER_BATCH):
-            part = slice(start, start + _GRAPHS_PER_BATCH)
-            graphs = Batch.from_data_list(team_graphs(teams[part], questions[part], encoder))
-            with torch.inference_mode():
-                logits = self._network(graphs, budget_features([budget]))
-            edges, agents = (iter(_probabilities(values)) for values in logits)
-            scores += [
-                Scores({a: next(agents) for a in t.agent_ids}, {e: next(edges) for e in t.edges})
-                for t in teams[part]
-            ]
-        return scores
+        return [
+            Scores(
+                dict(zip(t.agent_ids, found["node"], strict=True)),
+                dict(zip(t.edges, found["edge"], strict=True)),
+            )
+            for t, found in zip(teams, self._predict(teams, questions, budget), strict=True)
+        ]
+
+    def responsibility(self, graph: Team, questions: Sequence[str]) -> list[dict[str, float]]:
+        """For each question, the predicted responsibility of each node of a pipeline's graph."""
+        predicted = self._predict([graph] * len(questions), questions, BUDGET_GRID[0])
+        return [dict(zip(graph.agent_ids, p["responsibility"], strict=True)) for p in predicted]
 
     def prune(self, teams: Sequence[Team], questions: Sequence[str], budget: Budget) -> list[Team]:
         scores = self.score(teams, questions, budget)
@@ -64,6 +67,22 @@ class Pruner:
             prune(team, score, budget, self.card.pruning, salt=question)
             for team, question, score in zip(teams, questions, scores, strict=True)
         ]
+
+    def _predict(
+        self, teams: Sequence[Team], questions: Sequence[str], budget: Budget
+    ) -> Iterator[dict[str, list[float]]]:
+        encoder = load_encoder(self.card.architecture.encoder)
+        for start in range(0, len(teams), _GRAPHS_PER_BATCH):
+            part = slice(start, start + _GRAPHS_PER_BATCH)
+            graphs = Batch.from_data_list(team_graphs(teams[part], questions[part], encoder))
+            with torch.inference_mode():
+                logits = self._network(graphs, budget_features([budget]))
+            heads = {head: iter(_probabilities(values)) for head, values in logits.items()}
+            for team in teams[part]:
+                yield {
+                    head: list(islice(values, len(team.edges if head == "edge" else team.agents)))
+                    for head, values in heads.items()
+                }
 
     def count_seen(self, questions: Sequence[str]) -> int:
         seen = set(self.card.questions)
@@ -79,7 +98,7 @@ class Pruner:
             f"{folder / WEIGHTS_FILE} does not match {CARD_FILE}. Copy both again, or repeat the "
             "training command, which restores them from its checkpoint."
         )
-        network = ExplainerNetwork(card.architecture, card.embedding_size)
+        network = ExplainerNetwork(card.architecture, card.embedding_size, card.blames)
         load_weights(network, folder / WEIGHTS_FILE, card.weights_sha256, damaged)
         return cls(card, network)
 

@@ -18,7 +18,7 @@ from e2cam.encoder import load_encoder
 from e2cam.errors import E2camError
 from e2cam.explainer import checkpoint
 from e2cam.explainer.datamodule import LabelDataModule
-from e2cam.explainer.examples import Example
+from e2cam.explainer.examples import Example, feature_means
 from e2cam.explainer.module import ExplainerModule
 from e2cam.explainer.network import ExplainerNetwork
 from e2cam.explainer.options import Architecture, Schedule
@@ -69,7 +69,8 @@ class Training:
         torch.manual_seed(derive_seed("weights", recipe.seed))
         graphs = data.training_batch()
         embedding_size = graphs.query.size(1)
-        network = ExplainerNetwork(recipe.architecture, embedding_size)
+        blames = any(example.responsibility for example in examples)
+        network = ExplainerNetwork(recipe.architecture, embedding_size, blames)
         network.centre_on(graphs)
         module = ExplainerModule(network, recipe.budgets, schedule, recipe.seed)
         if self._resumed:
@@ -86,6 +87,8 @@ class Training:
             budgets=tuple(map(str, recipe.budgets)),
             llms=tuple(sorted({example.llm for example in examples})),
             validation=module.best,
+            blames=blames,
+            features=feature_means(examples),
             questions=tuple(sorted({question_digest(example.question) for example in examples})),
         )
         return Pruner(card, module.best_network)
@@ -127,10 +130,11 @@ class Training:
 
 
 def _fingerprint(examples: Sequence[Example], recipe: Recipe) -> str:
-    data = [
-        [e.question, graph_id(e.team), [*e.utilities.agents.values(), *e.utilities.edges.values()]]
-        for e in examples
-    ]
+    def scores(example: Example) -> list[object]:
+        utilities, blame = example.utilities, example.responsibility
+        return [*utilities.agents.values(), *utilities.edges.values(), *blame.items()]
+
+    data = [[example.question, graph_id(example.team), scores(example)] for example in examples]
     schedule = {k: v for k, v in asdict(recipe.schedule).items() if k not in _MAY_CHANGE_ON_RESUME}
     settings = [asdict(recipe.architecture), asdict(recipe.pruning), schedule, recipe.seed]
     return digest(data, settings, list(map(str, recipe.budgets)))
