@@ -11,7 +11,7 @@ from scipy.stats import kendalltau
 from e2cam.attribution.labels import Label
 from e2cam.evaluation.statistics import mean_of_strata
 from e2cam.graph.budget import Budget
-from e2cam.graph.pruning import top_k_chances
+from e2cam.graph.pruning import PruningRule, top_k_chances
 from e2cam.graph.team_file import team_from_dict
 
 Pair = tuple[Label, Label]
@@ -47,9 +47,13 @@ def shared_graphs(first: Sequence[Label], second: Sequence[Label]) -> list[Pair]
 def measure_agreement(pairs: Sequence[Pair], budget: Budget) -> list[Agreement]:
     parts: dict[str, list[_Rankings]] = {"edges": [], "agents": []}
     for first, second in pairs:
-        team, rule = team_from_dict(first.team), first.pruning_rule
-        edges = [{edge.edge: edge.utility for edge in label.edges} for label in (first, second)]
-        agents = [{node.id: node.utility for node in label.nodes} for label in (first, second)]
+        team, rule = team_from_dict(first.team), first.pruning_rule or PruningRule()
+        edges = [
+            {edge.edge: edge.utility or 0.0 for edge in label.edges} for label in (first, second)
+        ]
+        agents = [
+            {node.id: node.utility or 0.0 for node in label.nodes} for label in (first, second)
+        ]
         for part, (one, other), kept in (
             ("edges", edges, rule.edges_kept(team, budget)),
             ("agents", agents, rule.agents_kept(team, budget)),

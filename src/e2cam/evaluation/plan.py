@@ -18,6 +18,7 @@ from e2cam.tasks.task import Task
 UNPRUNED: Final = "none"
 EXPLAINER: Final = "explainer"
 RANDOM: Final = "random"
+GLOBAL: Final = "global_"  # begins the arms that prune a pipeline alike for every problem
 Control = Literal["random", "random_tokens", "degree", "no_edges"]
 # By arm, then training seed, then case. A Failure stands where no team could be chosen.
 Pruned = Mapping[str, Sequence[Sequence[Team | Failure]]]
@@ -95,8 +96,9 @@ class Comparison:
         leads = [kept for kept in chosen.get(EXPLAINER, ()) if isinstance(kept, Team)]
         for repeat in range(self.repeats):
             seed = derive_seed("control", self.seed, repeat, task.id, graph_id(team))
-            controls = [(name, self._control(name, team, leads, seed)) for name in self.controls]
-            for arm, choices in [(UNPRUNED, [team]), *chosen.items(), *controls]:
+            arms: dict[str, Sequence[Team | TokenMatch | Failure]] = {UNPRUNED: [team], **chosen}
+            arms |= {name: self._control(name, team, leads, seed) for name in self.controls}
+            for arm, choices in arms.items():
                 for training, choice in enumerate(choices):
                     yield Entry(arm, training, repeat, choice)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 from pydantic import BaseModel, ConfigDict
@@ -36,9 +36,10 @@ class Published(BaseModel):
     remarks: tuple[str, ...] = ()  # findings that fill no single cell
 
     @classmethod
-    def read(cls, path: Path, table: str) -> "Published":
+    def read(cls, path: Path, table: str) -> Self:
         data = yaml.safe_load(read_text(path))
-        return cls(source=data["source"], **data["tables"].get(table, {}))
+        own = data.pop("tables").get(table, {})
+        return cls(**data | own | {"remarks": [*own.get("remarks", ()), *data.get("remarks", ())]})
 
     def without_means(self) -> "Published":
         """For a run on other data sets than the paper's means are over."""
@@ -51,3 +52,21 @@ class Published(BaseModel):
         return {
             f"paper_{name}": cell and getattr(cell, name) for name in (*_FIGURES, "second_hand")
         }
+
+
+class _Responsibility(BaseModel):
+    features: list[str]
+    benchmarks: dict[str, dict[str, list[float]]]  # by benchmark and model, times 100
+
+
+class PublishedFeatures(Published):
+    responsibility: dict[str, _Responsibility]  # by pipeline
+    joint_share: dict[str, dict[str, float]]
+
+    def responsibility_of(self, pipeline: str, dataset: str, feature: str) -> dict[str, Any]:
+        """The paper's columns, one for each of its models."""
+        columns: dict[str, Any] = dict.fromkeys(("paper_gpt", "paper_deepseek", "paper_qwen"))
+        if (known := self.responsibility.get(pipeline)) and feature in known.features:
+            for model, values in known.benchmarks.get(dataset, {}).items():
+                columns[f"paper_{model}"] = values[known.features.index(feature)] / 100
+        return columns

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from e2cam.evaluation.plan import RANDOM, UNPRUNED
+from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.statistics import Estimate, mean_of_strata
 
@@ -25,6 +25,10 @@ class Setting:
     topology: str
     agents: int
     budget: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.dataset}-{self.topology}-{self.agents}-{self.budget}".rstrip("-")
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,9 @@ class ArmResult:
     vs_random: float | None = None
     vs_random_low: float | None = None
     vs_random_high: float | None = None
+    vs_global: float | None = None  # against the better of a pipeline's global rankings
+    vs_global_low: float | None = None
+    vs_global_high: float | None = None
     agents_kept: float | None = None
     edges_kept: float | None = None
     overflow: int = 0  # of the failed tasks, those that overflowed the context
@@ -64,21 +71,44 @@ class ArmScores:
 
 
 Scored = Mapping[str, ArmScores]  # by arm
+Cell = tuple[Setting, Scored]
 
 
-def score_arms(records: Sequence[Record]) -> Scored:
-    """A task that failed in any arm is left out of all of them, so that they stay paired."""
+def score_arms(records: Sequence[Record], names: Sequence[str] = ()) -> Scored:
+    """A task that failed in any arm is left out of all of them, so that they stay paired.
+
+    Arms in `names` are scored even if they have no record.
+    """
     dropped = {record.task_id for record in records if record.failure}
     tasks = sorted({record.task_id for record in records} - dropped)
-    arms: dict[str, list[Record]] = defaultdict(list)
+    arms: dict[str, list[Record]] = defaultdict(list, {name: [] for name in names})
     for record in records:
         arms[record.pruner].append(record)
     return {arm: _score(runs, tasks) for arm, runs in arms.items()}
 
 
-def compare_arms(*datasets: Scored) -> list[ArmResult]:
+def compare_arms(*datasets: Scored, reference: str = UNPRUNED) -> list[ArmResult]:
     """Of several data sets, each counts alike in accuracy, and each run alike in tokens."""
-    return [_compare(arm, datasets) for arm in datasets[0]]
+    shared = [arm for arm in datasets[0] if all(arm in dataset for dataset in datasets)]
+    datasets = tuple({arm: dataset[arm] for arm in shared} for dataset in datasets)
+    return [_compare(arm, datasets, reference) for arm in shared]
+
+
+def table_rows(
+    cells: Sequence[Cell], reference: str = UNPRUNED, **provenance: Any
+) -> list[dict[str, Any]]:
+    """The means over the data sets come first, then each data set."""
+    groups: dict[Setting, list[Scored]] = defaultdict(list)
+    if len(datasets := dict.fromkeys(setting.dataset for setting, _ in cells)) > 1:
+        for setting, scored in cells:
+            groups[replace(setting, dataset=MEAN)].append(scored)
+    for dataset in datasets:
+        groups |= {setting: [scored] for setting, scored in cells if setting.dataset == dataset}
+    return [
+        result_row(setting, result, **provenance)
+        for setting, scores in groups.items()
+        for result in compare_arms(*scores, reference=reference)
+    ]
 
 
 def result_row(setting: Setting, result: ArmResult, **provenance: object) -> dict[str, Any]:
@@ -89,7 +119,7 @@ def _score(runs: Sequence[Record], tasks: Sequence[str]) -> ArmScores:
     cells = defaultdict(list)
     for run in runs:
         cells[run.training, run.task_id].append(run)
-    trainings = sorted({run.training for run in runs})
+    trainings = sorted({run.training for run in runs}) or [0]
 
     def table(value: Callable[[Any], float]) -> _Table:
         return np.array([[fmean(map(value, cells[t, task])) for task in tasks] for t in trainings])
@@ -106,7 +136,7 @@ def _score(runs: Sequence[Record], tasks: Sequence[str]) -> ArmScores:
     )
 
 
-def _compare(arm: str, datasets: Sequence[Scored]) -> ArmResult:
+def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
     scores = [dataset[arm] for dataset in datasets]
     sizes = [score.accuracy.shape[1] for score in scores]
     result = ArmResult(
@@ -124,17 +154,19 @@ def _compare(arm: str, datasets: Sequence[Scored]) -> ArmResult:
         return mean_of_strata([d[arm].accuracy - d[rival].accuracy for d in datasets], -100, 100)
 
     tokens = _run_mean([score.tokens for score in scores])
-    unpruned_tokens = _run_mean([dataset[UNPRUNED].tokens for dataset in datasets])
+    reference_tokens = _run_mean([dataset[reference].tokens for dataset in datasets])
     figures: dict[str, Any] = {
         **_columns("accuracy", mean_of_strata([score.accuracy for score in scores], 0, 100)),
-        **_columns("delta", Estimate(0.0, 0.0, 0.0) if arm == UNPRUNED else lead_over(UNPRUNED)),
+        **_columns("delta", Estimate(0.0, 0.0, 0.0) if arm == reference else lead_over(reference)),
         "tokens": tokens,
-        "tokens_saved": 100 * (1 - tokens / unpruned_tokens),
+        "tokens_saved": 100 * (1 - tokens / reference_tokens),
         "agents_kept": _run_mean([score.agents for score in scores]),
         "edges_kept": _run_mean([score.edges for score in scores]),
     }
-    if RANDOM in datasets[0] and arm not in (UNPRUNED, RANDOM):
+    if RANDOM in datasets[0] and arm not in (reference, RANDOM):
         figures |= _columns("vs_random", lead_over(RANDOM))
+    if arm == EXPLAINER and (rivals := [name for name in datasets[0] if name.startswith(GLOBAL)]):
+        figures |= _columns("vs_global", min(map(lead_over, rivals), key=lambda lead: lead.mean))
     return replace(result, **figures)
 
 

@@ -1,7 +1,6 @@
 """Runs the unpruned team and its pruned versions on the same tasks and seeds."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from e2cam.attribution.labels import Failure
 from e2cam.evaluation.controls import prune_to_tokens
@@ -37,7 +36,7 @@ async def _run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Reco
             try:
                 known[run], _ = await runner.run(run)
             except CallFailedError as error:
-                known[run] = Failure(kind=error.kind, reason=str(error))
+                known[run] = Failure.of(error)
         return known[run]
 
     async def resolve(entry: Entry) -> tuple[Team | None, Outcome | Failure]:
@@ -54,17 +53,10 @@ async def _run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Reco
 
     await settle(map(measure, trial.known_runs))
     results = await settle(map(resolve, trial.entries))
-    record = partial(Record, task_id=trial.task.id, graph_id=graph_id(trial.team))
-    return [
-        record(
-            pruner=entry.pruner,
-            training=entry.training,
-            repeat=entry.repeat,
-            status="failed" if isinstance(result, Failure) else "ok",
-            failure=result if isinstance(result, Failure) else None,
-            outcome=result if isinstance(result, Outcome) else None,
-            nodes=team.agent_ids if team else (),
-            edges=team.edges if team else (),
+    records, names = [], (trial.task.id, graph_id(trial.team))
+    for entry, (team, result) in zip(trial.entries, results, strict=True):
+        parts = (team.agent_ids, team.edges) if team else ((), ())
+        records.append(
+            Record.of(*names, entry.pruner, entry.training, entry.repeat, *parts, result)
         )
-        for entry, (team, result) in zip(trial.entries, results, strict=True)
-    ]
+    return records

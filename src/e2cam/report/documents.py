@@ -8,8 +8,8 @@ from typing import Any
 from e2cam.evaluation.plan import UNPRUNED
 
 Row = Mapping[str, Any]
-_SETTING = ("llm", "dataset", "topology", "agents", "budget")
-_NAMES = (*_SETTING, "pruner")
+_SETTING = ("llm", "dataset", "topology", "pipeline", "agents", "features", "budget")
+_NAMES = (*_SETTING, "pruner", "arm", "feature", "category", "pair", "stage", "backend")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -33,14 +33,29 @@ class Document:
     notes: Sequence[str]
 
     @classmethod
-    def of(cls, title: str, results: Sequence[Row], notes: Sequence[str]) -> "Document":
-        values = {key: {str(row[key]) for row in results} - {""} for key in _SETTING}
+    def of(
+        cls,
+        title: str,
+        results: Sequence[Row],
+        notes: Sequence[str],
+        headers: Mapping[str, str] | None = None,
+    ) -> "Document":
+        """Of the rows of results.csv. `headers` renames columns."""
+        lines = _unrepeated(list(map(_cells, results)))
+        unused = [key for key in ("budget", "vs global") if not any(line[key] for line in lines)]
+        names = {key: (headers or {}).get(key, key) for key in lines[0] if key not in unused}
+        return cls.of_lines(title, [{names[k]: line[k] for k in names} for line in lines], notes)
+
+    @classmethod
+    def of_lines(
+        cls, title: str, lines: Sequence[Mapping[str, str]], notes: Sequence[str]
+    ) -> "Document":
+        """A setting that all lines share moves out of the table."""
+        values = {key: {line[key] for line in lines} - {""} for key in lines[0] if key in _SETTING}
         common = {key: found.pop() for key, found in values.items() if len(found) == 1}
-        lines = [{k: v for k, v in _cells(row).items() if k not in common} for row in results]
-        # Each budget repeats the unpruned team, which one line is enough for.
-        rows = [list(line.values()) for line in _unrepeated(lines)]
+        headers = [key for key in lines[0] if key not in common]
         setting = ", ".join(f"{key} {value}" for key, value in common.items())
-        return cls(title, setting, list(lines[0]), rows, notes)
+        return cls(title, setting, headers, [[line[k] for k in headers] for line in lines], notes)
 
     def markdown(self) -> str:
         def text(cell: str) -> str:
@@ -87,33 +102,41 @@ def _unrepeated(lines: Sequence[dict[str, str]]) -> list[dict[str, str]]:
 
     fullest: dict[tuple[str, ...], dict[str, str]] = {}
     for line in lines:
-        if line["pruner"] == UNPRUNED and "budget" in line:
+        if line["pruner"] == UNPRUNED:
             line = line | {"budget": ""}
         earlier = fullest.get(ours(line), line)
         fullest[ours(line)] = {header: earlier[header] or line[header] for header in line}
     return list(fullest.values())
 
 
+def figure(row: Row, key: str, form: str) -> str:
+    return "" if row[key] is None else format(row[key], form)
+
+
+def estimate(row: Row, key: str, form: str) -> str:
+    mean, low, high = (figure(row, key + end, form) for end in ("", "_low", "_high"))
+    return mean and f"{mean} [{low}, {high}]"
+
+
+def is_reference(row: Row) -> bool:
+    """Whether it is the arm that the others' changes are measured from."""
+    return bool(row["pruner"] == UNPRUNED or row["delta_low"] == row["delta_high"] == 0)
+
+
 def _cells(row: Row) -> dict[str, str]:
-    def figure(key: str, form: str) -> str:
-        return "" if row[key] is None else format(row[key], form)
-
-    def estimate(key: str, form: str) -> str:
-        if row[key] is None:
-            return ""
-        return f"{figure(key, form)} [{figure(f'{key}_low', form)}, {figure(f'{key}_high', form)}]"
-
     def paper(key: str, form: str) -> str:
-        text = figure(f"paper_{key}", form)
+        text = figure(row, f"paper_{key}", form)
         return f"{text}†" if text and row["paper_second_hand"] else text
 
-    is_pruned = row["pruner"] != UNPRUNED
-    return {key: str(row[key]) for key in (*_NAMES, "n", "failed")} | {
-        "accuracy": estimate("accuracy", ".1f"),
-        "change": estimate("delta", "+.1f") if is_pruned else "",
-        "vs random": estimate("vs_random", "+.1f"),
-        "tokens": figure("tokens", ",.0f"),
-        "saved %": figure("tokens_saved", ".1f") if is_pruned else "",
+    names = ("llm", "dataset", "topology", "agents", "budget", "pruner", "n", "failed")
+    is_pruned = not is_reference(row)
+    return {key: str(row[key]) for key in names} | {
+        "accuracy": estimate(row, "accuracy", ".1f"),
+        "change": estimate(row, "delta", "+.1f") if is_pruned else "",
+        "vs random": estimate(row, "vs_random", "+.1f"),
+        "vs global": estimate(row, "vs_global", "+.1f"),
+        "tokens": figure(row, "tokens", ",.0f"),
+        "saved %": figure(row, "tokens_saved", ".1f") if is_pruned else "",
         "paper accuracy": paper("accuracy", ".2f"),
         "paper change": paper("delta", "+.2f"),
         "paper saved %": paper("tokens_saved", ".2f"),

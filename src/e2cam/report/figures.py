@@ -7,7 +7,6 @@ from pathlib import Path
 import networkx as nx
 from matplotlib.axes import Axes
 
-from e2cam.evaluation.plan import UNPRUNED
 from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.graph.team import Team
 from e2cam.report.drawing import arm_name, arm_styles, saved_figure
@@ -18,7 +17,7 @@ _NODE_SIZE = 4200
 
 
 def draw_tradeoff(path: Path, setting: Setting, results: Sequence[ArmResult]) -> None:
-    """Accuracy against tokens. A bar is the interval of the paired change from no pruning."""
+    """Accuracy against tokens. A bar is the interval of the paired change from the first arm."""
     measured = [(r, r.accuracy, r.tokens) for r in results if r.accuracy is not None and r.tokens]
     styles = arm_styles(result.pruner for result in results)
     with saved_figure(path, (6.4, 4.4)) as figure:
@@ -26,7 +25,7 @@ def draw_tradeoff(path: Path, setting: Setting, results: Sequence[ArmResult]) ->
         for result, accuracy, tokens in measured:
             (colour, marker), name = styles[result.pruner], arm_name(result.pruner)
             axes.plot(tokens, accuracy, marker, color=colour, markersize=9, alpha=0.8, label=name)
-            if result.pruner == UNPRUNED:
+            if result is results[0]:
                 axes.axhline(accuracy, color=colour, linewidth=0.8, linestyle=":")
             elif result.delta_low is not None and result.delta_high is not None:
                 unpruned = accuracy - (result.delta or 0.0)

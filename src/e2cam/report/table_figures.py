@@ -7,12 +7,12 @@ from typing import Literal
 
 from matplotlib.axes import Axes
 
-from e2cam.evaluation.plan import EXPLAINER, UNPRUNED
+from e2cam.evaluation.plan import EXPLAINER
 from e2cam.graph.budget import Budget
-from e2cam.report.documents import Row
+from e2cam.report.documents import Row, is_reference
 from e2cam.report.drawing import arm_styles, saved_figure
 
-_CHANGE = "change in accuracy from the unpruned team (points, 95% interval)"
+_CHANGE = "paired change in accuracy (points, 95% interval)"
 
 
 def draw_table_figure(
@@ -20,7 +20,7 @@ def draw_table_figure(
 ) -> None:
     """Draws the first data set of `rows`, which is the mean where there are several."""
     dataset = rows[0]["dataset"]
-    pruned = [row for row in rows if row["pruner"] != UNPRUNED and row["delta"] is not None]
+    pruned = [row for row in rows if not is_reference(row) and row["delta"] is not None]
     shown = [row for row in pruned if row["dataset"] == dataset]
     with saved_figure(path, (8, 5.2)) as figure:
         axes = figure.subplots()
@@ -68,7 +68,7 @@ def _pareto(axes: Axes, rows: Sequence[Row]) -> None:
             point = row["tokens_saved"], row["delta"]
             axes.annotate(row["budget"], point, (3, 5), textcoords="offset points", size=7)
     axes.axhline(0, color="#444444", linewidth=0.8, linestyle=":")
-    axes.set(xlabel="tokens saved (%)", ylabel=_CHANGE.replace(" (", "\n("))
+    axes.set(xlabel="tokens saved (%)", ylabel=_CHANGE)
 
 
 def _curve(axes: Axes, rows: Sequence[Row]) -> None:
@@ -85,11 +85,11 @@ def _curve(axes: Axes, rows: Sequence[Row]) -> None:
         low, high = _column(own, "delta_low"), _column(own, "delta_high")
         axes.fill_between(shares, low, high, color=line.get_color(), alpha=0.2)
     axes.axhline(0, color="#444444", linewidth=0.8, linestyle=":")
-    axes.set(xlabel="edges masked (%)", ylabel=_CHANGE.replace(" (", "\n("))
+    axes.set(xlabel="edges masked (%)", ylabel=_CHANGE)
 
 
 def _team_name(row: Row) -> str:
-    return f"{row['topology']}, {row['agents']} agents\n{row['budget']}"
+    return f"{row['topology']}, size {row['agents']}\n{row['budget']}".strip()
 
 
 def _column(rows: Sequence[Row], key: str) -> list[float]:

@@ -31,7 +31,12 @@ def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
         )
         for r in results
     )
-    return _table(describe(setting, results), headers, rows)
+    table = _table(describe(setting, results), headers, rows)
+    for r in results:
+        if r.vs_global is not None:
+            lead = _change(r.vs_global, r.vs_global_low, r.vs_global_high)
+            table.caption = Text(f"{r.pruner} against the better global ranking: {lead} points")
+    return table
 
 
 def document_table(document: Document) -> Table:
@@ -53,8 +58,8 @@ def agreement_table(title: str, figures: Sequence[Agreement]) -> Table:
 def describe(setting: Setting, results: Sequence[ArmResult]) -> str:
     return (
         f"{setting.llm}\n{setting.dataset} (n={results[0].n}), {setting.topology}, "
-        f"{setting.agents} agents, {setting.budget}"
-    )
+        f"size {setting.agents} {setting.budget}"
+    ).strip()
 
 
 def recovery_table(rows: Sequence[Mapping[str, Any]]) -> Table:
@@ -87,6 +92,23 @@ def designers_table(rows: Sequence[Mapping[str, Any]]) -> Table:
     )
     headers = ("world", "designer", "calls", "untrained", "trained", "gain", "lost by shuffling")
     return _table("Simulated worlds: accuracy on held-out questions [95%]", headers, cells)
+
+
+def cause_search_table(rows: Sequence[Mapping[str, Any]]) -> Table:
+    keys = ("world", "regime", "search", "confirm", "planted")
+    figures = ("recall", "precision", "cured", "executions", "calls")
+    cells = (
+        (
+            *(row[key] for key in keys),
+            *(_figure(row[key]) for key in figures),
+            *(_figure(row[key], ".2f") for key in ("executions_over_paper", "tau")),
+        )
+        for row in rows
+    )
+    headers = (*keys, *figures, "of paper's", "τ")
+    return _table(
+        "Simulated pipelines: percentages, and the cost of a solved problem", headers, cells
+    )
 
 
 def pruning_table(before: Team, after: Team) -> Table:

@@ -1,0 +1,27 @@
+"""Suggests a back end for each stage of a pipeline, from the rankings."""
+
+from collections.abc import Mapping
+
+from e2cam.cam.pipeline import Pipeline
+from e2cam.evaluation.pipeline_trials import PipelineTrials
+from e2cam.evaluation.ranking import Ranking
+from e2cam.evaluation.results import score_arms
+from e2cam.runtime.runner import Runner
+
+
+async def suggest_backends(
+    rankings: Mapping[str, Ranking], calibration: PipelineTrials, stages: int, runner: Runner
+) -> Pipeline:
+    """Start with the back end that solves most, and try the others in its weightiest stages.
+
+    A swap stays only if it solves more calibration problems. `rankings` is by back end.
+    """
+    start = max(rankings, key=lambda backend: rankings[backend].pass_rate)
+    best, blame = calibration.pipeline.wholly_on(start), rankings[start].responsibility
+    weighty = sorted(best.planners, key=lambda s: -sum(blame.get(name, 0) for name in s.names))
+    for stage in weighty[:stages]:
+        # The present choice comes first, and so wins a tie.
+        options = {name: best.assigned({stage.id: name}) for name in [start, *rankings]}
+        scored = score_arms(await calibration.variants(options, runner))
+        best = options[max(options, key=lambda name: scored[name].accuracy.sum())]
+    return best

@@ -1,0 +1,184 @@
+"""Paired comparisons of ways to run a code pipeline: pruned, repaired, checked or hybrid."""
+
+import random
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations
+
+from e2cam.attribution.labels import Failure
+from e2cam.cam.applications import highest, prune_pipeline, repair, run_checked
+from e2cam.cam.asking import Asker
+from e2cam.cam.execution import run_pipeline
+from e2cam.cam.pipeline import Documents, Pipeline
+from e2cam.cam.prompts import as_text
+from e2cam.evaluation.controls import random_scores
+from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED
+from e2cam.evaluation.records import Record
+from e2cam.graph.budget import Budget
+from e2cam.graph.pruning import PruningRule, Scores
+from e2cam.graph.team_file import graph_id
+from e2cam.hashing import derive_seed
+from e2cam.llm.backend import CallFailedError
+from e2cam.runtime.concurrency import for_each, settle, width_to_fill
+from e2cam.runtime.runner import Outcome, Runner
+from e2cam.tasks.task import Task
+
+RETRY = "retry"
+REPAIR_ARMS = (RETRY, "responsibility", RANDOM, "earliest", "longest")
+GLOBAL_ARMS = ("responsibility", "omission")
+_Job = Callable[[Asker], Awaitable[Outcome]]
+_ByTask = Mapping[str, Mapping[str, float]]  # scores of features, by task id
+
+
+@dataclass(frozen=True)
+class _Arm:
+    name: str
+    pipeline: Pipeline
+    job: _Job
+    training: int = 0
+
+
+@dataclass(frozen=True)
+class PipelineTrials:
+    """Every arm runs on the same seeds, which labelling never uses."""
+
+    pipeline: Pipeline
+    tasks: Sequence[Task]
+    repeats: int
+    seed: int
+
+    def most_calls(self, arms: int, extra_calls: int = 0) -> int:
+        return len(self.tasks) * self.repeats * arms * (self.pipeline.most_calls + extra_calls)
+
+    async def pruning(
+        self,
+        budget: Budget,
+        rule: PruningRule,
+        rankings: Mapping[str, Mapping[str, float]],
+        predicted: Sequence[Mapping[str, Scores]],
+        runner: Runner,
+    ) -> list[Record]:
+        """`rankings` are global, by measure. `predicted` has each explainer's scores."""
+        pipeline = self.pipeline
+
+        async def arms(task: Task, repeat: int) -> list[_Arm]:
+            def pruned(name: str, scores: Scores, training: int = 0) -> _Arm:
+                return _plain(
+                    name, prune_pipeline(pipeline, scores, budget, rule, task.id), training
+                )
+
+            chance = random_scores(pipeline.graph, derive_seed(self.seed, repeat, task.id))
+            return [
+                _plain(UNPRUNED, pipeline),
+                *(pruned(EXPLAINER, scores[task.id], i) for i, scores in enumerate(predicted)),
+                *(pruned(GLOBAL + name, self._as_scores(r)) for name, r in rankings.items()),
+                pruned(RANDOM, chance),
+            ]
+
+        return await self._run(arms, runner)
+
+    async def repairs(
+        self,
+        count: int,
+        responsibility: Mapping[str, float],
+        predicted: Sequence[_ByTask],
+        fresh_temperature: float,
+        runner: Runner,
+    ) -> list[Record]:
+        """Only tasks whose first run fails take part. A retry at temperature 0 would repeat it."""
+        pipeline, features = self.pipeline, self.pipeline.features
+
+        async def arms(task: Task, repeat: int) -> list[_Arm]:
+            first = Asker(runner, task, ("evaluate", self.seed, "first"))
+            outcome, documents = await run_pipeline(pipeline, first)
+            if outcome.correct:
+                return []
+
+            def mending(name: str, scores: Mapping[str, float], training: int = 0) -> _Arm:
+                chosen = highest({f: scores.get(f, 0.0) for f in features}, count, task.id)
+                return _Arm(name, pipeline, partial(repair, pipeline, chosen, documents), training)
+
+            chance = random_scores(pipeline.graph, derive_seed(self.seed, repeat, task.id))
+            return [
+                _plain(RETRY, pipeline),
+                *(mending(EXPLAINER, scores[task.id], i) for i, scores in enumerate(predicted)),
+                mending("responsibility", responsibility),
+                mending(RANDOM, chance.agents),
+                mending("earliest", {name: -place for place, name in enumerate(features)}),
+                mending("longest", _lengths(documents)),
+            ]
+
+        return await self._run(arms, runner.at_temperature(fresh_temperature), RETRY)
+
+    async def checks(self, pairs: Sequence[Collection[str]], runner: Runner) -> list[Record]:
+        """Checking these pairs, against checking none and as many random ones."""
+        pipeline = self.pipeline
+
+        async def arms(task: Task, repeat: int) -> list[_Arm]:
+            rng = random.Random(derive_seed(self.seed, repeat, task.id))
+            drawn = rng.sample(list(combinations(pipeline.features, 2)), len(pairs))
+            return [
+                _plain(UNPRUNED, pipeline),
+                _Arm("failing_pairs", pipeline, partial(run_checked, pipeline, pairs)),
+                _Arm(RANDOM, pipeline, partial(run_checked, pipeline, drawn)),
+            ]
+
+        return await self._run(arms, runner)
+
+    async def variants(self, pipelines: Mapping[str, Pipeline], runner: Runner) -> list[Record]:
+        async def arms(task: Task, repeat: int) -> list[_Arm]:
+            return [_plain(name, pipeline) for name, pipeline in pipelines.items()]
+
+        return await self._run(arms, runner)
+
+    def _as_scores(self, ranking: Mapping[str, float]) -> Scores:
+        """A reading ranks as its feature does. What was never measured is kept."""
+        features = {name: ranking.get(name, float("inf")) for name in self.pipeline.features}
+        return Scores(features, {edge: features[edge.source] for edge in self.pipeline.readings})
+
+    async def _run(
+        self,
+        arms_of: Callable[[Task, int], Awaitable[list[_Arm]]],
+        runner: Runner,
+        reference: str = UNPRUNED,
+    ) -> list[Record]:
+        records: dict[tuple[int, int], list[Record]] = {}
+        whole = graph_id(self.pipeline.graph)
+
+        def record(task: Task, repeat: int, arm: _Arm, result: Outcome | Failure) -> Record:
+            parts = arm.pipeline.features, arm.pipeline.readings
+            return Record.of(task.id, whole, arm.name, arm.training, repeat, *parts, result)
+
+        async def run_arm(task: Task, repeat: int, arm: _Arm) -> Record:
+            try:
+                outcome = await arm.job(Asker(runner, task, ("evaluate", self.seed, repeat)))
+            except CallFailedError as error:
+                return record(task, repeat, arm, Failure.of(error))
+            return record(task, repeat, arm, outcome)
+
+        async def run_task(key: tuple[int, int]) -> None:
+            task, repeat = self.tasks[key[0]], key[1]
+            try:
+                arms = await arms_of(task, repeat)
+            except CallFailedError as error:
+                unplanned = _plain(reference, self.pipeline)
+                records[key] = [record(task, repeat, unplanned, Failure.of(error))]
+            else:
+                records[key] = await settle(run_arm(task, repeat, arm) for arm in arms)
+
+        keys = [(i, repeat) for i in range(len(self.tasks)) for repeat in range(self.repeats)]
+        await for_each(keys, run_task, width_to_fill(runner.llm.concurrency, 2))
+        return [entry for key in keys for entry in records[key]]
+
+
+def _plain(name: str, pipeline: Pipeline, training: int = 0) -> _Arm:
+    async def job(asker: Asker) -> Outcome:
+        outcome, _ = await run_pipeline(pipeline, asker)
+        return outcome
+
+    return _Arm(name, pipeline, job, training)
+
+
+def _lengths(documents: Documents) -> dict[str, float]:
+    return {name: len(as_text(value).split()) for name, value in documents.items()}

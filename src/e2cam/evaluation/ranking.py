@@ -1,0 +1,216 @@
+"""CAM's labels over many problems: which features, and which categories, are most responsible."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from statistics import fmean
+
+from scipy.stats import kendalltau
+
+from e2cam.attribution.labels import Label
+from e2cam.cam.analysis import Analysis, CauseSearch
+from e2cam.cam.pipeline import Pipeline
+from e2cam.errors import E2camError, suggest
+from e2cam.evaluation.statistics import mean_of_strata
+
+FORMAT = "e2cam-ranking/1"
+
+
+@dataclass(frozen=True)
+class FeatureRank:
+    """Responsibility and its interval are the paper's FR, not multiplied by 100."""
+
+    feature: str
+    category: str
+    n: int  # solved problems on which it was measured
+    responsibility: float | None
+    responsibility_low: float | None
+    responsibility_high: float | None
+    rank: int | None
+    causes: int
+    joint_share: float | None  # the percentage of its causes that need other features too
+    omission_effect: float | None  # accuracy lost without it, in points
+    stage_removal: float | None  # accuracy lost without its whole stage, in points
+    nominated: float | None  # the percentage of problems on which the LLM named it
+
+
+@dataclass(frozen=True)
+class CategoryRank:
+    category: str
+    n: int
+    responsibility: float  # the mean over its features
+    responsibility_low: float
+    responsibility_high: float
+    rank: int
+
+
+@dataclass(frozen=True)
+class SearchSummary:
+    problems: int
+    failed: int
+    solved: int  # unperturbed, and so searched
+    causes: int
+    executions: int
+    unfinished: int  # searches that ran out of executions
+    undecided: int  # executions with no usable reply
+    uncorrupted: int  # features left out of a search, because no rewrite differed
+    refuted: int  # failures that fresh seeds did not repeat
+    audited: int
+    cured: int  # of the audited sets, those that failed inside a set that passed
+    paraphrase_runs: int
+    paraphrase_failures: int
+    evenness: float | None  # the entropy of the responsibilities, over the most that it could be
+    tau_nominated: float | None
+    tau_stage_removal: float | None
+    tau_given: float | None
+
+
+class Ranking:
+    def __init__(self, pipeline: Pipeline, labels: Sequence[Label]) -> None:
+        self.pipeline, self._problems = pipeline, len(labels)
+        self._labels = [label for label in labels if not label.failure]
+        self._analyses = [Analysis.of(label) for label in self._labels]
+        self._searches: list[CauseSearch] = [a.search for a in self._analyses if a.search]
+        self._blame = [
+            {
+                node.id: node.responsibility
+                for node in label.nodes
+                if node.responsibility is not None
+            }
+            for label in self._labels
+        ]
+        measured = {f: [blame[f] for blame in self._blame if f in blame] for f in pipeline.features}
+        self.responsibility = {f: fmean(values) for f, values in measured.items() if values}
+        ranks = (self._feature(name, values) for name, values in measured.items())
+        self.features = sorted(ranks, key=lambda rank: rank.rank or math.inf)
+
+    @property
+    def pass_rate(self) -> float:
+        return _mean([o.correct for label in self._labels for o in label.baseline]) or 0.0
+
+    @property
+    def means(self) -> dict[str, dict[str, float]]:
+        """The global rankings that were measured."""
+        omission = {
+            r.feature: r.omission_effect for r in self.features if r.omission_effect is not None
+        }
+        return {"responsibility": self.responsibility} | (
+            {"omission": omission} if omission else {}
+        )
+
+    def categories(self) -> list[CategoryRank]:
+        by_problem = defaultdict(list)
+        for blame in self._blame:
+            members = defaultdict(list)
+            for feature, value in blame.items():
+                members[self.pipeline.fields[feature].category].append(value)
+            for category, values in members.items():
+                by_problem[category].append(fmean(values))
+        means = {category: fmean(values) for category, values in by_problem.items()}
+        ranks = (
+            CategoryRank(name, len(values), *_estimate(values), _rank(name, means))
+            for name, values in by_problem.items()
+        )
+        return sorted(ranks, key=lambda rank: rank.rank)
+
+    def pairs(self) -> list[tuple[tuple[str, ...], int]]:
+        """Pairs of features, by the number of problems on which they share a cause."""
+        counts = Counter[tuple[str, ...]]()
+        for search in self._searches:
+            counts.update({pair for cause in search.causes for pair in combinations(cause, 2)})
+        return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+
+    def summary(self, given: Sequence[str] = ()) -> SearchSummary:
+        """`given` is a ranking to compare with, most important first."""
+        searches = self._searches
+        runs = [run for search in searches for run in search.executions]
+        control = [failed for search in searches for failed in search.paraphrased]
+        causes = sum(len(search.causes) for search in searches)
+        fresh = [run.fresh_runs for run in runs]
+        return SearchSummary(
+            problems=self._problems,
+            failed=self._problems - len(self._labels),
+            solved=len(searches),
+            causes=causes,
+            executions=len(runs),
+            unfinished=sum(not search.finished for search in searches),
+            undecided=sum(run.failed is None for run in runs),
+            uncorrupted=sum(len(self.pipeline.features) - len(s.corruptions) for s in searches),
+            refuted=sum(False in f and f.count(True) <= f.count(False) for f in fresh),
+            audited=sum(search.audited for search in searches),
+            cured=sum(search.cured for search in searches),
+            paraphrase_runs=len(control) - control.count(None),
+            paraphrase_failures=control.count(True),
+            evenness=evenness(list(self.responsibility.values())),
+            tau_nominated=self.tau({rank.feature: rank.nominated for rank in self.features}),
+            tau_stage_removal=self.tau(
+                {rank.feature: rank.stage_removal for rank in self.features}
+            ),
+            tau_given=self.tau({name: -place for place, name in enumerate(given)}),
+        )
+
+    def tau(self, scores: Mapping[str, float | None]) -> float | None:
+        """Kendall's τ-b against responsibility, over the features that have both."""
+        shared = [name for name in self.responsibility if scores.get(name) is not None]
+        ours, theirs = [self.responsibility[n] for n in shared], [scores[n] for n in shared]
+        if len(set(ours)) < 2 or len(set(theirs)) < 2:
+            return None
+        return float(kendalltau(ours, theirs).statistic)
+
+    def _feature(self, name: str, values: Sequence[float]) -> FeatureRank:
+        causes = [cause for search in self._searches for cause in search.causes if name in cause]
+        stage = self.pipeline.stage_of(name).id
+        effects = (node.effect for label in self._labels for node in label.nodes if node.id == name)
+        without_stage = [
+            fmean(o.correct for o in label.baseline) - fmean(o.correct for o in without)
+            for label, analysis in zip(self._labels, self._analyses, strict=True)
+            if (without := analysis.without_stage.get(stage))
+        ]
+        mean, low, high = _estimate(values) if values else (None, None, None)
+        return FeatureRank(
+            feature=name,
+            category=self.pipeline.fields[name].category,
+            n=len(values),
+            responsibility=mean,
+            responsibility_low=low,
+            responsibility_high=high,
+            rank=_rank(name, self.responsibility) if values else None,
+            causes=len(causes),
+            joint_share=_mean([len(cause) > 1 for cause in causes]),
+            omission_effect=_mean([effect for effect in effects if effect is not None]),
+            stage_removal=_mean(without_stage),
+            nominated=_mean([name in a.nominated for a in self._analyses if a.nominated]),
+        )
+
+
+def check_given_ranking(pipelines: Sequence[Pipeline], given: Sequence[str]) -> None:
+    features = {name: None for pipeline in pipelines for name in pipeline.features}
+    for name, count in Counter(given).items():
+        if name not in features:
+            hint = suggest(name, features)
+            raise E2camError(f"labeler.ranking names {name!r}, which is no feature. {hint}")
+        if count > 1:
+            raise E2camError(f"labeler.ranking names {name} {count} times. List each once.")
+
+
+def evenness(values: Sequence[float]) -> float | None:
+    """1 where all features are equally responsible, and 0 where one bears it all."""
+    if len(values) < 2 or not (total := sum(values)):
+        return None
+    return sum(v / total * math.log(total / v) for v in values if v) / math.log(len(values))
+
+
+def _estimate(values: Sequence[float]) -> tuple[float, float, float]:
+    found = mean_of_strata([values], 0, max(1, *values))
+    return found.mean, found.low, found.high
+
+
+def _rank(name: str, means: Mapping[str, float]) -> int:
+    return 1 + sum(other > means[name] + 1e-12 for other in means.values())
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    """As a percentage."""
+    return 100 * fmean(values) if values else None

@@ -1,0 +1,94 @@
+"""CAM's rankings as tables, sentences and a heat map."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from e2cam.evaluation.ranking import SearchSummary
+from e2cam.report.documents import Document, Row, estimate, figure
+from e2cam.report.drawing import saved_figure
+
+_SETTING = ("llm", "dataset", "pipeline")
+
+
+def ranking_document(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Document:
+    def cells(row: Row) -> dict[str, str]:
+        return {key: str(row[key]) for key in (*_SETTING, "feature", "category", "n")} | {
+            "rank": figure(row, "rank", "d"),
+            "responsibility": estimate(row, "responsibility", ".2f"),
+            "causes": str(row["causes"]),
+            "joint %": figure(row, "joint_share", ".0f"),
+            "omission": figure(row, "omission_effect", "+.1f"),
+            "stage removal": figure(row, "stage_removal", "+.1f"),
+            "nominated %": figure(row, "nominated", ".0f"),
+            **{k.replace("_", " "): figure(row, k, ".2f") for k in row if k.startswith("paper_")},
+        }
+
+    lines = list(map(cells, rows))
+    unmeasured = {"omission", "stage removal", "nominated %"} - {
+        k for x in lines for k in x if x[k]
+    }
+    kept = [{key: cell for key, cell in line.items() if key not in unmeasured} for line in lines]
+    return Document.of_lines(title, kept, notes)
+
+
+def plain_document(title: str, rows: Sequence[Row], notes: Sequence[str] = ()) -> Document:
+    def cells(row: Row) -> dict[str, str]:
+        def text(key: str) -> str:
+            if f"{key}_low" in row:
+                return estimate(row, key, ".2f")
+            return figure(row, key, ".2f" if isinstance(row[key], float) else "")
+
+        return {k.replace("_", " "): text(k) for k in row if not k.endswith(("_low", "_high"))}
+
+    return Document.of_lines(title, list(map(cells, rows)), notes)
+
+
+def search_notes(s: SearchSummary) -> list[str]:
+    notes = [
+        f"{s.solved:,} of {s.problems:,} problems were solved unperturbed, and {s.failed:,} failed "
+        f"to run. {s.executions:,} executions found {s.causes:,} causes; fresh seeds refuted "
+        f"{s.refuted:,} more.",
+        f"Control: {s.paraphrase_failures:,} of {s.paraphrase_runs:,} runs failed under a harmless "
+        "paraphrase.",
+    ]
+    optional = (
+        (s.audited, f"More corruption had cured {s.cured:,} of {s.audited:,} audited sets."),
+        (s.unfinished, f"{s.unfinished:,} searches reached labeler.max_executions."),
+        (s.undecided, f"{s.undecided:,} executions gave no usable reply, and are no causes."),
+        (s.uncorrupted, f"{s.uncorrupted:,} times a feature could not be corrupted."),
+    )
+    notes += [text for count, text in optional if count]
+    for name, value in (
+        ("Evenness of the ranking", s.evenness),
+        ("Kendall's τ against asking the LLM", s.tau_nominated),
+        ("Kendall's τ against removing stages", s.tau_stage_removal),
+        ("Kendall's τ against your ranking", s.tau_given),
+    ):
+        notes += [] if value is None else [f"{name}: {value:.2f}."]
+    return notes
+
+
+def draw_heat_map(path: Path, title: str, rows: Sequence[Row], key: str) -> None:
+    """One panel for each pipeline: its features against back ends and data sets."""
+    panels = {name: list(group) for name, group in groupby(rows, lambda row: row["pipeline"])}
+    top = max((row[key] for row in rows if row[key] is not None), default=0) or 1
+    columns = len({(row["llm"], row["dataset"]) for row in rows})
+    with saved_figure(path, (len(panels) * (3.5 + 0.7 * columns), 6)) as drawn:
+        grid = drawn.subplots(1, len(panels), squeeze=False)[0]
+        for axes, (pipeline, own) in zip(grid, panels.items(), strict=True):
+            cells = {(row["feature"], f"{row['dataset']}\n{row['llm']}"): row[key] for row in own}
+            features, settings = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+            values = np.array([[cells[f, s] for s in settings] for f in features], dtype=float)
+            image = axes.imshow(values, cmap="Blues", vmin=0, vmax=top, aspect="auto")
+            for (y, x), value in np.ndenumerate(values):
+                text = "" if np.isnan(value) else format(value, ".2f" if top < 10 else ".0f")
+                ink = "white" if value > 0.6 * top else "black"
+                axes.text(x, y, text, color=ink, ha="center", va="center", size=8)
+            axes.set_xticks(range(len(settings)), settings, rotation=45, ha="right", size=8)
+            axes.set_yticks(range(len(features)), features)
+            axes.set_title(pipeline, fontsize="medium")
+        drawn.colorbar(image, ax=list(grid), label=key.replace("_", " "))
+        drawn.suptitle(title)
