@@ -2,11 +2,12 @@ defaults:
   - parts/command
   - _self_
 
-name: recovery # or designers
+name: recovery # or designers, cause_search
 worlds: [1, 2]
 training_seeds: 5
 train_tasks: 500
 test_tasks: 300
+problems: 150 # cause_search: in each world and regime
 
 hydra:
   help:

@@ -6,6 +6,7 @@ defaults:
   - topology: complete
   - dataset: gsm8k
   - labeler: paper
+  - pipeline: null # with labeler=cam, null means metagpt
   - _self_
 
 seed: 0

@@ -15,6 +15,8 @@ defaults:
   - topology@topologies.layered: layered
   - topology@topologies.chain: chain
   - topology@topologies.star: star
+  - pipeline@pipelines.metagpt: metagpt
+  - pipeline@pipelines.self_collaboration: self_collaboration
   - _self_
   - table: null
 

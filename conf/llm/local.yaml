@@ -1,5 +1,5 @@
 defaults:
-  - /parts/llm
+  - /parts/llm@_here_
   - _self_
 
 name: local

@@ -1,4 +1,5 @@
 # @package _global_
+backends: {} # more back ends for the stages of a pipeline, as in +llm@backends.large=server
 cache_dir: runs/calls # the call store
 limit: null # use only the first N tasks
 dry_run: false # count the calls and send none

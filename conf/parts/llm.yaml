@@ -1,4 +1,3 @@
-# @package llm
 sampling:
   thinking: false
   temperature: null # null: Qwen3's advice, 0.7, or 0.6 when thinking

@@ -1,4 +1,5 @@
 # @package table
+method: e2
 train_on: g_designer # the topology whose graphs are labelled
 topologies: [g_designer]
 agents: [] # team sizes to test; empty: the topology's own

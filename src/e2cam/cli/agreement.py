@@ -24,6 +24,8 @@ def run(settings: Settings) -> None:
     if len(settings.labels) != 2:
         raise E2camError("Give two label folders, as in 'labels=[runs/seed0,runs/seed1]'.")
     first, second = map(read_labels, settings.labels)
+    if any(label.intervention != "remove" for label in (*first, *second)):
+        raise E2camError("This compares labels of teams. For CAM's rankings, see labeler.ranking.")
     pairs = shared_graphs(first, second)
     if not pairs:
         raise E2camError(

@@ -5,21 +5,28 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from e2cam.benchmarks.cause_search import CauseSearchStudy
 from e2cam.cli.output import exclusive, output_folder, record_run, say
+from e2cam.cli.pipelines import PipelineSettings
 from e2cam.cli.settings import CommandSettings, Count, OneOrMany
 from e2cam.files import write_csv
-from e2cam.report.tables import designers_table, recovery_table
+from e2cam.report.tables import cause_search_table, designers_table, recovery_table
 from e2cam.simulation.world import World
 
-_TABLES = {"recovery": recovery_table, "designers": designers_table}
+_TABLES = {
+    "recovery": recovery_table,
+    "designers": designers_table,
+    "cause_search": cause_search_table,
+}
 
 
 class Settings(CommandSettings):
-    name: Literal["recovery", "designers"]
+    name: Literal["recovery", "designers", "cause_search"]
     worlds: Annotated[tuple[int, ...], Field(min_length=1), OneOrMany]
     training_seeds: Count
     train_tasks: Count
     test_tasks: Count
+    problems: Count
 
 
 def run(settings: Settings) -> None:
@@ -38,6 +45,9 @@ def run(settings: Settings) -> None:
 
 
 def _rows(settings: Settings, world: int) -> Iterator[dict[str, Any]]:
+    if settings.name == "cause_search":
+        return CauseSearchStudy(PipelineSettings().load(()), settings.problems).rows(World(world))
+
     from e2cam.benchmarks.designers import DesignerStudy
     from e2cam.benchmarks.recovery import RecoveryStudy
 

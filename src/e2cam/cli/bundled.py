@@ -7,4 +7,5 @@ _ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.pa
 
 CONF = _ROOT / "conf"
 EXAMPLES = _ROOT / "data" / "examples"
+PIPELINES = _ROOT / "data" / "pipelines"
 PUBLISHED = _ROOT / "data" / "published"

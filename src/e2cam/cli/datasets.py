@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter
 
 from e2cam.cli.settings import Count, Named, UserPath
 from e2cam.errors import E2camError
-from e2cam.simulation.synthetic import synthetic_tasks
+from e2cam.simulation.synthetic import synthetic_problems, synthetic_tasks
 from e2cam.tasks import codecontests, codereval, mbpp
 from e2cam.tasks.benchmarks import Split, Splits, load_benchmark
 from e2cam.tasks.task import Task
@@ -18,7 +18,7 @@ from e2cam.tasks.task_file import read_tasks
 
 BenchmarkName = Literal["mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval"]
 CodeBenchmarkName = Literal["mbpp", "codecontests", "codereval"]
-DatasetName = BenchmarkName | CodeBenchmarkName | Literal["synthetic"]
+DatasetName = Literal[BenchmarkName, CodeBenchmarkName, "synthetic", "synthetic_code"]
 Command = str | tuple[str, ...]
 _load_benchmark = cache(load_benchmark)  # a table asks for each many times
 
@@ -116,11 +116,12 @@ class CoderEval(_CodeBenchmark):
 
 
 class _Synthetic(_Splits):
-    name: Literal["synthetic"]
+    name: Literal["synthetic", "synthetic_code"]
     size: Count = 200
 
     def load(self, split: Split) -> list[Task]:
-        return synthetic_tasks(split, self.size)
+        generate = synthetic_tasks if self.name == "synthetic" else synthetic_problems
+        return generate(split, self.size)
 
 
 class _TaskFile(FileSource):

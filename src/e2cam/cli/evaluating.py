@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from e2cam.cli.output import exclusive
 from e2cam.cli.session import Session
+from e2cam.errors import E2camError
 from e2cam.evaluation.plan import Comparison, Trial, plan_digest
 from e2cam.evaluation.records import FILE_NAME, Record, read_records, write_records
 from e2cam.evaluation.trials import Outcomes, run_trials
@@ -20,6 +21,15 @@ from e2cam.tasks.grading import GRADER_VERSION
 
 if TYPE_CHECKING:
     from e2cam.explainer.pruner import Pruner
+
+
+def load_explainers(folders: Sequence[Path]) -> list["Pruner"]:
+    from e2cam.explainer.pruner import Pruner
+
+    explainers = [Pruner.load(folder) for folder in folders]
+    if len({explainer.card.weights_sha256 for explainer in explainers}) < len(explainers):
+        raise E2camError("One explainer is listed twice. Give one for each training seed.")
+    return explainers
 
 
 def pruned_by(

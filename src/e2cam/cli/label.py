@@ -3,31 +3,67 @@
 import asyncio
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from e2cam.attribution.job import cases_within
 from e2cam.attribution.label_file import FILE_NAME
+from e2cam.attribution.labels import Label
 from e2cam.attribution.paper import PaperLabeler
 from e2cam.attribution.summary import LabelSummary, summarise
+from e2cam.cli.label_features import affordable, cam_labeler, report_ranking
 from e2cam.cli.labelling import LabelerSettings, expect_labelling, label_cases
 from e2cam.cli.output import TasksFailedError, output_folder, say
+from e2cam.cli.pipelines import CamLabelerSettings, PipelineSettings, code_tasks
 from e2cam.cli.session import Session
 from e2cam.cli.settings import Budgets, Count
 from e2cam.cli.workload import Workload, WorkloadSettings
+from e2cam.errors import E2camError
+from e2cam.evaluation.ranking import check_given_ranking
 from e2cam.graph.pruning import PruningRule
 from e2cam.runtime.executor import Case
 
 
 class Settings(WorkloadSettings):
-    labeler: LabelerSettings
+    labeler: Annotated[LabelerSettings | CamLabelerSettings, Field(discriminator="name")]
+    pipeline: PipelineSettings | None = None
     budgets: Budgets
     pruning: PruningRule
     max_calls: Count | None
 
 
 def run(settings: Settings) -> Path:
+    if isinstance(settings.labeler, CamLabelerSettings):
+        return _label_features(settings, settings.labeler)
+    if settings.pipeline:
+        raise E2camError("A pipeline is labelled by CAM. Add labeler=cam.")
+    return _label_teams(settings, settings.labeler)
+
+
+def _label_features(settings: Settings, options: CamLabelerSettings) -> Path:
+    if settings.topology.name != "complete":  # the default, which is not used
+        raise E2camError("labeler=cam labels a pipeline. Give pipeline= in place of topology=.")
+    pipeline = (settings.pipeline or PipelineSettings()).load(settings.backends)
+    check_given_ranking([pipeline], options.ranking)
+    tasks, dataset = code_tasks(settings.dataset, "calibration", settings.limit), settings.dataset
+    with Session(settings, tasks) as session:
+        labeler = cam_labeler(options, session, pipeline, dataset.title, settings.seed)
+        sources = settings.model_dump(mode="json", include={"dataset", "pipeline"})
+        title, conditions = f"{dataset.title}-{pipeline.name}", labeler.conditions.model_dump()
+        folder = output_folder(settings.out, "label", title, conditions, sources)
+        cases = [(task, pipeline.graph) for task in affordable(labeler, tasks, settings.max_calls)]
+        labels = label_cases(session, labeler, cases, folder, ("label", settings))
+    if labels and not settings.dry_run:
+        report_ranking(labeler, labels, options.ranking, folder)
+        _raise_failures(labels)
+    return folder
+
+
+def _label_teams(settings: Settings, options: LabelerSettings) -> Path:
     workload = Workload(settings, settings.dataset, settings.topology, "calibration")
     with Session(settings, workload.tasks_to_run) as session:
-        labeler = settings.labeler.labeler(
+        labeler = options.labeler(
             settings.dataset.title,
             session.identity,
             settings.llm.sampling.resolve(),
@@ -48,9 +84,13 @@ def run(settings: Settings) -> Path:
         labels = label_cases(session, labeler, cases, folder, ("label", settings))
     if labels and not settings.dry_run:
         _show(summarise(labels), folder)
-        if failures := [label.failure for label in labels if label.failure]:
-            raise TasksFailedError(failures)
+        _raise_failures(labels)
     return folder
+
+
+def _raise_failures(labels: Sequence[Label]) -> None:
+    if failures := [label.failure for label in labels if label.failure]:
+        raise TasksFailedError(failures)
 
 
 def _affordable(labeler: PaperLabeler, cases: Sequence[Case], calls: int | None) -> Sequence[Case]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
@@ -12,15 +12,17 @@ from e2cam.attribution.labels import Conditions, Derivation, Label
 from e2cam.attribution.paper import PaperLabeler
 from e2cam.attribution.summary import summarise
 from e2cam.attribution.utility import NodeUtility, UtilityRule, Weight
+from e2cam.cam.labeler import CamLabeler
 from e2cam.cli.output import exclusive, record_run, say, write_json
 from e2cam.cli.session import Session
 from e2cam.cli.settings import CommandSettings, Count, Section
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule
 from e2cam.llm.calls import Sampling
-from e2cam.runtime.executor import Case
+from e2cam.runtime.executor import Case, Run
 from e2cam.runtime.forecast import CallCounter
 
+AnyLabeler = PaperLabeler | CamLabeler
 _SUMMARY_FORMAT = "e2cam-label-summary/1"
 _log = logging.getLogger(__name__)
 
@@ -56,13 +58,13 @@ class LabelerSettings(Section):
 
 def label_cases(
     session: Session,
-    labeler: PaperLabeler,
+    labeler: AnyLabeler,
     cases: Sequence[Case],
     folder: Path,
     made_by: tuple[str, CommandSettings],
 ) -> list[Label] | None:
     """Label what `folder` lacks. A dry run counts that, and gets labels only if it lacks none."""
-    sampling = labeler.conditions.sampling
+    sampling = session.sampling if isinstance(labeler, CamLabeler) else labeler.conditions.sampling
 
     def open_job() -> LabelJob:
         job = LabelJob(labeler, cases, folder)
@@ -71,12 +73,15 @@ def label_cases(
 
     if session.dry_run:
         job = open_job()
-        session.forecast("label", job.runs(), sampling)
+        if isinstance(labeler, PaperLabeler):
+            session.forecast("label", _runs(labeler, job.pending), sampling)
+        else:
+            session.expect("label", _requests(labeler, job.pending))
         return None if job.pending else job.stored()
     with exclusive(folder):
         job, before = open_job(), asdict(session.usage)
         record_run(folder, *made_by)
-        labels = session.run("Labelling", sum(run.calls for run in job.runs()), job.run, sampling)
+        labels = session.run("Labelling", _requests(labeler, job.pending), job.run, sampling)
         spent = {name: count - before[name] for name, count in asdict(session.usage).items()}
         report = {"format": _SUMMARY_FORMAT, **asdict(summarise(labels)), "spent": spent}
         write_json(folder / "summary.json", report)
@@ -92,3 +97,13 @@ def expect_labelling(session: Session, labeler: PaperLabeler, stand_ins: Sequenc
             asyncio.run(counter.add(labeler.runs(task, team), labeler.conditions.sampling))
             costs[team] = counter.distinct
     session.expect("label", sum(costs[team] for _, team in stand_ins))
+
+
+def _runs(labeler: PaperLabeler, cases: Sequence[Case]) -> Iterator[Run]:
+    return (run for case in cases for run in labeler.runs(*case))
+
+
+def _requests(labeler: AnyLabeler, cases: Sequence[Case]) -> int:
+    if isinstance(labeler, CamLabeler):
+        return labeler.most_calls * len(cases)
+    return sum(run.calls for run in _runs(labeler, cases))

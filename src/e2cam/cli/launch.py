@@ -19,7 +19,7 @@ from e2cam.cli.output import show_warnings
 from e2cam.errors import E2camError, describe_invalid, suggest
 
 _Settings = TypeVar("_Settings", bound=BaseModel)
-_GROUPS = ("llm", "topology", "dataset", "labeler", "table")
+_GROUPS = ("llm", "topology", "dataset", "labeler", "pipeline", "table")
 
 
 def launch(command: str, arguments: Sequence[str]) -> None:
@@ -46,7 +46,9 @@ def parse_settings(kind: type[_Settings], config: DictConfig) -> _Settings:
         return kind.model_validate(OmegaConf.to_container(config, resolve=True))
     except ValidationError as error:
         # Pydantic names the member of a union, as in llm.server.timeout, and users do not.
-        text = re.sub(r"\b(llm|topology|dataset)\.\w+\.(?=\w)", r"\1.", describe_invalid(error))
+        text = re.sub(
+            r"\b(llm|topology|dataset|labeler|table)\.\w+\.(?=\w)", r"\1.", describe_invalid(error)
+        )
         raise E2camError(f"Bad setting. {text}") from error
 
 

@@ -26,6 +26,7 @@ from e2cam.hashing import digest
 _ADVICE = {
     "unavailable": "The same command tries them again.",
     "empty": "The same command asks again; if the reply stays empty, change the seed.",
+    "unparsable": "Raise llm.sampling.max_tokens, or shorten the fields with pipeline.max_chars.",
     "overflow": "Give the model a longer context, or lower llm.sampling.max_tokens.",
 }
 _RUN_FORMAT = "e2cam-run/1"
@@ -54,7 +55,7 @@ def say(message: RenderableType) -> None:
         print(message, flush=True)
     else:
         console = Console()
-        console.width = console.width if console.is_terminal else 120
+        console.width = console.width if console.is_terminal else 160
         console.print(message)
 
 
@@ -113,12 +114,12 @@ def write_json(path: Path, data: object) -> None:
 def public_config(settings: CommandSettings) -> dict[str, Any]:
     """The settings as plain data, less any key that was put in a URL or a launch command."""
     config = settings.model_dump(mode="json")
-    llm = config.get("llm", {})
-    if "base_url" in llm:
-        llm["base_url"] = re.sub(r"(?<=//)[^/]*@|\?.*", "", llm["base_url"])
-    for key in ("command", "extra_args"):
-        if llm.get(key):
-            line = "\0".join(llm[key])
-            secret = r"((?:api[-_]key|hf[-_]token)[=\0])[^\0]*"
-            llm[key] = re.sub(secret, r"\1***", line, flags=re.IGNORECASE).split("\0")
+    for llm in (config.get("llm", {}), *config.get("backends", {}).values()):
+        if "base_url" in llm:
+            llm["base_url"] = re.sub(r"(?<=//)[^/]*@|\?.*", "", llm["base_url"])
+        for key in ("command", "extra_args"):
+            if llm.get(key):
+                line = "\0".join(llm[key])
+                secret = r"((?:api[-_]key|hf[-_]token)[=\0])[^\0]*"
+                llm[key] = re.sub(secret, r"\1***", line, flags=re.IGNORECASE).split("\0")
     return config

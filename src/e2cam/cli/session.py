@@ -4,7 +4,8 @@ import asyncio
 import signal
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
+from dataclasses import replace
 from types import TracebackType
 from typing import Self, TypeVar
 
@@ -13,12 +14,13 @@ from e2cam.cli.datasets import Command
 from e2cam.cli.output import say
 from e2cam.cli.progress import call_progress
 from e2cam.cli.settings import CommandSettings, Count, Sandbox, UserPath
+from e2cam.errors import E2camError
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM, RetryPolicy, Usage
 from e2cam.llm.store import FILE_NAME, CallStore
 from e2cam.runtime.executor import Run
 from e2cam.runtime.forecast import CallCounter
-from e2cam.runtime.runner import Runner
+from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
 from e2cam.tasks.grading import Grader
 from e2cam.tasks.task import Task
 
@@ -27,6 +29,7 @@ _Result = TypeVar("_Result")
 
 class SessionSettings(CommandSettings):
     llm: LlmSettings
+    backends: dict[str, LlmSettings]
     cache_dir: UserPath
     limit: Count | None
     dry_run: bool
@@ -41,14 +44,20 @@ class Session:
     """
 
     def __init__(self, settings: SessionSettings, tasks: Sequence[Task]) -> None:
-        self._settings = settings
         self.cache_dir, self.dry_run = settings.cache_dir, settings.dry_run
-        self._backend = settings.llm.backend(tasks, log_dir=settings.cache_dir)
-        self.identity = self._backend.identity
+        if DEFAULT_BACKEND in settings.backends:
+            raise E2camError(f"backends.{DEFAULT_BACKEND} is the one that llm= sets. Rename it.")
+        self.sampling = settings.llm.sampling.resolve()
+        self._options = {DEFAULT_BACKEND: settings.llm, **settings.backends}
+        self._backends = {
+            name: options.backend(tasks, log_dir=settings.cache_dir)
+            for name, options in self._options.items()
+        }
+        self.identity, self.usage = self._backends[DEFAULT_BACKEND].identity, Usage()
         self._grader = Grader(settings.sandbox, command=settings.codereval_command)
         self._grader.check(tasks)
         self._cleanup, self._loop = ExitStack(), asyncio.Runner()
-        self._llm: LLM | None = None
+        self._clients, self._llms = AsyncExitStack(), dict[str, LLM]()
         self._to_send, self._stored = Counter[str](), 0
         self._expected: set[object] = set()
 
@@ -63,14 +72,19 @@ class Session:
         traceback: TracebackType | None,
     ) -> None:
         with self._cleanup, closing(self._loop):
-            if self._llm:
-                self._loop.run(self._llm.__aexit__(kind, error, traceback))
+            if self._llms:
+                self._loop.run(self._clients.__aexit__(kind, error, traceback))
         if error is None:
             say(self._forecast_text() if self.dry_run else self._usage_text())
 
-    @property
-    def usage(self) -> Usage:
-        return self._llm.usage if self._llm else Usage()
+    def describe(self, backends: Iterable[str]) -> str:
+        return " + ".join(dict.fromkeys(self._backends[name].identity for name in backends))
+
+    def sampling_of(self, backend: str, sampling: Sampling) -> Sampling:
+        """A named back end has its own settings, and takes the stage's where they are null."""
+        if backend == DEFAULT_BACKEND:
+            return sampling
+        return replace(sampling, **self._options[backend].sampling.model_dump(exclude_none=True))
 
     def run(
         self,
@@ -81,17 +95,14 @@ class Session:
     ) -> _Result:
         """Do `work` under a progress bar that expects so many requests."""
         assert not self.dry_run
-        if self._llm is None:
-            store = self._cleanup.enter_context(closing(CallStore(self.cache_dir)))
-            self._llm = LLM(self._backend, store, RetryPolicy(self._settings.llm.attempts))
-        llm = self._llm
+        runner = self._runner(sampling)
 
         async def main() -> _Result:
             task, loop = asyncio.current_task(), asyncio.get_running_loop()
             assert task is not None
             with _on_sigterm(lambda *_: loop.call_soon_threadsafe(task.cancel)):
-                async with call_progress(title, llm.usage, requests):
-                    return await work(Runner(llm, sampling, self._grader))
+                async with call_progress(title, self.usage, requests):
+                    return await work(runner)
 
         try:
             return self._loop.run(main())
@@ -113,6 +124,21 @@ class Session:
             self._expected.add(once_for)
             self._to_send[stage] += most_calls
 
+    def _runner(self, sampling: Sampling) -> Runner:
+        if not self._llms:
+            store = self._cleanup.enter_context(closing(CallStore(self.cache_dir)))
+            for name, backend in self._backends.items():
+                llm = self._llms[name] = LLM(
+                    backend, store, RetryPolicy(self._options[name].attempts)
+                )
+                llm.usage = self.usage
+                self._clients.push_async_exit(llm)
+        runners = {
+            name: Runner(llm, self.sampling_of(name, sampling), self._grader)
+            for name, llm in self._llms.items()
+        }
+        return replace(runners.pop(DEFAULT_BACKEND), others=runners)
+
     def _forecast_text(self) -> str:
         text = f"At most {self._to_send.total():,} calls to send; {self._stored:,} more are stored."
         parts = [f"{calls:,} to {stage}" for stage, calls in self._to_send.items()]
@@ -121,7 +147,8 @@ class Session:
     def _usage_text(self) -> str:
         usage = self.usage
         return (
-            f"Sent {usage.sent:,} calls to {self.identity}, for {usage.prompt_tokens:,} prompt and "
+            f"Sent {usage.sent:,} calls to {self.describe(self._backends)}, for "
+            f"{usage.prompt_tokens:,} prompt and "
             f"{usage.completion_tokens:,} reply tokens. The store answered {usage.hits:,}."
         )
 

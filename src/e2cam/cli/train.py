@@ -9,13 +9,13 @@ import yaml
 from pydantic import Field, ValidationError
 
 from e2cam.attribution.label_file import read_labels
-from e2cam.attribution.utility import NodeUtility, Weight
+from e2cam.attribution.utility import NodeUtility, UtilityRule, Weight
 from e2cam.cli.output import exclusive, output_folder, public_config, record_run, say
 from e2cam.cli.progress import progress_bar
 from e2cam.cli.settings import Budgets, CommandSettings, Paths, Section
 from e2cam.cli.tracking import WandbSettings, log_explainer, tracked
 from e2cam.errors import E2camError
-from e2cam.explainer.examples import Example
+from e2cam.explainer.examples import Example, FeatureExample
 from e2cam.explainer.options import Architecture, Schedule
 from e2cam.files import read_text
 from e2cam.graph.pruning import PruningRule
@@ -130,12 +130,17 @@ def _read_examples(settings: Settings) -> list[Example]:
     if left_out := len(labels) - len(finished):
         _log.warning("%d failed or repeated label(s) are left out.", left_out)
     changes = settings.labeler.model_dump(exclude_none=True)
-    rules = [replace(label.utility_rule, **changes) for label in finished.values()]
-    if mixed := [key for key in vars(rules[0]) if len({getattr(r, key) for r in rules}) > 1]:
-        raise E2camError(f"The labels differ in labeler.{mixed[0]}. Choose one with that key.")
-    examples = list(map(Example.from_label, finished.values(), rules))
-    if not any(
-        any(e.utilities.agents.values()) or any(e.utilities.edges.values()) for e in examples
-    ):
+    rules = {k: replace(x.utility_rule, **changes) for k, x in finished.items() if x.utility_rule}
+    for key in vars(UtilityRule()):
+        if len({getattr(rule, key) for rule in rules.values()}) > 1:
+            raise E2camError(f"The labels differ in labeler.{key}. Choose one with that key.")
+    examples = [
+        Example.from_label(label, rules[key]) if key in rules else FeatureExample.of(label)
+        for key, label in finished.items()
+    ]
+    signals = (
+        s for e in examples for s in (e.utilities.agents, e.utilities.edges, e.responsibility)
+    )
+    if not any(any(signal.values()) for signal in signals):
         _log.warning("Every utility is zero, so the explainer can learn nothing from these labels.")
     return examples

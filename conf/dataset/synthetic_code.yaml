@@ -1,0 +1,6 @@
+defaults:
+  - /parts/benchmark
+  - _self_
+
+name: synthetic_code
+size: 200 # generated functions to write, for llm=simulated

@@ -1,0 +1,6 @@
+defaults:
+  - /parts/pipeline@_here_
+  - _self_
+
+name: file
+path: ???

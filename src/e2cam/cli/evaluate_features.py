@@ -1,0 +1,86 @@
+"""`e2cam evaluate` on a pipeline: pruning or repairing its features, for each problem."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from e2cam.cli.evaluate_settings import Settings
+from e2cam.cli.pipelines import PipelineSettings, code_tasks
+from e2cam.cli.session import Session
+from e2cam.errors import E2camError
+from e2cam.evaluation.pipeline_trials import GLOBAL_ARMS, REPAIR_ARMS, RETRY, PipelineTrials
+from e2cam.evaluation.plan import UNPRUNED
+from e2cam.evaluation.records import Record
+from e2cam.evaluation.results import Setting
+from e2cam.graph.budget import Budget
+from e2cam.graph.pruning import Scores
+from e2cam.graph.team_file import graph_id
+
+if TYPE_CHECKING:
+    from e2cam.explainer.pruner import Pruner
+
+_REPAIR_TEMPERATURE = 0.7  # at least, or a retry would repeat the failure
+_log = logging.getLogger(__name__)
+
+
+class FeatureEvaluation:
+    def __init__(self, settings: Settings, pipeline: PipelineSettings) -> None:
+        if settings.pruners:
+            raise E2camError("`pruners` is for teams. A pipeline has arms of its own.")
+        self._settings, self._pipeline = settings, pipeline.load(settings.backends)
+        self.tasks = self.tasks_to_run = code_tasks(settings.dataset, "test", settings.limit)
+        self.title = f"{settings.dataset.title}-{self._pipeline.name}"
+        self.reference = RETRY if settings.repair else UNPRUNED
+
+    def setting(self, session: Session) -> Setting:
+        settings, pipeline = self._settings, self._pipeline
+        llm = session.describe(stage.backend for stage in pipeline.stages)
+        budget = "" if settings.repair else str(settings.budget)
+        return Setting(llm, settings.dataset.title, pipeline.name, len(pipeline.features), budget)
+
+    def measure(
+        self, session: Session, explainers: Sequence["Pruner"], folder: Path
+    ) -> list[Record] | None:
+        settings, card = self._settings, explainers[0].card
+        trials = PipelineTrials(self._pipeline, self.tasks, settings.repeats, settings.seed)
+        sampling = settings.llm.sampling.resolve()
+        needed = "responsibility" if settings.repair else "omission"
+        if not all(any(needed in m for m in e.card.features.values()) for e in explainers):
+            raise E2camError(
+                f"The explainer has learned from no label of {needed}. Train it on the output of "
+                "`e2cam label labeler=cam`."
+            )
+        if not (means := card.features.get(graph_id(self._pipeline.graph), {})):
+            _log.warning("The explainer has not seen this pipeline, so it has no global ranking.")
+        if settings.repair:
+            calls = trials.most_calls(1 + len(REPAIR_ARMS) + len(explainers), extra_calls=1)
+            temperature = max(_REPAIR_TEMPERATURE, sampling.temperature)
+            blame = means.get("responsibility", {}), predicted_responsibility(explainers, trials)
+            work = partial(trials.repairs, settings.repair, *blame, temperature)
+        else:
+            calls = trials.most_calls(2 + len(GLOBAL_ARMS) + len(explainers))
+            scores = predicted_omission(explainers, trials, settings.budget)
+            work = partial(trials.pruning, settings.budget, card.pruning, means, scores)
+        if session.dry_run:
+            session.expect("evaluate", calls)
+            return None
+        return session.run("Evaluating", calls, work, sampling)
+
+
+def predicted_omission(
+    explainers: Sequence["Pruner"], trials: PipelineTrials, budget: Budget
+) -> list[dict[str, Scores]]:
+    ids, questions = zip(*((task.id, task.statement) for task in trials.tasks), strict=True)
+    graphs = [trials.pipeline.graph] * len(ids)
+    return [dict(zip(ids, e.score(graphs, questions, budget), strict=True)) for e in explainers]
+
+
+def predicted_responsibility(
+    explainers: Sequence["Pruner"], trials: PipelineTrials
+) -> list[dict[str, dict[str, float]]]:
+    """An explainer whose labels held no solved problem predicts none, and is left out."""
+    ids, questions = zip(*((task.id, task.statement) for task in trials.tasks), strict=True)
+    graph, able = trials.pipeline.graph, [e for e in explainers if e.card.blames]
+    return [dict(zip(ids, e.responsibility(graph, questions), strict=True)) for e in able]

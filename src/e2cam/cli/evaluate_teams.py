@@ -1,0 +1,94 @@
+"""`e2cam evaluate` on teams."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from e2cam.attribution.labels import Failure, Label
+from e2cam.cli.evaluate_settings import Settings
+from e2cam.cli.evaluating import evaluate_trials, expect_evaluation, load_explainers, pruned_by
+from e2cam.cli.labelling import expect_labelling, label_cases
+from e2cam.cli.session import Session
+from e2cam.cli.train import without_message_passing
+from e2cam.cli.workload import Workload
+from e2cam.errors import E2camError
+from e2cam.evaluation.plan import EXPLAINER, RANDOM, UNPRUNED, Comparison, Control
+from e2cam.evaluation.records import Record
+from e2cam.evaluation.results import Setting
+from e2cam.graph.budget import Budget
+from e2cam.graph.team import Team
+
+if TYPE_CHECKING:
+    from e2cam.explainer.pruner import Pruner
+
+_PLAIN, _CAUSAL = "no_message_passing", "causal"
+
+
+class TeamEvaluation:
+    reference: str = UNPRUNED
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.repair:
+            raise E2camError("`repair` is for pipelines. Add one, as in pipeline=metagpt.")
+        self._settings = settings
+        self._workload = workload = Workload(settings, settings.dataset, settings.topology, "test")
+        self.title, self.tasks, self.tasks_to_run = (
+            workload.title,
+            workload.tasks,
+            workload.tasks_to_run,
+        )
+
+    def setting(self, session: Session) -> Setting:
+        settings = self._settings
+        agents = max(len(team.agents) for _, team in self._workload.largest_cases())
+        names = (session.identity, settings.dataset.title, settings.topology.title)
+        return Setting(*names, agents, str(settings.budget))
+
+    def measure(
+        self, session: Session, explainers: Sequence["Pruner"], folder: Path
+    ) -> list[Record] | None:
+        """None in a dry run."""
+        settings, workload = self._settings, self._workload
+        budget, rule = settings.budget, explainers[0].card.pruning
+        sampling, trainings = settings.llm.sampling.resolve(), len(explainers)
+        asked: dict[Any, None] = dict.fromkeys([RANDOM, *settings.pruners])
+        controls = tuple(name for name in asked if name in get_args(Control))
+        comparison = Comparison(budget, rule, controls, settings.repeats, settings.seed)
+
+        learned = {EXPLAINER: explainers}
+        if _PLAIN in asked:  # before any call, since its labels may be missing
+            may_train = not session.dry_run
+            plain = [
+                without_message_passing(f, settings.wandb, may_train) for f in settings.explainer
+            ]
+            if all(plain):
+                learned[_PLAIN] = load_explainers(list(filter(None, plain)))
+        cases = workload.cases(session)
+        pruned: dict[str, Sequence[Sequence[Team | Failure]]] = {
+            arm: pruned_by(models, cases, budget) for arm, models in learned.items() if cases
+        }
+        if _CAUSAL in asked:
+            labeler = settings.labeler.labeler(
+                settings.dataset.title, session.identity, sampling, settings.seed, rule, (budget,)
+            )
+            made_by = ("evaluate", settings)
+            if cases is None:
+                expect_labelling(session, labeler, workload.largest_cases())
+            elif labels := label_cases(session, labeler, cases, folder / "causal_labels", made_by):
+                teams = (team for _, team in cases)
+                pruned[_CAUSAL] = [
+                    [_as_labelled(*pair, budget) for pair in zip(labels, teams, strict=True)]
+                ]
+
+        if cases is None or (asked.keys() & {_PLAIN, _CAUSAL}) - pruned.keys():
+            arms = trainings * (1 + (_PLAIN in asked)) + (_CAUSAL in asked)
+            expect_evaluation(session, comparison, workload.largest_cases(), arms, trainings)
+            return None
+        return evaluate_trials(session, comparison.plan(cases, pruned), sampling)
+
+
+def _as_labelled(label: Label, team: Team, budget: Budget) -> Team | Failure:
+    if label.failure:
+        return label.failure
+    kept = label.subgraphs[str(budget)]
+    return team.keeping(kept.nodes, (label.edges[index].edge for index in kept.edges))

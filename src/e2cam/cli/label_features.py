@@ -1,0 +1,61 @@
+"""What labelling a pipeline needs beyond labelling a team."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from e2cam.attribution.labels import Label
+from e2cam.cam.labeler import CamLabeler
+from e2cam.cam.pipeline import Pipeline
+from e2cam.cli.output import say, write_json
+from e2cam.cli.pipelines import CamLabelerSettings
+from e2cam.cli.session import Session
+from e2cam.errors import E2camError
+from e2cam.evaluation.ranking import FORMAT, Ranking
+from e2cam.files import write_csv
+from e2cam.report.feature_documents import ranking_document, search_notes
+from e2cam.report.tables import document_table
+from e2cam.tasks.task import Task
+
+
+def cam_labeler(
+    settings: CamLabelerSettings,
+    session: Session,
+    pipeline: Pipeline,
+    dataset: str,
+    seed: int,
+) -> CamLabeler:
+    llm = session.describe(stage.backend for stage in pipeline.stages)
+    samplings = {
+        s.backend: session.sampling_of(s.backend, session.sampling) for s in pipeline.stages
+    }
+    return CamLabeler(dataset, pipeline, settings.options, llm, samplings, seed)
+
+
+def affordable(labeler: CamLabeler, tasks: Sequence[Task], calls: int | None) -> Sequence[Task]:
+    if calls is None:
+        return tasks
+    if calls < labeler.most_calls:
+        raise E2camError(
+            f"max_calls={calls} is too few: one problem can take {labeler.most_calls}. Raise it, "
+            "or lower labeler.max_executions or labeler.confirm."
+        )
+    leading = tasks[: calls // labeler.most_calls]
+    say(f"max_calls={calls} surely pays for {len(leading)} of {len(tasks)} problems.")
+    return leading
+
+
+def report_ranking(
+    labeler: CamLabeler, labels: Sequence[Label], given: Sequence[str], folder: Path
+) -> None:
+    ranking = Ranking(labeler.pipeline, labels)
+    setting = {"llm": labeler.llm, "dataset": labeler.dataset, "pipeline": labeler.pipeline.name}
+    rows = [setting | asdict(rank) | {"format": FORMAT} for rank in ranking.features]
+    summary = ranking.summary(given)
+    write_csv(folder / "ranking.csv", rows)
+    categories = list(map(asdict, ranking.categories()))
+    report = {"format": FORMAT, **setting, **asdict(summary), "categories": categories}
+    write_json(folder / "ranking.json", report)
+    say(document_table(ranking_document("Feature Responsibility", rows, ())))
+    say("\n".join(search_notes(summary)))
+    say(f"labels.jsonl, ranking.csv and ranking.json are in {folder}")

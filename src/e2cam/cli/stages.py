@@ -1,0 +1,84 @@
+"""The stages behind a table. Each is kept under a digest of its inputs, and tables share them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from e2cam.attribution.labels import Failure, Label
+from e2cam.cli import train
+from e2cam.cli.experiment import Experiment
+from e2cam.cli.labelling import AnyLabeler, label_cases
+from e2cam.cli.session import Session
+from e2cam.cli.settings import training_share
+from e2cam.evaluation.records import Record
+from e2cam.evaluation.results import Setting
+from e2cam.hashing import digest
+from e2cam.runtime.executor import Case
+from e2cam.tasks.task import Task
+
+if TYPE_CHECKING:
+    from e2cam.explainer.pruner import Pruner
+
+_FORMAT = "e2cam-stages/1"
+
+
+class Stages:
+    """In a dry run, a stage that is not there yet counts its calls and gives None."""
+
+    def __init__(self, settings: Experiment, tasks: Sequence[Task]) -> None:
+        self._settings = settings
+        self.session = Session(settings, list(dict.fromkeys(tasks)))
+        self.failures: list[Failure] = []
+        self.manifest: dict[str, Any] = {
+            "format": _FORMAT,
+            "labels": [],
+            "explainers": {},
+            "evaluations": [],
+        }
+
+    def label(
+        self, labeler: AnyLabeler, cases: Sequence[Case], title: str
+    ) -> tuple[list[Label], Path] | None:
+        settings = self._settings
+        blanks = [labeler.blank(*case).model_dump(mode="json") for case in cases]
+        options = settings.model_dump(mode="json")["labeler"] | {"ranking": None}
+        folder = settings.stages_dir / "labels" / f"{title}-{digest(blanks, options)[:12]}"
+        labels = label_cases(self.session, labeler, cases, folder, ("reproduce", settings))
+        if labels is None:
+            return None
+        self.failures += [label.failure for label in labels if label.failure]
+        self.manifest["labels"].append(str(folder))
+        return labels, folder
+
+    def train(
+        self, name: str, labels: Sequence[Path], utility: train.UtilityChanges
+    ) -> list["Pruner"] | None:
+        """One explainer for each training seed."""
+        from e2cam.explainer.pruner import Pruner
+
+        settings, explainers = self._settings, []
+        epochs = math.ceil(settings.trainer.epochs * training_share(settings.limit))
+        for seed in range(settings.seed, settings.seed + settings.training_seeds):
+            training = train.Settings(
+                out=None,
+                labels=tuple(labels),
+                seed=seed,
+                model=settings.model,
+                trainer=replace(settings.trainer, epochs=epochs),
+                labeler=utility,
+                budgets=settings.budgets,
+                pruning=settings.pruning,
+                wandb=settings.grouped_wandb,
+            )
+            parent = settings.stages_dir / "explainers"
+            if not (folder := train.trained_once(training, parent, not settings.dry_run)):
+                return None
+            self.manifest["explainers"].setdefault(name, []).append(str(folder))
+            explainers.append(Pruner.load(folder))
+        return explainers
+
+    def note_evaluation(self, setting: Setting, records: Sequence[Record], folder: Path) -> None:
+        self.failures += {r.task_id: r.failure for r in records if r.failure}.values()
+        self.manifest["evaluations"].append(asdict(setting) | {"records": str(folder)})
