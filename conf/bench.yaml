@@ -7,7 +7,7 @@ worlds: [1, 2]
 training_seeds: 5
 train_tasks: 500
 test_tasks: 300
-problems: 150 # cause_search: in each world and regime
+problems: 80 # cause_search: in each world and regime
 
 hydra:
   help:

@@ -176,7 +176,9 @@ def test_without_a_gpu_the_default_back_end_names_the_others(e2cam, monkeypatch)
     ],
 )
 def test_bad_input_gets_one_clear_message(e2cam, line, message):
-    assert message in e2cam(line, status=1)
+    output = e2cam(line, status=1)
+    assert message in output
+    assert output.count("Error") == 1
 
 
 @pytest.mark.parametrize("command", COMMANDS)

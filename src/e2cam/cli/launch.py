@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
 from e2cam.cli.bundled import CONF
-from e2cam.cli.output import show_warnings
+from e2cam.cli.output import show_warnings, sweep_name
 from e2cam.errors import E2camError, describe_invalid, suggest
 
 _Settings = TypeVar("_Settings", bound=BaseModel)
@@ -23,10 +23,17 @@ _GROUPS = ("llm", "topology", "dataset", "labeler", "pipeline", "table")
 
 
 def launch(command: str, arguments: Sequence[str]) -> None:
+    errors: list[Exception] = []
+
     @hydra.main(config_path=str(CONF), config_name=command, version_base="1.3")
     def job(config: DictConfig) -> None:
         module = import_module(f"e2cam.cli.{command}")
-        module.run(parse_settings(module.Settings, config))
+        try:
+            module.run(parse_settings(module.Settings, config))
+        except (E2camError, OSError) as error:
+            if sweep_name():
+                raise  # Hydra then says which job it was
+            errors.append(error)
 
     show_warnings()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and we word them
@@ -37,6 +44,8 @@ def launch(command: str, arguments: Sequence[str]) -> None:
         raise E2camError(_explain(error, command, arguments)) from error
     finally:
         sys.argv = original
+    if errors:
+        raise errors[0]
 
 
 def parse_settings(kind: type[_Settings], config: DictConfig) -> _Settings:
