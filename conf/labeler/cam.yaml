@@ -2,14 +2,14 @@ name: cam
 search: group # or paper, exhaustive
 max_executions: 100 # for each problem; not for exhaustive
 max_size: 5 # of a cause
-patience: 10 # paper: passes in a row that end a size
+patience: 10 # paper: so many sets in a row that do not fail end a size
 overlap: false # paper: true lets a larger cause share features with a smaller one
 encoder: sentence-transformers/all-MiniLM-L6-v2 # paper: for influence sets
 threshold: 0.5 # paper: a feature has changed below this similarity
 audits: 2 # group: sets that are run although a larger one passed
-confirm: 3 # runs on fresh seeds for each cause; most must fail
+confirm: 3 # runs on fresh seeds of each cause, and of each set that lacks one of its features
 paraphrases: 3 # runs of the control
-fresh_temperature: 0.7 # of those two kinds of run, and of repairs
+fresh_temperature: 0.7 # of those two kinds of run
 repetitions: 1 # of the unperturbed run and of each omission
 omit_features: true # measure the effect of omitting each feature
 hide_readings: true # measure the effect of hiding each feature from each stage that reads it

@@ -105,6 +105,26 @@ def test_what_was_not_measured_is_masked():
     assert {(node.effect, node.utility) for node in label.nodes} == {(None, None)}
 
 
+def test_a_search_that_ran_out_clears_only_what_passed():
+    label = labelled(stages_that_break_on("bad_c"), search="paper", max_executions=2)
+    assert [node.responsibility for node in label.nodes] == [0, 0, None]
+
+
+def test_no_search_reports_a_cause_above_the_size_limit():
+    label = labelled(stages_that_break_on("bad_a", "bad_b"), max_size=1)
+    assert Analysis.of(label).search.causes == ()
+
+
+@pytest.mark.parametrize("opening", ["", "Here it is:\n", "# one.py\n"])
+def test_a_fence_inside_the_code_field_is_no_failure(opening):
+    def script(request):
+        fenced = json.dumps({"code": f"{opening}```python\n{RIGHT}\n```"})
+        return fenced if keys_of(request) == ["code"] else stages_that_break_on()(request)
+
+    (outcome, _), _ = requests_of(script, lambda asker: run_pipeline(SMALL, asker))
+    assert outcome.correct
+
+
 def test_an_unsolved_problem_is_not_searched():
     def script(request):
         is_coder = keys_of(request) == ["code"]
@@ -128,7 +148,8 @@ def test_an_unparsable_reply_is_retried_and_then_reported_as_no_cause():
     assert search.causes == ()
     assert [run.features for run in search.executions if run.failed is None] == [("c",), ("b", "c")]
     assert (len(attempts), label.nodes[2].responsibility) == (2 * 3, None)
-    assert labelled(lambda request: "No.").failure.kind == "unparsable"
+    for reply in ("No.", '{"a": "half of an emoji: \\ud83d", "b": ""}'):
+        assert labelled(lambda request, text=reply: text).failure.kind == "unparsable"
 
 
 def test_an_outage_fails_the_label_and_invents_no_cause():

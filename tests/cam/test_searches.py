@@ -63,7 +63,7 @@ def test_whatever_fails_a_search_ends_and_has_proved_its_causes(method, rng, rat
     oracle = search(method, fails, limit, confirmations=1)
     assert len(oracle.observed) <= limit
     for cause in oracle.causes:
-        assert (oracle.observed[cause], oracle.fresh_runs[cause]) == (True, [True])
+        assert (oracle.verdict(cause), oracle.fresh_runs[cause]) == (True, [True])
         assert all(oracle.verdict(cause - {name}) is False for name in cause if len(cause) > 1)
     assert not any(one < other for one, other in combinations(oracle.causes, 2))
 
@@ -106,6 +106,19 @@ def test_fresh_seeds_refute_a_failure_that_was_noise(method):
 
     assert causes(search(method, fails)) == {"a", "b"}
     assert causes(search(method, fails, confirmations=3)) == {"b"}
+
+
+@pytest.mark.parametrize("method", SEARCHES)
+def test_a_lucky_pass_does_not_turn_one_cause_into_many_larger_ones(method):
+    def fails(features, seed):
+        return "a" in features and (features, seed) != ({"a"}, 0)
+
+    assert causes(search(method, fails, confirmations=3)) == {"a"}
+
+
+def test_one_failure_and_two_unusable_replies_confirm_nothing():
+    oracle = search("paper", lambda s, seed: "a" in s and (seed < 2 or None), confirmations=3)
+    assert (oracle.causes, frozenset("a") in oracle.unproved) == ([], True)
 
 
 @pytest.mark.parametrize("method", SEARCHES)

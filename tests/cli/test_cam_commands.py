@@ -49,7 +49,8 @@ def test_one_explainer_learns_from_pipelines_and_teams(e2cam):
     assert [row["pruner"] for row in pruned] == arms
     assert (none["agents_kept"], {row["agents_kept"] for row in pruned}) == ("12.0", {"6.0"})
     assert all(float(row["tokens_saved"]) > 20 for row in pruned)
-    assert pruned[0]["vs_global"]
+    explainer, *rankings = (float(row["accuracy"]) for row in pruned[:3])
+    assert float(pruned[0]["vs_global"]) == pytest.approx(explainer - max(rankings), abs=0.01)
 
     e2cam(EVALUATE, "explainer=both", "repair=3", "out=repaired")
     repaired = rows("repaired/results.csv")
@@ -133,8 +134,24 @@ def test_published_responsibility_stands_beside_ours_on_the_benchmarks(
 
 def test_the_search_benchmark_reports_every_regime(e2cam):
     e2cam("bench name=cause_search worlds=9 problems=2 out=b")
-    regimes = {row["regime"] for row in rows("b/cause_search.csv")}
-    assert regimes == {"plain", "cures", "fragile", "noisy"}
+    found = {(row["regime"], row["search"]): row for row in rows("b/cause_search.csv")}
+    assert {regime for regime, _ in found} == {"plain", "cures", "fragile", "noisy"}
+    group, exhaustive = found["plain", "group"], found["plain", "exhaustive"]
+    assert float(group["recall"]) == float(exhaustive["recall"]) == 100
+    assert float(group["executions_over_paper"]) <= 0.6
+
+
+def test_a_model_that_solves_nothing_gets_no_ranked_arm_and_no_test_call(e2cam):
+    def reply(body):
+        keys = body["response_format"]["json_schema"]["schema"]["properties"]
+        blanks = {"string": "x", "array": [], "boolean": True}
+        return json.dumps({key: blanks[schema["type"]] for key, schema in keys.items()})
+
+    with LoopbackServer(reply) as server:
+        served = f"llm=server llm.base_url={server.url} llm.model={server.model}"
+        command = f"reproduce table=cam_pruning datasets=synthetic_code limit=2 {served}"
+        assert "no feature is more responsible" in e2cam(command, status=1)
+    assert not any("combined number" in str(b) or "asks a" in str(b) for b in server.requests)
 
 
 @pytest.mark.parametrize(

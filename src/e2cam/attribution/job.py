@@ -51,6 +51,7 @@ class LabelJob:
         self._refuse_to_mix(blanks)
         if others := len(self._labels.keys() - self._keys):
             _log.warning("%s also holds %d label(s) of other tasks, which stay.", folder, others)
+        self.finished = 0
         self.pending = [
             case
             for case, key in zip(cases, self._keys, strict=True)
@@ -70,6 +71,7 @@ class LabelJob:
         async def label_one(case: Case) -> None:
             label = await self._labeler.label(*case, runner)
             results[label.key] = label
+            self.finished += 1
             if label.failure and label.key in self._labels and not self._labels[label.key].failure:
                 return  # what was measured before still holds
             self._labels[label.key] = label

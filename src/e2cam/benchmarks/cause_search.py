@@ -124,6 +124,6 @@ def _score(
         "precision": share(len(found & planted), len(found)),
         "tau": ranking.tau(exact),
         "cured": share(summary.cured, summary.audited),
-        "executions": share(summary.executions, len(searches), 1),
+        "executions": share(summary.executions + summary.confirmations, len(searches), 1),
         "calls": share(calls, len(searches), 1),
     }

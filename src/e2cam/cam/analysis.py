@@ -1,6 +1,8 @@
 """What CAM found on one problem, as its label stores it. docs/formats.md describes it."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from statistics import fmean
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -21,6 +23,7 @@ class Execution(BaseModel):
 class CauseSearch(BaseModel):
     corruptions: dict[str, Value]  # features that could not be corrupted are not searched
     causes: tuple[tuple[str, ...], ...]
+    unproved: tuple[tuple[str, ...], ...]  # they fail, and unusable replies hide whether minimally
     finished: bool  # False where it ran out of executions
     executions: tuple[Execution, ...]
     audited: int
@@ -34,6 +37,7 @@ class Analysis(BaseModel):
     documents: dict[str, Value]  # of the first unperturbed run
     search: CauseSearch | None  # None where that run failed
     without_stage: dict[str, tuple[Outcome, ...]] = {}
+    unusable_omissions: int = 0
     nominated: tuple[str, ...] = ()
 
     @classmethod
@@ -53,3 +57,22 @@ class Analysis(BaseModel):
 def responsibility(feature: str, causes: Iterable[Collection[str]]) -> float:
     """For one problem. Feature Responsibility is its mean over problems."""
     return sum(1 / len(cause) ** 2 for cause in causes if feature in cause)
+
+
+def global_means(labels: Iterable[Label]) -> dict[str, dict[str, float]]:
+    """The rankings that ignore the problem: by measure, each measured part's mean."""
+    seen: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for label in labels:
+        for measure, part, value in (
+            *(("responsibility", node.id, node.responsibility) for node in label.nodes),
+            *(("omission", node.id, node.effect) for node in label.nodes),
+            *(("hiding", str(edge.edge), edge.effect) for edge in label.edges),
+        ):
+            if value is not None:
+                seen[measure][part].append(value)
+    return {m: {part: fmean(values) for part, values in parts.items()} for m, parts in seen.items()}
+
+
+def tells_apart(ranking: Mapping[str, float]) -> bool:
+    """If it does not, choosing by it is choosing at random."""
+    return len(set(ranking.values())) > 1

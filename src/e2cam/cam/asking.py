@@ -1,6 +1,7 @@
 """Calls that are answered in schema-constrained JSON."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -87,5 +88,8 @@ def _parse(text: str, properties: Properties) -> dict[str, Any] | None:
 def _fits(value: object, schema: Mapping[str, Any]) -> bool:
     if schema["type"] == "array":
         return isinstance(value, list) and all(_fits(item, schema["items"]) for item in value)
-    kind = bool if schema["type"] == "boolean" else str
-    return isinstance(value, kind) and value in schema.get("enum", [value])
+    if schema["type"] == "boolean":
+        return isinstance(value, bool)
+    # Half of a surrogate pair is valid JSON, but could not be sent on to the next stage.
+    is_text = isinstance(value, str) and not re.search("[\ud800-\udfff]", value)
+    return is_text and value in schema.get("enum", [value])

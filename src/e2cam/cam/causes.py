@@ -43,7 +43,10 @@ class CauseFinder:
         audited, cured = audit(oracle)
         return CauseSearch(
             corruptions=dict(self._corruptions),
-            causes=tuple(map(ordered, oracle.causes)),
+            causes=tuple(ordered(c) for c in oracle.causes if len(c) <= options.max_size),
+            unproved=tuple(
+                sorted(ordered(s) for s in oracle.unproved if not oracle.holds_a_cause(s))
+            ),
             finished=finished,
             executions=tuple(
                 Execution(features=ordered(s), failed=v, fresh_runs=oracle.fresh_runs.get(s, ()))

@@ -24,7 +24,7 @@ async def run_pipeline(
     """
     documents = await _run_stages(pipeline, pipeline.stages, asker, replaced or {}, pinned or {})
     program = as_text(documents[pipeline.coder.names[0]])
-    reply = program if program.lstrip().startswith("```") else f"```python\n{program}\n```"
+    reply = program if "```" in program else f"```python\n{program}\n```"
     grade = await asker.runner.grader.grade(asker.task, reply)
     outcome = Outcome(
         grade.extracted, grade.answer_class, grade.correct, asker.tokens, asker.cut_off

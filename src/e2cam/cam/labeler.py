@@ -123,6 +123,7 @@ class CamLabeler:
             documents=dict(documents),
             search=search,
             without_stage={s.id: without[s.id] for s in pipeline.planners if without.get(s.id)},
+            unusable_omissions=sum(not outcomes for outcomes in without.values()),
             nominated=tuple(nominated or ()),
         )
         nodes = (
@@ -157,9 +158,14 @@ class CamLabeler:
 def _blame(feature: str, search: CauseSearch | None) -> float | None:
     if search is None or feature not in search.corruptions:
         return None
-    tried = [run.failed for run in search.executions if feature in run.features]
-    is_measured = any(failed is not None for failed in tried) or (search.finished and not tried)
-    return responsibility(feature, search.causes) if is_measured else None
+    if blame := responsibility(feature, search.causes):
+        return blame
+    own = [run for run in search.executions if feature in run.features]
+    is_in_doubt = any(feature in features for features in search.unproved) or any(
+        run.features == (feature,) and run.failed is None for run in own
+    )
+    is_cleared = search.finished or any(run.failed is False for run in own)
+    return 0.0 if is_cleared and not is_in_doubt else None
 
 
 def _effect(baseline: Sequence[Outcome], without: Sequence[Outcome] | None) -> dict[str, Any]:

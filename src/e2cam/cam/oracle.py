@@ -24,7 +24,7 @@ class Oracle:
         self.observed: dict[Features, bool | None] = {}
         self.fresh_runs: dict[Features, list[bool | None]] = {}
         self.unproved: set[Features] = set()  # failing, but neither shown to be a cause nor not
-        self._refuted: set[Features] = set()
+        self._overruled: dict[Features, bool] = {}
         self._causes: set[Features] = set()
 
     @property
@@ -40,8 +40,8 @@ class Oracle:
         return any(cause <= features for cause in self._causes)
 
     def verdict(self, features: Features) -> bool | None:
-        """Of a set that has been executed. A failure that fresh seeds did not repeat is a pass."""
-        return False if features in self._refuted else self.observed[features]
+        """Of a set that has been executed. Fresh seeds overrule the search's own run."""
+        return self._overruled.get(features, self.observed[features])
 
     async def fails(self, features: Features) -> bool | None:
         if not features:
@@ -75,7 +75,7 @@ class Oracle:
                     break
             else:
                 if all(not subset or self.verdict(subset) is False for subset in smaller):
-                    await self._confirm(features)
+                    await self._confirm(features, smaller)
                 else:
                     self.unproved.add(features)
 
@@ -83,12 +83,28 @@ class Oracle:
         is_settled = features in self.unproved or self.holds_a_cause(features)
         return bool(self.verdict(features)) and not is_settled
 
-    async def _confirm(self, features: Features) -> None:
-        seeds = range(1, self._confirmations + 1)
-        runs = await all_or_none(self._execute(features, seed) for seed in seeds)
-        self.fresh_runs[features] = runs
-        failed, passed = runs.count(True), runs.count(False)
-        if not runs or failed > passed:
-            self._causes.add(features)
-        else:
-            (self._refuted if passed else self.unproved).add(features)
+    async def _confirm(self, features: Features, smaller: Sequence[Features]) -> None:
+        """Noise can fake the failure of a set, and just as well the pass of a subset."""
+        if self._confirmations:
+            await self._repeat(features)
+            if self._mostly(features, False):
+                self._overruled[features] = False
+                return
+            if not self._mostly(features, True):
+                self.unproved.add(features)
+                return
+            for subset in filter(None, smaller):
+                await self._repeat(subset)
+                if self._mostly(subset, True):
+                    self._overruled[subset] = True
+                    return
+        self._causes.add(features)
+
+    async def _repeat(self, features: Features) -> None:
+        if features not in self.fresh_runs:
+            seeds = range(1, self._confirmations + 1)
+            self.fresh_runs[features] = await all_or_none(self._execute(features, s) for s in seeds)
+
+    def _mostly(self, features: Features, failed: bool) -> bool:
+        """A tie counts as a pass."""
+        return 2 * self.fresh_runs[features].count(failed) >= self._confirmations + failed

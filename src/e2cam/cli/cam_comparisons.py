@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from e2cam.cam.analysis import tells_apart
 from e2cam.cam.pipeline import Pipeline
 from e2cam.cli.cam_stages import CamStages
 from e2cam.cli.evaluate_features import predicted_omission, predicted_responsibility
 from e2cam.cli.experiment import CamTable, Experiment
 from e2cam.evaluation.hybrid import suggest_backends
 from e2cam.evaluation.pipeline_trials import GLOBAL_ARMS, REPAIR_ARMS
+from e2cam.evaluation.plan import EXPLAINER
 from e2cam.evaluation.ranking import Ranking
 from e2cam.evaluation.results import Cell
 from e2cam.runtime.runner import DEFAULT_BACKEND
@@ -38,20 +40,21 @@ class CamComparisons:
         )
         for budget in dict.fromkeys(self.table.budgets):
             calls = trials.most_calls(2 + len(GLOBAL_ARMS) + self._count(explainers))
-            if self._ready(ranking, calls) and ranking:
+            if self._ready(ranking, calls, bool(explainers)) and ranking:
                 scores = predicted_omission(explainers or (), trials, budget)
                 work = partial(trials.pruning, budget, self.settings.pruning, ranking.means, scores)
                 setting = self.stages.setting(self.pipeline, self.dataset, str(budget))
                 yield self.stages.evaluate(setting, calls, work)
 
-    def repair(self, explainers: Sequence["Pruner"] | None, temperature: float) -> Iterator[Cell]:
+    def repair(self, explainers: Sequence["Pruner"] | None) -> Iterator[Cell]:
         trials = self.stages.trials(self.pipeline, self.dataset)
-        calls = trials.most_calls(1 + len(REPAIR_ARMS) + self._count(explainers), extra_calls=1)
-        if ranking := self._ready(self._ranking(self.pipeline), calls):
+        calls = trials.most_calls(len(REPAIR_ARMS) + self._count(explainers), extra_calls=1)
+        if ranking := self._ready(self._ranking(self.pipeline), calls, bool(explainers)):
             predicted = predicted_responsibility(explainers or (), trials)
             blame, count = ranking.responsibility, self.table.repaired
-            work = partial(trials.repairs, count, blame, predicted, temperature)
-            arms = [REPAIR_ARMS[0], *["explainer"][: len(predicted)], *REPAIR_ARMS[1:]]
+            work = partial(trials.repairs, count, blame, predicted)
+            unused = {EXPLAINER: not predicted, "responsibility": not tells_apart(blame)}
+            arms = [arm for arm in REPAIR_ARMS if not unused.get(arm)]
             setting = self.stages.setting(self.pipeline, self.dataset)
             yield self.stages.evaluate(setting, calls, work, arms)
 
@@ -60,6 +63,9 @@ class CamComparisons:
         calls = trials.most_calls(3, extra_calls=self.table.pairs + self.pipeline.most_calls)
         if ranking := self._ready(self._ranking(self.pipeline), calls):
             pairs = [pair for pair, _ in ranking.pairs()[: self.table.pairs]]
+            if not pairs:
+                self._leave_out("no features fail together")
+                return
             setting = self.stages.setting(self.pipeline, self.dataset)
             yield self.stages.evaluate(setting, calls, partial(trials.checks, pairs))
 
@@ -75,7 +81,10 @@ class CamComparisons:
             stages.session.expect("evaluate", choosing + calls)
             return
         choose = partial(suggest_backends, rankings, calibration, self.table.stages)
-        suggested = stages.session.run("Choosing", choosing, choose, stages.session.sampling)
+        suggested, failures = stages.session.run(
+            "Choosing", choosing, choose, stages.session.sampling
+        )
+        stages.failures += failures
         arms = {f"all_{name}": whole for name, whole in uniform.items()} | {"suggested": suggested}
         setting = replace(
             stages.setting(self.pipeline, self.dataset), llm=stages.session.describe(names)
@@ -86,11 +95,20 @@ class CamComparisons:
         labels = self.stages.labels(pipeline, self.dataset)
         return Ranking(pipeline, labels) if labels else None
 
-    def _ready(self, ranking: Ranking | None, most_calls: int) -> Ranking | None:
+    def _ready(
+        self, ranking: Ranking | None, most_calls: int, has_explainers: bool = False
+    ) -> Ranking | None:
         if self.stages.session.dry_run:
             self.stages.session.expect("evaluate", most_calls)
             return None
+        if ranking and not (has_explainers or tells_apart(ranking.responsibility)):
+            self._leave_out("no feature is more responsible than another")
+            return None
         return ranking
+
+    def _leave_out(self, reason: str) -> None:
+        name = f"{self.pipeline.name} on {self.dataset}"
+        self.stages.left_out[f"{name} is not compared: on its calibration split, {reason}."] = None
 
     def _count(self, explainers: Sequence["Pruner"] | None) -> int:
         return self.settings.training_seeds if explainers is None else len(explainers)

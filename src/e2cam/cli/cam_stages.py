@@ -14,6 +14,7 @@ from e2cam.cli.output import exclusive, say
 from e2cam.cli.pipelines import CamLabelerSettings, code_tasks
 from e2cam.cli.stages import Stages
 from e2cam.cli.train import UtilityChanges
+from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_trials import PipelineTrials
 from e2cam.evaluation.records import FILE_NAME, Record, write_records
 from e2cam.evaluation.results import Cell, Setting, score_arms
@@ -38,6 +39,7 @@ class CamStages(Stages):
             for name in settings.datasets
             for split in _SPLITS
         }
+        self.left_out: dict[str, None] = {}  # a sentence for each comparison that cannot be made
         self._labelled: dict[tuple[Pipeline, str], tuple[list[Label], Path] | None] = {}
         super().__init__(settings, [task for tasks in self._tasks.values() for task in tasks])
 
@@ -54,6 +56,8 @@ class CamStages(Stages):
 
     def explainers(self, pipeline: Pipeline) -> list["Pruner"] | None:
         """Trained on the pipeline's labels of all the data sets."""
+        if sum(len(self._tasks[dataset, "calibration"]) for dataset in self.datasets) < 2:
+            raise E2camError("Training an explainer needs at least 2 problems. Raise limit.")
         labels = [self.labels(pipeline, dataset) for dataset in self.datasets]
         folders = [found[1] for d in self.datasets if (found := self._labelled[pipeline, d])]
         return self.train(pipeline.name, folders, UtilityChanges()) if all(labels) else None

@@ -1,7 +1,8 @@
 """CAM's tables."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -30,6 +31,7 @@ _REPAIRED = (
     "Only test problems whose first run failed take part, so accuracy is the share repaired. "
     "Tokens are those spent after the failure."
 )
+_log = logging.getLogger(__name__)
 _Finish = Callable[[], Reproduction]  # called once the stages are done, and never in a dry run
 
 
@@ -58,6 +60,9 @@ class CamTables:
         }
         with self.stages.session:
             finish = tables[self._table.name]()
+        for sentence in self.stages.left_out:
+            _log.warning(sentence)
+            self._notes.append(sentence)
         return None if self._settings.dry_run else finish()
 
     def _importance(self) -> _Finish:
@@ -90,15 +95,16 @@ class CamTables:
 
         def finish() -> Reproduction:
             title = "Checking the commonest pairs before the code is written"
-            rows, document = self._arms(title, cells, UNPRUNED, "no check (none)")
             more = {"Pairs that share a cause": pairs}
+            if not cells:
+                return self._of_features(features, "joint_share", [], more)
+            rows, document = self._arms(title, cells, UNPRUNED, "no check (none)")
             return self._of_features(features, "joint_share", [document], more, consistency=rows)
 
         return finish
 
     def _repair(self) -> _Finish:
-        temperature = self._labeler.fresh_temperature
-        cells = [cell for c in self._comparisons() for cell in c.repair((), temperature)]
+        cells = [cell for c in self._comparisons() for cell in c.repair(())]
         return lambda: self._of_arms(*self._arms(self._table.title, cells, RETRY, "a plain retry"))
 
     def _pruning(self) -> _Finish:
@@ -130,7 +136,7 @@ class CamTables:
         for comparisons in self._comparisons():
             trained = explainers[comparisons.pipeline]
             pruned += comparisons.pruning(trained)
-            repaired += comparisons.repair(trained, self._labeler.fresh_temperature)
+            repaired += comparisons.repair(trained)
 
         def finish() -> Reproduction:
             title = "Repairing by predicted responsibility"
@@ -159,6 +165,11 @@ class CamTables:
         reference: str = UNPRUNED,
         described: str = "the whole pipeline (none)",
     ) -> tuple[list[Row], Document]:
+        if not cells:
+            raise E2camError(
+                f"{' '.join(self.stages.left_out)} The labels are kept. Use more problems, or a "
+                "stronger model."
+            )
         settings = self._settings
         rows: list[Row] = [
             row | self._published.beside(row)
@@ -207,7 +218,7 @@ def _pipeline(settings: Experiment, name: str) -> Pipeline:
             f"There is no pipeline {name!r}. {suggest(name, settings.pipelines)} For your own, add "
             f"+pipeline@pipelines.{name}=file pipelines.{name}.path=FILE."
         )
-    return settings.pipelines[name].load(settings.backends)
+    return replace(settings.pipelines[name].load(settings.backends), name=name)  # keys are unique
 
 
 def _with_a_second_backend(settings: Experiment) -> Experiment:

@@ -21,7 +21,6 @@ from e2cam.graph.team_file import graph_id
 if TYPE_CHECKING:
     from e2cam.explainer.pruner import Pruner
 
-_REPAIR_TEMPERATURE = 0.7  # at least, or a retry would repeat the failure
 _log = logging.getLogger(__name__)
 
 
@@ -47,18 +46,22 @@ class FeatureEvaluation:
         trials = PipelineTrials(self._pipeline, self.tasks, settings.repeats, settings.seed)
         sampling = settings.llm.sampling.resolve()
         needed = "responsibility" if settings.repair else "omission"
-        if not all(any(needed in m for m in e.card.features.values()) for e in explainers):
+        if not _knows(explainers, needed):
             raise E2camError(
                 f"The explainer has learned from no label of {needed}. Train it on the output of "
                 "`e2cam label labeler=cam`."
             )
+        if settings.budget.edges and not settings.repair and not _knows(explainers, "hiding"):
+            raise E2camError(
+                "The explainer's labels hid no reading. Use a budget with E0, or label with "
+                "labeler.hide_readings=true."
+            )
         if not (means := card.features.get(graph_id(self._pipeline.graph), {})):
             _log.warning("The explainer has not seen this pipeline, so it has no global ranking.")
         if settings.repair:
-            calls = trials.most_calls(1 + len(REPAIR_ARMS) + len(explainers), extra_calls=1)
-            temperature = max(_REPAIR_TEMPERATURE, sampling.temperature)
+            calls = trials.most_calls(len(REPAIR_ARMS) + len(explainers), extra_calls=1)
             blame = means.get("responsibility", {}), predicted_responsibility(explainers, trials)
-            work = partial(trials.repairs, settings.repair, *blame, temperature)
+            work = partial(trials.repairs, settings.repair, *blame)
         else:
             calls = trials.most_calls(2 + len(GLOBAL_ARMS) + len(explainers))
             scores = predicted_omission(explainers, trials, settings.budget)
@@ -67,6 +70,10 @@ class FeatureEvaluation:
             session.expect("evaluate", calls)
             return None
         return session.run("Evaluating", calls, work, sampling)
+
+
+def _knows(explainers: Sequence["Pruner"], measure: str) -> bool:
+    return all(any(measure in means for means in e.card.features.values()) for e in explainers)
 
 
 def predicted_omission(

@@ -41,7 +41,7 @@ def affordable(labeler: CamLabeler, tasks: Sequence[Task], calls: int | None) ->
             "or lower labeler.max_executions or labeler.confirm."
         )
     leading = tasks[: calls // labeler.most_calls]
-    say(f"max_calls={calls} surely pays for {len(leading)} of {len(tasks)} problems.")
+    say(f"max_calls={calls} pays for {len(leading)} of {len(tasks)} problems, retries aside.")
     return leading
 
 

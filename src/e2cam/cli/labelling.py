@@ -76,12 +76,18 @@ def label_cases(
         if isinstance(labeler, PaperLabeler):
             session.forecast("label", _runs(labeler, job.pending), sampling)
         else:
-            session.expect("label", _requests(labeler, job.pending))
+            session.expect("label", labeler.most_calls * len(job.pending))
         return None if job.pending else job.stored()
     with exclusive(folder):
         job, before = open_job(), asdict(session.usage)
         record_run(folder, *made_by)
-        labels = session.run("Labelling", _requests(labeler, job.pending), job.run, sampling)
+        if isinstance(labeler, PaperLabeler):
+            requests = sum(run.calls for run in _runs(labeler, job.pending))
+            labels = session.run("Labelling", requests, job.run, sampling)
+        else:
+            labels = session.run(
+                "Labelling", len(job.pending), job.run, sampling, lambda: job.finished
+            )
         spent = {name: count - before[name] for name, count in asdict(session.usage).items()}
         report = {"format": _SUMMARY_FORMAT, **asdict(summarise(labels)), "spent": spent}
         write_json(folder / "summary.json", report)
@@ -101,9 +107,3 @@ def expect_labelling(session: Session, labeler: PaperLabeler, stand_ins: Sequenc
 
 def _runs(labeler: PaperLabeler, cases: Sequence[Case]) -> Iterator[Run]:
     return (run for case in cases for run in labeler.runs(*case))
-
-
-def _requests(labeler: AnyLabeler, cases: Sequence[Case]) -> int:
-    if isinstance(labeler, CamLabeler):
-        return labeler.most_calls * len(cases)
-    return sum(run.calls for run in _runs(labeler, cases))

@@ -1,7 +1,7 @@
 """Progress of LLM calls: a bar in a terminal, and a line now and then in a log."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from datetime import timedelta
 from itertools import count
@@ -31,14 +31,19 @@ def progress_bar() -> Progress:
 
 
 @asynccontextmanager
-async def call_progress(title: str, usage: Usage, total: int) -> AsyncIterator[None]:
-    """`total` counts every request, whether the model or the store answers it."""
+async def call_progress(
+    title: str, usage: Usage, total: int, done: Callable[[], int] | None
+) -> AsyncIterator[None]:
+    """`total` counts every request, whether the model or the store answers it.
+
+    Where their number is not known, `done` counts something else.
+    """
     earlier = usage.sent + usage.hits  # those of the command's earlier stages
     with progress_bar() as bar:
         row = bar.add_task(title, total=total, status="")
 
         def update() -> str:
-            bar.update(row, completed=usage.sent + usage.hits - earlier)
+            bar.update(row, completed=done() if done else usage.sent + usage.hits - earlier)
             seconds = bar.tasks[0].time_remaining
             left = "?" if seconds is None else timedelta(seconds=round(seconds))
             tokens = usage.prompt_tokens + usage.completion_tokens

@@ -92,8 +92,9 @@ class Session:
         requests: int,
         work: Callable[[Runner], Awaitable[_Result]],
         sampling: Sampling,
+        done: Callable[[], int] | None = None,
     ) -> _Result:
-        """Do `work` under a progress bar that expects so many requests."""
+        """Do `work` under a progress bar that expects so many requests, or so many `done`."""
         assert not self.dry_run
         runner = self._runner(sampling)
 
@@ -101,7 +102,7 @@ class Session:
             task, loop = asyncio.current_task(), asyncio.get_running_loop()
             assert task is not None
             with _on_sigterm(lambda *_: loop.call_soon_threadsafe(task.cancel)):
-                async with call_progress(title, self.usage, requests):
+                async with call_progress(title, self.usage, requests, done):
                     return await work(runner)
 
         try:

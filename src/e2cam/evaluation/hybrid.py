@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from e2cam.attribution.labels import Failure
 from e2cam.cam.pipeline import Pipeline
 from e2cam.evaluation.pipeline_trials import PipelineTrials
 from e2cam.evaluation.ranking import Ranking
@@ -11,7 +12,7 @@ from e2cam.runtime.runner import Runner
 
 async def suggest_backends(
     rankings: Mapping[str, Ranking], calibration: PipelineTrials, stages: int, runner: Runner
-) -> Pipeline:
+) -> tuple[Pipeline, list[Failure]]:
     """Start with the back end that solves most, and try the others in its weightiest stages.
 
     A swap stays only if it solves more calibration problems. `rankings` is by back end.
@@ -19,9 +20,12 @@ async def suggest_backends(
     start = max(rankings, key=lambda backend: rankings[backend].pass_rate)
     best, blame = calibration.pipeline.wholly_on(start), rankings[start].responsibility
     weighty = sorted(best.planners, key=lambda s: -sum(blame.get(name, 0) for name in s.names))
+    failures: dict[str, Failure] = {}
     for stage in weighty[:stages]:
         # The present choice comes first, and so wins a tie.
         options = {name: best.assigned({stage.id: name}) for name in [start, *rankings]}
-        scored = score_arms(await calibration.variants(options, runner))
+        records = await calibration.variants(options, runner)
+        failures |= {record.task_id: record.failure for record in records if record.failure}
+        scored = score_arms(records)
         best = options[max(options, key=lambda name: scored[name].accuracy.sum())]
-    return best
+    return best, list(failures.values())

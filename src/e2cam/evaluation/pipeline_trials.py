@@ -5,10 +5,12 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
+from math import inf
 
 from e2cam.attribution.labels import Failure
+from e2cam.cam.analysis import tells_apart
 from e2cam.cam.applications import highest, prune_pipeline, repair, run_checked
-from e2cam.cam.asking import Asker
+from e2cam.cam.asking import VARIED_TEMPERATURE, Asker
 from e2cam.cam.execution import run_pipeline
 from e2cam.cam.pipeline import Documents, Pipeline
 from e2cam.cam.prompts import as_text
@@ -25,7 +27,7 @@ from e2cam.runtime.runner import Outcome, Runner
 from e2cam.tasks.task import Task
 
 RETRY = "retry"
-REPAIR_ARMS = (RETRY, "responsibility", RANDOM, "earliest", "longest")
+REPAIR_ARMS = (RETRY, EXPLAINER, "responsibility", RANDOM, "earliest", "longest")
 GLOBAL_ARMS = ("responsibility", "omission")
 _Job = Callable[[Asker], Awaitable[Outcome]]
 _ByTask = Mapping[str, Mapping[str, float]]  # scores of features, by task id
@@ -61,6 +63,11 @@ class PipelineTrials:
     ) -> list[Record]:
         """`rankings` are global, by measure. `predicted` has each explainer's scores."""
         pipeline = self.pipeline
+        fixed = {
+            GLOBAL + measure: self._as_scores(rankings[measure], rankings.get("hiding", {}))
+            for measure in GLOBAL_ARMS
+            if tells_apart(rankings.get(measure, {}))
+        }
 
         async def arms(task: Task, repeat: int) -> list[_Arm]:
             def pruned(name: str, scores: Scores, training: int = 0) -> _Arm:
@@ -72,7 +79,7 @@ class PipelineTrials:
             return [
                 _plain(UNPRUNED, pipeline),
                 *(pruned(EXPLAINER, scores[task.id], i) for i, scores in enumerate(predicted)),
-                *(pruned(GLOBAL + name, self._as_scores(r)) for name, r in rankings.items()),
+                *(pruned(name, scores) for name, scores in fixed.items()),
                 pruned(RANDOM, chance),
             ]
 
@@ -83,11 +90,11 @@ class PipelineTrials:
         count: int,
         responsibility: Mapping[str, float],
         predicted: Sequence[_ByTask],
-        fresh_temperature: float,
         runner: Runner,
     ) -> list[Record]:
         """Only tasks whose first run fails take part. A retry at temperature 0 would repeat it."""
         pipeline, features = self.pipeline, self.pipeline.features
+        temperature = max(VARIED_TEMPERATURE, runner.sampling.temperature)
 
         async def arms(task: Task, repeat: int) -> list[_Arm]:
             first = Asker(runner, task, ("evaluate", self.seed, "first"))
@@ -103,13 +110,17 @@ class PipelineTrials:
             return [
                 _plain(RETRY, pipeline),
                 *(mending(EXPLAINER, scores[task.id], i) for i, scores in enumerate(predicted)),
-                mending("responsibility", responsibility),
+                *(
+                    [mending("responsibility", responsibility)]
+                    if tells_apart(responsibility)
+                    else []
+                ),
                 mending(RANDOM, chance.agents),
                 mending("earliest", {name: -place for place, name in enumerate(features)}),
                 mending("longest", _lengths(documents)),
             ]
 
-        return await self._run(arms, runner.at_temperature(fresh_temperature), RETRY)
+        return await self._run(arms, runner.at_temperature(temperature), RETRY)
 
     async def checks(self, pairs: Sequence[Collection[str]], runner: Runner) -> list[Record]:
         """Checking these pairs, against checking none and as many random ones."""
@@ -132,10 +143,12 @@ class PipelineTrials:
 
         return await self._run(arms, runner)
 
-    def _as_scores(self, ranking: Mapping[str, float]) -> Scores:
-        """A reading ranks as its feature does. What was never measured is kept."""
-        features = {name: ranking.get(name, float("inf")) for name in self.pipeline.features}
-        return Scores(features, {edge: features[edge.source] for edge in self.pipeline.readings})
+    def _as_scores(self, ranking: Mapping[str, float], hiding: Mapping[str, float]) -> Scores:
+        """What was never measured is kept. With no effects of hiding, readings follow features."""
+        features = {name: ranking.get(name, inf) for name in self.pipeline.features}
+        readings = self.pipeline.readings
+        by_edge = {e: hiding.get(str(e), inf) if hiding else features[e.source] for e in readings}
+        return Scores(features, by_edge)
 
     async def _run(
         self,

@@ -10,7 +10,7 @@ from statistics import fmean
 from scipy.stats import kendalltau
 
 from e2cam.attribution.labels import Label
-from e2cam.cam.analysis import Analysis, CauseSearch
+from e2cam.cam.analysis import Analysis, CauseSearch, global_means
 from e2cam.cam.pipeline import Pipeline
 from e2cam.errors import E2camError, suggest
 from e2cam.evaluation.statistics import mean_of_strata
@@ -53,8 +53,10 @@ class SearchSummary:
     solved: int  # unperturbed, and so searched
     causes: int
     executions: int
+    confirmations: int  # runs on fresh seeds
     unfinished: int  # searches that ran out of executions
-    undecided: int  # executions with no usable reply
+    undecided: int  # runs with no usable reply
+    unproved: int  # failing sets that those runs left neither causes nor cleared
     uncorrupted: int  # features left out of a search, because no rewrite differed
     refuted: int  # failures that fresh seeds did not repeat
     audited: int
@@ -88,17 +90,13 @@ class Ranking:
 
     @property
     def pass_rate(self) -> float:
-        return _mean([o.correct for label in self._labels for o in label.baseline]) or 0.0
+        """Of all problems, with those that could not be run."""
+        solved = sum(fmean(o.correct for o in label.baseline) for label in self._labels)
+        return solved / self._problems
 
     @property
     def means(self) -> dict[str, dict[str, float]]:
-        """The global rankings that were measured."""
-        omission = {
-            r.feature: r.omission_effect for r in self.features if r.omission_effect is not None
-        }
-        return {"responsibility": self.responsibility} | (
-            {"omission": omission} if omission else {}
-        )
+        return global_means(self._labels)
 
     def categories(self) -> list[CategoryRank]:
         by_problem = defaultdict(list)
@@ -128,17 +126,21 @@ class Ranking:
         runs = [run for search in searches for run in search.executions]
         control = [failed for search in searches for failed in search.paraphrased]
         causes = sum(len(search.causes) for search in searches)
-        fresh = [run.fresh_runs for run in runs]
+        fresh = [run.fresh_runs for run in runs if run.failed and run.fresh_runs]
         return SearchSummary(
             problems=self._problems,
             failed=self._problems - len(self._labels),
             solved=len(searches),
             causes=causes,
             executions=len(runs),
+            confirmations=sum(len(run.fresh_runs) for run in runs),
             unfinished=sum(not search.finished for search in searches),
-            undecided=sum(run.failed is None for run in runs),
+            undecided=sum(run.failed is None for run in runs)
+            + sum(run.fresh_runs.count(None) for run in runs)
+            + sum(analysis.unusable_omissions for analysis in self._analyses),
+            unproved=sum(len(search.unproved) for search in searches),
             uncorrupted=sum(len(self.pipeline.features) - len(s.corruptions) for s in searches),
-            refuted=sum(False in f and f.count(True) <= f.count(False) for f in fresh),
+            refuted=sum(2 * repeats.count(False) >= len(repeats) for repeats in fresh),
             audited=sum(search.audited for search in searches),
             cured=sum(search.cured for search in searches),
             paraphrase_runs=len(control) - control.count(None),

@@ -88,7 +88,7 @@ def score_arms(records: Sequence[Record], names: Sequence[str] = ()) -> Scored:
 
 
 def compare_arms(*datasets: Scored, reference: str = UNPRUNED) -> list[ArmResult]:
-    """Of several data sets, each counts alike in accuracy, and each run alike in tokens."""
+    """Each data set that has tasks counts alike in accuracy, and each run alike in tokens."""
     shared = [arm for arm in datasets[0] if all(arm in dataset for dataset in datasets)]
     datasets = tuple({arm: dataset[arm] for arm in shared} for dataset in datasets)
     return [_compare(arm, datasets, reference) for arm in shared]
@@ -147,8 +147,10 @@ def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
         cut_off=sum(score.cut_off for score in scores),
         training_seeds=len(scores[0].accuracy),
     )
-    if not all(sizes):
+    if not any(sizes):
         return result
+    datasets = [dataset for dataset, size in zip(datasets, sizes, strict=True) if size]
+    scores = [dataset[arm] for dataset in datasets]
 
     def lead_over(rival: str) -> Estimate:
         return mean_of_strata([d[arm].accuracy - d[rival].accuracy for d in datasets], -100, 100)

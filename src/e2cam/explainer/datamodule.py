@@ -61,6 +61,10 @@ class LabelDataModule(LightningDataModule):
             node_rows = [[target.agents.get(a, nan) for target in targets] for a in team.agent_ids]
             graph.edge_target = torch.tensor(edge_rows).view(-1, len(targets))
             graph.node_target = torch.tensor(node_rows)
-            blame = [example.responsibility.get(agent, nan) for agent in team.agent_ids]
+            weights = example.weights
+            graph.edge_weight = torch.tensor([weights.edges.get(e, 1.0) for e in team.edges])
+            graph.node_weight = torch.tensor([weights.agents.get(a, 1.0) for a in team.agent_ids])
+            measured = example.responsibility
+            blame = [measured.get(agent, nan) for agent in team.agent_ids]
             graph.responsibility = torch.tensor(blame).clamp(max=1).view(-1, 1)
         return graphs

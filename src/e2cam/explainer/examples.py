@@ -1,19 +1,21 @@
 """Labels as training examples: what each budget keeps of each graph."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from e2cam.attribution.labels import Label
 from e2cam.attribution.utility import UtilityRule
+from e2cam.cam.analysis import global_means
 from e2cam.errors import E2camError
 from e2cam.explainer.options import EdgeTargets
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, retention, top_k_chances
 from e2cam.graph.team import Team
-from e2cam.graph.team_file import graph_id, team_from_dict
+from e2cam.graph.team_file import team_from_dict
 from e2cam.hashing import digest, question_digest
+
+_EFFECT, _NO_EFFECT = 5.0, 0.5  # in the loss, so that a typical graph weighs about 1 an item
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Example:
     @property
     def responsibility(self) -> Mapping[str, float]:
         return {}
+
+    @property
+    def weights(self) -> Scores:
+        """Of each item in the loss. Items that are not listed weigh 1."""
+        return Scores({}, {})
 
     @classmethod
     def from_label(cls, label: Label, rule: UtilityRule) -> "Example":
@@ -46,11 +53,11 @@ class Example:
 class FeatureExample(Example):
     """A pipeline's graph. Its scores hold only what was measured, and the rest is masked."""
 
-    blame: Mapping[str, float]
+    label: Label
 
     @property
     def responsibility(self) -> Mapping[str, float]:
-        return self.blame
+        return {n.id: n.responsibility for n in self.label.nodes if n.responsibility is not None}
 
     @classmethod
     def of(cls, label: Label) -> "FeatureExample":
@@ -58,31 +65,35 @@ class FeatureExample(Example):
             {node.id: node.effect for node in label.nodes if node.effect is not None},
             {edge.edge: edge.effect for edge in label.edges if edge.effect is not None},
         )
-        blame = {n.id: n.responsibility for n in label.nodes if n.responsibility is not None}
-        return cls(label.question, team_from_dict(label.team), effects, label.conditions.llm, blame)
+        return cls(label.question, team_from_dict(label.team), effects, label.conditions.llm, label)
 
     def targets(self, budget: Budget, rule: PruningRule, edge_targets: EdgeTargets) -> Scores:
-        """The signed effect of omission, moved to between 0 and 1, whatever the budget."""
+        """Above a half where omitting a part hurts, and below where it helps, at any budget."""
+        return self._of_effects(lambda e: (_EFFECT * max(e, 0) + _NO_EFFECT / 2) / _weight(e))
+
+    @property
+    def weights(self) -> Scores:
+        """Most omissions change nothing, and at full weight they would drown the few that do."""
+        return self._of_effects(_weight)
+
+    def _of_effects(self, value: Callable[[float], float]) -> Scores:
         return Scores(
-            {name: (1 + effect) / 2 for name, effect in self.utilities.agents.items()},
-            {edge: (1 + effect) / 2 for edge, effect in self.utilities.edges.items()},
+            {name: value(effect) for name, effect in self.utilities.agents.items()},
+            {edge: value(effect) for edge, effect in self.utilities.edges.items()},
         )
 
 
+def _weight(effect: float) -> float:
+    return _EFFECT * abs(effect) + _NO_EFFECT
+
+
 def feature_means(examples: Sequence[Example]) -> dict[str, dict[str, dict[str, float]]]:
-    """For each pipeline's graph, the global rankings: each feature's mean, by measure."""
-    seen: dict[tuple[str, str, str], list[float]] = defaultdict(list)
+    """The global rankings of each pipeline's graph."""
+    graphs = defaultdict(list)
     for example in examples:
         if isinstance(example, FeatureExample):
-            graph = graph_id(example.team)
-            measures = {"responsibility": example.blame, "omission": example.utilities.agents}
-            for measure, values in measures.items():
-                for feature, value in values.items():
-                    seen[graph, measure, feature].append(value)
-    means: dict[str, dict[str, dict[str, float]]] = {}
-    for (graph, measure, feature), found in seen.items():
-        means.setdefault(graph, {}).setdefault(measure, {})[feature] = fmean(found)
-    return means
+            graphs[example.label.graph_id].append(example.label)
+    return {graph: global_means(labels) for graph, labels in graphs.items()}
 
 
 def split_by_task(

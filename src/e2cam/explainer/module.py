@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lightning import LightningModule
@@ -18,6 +18,9 @@ from e2cam.explainer.network import ExplainerNetwork
 from e2cam.explainer.options import Schedule
 from e2cam.graph.budget import Budget
 from e2cam.hashing import derive_seed
+
+# Responsibility is known for fewer problems, and at full weight it ends training too early.
+_BLAME_WEIGHT = 0.25
 
 
 class ExplainerModule(LightningModule):
@@ -38,7 +41,7 @@ class ExplainerModule(LightningModule):
 
     def loss(self, graphs: Batch) -> Tensor:
         """Edge BCE + λ_node · node BCE + λ_wd‖θ‖²."""
-        fit = self._fit({part: _bce(*found[:2]) for part, found in self._measured(graphs).items()})
+        fit = self._fit({part: items.bce() for part, items in self._measured(graphs)})
         norm = torch.stack([weights.square().sum() for weights in self.network.parameters()]).sum()
         return fit + self._schedule.lambda_wd * norm
 
@@ -55,9 +58,9 @@ class ExplainerModule(LightningModule):
         return loss
 
     def validation_step(self, graphs: Batch) -> None:
-        for part, (logits, targets, graph_of_item) in self._measured(graphs).items():
-            self._validated[f"{part}_bce"].append(_bce(logits, targets))
-            for name, values in ranking_metrics(logits, targets, graph_of_item).items():
+        for part, items in self._measured(graphs):
+            self._validated[f"{part}_bce"].append(items.bce())
+            for name, values in ranking_metrics(items.logits, items.targets, items.graphs).items():
                 self._validated[f"{part}_{name}"].append(values)
 
     def on_validation_epoch_end(self) -> None:
@@ -82,26 +85,31 @@ class ExplainerModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.best = checkpoint["best"]
 
-    def _measured(self, graphs: Batch) -> dict[str, tuple[Tensor, Tensor, Tensor]]:
-        """For each head, the logits, targets and graphs of the items that are not masked."""
+    def _measured(self, graphs: Batch) -> Iterator[tuple[str, "_Items"]]:
+        """For each head, the items that are not masked."""
+        graph_of_edge = graphs.batch[graphs.edge_index[0]]
         truth = {
-            "edge": (graphs.edge_target, graphs.batch[graphs.edge_index[0]]),
-            "node": (graphs.node_target, graphs.batch),
-            "responsibility": (graphs.responsibility, graphs.batch),
+            "edge": (graphs.edge_target, graphs.edge_weight, graph_of_edge),
+            "node": (graphs.node_target, graphs.node_weight, graphs.batch),
+            "responsibility": (graphs.responsibility, torch.ones_like(graphs.batch), graphs.batch),
         }
-        found = {}
         for part, logits in self.network(graphs, self.budgets).items():
-            targets, graph_of_item = truth[part]
-            known = ~targets[:, 0].isnan()
-            found[part] = logits[known], targets[known], graph_of_item[known]
-        return found
+            known = ~truth[part][0][:, 0].isnan()
+            yield part, _Items(*(values[known] for values in (logits, *truth[part])))
 
     def _fit(self, losses: Mapping[str, Tensor]) -> Tensor:
         # A batch may have no item of some kind, and an empty mean is not a number.
         means = {part: values.sum() / max(1, len(values)) for part, values in losses.items()}
-        nodes = means["node"] + means.get("responsibility", 0.0)
+        nodes = means["node"] + _BLAME_WEIGHT * means.get("responsibility", 0.0)
         return means["edge"] + self._schedule.lambda_node * nodes
 
 
-def _bce(logits: Tensor, targets: Tensor) -> Tensor:
-    return binary_cross_entropy_with_logits(logits, targets, reduction="none").flatten()
+class _Items(NamedTuple):
+    logits: Tensor
+    targets: Tensor
+    weights: Tensor
+    graphs: Tensor
+
+    def bce(self) -> Tensor:
+        losses = binary_cross_entropy_with_logits(self.logits, self.targets, reduction="none")
+        return (losses * self.weights[:, None]).flatten()

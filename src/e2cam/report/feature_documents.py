@@ -57,7 +57,8 @@ def search_notes(s: SearchSummary) -> list[str]:
     optional = (
         (s.audited, f"More corruption had cured {s.cured:,} of {s.audited:,} audited sets."),
         (s.unfinished, f"{s.unfinished:,} searches reached labeler.max_executions."),
-        (s.undecided, f"{s.undecided:,} executions gave no usable reply, and are no causes."),
+        (s.undecided, f"{s.undecided:,} runs gave no usable reply, and decide nothing."),
+        (s.unproved, f"{s.unproved:,} failing sets could not be proved to be causes."),
         (s.uncorrupted, f"{s.uncorrupted:,} times a feature could not be corrupted."),
     )
     notes += [text for count, text in optional if count]
