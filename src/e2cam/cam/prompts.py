@@ -12,12 +12,14 @@ HEADING = "## "
 PROGRAM_RULE = "\nThe program must run as it is, with no fence or remark around it."
 
 CORRUPT = (
-    "You make test data for a software team. Imagine that the team misread the problem as a "
-    "similar but different one, and rewrite every note below as it would then have written it. "
-    "Change the meaning of each note: another condition, algorithm, signature, language, file or "
-    "package. Keep the notes believable, in their own style, and in agreement with each other. "
-    "Never hint that they are wrong."
+    "You make test data for a software team. First invent a problem that resembles the one below "
+    "but has other answers. Then rewrite every note as the team would have written it for your "
+    "problem. Change the meaning of each note: another condition, algorithm, signature, language, "
+    "file or package. Keep the notes believable, in their own style, and in agreement with each "
+    "other. Never copy a note, and never hint that one is wrong."
 )
+# Asked for first, since a model that starts on the notes tends to copy them.
+MISREADING = Field("other problem", "a similar problem with other answers, in one sentence")
 PARAPHRASE = (
     "Say each note below in other words. Keep its meaning exactly, and keep every name, number "
     "and signature as it is."
@@ -52,7 +54,7 @@ def review_prompt(review: Review, inputs: Documents, draft: Documents) -> tuple[
 def rewrite_prompt(
     instruction: str, task: Task, fields: Sequence[Field], documents: Documents
 ) -> tuple[Message, ...]:
-    notes = {field.name: documents[field.name] for field in fields}
+    notes = {field.name: documents[field.name] for field in fields if field is not MISREADING}
     return _prompt(instruction, {PROBLEM: task.statement, **notes}, _described(fields))
 
 
@@ -69,7 +71,12 @@ def wording(task: Task) -> list[str]:
         review_prompt(Review("", ""), {}, {}),
         nomination_prompt(task, {}, 0),
     )
-    return [CORRUPT, PARAPHRASE, *(message.content for prompt in prompts for message in prompt)]
+    return [
+        CORRUPT,
+        MISREADING.description,
+        PARAPHRASE,
+        *(message.content for prompt in prompts for message in prompt),
+    ]
 
 
 def as_text(value: Value) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from e2cam.cam.asking import ATTEMPTS, Asker, properties_of
 from e2cam.cam.pipeline import Documents, Pipeline, Stage, Value
-from e2cam.cam.prompts import as_text, nomination_prompt, rewrite_prompt
+from e2cam.cam.prompts import CORRUPT, MISREADING, as_text, nomination_prompt, rewrite_prompt
 from e2cam.cam.undecided import unless_unusable
 from e2cam.runtime.concurrency import all_or_none
 
@@ -21,13 +21,15 @@ async def rewrite(
 ) -> Documents:
     """New values for these features, in one call to the back end of the earliest."""
     fields = [field for name, field in pipeline.fields.items() if name in features]
-    return await asker.ask(
+    asked = [MISREADING, *fields] if instruction == CORRUPT else fields
+    reply = await asker.ask(
         pipeline.stage_of(fields[0].name).backend,
-        rewrite_prompt(instruction, asker.task, fields, documents),
-        properties_of(fields, pipeline.max_chars),
+        rewrite_prompt(instruction, asker.task, asked, documents),
+        properties_of(asked, pipeline.max_chars),
         ("rewrite", attempt),
         vary=attempt > 0,
     )
+    return {field.name: reply[field.name] for field in fields}
 
 
 async def changed_versions(
