@@ -1,0 +1,62 @@
+from statistics import fmean
+
+import pytest
+from pipelines import SMALL
+
+from e2cam.attribution.labels import NodeLabel
+from e2cam.cam.labeler import CamLabeler
+from e2cam.cam.options import CamOptions
+from e2cam.explainer.examples import FeatureExample
+from e2cam.explainer.options import Architecture, Schedule
+from e2cam.explainer.training import Recipe, Training
+from e2cam.graph.budget import Budget
+from e2cam.llm.calls import Sampling
+from e2cam.simulation.synthetic import synthetic_problems
+from e2cam.simulation.topics import topic_of
+
+BUDGET = Budget.parse("E0+N50")
+LABELER = CamLabeler("", SMALL, CamOptions(), "", {"default": Sampling()}, 0)
+
+
+def problems(split, count):
+    return [
+        t for t in synthetic_problems(split, count) if topic_of(t.statement) in ("time", "money")
+    ]
+
+
+def needed(task):
+    return "a" if topic_of(task.statement) == "time" else "b"
+
+
+@pytest.fixture(scope="module")
+def pruner():
+    """A problem needs a or b by its topic. c is harmful when wrong, and mostly not measured."""
+
+    def example(index, task):
+        effects = {"a": 0, "b": 0, "c": 1 if index % 4 == 0 else None} | {needed(task): 1}
+        nodes = [
+            NodeLabel(id=name, effect=effect, utility=effect, responsibility=name == "c")
+            for name, effect in effects.items()
+        ]
+        return FeatureExample.of(
+            LABELER.blank(task, SMALL.graph).model_copy(update={"nodes": nodes})
+        )
+
+    examples = [example(*pair) for pair in enumerate(problems("calibration", 150))]
+    schedule = Schedule(epochs=25, batch_size=8, learning_rate=3e-3)
+    return Training(examples, Recipe(Architecture(width=32), schedule, budgets=(BUDGET,))).run()
+
+
+def test_it_finds_the_feature_that_a_new_problem_needs_where_no_global_ranking_can(pruner):
+    tasks = problems("test", 50)
+    scores = pruner.score([SMALL.graph] * len(tasks), [t.statement for t in tasks], BUDGET)
+    picks = [max("ab", key=score.agents.get) for score in scores]
+    assert fmean(pick == needed(task) for pick, task in zip(picks, tasks, strict=True)) >= 0.9
+    (means,) = pruner.card.features.values()
+    assert means["omission"] == {"a": 0.5, "b": 0.5, "c": 1}
+    assert min(score.agents["c"] for score in scores) > 0.75  # masked, so never taught as 0
+
+
+def test_responsibility_is_learned_apart_from_omission(pruner):
+    (blame,) = pruner.responsibility(SMALL.graph, ["How many hours?"])
+    assert blame["c"] > 0.5 > max(blame["a"], blame["b"])
