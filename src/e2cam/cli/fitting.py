@@ -11,6 +11,7 @@ from e2cam.cli.output import exclusive, say
 from e2cam.cli.session import Session
 from e2cam.cli.settings import training_share
 from e2cam.cli.topologies import Learned
+from e2cam.designers.card import CARD_FILE
 from e2cam.errors import E2camError
 from e2cam.hashing import digest
 from e2cam.llm.calls import Sampling
@@ -19,7 +20,6 @@ from e2cam.tasks.task import Task
 if TYPE_CHECKING:
     from e2cam.designers.learned import LearnedDesigner
 
-_CARD_FILE = "designer.json"
 _log = logging.getLogger(__name__)
 
 
@@ -44,7 +44,7 @@ class Fitting:
     def designer(self, session: Session) -> "LearnedDesigner | None":
         """Loaded, or else fitted. A dry run counts the calls of the fit, and gets None."""
         folder, calls = self.folder(session), self.options.most_calls(self.tasks)
-        is_missing = not self._topology.path and not (folder / _CARD_FILE).exists()
+        is_missing = not self._topology.path and not (folder / CARD_FILE).exists()
         if is_missing and session.dry_run:
             session.expect("design", calls, once_for=folder)
             return None

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils.logging import disable_progress_bar
 
 from e2cam.errors import E2camError
 from e2cam.llm.engine.attention import packed_attention
@@ -15,6 +16,7 @@ _SUPPORTED_LAYERS = {"full_attention", "sliding_attention"}
 def load(name: str, device_name: str) -> tuple[Any, Any]:
     """The tokenizer and the model, whose forward pass takes `spans` and `stop`."""
     device = _choose_device(device_name)
+    disable_progress_bar()  # it would break into ours
     AttentionInterface.register(_ATTENTION, packed_attention)
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
