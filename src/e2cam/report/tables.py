@@ -40,7 +40,14 @@ def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
 
 
 def document_table(document: Document) -> Table:
-    return _table(f"{document.title}\n{document.setting}", document.headers, document.rows)
+    """Narrower than the files: without the paper's columns, and those that never vary."""
+    columns = dict(zip(document.headers, zip(*document.rows, strict=True), strict=True))
+    ours = {k: cells for k, cells in columns.items() if k != "tokens" and "paper" not in k}
+    same = {k: cells[0] for k, cells in ours.items() if len(set(cells)) == 1 and len(cells) > 1}
+    setting = [document.setting, *(f"{key} {cell}" for key, cell in same.items() if cell)]
+    shown = {key: cells for key, cells in ours.items() if key not in same}
+    title = f"{document.title}\n{', '.join(filter(None, setting))}"
+    return _table(title, list(shown), zip(*shown.values(), strict=True))
 
 
 def agreement_table(title: str, figures: Sequence[Agreement]) -> Table:
