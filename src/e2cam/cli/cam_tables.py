@@ -1,7 +1,7 @@
 """CAM's tables."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import product
@@ -21,7 +21,12 @@ from e2cam.evaluation.published import PublishedFeatures
 from e2cam.evaluation.ranking import FORMAT, Ranking, check_given_ranking
 from e2cam.evaluation.results import Cell, table_rows
 from e2cam.report.documents import Document, Row
-from e2cam.report.feature_documents import draw_heat_map, plain_document, ranking_document
+from e2cam.report.feature_documents import (
+    draw_heat_map,
+    plain_document,
+    ranking_document,
+    search_documents,
+)
 from e2cam.report.table_figures import draw_table_figure
 from e2cam.runtime.runner import DEFAULT_BACKEND
 
@@ -78,8 +83,13 @@ class CamTables:
             features += [names | asdict(rank) | beside(rank.feature) for rank in ranking.features]
             categories += [names | asdict(rank) for rank in ranking.categories()]
             searches.append(names | asdict(ranking.summary(self._labeler.ranking)))
-        more = {"By category": categories, "The searches": searches}
-        return lambda: self._of_features(features, "responsibility", [], more)
+
+        def finish() -> Reproduction:
+            sections = [*_section("By category", categories), *search_documents(searches)]
+            more = {"categories": categories, "searches": searches}
+            return self._of_features(features, "responsibility", sections, **more)
+
+        return finish
 
     def _interactions(self) -> _Finish:
         features, pairs = [], []
@@ -94,12 +104,15 @@ class CamTables:
         cells = [cell for comparisons in self._comparisons() for cell in comparisons.consistency()]
 
         def finish() -> Reproduction:
-            title = "Checking the commonest pairs before the code is written"
-            more = {"Pairs that share a cause": pairs}
-            if not cells:
-                return self._of_features(features, "joint_share", [], more)
-            rows, document = self._arms(title, cells, UNPRUNED, "no check (none)")
-            return self._of_features(features, "joint_share", [document], more, consistency=rows)
+            sections = _section("Pairs that share a cause", pairs)
+            rows: list[Row] = []
+            if cells:
+                title = "Checking the commonest pairs before the code is written"
+                rows, document = self._arms(title, cells, UNPRUNED, "no check (none)")
+                sections.append(document)
+            return self._of_features(
+                features, "joint_share", sections, pairs=pairs, consistency=rows
+            )
 
         return finish
 
@@ -186,30 +199,39 @@ class CamTables:
         first = [row for row in rows if row["dataset"] == rows[0]["dataset"]]
         draw = partial(draw_table_figure, kind="changes", title=title, rows=rows)
         overview = Document.of(title, first, (), _HEADERS)
-        return Reproduction(rows, documents, overview, "changes.png", draw, more)
+        return Reproduction(rows, documents, overview, "changes.png", draw, _tagged(more))
 
     def _of_features(
         self,
         rows: Sequence[Row],
         shown: str,
         documents: Sequence[Document],
-        by_title: dict[str, list[dict[str, Any]]],
         **more: Sequence[Row],
     ) -> Reproduction:
         title = self._table.title
-        sections = [plain_document(name, lines) for name, lines in by_title.items() if lines]
-        files = {name.lower().replace(" ", "_"): lines for name, lines in by_title.items() if lines}
         first = [
             row for row in rows if all(row[k] == rows[0][k] for k in ("llm", "dataset", "pipeline"))
         ]
         return Reproduction(
             [{**row, "format": FORMAT} for row in rows],
-            [ranking_document(title, rows, self._notes), *sections, *documents],
+            [ranking_document(title, rows, self._notes), *documents],
             ranking_document(title, first, ()),
             "heat_map.png",
             partial(draw_heat_map, title=title, rows=rows, key=shown),
-            files | more,
+            _tagged(more),
         )
+
+
+def _section(title: str, rows: Sequence[Row]) -> list[Document]:
+    return [plain_document(title, rows)] if rows else []
+
+
+def _tagged(files: Mapping[str, Sequence[Row]]) -> dict[str, list[Row]]:
+    return {
+        name: [{**row, "format": row.get("format", FORMAT)} for row in rows]
+        for name, rows in files.items()
+        if rows
+    }
 
 
 def _pipeline(settings: Experiment, name: str) -> Pipeline:

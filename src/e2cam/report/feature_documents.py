@@ -46,6 +46,17 @@ def plain_document(title: str, rows: Sequence[Row], notes: Sequence[str] = ()) -
     return Document.of_lines(title, list(map(cells, rows)), notes)
 
 
+def search_documents(rows: Sequence[Row]) -> list[Document]:
+    """Two tables, since one would not fit on a page."""
+    doubts = (
+        *("unfinished", "undecided", "unproved", "uncorrupted", "refuted", "audited", "cured"),
+        *("paraphrase_runs", "paraphrase_failures"),
+    )
+    found = [{key: value for key, value in row.items() if key not in doubts} for row in rows]
+    checks = [{key: row[key] for key in (*_SETTING, *doubts)} for row in rows]
+    return [plain_document("The searches", found), plain_document("Checks on them", checks)]
+
+
 def search_notes(s: SearchSummary) -> list[str]:
     notes = [
         f"{s.solved:,} of {s.problems:,} problems were solved unperturbed, and {s.failed:,} failed "

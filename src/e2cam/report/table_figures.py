@@ -1,5 +1,6 @@
 """The figure that goes with a reproduced table. Bars and bands are 95% intervals."""
 
+import math
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -12,6 +13,7 @@ from e2cam.graph.budget import Budget
 from e2cam.report.documents import Row, is_reference
 from e2cam.report.drawing import arm_styles, saved_figure
 
+_NAME_WIDTH = 0.07  # of the axis: nearer points than this would print over each other
 _CHANGE = "paired change in accuracy (points, 95% interval)"
 
 
@@ -64,9 +66,12 @@ def _pareto(axes: Axes, rows: Sequence[Row]) -> None:
         axes.plot(saved, _column(own, "delta"), marker, color=colour, alpha=0.8, label=arm)
         line = _column(front, "tokens_saved"), _column(front, "delta")
         axes.plot(*line, color=colour, linewidth=1, label=f"{arm}: Pareto front")
+        named_at = -math.inf
         for row in front if arm == EXPLAINER else ():
-            point = row["tokens_saved"], row["delta"]
-            axes.annotate(row["budget"], point, (3, 5), textcoords="offset points", size=7)
+            if row["tokens_saved"] - named_at > _NAME_WIDTH * (max(saved) - min(saved)):
+                named_at = row["tokens_saved"]
+                point = named_at, row["delta"]
+                axes.annotate(row["budget"], point, (3, 5), textcoords="offset points", size=7)
     axes.axhline(0, color="#444444", linewidth=0.8, linestyle=":")
     axes.set(xlabel="tokens saved (%)", ylabel=_CHANGE)
 
