@@ -104,7 +104,7 @@ def test_the_loss_is_the_papers():
     data = LabelDataModule(EXAMPLES[:5], encoder, [BUDGET], PruningRule(), schedule, 0)
     network, graphs = ExplainerNetwork(SMALL.architecture, 384).eval(), data.training_batch()
     module = ExplainerModule(network, [BUDGET], schedule, 0)
-    edges, nodes = (logits.sigmoid() for logits in network(graphs, module.budgets))
+    edges, nodes = (logits.sigmoid() for logits in network(graphs, module.budgets).values())
     bce = torch.nn.functional.binary_cross_entropy
     norm = sum(tensor.square().sum() for tensor in network.parameters())
     expected = bce(edges, graphs.edge_target) + 3 * bce(nodes, graphs.node_target) + 0.01 * norm
