@@ -38,12 +38,12 @@ async def call_progress(
 
     Where their number is not known, `done` counts something else.
     """
-    earlier = usage.sent + usage.hits  # those of the command's earlier stages
+    earlier = usage.received + usage.hits  # those of the command's earlier stages
     with progress_bar() as bar:
         row = bar.add_task(title, total=total, status="")
 
         def update() -> str:
-            bar.update(row, completed=done() if done else usage.sent + usage.hits - earlier)
+            bar.update(row, completed=done() if done else usage.received + usage.hits - earlier)
             seconds = bar.tasks[0].time_remaining
             left = "?" if seconds is None else timedelta(seconds=round(seconds))
             tokens = usage.prompt_tokens + usage.completion_tokens

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Self
 
@@ -43,8 +43,10 @@ class Usage:
     cached_tokens: int = 0
     retries: int = 0
     cut_off: int = 0
+    received: int = field(default=0, compare=False)  # `sent` less those in flight or failed
 
     def add(self, reply: Reply) -> None:
+        self.received += 1
         self.prompt_tokens += reply.prompt_tokens
         self.completion_tokens += reply.completion_tokens
         self.cached_tokens += reply.cached_tokens

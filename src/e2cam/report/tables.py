@@ -14,28 +14,34 @@ from e2cam.report.documents import Document
 
 
 def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
-    headers = (
-        *("pruner", "accuracy", "change [95%]", "vs random [95%]"),
-        *("tokens", "saved %", "failed", "cut off"),
-    )
+    """Fits 80 columns, so what is seldom there goes in the caption."""
+    headers = ("pruner", "accuracy", "change [95%]", "vs random [95%]", "tokens", "saved")
     rows = (
         (
             r.pruner,
             _figure(r.accuracy),
-            _change(r.delta, r.delta_low, r.delta_high),
+            "-" if r is results[0] else _change(r.delta, r.delta_low, r.delta_high),
             _change(r.vs_random, r.vs_random_low, r.vs_random_high),
             _figure(r.tokens, ",.0f"),
-            _figure(r.tokens_saved),
-            r.failed,
-            r.cut_off,
+            "-" if r.tokens_saved is None else f"{r.tokens_saved:.0f}%",
         )
         for r in results
     )
+    remarks = [
+        f"{r.pruner} against the better global ranking: "
+        + _change(r.vs_global, r.vs_global_low, r.vs_global_high)
+        for r in results
+        if r.vs_global is not None
+    ]
+    for name, counts in (
+        ("failed tasks", [r.failed for r in results]),
+        ("replies cut off", [r.cut_off for r in results]),
+    ):
+        if any(counts):
+            by_arm = (f"{r.pruner} {count:,}" for r, count in zip(results, counts, strict=True))
+            remarks.append(f"{name}: {', '.join(by_arm)}")
     table = _table(describe(setting, results), headers, rows)
-    for r in results:
-        if r.vs_global is not None:
-            lead = _change(r.vs_global, r.vs_global_low, r.vs_global_high)
-            table.caption = Text(f"{r.pruner} against the better global ranking: {lead} points")
+    table.caption = Text("\n".join(remarks)) if remarks else None
     return table
 
 
@@ -65,8 +71,8 @@ def agreement_table(title: str, figures: Sequence[Agreement]) -> Table:
 def describe(setting: Setting, results: Sequence[ArmResult]) -> str:
     return (
         f"{setting.llm}\n{setting.dataset} (n={results[0].n}), {setting.topology}, "
-        f"size {setting.agents} {setting.budget}"
-    ).strip()
+        f"size {setting.agents}, {setting.budget}"
+    ).removesuffix(", ")
 
 
 def recovery_table(rows: Sequence[Mapping[str, Any]]) -> Table:
@@ -136,7 +142,13 @@ def decider_name(team: Team) -> str:
 
 
 def _table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
-    table = Table(title=Text(title), box=box.SIMPLE_HEAD, padding=(0, 1), pad_edge=False)
+    table = Table(
+        title=Text(title),
+        box=box.SIMPLE_HEAD,
+        padding=(0, 1, 0, 0),
+        pad_edge=False,
+        show_edge=False,
+    )
     for header in headers:
         table.add_column(Text(header), overflow="fold")
     for row in rows:
