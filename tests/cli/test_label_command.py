@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -190,6 +191,13 @@ def test_labelling_imports_no_torch(tmp_path):
     code = "import sys; from e2cam.cli.main import main; main(); assert 'torch' not in sys.modules"
     arguments = [*SIMULATED.split(), "limit=1"]
     assert subprocess.run([sys.executable, "-c", code, *arguments], cwd=tmp_path).returncode == 0
+
+
+def test_an_ascii_terminal_is_no_error(tmp_path):
+    command = [sys.executable, "-m", "e2cam", *SIMULATED.split(), "limit=1", "out=zoë"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
+    assert (done.returncode, b"zo?/labels.jsonl" in done.stdout) == (0, True)
 
 
 def test_config_files_and_code_have_the_same_defaults():

@@ -1,5 +1,6 @@
 """The `e2cam` program: picks the command, and turns every expected error into one message."""
 
+import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -31,6 +32,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     if command in ("-h", "--help", "--version"):
         print(__version__ if command == "--version" else _USAGE)
         return
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an ASCII locale must not lose a job's report
 
     from e2cam.cli.launch import launch
     from e2cam.cli.output import TasksFailedError
