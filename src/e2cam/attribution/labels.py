@@ -105,6 +105,11 @@ class Label(_Stored):
     def key(self) -> tuple[str, str, str]:
         return self.dataset, self.task_id, self.graph_id
 
+    @property
+    def responsibilities(self) -> dict[str, float]:
+        """Of the nodes for which it was measured."""
+        return {n.id: n.responsibility for n in self.nodes if n.responsibility is not None}
+
     def measurements(self) -> Measurements:
         return Measurements(
             team_from_dict(self.team),
@@ -112,6 +117,19 @@ class Label(_Stored):
             {label.edge: label.outcomes for label in self.edges},
             {label.id: label.outcomes for label in self.nodes if label.outcomes},
         )
+
+
+def effect_fields(
+    baseline: Sequence[Outcome], without: Sequence[Outcome], paired: bool
+) -> dict[str, Any]:
+    """What an edge's or a node's label stores of the runs without it."""
+    effect = task_effect([o.correct for o in baseline], [o.correct for o in without], paired)
+    return {
+        "effect": effect.value,
+        "effect_low": round(effect.low, 6),
+        "effect_high": round(effect.high, 6),
+        "outcomes": without,
+    }
 
 
 @dataclass(frozen=True)
@@ -128,18 +146,9 @@ class Derivation:
         def removal(outcomes: Sequence[Outcome]) -> dict[str, Any]:
             if not outcomes:
                 return {}
-            effect = task_effect(
-                [outcome.correct for outcome in measured.baseline],
-                [outcome.correct for outcome in outcomes],
-                label.conditions.paired,
-            )
-            return {
-                "effect": effect.value,
-                "effect_low": round(effect.low, 6),
-                "effect_high": round(effect.high, 6),
-                "entropy_change": self.utility.entropy_change(measured.baseline, outcomes),
-                "outcomes": outcomes,
-            }
+            entropy_change = self.utility.entropy_change(measured.baseline, outcomes)
+            fields = effect_fields(measured.baseline, outcomes, label.conditions.paired)
+            return fields | {"entropy_change": entropy_change}
 
         def subgraph(budget: Budget) -> Subgraph:
             kept = prune(team, scores, budget, self.pruning, salt=label.task_id)

@@ -106,8 +106,6 @@ def accuracies(
 
 
 def _interval(name: str, changes: Sequence[Sequence[float]]) -> Row:
-    keys = name, f"{name}_low", f"{name}_high"
     if not changes:
-        return dict.fromkeys(keys)
-    change = mean_change(changes)
-    return dict(zip(keys, (change.mean, change.low, change.high), strict=True))
+        return dict.fromkeys((name, f"{name}_low", f"{name}_high"))
+    return {**mean_change(changes).columns(name)}

@@ -162,8 +162,7 @@ def _compare(
     }
     row: Row = {"unpruned": float(accuracy(teams).mean()), "explainer": float(explainer.mean())}
     for name, rival in rivals.items():
-        lead = mean_change(explainer - rival)
-        row |= {f"vs_{name}": lead.mean, f"vs_{name}_low": lead.low, f"vs_{name}_high": lead.high}
+        row |= mean_change(explainer - rival).columns(f"vs_{name}")
     row["specialist_kept"] = 100 * fmean(
         any(world.speciality(agent.role) == topic_of(task.statement) for agent in team.agents)
         for variants in pruned

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from e2cam.attribution.effects import task_effect
-from e2cam.attribution.labels import Conditions, EdgeLabel, Failure, Label, NodeLabel
+from e2cam.attribution.labels import Conditions, EdgeLabel, Failure, Label, NodeLabel, effect_fields
 from e2cam.cam import prompts
 from e2cam.cam.analysis import Analysis, CauseSearch, responsibility
 from e2cam.cam.asking import ATTEMPTS, Asker
@@ -171,11 +170,5 @@ def _blame(feature: str, search: CauseSearch | None) -> float | None:
 def _effect(baseline: Sequence[Outcome], without: Sequence[Outcome] | None) -> dict[str, Any]:
     if not without:
         return {"utility": None}
-    effect = task_effect([o.correct for o in baseline], [o.correct for o in without], paired=True)
-    return {
-        "effect": effect.value,
-        "effect_low": round(effect.low, 6),
-        "effect_high": round(effect.high, 6),
-        "utility": max(0.0, effect.value),
-        "outcomes": without,
-    }
+    fields = effect_fields(baseline, without, paired=True)
+    return fields | {"utility": max(0.0, fields["effect"])}

@@ -22,12 +22,11 @@ from e2cam.evaluation.ranking import FORMAT, Ranking, check_given_ranking
 from e2cam.evaluation.results import Cell, table_rows
 from e2cam.report.documents import Document, Row
 from e2cam.report.feature_documents import (
-    draw_heat_map,
     plain_document,
     ranking_document,
     search_documents,
 )
-from e2cam.report.table_figures import draw_table_figure
+from e2cam.report.table_figures import draw_heat_map, draw_table_figure
 from e2cam.runtime.runner import DEFAULT_BACKEND
 
 _HEADERS = {"topology": "pipeline", "agents": "features", "pruner": "arm"}

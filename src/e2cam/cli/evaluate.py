@@ -16,10 +16,11 @@ from e2cam.cli.output import (
     public_config,
     record_run,
     say,
+    work_identity,
 )
 from e2cam.cli.session import Session
 from e2cam.cli.tracking import log_explainer, log_results, tracked
-from e2cam.evaluation.records import FILE_NAME, write_records
+from e2cam.evaluation.records import FILE_NAME, failures_by_task, write_records
 from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
 from e2cam.files import write_csv
 from e2cam.report.figures import draw_tradeoff
@@ -40,7 +41,7 @@ def run(settings: Settings) -> Path:
     if seen := max(explainer.count_seen(questions) for explainer in explainers):
         _log.warning("The explainer was trained on %d of these tasks, which flatters it.", seen)
     config = public_config(settings)
-    identity = {k: v for k, v in config.items() if k not in ("out", "dry_run", "wandb")}
+    identity = work_identity(config)
     folder = output_folder(settings.out, "evaluate", f"{subject.title}-{settings.budget}", identity)
     if settings.dry_run:
         with session:
@@ -71,7 +72,7 @@ def run(settings: Settings) -> Path:
             log_explainer(tracker, explainer_folder)
     say(results_table(setting, results))
     say(f"results.csv, {FILE_NAME} and {_FIGURE} are in {folder}")
-    if failures := {record.task_id: record.failure for record in records if record.failure}:
+    if failures := failures_by_task(records):
         raise TasksFailedError(failures.values())
     return folder
 

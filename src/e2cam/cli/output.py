@@ -123,3 +123,8 @@ def public_config(settings: CommandSettings) -> dict[str, Any]:
                 secret = r"((?:api[-_]key|hf[-_]token)[=\0])[^\0]*"
                 llm[key] = re.sub(secret, r"\1***", line, flags=re.IGNORECASE).split("\0")
     return config
+
+
+def work_identity(config: dict[str, Any]) -> dict[str, Any]:
+    """The settings that name an output folder: all that can change its results."""
+    return {key: value for key, value in config.items() if key not in ("out", "dry_run", "wandb")}

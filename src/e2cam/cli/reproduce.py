@@ -14,6 +14,7 @@ from e2cam.cli.output import (
     public_config,
     record_run,
     say,
+    work_identity,
     write_json,
 )
 from e2cam.cli.pipelines import CamLabelerSettings
@@ -32,7 +33,7 @@ def run(settings: Experiment) -> None:
         tables.run()
         return
     config, stages = public_config(settings), tables.stages
-    identity = {k: v for k, v in config.items() if k not in ("out", "dry_run", "wandb")}
+    identity = work_identity(config)
     folder = output_folder(settings.out, "reproduce", settings.table.name, identity)
     with exclusive(folder):
         made = tables.run()

@@ -12,7 +12,7 @@ from e2cam.cli.experiment import Experiment
 from e2cam.cli.labelling import AnyLabeler, label_cases
 from e2cam.cli.session import Session
 from e2cam.cli.settings import training_share
-from e2cam.evaluation.records import Record
+from e2cam.evaluation.records import Record, failures_by_task
 from e2cam.evaluation.results import Setting
 from e2cam.hashing import digest
 from e2cam.runtime.executor import Case
@@ -80,5 +80,5 @@ class Stages:
         return explainers
 
     def note_evaluation(self, setting: Setting, records: Sequence[Record], folder: Path) -> None:
-        self.failures += {r.task_id: r.failure for r in records if r.failure}.values()
+        self.failures += failures_by_task(records).values()
         self.manifest["evaluations"].append(asdict(setting) | {"records": str(folder)})

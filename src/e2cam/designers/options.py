@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from e2cam.designers.shapes import Shape
-from e2cam.graph.team import VOTE, Edge, Team
+from e2cam.graph.team import Edge, Team
 from e2cam.tasks.task import Task
 
 Count = Annotated[int, Field(ge=1)]
@@ -49,8 +49,7 @@ class DesignerOptions(ABC):
     def _calls(self, runs: int, tasks: Sequence[Task]) -> int:
         if not tasks:
             return 0
-        has_judge = self.largest_team(tasks[0]).decider != VOTE
-        return runs * (self.agents * self.rounds + has_judge)
+        return runs * self.largest_team(tasks[0]).calls
 
 
 @dataclass(frozen=True)

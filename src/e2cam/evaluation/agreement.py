@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from scipy.stats import kendalltau
-
 from e2cam.attribution.labels import Label
-from e2cam.evaluation.statistics import mean_of_strata
+from e2cam.evaluation.statistics import kendall_tau, mean_of_strata
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, top_k_chances
 from e2cam.graph.team_file import team_from_dict
@@ -70,11 +68,9 @@ def measure_agreement(pairs: Sequence[Pair], budget: Budget) -> list[Agreement]:
 
 
 def _rank_correlation(graph: _Rankings) -> tuple[float, float] | None:
-    """Kendall's τ-b and its value by chance. It is undefined where a labelling ties everything."""
-    first, second = list(graph.first.values()), [graph.second[item] for item in graph.first]
-    if len(set(first)) < 2 or len(set(second)) < 2:
-        return None
-    return float(kendalltau(first, second).statistic), 0.0
+    """Kendall's τ-b and its value by chance."""
+    tau = kendall_tau(list(graph.first.values()), [graph.second[item] for item in graph.first])
+    return None if tau is None else (tau, 0.0)
 
 
 def _overlap(graph: _Rankings) -> tuple[float, float] | None:

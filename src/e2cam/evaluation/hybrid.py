@@ -6,6 +6,7 @@ from e2cam.attribution.labels import Failure
 from e2cam.cam.pipeline import Pipeline
 from e2cam.evaluation.pipeline_trials import PipelineTrials
 from e2cam.evaluation.ranking import Ranking
+from e2cam.evaluation.records import failures_by_task
 from e2cam.evaluation.results import score_arms
 from e2cam.runtime.runner import Runner
 
@@ -25,7 +26,7 @@ async def suggest_backends(
         # The present choice comes first, and so wins a tie.
         options = {name: best.assigned({stage.id: name}) for name in [start, *rankings]}
         records = await calibration.variants(options, runner)
-        failures |= {record.task_id: record.failure for record in records if record.failure}
+        failures |= failures_by_task(records)
         scored = score_arms(records)
         best = options[max(options, key=lambda name: scored[name].accuracy.sum())]
     return best, list(failures.values())

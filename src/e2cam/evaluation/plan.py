@@ -9,7 +9,7 @@ from e2cam.attribution.labels import Failure
 from e2cam.evaluation.controls import degree_scores, random_scores
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, prune, prune_at_random
-from e2cam.graph.team import VOTE, Team
+from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import derive_seed, digest
 from e2cam.runtime.executor import Case, Run
@@ -60,7 +60,7 @@ class Trial:
     @property
     def most_other_calls(self) -> int:
         undrawn = sum(isinstance(entry.choice, TokenMatch) for entry in self.entries)
-        return undrawn * self.run(self.team, 0).calls
+        return undrawn * self.team.calls
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,8 @@ class Comparison:
 
     def most_calls(self, team: Team, pruned_arms: int, trainings: int) -> tuple[int, int]:
         """Bounds for one task: the calls of the unpruned arm, and those of all the others."""
-        judged = team.decider != VOTE
-        whole = len(team.agents) * team.rounds + judged
-        part = self.rule.agents_kept(team, self.budget) * team.rounds + judged
+        whole = team.calls
+        part = whole - (len(team.agents) - self.rule.agents_kept(team, self.budget)) * team.rounds
         costs = {
             "random": trainings * part,
             "random_tokens": trainings * whole,

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
 
-from scipy.stats import kendalltau
-
 from e2cam.attribution.labels import Label
 from e2cam.cam.analysis import Analysis, CauseSearch, global_means
 from e2cam.cam.pipeline import Pipeline
 from e2cam.errors import E2camError, suggest
-from e2cam.evaluation.statistics import mean_of_strata
+from e2cam.evaluation.statistics import kendall_tau, mean_of_strata
 
 FORMAT = "e2cam-ranking/1"
 
@@ -75,14 +73,7 @@ class Ranking:
         self._labels = [label for label in labels if not label.failure]
         self._analyses = [Analysis.of(label) for label in self._labels]
         self._searches: list[CauseSearch] = [a.search for a in self._analyses if a.search]
-        self._blame = [
-            {
-                node.id: node.responsibility
-                for node in label.nodes
-                if node.responsibility is not None
-            }
-            for label in self._labels
-        ]
+        self._blame = [label.responsibilities for label in self._labels]
         measured = {f: [blame[f] for blame in self._blame if f in blame] for f in pipeline.features}
         self.responsibility = {f: fmean(values) for f, values in measured.items() if values}
         ranks = (self._feature(name, values) for name, values in measured.items())
@@ -155,11 +146,8 @@ class Ranking:
 
     def tau(self, scores: Mapping[str, float | None]) -> float | None:
         """Kendall's τ-b against responsibility, over the features that have both."""
-        shared = [name for name in self.responsibility if scores.get(name) is not None]
-        ours, theirs = [self.responsibility[n] for n in shared], [scores[n] for n in shared]
-        if len(set(ours)) < 2 or len(set(theirs)) < 2:
-            return None
-        return float(kendalltau(ours, theirs).statistic)
+        theirs = {n: score for n in self.responsibility if (score := scores.get(n)) is not None}
+        return kendall_tau([self.responsibility[name] for name in theirs], list(theirs.values()))
 
     def _feature(self, name: str, values: Sequence[float]) -> FeatureRank:
         causes = [cause for search in self._searches for cause in search.causes if name in cause]

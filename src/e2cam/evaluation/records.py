@@ -56,6 +56,10 @@ class Record(BaseModel):
         )
 
 
+def failures_by_task(records: Iterable[Record]) -> dict[str, Failure]:
+    return {record.task_id: record.failure for record in records if record.failure}
+
+
 def write_records(path: Path, records: Iterable[Record]) -> None:
     write_atomically(path, "".join(json.dumps(r.model_dump()) + "\n" for r in records))
 

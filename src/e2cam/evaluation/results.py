@@ -158,23 +158,19 @@ def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
     tokens = _run_mean([score.tokens for score in scores])
     reference_tokens = _run_mean([dataset[reference].tokens for dataset in datasets])
     figures: dict[str, Any] = {
-        **_columns("accuracy", mean_of_strata([score.accuracy for score in scores], 0, 100)),
-        **_columns("delta", Estimate(0.0, 0.0, 0.0) if arm == reference else lead_over(reference)),
+        **mean_of_strata([score.accuracy for score in scores], 0, 100).columns("accuracy"),
+        **(Estimate(0.0, 0.0, 0.0) if arm == reference else lead_over(reference)).columns("delta"),
         "tokens": tokens,
         "tokens_saved": 100 * (1 - tokens / reference_tokens),
         "agents_kept": _run_mean([score.agents for score in scores]),
         "edges_kept": _run_mean([score.edges for score in scores]),
     }
     if RANDOM in datasets[0] and arm not in (reference, RANDOM):
-        figures |= _columns("vs_random", lead_over(RANDOM))
+        figures |= lead_over(RANDOM).columns("vs_random")
     if arm == EXPLAINER and (rivals := [name for name in datasets[0] if name.startswith(GLOBAL)]):
-        figures |= _columns("vs_global", min(map(lead_over, rivals), key=lambda lead: lead.mean))
+        figures |= min(map(lead_over, rivals), key=lambda lead: lead.mean).columns("vs_global")
     return replace(result, **figures)
 
 
 def _run_mean(tables: Sequence[_Table]) -> float:
     return float(np.concatenate(tables, axis=1).mean())
-
-
-def _columns(name: str, estimate: Estimate) -> dict[str, float]:
-    return {name: estimate.mean, f"{name}_low": estimate.low, f"{name}_high": estimate.high}

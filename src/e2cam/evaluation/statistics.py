@@ -1,4 +1,4 @@
-"""Bootstrap intervals."""
+"""Bootstrap intervals and rank correlation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +15,9 @@ class Estimate:
     mean: float
     low: float
     high: float
+
+    def columns(self, name: str) -> dict[str, float]:
+        return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
 
 
 def mean_change(points: ArrayLike) -> Estimate:
@@ -48,3 +51,13 @@ def _resample(rng: np.random.Generator, counts: ArrayLike) -> NDArray[np.float64
     sizes = np.asarray(counts, dtype=float)
     total = int(sizes.sum())
     return rng.multinomial(total, sizes / total, size=_RESAMPLES) / total
+
+
+def kendall_tau(first: Sequence[float], second: Sequence[float]) -> float | None:
+    """Kendall's τ-b. It is undefined where either side ties everything."""
+    if len(set(first)) < 2 or len(set(second)) < 2:
+        return None
+
+    from scipy.stats import kendalltau  # slow to import, and most commands never need it
+
+    return float(kendalltau(first, second).statistic)

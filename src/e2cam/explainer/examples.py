@@ -57,7 +57,7 @@ class FeatureExample(Example):
 
     @property
     def responsibility(self) -> Mapping[str, float]:
-        return {n.id: n.responsibility for n in self.label.nodes if n.responsibility is not None}
+        return self.label.responsibilities
 
     @classmethod
     def of(cls, label: Label) -> "FeatureExample":

@@ -67,6 +67,11 @@ class Team:
         }
         return tuple(map(self.agent, TopologicalSorter(senders).static_order()))
 
+    @property
+    def calls(self) -> int:
+        """LLM calls of one run."""
+        return len(self.agents) * self.rounds + (self.decider != VOTE)
+
     def agent(self, agent_id: str) -> Agent:
         return self.agents[self.agent_ids.index(agent_id)]
 

@@ -1,14 +1,9 @@
-"""CAM's rankings as tables, sentences and a heat map."""
+"""CAM's rankings as tables and sentences."""
 
 from collections.abc import Sequence
-from itertools import groupby
-from pathlib import Path
-
-import numpy as np
 
 from e2cam.evaluation.ranking import SearchSummary
 from e2cam.report.documents import Document, Row, estimate, figure
-from e2cam.report.drawing import saved_figure
 
 _SETTING = ("llm", "dataset", "pipeline")
 
@@ -81,26 +76,3 @@ def search_notes(s: SearchSummary) -> list[str]:
     ):
         notes += [] if value is None else [f"{name}: {value:.2f}."]
     return notes
-
-
-def draw_heat_map(path: Path, title: str, rows: Sequence[Row], key: str) -> None:
-    """One panel for each pipeline: its features against back ends and data sets."""
-    panels = {name: list(group) for name, group in groupby(rows, lambda row: row["pipeline"])}
-    top = max((row[key] for row in rows if row[key] is not None), default=0) or 1
-    columns = len({(row["llm"], row["dataset"]) for row in rows})
-    with saved_figure(path, (len(panels) * (3.5 + 0.7 * columns), 6)) as drawn:
-        grid = drawn.subplots(1, len(panels), squeeze=False)[0]
-        for axes, (pipeline, own) in zip(grid, panels.items(), strict=True):
-            cells = {(row["feature"], f"{row['dataset']}\n{row['llm']}"): row[key] for row in own}
-            features, settings = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
-            values = np.array([[cells[f, s] for s in settings] for f in features], dtype=float)
-            image = axes.imshow(values, cmap="Blues", vmin=0, vmax=top, aspect="auto")
-            for (y, x), value in np.ndenumerate(values):
-                text = "" if np.isnan(value) else format(value, ".2f" if top < 10 else ".0f")
-                ink = "white" if value > 0.6 * top else "black"
-                axes.text(x, y, text, color=ink, ha="center", va="center", size=8)
-            axes.set_xticks(range(len(settings)), settings, rotation=45, ha="right", size=8)
-            axes.set_yticks(range(len(features)), features)
-            axes.set_title(pipeline, fontsize="medium")
-        drawn.colorbar(image, ax=list(grid), label=key.replace("_", " "))
-        drawn.suptitle(title)

@@ -35,7 +35,7 @@ class Run:
 
     @property
     def calls(self) -> int:
-        return len(self.team.agents) * self.team.rounds + (self.team.decider != VOTE)
+        return self.team.calls
 
     def seed(self, agent_id: str | None, round_index: int) -> int:
         """The decider has no id, and its seed does not depend on the number of rounds."""
