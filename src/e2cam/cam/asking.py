@@ -52,7 +52,8 @@ class Asker:
             if (attempt or vary) and sampling.temperature < VARIED_TEMPERATURE:
                 sampling = replace(sampling, temperature=VARIED_TEMPERATURE)
             seed = derive_seed(self.stream, self.task.id, step, attempt)
-            reply = await runner.llm.complete(Request(prompt, sampling, seed, schema))
+            request = Request(prompt, sampling, seed, schema, affinity=self.task.id)
+            reply = await runner.llm.complete(request)
             self.tokens += reply.tokens
             self.cut_off += reply.cut_off
             if (values := _parse(reply.text, properties)) is not None:

@@ -1,6 +1,6 @@
 """What is sent to a model, and what comes back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from e2cam.errors import E2camError
@@ -41,6 +41,8 @@ class Request:
     sampling: Sampling
     seed: int
     schema: str | None = None  # a JSON Schema for the reply, as text: its properties' order counts
+    # Calls of one task begin alike, so they go to one server. No part of the call's key.
+    affinity: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)

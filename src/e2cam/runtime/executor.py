@@ -67,7 +67,7 @@ async def execute(run: Run, llm: Completer, sampling: Sampling) -> Trace:
     team, task = run.team, run.task
 
     async def ask(prompt: tuple[Message, ...], seed: int) -> Reply:
-        return await llm.complete(Request(prompt, sampling, seed))
+        return await llm.complete(Request(prompt, sampling, seed, affinity=task.id))
 
     async def speak(turn: _Turn, turns: Mapping[_Turn, Awaitable[Reply]]) -> Reply:
         agent, round_index, inbox = team.agent(turn[0]), turn[1], []
