@@ -10,7 +10,8 @@ from e2cam.cli.bundled import PUBLISHED
 from e2cam.cli.datasets import BenchmarkName, dataset_named
 from e2cam.cli.evaluating import evaluated_once, expect_evaluation, pruned_by
 from e2cam.cli.experiment import E2Table, Experiment
-from e2cam.cli.labelling import LabelerSettings, expect_labelling
+from e2cam.cli.labelers import LabelerSettings
+from e2cam.cli.labelling import expect_labelling
 from e2cam.cli.output import say
 from e2cam.cli.reproduction import Reproduction, comparison_note, evidence_notes
 from e2cam.cli.stages import Stages

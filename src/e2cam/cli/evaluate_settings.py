@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from e2cam.cli.labelling import LabelerSettings
+from e2cam.cli.labelers import LabelerSettings
 from e2cam.cli.pipelines import PipelineSettings
 from e2cam.cli.settings import BudgetText, Count, OneOrMany, Paths
 from e2cam.cli.tracking import WandbSettings

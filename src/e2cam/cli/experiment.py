@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from e2cam.cli.bundled import CONF
 from e2cam.cli.datasets import DatasetName
-from e2cam.cli.labelling import LabelerSettings
+from e2cam.cli.labelers import LabelerSettings
 from e2cam.cli.pipelines import CamLabelerSettings, PipelineSettings
 from e2cam.cli.session import SessionSettings
 from e2cam.cli.settings import Budgets, Count, OneOrMany, Section, Temperature, UserPath

@@ -1,19 +1,17 @@
 """`e2cam label`."""
 
-import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
-from e2cam.attribution.job import cases_within
 from e2cam.attribution.label_file import FILE_NAME
 from e2cam.attribution.labels import Label
-from e2cam.attribution.paper import PaperLabeler
 from e2cam.attribution.summary import LabelSummary, summarise
 from e2cam.cli.label_features import affordable, cam_labeler, report_ranking
-from e2cam.cli.labelling import LabelerSettings, expect_labelling, label_cases
+from e2cam.cli.labelers import LabelerSettings
+from e2cam.cli.labelling import expect_labelling, label_cases, within_calls
 from e2cam.cli.output import TasksFailedError, output_folder, say
 from e2cam.cli.pipelines import CamLabelerSettings, PipelineSettings, code_tasks
 from e2cam.cli.session import Session
@@ -22,7 +20,6 @@ from e2cam.cli.workload import Workload, WorkloadSettings
 from e2cam.errors import E2camError
 from e2cam.evaluation.ranking import check_given_ranking
 from e2cam.graph.pruning import PruningRule
-from e2cam.runtime.executor import Case
 
 
 class Settings(WorkloadSettings):
@@ -80,7 +77,7 @@ def _label_teams(settings: Settings, options: LabelerSettings) -> Path:
                 expect_labelling(session, labeler, workload.largest_cases())
             session.expect("label", settings.max_calls or 0)
             return folder
-        cases = _affordable(labeler, cases, settings.max_calls)
+        labeler, cases = within_calls(labeler, cases, settings.max_calls)
         labels = label_cases(session, labeler, cases, folder, ("label", settings))
     if labels and not settings.dry_run:
         _show(summarise(labels), folder)
@@ -91,14 +88,6 @@ def _label_teams(settings: Settings, options: LabelerSettings) -> Path:
 def _raise_failures(labels: Sequence[Label]) -> None:
     if failures := [label.failure for label in labels if label.failure]:
         raise TasksFailedError(failures)
-
-
-def _affordable(labeler: PaperLabeler, cases: Sequence[Case], calls: int | None) -> Sequence[Case]:
-    if calls is None:
-        return cases
-    leading = asyncio.run(cases_within(labeler, cases, calls))
-    say(f"max_calls={calls} pays for {len(leading)} of {len(cases)} graphs.")
-    return leading
 
 
 def _show(summary: LabelSummary, folder: Path) -> None:

@@ -1,59 +1,23 @@
 """The labelling stage, for every command that has one."""
 
 import asyncio
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
 
-from e2cam.attribution.job import LabelJob
-from e2cam.attribution.labels import Conditions, Derivation, Label
+from e2cam.attribution.job import LabelJob, cases_within
+from e2cam.attribution.labels import Label
 from e2cam.attribution.paper import PaperLabeler
 from e2cam.attribution.summary import summarise
-from e2cam.attribution.utility import NodeUtility, UtilityRule, Weight
 from e2cam.cam.labeler import CamLabeler
 from e2cam.cli.output import exclusive, record_run, say, write_json
 from e2cam.cli.session import Session
-from e2cam.cli.settings import CommandSettings, Count, Section
-from e2cam.graph.budget import Budget
-from e2cam.graph.pruning import PruningRule
-from e2cam.llm.calls import Sampling
+from e2cam.cli.settings import CommandSettings
 from e2cam.runtime.executor import Case, Run
 from e2cam.runtime.forecast import CallCounter
 
 AnyLabeler = PaperLabeler | CamLabeler
 _SUMMARY_FORMAT = "e2cam-label-summary/1"
-_log = logging.getLogger(__name__)
-
-
-class LabelerSettings(Section):
-    name: Literal["paper"]
-    repetitions: Count
-    paired: bool
-    nodes: NodeUtility
-    alpha: Weight
-    beta: Weight
-    normalise: Literal["graph_max", "none"]
-    scale_entropy: bool
-    equivalence: Literal["answer", "correctness"]
-
-    def labeler(
-        self,
-        dataset: str,
-        llm: str,
-        sampling: Sampling,
-        seed: int,
-        pruning: PruningRule,
-        budgets: tuple[Budget, ...],
-    ) -> PaperLabeler:
-        if sampling.temperature == 0 and self.repetitions > 1:
-            _log.warning("At temperature 0 the repetitions are alike. Set labeler.repetitions=1.")
-        conditions = Conditions(
-            llm=llm, sampling=sampling, seed=seed, repetitions=self.repetitions, paired=self.paired
-        )
-        utility = UtilityRule(**self.model_dump(exclude={"name", "repetitions", "paired"}))
-        return PaperLabeler(dataset, conditions, Derivation(utility, pruning, budgets))
 
 
 def label_cases(
@@ -107,3 +71,13 @@ def expect_labelling(session: Session, labeler: PaperLabeler, stand_ins: Sequenc
 
 def _runs(labeler: PaperLabeler, cases: Sequence[Case]) -> Iterator[Run]:
     return (run for case in cases for run in labeler.runs(*case))
+
+
+def within_calls(
+    labeler: PaperLabeler, cases: Sequence[Case], max_calls: int | None
+) -> tuple[PaperLabeler, Sequence[Case]]:
+    if max_calls is None:
+        return labeler, cases
+    leading = asyncio.run(cases_within(labeler, cases, max_calls))
+    say(f"max_calls={max_calls} pays for {len(leading)} of {len(cases)} graphs.")
+    return labeler, leading

@@ -6,7 +6,7 @@ from pathlib import Path
 from e2cam.cli.cam_tables import CamTables
 from e2cam.cli.e2_tables import E2Tables
 from e2cam.cli.experiment import CamTable, E2Table, Experiment
-from e2cam.cli.labelling import LabelerSettings
+from e2cam.cli.labelers import LabelerSettings
 from e2cam.cli.output import (
     TasksFailedError,
     exclusive,
