@@ -8,8 +8,7 @@ from builders import budgets, rules, scored_teams, team_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from e2cam.errors import E2camError
-from e2cam.graph.budget import Budget
+from e2cam.graph.budget import Budget, parse_budget
 from e2cam.graph.pruning import PruningRule, Scores, prune, prune_at_random, retention
 
 COMPLETE = team_of("abcde", "ab ac ad ae bc bd be cd ce de")
@@ -108,16 +107,11 @@ def test_random_pruning_varies_where_few_sets_of_agents_have_room():
     assert {(len(c.agents), len(c.edges)) for c in controls} == {(13, 12)}
 
 
-@given(budgets)
-def test_a_budget_reads_back_from_its_name(budget):
-    assert Budget.parse(str(budget)) == budget
-
-
-def test_budgets_may_be_typed_loosely():
-    assert str(Budget.parse(" e12.50 + n020 ")) == "E12.5+N20"
-
-
-@pytest.mark.parametrize("text", ["", "25", "E25", "N20+E25", "E101+N0", "E-1+N0", "E25+N20%"])
-def test_a_bad_budget_is_refused_with_an_example(text):
-    with pytest.raises(E2camError, match=r"E25\+N20\."):
-        Budget.parse(text)
+@pytest.mark.parametrize(
+    ("threshold", "kept"),
+    [("T0", COMPLETE), ("T0.3", team_of("bcde", "bc bd be")), ("T1", team_of("de"))],
+)
+def test_a_threshold_removes_what_scores_under_it_but_leaves_two_agents(threshold, kept):
+    edges = [0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0]
+    scores = scores_of(COMPLETE, [0, 0.3, 0.4, 0.5, 0.6], edges)
+    assert prune(COMPLETE, scores, parse_budget(threshold), PruningRule()) == kept

@@ -1,8 +1,11 @@
 """A trained explainer: it scores and prunes teams, and is saved as safetensors plus JSON."""
 
+import logging
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from statistics import mean
 
 import torch
 from pydantic import BaseModel
@@ -11,18 +14,21 @@ from torch_geometric.data import Batch
 
 from e2cam.encoder import load_encoder
 from e2cam.errors import E2camError
+from e2cam.explainer.calibration import Calibration
 from e2cam.explainer.features import budget_features, team_graphs
 from e2cam.explainer.network import ExplainerNetwork
 from e2cam.explainer.options import Architecture
-from e2cam.graph.budget import BUDGET_GRID, Budget
+from e2cam.graph.budget import BUDGET_GRID, AnyBudget, Budget, Cut
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.graph.team import Team
+from e2cam.graph.team_file import graph_id
 from e2cam.hashing import question_digest
 from e2cam.weights import load_weights, read_card, save_network
 
 FORMAT = "e2cam-explainer/1"
 CARD_FILE, WEIGHTS_FILE = "explainer.json", "explainer.safetensors"
 _GRAPHS_PER_BATCH = 256
+_log = logging.getLogger(__name__)
 
 
 class Card(BaseModel):
@@ -40,20 +46,44 @@ class Card(BaseModel):
 
 
 class Pruner:
-    def __init__(self, card: Card, network: ExplainerNetwork) -> None:
+    def __init__(self, card: Card, network: ExplainerNetwork, folder: Path | None = None) -> None:
         self.card = card
-        self._network = network.cpu().eval()
+        self._network, self._folder = network.cpu().eval(), folder
+        self._has_warned = False
+
+    @cached_property
+    def calibration(self) -> Calibration | None:
+        """The one in its folder, unless that was made for other weights."""
+        stored = Calibration.load(self._folder) if self._folder else None
+        return stored if stored and stored.weights_sha256 == self.card.weights_sha256 else None
+
+    def resolve(self, budget: AnyBudget) -> Cut:
+        """What `auto` stands for. Any other budget stands for itself."""
+        if not isinstance(budget, str):
+            return budget
+        if self.calibration is None:
+            raise E2camError(
+                "The budget `auto` needs a calibration, and this explainer has had none since it "
+                f"was trained. Run `e2cam calibrate explainer={self._folder or 'DIR'}` with your "
+                "model, team and tasks, or give a budget such as E25+N20."
+            )
+        return self.calibration.budget
 
     def score(
-        self, teams: Sequence[Team], questions: Sequence[str], budget: Budget
+        self, teams: Sequence[Team], questions: Sequence[str], budget: AnyBudget
     ) -> list[Scores]:
-        """For each team and its question, the probability of keeping each agent and edge."""
+        """For each team and its question, the probability of keeping each agent and edge.
+
+        Every threshold cuts the same scores: those at the mean of the training budgets.
+        """
+        cut = self.resolve(budget)
+        shares = cut if isinstance(cut, Budget) else self._mean_budget
         return [
             Scores(
                 dict(zip(t.agent_ids, found["node"], strict=True)),
                 dict(zip(t.edges, found["edge"], strict=True)),
             )
-            for t, found in zip(teams, self._predict(teams, questions, budget), strict=True)
+            for t, found in zip(teams, self._predict(teams, questions, shares), strict=True)
         ]
 
     def responsibility(self, graph: Team, questions: Sequence[str]) -> list[dict[str, float]]:
@@ -61,12 +91,28 @@ class Pruner:
         predicted = self._predict([graph] * len(questions), questions, BUDGET_GRID[0])
         return [dict(zip(graph.agent_ids, p["responsibility"], strict=True)) for p in predicted]
 
-    def prune(self, teams: Sequence[Team], questions: Sequence[str], budget: Budget) -> list[Team]:
-        scores = self.score(teams, questions, budget)
+    def prune(
+        self, teams: Sequence[Team], questions: Sequence[str], budget: AnyBudget
+    ) -> list[Team]:
+        cut = self.resolve(budget)
+        if cut is not budget:
+            self._warn_of_other_teams(teams)
+        scores = self.score(teams, questions, cut)
         return [
-            prune(team, score, budget, self.card.pruning, salt=question)
+            prune(team, score, cut, self.card.pruning, salt=question)
             for team, question, score in zip(teams, questions, scores, strict=True)
         ]
+
+    @cached_property
+    def _mean_budget(self) -> Budget:
+        budgets = [Budget.parse(text) for text in self.card.budgets]
+        return Budget(mean(b.edges for b in budgets), mean(b.agents for b in budgets))
+
+    def _warn_of_other_teams(self, teams: Sequence[Team]) -> None:
+        own = self.calibration and self.calibration.scope.graph_id
+        if own and not self._has_warned and any(graph_id(team) != own for team in teams):
+            self._has_warned = True
+            _log.warning("The budget was calibrated on another team, so its promise may not hold.")
 
     def _predict(
         self, teams: Sequence[Team], questions: Sequence[str], budget: Budget
@@ -100,7 +146,7 @@ class Pruner:
         )
         network = ExplainerNetwork(card.architecture, card.embedding_size, card.blames)
         load_weights(network, folder / WEIGHTS_FILE, card.weights_sha256, damaged)
-        return cls(card, network)
+        return cls(card, network, folder)
 
 
 def _read_card(path: Path) -> Card:

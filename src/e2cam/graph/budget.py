@@ -1,13 +1,21 @@
-"""Budgets: E25+N20 removes 25% of the edges and 20% of the agents."""
+"""Budgets: E25+N20 removes 25% of the edges and 20% of the agents, T0.4 whatever scores under
+0.4, and `auto` is the budget that calibration chose."""
 
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from difflib import get_close_matches
+from typing import Final, Literal
 
 from e2cam.errors import E2camError
 
-_SHARE = r"([0-9]{1,3}(?:\.[0-9]{1,6})?)"
-_BUDGET = re.compile(rf"\s*E{_SHARE}\s*\+\s*N{_SHARE}\s*", re.IGNORECASE)
+AUTO: Final = "auto"
+_NUMBER = r"([0-9]{1,3}(?:\.[0-9]{1,6})?)"
+_BUDGET = re.compile(rf"\s*E{_NUMBER}\s*\+\s*N{_NUMBER}\s*", re.IGNORECASE)
+_THRESHOLD = re.compile(rf"\s*T{_NUMBER}\s*", re.IGNORECASE)
+_LOOSE_TERM = re.compile(r"(?:([a-z])[a-z_]*[\s=:]*)?(\d{0,3}\.\d{1,6}|\d{1,3})", re.ASCII)
+_SHARES = "E<edges>+N<agents> with the percentages to remove, each from 0 to 100, as in E25+N20."
+_ANY = f"auto, or T<score> to remove what scores under it (from 0 to 1, as in T0.4), or {_SHARES}"
 
 
 @dataclass(frozen=True)
@@ -19,20 +27,82 @@ class Budget:
 
     @classmethod
     def parse(cls, text: str) -> "Budget":
-        match = _BUDGET.fullmatch(text)
-        if not match or max(map(Decimal, match.groups())) > 100:
-            raise E2camError(
-                f"{text!r} is not a budget. Write E<edges>+N<agents> with the percentages to "
-                "remove, each from 0 to 100, as in E25+N20."
-            )
-        return cls(*map(Decimal, match.groups()))
+        """Percentages alone, as labels hold them. `parse_budget` reads every kind."""
+        if budget := _shares(text):
+            return budget
+        guess = _guess(text)
+        raise _refusal(text, guess if isinstance(guess, Budget) else None, _SHARES)
 
     def __str__(self) -> str:
         return f"E{self.edges.normalize():f}+N{self.agents.normalize():f}"
 
 
+@dataclass(frozen=True)
+class Threshold:
+    """Removes the edges and agents that score under it, so how many go varies by question."""
+
+    score: Decimal
+
+    def __str__(self) -> str:
+        return f"T{self.score.normalize():f}"
+
+
+Cut = Budget | Threshold  # says by itself what to remove
+AnyBudget = Cut | Literal["auto"]
+
+NO_PRUNING = Budget(Decimal(0), Decimal(0))
 BUDGET_GRID = tuple(
     Budget(Decimal(edges), Decimal(agents))
     for edges in (0, 25, 50, 75)
     for agents in (0, 20, 40, 60)
 )
+
+
+def parse_budget(text: str) -> AnyBudget:
+    """Whatever a user may write as a budget. `str` of the result reads back as the same."""
+    if text.strip().lower() == AUTO:
+        return AUTO
+    if (match := _THRESHOLD.fullmatch(text)) and Decimal(match[1]) <= 1:
+        return Threshold(Decimal(match[1]))
+    if (budget := _shares(text)) and not _are_fractions(budget.edges, budget.agents):
+        return budget
+    raise _refusal(text, _guess(text), _ANY)
+
+
+def _shares(text: str) -> Budget | None:
+    match = _BUDGET.fullmatch(text)
+    if not match or max(map(Decimal, match.groups())) > 100:
+        return None
+    return Budget(*map(Decimal, match.groups()))
+
+
+def _are_fractions(*shares: Decimal) -> bool:
+    """Read as percentages, these would remove nothing and raise no doubt."""
+    return 0 < max(shares) < 1
+
+
+def _guess(text: str) -> AnyBudget | None:
+    """What a near miss meant."""
+    text = text.strip().lower()
+    if get_close_matches(text[:20], [AUTO]):
+        return AUTO
+    terms = [(letter, Decimal(number)) for letter, number in _LOOSE_TERM.findall(text)]
+    letters = "".join(letter or "?" for letter, _ in terms).replace("a", "n")  # "agents"
+    numbers = [number for _, number in terms]
+    if letters == "t" or (letters == "?" and _are_fractions(*numbers)):
+        score = numbers[0] if numbers[0] <= 1 else round(numbers[0] / 100, 6)
+        return Threshold(score) if score <= 1 else None
+    if letters in ("e", "?", "n"):
+        numbers.append(Decimal(0))
+    elif letters not in ("en", "ne", "??", "e?", "?n"):
+        return None
+    edges, agents = reversed(numbers) if letters.startswith("n") else numbers
+    if _are_fractions(edges, agents):
+        edges, agents = 100 * edges, 100 * agents
+    usable = max(edges, agents) <= 100 and not _are_fractions(edges, agents)
+    return Budget(edges, agents) if usable else None
+
+
+def _refusal(text: str, guess: AnyBudget | None, forms: str) -> E2camError:
+    hint = f" Did you mean {guess}?" if guess else ""
+    return E2camError(f"{text[:60]!r} is not a budget.{hint} Write {forms}")

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from e2cam.graph.budget import Budget
+from e2cam.graph.budget import Budget, Cut, Threshold
 from e2cam.graph.team import Edge, Team
 from e2cam.hashing import digest
 
@@ -48,12 +48,17 @@ class PruningRule:
         return total - int((total * percent / 100).to_integral_value(_ROUNDING[self.rounding]))
 
 
-def prune(team: Team, scores: Scores, budget: Budget, rule: PruningRule, salt: str = "") -> Team:
+def prune(team: Team, scores: Scores, budget: Cut, rule: PruningRule, salt: str = "") -> Team:
     """Keep the best agents and edges. Ties fall by a seeded shuffle that `salt` varies."""
 
     def best(items: Sequence[_Item], score: Mapping[_Item, float], count: int) -> list[_Item]:
         return best_of(items, score, count, rule.tie_seed, salt)
 
+    if isinstance(budget, Threshold):
+        lowest = float(budget.score)
+        count = max(rule.min_agents, sum(scores.agents[a] >= lowest for a in team.agent_ids))
+        passing = (edge for edge in team.edges if scores.edges[edge] >= lowest)
+        return team.keeping(best(team.agent_ids, scores.agents, count), passing)
     agents = best(team.agent_ids, scores.agents, rule.agents_kept(team, budget))
     edges = best(rule.edge_candidates(team, agents), scores.edges, rule.edges_kept(team, budget))
     return team.keeping(agents, edges)
