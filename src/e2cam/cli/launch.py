@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import hydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
+from e2cam.cli.arguments import Arguments
 from e2cam.cli.bundled import CONF
 from e2cam.cli.output import show_warnings, sweep_name
 from e2cam.errors import E2camError, describe_invalid, suggest
@@ -24,12 +24,13 @@ _GROUPS = ("llm", "topology", "dataset", "labeler", "pipeline", "table")
 
 def launch(command: str, arguments: Sequence[str]) -> None:
     errors: list[Exception] = []
+    given = Arguments.parse(arguments)
 
     @hydra.main(config_path=str(CONF), config_name=command, version_base="1.3")
     def job(config: DictConfig) -> None:
         module = import_module(f"e2cam.cli.{command}")
         try:
-            module.run(parse_settings(module.Settings, config))
+            module.run(parse_settings(module.Settings, config, **given.texts))
         except (E2camError, OSError) as error:
             if sweep_name():
                 raise  # Hydra then says which job it was
@@ -37,7 +38,7 @@ def launch(command: str, arguments: Sequence[str]) -> None:
 
     show_warnings()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and we word them
-    original, sys.argv = sys.argv, [f"e2cam {command}", *_hydra_arguments(arguments)]
+    original, sys.argv = sys.argv, [f"e2cam {command}", *["-m"] * given.is_sweep, *given.words]
     try:
         job()
     except (HydraException, OmegaConfBaseException) as error:
@@ -48,42 +49,18 @@ def launch(command: str, arguments: Sequence[str]) -> None:
         raise errors[0]
 
 
-def parse_settings(kind: type[_Settings], config: DictConfig) -> _Settings:
+def parse_settings(kind: type[_Settings], config: DictConfig, **texts: str) -> _Settings:
     if missing := sorted(OmegaConf.missing_keys(config)):
         raise E2camError(f"Give {' and '.join(f'{key}=…' for key in missing)}. See --help.")
     try:
-        return kind.model_validate(OmegaConf.to_container(config, resolve=True))
+        values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
+        return kind.model_validate(values | texts)
     except ValidationError as error:
         # Pydantic names the member of a union, as in llm.server.timeout, and users do not.
         text = re.sub(
             r"\b(llm|topology|dataset|labeler|table)\.\w+\.(?=\w)", r"\1.", describe_invalid(error)
         )
         raise E2camError(f"Bad setting. {text}") from error
-
-
-def _hydra_arguments(arguments: Sequence[str]) -> list[str]:
-    """Hydra wants its overrides in one run, and refuses plain paths with spaces, accents or =."""
-    sweeps = [word for word in arguments if word in ("-m", "--multirun")]
-    return sweeps + [_quoted(word) for word in arguments if word not in sweeps]
-
-
-def _quoted(argument: str) -> str:
-    key, equals, value = argument.partition("=")
-    if not equals or argument.startswith("-"):
-        return argument
-    try:
-        OverridesParser.create().parse_override(argument)
-    except HydraException:
-        if value.startswith("[") and value.endswith("]"):
-            return f"{key}=[{','.join(_quote(item.strip()) for item in value[1:-1].split(','))}]"
-        return f"{key}={_quote(value)}"
-    return argument
-
-
-def _quote(text: str) -> str:
-    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
-        return text
-    return "'" + text.replace("'", "\\'") + "'"
 
 
 def _explain(error: Exception, command: str, arguments: Sequence[str]) -> str:

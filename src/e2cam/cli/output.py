@@ -115,14 +115,18 @@ def public_config(settings: CommandSettings) -> dict[str, Any]:
     """The settings as plain data, less any key that was put in a URL or a launch command."""
     config = settings.model_dump(mode="json")
     for llm in (config.get("llm", {}), *config.get("backends", {}).values()):
-        if "base_url" in llm:
-            llm["base_url"] = re.sub(r"(?<=//)[^/]*@|\?.*", "", llm["base_url"])
+        if urls := llm.get("base_url"):
+            llm["base_url"] = _public(urls) if isinstance(urls, str) else list(map(_public, urls))
         for key in ("command", "extra_args"):
             if llm.get(key):
                 line = "\0".join(llm[key])
                 secret = r"((?:api[-_]key|hf[-_]token)[=\0])[^\0]*"
                 llm[key] = re.sub(secret, r"\1***", line, flags=re.IGNORECASE).split("\0")
     return config
+
+
+def _public(url: str) -> str:
+    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
 
 
 def work_identity(config: dict[str, Any]) -> dict[str, Any]:

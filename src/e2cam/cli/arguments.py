@@ -1,0 +1,49 @@
+"""From the words that a user types to the overrides that Hydra reads."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException
+
+_SWEEP_FLAGS = ("-m", "--multirun")
+_FREE_TEXT = ("question",)  # no quoting gets every text past both Hydra and OmegaConf
+
+
+@dataclass(frozen=True)
+class Arguments:
+    is_sweep: bool
+    words: tuple[str, ...]  # for Hydra, with a stand-in for each free text
+    texts: dict[str, str]  # by key, as they were typed
+
+    @classmethod
+    def parse(cls, typed: Sequence[str]) -> "Arguments":
+        words, texts = [], {}
+        for word in typed:
+            key, equals, value = word.partition("=")
+            if equals and key.lstrip("+") in _FREE_TEXT:
+                texts[key.lstrip("+")] = value
+                words.append(f"{key}=given")
+            elif word not in _SWEEP_FLAGS:
+                words.append(_quoted(word))
+        return cls(len(words) < len(typed), tuple(words), texts)
+
+
+def _quoted(argument: str) -> str:
+    """Hydra refuses plain paths with spaces, accents or =."""
+    key, equals, value = argument.partition("=")
+    if not equals or argument.startswith("-"):
+        return argument
+    try:
+        OverridesParser.create().parse_override(argument)
+    except HydraException:
+        if value.startswith("[") and value.endswith("]"):
+            return f"{key}=[{','.join(_quote(item.strip()) for item in value[1:-1].split(','))}]"
+        return f"{key}={_quote(value)}"
+    return argument
+
+
+def _quote(text: str) -> str:
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text
+    return "'" + text.replace("'", "\\'") + "'"
