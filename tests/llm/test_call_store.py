@@ -146,3 +146,33 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
     assert "disk is full" in last_line
     with closing(CallStore(tmp_path)) as store:
         assert store.get("0").text == "x" * 10_000
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_absorbing_adds_what_is_missing_even_from_a_killed_job(tmp_path, on_disk):
+    shard = tmp_path / "shard #1?"
+    code = "for i in range(900): store.put(str(i), Reply('theirs', 'stop', 1, 1))\nos._exit(9)"
+    start_job(shard, code).communicate()
+    with closing(CallStore(tmp_path if on_disk else None)) as store:
+        store.put("0", REPLY)
+        assert (store.absorb(shard), store.absorb(shard)) == (899, 0)
+        assert (store.get("0"), store.get("899").text) == (REPLY, "theirs")
+        assert not on_disk or store.absorb(tmp_path) == 0
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        ("UPDATE meta SET value = 'e2cam-calls/2'", "Upgrade"),
+        ("UPDATE calls SET reply = '{}'", "damaged"),
+        (None, "no call store"),
+    ],
+)
+def test_a_store_that_cannot_be_absorbed_is_named(tmp_path, statement, message):
+    if statement:
+        edit_sample(tmp_path, statement)
+    with closing(CallStore(tmp_path / "merged")) as store:
+        with pytest.raises(E2camError, match=message) as caught:
+            store.absorb(tmp_path)
+        assert store.get(KEY) is None
+    assert str(tmp_path / "calls.sqlite") in str(caught.value)

@@ -1,29 +1,16 @@
 """The call store: every reply that was paid for, under a key made from its whole request."""
 
-import json
-import sqlite3
+import asyncio
+import threading
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from filelock import FileLock
-from pydantic import TypeAdapter
-
-from e2cam.errors import E2camError
-from e2cam.files import check_format
 from e2cam.hashing import digest
 from e2cam.llm.calls import Reply, Request
+from e2cam.llm.database import Database, read_replies
 
-FORMAT = "e2cam-calls/1"
 FILE_NAME = "calls.sqlite"
-
-_LOCK_WAIT = 60.0
-_REPLY = TypeAdapter(Reply)
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE calls (key TEXT PRIMARY KEY, reply TEXT NOT NULL);
-INSERT INTO meta VALUES ('format', '{FORMAT}');
-COMMIT;
-"""
 
 
 def call_key(identity: str, request: Request) -> str:
@@ -44,85 +31,63 @@ def call_key(identity: str, request: Request) -> str:
 
 
 class CallStore:
-    """Replies by key, in `folder`, or in memory where that is None."""
+    """Replies by key, in `folder`, or in memory where that is None.
+
+    `load` and `save` are `get` and `put` for an event loop, which they never keep waiting.
+    """
 
     def __init__(self, folder: Path | None) -> None:
-        self._replies = _Database(folder / FILE_NAME) if folder is not None else _Memory()
+        self._memory: dict[str, Reply] = {}
+        self._disk = None if folder is None else Database(folder / FILE_NAME)
+        self._writer = ThreadPoolExecutor(1, "e2cam-store")
+        self._batch_lock = threading.Lock()
+        self._batch: dict[str, Reply] = {}
+        self._batch_stored: asyncio.Future[Mapping[str, Reply]] | None = None
 
     def get(self, key: str) -> Reply | None:
-        return self._replies.get(key)
+        return self._disk.get(key) if self._disk else self._memory.get(key)
 
     def put(self, key: str, reply: Reply) -> Reply:
         """Return the reply that is now stored: the first one wins, so racing jobs agree."""
-        return self._replies.setdefault(key, reply)
+        if self._disk:
+            return self._disk.add({key: reply})[key]
+        return self._memory.setdefault(key, reply)
 
-    def close(self) -> None:
-        self._replies.close()
-
-
-class _Memory(dict[str, Reply]):
-    def close(self) -> None:
-        pass
-
-
-class _Database:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    async def load(self, key: str) -> Reply | None:
+        if not self._disk:
+            return self.get(key)
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # SQLite does not wait for its own lock while another job switches the journal mode.
-            with FileLock(path.with_suffix(".lock"), timeout=_LOCK_WAIT):
-                self._db = sqlite3.connect(
-                    path, timeout=_LOCK_WAIT, isolation_level=None, check_same_thread=False
+            return self._disk.peek(key)
+        except BlockingIOError:
+            return await asyncio.wrap_future(self._writer.submit(self.get, key))
+
+    async def save(self, key: str, reply: Reply) -> Reply:
+        """Replies that arrive during one commit share the next. Cancelling drops none of them."""
+        if not self._disk:
+            return self.put(key, reply)
+        loop = asyncio.get_running_loop()
+        with self._batch_lock:
+            if self._batch_stored is None or self._batch_stored.get_loop() is not loop:
+                self._batch = {}
+                self._batch_stored = loop.run_in_executor(
+                    self._writer, self._commit, self._disk, self._batch
                 )
-                try:
-                    self._prepare()
-                except BaseException:
-                    self._db.close()
-                    raise
-        except (OSError, sqlite3.Error) as error:
-            raise self._explain(error) from error
+            self._batch.setdefault(key, reply)
+            stored = self._batch_stored
+        return (await asyncio.shield(stored))[key]
 
-    def _prepare(self) -> None:
-        tables = {name for (name,) in self._db.execute("SELECT name FROM sqlite_master")}
-        if tables:
-            meta = dict(self._db.execute("SELECT * FROM meta")) if "meta" in tables else {}
-            check_format(meta.get("format"), FORMAT, self._path)
-        # A commit reaches the operating system at once, so it survives kill -9 with no fsync.
-        self._db.execute("PRAGMA journal_mode=WAL")
-        self._db.execute("PRAGMA synchronous=NORMAL")
-        if not tables:
-            self._db.executescript(_SCHEMA)
+    def _commit(self, disk: Database, batch: dict[str, Reply]) -> Mapping[str, Reply]:
+        with self._batch_lock:
+            self._batch_stored = None
+        return disk.add(batch)
 
-    def get(self, key: str) -> Reply | None:
-        try:
-            row = self._db.execute("SELECT reply FROM calls WHERE key = ?", (key,)).fetchone()
-            return _REPLY.validate_python(json.loads(row[0])) if row else None
-        except (sqlite3.Error, ValueError) as error:
-            raise self._explain(error) from error
-
-    def setdefault(self, key: str, reply: Reply) -> Reply:
-        row = (key, json.dumps(vars(reply), separators=(",", ":")))
-        try:
-            added = self._db.execute("INSERT OR IGNORE INTO calls VALUES (?, ?)", row).rowcount
-        except sqlite3.Error as error:
-            raise self._explain(error) from error
-        return reply if added else self.get(key) or reply
+    def absorb(self, folder: Path) -> int:
+        """Add the calls of the store in `folder` that this one lacks, and return their number."""
+        if self._disk:
+            return self._disk.absorb(folder / FILE_NAME)
+        return sum(self.put(key, reply) is reply for key, reply in read_replies(folder / FILE_NAME))
 
     def close(self) -> None:
-        self._db.close()
-
-    def _explain(self, error: Exception) -> E2camError:
-        name = getattr(error, "sqlite_errorname", "")
-        if isinstance(error, ValueError) or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            return E2camError(
-                f"The call store {self._path} is damaged. Move it away, or set another cache_dir."
-            )
-        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-            return E2camError(
-                f"Cannot write to the call store {self._path}: {error}. If the disk is full, free "
-                "some space and run the same command again: the stored calls are kept."
-            )
-        return E2camError(
-            f"Cannot use the call store {self._path}: {error}. Set cache_dir to a writable folder."
-        )
+        self._writer.shutdown()
+        if self._disk:
+            self._disk.close()

@@ -1,0 +1,154 @@
+"""The call store's SQLite file."""
+
+import json
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import TypeAdapter
+
+from e2cam.errors import E2camError
+from e2cam.files import check_format
+from e2cam.llm.calls import Reply
+
+FORMAT = "e2cam-calls/1"
+
+_LOCK_WAIT = 60.0
+_ROWS_AT_ONCE = 400  # two parameters each, where older SQLite allows 999
+_REPLY = TypeAdapter(Reply)
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE calls (key TEXT PRIMARY KEY, reply TEXT NOT NULL);
+INSERT INTO meta VALUES ('format', '{FORMAT}');
+COMMIT;
+"""
+
+
+class Database:
+    """Any thread may call it. Only `peek` never waits for another thread's write or job's lock."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._turn = path, threading.RLock()
+        with _explained(path), ExitStack() as opened:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # SQLite does not wait for its own lock while another job switches the journal mode.
+            with FileLock(path.with_suffix(".lock"), timeout=_LOCK_WAIT):
+                self._db = opened.enter_context(_connect(path, "mode=rwc", _LOCK_WAIT))
+                is_new = not _has_tables(self._db, path)
+                # A commit reaches the operating system at once, so survives kill -9 with no fsync.
+                self._db.execute("PRAGMA journal_mode=WAL")
+                self._db.execute("PRAGMA synchronous=NORMAL")
+                if is_new:
+                    self._db.executescript(_SCHEMA)
+            self._reader = opened.enter_context(_connect(path, "mode=rw", 0))
+            self._connections = opened.pop_all()
+
+    def peek(self, key: str) -> Reply | None:
+        """Raises BlockingIOError where `get` would wait."""
+        try:
+            return _select(self._reader, key)
+        except (sqlite3.Error, ValueError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                raise BlockingIOError from error
+            raise _explain(self._path, error) from error
+
+    def get(self, key: str) -> Reply | None:
+        with self._turn, _explained(self._path):
+            return _select(self._db, key)
+
+    def add(self, replies: Mapping[str, Reply]) -> Mapping[str, Reply]:
+        """Return the replies that are now stored, which differ where others came first."""
+        rows = [(k, json.dumps(vars(reply), separators=(",", ":"))) for k, reply in replies.items()]
+        if self._insert(rows) == len(rows):
+            return replies
+        return {key: self.get(key) or reply for key, reply in replies.items()}
+
+    def _insert(self, rows: list[tuple[str, str]]) -> int:
+        added = 0
+        with self._turn, _explained(self._path):
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                # One statement, since after each the thread has to win the interpreter back.
+                part = rows[start : start + _ROWS_AT_ONCE]
+                insert = f"INSERT OR IGNORE INTO calls VALUES {','.join(['(?,?)'] * len(part))}"
+                added += self._db.execute(insert, [cell for row in part for cell in row]).rowcount
+        return added
+
+    def absorb(self, path: Path) -> int:
+        return sum(map(self._insert, _read_rows(path)))
+
+    def close(self) -> None:
+        self._connections.close()
+
+
+def read_replies(path: Path) -> Iterator[tuple[str, Reply]]:
+    return ((key, _parse(text)) for rows in _read_rows(path) for key, text in rows)
+
+
+def _read_rows(path: Path) -> Iterator[list[tuple[str, str]]]:
+    """Another store's rows, checked, a few hundred at a time."""
+    if not path.is_file():
+        raise E2camError(f"There is no call store at {path}. Check the path.")
+    # SQLite cannot start a log in a read-only folder, but there nothing writes either.
+    is_frozen = not (os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists())
+    with _explained(path), _connect(path, "immutable=1" if is_frozen else "mode=rw") as db:
+        if not _has_tables(db, path):
+            return
+        cursor = db.execute("SELECT key, reply FROM calls")
+        while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+            for _, text in rows:
+                _parse(text)
+            yield rows
+
+
+def _connect(path: Path, mode: str, wait: float = _LOCK_WAIT) -> closing[sqlite3.Connection]:
+    uri = f"{path.absolute().as_uri()}?{mode}"
+    return closing(
+        sqlite3.connect(uri, wait, isolation_level=None, check_same_thread=False, uri=True)
+    )
+
+
+def _has_tables(db: sqlite3.Connection, path: Path) -> bool:
+    """Refuses tables of another format."""
+    tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+    if tables:
+        meta = dict(db.execute("SELECT * FROM meta")) if "meta" in tables else {}
+        check_format(meta.get("format"), FORMAT, path)
+    return bool(tables)
+
+
+def _select(db: sqlite3.Connection, key: str) -> Reply | None:
+    row = db.execute("SELECT reply FROM calls WHERE key = ?", (key,)).fetchone()
+    return _parse(row[0]) if row else None
+
+
+def _parse(text: str) -> Reply:
+    return _REPLY.validate_python(json.loads(text))
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error, ValueError) as error:
+        raise _explain(path, error) from error
+
+
+def _explain(path: Path, error: Exception) -> E2camError:
+    name = getattr(error, "sqlite_errorname", "")
+    if isinstance(error, ValueError) or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return E2camError(
+            f"The call store {path} is damaged. Move it away, or set another cache_dir."
+        )
+    if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+        return E2camError(
+            f"Cannot write to the call store {path}: {error}. If the disk is full, free "
+            "some space and run the same command again: the stored calls are kept."
+        )
+    return E2camError(
+        f"Cannot use the call store {path}: {error}. Set cache_dir to a writable folder."
+    )
