@@ -14,6 +14,7 @@ labeler: # null: as labelled. Any other value is derived from the stored outcome
   normalise: null
   scale_entropy: null
   equivalence: null
+  agent_weight: null # for fast labels; a key above derives the paper's utilities from them
 
 hydra:
   help:

@@ -5,7 +5,7 @@ from itertools import count
 import pytest
 from builders import SUM, Scripted, role_of, team_of, with_runner
 
-from e2cam.attribution.job import LabelJob, cases_within
+from e2cam.attribution.job import LabelJob
 from e2cam.attribution.label_file import FILE_NAME, read_labels, write_labels
 from e2cam.attribution.labels import Conditions, Derivation
 from e2cam.attribution.paper import PaperLabeler
@@ -198,7 +198,7 @@ def test_a_foreign_file_is_refused_and_left_alone(tmp_path, line, message):
 
 
 def test_max_calls_buys_whole_graphs():
-    assert asyncio.run(cases_within(labeler(), CASES, 179)) == CASES[:2]
-    assert asyncio.run(cases_within(labeler(), CASES, 180)) == CASES
+    assert asyncio.run(labeler().within(CASES, 179))[1] == CASES[:2]
+    assert asyncio.run(labeler().within(CASES, 180))[1] == CASES
     with pytest.raises(E2camError, match="takes 60"):
-        asyncio.run(cases_within(labeler(), CASES, 59))
+        asyncio.run(labeler().within(CASES, 59))

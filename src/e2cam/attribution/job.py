@@ -2,21 +2,23 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from e2cam.attribution.label_file import FILE_NAME, append_label, read_labels, write_labels
+from e2cam.attribution import label_file
+from e2cam.attribution.label_file import FILE_NAME, LabelFile, LazyLabels, Span
 from e2cam.attribution.labels import Conditions, Label
-from e2cam.attribution.paper import PaperLabeler
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.executor import Case
-from e2cam.runtime.forecast import CallCounter
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 
+_Key = tuple[str, str, str]
+_FIX = "Choose another out=DIR. Calls that are unchanged come from the call store."
 _log = logging.getLogger(__name__)
 
 
@@ -39,97 +41,101 @@ class Labeler(Protocol):
     async def label(self, task: Task, team: Team, runner: Runner) -> Label: ...
 
 
+class _Line(NamedTuple):
+    span: Span
+    failed: bool
+    reused: bool  # complete before this job began
+
+
 class LabelJob:
     """Construction only reads, and refuses a folder whose labels would not match the new ones."""
 
     def __init__(self, labeler: Labeler, cases: Sequence[Case], folder: Path) -> None:
         self._labeler, self._folder = labeler, folder
-        stored = read_labels(folder) if (folder / FILE_NAME).exists() else []
-        self._labels = {label.key: label for label in stored}
-        blanks = [labeler.blank(task, team) for task, team in cases]
-        self._keys = [blank.key for blank in blanks]
-        self._refuse_to_mix(blanks)
-        if others := len(self._labels.keys() - self._keys):
+        self._keys, inputs = list[_Key](), dict[_Key, str]()
+        for case in cases:
+            blank = labeler.blank(*case)
+            self._keys.append(key := blank.key)
+            inputs[key] = blank.inputs
+        self._lines = self._scan(inputs) if (folder / FILE_NAME).exists() else {}
+        if others := len(self._lines.keys() - inputs.keys()):
             _log.warning("%s also holds %d label(s) of other tasks, which stay.", folder, others)
         self.finished = 0
         self.pending = [
             case
             for case, key in zip(cases, self._keys, strict=True)
-            if key not in self._labels or not labeler.is_complete(self._labels[key])
+            if key not in self._lines or not self._lines[key].reused
         ]
 
-    def stored(self) -> list[Label]:
+    def stored(self) -> Sequence[Label]:
         """The labels of a job with nothing pending, as `run` would return them."""
-        self._derive_stored_again()
-        return [self._labels[key] for key in self._keys]
+        file, spans = LabelFile(self._folder), [self._lines[key].span for key in self._keys]
+        return LazyLabels(len(spans), lambda i: self._labeler.derived_again(file.label(spans[i])))
 
-    async def run(self, runner: Runner) -> list[Label]:
+    async def run(self, runner: Runner) -> Sequence[Label]:
         """Label what is missing or failed, and return the labels of this job's cases."""
-        self._rewrite()  # drops a half-written line, which the next append would join
-        appending = asyncio.Lock()
+        folder, lines, loop = self._folder, self._lines, asyncio.get_running_loop()
+        label_file.end_after(folder, max((sum(line.span) for line in lines.values()), default=0))
+        unsaved: dict[_Key, Label] = {}
 
         async def label_one(case: Case) -> None:
             label = await self._labeler.label(*case, runner)
-            results[label.key] = label
             self.finished += 1
-            if label.failure and label.key in self._labels and not self._labels[label.key].failure:
-                return  # what was measured before still holds
-            self._labels[label.key] = label
-            async with appending:
-                await asyncio.to_thread(append_label, self._folder, label)
+            if label.failure and label.key in lines and not lines[label.key].failed:
+                unsaved[label.key] = label  # what was measured before still holds
+                return
+            span = await loop.run_in_executor(writer, append, label)
+            lines[label.key] = _Line(span, bool(label.failure), reused=False)
 
-        self._derive_stored_again()
-        results = dict(self._labels)
-        width = width_to_fill(runner.llm.concurrency, self._labeler.conditions.repetitions)
-        await for_each(self.pending, label_one, width)
-        self._rewrite()
-        return [results[key] for key in self._keys]
+        def append(label: Label) -> Span:
+            # A line must never follow a half-written one, as it could once a full disk has room.
+            if not broken:
+                try:
+                    return label_file.append_label(folder, label)
+                except OSError as error:
+                    broken.append(error)
+            raise broken[0]
 
-    def _derive_stored_again(self) -> None:
-        for key, label in self._labels.items():
-            if self._labeler.is_complete(label):
-                self._labels[key] = self._labeler.derived_again(label)
+        broken: list[OSError] = []
+        width = width_to_fill(runner.llm.concurrency, self._labeler.conditions.runs_at_once)
+        with ThreadPoolExecutor(1, thread_name_prefix="labels") as writer:
+            await for_each(self.pending, label_one, width)
+        label_file.write_lines(folder, self._in_order())
+        file, keys = LabelFile(folder), self._keys
+        return LazyLabels(
+            len(keys), lambda i: unsaved.get(keys[i]) or file.label(lines[keys[i]].span)
+        )
 
-    def _rewrite(self) -> None:
-        """In task order, followed by any labels of tasks outside this job."""
-        keys = dict.fromkeys([*self._keys, *self._labels])
-        write_labels(self._folder, (self._labels[key] for key in keys if key in self._labels))
+    def _in_order(self) -> Iterator[bytes]:
+        """In task order, followed by any labels of other tasks. Notes where each line goes."""
+        file, start = LabelFile(self._folder), 0
+        for key in dict.fromkeys([*self._keys, *self._lines]):
+            old = self._lines[key]
+            if old.reused:
+                line = label_file.line_of(self._labeler.derived_again(file.label(old.span)))
+            else:
+                line = file.line(old.span)
+            self._lines[key] = old._replace(span=Span(start, len(line) - 1))
+            start += len(line)
+            yield line
 
-    def _refuse_to_mix(self, blanks: Sequence[Label]) -> None:
-        fix = "Choose another out=DIR. Calls that are unchanged come from the call store."
-        for stored in self._labels.values():
-            if changes := _changes(stored.conditions, self._labeler.conditions):
-                raise E2camError(f"{self._folder} holds labels made with {changes}. {fix}")
-        for blank in blanks:
-            if self._labels.get(blank.key, blank).inputs != blank.inputs:
+    def _scan(self, inputs: dict[_Key, str]) -> dict[_Key, _Line]:
+        folder, lines, tasks = self._folder, {}, {key[:2] for key in inputs}
+        for label, span in LabelFile(folder).scan():
+            if changes := _changes(label.conditions, self._labeler.conditions):
+                raise E2camError(f"{folder} holds labels made with {changes}. {_FIX}")
+            if inputs.get(label.key, label.inputs) != label.inputs:
                 raise E2camError(
-                    f"Task {blank.task_id} or its prompts have changed since the labels in "
-                    f"{self._folder} were made. {fix}"
+                    f"Task {label.task_id} or its prompts have changed since the labels in "
+                    f"{folder} were made. {_FIX}"
                 )
-        # An edited team file gives new graph ids, which would sit unnoticed beside the old ones.
-        keys = set(self._keys)
-        tasks = {key[:2] for key in keys}
-        for stored in self._labels.values():
-            if stored.key[:2] in tasks and stored.key not in keys:
+            # An edited team file gives new graph ids, which would sit unnoticed beside the old.
+            if label.key[:2] in tasks and label.key not in inputs:
                 raise E2camError(
-                    f"{self._folder} holds labels of another team for task {stored.task_id}. {fix}"
+                    f"{folder} holds labels of another team for task {label.task_id}. {_FIX}"
                 )
-
-
-async def cases_within(labeler: PaperLabeler, cases: Sequence[Case], max_calls: int) -> list[Case]:
-    """The leading cases that cost at most `max_calls`, whatever the store already holds."""
-    counter = CallCounter(labeler.conditions.llm, None)
-    for index, case in enumerate(cases):
-        await counter.add(labeler.runs(*case), labeler.conditions.sampling)
-        if counter.distinct <= max_calls:
-            continue
-        if index == 0:
-            raise E2camError(
-                f"max_calls={max_calls} is too few: the first graph takes {counter.distinct}. "
-                "Raise it, or lower the cost with labeler.paired=true or labeler.repetitions."
-            )
-        return list(cases[:index])
-    return list(cases)
+            lines[label.key] = _Line(span, bool(label.failure), self._labeler.is_complete(label))
+        return lines
 
 
 def _changes(old: Conditions, new: Conditions) -> str:

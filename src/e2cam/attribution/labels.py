@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from e2cam.attribution.effects import task_effect
-from e2cam.attribution.utility import Measurements, UtilityRule
+from e2cam.attribution.signed import NEUTRAL, SignedRule, SupportedOutcome
+from e2cam.attribution.utility import JointRuns, Measurements, Part, UtilityRule
 from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule, prune
 from e2cam.graph.team import Edge
@@ -17,6 +18,7 @@ from e2cam.llm.calls import Sampling
 from e2cam.runtime.runner import Outcome
 
 FORMAT = "e2cam-labels/1"
+_Outcomes = tuple[Annotated[SupportedOutcome | Outcome, Field(union_mode="left_to_right")], ...]
 
 
 def _is_absent(value: object) -> bool:
@@ -38,6 +40,11 @@ class Conditions(_Stored):
     paired: bool
     options: tuple[tuple[str, Any], ...] = Field((), exclude_if=_is_absent)  # the labeler's own
 
+    @property
+    def runs_at_once(self) -> int:
+        """The fewest of one graph. The fast labeler waits for one run to choose the next."""
+        return 1 if self.labeler == "fast" else self.repetitions
+
 
 class Failure(_Stored):
     kind: str
@@ -48,13 +55,23 @@ class Failure(_Stored):
         return cls(kind=error.kind, reason=str(error))
 
 
+class Joint(_Stored):
+    """A part's effect once the parts in `removed`, which could stand in for it, are gone."""
+
+    removed: tuple[str, ...]
+    effect: float
+    baseline: _Outcomes
+    outcomes: _Outcomes
+
+
 class _Removal(_Stored):
     effect: float | None = None  # None where it was not measured
     effect_low: float | None = None
     effect_high: float | None = None
     entropy_change: float | None = None
     utility: float | None  # None only on a feature graph, where it was not measured
-    outcomes: tuple[Outcome, ...] = ()
+    outcomes: _Outcomes = ()  # paired with the first ones of the baseline
+    joint: Joint | None = Field(None, exclude_if=_is_absent)
 
 
 class EdgeLabel(_Removal):
@@ -93,10 +110,12 @@ class Label(_Stored):
     conditions: Conditions
     grader: int
     utility_rule: UtilityRule | None = UtilityRule()
+    signed_rule: SignedRule | None = Field(None, exclude_if=_is_absent)  # in its place
     pruning_rule: PruningRule | None = PruningRule()
+    allowance: int | None = Field(None, exclude_if=_is_absent)  # this graph's share of max_calls
     edges: tuple[EdgeLabel, ...] = ()
     nodes: tuple[NodeLabel, ...] = ()
-    baseline: tuple[Outcome, ...] = ()
+    baseline: _Outcomes = ()
     replies: dict[str, tuple[str, ...]] = {}  # of the first intact run, by agent, then round
     subgraphs: dict[str, Subgraph] = {}
     analysis: dict[str, Any] | None = Field(None, exclude_if=_is_absent)  # CAM's raw findings
@@ -110,12 +129,24 @@ class Label(_Stored):
         """Of the nodes for which it was measured."""
         return {n.id: n.responsibility for n in self.nodes if n.responsibility is not None}
 
+    @property
+    def neutral_utility(self) -> float:
+        """That of a part whose removal changed nothing."""
+        return NEUTRAL if self.signed_rule else 0.0
+
     def measurements(self) -> Measurements:
+        parts: dict[Part, _Removal] = {node.id: node for node in self.nodes}
+        parts.update({edge.edge: edge for edge in self.edges})
         return Measurements(
             team_from_dict(self.team),
             self.baseline,
             {label.edge: label.outcomes for label in self.edges},
             {label.id: label.outcomes for label in self.nodes if label.outcomes},
+            {
+                part: JointRuns(joint.removed, joint.baseline, joint.outcomes)
+                for part, removal in parts.items()
+                if (joint := removal.joint)
+            },
         )
 
 
@@ -136,35 +167,41 @@ def effect_fields(
 class Derivation:
     """All that turns raw outcomes into the rest of a label. It can change at no cost."""
 
-    utility: UtilityRule = UtilityRule()
+    utility: UtilityRule | SignedRule = UtilityRule()
     pruning: PruningRule = PruningRule()
     budgets: tuple[Budget, ...] = BUDGET_GRID
 
     def fill(self, label: Label, measured: Measurements) -> Label:
-        team, scores = measured.team, self.utility.utilities(measured)
+        team, rule, scores = measured.team, self.utility, self.utility.utilities(measured)
 
-        def removal(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+        def removal(part: Part, outcomes: Sequence[Outcome]) -> dict[str, Any]:
             if not outcomes:
                 return {}
-            entropy_change = self.utility.entropy_change(measured.baseline, outcomes)
-            fields = effect_fields(measured.baseline, outcomes, label.conditions.paired)
-            return fields | {"entropy_change": entropy_change}
+            baseline = measured.baseline[: len(outcomes)]
+            fields = effect_fields(baseline, outcomes, label.conditions.paired)
+            if isinstance(rule, UtilityRule):
+                fields["entropy_change"] = rule.entropy_change(baseline, outcomes)
+            if runs := measured.joint.get(part):
+                effect = effect_fields(runs.baseline, runs.outcomes, paired=True)["effect"]
+                fields["joint"] = Joint(**vars(runs), effect=effect)
+            return fields
 
         def subgraph(budget: Budget) -> Subgraph:
             kept = prune(team, scores, budget, self.pruning, salt=label.task_id)
             return Subgraph(nodes=kept.agent_ids, edges=tuple(map(team.edges.index, kept.edges)))
 
         edges = [
-            EdgeLabel(**vars(edge), utility=scores.edges[edge], **removal(outcomes))
+            EdgeLabel(**vars(edge), utility=scores.edges[edge], **removal(edge, outcomes))
             for edge, outcomes in measured.without_edge.items()
         ]
         nodes = [
-            NodeLabel(id=a, utility=scores.agents[a], **removal(measured.without_agent.get(a, ())))
-            for a in team.agent_ids
+            NodeLabel(id=a, utility=utility, **removal(a, measured.without_agent.get(a, ())))
+            for a, utility in scores.agents.items()
         ]
         return label.model_copy(
             update={
-                "utility_rule": self.utility,
+                "utility_rule": rule if isinstance(rule, UtilityRule) else None,
+                "signed_rule": rule if isinstance(rule, SignedRule) else None,
                 "pruning_rule": self.pruning,
                 "edges": tuple(edges),
                 "nodes": tuple(nodes),

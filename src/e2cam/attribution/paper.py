@@ -1,63 +1,57 @@
 """E2-Explainer's protocol: run the intact team M times, and M times without each single part."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
-from e2cam.attribution.labels import Conditions, Derivation, Failure, Label
-from e2cam.attribution.utility import Measurements
-from e2cam.graph.team import Edge, Team
-from e2cam.graph.team_file import graph_id, team_to_dict
-from e2cam.llm.backend import CallFailedError
+from e2cam.attribution.labels import Label
+from e2cam.attribution.team_labeler import TeamLabeler
+from e2cam.attribution.utility import Measurements, Part, UtilityRule
+from e2cam.errors import E2camError
+from e2cam.graph.team import Team
+from e2cam.graph.team_file import graph_id
 from e2cam.runtime.concurrency import all_or_none
-from e2cam.runtime.executor import Run
-from e2cam.runtime.prompts import wording_digest
+from e2cam.runtime.executor import Case, Run, Trace
+from e2cam.runtime.forecast import CallCounter
 from e2cam.runtime.runner import Runner
-from e2cam.tasks.grading import GRADER_VERSION
 from e2cam.tasks.task import Task
 
-_Removed = Edge | str | None  # an edge, an agent's id, or nothing
+_Removed = Part | None
 
 
 @dataclass(frozen=True)
-class PaperLabeler:
-    dataset: str
-    conditions: Conditions
-    derivation: Derivation = Derivation()
-
+class PaperLabeler(TeamLabeler):
     def runs(self, task: Task, team: Team) -> list[Run]:
         return [run for runs in self._plan(task, team).values() for run in runs]
 
-    def blank(self, task: Task, team: Team) -> Label:
-        """The label with all that is known before any call."""
-        return Label(
-            task_id=task.id,
-            graph_id=graph_id(team),
-            status="ok",
-            dataset=self.dataset,
-            question=task.statement,
-            team=team_to_dict(team),
-            inputs=wording_digest(task, team),
-            conditions=self.conditions,
-            grader=GRADER_VERSION,
-        )
-
     def is_complete(self, label: Label) -> bool:
-        """Whether a stored label holds every outcome that this labeler needs."""
-        if label.status != "ok" or label.grader < GRADER_VERSION:
+        if not super().is_complete(label):
             return False
         return not self._removes_agents(len(label.nodes)) or all(n.outcomes for n in label.nodes)
 
-    def derived_again(self, label: Label) -> Label:
-        return self.derivation.fill(label, label.measurements())
+    async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
+        counter = CallCounter(self.conditions.llm, None)
+        for index, case in enumerate(cases):
+            await counter.add(self.runs(*case), self.conditions.sampling)
+            if counter.distinct <= max_calls:
+                continue
+            if index == 0:
+                raise E2camError(
+                    f"max_calls={max_calls} is too few: the first graph takes {counter.distinct}. "
+                    "Raise it, or lower the cost with labeler.paired=true or labeler.repetitions."
+                )
+            return self, cases[:index]
+        return self, cases
 
-    async def label(self, task: Task, team: Team, runner: Runner) -> Label:
-        blank, plan = self.blank(task, team), self._plan(task, team)
-        try:
-            # One failure voids the label, so its remaining calls are not worth sending.
-            results = await all_or_none(
-                all_or_none(map(runner.run, runs)) for runs in plan.values()
-            )
-        except CallFailedError as error:
-            return blank.model_copy(update={"status": "failed", "failure": Failure.of(error)})
+    async def most_calls(self, task: Task, team: Team) -> int:
+        counter = CallCounter(self.conditions.llm, None)
+        await counter.add(self.runs(task, team), self.conditions.sampling)
+        return counter.distinct
+
+    async def _measure(self, task: Task, team: Team, runner: Runner) -> tuple[Measurements, Trace]:
+        plan = self._plan(task, team)
+        # One failure voids the label, so its remaining calls are not worth sending.
+        results = await all_or_none(all_or_none(map(runner.run, runs)) for runs in plan.values())
         outcomes = {
             removed: [outcome for outcome, _ in graded]
             for removed, graded in zip(plan, results, strict=True)
@@ -69,14 +63,11 @@ class PaperLabeler:
             without_agent={a: outcomes[a] for a in team.agent_ids if a in outcomes},
         )
         _, first_trace = results[0][0]
-        replies = {
-            agent: tuple(first_trace.replies[agent, index].text for index in range(team.rounds))
-            for agent in team.agent_ids
-        }
-        return self.derivation.fill(blank.model_copy(update={"replies": replies}), measured)
+        return measured, first_trace
 
     def _removes_agents(self, team_size: int) -> bool:
-        return self.derivation.utility.nodes == "removal" and team_size > 1
+        rule = self.derivation.utility
+        return isinstance(rule, UtilityRule) and rule.nodes == "removal" and team_size > 1
 
     def _plan(self, task: Task, team: Team) -> dict[_Removed, list[Run]]:
         variants: dict[_Removed, Team] = {None: team}

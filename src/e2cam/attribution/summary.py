@@ -1,9 +1,8 @@
 """What a set of labels amounts to."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from statistics import fmean
 
 from e2cam.attribution.labels import Label
 
@@ -14,21 +13,27 @@ class LabelSummary:
     failed: int
     failures: dict[str, int]  # graphs, by kind of failure
     accuracy: float | None  # of the intact teams, 0-100
-    no_signal: float | None  # the percentage of graphs whose utilities are all zero
+    no_signal: float | None  # the percentage of graphs whose utilities all say "no effect"
     cut_off: int  # replies, counted in every run that used them
 
 
-def summarise(labels: Sequence[Label]) -> LabelSummary:
-    done = [label for label in labels if label.status == "ok"]
-    baseline = [outcome for label in done for outcome in label.baseline]
-    parts = [(*label.edges, *label.nodes) for label in done]
-    removals = [outcome for graph in parts for part in graph for outcome in part.outcomes]
-    silent = [not any(part.utility for part in graph) for graph in parts]
+def summarise(labels: Iterable[Label]) -> LabelSummary:
+    failures, done, silent, cut_off, accuracy = Counter[str](), 0, 0, 0, 0.0
+    for label in labels:
+        if label.failure:
+            failures[label.failure.kind] += 1
+            continue
+        parts = (*label.edges, *label.nodes)
+        done += 1
+        accuracy += sum(outcome.correct for outcome in label.baseline) / len(label.baseline)
+        silent += all(part.utility in (None, label.neutral_utility) for part in parts)
+        cut_off += sum(o.cut_off for o in label.baseline)
+        cut_off += sum(o.cut_off for part in parts for o in part.outcomes)
     return LabelSummary(
-        labelled=len(done),
-        failed=len(labels) - len(done),
-        failures=dict(Counter(label.failure.kind for label in labels if label.failure)),
-        accuracy=100 * fmean(outcome.correct for outcome in baseline) if done else None,
-        no_signal=100 * fmean(silent) if done else None,
-        cut_off=sum(outcome.cut_off for outcome in baseline + removals),
+        labelled=done,
+        failed=failures.total(),
+        failures=dict(failures),
+        accuracy=100 * accuracy / done if done else None,
+        no_signal=100 * silent / done if done else None,
+        cut_off=cut_off,
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Annotated, Literal, TypeVar
 
@@ -14,10 +14,20 @@ from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Edge, Team
 from e2cam.runtime.runner import Outcome
 
+Part = str | Edge  # an agent's id, or an edge
 _Part = TypeVar("_Part", str, Edge)
 NodeUtility = Literal["incident", "removal"]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-_DIGITS = 9  # utilities that differ only by float error must tie
+DIGITS = 9  # utilities that differ only by float error must tie
+
+
+@dataclass(frozen=True)
+class JointRuns:
+    """Paired runs with and without a part, once others that could stand in for it are gone."""
+
+    removed: tuple[str, ...]
+    baseline: Sequence[Outcome]
+    outcomes: Sequence[Outcome]
 
 
 @dataclass(frozen=True)
@@ -28,6 +38,7 @@ class Measurements:
     baseline: Sequence[Outcome]
     without_edge: Mapping[Edge, Sequence[Outcome]]
     without_agent: Mapping[str, Sequence[Outcome]]  # empty unless agents were removed
+    joint: Mapping[Part, JointRuns] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -56,7 +67,7 @@ class UtilityRule:
     def entropy_change(self, baseline: Sequence[Outcome], without: Sequence[Outcome]) -> float:
         change = self._entropy(without) - self._entropy(baseline)
         scale = math.log(len(baseline)) if self.scale_entropy and len(baseline) > 1 else 1.0
-        return round(change / scale, _DIGITS)
+        return round(change / scale, DIGITS)
 
     def _entropy(self, outcomes: Sequence[Outcome]) -> float:
         by_answer = self.equivalence == "answer"
@@ -65,10 +76,11 @@ class UtilityRule:
     def _combine(
         self, baseline: Sequence[Outcome], without: Mapping[_Part, Sequence[Outcome]]
     ) -> dict[_Part, float]:
-        task = self._normalised([_accuracy(baseline) - _accuracy(o) for o in without.values()])
-        semantic = self._normalised([self.entropy_change(baseline, o) for o in without.values()])
+        pairs = [(baseline[: len(outcomes)], outcomes) for outcomes in without.values()]
+        task = self._normalised([_accuracy(intact) - _accuracy(o) for intact, o in pairs])
+        semantic = self._normalised([self.entropy_change(*pair) for pair in pairs])
         return {
-            part: round(min(1.0, self.alpha * lost + self.beta * unsettled), _DIGITS)
+            part: round(min(1.0, self.alpha * lost + self.beta * unsettled), DIGITS)
             for part, lost, unsettled in zip(without, task, semantic, strict=True)
         }
 
@@ -84,4 +96,4 @@ def _accuracy(outcomes: Sequence[Outcome]) -> float:
 
 def _mean_incident(agent_id: str, edges: Mapping[Edge, float]) -> float:
     incident = [value for edge, value in edges.items() if agent_id in (edge.source, edge.target)]
-    return round(fmean(incident), _DIGITS) if incident else 0.0
+    return round(fmean(incident), DIGITS) if incident else 0.0

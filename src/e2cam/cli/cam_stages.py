@@ -40,10 +40,10 @@ class CamStages(Stages):
             for split in _SPLITS
         }
         self.left_out: dict[str, None] = {}  # a sentence for each comparison that cannot be made
-        self._labelled: dict[tuple[Pipeline, str], tuple[list[Label], Path] | None] = {}
+        self._labelled: dict[tuple[Pipeline, str], tuple[Sequence[Label], Path] | None] = {}
         super().__init__(settings, [task for tasks in self._tasks.values() for task in tasks])
 
-    def labels(self, pipeline: Pipeline, dataset: str) -> list[Label] | None:
+    def labels(self, pipeline: Pipeline, dataset: str) -> Sequence[Label] | None:
         if (pipeline, dataset) not in self._labelled:
             shared = (self.session, pipeline, dataset, self._settings.seed)
             cases = [(task, pipeline.graph) for task in self._tasks[dataset, "calibration"]]

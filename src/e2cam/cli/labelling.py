@@ -4,19 +4,21 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import TypeVar
 
-from e2cam.attribution.job import LabelJob, cases_within
+from e2cam.attribution.job import LabelJob
 from e2cam.attribution.labels import Label
 from e2cam.attribution.paper import PaperLabeler
 from e2cam.attribution.summary import summarise
+from e2cam.attribution.team_labeler import TeamLabeler
 from e2cam.cam.labeler import CamLabeler
 from e2cam.cli.output import exclusive, record_run, say, write_json
 from e2cam.cli.session import Session
 from e2cam.cli.settings import CommandSettings
 from e2cam.runtime.executor import Case, Run
-from e2cam.runtime.forecast import CallCounter
 
-AnyLabeler = PaperLabeler | CamLabeler
+AnyLabeler = TeamLabeler | CamLabeler
+_Labeler = TypeVar("_Labeler", bound=TeamLabeler)
 _SUMMARY_FORMAT = "e2cam-label-summary/1"
 
 
@@ -26,7 +28,7 @@ def label_cases(
     cases: Sequence[Case],
     folder: Path,
     made_by: tuple[str, CommandSettings],
-) -> list[Label] | None:
+) -> Sequence[Label] | None:
     """Label what `folder` lacks. A dry run counts that, and gets labels only if it lacks none."""
     sampling = session.sampling if isinstance(labeler, CamLabeler) else labeler.conditions.sampling
 
@@ -39,6 +41,8 @@ def label_cases(
         job = open_job()
         if isinstance(labeler, PaperLabeler):
             session.forecast("label", _runs(labeler, job.pending), sampling)
+        elif isinstance(labeler, TeamLabeler):
+            expect_labelling(session, labeler, job.pending)
         else:
             session.expect("label", labeler.most_calls * len(job.pending))
         return None if job.pending else job.stored()
@@ -58,26 +62,26 @@ def label_cases(
     return labels
 
 
-def expect_labelling(session: Session, labeler: PaperLabeler, stand_ins: Sequence[Case]) -> None:
-    """For a dry run whose teams are not known yet."""
-    costs = {}
-    for task, team in stand_ins:
-        if team not in costs:
-            counter = CallCounter(session.identity, None)
-            asyncio.run(counter.add(labeler.runs(task, team), labeler.conditions.sampling))
-            costs[team] = counter.distinct
-    session.expect("label", sum(costs[team] for _, team in stand_ins))
+def expect_labelling(session: Session, labeler: TeamLabeler, cases: Sequence[Case]) -> None:
+    """For a dry run whose calls cannot be listed. A cost depends on the team alone."""
+
+    async def total() -> int:
+        task_of = {team: task for task, team in cases}
+        costs = {team: await labeler.most_calls(task, team) for team, task in task_of.items()}
+        return sum(costs[team] for _, team in cases)
+
+    session.expect("label", asyncio.run(total()))
+
+
+def within_calls(
+    labeler: _Labeler, cases: Sequence[Case], max_calls: int | None
+) -> tuple[_Labeler, Sequence[Case]]:
+    if max_calls is None:
+        return labeler, cases
+    labeler, leading = asyncio.run(labeler.within(cases, max_calls))
+    say(f"max_calls={max_calls} pays for {len(leading)} of {len(cases)} graphs.")
+    return labeler, leading
 
 
 def _runs(labeler: PaperLabeler, cases: Sequence[Case]) -> Iterator[Run]:
     return (run for case in cases for run in labeler.runs(*case))
-
-
-def within_calls(
-    labeler: PaperLabeler, cases: Sequence[Case], max_calls: int | None
-) -> tuple[PaperLabeler, Sequence[Case]]:
-    if max_calls is None:
-        return labeler, cases
-    leading = asyncio.run(cases_within(labeler, cases, max_calls))
-    say(f"max_calls={max_calls} pays for {len(leading)} of {len(cases)} graphs.")
-    return labeler, leading

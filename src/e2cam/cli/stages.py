@@ -40,7 +40,7 @@ class Stages:
 
     def label(
         self, labeler: AnyLabeler, cases: Sequence[Case], title: str
-    ) -> tuple[list[Label], Path] | None:
+    ) -> tuple[Sequence[Label], Path] | None:
         settings = self._settings
         blanks = [labeler.blank(*case).model_dump(mode="json") for case in cases]
         options = settings.model_dump(mode="json")["labeler"] | {"ranking": None}

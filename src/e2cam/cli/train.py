@@ -1,6 +1,5 @@
 """`e2cam train`."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,13 +8,15 @@ import yaml
 from pydantic import Field, ValidationError
 
 from e2cam.attribution.label_file import read_labels
-from e2cam.attribution.utility import NodeUtility, UtilityRule, Weight
+from e2cam.attribution.signed import Share
+from e2cam.attribution.utility import NodeUtility, Weight
 from e2cam.cli.output import exclusive, output_folder, public_config, record_run, say
 from e2cam.cli.progress import progress_bar
 from e2cam.cli.settings import Budgets, CommandSettings, Paths, Section
 from e2cam.cli.tracking import WandbSettings, log_explainer, tracked
 from e2cam.errors import E2camError
-from e2cam.explainer.examples import Example, FeatureExample
+from e2cam.explainer.examples import Example
+from e2cam.explainer.from_labels import examples_from
 from e2cam.explainer.options import Architecture, Schedule
 from e2cam.files import read_text
 from e2cam.graph.pruning import PruningRule
@@ -23,8 +24,6 @@ from e2cam.hashing import digest
 
 if TYPE_CHECKING:
     from e2cam.explainer.training import Training
-
-_log = logging.getLogger(__name__)
 
 
 class UtilityChanges(Section):
@@ -34,6 +33,7 @@ class UtilityChanges(Section):
     normalise: Literal["graph_max", "none"] | None = None
     scale_entropy: bool | None = None
     equivalence: Literal["answer", "correctness"] | None = None
+    agent_weight: Share | None = None
 
 
 class Settings(CommandSettings):
@@ -122,25 +122,5 @@ def fit(training: "Training", settings: Settings, folder: Path) -> None:
 
 
 def _read_examples(settings: Settings) -> list[Example]:
-    labels = [label for path in settings.labels for label in read_labels(path)]
-    # The same measurement may lie in several folders, and counts once.
-    finished = {(x.inputs, x.task_id, x.graph_id, x.conditions): x for x in labels if not x.failure}
-    if not finished:
-        raise E2camError("There is no finished label to train on. Run `e2cam label` first.")
-    if left_out := len(labels) - len(finished):
-        _log.warning("%d failed or repeated label(s) are left out.", left_out)
-    changes = settings.labeler.model_dump(exclude_none=True)
-    rules = {k: replace(x.utility_rule, **changes) for k, x in finished.items() if x.utility_rule}
-    for key in vars(UtilityRule()):
-        if len({getattr(rule, key) for rule in rules.values()}) > 1:
-            raise E2camError(f"The labels differ in labeler.{key}. Choose one with that key.")
-    examples = [
-        Example.from_label(label, rules[key]) if key in rules else FeatureExample.of(label)
-        for key, label in finished.items()
-    ]
-    signals = (
-        s for e in examples for s in (e.utilities.agents, e.utilities.edges, e.responsibility)
-    )
-    if not any(any(signal.values()) for signal in signals):
-        _log.warning("Every utility is zero, so the explainer can learn nothing from these labels.")
-    return examples
+    labels = (label for path in settings.labels for label in read_labels(path))
+    return examples_from(labels, **settings.labeler.model_dump(exclude_none=True))

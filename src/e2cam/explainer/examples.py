@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from e2cam.attribution.labels import Label
+from e2cam.attribution.signed import SignedRule
 from e2cam.attribution.utility import UtilityRule
 from e2cam.cam.analysis import global_means
 from e2cam.errors import E2camError
@@ -47,6 +48,19 @@ class Example:
             return kept
         edges = top_k_chances(team.edges, utilities.edges, rule.edges_kept(team, budget))
         return Scores(kept.agents, edges)
+
+
+@dataclass(frozen=True)
+class SignedExample(Example):
+    """The utilities are the targets, at every budget, so their noise averages out over graphs."""
+
+    @classmethod
+    def of(cls, label: Label, rule: SignedRule) -> "SignedExample":
+        measured = label.measurements()
+        return cls(label.question, measured.team, rule.utilities(measured), label.conditions.llm)
+
+    def targets(self, budget: Budget, rule: PruningRule, edge_targets: EdgeTargets) -> Scores:
+        return self.utilities
 
 
 @dataclass(frozen=True)

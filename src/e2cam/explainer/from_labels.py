@@ -1,0 +1,82 @@
+"""Which labels become examples, and under which rule of utility."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from e2cam.attribution.labels import Label
+from e2cam.attribution.signed import SignedRule, SupportedOutcome
+from e2cam.attribution.utility import UtilityRule
+from e2cam.errors import E2camError
+from e2cam.explainer.examples import Example, FeatureExample, SignedExample
+
+_log = logging.getLogger(__name__)
+
+
+def examples_from(
+    labels: Iterable[Label], agent_weight: float | None = None, **paper_changes: Any
+) -> list[Example]:
+    """Each label keeps its own rule, but for the changes. Those of the paper's rule select it."""
+    examples: dict[object, Example] = {}
+    rules, read, has_signal = set[UtilityRule | SignedRule](), 0, False
+    for label in labels:
+        read += 1
+        if label.failure:
+            continue
+        example: Example
+        if (rule := _rule(label, agent_weight, paper_changes)) is None:
+            example, neutral = FeatureExample.of(label), 0.0
+        elif isinstance(rule, SignedRule):
+            example, neutral = SignedExample.of(label, rule), label.neutral_utility
+        else:
+            example, neutral = Example.from_label(label, rule), 0.0
+        rules |= {rule} if rule else set()
+        utilities = (*example.utilities.agents.values(), *example.utilities.edges.values())
+        has_signal |= any(u != neutral for u in utilities) or any(example.responsibility.values())
+        # The same measurement may lie in several folders, and counts once.
+        examples[label.inputs, label.task_id, label.graph_id, label.conditions] = example
+    if not examples:
+        raise E2camError("There is no finished label to train on. Run `e2cam label` first.")
+    _refuse_to_mix(rules)
+    if left_out := read - len(examples):
+        _log.warning("%d failed or repeated label(s) are left out.", left_out)
+    if not has_signal:
+        _log.warning(
+            "No removal changed anything, so these labels can teach the explainer nothing."
+        )
+    return list(examples.values())
+
+
+def _rule(
+    label: Label, agent_weight: float | None, paper_changes: dict[str, Any]
+) -> UtilityRule | SignedRule | None:
+    if label.utility_rule is None and label.signed_rule is None:
+        return None
+    if agent_weight is None:
+        if paper_changes:
+            return replace(label.utility_rule or UtilityRule(nodes="removal"), **paper_changes)
+        return label.signed_rule or label.utility_rule
+    if paper_changes:
+        raise E2camError(
+            f"labeler.{next(iter(paper_changes))} belongs to the paper's utility, and "
+            "labeler.agent_weight to the fast one. Give only one of them."
+        )
+    if agent_weight and not isinstance(label.baseline[0], SupportedOutcome):
+        raise E2camError(
+            "These labels did not grade the agents' own answers. Use labeler.agent_weight=0, or "
+            "label again with labeler=fast; the calls already stored are reused."
+        )
+    return SignedRule(agent_weight)
+
+
+def _refuse_to_mix(rules: set[UtilityRule | SignedRule]) -> None:
+    if len({type(rule) for rule in rules}) > 1:
+        raise E2camError(
+            "These labels come from both labeler=paper and labeler=fast, whose utilities differ. "
+            "Derive one kind from all: labeler.agent_weight=0 gives signed ones, and "
+            "labeler.nodes=incident the paper's."
+        )
+    for key in {key for rule in rules for key in vars(rule)}:
+        if len({getattr(rule, key) for rule in rules}) > 1:
+            raise E2camError(f"The labels differ in labeler.{key}. Choose one with that key.")
