@@ -15,27 +15,32 @@ class Forecast:
 
 
 class CallCounter:
-    """Stands in for the LLM. It answers from the store, or with a text unique to the call."""
+    """Stands in for the LLM. It answers from the store, or with a text unique to the call.
+
+    Give a task's runs together. Tasks share no calls, so it remembers only the current one's.
+    """
 
     def __init__(self, identity: str, store: CallStore | None) -> None:
         self._identity, self._store = identity, store
-        self._is_stored: dict[str, bool] = {}
+        self._task = ""
+        self._replies: dict[str, Reply] = {}
+        self._stored = self.distinct = 0
 
     async def add(self, runs: Iterable[Run], sampling: Sampling) -> None:
         for run in runs:
+            if run.task.id != self._task:
+                self._task, self._replies = run.task.id, {}
             await execute(run, self, sampling)
 
     async def complete(self, request: Request) -> Reply:
         key = call_key(self._identity, request)
-        stored = None if self._store is None else self._store.get(key)
-        self._is_stored[key] = stored is not None
-        return stored or Reply(f"Reply {key}", "stop", 0, 0)
-
-    @property
-    def distinct(self) -> int:
-        return len(self._is_stored)
+        if key not in self._replies:
+            stored = None if self._store is None else self._store.get(key)
+            self._replies[key] = stored or Reply(f"Reply {key}", "stop", 0, 0)
+            self._stored += stored is not None
+            self.distinct += 1
+        return self._replies[key]
 
     @property
     def forecast(self) -> Forecast:
-        stored = sum(self._is_stored.values())
-        return Forecast(stored, self.distinct - stored)
+        return Forecast(self._stored, self.distinct - self._stored)
