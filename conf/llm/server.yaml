@@ -3,9 +3,9 @@ defaults:
   - _self_
 
 name: server
-base_url: ???
+base_url: ??? # or several, as in [URL,URL]
 model: ???
 api_key_env: OPENAI_API_KEY # the variable that holds the key
 extensions: true # false: send no top_k, min_p or thinking switch
-concurrency: 64
+concurrency: 64 # for each server
 timeout: 600

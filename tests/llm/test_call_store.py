@@ -1,3 +1,4 @@
+import asyncio
 import shutil
 import signal
 import sqlite3
@@ -11,6 +12,7 @@ import pytest
 
 from e2cam.errors import E2camError
 from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.database import Database
 from e2cam.llm.store import CallStore, call_key
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "calls-1.sqlite"
@@ -136,14 +138,20 @@ def test_jobs_that_share_a_store_agree(tmp_path):
     assert len(outputs) == 1
 
 
-def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
-    code = (
-        "resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))\n"
-        "for i in range(100): store.put(str(i), Reply('x' * 10_000, 'stop', 1, 1))"
-    )
-    last_line = start_job(tmp_path, code).communicate()[0].splitlines()[-1]
-    assert "E2camError" in last_line
-    assert "disk is full" in last_line
+def test_a_full_disk_is_named_once_and_loses_nothing(tmp_path):
+    code = """
+import asyncio
+from e2cam.runtime.concurrency import for_each
+resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+reply = Reply('x' * 10_000, 'stop', 1, 1)
+try:
+    asyncio.run(for_each(map(str, range(100)), lambda key: store.save(key, reply), 4))
+except Exception as error:
+    print(repr(error))
+"""
+    (line,) = start_job(tmp_path, code).communicate()[0].splitlines()
+    assert "E2camError" in line
+    assert "disk is full" in line
     with closing(CallStore(tmp_path)) as store:
         assert store.get("0").text == "x" * 10_000
 
@@ -176,3 +184,25 @@ def test_a_store_that_cannot_be_absorbed_is_named(tmp_path, statement, message):
             store.absorb(tmp_path)
         assert store.get(KEY) is None
     assert str(tmp_path / "calls.sqlite") in str(caught.value)
+
+
+def test_a_read_that_meets_a_lock_is_repeated_off_the_loop(tmp_path, monkeypatch):
+    def busy(self, key):
+        raise BlockingIOError
+
+    monkeypatch.setattr(Database, "peek", busy)
+    with closing(CallStore(tmp_path)) as store:
+        store.put(KEY, REPLY)
+        assert asyncio.run(store.load(KEY)) == REPLY
+
+
+def test_saves_that_are_cancelled_are_still_written(tmp_path):
+    async def main(store):
+        saves = [asyncio.create_task(store.save(str(i), REPLY)) for i in range(1000)]
+        await asyncio.sleep(0)
+        for save in saves:
+            save.cancel()
+
+    with closing(CallStore(tmp_path)) as store:
+        asyncio.run(main(store))
+    assert CallStore(None).absorb(tmp_path) == 1000

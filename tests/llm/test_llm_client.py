@@ -1,4 +1,7 @@
 import asyncio
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
@@ -6,7 +9,9 @@ from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend, CallFailedError, TransientError, UnreachableError
 from e2cam.llm.calls import Message, Reply, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy, Usage
+from e2cam.llm.slots import Slots
 from e2cam.llm.store import CallStore, call_key
+from e2cam.runtime.concurrency import for_each
 
 REPLY = Reply("42", "stop", 10, 5, 3)
 QUICK = RetryPolicy(3, first_delay=0)
@@ -206,3 +211,64 @@ def test_a_failed_call_is_asked_again_only_by_a_rerun(outcome, kind):
 def test_impossible_sampling_is_refused_by_its_key(name, value):
     with pytest.raises(E2camError, match=f"llm.sampling.{name}"):
         Sampling(**{name: value})
+
+
+def test_another_jobs_lock_holds_back_replies_and_their_slots_but_not_the_loop(tmp_path):
+    theirs = '{"text":"theirs","finish_reason":"stop","prompt_tokens":1,"completion_tokens":1}'
+
+    async def main(store, other_job):
+        backend = Scripted(concurrency=2)
+        store.put(call_key("scripted", ask(9)), REPLY)
+        other_job.execute("BEGIN EXCLUSIVE")
+        other_job.execute("INSERT INTO calls VALUES (?, ?)", (call_key("scripted", ask()), theirs))
+        async with LLM(backend, store) as llm:
+            calls = [asyncio.create_task(llm.complete(ask(seed))) for seed in range(5)]
+            await asyncio.sleep(0.05)
+            assert await llm.complete(ask(9)) == REPLY
+            assert (backend.calls, any(call.done() for call in calls)) == (2, False)
+            other_job.execute("COMMIT")
+            return [reply.text for reply in await asyncio.gather(*calls)]
+
+    with (
+        closing(CallStore(tmp_path)) as store,
+        closing(sqlite3.connect(tmp_path / "calls.sqlite", isolation_level=None)) as other_job,
+    ):
+        assert asyncio.run(main(store, other_job)) == ["theirs", "42", "42", "42", "42"]
+
+
+def test_the_oldest_task_goes_first_until_the_last_ones_take_turns():
+    served = []
+
+    class Recording(Scripted):
+        async def complete(self, request):
+            served.append(request.affinity)
+            for _ in range(20):  # long enough for the last reply's next call to queue
+                await asyncio.sleep(0)
+            return REPLY
+
+    async def main():
+        async with LLM(Recording(concurrency=1), CallStore(None)) as llm:
+
+            async def chain(task, branch):
+                for step in range(3):
+                    await llm.complete(replace(ask(100 * ord(task) + branch + step), affinity=task))
+
+            await for_each("abcde", lambda t: asyncio.gather(chain(t, 0), chain(t, 10)), 3)
+
+    asyncio.run(main())
+    order = "".join(served)
+    assert order.startswith("aaaaaab")
+    assert order.index("e") < order.rindex("d") - 2
+
+
+def test_a_slot_handed_to_a_cancelled_call_passes_on():
+    async def main():
+        slots = Slots(1)
+        async with slots:
+            gone, handed, last = (asyncio.create_task(slots.__aenter__()) for _ in range(3))
+            await asyncio.sleep(0)
+            gone.cancel()
+        handed.cancel()
+        await asyncio.wait_for(last, 5)
+
+    asyncio.run(main())

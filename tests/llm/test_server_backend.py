@@ -1,9 +1,16 @@
 import asyncio
 import json
 import logging
+import socketserver
+import ssl
+import subprocess
+import threading
+import time
 import traceback
-from contextlib import ExitStack
+from base64 import b64encode
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from http.client import parse_headers
 
 import pytest
 from loopback import HANG, MODEL, RESET, LoopbackServer, Response, completion, error
@@ -249,3 +256,101 @@ def test_a_server_that_dies_and_returns_loses_no_call():
 
     with ExitStack() as servers:
         assert asyncio.run(main(servers)).text == "Back."
+
+
+@contextmanager
+def raw_server(chunks, certificate=None):
+    """Yields its port, and the first line and headers of each request. `chunks()` is the reply."""
+    heard = []
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            line, headers = self.rfile.readline().decode(), parse_headers(self.rfile)
+            self.rfile.read(int(headers.get("Content-Length", 0)))
+            heard.append((line, headers))
+            with suppress(OSError):
+                self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+                for chunk in chunks():
+                    self.wfile.write(chunk)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as server:
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server.server_address[1], heard
+        finally:
+            server.shutdown()
+
+
+def forty_two():
+    yield json.dumps(completion("42").body).encode()
+
+
+def test_the_timeout_bounds_a_reply_that_trickles():
+    def trickle():
+        for _ in range(500):
+            time.sleep(0.01)
+            yield b" "
+        yield from forty_two()
+
+    with raw_server(trickle) as (port, _), pytest.raises(CallFailedError, match=r"llm\.timeout"):
+        call(f"http://127.0.0.1:{port}/v1", timeout=0.1)
+
+
+def test_a_huge_reply_is_refused_and_not_asked_for_again():
+    with (
+        raw_server(lambda: [b" " * 2**20] * 17) as (port, heard),
+        pytest.raises(CallFailedError, match="more than 16 MB"),
+    ):
+        call(f"http://127.0.0.1:{port}/v1")
+    assert len(heard) == 1
+
+
+def test_credentials_in_the_url_are_sent_and_never_shown():
+    with raw_server(forty_two) as (port, heard):
+        url = f"http://ann:se%40cret@127.0.0.1:{port}/v1/?token=secret"
+        call(url, api_key=KEY)
+    ((line, headers),) = heard
+    assert line.startswith("POST /v1/chat/completions?token=secret ")
+    assert headers["Authorization"] == f"Basic {b64encode(b'ann:se@cret').decode()}"
+    with pytest.raises(E2camError, match="Cannot connect") as caught:
+        call(url)
+    assert "cret" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_a_proxy_is_used_except_for_loopback(monkeypatch):
+    with raw_server(forty_two) as (port, heard), LoopbackServer() as server:
+        monkeypatch.setenv("http_proxy", f"http://ann:secret@127.0.0.1:{port}")
+        monkeypatch.setenv("no_proxy", "")
+        assert call(server.url).text == "Hello."
+        monkeypatch.setattr("e2cam.llm.endpoint._LOOPBACK", ())
+        assert call(server.url, api_key=KEY).text == "42"
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert call(server.url).text == "Hello."
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.setenv("http_proxy", f"socks5://ann:secret@127.0.0.1:{port}")
+        with pytest.raises(E2camError, match=r"socks5://127.*HTTP_PROXY"):
+            call(server.url)
+    ((line, headers),) = heard
+    assert line.startswith(f"POST {server.url}/chat/completions ")
+    assert headers["Authorization"] == f"Bearer {KEY}"
+    assert headers["Proxy-Authorization"] == f"Basic {b64encode(b'ann:secret').decode()}"
+
+
+def test_a_certificate_is_checked_against_ssl_cert_file(tmp_path, monkeypatch):
+    pem = tmp_path / "own.pem"
+    request = "req -x509 -nodes -newkey rsa:2048 -subj /CN=own -addext subjectAltName=IP:127.0.0.1"
+    command = ["openssl", *request.split(), "-keyout", "-"]
+    pem.write_bytes(subprocess.run(command, capture_output=True, check=True).stdout)
+    with raw_server(forty_two, pem) as (port, _):
+        url = f"https://127.0.0.1:{port}/v1"
+        with pytest.raises(E2camError, match="certificate verify failed"):
+            call(url)
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+        assert call(url).text == "42"
+        pem.unlink()
+        with pytest.raises(E2camError, match="SSL_CERT_FILE"):
+            call(url)

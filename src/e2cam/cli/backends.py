@@ -7,14 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PlainSerializer
 
-from e2cam.cli.settings import Count, Section
+from e2cam.cli.settings import Count, OneOrMany, Section
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import Sampling
 from e2cam.llm.local import LocalBackend
 from e2cam.llm.server import ServerBackend
+from e2cam.llm.server_group import ServerGroup
 from e2cam.llm.vllm import VllmBackend
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.world import World
@@ -24,6 +25,12 @@ _WHEN_THINKING = {"temperature": 0.6, "top_p": 0.95, "max_tokens": 16384}
 _Seconds = Annotated[float, Field(gt=0)]
 _Words = Annotated[
     tuple[str, ...], BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v)
+]
+_Urls = Annotated[
+    tuple[str, ...],
+    Field(min_length=1),
+    OneOrMany,
+    PlainSerializer(lambda urls: urls[0] if len(urls) == 1 else list(urls)),
 ]
 
 
@@ -76,7 +83,7 @@ class _Vllm(_Llm):
 
 class _Server(_Llm):
     name: Literal["server"]
-    base_url: str
+    base_url: _Urls
     model: str
     api_key_env: str
     extensions: bool
@@ -87,7 +94,9 @@ class _Server(_Llm):
         if self.sampling.thinking and not self.extensions:
             raise E2camError("The thinking switch is an extension. Set llm.extensions=true.")
         key = os.environ.get(self.api_key_env)
-        return ServerBackend(**self._arguments("api_key_env"), api_key=key)
+        arguments = self._arguments("api_key_env", "base_url")
+        servers = [ServerBackend(url, **arguments, api_key=key) for url in self.base_url]
+        return servers[0] if len(servers) == 1 else ServerGroup(servers)
 
 
 class _Local(_Llm):

@@ -4,6 +4,7 @@ A fault of the whole set-up (a wrong key, no GPU) is an `E2camError`, and stops 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Literal
 
 from e2cam.llm.calls import Reply, Request
@@ -17,6 +18,10 @@ class TransientError(Exception):
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+class BusyError(TransientError):
+    """The server is up, and asks for fewer calls."""
 
 
 class UnreachableError(TransientError):
@@ -35,7 +40,12 @@ class Backend(ABC):
     """Makes one attempt at a call. Construction is cheap: costly set-up belongs in `start`."""
 
     identity: str  # names the model in the call store's keys, so never holds a URL or a key
-    concurrency: int
+    concurrency: int  # of all lanes together, which have equal shares
+    lanes = 1  # a lane is a server with a queue of its own, so a slow one holds up no other
+
+    def lane(self, request: Request, loads: Sequence[int]) -> int:
+        """Where `complete` would send this now. `loads` counts each lane's unfinished calls."""
+        return 0
 
     async def start(self) -> None:  # noqa: B027
         """Runs once, before the first call that the store cannot answer."""

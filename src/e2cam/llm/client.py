@@ -9,6 +9,7 @@ from typing import Self
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend, CallFailedError, TransientError, UnreachableError
 from e2cam.llm.calls import Reply, Request
+from e2cam.llm.slots import Slots
 from e2cam.llm.store import CallStore, call_key
 
 # One call that always fails may be that request's fault. This many in a row are the server's.
@@ -56,16 +57,22 @@ class Usage:
 class _Flight:
     """A call on its way. It runs in a task of its own, which no waiter's cancellation reaches."""
 
-    __slots__ = ("at_backend", "task", "waiters")
+    __slots__ = ("at_backend", "failures", "moves", "task", "waiters")
     task: asyncio.Task[None]
 
     def __init__(self) -> None:
         self.waiters: list[asyncio.Future[Reply]] = []
         self.at_backend = False
+        self.failures = 0
+        self.moves = 0  # failures that cost no attempt, since another server took the call over
 
     @property
     def waiting(self) -> list[asyncio.Future[Reply]]:
         return [waiter for waiter in self.waiters if not waiter.done()]
+
+    def land(self, reply: Reply) -> None:
+        for waiter in self.waiting:
+            waiter.set_result(reply)
 
     def fail(self, error: Exception) -> None:
         for waiter in self.waiting:
@@ -89,7 +96,9 @@ class LLM:
         self._backend = backend
         self._store = store
         self._retry = retry
-        self._slots = asyncio.Semaphore(backend.concurrency)
+        share = backend.concurrency // backend.lanes
+        self._slots = [Slots(share) for _ in range(backend.lanes)]
+        self._loads = [0] * backend.lanes
         self._flights: dict[str, _Flight] = {}
         self._starting = False
         self._started = asyncio.Event()
@@ -122,7 +131,7 @@ class LLM:
     async def complete(self, request: Request) -> Reply:
         """Raise CallFailedError where this call has no answer, and E2camError where none can."""
         key = call_key(self.identity, request)
-        reply = self._store.get(key)
+        reply = None if key in self._flights else await self._store.load(key)
         hit = reply is not None or key in self._flights
         if reply is None:
             reply = await self._join(key, request)
@@ -151,12 +160,16 @@ class LLM:
             if not self._starting:
                 await self._start()
             await self._started.wait()
-            async with self._slots:
-                reply = await self._send(request, flight)
-            if reply is not None:
-                reply = self._keep(key, reply)
-                for waiter in flight.waiting:
-                    waiter.set_result(reply)
+            while flight.waiting:
+                lane = self._backend.lane(request, self._loads)
+                self._loads[lane] += 1
+                try:
+                    # A reply keeps its slot until it is stored, which bounds what a kill can lose.
+                    async with self._slots[lane]:
+                        if reply := await self._send(request, flight, lane):
+                            flight.land(await self._keep(key, reply))
+                finally:
+                    self._loads[lane] -= 1
         except E2camError as error:
             self._stop(error)
         except Exception as error:
@@ -174,11 +187,13 @@ class LLM:
             self._stop(error)
         self._started.set()
 
-    async def _send(self, request: Request, flight: _Flight) -> Reply | None:
-        """None where nobody waits any longer. Backing off holds the slot, to ease the load."""
-        failures = 0
-        while flight.waiting:
-            if failures:
+    async def _send(self, request: Request, flight: _Flight, lane: int) -> Reply | None:
+        """None where nobody waits any longer, or the call now belongs in another lane.
+
+        Backing off holds the slot, to ease the load.
+        """
+        while flight.waiting and self._backend.lane(request, self._loads) == lane:
+            if flight.failures or flight.moves:
                 self.usage.retries += 1
             else:
                 self.usage.sent += 1
@@ -186,22 +201,26 @@ class LLM:
             try:
                 return await self._backend.complete(request)
             except TransientError as error:
-                failures += 1
-                if failures == self._retry.attempts:
+                flight.at_backend = False
+                has_moved = self._backend.lane(request, self._loads) != lane
+                if has_moved and flight.moves < self._backend.lanes:
+                    flight.moves += 1
+                    return None
+                flight.failures += 1
+                if flight.failures == self._retry.attempts:
                     raise self._give_up(error) from error
-                delay = self._retry.delay(failures, error.retry_after)
-            flight.at_backend = False
+                delay = self._retry.delay(flight.failures, error.retry_after)
             if flight.waiting:
                 await asyncio.sleep(delay)
         return None
 
-    def _keep(self, key: str, reply: Reply) -> Reply:
+    async def _keep(self, key: str, reply: Reply) -> Reply:
         self._given_up = 0
         self.usage.add(reply)
         if not reply.cut_off and not reply.text.strip():
             # Not stored: it may be the server's fault, and a rerun should ask again.
             raise CallFailedError("empty", "The model's reply was empty.")
-        return self._store.put(key, reply)
+        return await self._store.save(key, reply)
 
     def _give_up(self, error: TransientError) -> Exception:
         self._given_up += 1

@@ -112,6 +112,23 @@ def parse_reply(body: bytes, request: Request) -> Reply:
     )
 
 
+def served_models(body: bytes) -> list[str]:
+    try:
+        return [str(model["id"]) for model in json.loads(body)["data"]]
+    except (ValueError, LookupError, TypeError):
+        return []
+
+
+def error_message(body: bytes) -> str:
+    """The message within an error's body, or else all of it."""
+    text = body.decode(errors="replace")
+    try:
+        data = json.loads(text)
+        return str(data.get("error", data)["message"] or text)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return text
+
+
 def is_overflow(error_body: str) -> bool:
     return any(sign in error_body.lower() for sign in _OVERFLOW_SIGNS)
 

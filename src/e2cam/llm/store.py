@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from e2cam.hashing import digest
@@ -30,6 +30,13 @@ def call_key(identity: str, request: Request) -> str:
     )
 
 
+class _Batch:
+    def __init__(self) -> None:
+        self.replies: dict[str, Reply] = {}
+        self.stored: Future[Mapping[str, Reply]] = Future()
+        self.stored.set_running_or_notify_cancel()  # so that no waiter can cancel it for the others
+
+
 class CallStore:
     """Replies by key, in `folder`, or in memory where that is None.
 
@@ -41,8 +48,7 @@ class CallStore:
         self._disk = None if folder is None else Database(folder / FILE_NAME)
         self._writer = ThreadPoolExecutor(1, "e2cam-store")
         self._batch_lock = threading.Lock()
-        self._batch: dict[str, Reply] = {}
-        self._batch_stored: asyncio.Future[Mapping[str, Reply]] | None = None
+        self._batch: _Batch | None = None  # the one that the writer has yet to take
 
     def get(self, key: str) -> Reply | None:
         return self._disk.get(key) if self._disk else self._memory.get(key)
@@ -65,21 +71,20 @@ class CallStore:
         """Replies that arrive during one commit share the next. Cancelling drops none of them."""
         if not self._disk:
             return self.put(key, reply)
-        loop = asyncio.get_running_loop()
         with self._batch_lock:
-            if self._batch_stored is None or self._batch_stored.get_loop() is not loop:
-                self._batch = {}
-                self._batch_stored = loop.run_in_executor(
-                    self._writer, self._commit, self._disk, self._batch
-                )
-            self._batch.setdefault(key, reply)
-            stored = self._batch_stored
-        return (await asyncio.shield(stored))[key]
+            if (batch := self._batch) is None:
+                batch = self._batch = _Batch()
+                self._writer.submit(self._commit, self._disk, batch)
+            batch.replies.setdefault(key, reply)
+        return (await asyncio.wrap_future(batch.stored))[key]
 
-    def _commit(self, disk: Database, batch: dict[str, Reply]) -> Mapping[str, Reply]:
+    def _commit(self, disk: Database, batch: _Batch) -> None:
         with self._batch_lock:
-            self._batch_stored = None
-        return disk.add(batch)
+            self._batch = None
+        try:
+            batch.stored.set_result(disk.add(batch.replies))
+        except Exception as error:
+            batch.stored.set_exception(error)
 
     def absorb(self, folder: Path) -> int:
         """Add the calls of the store in `folder` that this one lacks, and return their number."""

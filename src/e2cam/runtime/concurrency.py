@@ -2,12 +2,16 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from functools import partial
+from itertools import count
 from typing import Any, TypeVar, cast
 
 from e2cam.llm.backend import CallFailedError
+from e2cam.llm.slots import call_rank
 
 _T = TypeVar("_T")
 _Node = TypeVar("_Node")
+_ranks = count(1)  # shared, so that loops which run at once take turns
 
 
 async def settle(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
@@ -42,12 +46,23 @@ async def all_or_none(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
 
 
 async def for_each(items: Iterable[_T], work: Callable[[_T], Awaitable[None]], width: int) -> None:
-    """Work on `width` items at a time, so that memory does not grow with their number."""
+    """Work on `width` items at a time, so that memory does not grow with their number.
+
+    The oldest item's calls go first, while a prefix cache still holds its prompts. Once no item is
+    left to begin, all take turns, so that no chain of calls has to run alone at the end.
+    """
     queue = iter(items)
+    last_rank: int | None = None
+
+    def rank(item_rank: int) -> int:
+        return item_rank if last_rank is None else last_rank
 
     async def drain() -> None:
+        nonlocal last_rank
         for item in queue:
+            call_rank.set(partial(rank, next(_ranks)))
             await work(item)
+        last_rank = last_rank or next(_ranks)
 
     await all_or_none(drain() for _ in range(width))
 

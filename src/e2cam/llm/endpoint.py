@@ -1,0 +1,197 @@
+"""HTTP to one server: its credentials, proxy and certificates, and what a silence means."""
+
+import asyncio
+import json
+import os
+import re
+import ssl
+from base64 import b64encode
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from e2cam.errors import E2camError
+from e2cam.llm.backend import CallFailedError, TransientError, UnreachableError
+
+if TYPE_CHECKING:
+    import aiohttp
+
+CONNECT_TIMEOUT = 10.0
+_MAX_MEGABYTES = 16
+_KEEP_ALIVE = 4.0  # vLLM closes a connection that has been idle for 5 seconds
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+
+
+class RefusedError(UnreachableError):
+    """No connection can be made, and not for lack of time."""
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    body: bytes
+    retry_after: str | None
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
+
+
+class Endpoint:
+    def __init__(self, base_url: str, api_key: str | None) -> None:
+        self.shown_url = without_credentials(base_url)
+        url = _split(base_url)
+        if url is None:
+            raise E2camError(
+                f"llm.base_url={self.shown_url} is not a URL like http://localhost:8000/v1."
+            )
+        key = (api_key or "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise E2camError(
+                "The API key holds a line break or a non-ASCII character. Check the variable "
+                "that llm.api_key_env names."
+            )
+        self.has_key = bool(key)
+        self._url = url._replace(netloc=url.netloc.rpartition("@")[2], fragment="")
+        self._root = f"{url.scheme}://{self._url.netloc}{url.path.rstrip('/')}/"
+        self._query = url.query and f"?{url.query}"
+        self._authorization = f"Bearer {key or 'none'}"
+        self._secrets = [key] if key else []
+        if url.username or url.password:
+            login = unquote(f"{url.username}:{url.password or ''}")
+            self._secrets.append(token := b64encode(login.encode()).decode())
+            self._authorization = f"Basic {token}"
+        self._session: aiohttp.ClientSession | None = None
+
+    def open(self) -> None:
+        import aiohttp  # slow to import, and a rerun from the store never needs it
+
+        self._sending = asyncio.Lock()
+        self._proxy = _proxy_for(self._url)
+        self._headers = {
+            "Authorization": self._authorization,
+            "Accept": "application/json",
+            "Content-Type": "application/json",
+            **{name: os.environ[v] for name, v in _ACCOUNT_HEADERS.items() if os.environ.get(v)},
+        }
+        connector = aiohttp.TCPConnector(
+            limit=0,
+            keepalive_timeout=_KEEP_ALIVE,
+            ssl=_certificates() if self._url.scheme == "https" else True,
+        )
+        timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT)
+        self._session = aiohttp.ClientSession(connector=connector, timeout=timeout)
+
+    async def close(self) -> None:
+        if self._session is not None:
+            await self._session.close()
+
+    async def request(self, path: str, body: object, timeout: float) -> Response:
+        """POST `body`, or GET where it is None. `timeout` covers the reply's last byte."""
+        import aiohttp
+
+        assert self._session is not None, "open() comes first"
+        try:
+            data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            raise CallFailedError("rejected", "The prompt is not valid Unicode.") from None
+        # One call to a turn of the loop. Calls sent in a burst return in one, and then every slot
+        # stands idle until the whole burst is read, again and again.
+        async with self._sending:
+            await asyncio.sleep(0)
+        try:
+            async with (
+                asyncio.timeout(timeout),
+                self._session.request(
+                    "GET" if body is None else "POST",
+                    self._root + path + self._query,
+                    data=data,
+                    headers=self._headers,
+                    proxy=self._proxy,
+                ) as response,
+            ):
+                content = await self._read(response.content)
+                return Response(response.status, content, response.headers.get("Retry-After"))
+        except (aiohttp.ClientError, OSError) as error:
+            # The library's errors can quote the key, so none is chained to ours.
+            raise self._explain_silence(error, timeout) from None
+
+    def quote(self, text: str) -> str:
+        """The server's words on one short line, without the key."""
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
+        if self._query:
+            text = text.replace(self._query, "")
+        text = " ".join(text.split()).rstrip(".")
+        return text if len(text) <= 400 else f"{text[:400]}…"
+
+    async def _read(self, stream: "aiohttp.StreamReader") -> bytes:
+        content = bytearray()
+        while chunk := await stream.readany():
+            content += chunk
+            if len(content) > _MAX_MEGABYTES << 20:
+                raise CallFailedError(
+                    "rejected",
+                    f"{self.shown_url} sent a reply of more than {_MAX_MEGABYTES} MB. Check "
+                    "llm.base_url and llm.sampling.max_tokens.",
+                )
+        return bytes(content)
+
+    def _explain_silence(self, error: Exception, timeout: float) -> Exception:
+        import aiohttp
+
+        if isinstance(error, aiohttp.ConnectionTimeoutError):
+            return UnreachableError(f"Cannot connect to {self.shown_url}: timed out.")
+        if isinstance(error, aiohttp.ClientConnectorError):
+            where = " through the proxy" if self._proxy else ""
+            detail = self.quote(str(error.os_error))
+            return RefusedError(f"Cannot connect to {self.shown_url}{where}: {detail}.")
+        if isinstance(error, TimeoutError):
+            return TransientError(
+                f"{self.shown_url} sent no whole reply in {timeout:g} seconds (llm.timeout)."
+            )
+        # Where these are printed whole, they show the URL or the proxy with its credentials.
+        if isinstance(error, aiohttp.ClientResponseError):
+            detail = error.message
+        else:
+            detail = "" if isinstance(error, aiohttp.InvalidURL) else str(error)
+        detail = self.quote(detail or type(error).__name__)
+        return TransientError(f"The connection to {self.shown_url} broke: {detail}.")
+
+
+def _split(url: str) -> SplitResult | None:
+    try:
+        parts = urlsplit(url)
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        (parts.hostname or "").encode("idna")
+    except ValueError:
+        return None
+    return parts if is_valid else None
+
+
+def _proxy_for(url: SplitResult) -> str | None:
+    """Looked up once: aiohttp would do it in a thread, for every call."""
+    # A cluster's HTTP_PROXY cannot reach this machine's loopback.
+    if url.hostname in _LOOPBACK or proxy_bypass(url.netloc):
+        return None
+    proxies = getproxies()
+    if not (proxy := proxies.get(url.scheme) or proxies.get("all")):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if _split(proxy) is None:
+        raise E2camError(
+            f"The proxy {without_credentials(proxy)} is not an HTTP proxy's URL. Set "
+            f"{url.scheme.upper()}_PROXY to one, or add {url.hostname} to NO_PROXY."
+        )
+    return proxy
+
+
+def _certificates() -> ssl.SSLContext:
+    """The system's, or those that SSL_CERT_FILE or SSL_CERT_DIR names."""
+    file, folder = (os.environ.get(f"SSL_CERT_{kind}") or None for kind in ("FILE", "DIR"))
+    try:
+        return ssl.create_default_context(cafile=file, capath=folder)
+    except OSError as error:
+        raise E2camError(f"Cannot read SSL_CERT_FILE={file}: {error}. Check the path.") from None
