@@ -7,15 +7,29 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
 from e2cam.errors import E2camError, suggest
+from e2cam.graph.function import AnyFunction, Function, versioned
 
 VOTE = "vote"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Agent:
+    """With a `function`, that answers in the model's place, and `prompt` only describes it."""
+
     id: str
     role: str
-    prompt: str = ""
+    prompt: str
+    function: Function | None
+
+    def __init__(
+        self, id: str, role: str, prompt: str = "", function: AnyFunction | None = None
+    ) -> None:
+        if not all(isinstance(text, str) for text in (id, role, prompt)):
+            raise E2camError(
+                f"The id, role and prompt of agent {id!r} must be text. Give a function as "
+                "function=."
+            )
+        vars(self).update(id=id, role=role, prompt=prompt, function=_optional(function))
 
 
 @dataclass(frozen=True)
@@ -28,19 +42,35 @@ class Edge:
         return f"{self.source} -> {self.target}" + (" (temporal)" if self.temporal else "")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Team:
     """Valid by construction. Messages arrive in the order in which the agents are listed."""
 
     agents: tuple[Agent, ...]
-    edges: tuple[Edge, ...] = ()
-    decider: str | None = None  # a prompt, VOTE, or None for the built-in judge
-    rounds: int = 1
+    edges: tuple[Edge, ...]
+    decider: str | None  # a prompt, VOTE, or None for the built-in judge
+    rounds: int
+    decider_function: Function | None  # decides in the model's place
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        agents: Iterable[Agent],
+        edges: Iterable[Edge | tuple[str, str]] = (),
+        decider: str | None = None,
+        rounds: int = 1,
+        decider_function: AnyFunction | None = None,
+    ) -> None:
+        if not isinstance(decider, str | None):
+            raise E2camError("The decider is a prompt. Give a function as decider_function=.")
+        decider = (decider or "").strip()
+        vars(self).update(
+            agents=tuple(agents),
+            edges=tuple(edge if isinstance(edge, Edge) else _edge(edge) for edge in edges),
+            decider=VOTE if decider.lower() == VOTE else decider or None,
+            rounds=rounds,
+            decider_function=_optional(decider_function),
+        )
         self._check_members()
-        decider = (self.decider or "").strip()
-        object.__setattr__(self, "decider", VOTE if decider.lower() == VOTE else decider or None)
         position = {agent_id: index for index, agent_id in enumerate(self.agent_ids)}
         ordered = sorted(
             self.edges, key=lambda e: (e.temporal, position[e.source], position[e.target])
@@ -67,9 +97,18 @@ class Team:
         }
         return tuple(map(self.agent, TopologicalSorter(senders).static_order()))
 
+    @cached_property
+    def functions(self) -> tuple[Function, ...]:
+        found = (*(agent.function for agent in self.agents), self.decider_function)
+        return tuple(function for function in found if function)
+
+    @property
+    def needs_model(self) -> bool:
+        return len(self.functions) < len(self.agents) + (self.decider != VOTE)
+
     @property
     def calls(self) -> int:
-        """LLM calls of one run."""
+        """Calls of one run, to a model or a function."""
         return len(self.agents) * self.rounds + (self.decider != VOTE)
 
     def agent(self, agent_id: str) -> Agent:
@@ -99,6 +138,10 @@ class Team:
     def _check_members(self) -> None:
         if not self.agents:
             raise E2camError("The team has no agents. List at least one.")
+        if not all(isinstance(agent, Agent) for agent in self.agents):
+            raise E2camError('Give each member of a team as Agent("its id", "its role").')
+        if self.decider == VOTE and self.decider_function:
+            raise E2camError("The team both votes and has a decider's function. Choose one.")
         if self.rounds < 1:
             raise E2camError(f"The team has {self.rounds} rounds. It needs at least 1.")
         _refuse_repeats("agent", self.agent_ids)
@@ -112,6 +155,17 @@ class Team:
                 raise E2camError(
                     f"The edge {edge} carries nothing in a single round. Set rounds to 2 or more."
                 )
+
+
+def _optional(function: AnyFunction | None) -> Function | None:
+    return None if function is None else versioned(function)
+
+
+def _edge(ends: object) -> Edge:
+    match ends:
+        case (str(source), str(target)):
+            return Edge(source, target)
+    raise E2camError(f"{ends!r:.60} is not an edge. Give the ids of its source and its target.")
 
 
 def _refuse_repeats(noun: str, items: Iterable[Hashable]) -> None:

@@ -5,10 +5,11 @@ from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from e2cam.graph.team import VOTE, Team
+from e2cam.graph.team import VOTE, Agent, Team
 from e2cam.hashing import derive_seed
-from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.calls import Reply, Request, Sampling
 from e2cam.runtime.concurrency import run_graph
+from e2cam.runtime.functions import require_code, turn_request
 from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
 from e2cam.tasks.answers import extract_answer
 from e2cam.tasks.task import Task
@@ -65,9 +66,7 @@ class Trace:
 async def execute(run: Run, llm: Completer, sampling: Sampling) -> Trace:
     """Each agent starts once its inputs are ready. If any call fails, so does the run."""
     team, task = run.team, run.task
-
-    async def ask(prompt: tuple[Message, ...], seed: int) -> Reply:
-        return await llm.complete(Request(prompt, sampling, seed, affinity=task.id))
+    require_code(team)
 
     async def speak(turn: _Turn, turns: Mapping[_Turn, Awaitable[Reply]]) -> Reply:
         agent, round_index, inbox = team.agent(turn[0]), turn[1], []
@@ -75,19 +74,38 @@ async def execute(run: Run, llm: Completer, sampling: Sampling) -> Trace:
             if (sent_in := round_index - edge.temporal) >= 0:
                 reply = await turns[edge.source, sent_in]
                 inbox.append(Delivery(team.agent(edge.source), reply.text, edge.temporal))
-        return await ask(agent_prompt(agent, task, inbox), run.seed(agent.id, round_index))
+        seed = run.seed(agent.id, round_index)
+        return await llm.complete(request_of(team, agent, task, inbox, sampling, seed))
 
     replies = await run_graph(((a, i) for i in range(team.rounds) for a in team.agent_ids), speak)
 
     last_words = [Delivery(a, replies[a.id, team.rounds - 1].text) for a in team.agents]
     decider_seed = run.seed(None, 0)
     if team.decider == VOTE:
-        return Trace(replies, None, _vote(task, last_words, decider_seed))
-    verdict = await ask(decider_prompt(team.decider, task, last_words), decider_seed)
+        return Trace(replies, None, vote(task, last_words, decider_seed))
+    verdict = await llm.complete(request_of(team, None, task, last_words, sampling, decider_seed))
     return Trace(replies, verdict, verdict.text)
 
 
-def _vote(task: Task, ballots: Sequence[Delivery], seed: int) -> str:
+def request_of(
+    team: Team,
+    agent: Agent | None,
+    task: Task,
+    inbox: Sequence[Delivery],
+    sampling: Sampling,
+    seed: int,
+) -> Request:
+    """The call that an agent makes or, for None, that the decider makes."""
+    if agent:
+        prompt, function = agent_prompt(agent, task, inbox), agent.function
+    else:
+        prompt, function = decider_prompt(team.decider, task, inbox), team.decider_function
+    if function:
+        return turn_request(function, agent, task, inbox, prompt, seed)
+    return Request(prompt, sampling, seed, affinity=task.id)
+
+
+def vote(task: Task, ballots: Sequence[Delivery], seed: int) -> str:
     """A reply with the commonest answer. Ties fall by the seed, never by an agent's position."""
     answers = [extract_answer(task, ballot.text) for ballot in ballots]
     tally = Counter(answer for answer in answers if answer is not None)

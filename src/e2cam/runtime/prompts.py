@@ -55,6 +55,7 @@ def wording_digest(task: Task, team: Team) -> str:
     prompts = [agent_prompt(agent, task, inbox) for agent in team.agents]
     prompts.append(decider_prompt(team.decider, task, inbox))
     wording = [message.content for prompt in prompts for message in prompt]
+    wording += map(str, team.functions)
     return digest(wording, task.answer, task.test, task.entry_point)[:16]
 
 

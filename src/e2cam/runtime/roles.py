@@ -65,10 +65,12 @@ def with_role_prompts(team: Team) -> Team:
 
 
 def _with_prompt(agent: Agent) -> Agent:
+    if agent.function:
+        return agent
     prompt = agent.prompt or _PROMPTS.get(agent.role.casefold())
     if prompt is None:
         raise E2camError(
             f"The role {agent.role!r} of agent {agent.id} is not built in, so it needs a "
-            f'"prompt" in a team file. {suggest(agent.role, ROLES)}'
+            f'"prompt" of its own. {suggest(agent.role, ROLES)}'
         )
     return replace(agent, prompt=prompt)

@@ -1,0 +1,163 @@
+"""Calls of users' functions. They travel as requests, so they are stored and paired alike."""
+
+import asyncio
+import inspect
+import json
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from e2cam.errors import E2camError
+from e2cam.graph.function import Function
+from e2cam.graph.team import Agent, Team
+from e2cam.llm import calls
+from e2cam.llm.backend import Backend, CallFailedError
+from e2cam.llm.client import LLM, RetryPolicy
+from e2cam.llm.store import CallStore
+from e2cam.runtime.prompts import Delivery
+from e2cam.tasks.task import Task
+
+_NO_SAMPLING = calls.Sampling()  # a function reads none, so a change must not repeat its calls
+
+
+@dataclass(frozen=True)
+class Message:
+    """What another agent said."""
+
+    sender: str
+    role: str
+    text: str
+    temporal: bool  # from the previous round
+
+
+@dataclass(frozen=True)
+class Turn:
+    """All that an agent's function may know. The gold answer is not in it."""
+
+    agent: str | None  # None for the decider
+    question: str
+    messages: tuple[Message, ...]
+    seed: int  # equal with and without an edge, so that chance does not pass for its effect
+    chat: list[dict[str, str]]  # what a model would be sent in the function's place
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a function returns in place of plain text, to report the tokens that it spent."""
+
+    text: str
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class FunctionRequest(calls.Request):
+    """`messages` give the call's key, and so must spell out the function and its arguments."""
+
+    function: Function
+    arguments: tuple[object, ...] = field(compare=False)
+    read: Callable[[Function, object], calls.Reply]  # checks what the function returned
+
+    async def answer(self) -> calls.Reply:
+        call = self.function.call
+        assert call is not None
+        try:
+            if inspect.iscoroutinefunction(call):
+                result = call(*self.arguments)
+            else:  # it may block, and other calls must go on meanwhile
+                result = await asyncio.to_thread(_in_thread, call, self.arguments)
+            if inspect.isawaitable(result):
+                result = await result
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise  # the job is stopping, and the function is not at fault
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            raise CallFailedError(
+                "rejected",
+                f"The function {self.function.name} raised {error!r:.300}, in {place.name} at "
+                f"line {place.lineno}.",
+            ) from error
+        return self.read(self.function, result)
+
+
+class FunctionBackend(Backend):
+    identity = "functions"  # so that their stored calls serve every model
+
+    def __init__(self, concurrency: int) -> None:
+        self.concurrency = concurrency
+
+    async def complete(self, request: calls.Request) -> calls.Reply:
+        assert isinstance(request, FunctionRequest)
+        return await request.answer()
+
+
+class LLMWithFunctions(LLM):
+    """Functions have a client of their own, so a slow tool keeps no slot of the model's busy."""
+
+    def __init__(
+        self, backend: Backend, store: CallStore, retry: RetryPolicy, functions: LLM
+    ) -> None:
+        super().__init__(backend, store, retry)
+        self._functions = functions
+
+    async def complete(self, request: calls.Request) -> calls.Reply:
+        if isinstance(request, FunctionRequest):
+            return await self._functions.complete(request)
+        return await super().complete(request)
+
+
+def function_request(
+    function: Function,
+    arguments: tuple[object, ...],
+    read: Callable[[Function, object], calls.Reply],
+    seed: int = 0,
+) -> FunctionRequest:
+    """The arguments are plain data or dataclasses. Stored calls depend on this spelling."""
+    spelled = json.dumps(arguments, default=vars, sort_keys=True)
+    key = calls.Message("system", f"Function {function}"), calls.Message("user", spelled)
+    return FunctionRequest(
+        key, _NO_SAMPLING, seed, function=function, arguments=arguments, read=read
+    )
+
+
+def turn_request(
+    function: Function,
+    agent: Agent | None,
+    task: Task,
+    inbox: Sequence[Delivery],
+    prompt: Sequence[calls.Message],
+    seed: int,
+) -> FunctionRequest:
+    messages = tuple(Message(d.sender.id, d.sender.role, d.text, d.temporal) for d in inbox)
+    chat = [dict(vars(message)) for message in prompt]
+    turn = Turn(agent.id if agent else None, task.statement, messages, seed, chat)
+    return function_request(function, (turn,), _read_reply, seed)
+
+
+def require_code(team: Team) -> None:
+    for function in team.functions:
+        if function.call is None:
+            raise E2camError(
+                f"The team has the Python function {function}, and a file holds only its name. "
+                f"Run it from Python, with e2cam.read_team(path, functions=[{function.name}])."
+            )
+
+
+def _in_thread(call: Callable[..., Any], arguments: tuple[object, ...]) -> object:
+    try:
+        return call(*arguments)
+    except StopIteration as error:  # a future cannot carry it, and its waiter would hang
+        raise RuntimeError("StopIteration") from error
+
+
+def _read_reply(function: Function, result: object) -> calls.Reply:
+    match Reply(result) if isinstance(result, str) else result:
+        case Reply(str(text), int(read), int(written)) if min(read, written) >= 0:
+            if not text.strip():
+                raise CallFailedError("empty", f"The function {function.name} returned no text.")
+            return calls.Reply(text, "stop", read, written)
+    raise E2camError(
+        f"The function {function.name} returned {result!r:.80}. Return its reply as a str, or as "
+        "e2cam.Reply(text, prompt_tokens, completion_tokens)."
+    )
