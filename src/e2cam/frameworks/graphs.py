@@ -1,0 +1,139 @@
+"""Teams from and to plain graphs: networkx, PyG, adjacency matrices and Mermaid."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from e2cam.errors import E2camError
+from e2cam.frameworks.importing import assemble, described
+from e2cam.graph.function import Function
+from e2cam.graph.team import VOTE, Agent, Edge, Team
+
+
+def from_networkx(graph: Any, agents: Iterable[Agent] = (), *, decider: str | None = None) -> Team:
+    """From a directed graph, or its node-link data. `agents` describe nodes that have no `role`."""
+    if isinstance(graph, Mapping):
+        graph = _from_node_link(graph)
+    if not isinstance(graph, nx.DiGraph):
+        raise E2camError(
+            "Give a directed networkx graph, or its node-link data with `directed` set to true: "
+            "an edge must say who reads whom."
+        )
+    found = {str(node): _agent(str(node), data) for node, data in graph.nodes(data=True)}
+    if len(found) < len(graph):
+        raise E2camError("Two nodes have the same name once written as text. Rename one.")
+    edges = [Edge(str(a), str(b), bool(t)) for a, b, t in graph.edges(data="temporal")]
+    team = assemble(found, edges, agents, decider, int(graph.graph.get("rounds", 1)))
+    if decider:
+        return team
+    function = _function(graph.graph.get("decider_function"))
+    return replace(team, decider=graph.graph.get("decider"), decider_function=function)
+
+
+def from_adjacency(
+    matrix: Any, roles: Sequence[str | Agent], *, decider: str | None = None
+) -> Team:
+    """`matrix[i][j]` is 1 where agent j reads agent i. A plain role must be a built-in one."""
+    size = len(roles)
+    try:
+        cells = np.array(matrix.toarray() if hasattr(matrix, "toarray") else _listed(matrix), float)
+    except (TypeError, ValueError):
+        raise E2camError("The matrix must be a square table of zeros and ones.") from None
+    if cells.shape != (size, size):
+        raise E2camError(
+            f"The matrix has the shape {cells.shape}, and there are {size} roles. Give one role "
+            "for each row and column."
+        )
+    if not np.isin(cells, (0, 1)).all():
+        raise E2camError("The matrix holds weights. Choose its edges first, as in matrix > 0.5.")
+    return _from_positions(np.argwhere(cells).tolist(), roles, decider)
+
+
+def from_pyg(data: Any, roles: Sequence[str | Agent], *, decider: str | None = None) -> Team:
+    """From one PyG `Data`, whose `edge_index` runs from the speaker to the reader."""
+    if getattr(data, "edge_index", None) is None or getattr(data, "num_graphs", 1) != 1:
+        raise E2camError("Give one PyG Data object that has an edge_index.")
+    pairs = data.edge_index.T.tolist()
+    ends = [end for pair in pairs for end in pair]
+    size = data.num_nodes if "x" in data or "num_nodes" in data else len(roles)
+    size = max(size, max(ends, default=-1) + 1)
+    if size != len(roles) or min(ends, default=0) < 0:
+        raise E2camError(f"The graph has {size} nodes, and {len(roles)} roles. Give one for each.")
+    return _from_positions(pairs, roles, decider)
+
+
+def to_networkx(team: Team) -> Any:
+    """A DiGraph or, where two agents share a plain and a temporal edge, a MultiDiGraph."""
+    parallel = len({(edge.source, edge.target) for edge in team.edges}) < len(team.edges)
+    graph = nx.MultiDiGraph() if parallel else nx.DiGraph()
+    graph.graph.update(
+        _filled(rounds=team.rounds, decider=team.decider, decider_function=team.decider_function)
+    )
+    for agent in team.agents:
+        graph.add_node(
+            agent.id, **_filled(role=agent.role, prompt=agent.prompt, function=agent.function)
+        )
+    for edge in team.edges:
+        graph.add_edge(edge.source, edge.target, temporal=edge.temporal)
+    return graph
+
+
+def to_mermaid(team: Team) -> str:
+    """A flowchart. Dotted edges lead to the decider, which reads every agent."""
+    names = {agent_id: f"n{index}" for index, agent_id in enumerate(team.agent_ids)}
+    lines = [f'{names[a.id]}["{_as_text(a.id)}<br>{_as_text(a.role)}"]' for a in team.agents]
+    lines.append(f'decider(["{VOTE if team.decider == VOTE else "decider"}"])')
+    for edge in team.edges:
+        arrow = "-->|previous round|" if edge.temporal else "-->"
+        lines.append(f"{names[edge.source]} {arrow} {names[edge.target]}")
+    lines += [f"{name} -.-> decider" for name in names.values()]
+    return "\n    ".join(["flowchart LR", *lines]) + "\n"
+
+
+def _as_text(text: str) -> str:
+    """Mermaid reads HTML, Markdown and directives in a label, but never in an entity."""
+    # The statement `direction LR` counts even between quotes.
+    special = r"[^\w ]|_|(?<=direction) "
+    return re.sub(special, lambda match: f"#{ord(match[0])};", " ".join(text.split()))
+
+
+def _from_node_link(data: Mapping[str, Any]) -> Any:
+    try:
+        key = "links" if "links" in data else "edges"  # networkx renamed it in 3.6
+        return nx.node_link_graph(data, edges=key)
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise E2camError(
+            f"This is not node-link data ({error!r}). Make it with networkx.node_link_data."
+        ) from None
+
+
+def _from_positions(
+    pairs: Iterable[Sequence[int]], roles: Sequence[str | Agent], decider: str | None
+) -> Team:
+    agents = [r if isinstance(r, Agent) else Agent(f"a{i + 1}", r) for i, r in enumerate(roles)]
+    ids = Team(agents).agent_ids  # refuses an id that is used twice
+    edges = [Edge(ids[source], ids[target]) for source, target in pairs]
+    return assemble(dict(zip(ids, agents, strict=True)), edges, decider=decider)
+
+
+def _listed(matrix: Any) -> Any:
+    return matrix.tolist() if hasattr(matrix, "tolist") else matrix  # a tensor, on any device
+
+
+def _agent(name: str, attributes: Mapping[str, Any]) -> Agent | None:
+    agent = described(name, attributes)
+    return agent and replace(agent, function=_function(attributes.get("function")))
+
+
+def _function(value: Any) -> Any:
+    return Function.parse(value) if isinstance(value, str) else value
+
+
+def _filled(**attributes: object) -> dict[str, object]:
+    """Functions go by name and None is left out, so that networkx can write the graph."""
+    filled = {key: value for key, value in attributes.items() if value is not None}
+    return {key: str(v) if isinstance(v, Function) else v for key, v in filled.items()}

@@ -1,0 +1,86 @@
+"""What every importer does once it has a graph's nodes and edges."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+
+import networkx as nx
+
+from e2cam.errors import E2camError, suggest
+from e2cam.graph.team import VOTE, Agent, Edge, Team
+from e2cam.runtime.roles import with_role_prompts
+
+_CYCLES_SHOWN = 3
+
+
+def assemble(
+    found: Mapping[str, Agent | None],
+    edges: Iterable[Edge],
+    given: Iterable[Agent] = (),
+    decider: str | None = None,
+    rounds: int = 1,
+) -> Team:
+    """`found` has None for a node that the graph does not describe. `given` agents override it."""
+    nodes, edges = dict(found), list(dict.fromkeys(edges))
+    refuse_cycles(edges)
+    for agent in given:
+        if not isinstance(agent, Agent):
+            raise E2camError('Give agents as a list of Agent("the node\'s name", "its role").')
+        if agent.id not in nodes:
+            raise E2camError(f"The graph has no node {agent.id!r}. {suggest(agent.id, nodes)}")
+        nodes[agent.id] = agent
+    if missing := [name for name, agent in nodes.items() if agent is None]:
+        raise E2camError(
+            f"The graph does not say what these nodes do: {', '.join(missing)}. Give each a role, "
+            f'as in agents=[Agent({missing[0]!r}, "its role", "its prompt")]. One that uses tools '
+            "needs function= in place of a prompt."
+        )
+    team = with_role_prompts(Team(filter(None, nodes.values()), edges, rounds=rounds))
+    if decider not in nodes:
+        if decider not in (None, VOTE):
+            hint = suggest(str(decider), [*nodes, VOTE])
+            raise E2camError(f"The decider must be a node or a vote, not {decider!r}. {hint}")
+        return Team(team.agents, team.edges, decider, rounds)
+    if heard_by := [edge.target for edge in edges if edge.source == decider]:
+        raise E2camError(
+            f"The decider speaks last, yet {', '.join(heard_by)} reads {decider}. Choose a node "
+            "with no outgoing edge."
+        )
+    judge, rest = team.agent(decider), team.without_agent(decider)
+    return Team(rest.agents, rest.edges, judge.prompt, rounds, judge.function)
+
+
+def described(name: str, attributes: Mapping[str, object]) -> Agent | None:
+    if not (role := attributes.get("role")):
+        return None
+    return Agent(name, str(role), str(attributes.get("prompt") or ""))
+
+
+def refuse_cycles(edges: Iterable[Edge]) -> None:
+    if problem := _cycles(edges):
+        raise E2camError(problem)
+
+
+def refuse_conditions(conditions: Sequence[str], edges: Iterable[Edge]) -> None:
+    """A loop needs a condition to end it, so one message names both."""
+    if conditions:
+        raise E2camError(
+            f"The graph has conditional edges: {'; '.join(conditions)}. e2cam measures a team "
+            "whose messages always flow. Make them plain edges, or move the choice and its "
+            f"branches into one agent with function=. {_cycles(edges)}".rstrip()
+        )
+
+
+def _cycles(edges: Iterable[Edge]) -> str:
+    graph = nx.DiGraph([(edge.source, edge.target) for edge in edges if not edge.temporal])
+    found = list(islice(nx.simple_cycles(graph), _CYCLES_SHOWN))
+    if not found:
+        return ""
+    order = list(graph).index
+    starts = [cycle.index(min(cycle, key=order)) for cycle in found]
+    loops = [cycle[at:] + cycle[: at + 1] for cycle, at in zip(found, starts, strict=True)]
+    return (
+        f"The graph has a cycle: {'; '.join(' -> '.join(loop) for loop in loops)}. Remove the edge "
+        "that closes it, or run a fixed number of rounds: build a Team with rounds=2 and "
+        f"Edge({loops[0][-2]!r}, {loops[0][-1]!r}, temporal=True), which carries the previous "
+        "round's reply."
+    )

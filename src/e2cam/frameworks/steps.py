@@ -1,0 +1,105 @@
+"""A team as named steps, which a framework runs with the very prompts that were labelled."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from string import ascii_uppercase
+from typing import get_args
+
+from e2cam.errors import E2camError, suggest
+from e2cam.graph.team import VOTE, Agent, Team
+from e2cam.hashing import derive_seed
+from e2cam.llm.backend import CallFailedError
+from e2cam.llm.calls import Reply, Request, Sampling
+from e2cam.runtime.executor import request_of, vote
+from e2cam.runtime.functions import FunctionRequest, require_code
+from e2cam.runtime.prompts import Delivery
+from e2cam.runtime.roles import with_role_prompts
+from e2cam.tasks.task import Kind, Task
+
+Ask = Callable[[Request], Awaitable[Reply]]
+DECIDER = "decider"
+_RESERVED = (DECIDER, "user", "question", "replies", "answer", "__start__", "__end__")
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str  # an identifier, as frameworks require
+    agent: Agent | None  # None for the decider
+    round_index: int
+    hears: tuple[tuple[str, Agent, bool], ...]  # a step, its agent, and whether a round ago
+    waits_for: tuple[str, ...]
+
+
+class Steps:
+    """Each agent in each round, and then the decider."""
+
+    def __init__(self, team: Team, kind: Kind) -> None:
+        if kind not in get_args(Kind):
+            raise E2camError(f"There is no kind {kind!r}. {suggest(str(kind), get_args(Kind))}")
+        require_code(team)
+        self._team, self._kind = with_role_prompts(team), kind
+
+    def __iter__(self) -> Iterator[Step]:
+        team, names = self._team, self._names()
+        for (agent_id, index), name in names.items():
+            hears = tuple(
+                (names[edge.source, index - edge.temporal], team.agent(edge.source), edge.temporal)
+                for edge in team.edges_into(agent_id)
+                if index >= edge.temporal
+            )
+            yield Step(name, team.agent(agent_id), index, hears, tuple(h[0] for h in hears))
+        last_words = tuple((names[a.id, team.rounds - 1], a, False) for a in team.agents)
+        yield Step(DECIDER, None, 0, last_words, tuple(names.values()))
+
+    async def speak(self, step: Step, question: str, said: Mapping[str, str], ask: Ask) -> Reply:
+        """`said` may hold every reply so far. Only those that the step hears are passed on."""
+        inbox = [Delivery(agent, said[name], temporal) for name, agent, temporal in step.hears]
+        task, seed = self._task(question), derive_seed("use", question, step.name)
+        if step.agent is None and self._team.decider == VOTE:
+            return Reply(vote(task, inbox, seed), "stop", 0, 0)
+        request = request_of(self._team, step.agent, task, inbox, Sampling(), seed)
+        try:
+            return await (
+                request.answer() if isinstance(request, FunctionRequest) else ask(request)
+            )
+        except CallFailedError as error:
+            raise E2camError(f"{step.name} has no reply. {error}") from error
+
+    def _names(self) -> dict[tuple[str, int], str]:
+        team, names = self._team, dict[tuple[str, int], str]()
+        for index in range(team.rounds):
+            for agent_id in team.agent_ids:
+                name = re.sub(r"\W|^(?=\d)", "_", agent_id, flags=re.ASCII)
+                name += f"_round_{index + 1}" if team.rounds > 1 else ""
+                while name in _RESERVED or name in names.values():
+                    name += "_"
+                names[agent_id, index] = name
+        return names
+
+    def _task(self, question: str) -> Task:
+        """Read back from its statement, as far as prompts and votes depend on it."""
+        if self._kind == "code":
+            entry_point = ["", *re.findall(r"\bdef (\w+)\(", question)][-1]
+            return Task("", "code", "code", question, test="-", entry_point=entry_point)
+        stem, first, rest = question.rpartition("\n(A) ")
+        if self._kind != "choice" or not first:
+            return Task("", self._kind, "knowledge", question)
+        choices = []
+        for letter in ascii_uppercase[1:]:
+            choice, more, rest = rest.partition(f"\n({letter}) ")
+            choices.append(choice)
+            if not more:
+                break
+        return Task("", "choice", "knowledge", stem, choices=(*choices, *filter(None, [rest])))
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise E2camError(
+            f'This needs {error.name or extra}. Install it with: pip install "e2cam[{extra}]"'
+        ) from error
