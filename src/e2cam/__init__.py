@@ -1,10 +1,87 @@
 """Find which parts of an LLM multi-agent system cause its success, and prune the rest.
 
-The public surface is the command line, its config keys and the stored formats. The subpackages
-are internal.
+The names in `__all__` are public, as are the commands, their config keys and the stored formats.
+The subpackages are internal. A name is imported at its first use, since some need torch.
 """
 
-from importlib.metadata import version
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-__version__ = version("e2cam")
-__all__ = ["__version__"]
+if TYPE_CHECKING:
+    from e2cam.api.building import to_graphflow, to_langgraph
+    from e2cam.api.evaluation import evaluate, evaluate_async
+    from e2cam.api.explainer import Explainer, load_explainer
+    from e2cam.api.inputs import make_task, read_tasks, read_team, write_team
+    from e2cam.api.labelling import label, label_async
+    from e2cam.api.models import Local, Server, Simulated, Vllm
+    from e2cam.api.training import train
+    from e2cam.attribution.summary import LabelSummary
+    from e2cam.errors import E2camError
+    from e2cam.evaluation.results import ArmResult
+    from e2cam.frameworks.from_graphflow import from_graphflow
+    from e2cam.frameworks.from_langgraph import from_langgraph
+    from e2cam.frameworks.graphs import (
+        from_adjacency,
+        from_networkx,
+        from_pyg,
+        to_mermaid,
+        to_networkx,
+    )
+    from e2cam.graph.function import versioned
+    from e2cam.graph.pruning import Scores
+    from e2cam.graph.team import Agent, Edge, Team
+    from e2cam.llm.calls import Sampling
+    from e2cam.runtime.functions import Message, Reply, Turn
+    from e2cam.tasks.task import Task
+
+    __version__: str
+
+_HOMES = {
+    "api.building": ("to_graphflow", "to_langgraph"),
+    "api.evaluation": ("evaluate", "evaluate_async"),
+    "api.explainer": ("Explainer", "load_explainer"),
+    "api.inputs": ("make_task", "read_tasks", "read_team", "write_team"),
+    "api.labelling": ("label", "label_async"),
+    "api.models": ("Local", "Server", "Simulated", "Vllm"),
+    "api.training": ("train",),
+    "attribution.summary": ("LabelSummary",),
+    "errors": ("E2camError",),
+    "evaluation.results": ("ArmResult",),
+    "frameworks.from_graphflow": ("from_graphflow",),
+    "frameworks.from_langgraph": ("from_langgraph",),
+    "frameworks.graphs": (
+        "from_adjacency",
+        "from_networkx",
+        "from_pyg",
+        "to_mermaid",
+        "to_networkx",
+    ),
+    "graph.function": ("versioned",),
+    "graph.pruning": ("Scores",),
+    "graph.team": ("Agent", "Edge", "Team"),
+    "llm.calls": ("Sampling",),
+    "runtime.functions": ("Message", "Reply", "Turn"),
+    "tasks.task": ("Task",),
+}
+
+__all__ = [
+    "Agent", "ArmResult", "E2camError", "Edge", "Explainer", "LabelSummary", "Local", "Message",
+    "Reply", "Sampling", "Scores", "Server", "Simulated", "Task", "Team", "Turn", "Vllm",
+    "__version__", "evaluate", "evaluate_async", "from_adjacency", "from_graphflow",
+    "from_langgraph", "from_networkx", "from_pyg", "label", "label_async", "load_explainer",
+    "make_task", "read_tasks", "read_team", "to_graphflow", "to_langgraph", "to_mermaid",
+    "to_networkx", "train", "versioned", "write_team",
+]  # fmt: skip
+
+if not TYPE_CHECKING:  # or else a type checker would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("e2cam")
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"e2cam.{home}"), name)
+        raise AttributeError(f"module 'e2cam' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,1 @@
+"""What `import e2cam` offers: the work of the commands, as typed functions."""

@@ -1,0 +1,48 @@
+"""`e2cam.to_langgraph` and `e2cam.to_graphflow`."""
+
+from dataclasses import replace
+from typing import Any
+
+from e2cam.api.inputs import spelled_out
+from e2cam.api.models import Server, backend_of
+from e2cam.frameworks.steps import Ask, Steps, needing
+from e2cam.graph.team import Team
+from e2cam.llm.calls import Reply, Request
+from e2cam.llm.client import LLM, RetryPolicy
+from e2cam.llm.store import CallStore
+from e2cam.tasks.task import Kind
+
+
+def to_langgraph(team: Team, llm: Any = None, *, kind: Kind) -> Any:
+    """A compiled graph from `{"question": …}` to `answer` and `replies`.
+
+    `llm` is an `e2cam.Server` or a LangChain chat model. `kind` is that of the labelled tasks.
+    """
+    with needing("langgraph"):
+        from e2cam.frameworks.to_langgraph import asking, build
+
+    steps, ask = Steps(spelled_out(team), kind), _own_way(team, llm)
+    return build(steps, ask, ask) if ask else build(steps, *asking(llm))
+
+
+def to_graphflow(team: Team, llm: Any = None, *, kind: Kind) -> Any:
+    """A GraphFlow whose last message answers its task.
+
+    `llm` is an `e2cam.Server` or an AutoGen model client. `kind` is that of the labelled tasks.
+    """
+    with needing("autogen"):
+        from e2cam.frameworks.to_graphflow import asking, build
+
+    return build(Steps(spelled_out(team), kind), _own_way(team, llm) or asking(llm))
+
+
+def _own_way(team: Team, llm: object) -> Ask | None:
+    """None where the framework's own client is to make the calls."""
+
+    async def ask(request: Request) -> Reply:
+        assert isinstance(llm, Server)
+        # A framework may run each step in another loop, and never says when it is done.
+        async with LLM(backend_of(llm), CallStore(None), RetryPolicy(llm.attempts)) as client:
+            return await client.complete(replace(request, sampling=llm.sampling))
+
+    return ask if isinstance(llm, Server) or not team.needs_model else None

@@ -1,0 +1,77 @@
+"""`e2cam.evaluate`."""
+
+import asyncio
+import logging
+from collections.abc import Iterable
+
+from e2cam.api.explainer import Explainer
+from e2cam.api.folders import exclusive, record_config
+from e2cam.api.inputs import StrPath, path_of
+from e2cam.api.judging import GraderFunction, Judges, SameAnswer
+from e2cam.api.models import Model
+from e2cam.api.options import at_least
+from e2cam.api.session import CACHE_DIR, Session, report_failures
+from e2cam.errors import E2camError
+from e2cam.evaluation.plan import EXPLAINER, Comparison
+from e2cam.evaluation.records import FILE_NAME, failures_by_task, write_records
+from e2cam.evaluation.results import ArmResult, Setting, compare_arms, result_row, score_arms
+from e2cam.evaluation.trials import run_trials
+from e2cam.files import write_csv
+from e2cam.graph.budget import parse_budget
+from e2cam.graph.team import Team
+from e2cam.report.evaluation_page import write_evaluation_page
+from e2cam.runtime.blocking import blocking
+from e2cam.tasks.sandbox import Isolation
+from e2cam.tasks.task import Task
+
+_log = logging.getLogger(__name__)
+
+
+async def evaluate_async(
+    explainer: Explainer,
+    team: Team,
+    tasks: Iterable[Task],
+    llm: Model | None = None,
+    *,
+    budget: str,
+    out: StrPath,
+    grader: GraderFunction | None = None,
+    same_answer: SameAnswer | None = None,
+    repeats: int = 3,
+    seed: int = 0,
+    dataset: str = "tasks",
+    cache_dir: StrPath = CACHE_DIR,
+    sandbox: Isolation = "bubblewrap",
+) -> dict[str, ArmResult]:
+    """Run the team unpruned, pruned and pruned at random, on the same tasks and seeds.
+
+    The results are under `none`, `explainer` and `random`, and in `out` as `results.csv`.
+    """
+    if not isinstance(explainer, Explainer):
+        raise E2camError("Give an explainer first, from e2cam.load_explainer or e2cam.train.")
+    at_least(0, seed=seed)
+    at_least(1, repeats=repeats)
+    session = Session(team, tasks, llm, Judges.of(grader, same_answer), cache_dir, sandbox)
+    pruner, folder = explainer._pruner, path_of(out)
+    cut = pruner.resolve(parse_budget(str(budget)))
+    if seen := pruner.count_seen(list({task.statement for task in session.tasks})):
+        _log.warning("The explainer was trained on %d of these tasks, which flatters it.", seen)
+    pruned = await asyncio.to_thread(explainer.prune, session.team, session.tasks, budget)
+    comparison = Comparison(cut, pruner.card.pruning, repeats=repeats, seed=seed)
+    trials = comparison.plan(session.cases, {EXPLAINER: [pruned]})
+    with exclusive(folder):
+        async with session.runner(lambda: "Evaluating") as runner:
+            records = await run_trials(trials, runner)
+        results = compare_arms(score_arms(records))
+        setting = Setting(session.identity, dataset, "team", len(team.agents), str(cut))
+        weights = pruner.card.weights_sha256[:12]
+        provenance = {"repeats": repeats, "seed": seed, "explainer": weights, "seen": seen}
+        record_config(folder, "evaluate", session.config | provenance | {"budget": str(budget)})
+        write_records(folder / FILE_NAME, records)
+        write_csv(folder / "results.csv", [result_row(setting, r, **provenance) for r in results])
+        write_evaluation_page(folder / "evaluation.html", setting, results, records, session.tasks)
+    report_failures(failures_by_task(records).values(), len(session.tasks))
+    return {result.pruner: result for result in results}
+
+
+evaluate = blocking(evaluate_async)

@@ -1,0 +1,72 @@
+"""`e2cam.load_explainer`, and pruning with what it returns."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import overload
+
+from e2cam.api.inputs import StrPath, path_of, spelled_out
+from e2cam.errors import E2camError
+from e2cam.explainer.pruner import Pruner
+from e2cam.graph.budget import parse_budget
+from e2cam.graph.pruning import Scores
+from e2cam.graph.team import Team
+from e2cam.tasks.task import Task
+
+Question = str | Task
+Teams = Team | Iterable[Team]
+
+
+class Explainer:
+    """Prunes teams with no LLM call. A budget is `E25+N20`, a threshold as `T0.4`, or `auto`."""
+
+    def __init__(self, folder: StrPath) -> None:
+        self.folder: Path = path_of(folder)
+        self._pruner = Pruner.load(self.folder)
+
+    def __repr__(self) -> str:
+        return f"Explainer({str(self.folder)!r})"
+
+    @overload
+    def prune(self, team: Team, question: Question, budget: str) -> Team: ...  # type: ignore[overload-overlap]
+    @overload
+    def prune(self, team: Teams, question: Iterable[Question], budget: str) -> list[Team]: ...
+    def prune(
+        self, team: Teams, question: Question | Iterable[Question], budget: str
+    ) -> Team | list[Team]:
+        """The smaller team for a question, or a list for many, with one team or one for each."""
+        pruned = self._pruner.prune(*_paired(team, question), parse_budget(str(budget)))
+        return pruned[0] if isinstance(question, Question) else pruned
+
+    @overload
+    def score(self, team: Team, question: Question, budget: str) -> Scores: ...  # type: ignore[overload-overlap]
+    @overload
+    def score(self, team: Teams, question: Iterable[Question], budget: str) -> list[Scores]: ...
+    def score(
+        self, team: Teams, question: Question | Iterable[Question], budget: str
+    ) -> Scores | list[Scores]:
+        """What `prune` goes by: for each agent and edge, the probability that it is kept."""
+        scores = self._pruner.score(*_paired(team, question), parse_budget(str(budget)))
+        return scores[0] if isinstance(question, Question) else scores
+
+
+def load_explainer(folder: StrPath) -> Explainer:
+    """From the output folder of `e2cam.train` or of `e2cam train`."""
+    return Explainer(folder)
+
+
+def _paired(team: Teams, question: Question | Iterable[Question]) -> tuple[list[Team], list[str]]:
+    many = isinstance(question, Iterable) and not isinstance(question, str)
+    asked = list(question) if many and isinstance(question, Iterable) else [question]
+    texts = [item.statement if isinstance(item, Task) else item for item in asked]
+    questions = [text for text in texts if isinstance(text, str) and text.strip()]
+    if len(questions) < len(texts):
+        raise E2camError("Each question must be a task, or text that is not empty.")
+    if isinstance(team, Team) or not isinstance(team, Iterable):
+        return [spelled_out(team)] * len(questions), questions
+    teams = list(map(spelled_out, team))
+    if len(teams) != len(questions) or not many:
+        raise E2camError(
+            f"There are {len(teams)} teams for {len(questions)} question(s). Give one team, or a "
+            "list of each."
+        )
+    return teams, questions

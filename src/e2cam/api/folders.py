@@ -1,0 +1,49 @@
+"""An output folder: one job at a time, and the record of what made it."""
+
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+
+import yaml
+from filelock import FileLock, Timeout
+
+from e2cam.errors import E2camError
+from e2cam.files import write_atomically
+
+_RUN_FORMAT = "e2cam-run/1"
+_PACKAGES = (
+    *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
+    *("math-verify", "openai", "vllm", "numpy"),
+)
+
+
+@contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise E2camError(
+            f"Another job is writing to {folder}. Wait for it, or choose another out=DIR."
+        ) from None
+    except OSError as error:
+        raise E2camError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another out=DIR."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def record_config(folder: Path, command: str, config: Mapping[str, object]) -> None:
+    """Save the config, which holds every seed, and the versions. Commands may share a folder."""
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    record = {"format": _RUN_FORMAT, "config": dict(config), "versions": versions}
+    write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))

@@ -1,0 +1,105 @@
+"""Teams and tasks, from files or from code."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from string import ascii_uppercase
+
+from e2cam.errors import E2camError
+from e2cam.files import write_atomically
+from e2cam.graph import team_file
+from e2cam.graph.function import AnyFunction, Function, versioned
+from e2cam.graph.team import Team
+from e2cam.hashing import question_digest
+from e2cam.runtime.roles import with_role_prompts
+from e2cam.tasks import task_file
+from e2cam.tasks.choices import exact_choice
+from e2cam.tasks.numeric import parse_number
+from e2cam.tasks.task import Task
+
+StrPath = str | PathLike[str]
+
+
+def path_of(path: StrPath) -> Path:
+    return Path(path).expanduser()
+
+
+def read_team(path: StrPath, functions: Iterable[AnyFunction] = ()) -> Team:
+    """A team file or `pruned.json`. A file names its functions, and `functions` are their code."""
+    team, given = team_file.read_team(path_of(path)), list(map(versioned, functions))
+    for function in given:
+        if function not in team.functions:
+            named = ", ".join(map(str, team.functions)) or "no function"
+            # A pruned team may have lost the function's agent.
+            if any(f.name == function.name and f not in given for f in team.functions):
+                raise E2camError(
+                    f"{path} names {named}, and the code given is {function}. If they behave "
+                    "alike, give it as e2cam.versioned(function, the file's version)."
+                )
+
+    def with_code(stored: Function | None) -> Function | None:
+        return next((function for function in given if function == stored), stored)
+
+    agents = tuple(replace(agent, function=with_code(agent.function)) for agent in team.agents)
+    return spelled_out(
+        replace(team, agents=agents, decider_function=with_code(team.decider_function))
+    )
+
+
+def write_team(team: Team, path: StrPath) -> None:
+    """As JSON, which `read_team` and `topology=file` read."""
+    data = team_file.team_to_dict(spelled_out(team))
+    write_atomically(path_of(path), json.dumps(data, indent=2) + "\n")
+
+
+def read_tasks(path: StrPath) -> list[Task]:
+    """Any file that `dataset=file` reads."""
+    return task_file.read_tasks(path_of(path))
+
+
+def make_task(
+    question: str, answer: str | float = "", *, choices: Sequence[str] = (), id: str | None = None
+) -> Task:
+    """Multiple choice, a number or free text. Only your own grader can do without an answer."""
+    if not (isinstance(question, str) and question.strip()):
+        raise E2camError(f"A question must be text, not {question!r:.60}.")
+    task = Task("", "text", "knowledge", question.strip(), str(answer).strip())
+    if len(choices):
+        options = tuple(map(str, choices))
+        if isinstance(choices, str) or not 2 <= len(options) <= len(ascii_uppercase):
+            raise E2camError('choices must list 2 to 26 options, as in ["red", "green"].')
+        if not (letter := exact_choice(task.answer, options)):
+            raise E2camError(f"The answer {answer!r:.60} is none of the options. Give its letter.")
+        task = replace(task, kind="choice", answer=letter, choices=options)
+    elif (number := parse_number(task.answer)) is not None:
+        task = replace(task, kind="number", domain="maths", answer=number)
+    return replace(task, id=question_digest(task.statement) if id is None else str(id))
+
+
+def spelled_out(team: Team) -> Team:
+    """As it would come back from a file, so that its graph id and its calls are the same."""
+    if not isinstance(team, Team):
+        raise E2camError(
+            f"Expected a Team, and got a {type(team).__name__}. Make one with e2cam.read_team, "
+            "e2cam.Team, or an importer such as e2cam.from_langgraph."
+        )
+    for agent in team.agents:
+        if not all(name and name == name.strip() for name in (agent.id, agent.role)):
+            raise E2camError(
+                f"Agent {agent.id!r} needs an id and a role with no space at the ends."
+            )
+    agents = tuple(replace(agent, prompt=agent.prompt.strip()) for agent in team.agents)
+    return with_role_prompts(replace(team, agents=agents))
+
+
+def listed_tasks(tasks: Iterable[Task]) -> list[Task]:
+    found = list(tasks) if isinstance(tasks, Iterable) else []
+    if not found or not all(isinstance(task, Task) for task in found):
+        raise E2camError("Give a list of tasks, from e2cam.read_tasks or e2cam.make_task.")
+    task_id, count = Counter(task.id for task in found).most_common(1)[0]
+    if count > 1:
+        raise E2camError(f"{count} tasks have the id {task_id!r}. Give each an id of its own.")
+    return found

@@ -1,0 +1,110 @@
+"""The back ends that code can choose. Each only describes one: a job starts and stops it."""
+
+import os
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from e2cam.errors import E2camError
+from e2cam.llm.backend import Backend
+from e2cam.llm.calls import Sampling
+from e2cam.llm.local import LocalBackend
+from e2cam.llm.server import ServerBackend
+from e2cam.llm.server_group import ServerGroup
+from e2cam.llm.vllm import VllmBackend
+from e2cam.simulation.backend import SimulatedBackend
+from e2cam.simulation.world import World
+from e2cam.tasks.task import Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(ABC):
+    sampling: Sampling = Sampling()
+    attempts: int = 8
+    tag: str | None = None  # keeps apart the stored calls of models that share a name
+
+    @abstractmethod
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend: ...
+
+
+@dataclass(frozen=True)
+class Server(Model):
+    """Any OpenAI-compatible endpoint, or several that serve one model."""
+
+    base_url: str | Sequence[str] = field(repr=False)  # it may hold a key
+    model: str
+    api_key_env: str = field(default="OPENAI_API_KEY", kw_only=True)
+    extensions: bool = field(default=True, kw_only=True)
+    concurrency: int = field(default=64, kw_only=True)
+    timeout: float = field(default=600.0, kw_only=True)
+
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        if self.sampling.thinking and not self.extensions:
+            raise E2camError("The thinking switch is an extension. Set extensions=True.")
+        servers = [
+            ServerBackend(
+                url,
+                self.model,
+                api_key=os.environ.get(self.api_key_env),
+                concurrency=self.concurrency,
+                timeout=self.timeout,
+                extensions=self.extensions,
+            )
+            for url in (
+                [self.base_url] if isinstance(self.base_url, str) else self.base_url or [""]
+            )
+        ]
+        return servers[0] if len(servers) == 1 else ServerGroup(servers)
+
+
+@dataclass(frozen=True)
+class Vllm(Model):
+    """Starts `vllm serve` for each job that has a call to send, and stops it afterwards."""
+
+    model: str = "Qwen/Qwen3-8B"
+    tensor_parallel: int = field(default=1, kw_only=True)
+    data_parallel: int = field(default=1, kw_only=True)
+    extra_args: Sequence[str] = field(default=(), kw_only=True, repr=False)
+    concurrency: int = field(default=64, kw_only=True)
+
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        words = self.extra_args
+        return VllmBackend(
+            self.model,
+            tensor_parallel=self.tensor_parallel,
+            data_parallel=self.data_parallel,
+            extra_args=shlex.split(words) if isinstance(words, str) else words,
+            concurrency=self.concurrency,
+            log_file=log_dir / "vllm.log",
+        )
+
+
+@dataclass(frozen=True)
+class Local(Model):
+    """A small model in this process."""
+
+    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    device: str = field(default="auto", kw_only=True)
+    batch_size: int = field(default=32, kw_only=True)
+
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        return LocalBackend(self.model, device=self.device, batch_size=self.batch_size)
+
+
+@dataclass(frozen=True)
+class Simulated(Model):
+    """No model: a planted world that knows the answers, for trying code out."""
+
+    world: int = 0
+
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        return SimulatedBackend(World(self.world), tasks)
+
+
+def backend_of(model: Model, tasks: Sequence[Task] = (), log_dir: Path = Path()) -> Backend:
+    backend = model._backend(tasks, log_dir)
+    if model.tag:
+        backend.identity += f"@{model.tag}"
+    return backend

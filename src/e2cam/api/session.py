@@ -1,0 +1,98 @@
+"""What labelling and evaluating share: the checks before any call, and then a runner."""
+
+import asyncio
+import logging
+import sys
+from collections.abc import AsyncIterator, Callable, Collection, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import asdict
+from typing import Any, get_args
+
+from e2cam.api.inputs import StrPath, listed_tasks, path_of, spelled_out
+from e2cam.api.judging import Judges, OwnGrader
+from e2cam.api.models import Model, backend_of
+from e2cam.attribution.labels import Failure
+from e2cam.errors import E2camError, suggest
+from e2cam.graph.team import Team
+from e2cam.graph.team_file import graph_id
+from e2cam.llm.calls import Sampling
+from e2cam.llm.client import LLM, RetryPolicy, Usage
+from e2cam.llm.store import CallStore
+from e2cam.runtime.functions import FunctionBackend, LLMWithFunctions, require_code
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.sandbox import Isolation
+from e2cam.tasks.task import Task
+
+CACHE_DIR = "runs/calls"
+_FUNCTIONS_AT_ONCE = 16  # with no model, whose concurrency they otherwise match
+_SECONDS_PER_LINE = 30
+_log = logging.getLogger(__name__)
+
+
+class Session:
+    def __init__(
+        self,
+        team: Team,
+        tasks: Iterable[Task],
+        llm: Model | None,
+        judges: Judges,
+        cache_dir: StrPath,
+        sandbox: Isolation,
+    ) -> None:
+        self.team, self.tasks = spelled_out(team), listed_tasks(tasks)
+        self.cases = [(task, self.team) for task in self.tasks]
+        require_code(self.team)
+        if not isinstance(llm, Model) and (llm is not None or self.team.needs_model):
+            raise E2camError(
+                "Give llm= an e2cam.Server, Vllm, Local or Simulated. Only a team that is all "
+                "functions needs none."
+            )
+        if sandbox not in get_args(Isolation):
+            raise E2camError(f"No sandbox {sandbox!r}. {suggest(sandbox, get_args(Isolation))}")
+        self._judges, self._sandbox, self._cache_dir = judges, sandbox, path_of(cache_dir)
+        self._retry = RetryPolicy(llm.attempts) if llm else RetryPolicy()
+        self._backend = backend_of(llm, self.tasks, self._cache_dir) if llm else None
+        self.identity = (self._backend or FunctionBackend).identity
+        self.sampling = llm.sampling if llm else Sampling()
+        self.usage = Usage()
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """For the record of the run. It holds no URL and no key."""
+        llm = {"model": self.identity, "sampling": asdict(self.sampling)}
+        return {"llm": llm, "graph_id": graph_id(self.team), **self._judges.names}
+
+    @asynccontextmanager
+    async def runner(self, progress: Callable[[], str]) -> AsyncIterator[Runner]:
+        async with AsyncExitStack() as stack:
+            store = stack.enter_context(closing(CallStore(self._cache_dir)))
+            width = self._backend.concurrency if self._backend else _FUNCTIONS_AT_ONCE
+            llm = functions = await stack.enter_async_context(LLM(FunctionBackend(width), store))
+            if self._backend:
+                llm = LLMWithFunctions(self._backend, store, self._retry, functions)
+                await stack.enter_async_context(llm)
+            llm.usage = functions.usage = self.usage
+            # Verdicts are no part of what the team spends.
+            verdicts = await stack.enter_async_context(LLM(FunctionBackend(width), store))
+            grader = OwnGrader(self._judges, verdicts, self._sandbox)
+            grader.check(self.tasks)
+            stack.callback(asyncio.create_task(self._report(progress)).cancel)
+            yield Runner(llm, self.sampling, grader)
+
+    async def _report(self, progress: Callable[[], str]) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_PER_LINE)
+            calls = f"{self.usage.received:,} calls, {self.usage.hits:,} hits"
+            print(f"{progress()}: {calls}", file=sys.stderr, flush=True)
+
+
+def report_failures(failures: Collection[Failure], tasks: int) -> None:
+    """Results that are missing some tasks still serve. With none left there is no result."""
+    if failures:
+        reasons = " ".join({failure.kind: failure.reason for failure in failures}.values())
+        summary = (
+            f"{len(failures)} of {tasks} tasks failed, and a rerun tries them again. {reasons}"
+        )
+        if len(failures) == tasks:
+            raise E2camError(summary)
+        _log.warning("%s", summary)

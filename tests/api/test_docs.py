@@ -1,0 +1,44 @@
+import re
+from pathlib import Path
+
+from loopback import LoopbackServer
+from talk import NO_TRACING, respond
+
+import e2cam
+
+DOCS = Path(__file__).parents[2] / "docs"
+BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+
+
+def test_the_pages_run_as_they_stand(monkeypatch, capsys):
+    names = {}
+    with LoopbackServer(respond) as server:
+        for name, value in (
+            {"LLM_URL": server.url, "LLM_MODEL": server.model} | NO_TRACING
+        ).items():
+            monkeypatch.setenv(name, value)
+        for page in ("your-team.md", "python.md", "frameworks.md"):
+            for index, (language, title, text) in enumerate(
+                BLOCK.findall((DOCS / page).read_text())
+            ):
+                if title:
+                    Path(title).write_text(text)
+                elif language == "python":
+                    script = Path(f"{page}-{index}.py")  # a function's version needs its source
+                    script.write_text(text)
+                    exec(compile(text, script.resolve(), "exec"), names)
+
+    team, pruned = names["team"], e2cam.read_team("pruned.json")
+    assert (len(team.agents), len(pruned.agents)) == (4, 3)
+    assert set(pruned.edges) < set(team.edges)
+    assert (names["summary"].labelled, names["results"]["explainer"].n) == (6, 2)
+    assert names["results"]["explainer"].tokens_saved > 0
+    assert capsys.readouterr().out.count("<decider says> Answer:") == 2
+
+
+def test_every_public_name_exists_and_is_documented():
+    pages = "".join((DOCS / page).read_text() for page in ("python.md", "frameworks.md"))
+    assert sorted(e2cam.__all__) == sorted(["__version__", *sum(e2cam._HOMES.values(), ())])
+    for name in e2cam.__all__:
+        assert getattr(e2cam, name)
+        assert name == "__version__" or re.search(rf"[`.=]{name}\b", pages), name
