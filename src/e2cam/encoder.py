@@ -1,16 +1,22 @@
 """Frozen sentence embeddings of questions and roles."""
 
+from collections import OrderedDict
 from collections.abc import Sequence
 from functools import cache
+from hashlib import sha256
+from threading import Lock
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from e2cam.errors import E2camError
 
+_REMEMBERED = 32_768  # texts: about 70 MB with the default encoder
+
 
 class TextEncoder:
-    """Embeds each text once."""
+    """Embeds each text once, as long as it is among those used most recently."""
 
     def __init__(self, name: str) -> None:
         from sentence_transformers import SentenceTransformer  # takes seconds to import
@@ -24,14 +30,26 @@ class TextEncoder:
                 f"Cannot load the text encoder {name!r}. Check its name and the connection to "
                 f"the model hub. {str(error).splitlines()[0]}"
             ) from error
-        self._vectors: dict[str, Tensor] = {}
+        self._vectors: OrderedDict[bytes, np.ndarray] = OrderedDict()
+        self._lock = Lock()  # a service's threads share the encoder
 
     def embed(self, texts: Sequence[str]) -> Tensor:
         """One unit vector for each text."""
-        if new := [text for text in dict.fromkeys(texts) if text not in self._vectors]:
-            vectors = self._model.encode(new, normalize_embeddings=True, show_progress_bar=False)
-            self._vectors.update(zip(new, torch.as_tensor(vectors), strict=True))
-        return torch.stack([self._vectors[text] for text in texts])
+        # Digests and copies, so that neither a long text nor a whole batch is kept alive.
+        keys = [sha256(text.encode(errors="replace")).digest() for text in texts]
+        with self._lock:
+            known = self._vectors
+            if new := {k: text for k, text in zip(keys, texts, strict=True) if k not in known}:
+                vectors = self._model.encode(
+                    list(new.values()), normalize_embeddings=True, show_progress_bar=False
+                )
+                known.update(zip(new, map(np.array, vectors), strict=True))
+            embedded = np.array([known[key] for key in keys])
+            for key in keys:
+                known.move_to_end(key)
+            while len(known) > _REMEMBERED:
+                known.popitem(last=False)
+        return torch.from_numpy(embedded)
 
 
 @cache

@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from e2cam.graph.budget import Budget, parse_budget
-from e2cam.graph.pruning import PruningRule, Scores, prune, prune_at_random, retention
+from e2cam.graph.pruning import PruningRule, Scores, best_of, prune, prune_at_random, retention
+from e2cam.hashing import digest
 
 COMPLETE = team_of("abcde", "ab ac ad ae bc bd be cd ce de")
 
@@ -48,6 +49,13 @@ def test_the_choice_does_not_depend_on_the_order_of_agents(scored, budget, rule)
     one = prune(team, scores, budget, rule)
     other = prune(replace(team, agents=team.agents[::-1]), scores, budget, rule)
     assert (set(one.agents), set(one.edges)) == (set(other.agents), set(other.edges))
+
+
+@given(scored_teams(), st.integers(0, 8))
+def test_ties_fall_by_their_digests(scored, count):
+    team, scores = scored
+    ranked = sorted(team.edges, key=lambda e: (-scores.edges[e], digest(3, "salt", str(e))))
+    assert best_of(team.edges, scores.edges, count, 3, "salt") == ranked[:count]
 
 
 def test_the_best_edges_are_chosen_before_agents_go():

@@ -36,6 +36,8 @@ class ExplainerNetwork(nn.Module):
     def forward(self, graphs: Batch, budgets: Tensor) -> dict[str, Tensor]:
         """Logits: `edge` and `node` have a column for each budget, and `responsibility` has one."""
         query, role = self.query(graphs.query)[graphs.batch], self.role(graphs.role)
+        if "role_of_node" in graphs:
+            role = role[graphs.role_of_node]
         # The product makes it easy to learn that a role suits a kind of question.
         state = self.node(torch.cat([query, role, query * role, graphs.structure], dim=1))
         for layer in self.layers:

@@ -10,12 +10,11 @@ from statistics import mean
 import torch
 from pydantic import BaseModel
 from torch import Tensor
-from torch_geometric.data import Batch
 
 from e2cam.encoder import load_encoder
 from e2cam.errors import E2camError
 from e2cam.explainer.calibration import Calibration
-from e2cam.explainer.features import budget_features, team_graphs
+from e2cam.explainer.features import budget_features, team_batch
 from e2cam.explainer.network import ExplainerNetwork
 from e2cam.explainer.options import Architecture
 from e2cam.graph.budget import BUDGET_GRID, AnyBudget, Budget, Cut
@@ -120,7 +119,7 @@ class Pruner:
         encoder = load_encoder(self.card.architecture.encoder)
         for start in range(0, len(teams), _GRAPHS_PER_BATCH):
             part = slice(start, start + _GRAPHS_PER_BATCH)
-            graphs = Batch.from_data_list(team_graphs(teams[part], questions[part], encoder))
+            graphs = team_batch(teams[part], questions[part], encoder)
             with torch.inference_mode():
                 logits = self._network(graphs, budget_features([budget]))
             heads = {head: iter(_probabilities(values)) for head, values in logits.items()}

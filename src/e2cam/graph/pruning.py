@@ -64,10 +64,22 @@ def prune(team: Team, scores: Scores, budget: Cut, rule: PruningRule, salt: str 
     return team.keeping(agents, edges)
 
 
+def prune_like(team: Team, scores: Scores, like: Team, rule: PruningRule, salt: str) -> Team:
+    """Keep as many agents as `like` has and, where they have them, as many edges."""
+    agents = best_of(team.agent_ids, scores.agents, len(like.agents), rule.tie_seed, salt)
+    edges = best_of(team.edges_among(agents), scores.edges, len(like.edges), rule.tie_seed, salt)
+    return team.keeping(agents, edges)
+
+
 def best_of(
     items: Sequence[_Item], score: Mapping[_Item, float], count: int, tie_seed: int, salt: str
 ) -> list[_Item]:
-    return sorted(items, key=lambda i: (-score[i], digest(tie_seed, salt, str(i))))[:count]
+    """The best first. Digests are dear, so they are taken only where a tie matters."""
+    ranked = sorted(items, key=score.__getitem__, reverse=True)
+    values = [score[item] for item in ranked[: count + 1]]
+    if len(set(values)) < len(values):
+        ranked.sort(key=lambda i: (-score[i], digest(tie_seed, salt, str(i))))
+    return ranked[:count]
 
 
 def retention(team: Team, scores: Scores, budget: Budget, rule: PruningRule) -> Scores:
