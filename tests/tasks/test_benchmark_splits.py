@@ -34,6 +34,18 @@ def test_splits_are_fixed_and_share_no_question(name, size, fingerprint, data_di
     assert digest(ids)[:8] == fingerprint  # a changed split would orphan users' labels
 
 
+@pytest.mark.parametrize(("name", "size"), [("aqua", 254), ("gsm8k", 7473), ("mmlu", 13933)])
+def test_held_out_tasks_are_in_neither_split(name, size, data_dir):
+    held_out, others = load_benchmark(name, "holdout", data_dir), by_id(name, data_dir)
+    assert len({task.id for task in held_out} - others.keys()) == len(held_out) == size
+    assert not {task.question for task in held_out} & {task.question for task in others.values()}
+
+
+def test_a_benchmark_with_no_spare_tasks_says_so(data_dir):
+    with pytest.raises(E2camError, match="svamp has no held-out tasks"):
+        load_benchmark("svamp", "holdout", data_dir)
+
+
 @pytest.mark.parametrize("name", ["aqua", "gsm8k", "multiarith", "svamp", "mmlu"])
 def test_the_gold_answer_is_graded_right(name, data_dir):
     async def wrongly_graded():

@@ -12,7 +12,7 @@ from e2cam.cli.settings import Count, Named, UserPath
 from e2cam.errors import E2camError
 from e2cam.simulation.synthetic import synthetic_problems, synthetic_tasks
 from e2cam.tasks import codecontests, codereval, mbpp
-from e2cam.tasks.benchmarks import Split, Splits, load_benchmark
+from e2cam.tasks.benchmarks import Split, Splits, load_benchmark, pick_split
 from e2cam.tasks.task import Task
 from e2cam.tasks.task_file import read_tasks
 
@@ -49,7 +49,7 @@ class Benchmark(_Splits):
 class _CodeBenchmark(_Splits):
     def load(self, split: Split) -> list[Task]:
         splits = self._splits()
-        if not splits[split]:
+        if not pick_split(self.title, splits, split):
             sizes = " and ".join(f"{len(tasks)} for {name}" for name, tasks in splits.items())
             raise E2camError(
                 f"{self.title} has too few problems that can be graded: {sizes}. "

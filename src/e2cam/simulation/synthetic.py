@@ -27,6 +27,10 @@ _WORDINGS: dict[Split, tuple[str, ...]] = {
         "How many {unit} do {a} {unit} and {b} {unit} make, asks a {who}?",
         "A {who} has two lists, with {a} and {b} {unit}. Give the combined number of {unit}.",
     ),
+    "holdout": (
+        "A {who} joins {a} {unit} to {b} {unit}. How many {unit} are there in all?",
+        "There were {a} {unit} on the first tally of a {who}, and {b} on the next. Total them.",
+    ),
 }
 _PEOPLE = ("student", "teacher", "clerk", "visitor", "neighbour", "manager", "volunteer", "guide")
 

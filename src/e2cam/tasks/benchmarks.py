@@ -7,18 +7,19 @@ import json
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
 from e2cam.errors import E2camError, suggest
-from e2cam.hashing import digest
+from e2cam.hashing import digest, question_digest
 from e2cam.tasks.choices import strip_labels
 from e2cam.tasks.downloads import PinnedFile, fetch
 from e2cam.tasks.task import Task
 
-Split = Literal["calibration", "test"]
+Split = Literal["calibration", "test", "holdout"]  # for labels, results and safe budgets
 Splits = dict[Split, list[Task]]
 _Subject = Callable[[Task], str]
 _question: _Subject = attrgetter("question")
@@ -26,15 +27,29 @@ _question: _Subject = attrgetter("question")
 CALIBRATION_SIZE = 40
 GITHUB = "https://raw.githubusercontent.com"
 
+_AQUA_URL = f"{GITHUB}/google-deepmind/AQuA/26b64ed1f22208c6742f47df547dfd65088ec30d"
+_GSM8K_URL = (
+    f"{GITHUB}/openai/grade-school-math/3101c7d5072418e28b9008a6636bde82a006892c"
+    "/grade_school_math/data"
+)
+_AQUA_DEV = PinnedFile(
+    "aqua/dev.json",
+    f"{_AQUA_URL}/dev.json",
+    "4a52301d8a49ae0b286f8e697f9c5da1b109b247b825b47b4c6de34312dceec5",
+)
+_GSM8K_TRAIN = PinnedFile(
+    "gsm8k/train.jsonl",
+    f"{_GSM8K_URL}/train.jsonl",
+    "17f347dc51477c50d4efb83959dbb7c56297aba886e5544ee2aaed3024813465",
+)
 _AQUA = PinnedFile(
     "aqua/test.json",
-    f"{GITHUB}/google-deepmind/AQuA/26b64ed1f22208c6742f47df547dfd65088ec30d/test.json",
+    f"{_AQUA_URL}/test.json",
     "de41581881ef95c5588c44ddc701c77fd480839241dd422a0d181262af24520c",
 )
 _GSM8K = PinnedFile(
     "gsm8k/test.jsonl",
-    f"{GITHUB}/openai/grade-school-math/3101c7d5072418e28b9008a6636bde82a006892c"
-    "/grade_school_math/data/test.jsonl",
+    f"{_GSM8K_URL}/test.jsonl",
     "3730d312f6e3440559ace48831e51066acaca737f6eabec99bccb9e4b3c39d14",
 )
 _MULTIARITH = PinnedFile(
@@ -66,15 +81,29 @@ _MMLU_SEED, _MMLU_TEST_SIZE = 888, 153  # G-Designer's sample of the validation 
 class Benchmark:
     title: str
     load: Callable[[Path | None], Splits]
+    spare: Callable[[Path | None], list[Task]] | None = None  # other files of the publisher's
 
 
 def load_benchmark(name: str, split: Split, data_dir: Path | None) -> list[Task]:
     if name not in BENCHMARKS:
         raise E2camError(f"There is no benchmark {name!r}. {suggest(name, BENCHMARKS)}")
     splits = BENCHMARKS[name].load(data_dir)
-    if split not in splits:
-        raise E2camError(f"There is no split {split!r}. {suggest(split, splits)}")
-    return splits[split]
+    if split == "holdout" and (spare := BENCHMARKS[name].spare):
+        used = {question_digest(task.question) for tasks in splits.values() for task in tasks}
+        distinct = {question_digest(task.statement): task for task in spare(data_dir)}
+        return shuffled([t for t in distinct.values() if question_digest(t.question) not in used])
+    return pick_split(name, splits, split)
+
+
+def pick_split(name: str, splits: Splits, split: Split) -> list[Task]:
+    if split in splits:
+        return splits[split]
+    if split == "holdout":
+        raise E2camError(
+            f"{name} has no held-out tasks: its labelling and test splits take them all. Give "
+            "similar tasks with dataset=file, or use dataset.split=test and report on other tasks."
+        )
+    raise E2camError(f"There is no split {split!r}. {suggest(split, splits)}")
 
 
 def humaneval_problems(data_dir: Path | None) -> list[Task]:
@@ -99,19 +128,27 @@ def _humaneval(data_dir: Path | None) -> Splits:
 
 
 def _aqua(data_dir: Path | None) -> Splits:
+    return split_shuffled(_aqua_tasks(_AQUA, "aqua", data_dir))
+
+
+def _aqua_tasks(file: PinnedFile, prefix: str, data_dir: Path | None) -> list[Task]:
     tasks = []
-    for i, row in enumerate(json_lines(fetch(_AQUA, data_dir))):
+    for i, row in enumerate(json_lines(fetch(file, data_dir))):
         question, choices = row["question"].strip(), strip_labels(row["options"])
-        tasks.append(Task(f"aqua/{i}", "choice", "maths", question, row["correct"], choices))
-    return split_shuffled(tasks)
+        tasks.append(Task(f"{prefix}/{i}", "choice", "maths", question, row["correct"], choices))
+    return tasks
 
 
 def _gsm8k(data_dir: Path | None) -> Splits:
+    return _split_in_order(_gsm8k_tasks(_GSM8K, "gsm8k", data_dir))
+
+
+def _gsm8k_tasks(file: PinnedFile, prefix: str, data_dir: Path | None) -> list[Task]:
     tasks = []
-    for i, row in enumerate(json_lines(fetch(_GSM8K, data_dir))):
+    for i, row in enumerate(json_lines(fetch(file, data_dir))):
         answer = row["answer"].rpartition("####")[2].replace(",", "")
-        tasks.append(_word_problem(f"gsm8k/{i}", row["question"], int(answer)))
-    return _split_in_order(tasks)
+        tasks.append(_word_problem(f"{prefix}/{i}", row["question"], int(answer)))
+    return tasks
 
 
 def _multiarith(data_dir: Path | None) -> Splits:
@@ -193,10 +230,10 @@ def shuffled(tasks: list[Task]) -> list[Task]:
 
 
 BENCHMARKS: Mapping[str, Benchmark] = {
-    "aqua": Benchmark("AQuA", _aqua),
-    "gsm8k": Benchmark("GSM8K", _gsm8k),
+    "aqua": Benchmark("AQuA", _aqua, partial(_aqua_tasks, _AQUA_DEV, "aqua/dev")),
+    "gsm8k": Benchmark("GSM8K", _gsm8k, partial(_gsm8k_tasks, _GSM8K_TRAIN, "gsm8k/train")),
     "multiarith": Benchmark("MultiArith", _multiarith),
     "svamp": Benchmark("SVAMP", _svamp),
-    "mmlu": Benchmark("MMLU", _mmlu),
+    "mmlu": Benchmark("MMLU", _mmlu, partial(_mmlu_part, "test")),
     "humaneval": Benchmark("HumanEval", _humaneval),
 }
