@@ -8,12 +8,13 @@ from builders import SUM, Scripted, role_of, team_of, with_runner
 from e2cam.attribution.labels import Conditions, Failure
 from e2cam.attribution.paper import PaperLabeler
 from e2cam.evaluation.plan import Comparison, plan_digest
-from e2cam.evaluation.results import compare_arms, score_arms
+from e2cam.evaluation.results import Setting, compare_arms, score_arms
 from e2cam.evaluation.statistics import Estimate, mean_change, mean_of_strata
 from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import Budget
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Reply, Sampling
+from e2cam.report.tables import results_table
 
 TEAM = team_of("abcd", "ab bc cd")
 CASES = [(replace(SUM, id=f"t{i}", question=f"Q{i}: 2 + 2?"), TEAM) for i in range(8)]
@@ -78,7 +79,28 @@ def test_when_every_task_fails_there_is_no_accuracy():
     def script(request):
         raise CallFailedError("rejected", "no")
 
-    assert {(r.n, r.failed, r.accuracy) for r in evaluate(script).values()} == {(0, 8, None)}
+    results = evaluate(script)
+    assert {(r.n, r.failed, r.accuracy) for r in results.values()} == {(0, 8, None)}
+    assert (results["explainer"].delta_worst, results["explainer"].delta_best) == (-100, 100)
+
+
+def test_the_worst_and_best_case_fill_in_only_the_runs_that_failed():
+    def script(request):
+        heard = request.messages[1].content
+        if role_of(request) is None and not decider_hears_d(request) and "Q0" in heard:
+            raise CallFailedError("overflow", "too long")
+        return "Answer: 5" if decider_hears_d(request) and "Q1" in heard else "Answer: 4"
+
+    results = evaluate(
+        script, replace(COMPARISON, controls=()).plan(CASES, {"explainer": [DROPS_D]})
+    )
+    extremes = [
+        (r.accuracy_worst, r.accuracy_best, r.delta_worst, r.delta_best) for r in results.values()
+    ]
+    assert extremes == [(87.5, 87.5, 0, 0), (87.5, 100, 0, 12.5)]
+    assert results["explainer"].delta == pytest.approx(100 / 7)
+    table = results_table(Setting("llm", "tasks", "team", 4, ""), list(results.values()))
+    assert "explainer: accuracy 87.5 to 100.0, change +0.0 to +12.5" in table.caption
 
 
 def test_a_task_with_no_label_fails_its_arm():

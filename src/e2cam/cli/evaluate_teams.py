@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from e2cam.attribution.labels import Failure, Label
 from e2cam.cli.evaluate_settings import Settings
-from e2cam.cli.evaluating import evaluate_trials, expect_evaluation, load_explainers, pruned_by
+from e2cam.cli.evaluating import (
+    evaluate_trials,
+    expect_evaluation,
+    load_explainers,
+    pruned_by,
+    scope_of,
+    warn_of_reuse,
+    warn_of_scope,
+)
 from e2cam.cli.labelling import expect_labelling, label_cases
 from e2cam.cli.session import Session
 from e2cam.cli.train import without_message_passing
@@ -15,7 +23,7 @@ from e2cam.errors import E2camError
 from e2cam.evaluation.plan import EXPLAINER, RANDOM, UNPRUNED, Comparison, Control
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
-from e2cam.graph.budget import Budget
+from e2cam.graph.budget import AUTO, AnyBudget, Budget
 from e2cam.graph.team import Team
 
 if TYPE_CHECKING:
@@ -42,16 +50,24 @@ class TeamEvaluation:
         settings = self._settings
         agents = max(len(team.agents) for _, team in self._workload.largest_cases())
         names = (session.identity, settings.dataset.title, settings.topology.title)
-        return Setting(*names, agents, str(settings.budget))
+        budget = settings.budget
+        if budget == AUTO:
+            budget = self._budget(load_explainers(settings.explainer))
+        return Setting(*names, agents, str(budget))
 
     def measure(
         self, session: Session, explainers: Sequence["Pruner"], folder: Path
     ) -> list[Record] | None:
         """None in a dry run."""
         settings, workload = self._settings, self._workload
-        budget, rule = settings.budget, explainers[0].card.pruning
+        budget, rule = self._budget(explainers), explainers[0].card.pruning
         sampling, trainings = settings.llm.sampling.resolve(), len(explainers)
         asked: dict[Any, None] = dict.fromkeys([RANDOM, *settings.pruners])
+        if not isinstance(budget, Budget) and (unfit := asked.keys() & {_PLAIN, _CAUSAL}):
+            raise E2camError(
+                f"The pruner {min(unfit)} needs a budget in percentages, and this one is {budget}. "
+                "Leave that pruner out, or give a budget such as E25+N20."
+            )
         controls = tuple(name for name in asked if name in get_args(Control))
         comparison = Comparison(budget, rule, controls, settings.repeats, settings.seed)
 
@@ -64,10 +80,16 @@ class TeamEvaluation:
             if all(plain):
                 learned[_PLAIN] = load_explainers(list(filter(None, plain)))
         cases = workload.cases(session)
+        for calibration in filter(None, (explainer.calibration for explainer in explainers)):
+            warn_of_reuse(calibration, self.tasks)
+            if settings.budget == AUTO:
+                warn_of_scope(calibration, scope_of(settings, session, cases or ()))
         pruned: dict[str, Sequence[Sequence[Team | Failure]]] = {
-            arm: pruned_by(models, cases, budget) for arm, models in learned.items() if cases
+            arm: pruned_by(models, cases, settings.budget if arm == EXPLAINER else budget)
+            for arm, models in learned.items()
+            if cases
         }
-        if _CAUSAL in asked:
+        if _CAUSAL in asked and isinstance(budget, Budget):
             labeler = settings.labeler.labeler(
                 settings.dataset.title, session.identity, sampling, settings.seed, rule, (budget,)
             )
@@ -85,6 +107,11 @@ class TeamEvaluation:
             expect_evaluation(session, comparison, workload.largest_cases(), arms, trainings)
             return None
         return evaluate_trials(session, comparison.plan(cases, pruned), sampling)
+
+    def _budget(self, explainers: Sequence["Pruner"]) -> AnyBudget:
+        """It stays `auto` only where the explainers were calibrated to different budgets."""
+        cuts = {explainer.resolve(self._settings.budget) for explainer in explainers}
+        return cuts.pop() if len(cuts) == 1 else AUTO
 
 
 def _as_labelled(label: Label, team: Team, budget: Budget) -> Team | Failure:

@@ -1,5 +1,6 @@
 """The evaluation stage, for every command that has one."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -7,20 +8,26 @@ from typing import TYPE_CHECKING
 
 from e2cam.cli.output import exclusive
 from e2cam.cli.session import Session
+from e2cam.cli.workload import WorkloadSettings
 from e2cam.errors import E2camError
 from e2cam.evaluation.plan import Comparison, Trial, plan_digest
 from e2cam.evaluation.records import FILE_NAME, Record, read_records, write_records
 from e2cam.evaluation.trials import Outcomes, run_trials
-from e2cam.graph.budget import Budget
+from e2cam.graph.budget import NO_PRUNING, AnyBudget
 from e2cam.graph.team import Team
-from e2cam.hashing import digest
+from e2cam.graph.team_file import graph_id
+from e2cam.hashing import digest, question_digest
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.executor import Case
 from e2cam.runtime.prompts import wording_digest
 from e2cam.tasks.grading import GRADER_VERSION
+from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:
+    from e2cam.explainer.calibration import Calibration, Scope
     from e2cam.explainer.pruner import Pruner
+
+_log = logging.getLogger(__name__)
 
 
 def load_explainers(folders: Sequence[Path]) -> list["Pruner"]:
@@ -33,10 +40,46 @@ def load_explainers(folders: Sequence[Path]) -> list["Pruner"]:
 
 
 def pruned_by(
-    explainers: Sequence["Pruner"], cases: Sequence[Case], budget: Budget
+    explainers: Sequence["Pruner"], cases: Sequence[Case], budget: AnyBudget
 ) -> list[list[Team]]:
     teams, questions = [team for _, team in cases], [task.statement for task, _ in cases]
     return [explainer.prune(teams, questions, budget) for explainer in explainers]
+
+
+def scope_of(settings: WorkloadSettings, session: Session, cases: Sequence[Case]) -> "Scope":
+    from e2cam.explainer.calibration import Scope
+
+    teams = {team for _, team in cases}
+    return Scope(
+        llm=session.identity,
+        sampling=vars(settings.llm.sampling.resolve()),
+        dataset=settings.dataset.title,
+        topology=settings.topology.model_dump(mode="json", exclude={"graphs", "limit"}),
+        graph_id=graph_id(teams.pop()) if len(teams) == 1 else None,
+    )
+
+
+def warn_of_reuse(calibration: "Calibration", tasks: Sequence[Task]) -> None:
+    questions = {question_digest(task.statement) for task in tasks}
+    if used := len(questions.intersection(calibration.questions)):
+        _log.warning("Calibration used %d of these tasks, which flatters its budget.", used)
+
+
+def warn_of_scope(calibration: "Calibration", now: "Scope") -> None:
+    then = calibration.scope
+    if calibration.budget == NO_PRUNING:
+        _log.warning("Calibration found no safe budget, so budget=auto prunes nothing.")
+        return
+    # One team is known by its graph, wherever its file lies. The pruner checks that.
+    same_team = then.graph_id or then.topology == now.topology
+    differences = {
+        f"the model {then.llm}": then.llm != now.llm,
+        "other sampling settings": then.sampling != now.sampling,
+        f"the tasks of {then.dataset}": then.dataset != now.dataset,
+        "other topology settings": not same_team,
+    }
+    if changed := " and ".join(name for name, differs in differences.items() if differs):
+        _log.warning("The budget was calibrated with %s, so its promise may not hold.", changed)
 
 
 def evaluate_trials(

@@ -7,8 +7,8 @@ from typing import Final, Literal
 
 from e2cam.attribution.labels import Failure
 from e2cam.evaluation.controls import degree_scores, random_scores
-from e2cam.graph.budget import Budget
-from e2cam.graph.pruning import PruningRule, prune, prune_at_random
+from e2cam.graph.budget import AnyBudget, Budget
+from e2cam.graph.pruning import PruningRule, prune, prune_at_random, prune_like
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import derive_seed, digest
@@ -65,7 +65,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Comparison:
-    budget: Budget
+    budget: AnyBudget  # unless it is in percentages, the controls follow the explainer's teams
     rule: PruningRule = PruningRule()
     controls: tuple[Control, ...] = ("random",)
     repeats: int = 3
@@ -79,12 +79,15 @@ class Comparison:
 
     def most_calls(self, team: Team, pruned_arms: int, trainings: int) -> tuple[int, int]:
         """Bounds for one task: the calls of the unpruned arm, and those of all the others."""
-        whole = team.calls
-        part = whole - (len(team.agents) - self.rule.agents_kept(team, self.budget)) * team.rounds
+        whole = part = team.calls
+        degrees = trainings
+        if isinstance(self.budget, Budget):
+            part -= (len(team.agents) - self.rule.agents_kept(team, self.budget)) * team.rounds
+            degrees = 1
         costs = {
             "random": trainings * part,
             "random_tokens": trainings * whole,
-            "degree": part,
+            "degree": degrees * part,
             "no_edges": whole,
         }
         others = pruned_arms * part + sum(costs[control] for control in self.controls)
@@ -107,10 +110,14 @@ class Comparison:
         """Random arms match each explainer's team or, with no explainer, follow the budget."""
         if name == "no_edges":
             return [team.keeping(team.agent_ids, ())]
+        if isinstance(self.budget, Budget):
+            if name == "degree":
+                return [prune(team, degree_scores(team), self.budget, self.rule, salt=str(seed))]
+            if not leads:
+                return [prune(team, random_scores(team, seed), self.budget, self.rule)]
         if name == "degree":
-            return [prune(team, degree_scores(team), self.budget, self.rule, salt=str(seed))]
-        if not leads:
-            return [prune(team, random_scores(team, seed), self.budget, self.rule)]
+            scores = degree_scores(team)
+            return [prune_like(team, scores, like, self.rule, salt=str(seed)) for like in leads]
         if name == "random_tokens":
             return [TokenMatch(like, seed + training) for training, like in enumerate(leads)]
         return [prune_at_random(team, like, seed + training) for training, like in enumerate(leads)]

@@ -1,7 +1,7 @@
 """From per-run records to one row for each arm."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -57,6 +57,11 @@ class ArmResult:
     overflow: int = 0  # of the failed tasks, those that overflowed the context
     cut_off: int = 0  # replies
     training_seeds: int = 1
+    # Over every task, were the runs that failed all to go against this arm, or all for it.
+    accuracy_worst: float | None = None
+    accuracy_best: float | None = None
+    delta_worst: float | None = None
+    delta_best: float | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,7 @@ class ArmScores:
     failed: int
     overflow: int
     cut_off: int
+    dropped: _Table  # a column for each dropped task: the lowest and highest accuracy it allows
 
 
 Scored = Mapping[str, ArmScores]  # by arm
@@ -84,7 +90,11 @@ def score_arms(records: Sequence[Record], names: Sequence[str] = ()) -> Scored:
     arms: dict[str, list[Record]] = defaultdict(list, {name: [] for name in names})
     for record in records:
         arms[record.pruner].append(record)
-    return {arm: _score(runs, tasks) for arm, runs in arms.items()}
+    planned = {task: set[tuple[str, int]]() for task in sorted(dropped)}
+    for record in records:
+        if record.task_id in dropped:
+            planned[record.task_id].add((record.graph_id, record.repeat))
+    return {arm: _score(runs, tasks, planned) for arm, runs in arms.items()}
 
 
 def compare_arms(*datasets: Scored, reference: str = UNPRUNED) -> list[ArmResult]:
@@ -115,7 +125,7 @@ def result_row(setting: Setting, result: ArmResult, **provenance: object) -> dic
     return asdict(setting) | asdict(result) | provenance | {"format": FORMAT}
 
 
-def _score(runs: Sequence[Record], tasks: Sequence[str]) -> ArmScores:
+def _score(runs: Sequence[Record], tasks: Sequence[str], dropped: Mapping[str, Sized]) -> ArmScores:
     cells = defaultdict(list)
     for run in runs:
         cells[run.training, run.task_id].append(run)
@@ -123,6 +133,11 @@ def _score(runs: Sequence[Record], tasks: Sequence[str]) -> ArmScores:
 
     def table(value: Callable[[Any], float]) -> _Table:
         return np.array([[fmean(map(value, cells[t, task])) for task in tasks] for t in trainings])
+
+    def allowed(task: str) -> tuple[float, float]:
+        known = [run.outcome.correct for t in trainings for run in cells[t, task] if run.outcome]
+        planned = len(dropped[task]) * len(trainings)
+        return 100 * sum(known) / planned, 100 * (1 - known.count(False) / planned)
 
     failures = [(run.task_id, run.failure.kind) for run in runs if run.failure]
     return ArmScores(
@@ -133,6 +148,7 @@ def _score(runs: Sequence[Record], tasks: Sequence[str]) -> ArmScores:
         failed=len({task for task, _ in failures}),
         overflow=len({task for task, kind in failures if kind == "overflow"}),
         cut_off=sum(run.outcome.cut_off for run in runs if run.outcome),
+        dropped=np.array([allowed(task) for task in dropped]).reshape(-1, 2).T,
     )
 
 
@@ -147,6 +163,17 @@ def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
         cut_off=sum(score.cut_off for score in scores),
         training_seeds=len(scores[0].accuracy),
     )
+    if extremes := _extremes(scores):
+        worst, best = extremes
+        lowest, highest = _extremes([dataset[reference] for dataset in datasets])
+        deltas = (0.0, 0.0) if arm == reference else (worst - highest, best - lowest)
+        result = replace(
+            result,
+            accuracy_worst=worst,
+            accuracy_best=best,
+            delta_worst=deltas[0],
+            delta_best=deltas[1],
+        )
     if not any(sizes):
         return result
     datasets = [dataset for dataset, size in zip(datasets, sizes, strict=True) if size]
@@ -170,6 +197,13 @@ def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
     if arm == EXPLAINER and (rivals := [name for name in datasets[0] if name.startswith(GLOBAL)]):
         figures |= min(map(lead_over, rivals), key=lambda lead: lead.mean).columns("vs_global")
     return replace(result, **figures)
+
+
+def _extremes(scores: Sequence[ArmScores]) -> list[float]:
+    """The lowest and the highest accuracy over every task. Empty where there is no task."""
+    tables = [np.hstack([np.tile(s.accuracy.mean(axis=0), (2, 1)), s.dropped]) for s in scores]
+    means = [table.mean(axis=1) for table in tables if table.size]
+    return [float(value) for value in np.mean(means, axis=0)] if means else []
 
 
 def _run_mean(tables: Sequence[_Table]) -> float:

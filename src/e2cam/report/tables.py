@@ -1,7 +1,7 @@
 """Tables for the terminal. Cells are plain text, so brackets in a name are never markup."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.table import Table
@@ -11,6 +11,9 @@ from e2cam.evaluation.agreement import Agreement
 from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.graph.team import VOTE, Team
 from e2cam.report.documents import Document
+
+if TYPE_CHECKING:
+    from e2cam.evaluation.safe_budget import Finding
 
 
 def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
@@ -40,9 +43,29 @@ def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
         if any(counts):
             by_arm = (f"{r.pruner} {count:,}" for r, count in zip(results, counts, strict=True))
             remarks.append(f"{name}: {', '.join(by_arm)}")
+    if any(r.failed for r in results):
+        remarks.append("worst and best case with the failed tasks:")
+        remarks += [_extremes(r, is_reference=r is results[0]) for r in results]
     table = _table(describe(setting, results), headers, rows)
     table.caption = Text("\n".join(remarks)) if remarks else None
+    table.caption_justify = "left"
     return table
+
+
+def _extremes(result: ArmResult, is_reference: bool) -> str:
+    accuracy = f"{_figure(result.accuracy_worst)} to {_figure(result.accuracy_best)}"
+    change = f"{_figure(result.delta_worst, '+.1f')} to {_figure(result.delta_best, '+.1f')}"
+    return f"  {result.pruner}: accuracy {accuracy}" + (
+        "" if is_reference else f", change {change}"
+    )
+
+
+def candidates_table(title: str, findings: Sequence["Finding"]) -> Table:
+    rows = (
+        (f.budget, f"{f.tokens_saved:.0f}%", f"{0 - f.loss:+.1f}", f"{f.tasks:,}", f.verdict)
+        for f in findings
+    )
+    return _table(title, ("budget", "tokens saved", "accuracy change", "tasks", "verdict"), rows)
 
 
 def document_table(document: Document) -> Table:
@@ -121,6 +144,35 @@ def cause_search_table(rows: Sequence[Mapping[str, Any]]) -> Table:
     headers = (*keys, *figures, "of paper's", "τ")
     return _table(
         "Simulated pipelines: percentages, and the cost of a solved problem", headers, cells
+    )
+
+
+def calibration_table(rows: Sequence[Mapping[str, Any]]) -> Table:
+    keys = ("world", "explainer", "scenario")
+    cells = (
+        (
+            *(row[key] for key in keys),
+            _figure(row["max_drop"], ".2f"),
+            f"{row['broken']} of {row['calibrations']}",
+            *(_figure(row[key]) for key in ("tokens_saved", "best_valid_saved", "runs_sent")),
+        )
+        for row in rows
+    )
+    headers = (*keys, "max_drop", "broken", "saved %", "best valid %", "runs sent %")
+    return _table("Simulated worlds: promises broken at 95%, and tokens saved", headers, cells)
+
+
+def prune_table(rows: Sequence[Mapping[str, Any]]) -> Table:
+    cells = (
+        (
+            row["measure"],
+            *(_figure(row[key], ".3f") for key in ("ms", "against_ms", "ratio")),
+            row["target"],
+        )
+        for row in rows
+    )
+    return _table(
+        "The time to prune a team", ("measure", "ms", "against", "ratio", "target"), cells
     )
 
 

@@ -1,0 +1,21 @@
+defaults:
+  - parts/command
+  - parts/calls
+  - llm: vllm
+  - topology: complete
+  - dataset: gsm8k
+  - _self_
+
+explainer: ??? # the output folder of `e2cam train`; the result is saved there too
+max_drop: 1 # the most accuracy to lose, in points
+confidence: 0.95
+budgets: null # the budgets to try; null: those that the explainer was trained on
+thresholds: 7 # how many thresholds on the explainer's scores to try as well
+repeats: 1 # runs of each task; more help where tasks are scarce and replies vary
+seed: 0
+
+hydra:
+  help:
+    header: |
+      e2cam calibrate: pick the budget that saves most within a stated loss of accuracy.
+      Example: e2cam calibrate explainer=runs/explainer max_drop=5 llm=simulated dataset=synthetic dataset.size=1000

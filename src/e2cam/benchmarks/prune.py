@@ -1,0 +1,96 @@
+"""What does pruning cost, beside embedding the question, and how much does a batch save?
+
+Every team and question is new when it is timed, and the two sides of a ratio take turns.
+"""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean, median
+from time import perf_counter
+
+from e2cam.designers.shapes import Shape
+from e2cam.encoder import load_encoder
+from e2cam.explainer.network import ExplainerNetwork
+from e2cam.explainer.options import Architecture
+from e2cam.explainer.pruner import Card, Pruner
+from e2cam.graph.budget import BUDGET_GRID, Budget
+from e2cam.graph.pruning import PruningRule
+from e2cam.graph.team import Team
+from e2cam.runtime.roles import ROLES
+from e2cam.simulation.synthetic import synthetic_tasks
+
+_BUDGET = Budget.parse("E25+N20")
+_SIZES = range(3, 9)  # agents
+
+
+@dataclass(frozen=True)
+class PruneStudy:
+    batch: int = 1000
+    singles: int = 100  # in each round
+    rounds: int = 5
+    clock: Callable[[], float] = perf_counter
+
+    def rows(self) -> Iterator[dict[str, object]]:
+        """The network has the default size. It is untrained, which costs the same."""
+        architecture, rng = Architecture(), random.Random(0)
+        encoder = load_encoder(architecture.encoder)
+        size = encoder.embed(["How wide is an embedding?"]).size(1)
+        card = Card(
+            architecture=architecture,
+            embedding_size=size,
+            pruning=PruningRule(),
+            budgets=tuple(map(str, BUDGET_GRID)),
+            llms=(),
+            validation={},
+            questions=(),
+        )
+        pruner = Pruner(card, ExplainerNetwork(architecture, size))
+        tasks = synthetic_tasks("test", self.batch + 2 * self.singles * self.rounds)
+        embedded = [task.statement for task in tasks[: self.batch]]
+        new = (f"{task.statement} ({rng.random():.4f})" for task in tasks[self.batch :])
+
+        def teams(count: int) -> list[Team]:
+            shapes = (
+                Shape(
+                    "random",
+                    size,
+                    roles=tuple(rng.sample(list(ROLES), size)),
+                    seed=rng.getrandbits(32),
+                )
+                for size in rng.choices(_SIZES, k=count)
+            )
+            return [shape.propose(tasks[0]) for shape in shapes]
+
+        def prune(some: Sequence[Team], questions: Sequence[str]) -> float:
+            return self._milliseconds(pruner.prune, some, questions, _BUDGET)
+
+        prune(teams(self.batch), embedded)  # embeds these questions and every role
+        embedding, cold, single, batched = (list[float]() for _ in range(4))
+        for _ in range(self.rounds):
+            for team in teams(self.singles):
+                embedding.append(self._milliseconds(encoder.embed, [next(new)]))
+                cold.append(prune([team], [next(new)]))
+            pairs = zip(teams(self.singles), embedded, strict=False)
+            single.append(fmean(prune([team], [question]) for team, question in pairs))
+            batched.append(prune(teams(self.batch), embedded) / self.batch)
+        yield _row("a new question, against embedding it", cold, embedding, 1.5)
+        yield _row(f"one of {self.batch:,} teams, against one alone", batched, single, 0.1)
+
+    def _milliseconds(self, work: Callable[..., object], *arguments: object) -> float:
+        start = self.clock()
+        work(*arguments)
+        return 1000 * (self.clock() - start)
+
+
+def _row(
+    measure: str, times: Sequence[float], against: Sequence[float], target: float
+) -> dict[str, object]:
+    return {
+        "evidence": "timed",
+        "measure": measure,
+        "ms": median(times),
+        "against_ms": median(against),
+        "ratio": median(times) / median(against),
+        "target": target,
+    }

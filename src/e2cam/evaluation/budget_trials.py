@@ -1,0 +1,107 @@
+"""The tasks, candidates and runs from which a safe budget is chosen."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from decimal import Decimal
+from statistics import fmean
+from typing import Protocol
+
+import numpy as np
+
+from e2cam.evaluation.plan import UNPRUNED, Comparison, Trial
+from e2cam.evaluation.records import Record
+from e2cam.evaluation.safe_budget import Paired, survey_size
+from e2cam.graph.budget import NO_PRUNING, Cut, Threshold
+from e2cam.graph.pruning import Scores
+from e2cam.graph.team import Team
+from e2cam.hashing import digest, question_digest
+from e2cam.runtime.executor import Case
+from e2cam.tasks.task import Task
+
+
+class Explainer(Protocol):
+    def score(
+        self, teams: Sequence[Team], questions: Sequence[str], budget: Cut
+    ) -> list[Scores]: ...
+
+    def prune(self, teams: Sequence[Team], questions: Sequence[str], budget: Cut) -> list[Team]: ...
+
+
+def fresh_tasks(tasks: Iterable[Task], seen: Collection[str], seed: int) -> list[Task]:
+    """Each unseen question once. They are shuffled, since a file may put its easy ones first."""
+    questions = {question_digest(task.statement): task for task in tasks}
+    unseen = questions.keys() - set(seen)
+    return [questions[key] for key in sorted(unseen, key=lambda key: digest("order", seed, key))]
+
+
+class BudgetTrials:
+    """The task is the unit: its teams and repeats are averaged."""
+
+    def __init__(
+        self,
+        explainer: Explainer,
+        tasks: Sequence[Task],
+        cases: Iterable[Case],
+        repeats: int = 1,
+        seed: int = 0,
+    ) -> None:
+        self._explainer, self._tasks = explainer, tasks
+        self._comparison = Comparison(NO_PRUNING, controls=(), repeats=repeats, seed=seed)
+        self._teams: dict[Task, list[Team]] = defaultdict(list)
+        for task, team in cases:
+            self._teams[task].append(team)
+        self._records: dict[tuple[str, str, str, int], Record] = {}
+        self.survey = slice(survey_size(len(tasks)))
+
+    @property
+    def records(self) -> list[Record]:
+        return list(self._records.values())
+
+    def cases(self, part: slice) -> list[Case]:
+        return [(task, team) for task in self._tasks[part] for team in self._teams[task]]
+
+    def candidates(self, budgets: Sequence[Cut], thresholds: int) -> list[Cut]:
+        """With thresholds at even quantiles of the survey's scores, and less those that repeat."""
+        teams, questions = _teams_and_questions(self.cases(self.survey))
+        scores = self._explainer.score(teams, questions, Threshold(Decimal(0)))
+        values = [value for s in scores for value in (*s.agents.values(), *s.edges.values())]
+        quantiles = np.quantile(values, np.arange(1, thresholds + 1) / (thresholds + 1))
+        cuts = [*budgets, *(Threshold(Decimal(f"{value:.6f}")) for value in quantiles)]
+        distinct: dict[tuple[Team, ...], Cut] = {tuple(teams): NO_PRUNING}
+        for cut in cuts:
+            distinct.setdefault(tuple(self._explainer.prune(teams, questions, cut)), cut)
+        return list(distinct.values())[1:]
+
+    def plan(self, budgets: Sequence[Cut], part: slice) -> list[Trial]:
+        cases = self.cases(part)
+        inputs = _teams_and_questions(cases)
+        pruned = {str(budget): [self._explainer.prune(*inputs, budget)] for budget in budgets}
+        return self._comparison.plan(cases, pruned)
+
+    def measure(
+        self, run: Callable[[list[Trial]], list[Record]], budgets: Sequence[Cut], part: slice
+    ) -> dict[Cut, Paired]:
+        runs = defaultdict(list)
+        for record in run(self.plan(budgets, part)):
+            self._records[record.task_id, record.graph_id, record.pruner, record.repeat] = record
+            runs[record.task_id, record.pruner].append(record)
+        ids = [task.id for task in self._tasks[part]]
+        return {
+            budget: Paired(
+                *np.array([_pair(runs[i, str(budget)], runs[i, UNPRUNED]) for i in ids]).T
+            )
+            for budget in budgets
+        }
+
+
+def _teams_and_questions(cases: Sequence[Case]) -> tuple[list[Team], list[str]]:
+    return [team for _, team in cases], [task.statement for task, _ in cases]
+
+
+def _pair(pruned: Sequence[Record], unpruned: Sequence[Record]) -> tuple[float, float, float]:
+    """A failure on either side counts as the worst loss, so that it never helps a budget."""
+    if any(record.failure for record in (*pruned, *unpruned)):
+        return 1.0, 0.0, 0.0
+    after, before = ([r.outcome for r in side if r.outcome] for side in (pruned, unpruned))
+    loss = fmean(o.correct for o in before) - fmean(o.correct for o in after)
+    return loss, fmean(o.tokens for o in after), fmean(o.tokens for o in before)

@@ -1,0 +1,157 @@
+"""Picks the budget that saves most tokens, among those shown to lose little accuracy.
+
+A few tasks are spent on a survey, which fixes the candidates and their order. On the rest, the
+candidates are tested by the fallback procedure: each has an equal share of the allowed error, and
+one that passes hands all that it holds to the next of its kind that saves more. The chance that
+any budget passes wrongly is then at most the allowed error, whichever of the tests are run.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from e2cam.evaluation.betting import LossTest, tasks_to_pass
+from e2cam.graph.budget import NO_PRUNING, Cut
+
+FORMAT = "e2cam-candidates/1"
+_FEWEST_SURVEYED, _MOST_SURVEYED = 20, 100
+_SMALLEST_BATCH = 50
+Verdict = Literal["chosen", "passed", "not shown", "saves less", "saves nothing"]
+
+
+@dataclass(frozen=True)
+class Promise:
+    max_drop: float  # points of accuracy
+    confidence: float
+
+    def __str__(self) -> str:
+        points = "1 point" if self.max_drop == 1 else f"{self.max_drop:g} points"
+        return f"a loss of at most {points} at {100 * self.confidence:g}% confidence"
+
+    def tasks_needed(self, candidates: int, loss: float = 0.0, variance: float = 0.0) -> int:
+        """With the survey's. By default, for a budget that changes no answer."""
+        level = (1 - self.confidence) / candidates
+        tested = tasks_to_pass(self.max_drop / 100, level, loss, variance)
+        totals = range(tested, tested + _MOST_SURVEYED + 1)
+        return next(total for total in totals if total - survey_size(total) >= tested)
+
+
+@dataclass(frozen=True)
+class Paired:
+    """A budget against the unpruned team, with one entry for each task."""
+
+    losses: NDArray[np.float64]  # from -1 to 1, and 1 where a run failed
+    tokens: NDArray[np.float64]  # 0 in both, where a run failed
+    unpruned_tokens: NDArray[np.float64]
+
+
+Measure = Callable[[Sequence[Cut], slice], Mapping[Cut, Paired]]  # runs budgets on some tasks
+
+
+@dataclass(frozen=True)
+class Finding:
+    budget: Cut
+    verdict: Verdict
+    tasks: int
+    loss: float  # in points, as observed
+    changed: float  # the variance of a task's loss, in percent: about the answers that changed
+    tokens_saved: float
+
+
+@dataclass(frozen=True)
+class Choice:
+    budget: Cut = NO_PRUNING
+    findings: tuple[Finding, ...] = ()  # the one that saves most comes first
+    tasks_used: int = 0  # the first so many
+
+
+def survey_size(tasks: int) -> int:
+    return min(max(tasks // 20, _FEWEST_SURVEYED), _MOST_SURVEYED)
+
+
+def choose_budget(
+    candidates: Sequence[Cut], tasks: int, measure: Measure, promise: Promise
+) -> Choice:
+    """The tasks must be in random order, and only the survey's may have shaped the candidates."""
+    if not candidates or tasks < promise.tasks_needed(len(candidates)):
+        return Choice()
+    search = _Search(candidates, tasks, measure, promise)
+    return search.choice(next(filter(search.passes, search.best_first), NO_PRUNING))
+
+
+def tasks_for_more(choice: Choice, promise: Promise) -> tuple[Cut, int] | None:
+    """Of the unproved budgets that look safe, the one nearest to a proof, and its tasks in all."""
+    count = len(choice.findings)
+    needs = {
+        finding.budget: promise.tasks_needed(count, finding.loss / 100, finding.changed / 100)
+        for finding in choice.findings
+        if finding.verdict == "not shown" and finding.loss < promise.max_drop - 1e-6
+    }
+    return min(needs.items(), key=lambda item: item[1], default=None)
+
+
+class _Search:
+    """Runs a budget only when its verdict is asked for, and only until that is settled."""
+
+    def __init__(
+        self, candidates: Sequence[Cut], tasks: int, measure: Measure, promise: Promise
+    ) -> None:
+        self._tasks, self._measure, self._surveyed = tasks, measure, survey_size(tasks)
+        survey = measure(candidates, slice(self._surveyed))
+        self._batches = {budget: [survey[budget]] for budget in candidates}
+        self._verdicts: dict[Cut, Verdict] = {}
+        self._ranked = sorted(candidates, key=self._saving, reverse=True)
+        error = 1 - promise.confidence
+
+        def test(budget: Cut, levels: Sequence[float]) -> LossTest:
+            left = tasks - self._surveyed
+            return LossTest(promise.max_drop / 100, levels, left, survey[budget].losses)
+
+        for budget in candidates:
+            if self._saving(budget) <= 0:
+                self._verdicts[budget] = "saves nothing"
+            elif test(budget, [error]).is_hopeless:
+                self._verdicts[budget] = "not shown"  # and so it takes no share of the error
+        self.best_first = [budget for budget in self._ranked if budget not in self._verdicts]
+        self._milder, self._tests = dict[Cut, list[Cut]](), dict[Cut, LossTest]()
+        for place, budget in enumerate(self.best_first):
+            milder = [b for b in self.best_first[place + 1 :] if type(b) is type(budget)]
+            levels = [error * (1 + n) / len(self.best_first) for n in range(1 + len(milder))]
+            self._milder[budget], self._tests[budget] = milder, test(budget, levels)
+
+    def passes(self, budget: Cut) -> bool:
+        if budget not in self._verdicts:
+            donors = self._shares_lacking(budget)
+            passed = donors is not None and all(map(self.passes, self._milder[budget][:donors]))
+            self._verdicts[budget] = "passed" if passed else "not shown"
+        return self._verdicts[budget] == "passed"
+
+    def choice(self, chosen: Cut) -> Choice:
+        findings = []
+        for budget in self._ranked:
+            losses = np.concatenate([batch.losses for batch in self._batches[budget]])
+            verdict = "chosen" if budget == chosen else self._verdicts.get(budget, "saves less")
+            figures = 100 * float(losses.mean()), 100 * float(losses.var()), self._saving(budget)
+            findings.append(Finding(budget, verdict, len(losses), *figures))
+        return Choice(chosen, tuple(findings), max(finding.tasks for finding in findings))
+
+    def _shares_lacking(self, budget: Cut) -> int | None:
+        """How many milder budgets must pass for this one to; None where all would not do."""
+        test = self._tests[budget]
+        while (start := self._surveyed + test.done) < self._tasks:
+            if test.strictest_passed == 0 or test.is_hopeless:
+                break
+            stop = min(self._tasks, start + max(_SMALLEST_BATCH, start // 8))
+            batch = self._measure([budget], slice(start, stop))[budget]
+            self._batches[budget].append(batch)
+            test.add(batch.losses)
+        return test.strictest_passed
+
+    def _saving(self, budget: Cut) -> float:
+        batches = self._batches[budget]
+        unpruned = sum(float(batch.unpruned_tokens.sum()) for batch in batches)
+        pruned = sum(float(batch.tokens.sum()) for batch in batches)
+        return 100 * (1 - pruned / unpruned) if unpruned else 0.0

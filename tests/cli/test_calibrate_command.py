@@ -1,0 +1,97 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from builders import team_of
+from outputs import calls, rows
+
+from e2cam.explainer.calibration import Calibration
+from e2cam.explainer.pruner import Pruner
+from e2cam.llm.backend import CallFailedError
+from e2cam.simulation.backend import SimulatedBackend
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+WORLD = "explainer=model llm=simulated dataset=synthetic topology=chain topology.agents=4"
+CALIBRATE = f"calibrate {WORLD} max_drop=50 confidence=0.8 limit=40 budgets=[E0+N25] thresholds=2"
+EVALUATE = f"evaluate {WORLD} limit=3 repeats=1 wandb.mode=disabled out=e"
+SAVED = Path("model/calibration.json")
+
+
+@pytest.fixture
+def e2cam(e2cam):
+    shutil.copytree(SAMPLES / "explainer-1", "model")
+    return e2cam
+
+
+def test_a_budget_is_calibrated_saved_and_used_by_auto(e2cam):
+    assert "e2cam calibrate explainer=model" in e2cam(EVALUATE, "budget=auto", status=1)
+    promised = calls(e2cam(CALIBRATE, "dry_run=true"))
+    assert not SAVED.exists()
+    assert 0 < calls(e2cam(CALIBRATE, "out=c")) <= promised
+    first, saved = SAVED.read_text(), Calibration.load(SAVED.parent)
+    (chosen,) = (row for row in rows("c/candidates.csv") if row["verdict"] == "chosen")
+    assert chosen["budget"] == str(saved.budget)
+    assert len(saved.questions) == max(int(row["tasks"]) for row in rows("c/candidates.csv"))
+    assert calls(e2cam(CALIBRATE, "out=c")) == 0
+    assert SAVED.read_text() == first
+
+    assert "Warning" not in e2cam(EVALUATE, "budget=auto", "pruners=degree")
+    none, *pruned = rows("e/results.csv")
+    assert none["budget"] == chosen["budget"]
+    assert len({row["agents_kept"] for row in pruned} - {none["agents_kept"]}) == 1
+    output = e2cam(
+        EVALUATE, "budget=auto", "dataset.split=holdout", "llm.world=1", "topology.agents=3"
+    )
+    assert "Calibration used 3 of these tasks" in output
+    assert "with the model simulated/1/world-0" in output
+    assert "on another team" in output
+
+
+def test_too_few_tasks_prune_nothing_and_cost_nothing(e2cam):
+    output = e2cam(f"calibrate {WORLD} dataset.split=calibration")
+    assert "2 of the tasks are left out" in output
+    assert "198 tasks are too few" in output
+    assert "needs 708 tasks if pruning changes no answer, and about 6,900" in output
+    assert (calls(output), str(Pruner.load(SAVED.parent).resolve("auto"))) == (0, "E0+N0")
+    assert "prunes nothing" in e2cam(EVALUATE, "budget=auto", "dry_run=true")
+
+
+def test_failed_tasks_prove_nothing(e2cam, monkeypatch):
+    async def refuse(self, request):
+        raise CallFailedError("overflow", "Too long.")
+
+    monkeypatch.setattr(SimulatedBackend, "complete", refuse)
+    assert "20 failed as overflow" in e2cam(CALIBRATE, status=3)
+    assert json.loads(SAVED.read_text())["budget"] == "E0+N0"
+
+
+def test_a_stored_calibration_opens_whole_and_only_for_its_weights(e2cam):
+    stored = json.loads((SAMPLES / "calibration-1.json").read_text())
+    SAVED.write_text(json.dumps(stored))
+    pruner, team = Pruner.load(SAVED.parent), team_of("abcd", "ab bc")
+    assert pruner.calibration.model_dump(mode="json") == stored
+    assert pruner.prune([team], ["Why?"], "auto") == pruner.prune(
+        [team], ["Why?"], pruner.calibration.budget
+    )
+    for change, message in [
+        ({"weights_sha256": "0"}, "none since it was trained"),
+        ({"format": "e2cam-calibration/2"}, "Upgrade e2cam"),
+        ({"budget": "auto"}, "is damaged"),
+    ]:
+        SAVED.write_text(json.dumps(stored | change))
+        assert message in e2cam(EVALUATE, "budget=auto", status=1)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"{CALIBRATE} confidence=95", "confidence"),
+        (f"{CALIBRATE} budgets=auto", "what calibration finds"),
+        (f"{CALIBRATE} budgets=[] thresholds=0", "nothing to try"),
+        (f"{EVALUATE} budget=T0.5 pipeline=metagpt", "is for teams"),
+        (f"{EVALUATE} budget=T0.5 pruners=causal", "needs a budget in percentages"),
+    ],
+)
+def test_bad_settings_are_refused(e2cam, command, message):
+    assert message in e2cam(command, status=1)

@@ -1,0 +1,72 @@
+from itertools import count
+from types import SimpleNamespace
+
+import networkx as nx
+import numpy as np
+import torch
+from builders import teams
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch_geometric.data import Batch
+
+from e2cam import encoder
+from e2cam.benchmarks.prune import PruneStudy
+from e2cam.explainer.features import budget_features, team_batch, team_graphs
+from e2cam.explainer.network import ExplainerNetwork
+from e2cam.explainer.options import Architecture
+from e2cam.graph.budget import BUDGET_GRID
+from e2cam.report.tables import prune_table
+
+LENGTHS = SimpleNamespace(embed=lambda texts: torch.tensor([[len(t) / 99, 1] for t in texts]))
+
+
+def structure(team):
+    spatial, temporal = (nx.empty_graph(team.agent_ids, nx.DiGraph) for _ in range(2))
+    for edge in team.edges:
+        (temporal if edge.temporal else spatial).add_edge(edge.source, edge.target)
+    size = len(team.agents)
+    for agent in team.agent_ids:
+        degrees = [d(agent) for g in (spatial, temporal) for d in (g.in_degree, g.out_degree)]
+        relatives = [len(of(spatial, agent)) for of in (nx.ancestors, nx.descendants)]
+        yield [*(n / max(1, size - 1) for n in degrees + relatives), 1 / size, 0]
+
+
+@settings(max_examples=25)
+@given(st.lists(teams(), min_size=1, max_size=3))
+def test_one_batch_scores_as_the_graphs_of_training_do(some):
+    questions = ["?" * len(team.edges) for team in some]
+    graphs = team_graphs(some, questions, LENGTHS)
+    for team, graph in zip(some, graphs, strict=True):
+        assert graph.structure.equal(torch.tensor(list(structure(team))))
+        ends = [(team.agent_ids[a], team.agent_ids[b]) for a, b in graph.edge_index.T]
+        assert ends == [(edge.source, edge.target) for edge in team.edges]
+    network, budgets = (
+        ExplainerNetwork(Architecture(width=8), 2).eval(),
+        budget_features(BUDGET_GRID),
+    )
+    torch.testing.assert_close(
+        network(team_batch(some, questions, LENGTHS), budgets),
+        network(Batch.from_data_list(graphs), budgets),
+    )
+
+
+def test_the_encoder_embeds_each_text_once_and_forgets_the_least_used(monkeypatch):
+    asked = []
+
+    def encode(texts, **_):
+        asked.extend(texts)
+        return np.array([[ord(text)] for text in texts])
+
+    monkeypatch.setattr(encoder, "_REMEMBERED", 2)
+    model = SimpleNamespace(encode=encode)
+    monkeypatch.setattr("sentence_transformers.SentenceTransformer", lambda *_, **__: model)
+    embed = encoder.TextEncoder("any").embed
+    for texts in ("abca", "a", "d", "ab"):
+        assert embed(list(texts)).flatten().tolist() == list(map(ord, texts))
+    assert asked == list("abcdb")
+
+
+def test_the_study_compares_costs_for_each_team():
+    rows = list(PruneStudy(batch=4, singles=2, rounds=1, clock=count().__next__).rows())
+    assert [row["ratio"] for row in rows] == [1, 1 / 4]
+    assert prune_table(rows).row_count == 2
