@@ -1,6 +1,7 @@
 defaults:
   - parts/command
   - parts/calls
+  - parts/shards
   - parts/wandb
   - llm: vllm
   - topology: complete

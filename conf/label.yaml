@@ -1,6 +1,7 @@
 defaults:
   - parts/command
   - parts/calls
+  - parts/shards
   - parts/budgets
   - llm: vllm
   - topology: complete

@@ -11,7 +11,8 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: runs/sweeps/${now:%Y-%m-%d_%H-%M-%S} # its name groups the sweep's runs in W&B
+    # Absolute, for workers that start elsewhere. Its name groups the sweep's runs in W&B.
+    dir: ${hydra.runtime.cwd}/runs/sweeps/${now:%Y-%m-%d_%H-%M-%S}
     subdir: .
   help:
     template: |

@@ -4,7 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from e2cam.cli import launch
-from e2cam.cli.settings import Section
+from e2cam.cli.output import public_config
+from e2cam.cli.settings import CommandSettings, Section
 
 QUESTIONS = [
     'Ann has 3, Bob has 4: who\'s got "more"?',
@@ -23,8 +24,7 @@ class Settings(Section):
     question: str
 
 
-@pytest.mark.parametrize("flags", [[], ["-m"]])
-def test_a_question_arrives_as_it_was_typed(flags, tmp_path, monkeypatch):
+def test_a_question_arrives_as_it_was_typed(tmp_path, monkeypatch):
     received = []
     command = SimpleNamespace(Settings=Settings, run=lambda s: received.append(s.question))
     monkeypatch.setitem(sys.modules, "e2cam.cli.ask", command)
@@ -35,5 +35,31 @@ def test_a_question_arrives_as_it_was_typed(flags, tmp_path, monkeypatch):
         "question: ???\n"
     )
     for question in QUESTIONS:
-        launch.launch("ask", [*flags, f"question={question}"])
-    assert received == QUESTIONS
+        launch.launch("ask", [f"question={question}"])
+    launch.launch("ask", ["-m", f"question={QUESTIONS[0]}"])
+    assert received == [*QUESTIONS, QUESTIONS[0]]
+
+
+@pytest.mark.parametrize(
+    ("typed", "nearest"),
+    [
+        ("+sede=1", "seed"),
+        ("+llm.sampling.temprature=1", "llm.sampling.temperature"),
+        ("labeler=cam +labeler.max_sise=1", "labeler.max_size"),
+        ("llm.top_k=1", "llm.sampling.top_k"),
+        ("pipline=metagpt", "pipeline"),
+        ("+llm@backends.large=server backends.large.modle=x", "backends.large.model"),
+        ("-m hydra/lancher=ray", "hydra/launcher"),
+    ],
+)
+def test_a_misspelt_key_gets_the_nearest_right_one(e2cam, typed, nearest):
+    assert f"Did you mean {nearest!r}?" in e2cam(f"label llm=simulated {typed}", status=1)
+
+
+def test_credentials_are_stripped_from_every_url():
+    class WithServers(CommandSettings):
+        llm: dict
+
+    urls = ["http://ann:secret@a:1/v1", "http://b:2/v1?key=secret"]
+    config = public_config(WithServers(out=None, llm={"base_url": urls}))
+    assert config["llm"]["base_url"] == ["http://a:1/v1", "http://b:2/v1"]

@@ -1,5 +1,6 @@
 """From the words that a user types to the overrides that Hydra reads."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -27,6 +28,22 @@ class Arguments:
             elif word not in _SWEEP_FLAGS:
                 words.append(_quoted(word))
         return cls(len(words) < len(typed), tuple(words), texts)
+
+    @property
+    def is_plain(self) -> bool:
+        """With none of Hydra's other flags, and its usual sweeper."""
+        return not any(re.match(r"-|\+*hydra[./](sweeper|mode)", word) for word in self.words)
+
+    @property
+    def launcher(self) -> str | None:
+        """None where jobs run in this process."""
+        name = dict(word.partition("=")[::2] for word in self.words).get("hydra/launcher")
+        return None if name == "basic" else name
+
+    @property
+    def swept_keys(self) -> frozenset[str]:
+        overrides = OverridesParser.create().parse_overrides(list(self.words))
+        return frozenset(o.get_key_element() for o in overrides if o.is_sweep_override())
 
 
 def _quoted(argument: str) -> str:

@@ -2,84 +2,116 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from e2cam.cli import evaluate_settings
 from e2cam.cli.evaluate_features import FeatureEvaluation
-from e2cam.cli.evaluate_settings import Settings
 from e2cam.cli.evaluate_teams import TeamEvaluation
 from e2cam.cli.evaluating import load_explainers
+from e2cam.cli.evaluation_files import write_results
 from e2cam.cli.output import (
     TasksFailedError,
     exclusive,
     output_folder,
     public_config,
     record_run,
-    say,
     work_identity,
 )
 from e2cam.cli.session import Session
-from e2cam.cli.tracking import log_explainer, log_results, tracked
-from e2cam.evaluation.records import FILE_NAME, failures_by_task, write_records
-from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
-from e2cam.files import write_csv
-from e2cam.report.figures import draw_tradeoff
-from e2cam.report.tables import results_table
+from e2cam.cli.shard_file import EvaluationInputs, ShardFile, describe_job
+from e2cam.cli.shards import Shard
+from e2cam.cli.tracking import tracked
+from e2cam.cli.workload import ShardSettings
+from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
+from e2cam.tasks.task import Task
 
-__all__ = ["Settings", "run"]
+if TYPE_CHECKING:
+    from e2cam.explainer.pruner import Pruner
 
-_FIGURE = "accuracy_vs_tokens.png"
 _log = logging.getLogger(__name__)
 
 
-def run(settings: Settings) -> Path:
-    pipeline = settings.pipeline
-    subject = FeatureEvaluation(settings, pipeline) if pipeline else TeamEvaluation(settings)
-    session = Session(settings, subject.tasks_to_run)
-    explainers = load_explainers(settings.explainer)
-    questions = list({task.statement for task in subject.tasks})
-    if seen := max(explainer.count_seen(questions) for explainer in explainers):
-        _log.warning("The explainer was trained on %d of these tasks, which flatters it.", seen)
-    config = public_config(settings)
-    identity = work_identity(config)
-    folder = output_folder(settings.out, "evaluate", f"{subject.title}-{settings.budget}", identity)
-    if settings.dry_run:
-        with session:
-            subject.measure(session, explainers, folder)
-        return folder
+class Settings(evaluate_settings.Settings, ShardSettings):
+    pass
 
-    with exclusive(folder), tracked(settings.wandb, "evaluate", folder, config) as tracker:
-        with session:
-            records = subject.measure(session, explainers, folder)
-        assert records is not None
-        setting = subject.setting(session)
-        scored = score_arms(records, [subject.reference])
-        results = compare_arms(scored, reference=subject.reference)
-        provenance = {
-            "repeats": settings.repeats,
-            "seed": settings.seed,
-            "explainer": " ".join(explainer.card.weights_sha256[:12] for explainer in explainers),
-            "seen": seen,
-        }
-        rows = [result_row(setting, result, **provenance) for result in results]
-        record_run(folder, "evaluate", settings)  # last, so that it never describes older results
-        write_records(folder / FILE_NAME, records)
-        write_csv(folder / "results.csv", rows)
-        draw_tradeoff(folder / _FIGURE, setting, results)
-        tracker.log(_metrics(session, results))
-        log_results(tracker, rows, folder / _FIGURE)
-        for explainer_folder in settings.explainer:
-            log_explainer(tracker, explainer_folder)
-    say(results_table(setting, results))
-    say(f"results.csv, {FILE_NAME} and {_FIGURE} are in {folder}")
+
+def run(settings: Settings) -> Path:
+    evaluation = _Evaluation(settings)
+    if settings.dry_run:
+        evaluation.measure()
+        return evaluation.folder
+    with exclusive(evaluation.folder):
+        shard = settings.own_shard
+        records = evaluation.run_shard(shard) if shard else evaluation.run_whole()
     if failures := failures_by_task(records):
         raise TasksFailedError(failures.values())
-    return folder
+    return evaluation.folder
 
 
-def _metrics(session: Session, results: Sequence[ArmResult]) -> dict[str, float]:
-    metrics = {f"spent/{name}": value for name, value in asdict(session.usage).items()}
-    for result in results:
-        figures = {k: v for k, v in asdict(result).items() if isinstance(v, int | float)}
-        metrics |= {f"{result.pruner}/{name}": value for name, value in figures.items()}
-    return metrics
+class _Evaluation:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, pipeline = settings, settings.pipeline
+        subject = FeatureEvaluation(settings, pipeline) if pipeline else TeamEvaluation(settings)
+        self._subject, self._session = subject, Session(settings, subject.tasks_to_run)
+        self._explainers = load_explainers(settings.explainer)
+        self._provenance = {
+            "repeats": settings.repeats,
+            "seed": settings.seed,
+            "explainer": " ".join(e.card.weights_sha256[:12] for e in self._explainers),
+            "seen": _count_seen(self._explainers, subject.tasks),
+        }
+        self._tasks = settings.own_tasks(subject.tasks)
+        title, config = f"{subject.title}-{settings.budget}", public_config(settings)
+        folder = output_folder(settings.out, "evaluate", title, work_identity(config))
+        self.folder = self._session.work_in(folder)
+
+    def measure(self) -> list[Record]:
+        """Empty in a dry run, and in a shard that has no task."""
+        with self._session as session:
+            if not self._tasks:
+                return []
+            return self._subject.measure(session, self._explainers, self.folder) or []
+
+    def run_whole(self) -> list[Record]:
+        settings, folder = self._settings, self.folder
+        with tracked(settings.wandb, "evaluate", folder, public_config(settings)) as tracker:
+            records = self.measure()
+            record_run(folder, "evaluate", settings)  # late, so it never describes older results
+            write_results(folder, self._inputs(), records, tracker, settings.explainer)
+        return records
+
+    def run_shard(self, shard: Shard) -> list[Record]:
+        """Results and the W&B run wait for the merge."""
+        settings, subject, records = self._settings, self._subject, self.measure()
+        record_run(self.folder, "evaluate", settings)
+        write_records(self.folder / FILE_NAME, records)
+        places = {task.id: place for place, task in enumerate(subject.tasks)}
+        ShardFile(
+            command="evaluate",
+            shard=shard,
+            job=describe_job(
+                settings, self._session, subject.title, subject.tasks, **self._provenance
+            ),
+            places=[places[record.task_id] for record in records],
+            failures=list(failures_by_task(records).values()),
+            evaluation=self._inputs() if self._tasks else None,
+        ).write(self.folder, settings.cache_dir)
+        return records
+
+    def _inputs(self) -> EvaluationInputs:
+        return EvaluationInputs(
+            setting=self._subject.setting(self._session),
+            reference=self._subject.reference,
+            provenance=self._provenance,
+            tasks=[replace(task, test="") for task in self._tasks],  # tests are large, and unshown
+            spent=asdict(self._session.usage),
+        )
+
+
+def _count_seen(explainers: Sequence["Pruner"], tasks: Sequence[Task]) -> int:
+    questions = list({task.statement for task in tasks})
+    if seen := max(explainer.count_seen(questions) for explainer in explainers):
+        _log.warning("The explainer was trained on %d of these tasks, which flatters it.", seen)
+    return seen

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from e2cam.cli.evaluate_settings import Settings
+from e2cam.cli.label_features import pipeline_digest
 from e2cam.cli.pipelines import PipelineSettings, code_tasks
 from e2cam.cli.session import Session
 from e2cam.errors import E2camError
@@ -43,7 +44,9 @@ class FeatureEvaluation:
         self, session: Session, explainers: Sequence["Pruner"], folder: Path
     ) -> list[Record] | None:
         settings, card = self._settings, explainers[0].card
-        trials = PipelineTrials(self._pipeline, self.tasks, settings.repeats, settings.seed)
+        session.inputs["pipeline"] = pipeline_digest(self._pipeline)
+        tasks = settings.own_tasks(self.tasks)
+        trials = PipelineTrials(self._pipeline, tasks, settings.repeats, settings.seed)
         sampling = settings.llm.sampling.resolve()
         needed = "responsibility" if settings.repair else "omission"
         if not _knows(explainers, needed):

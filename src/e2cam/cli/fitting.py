@@ -1,20 +1,25 @@
 """Designers are fitted once, and kept beside the call store under a digest of their inputs."""
 
 import logging
+from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
+from hydra.core.hydra_config import HydraConfig
+
 from e2cam.cli.datasets import Benchmark, BenchmarkName, DatasetSettings, dataset_named
-from e2cam.cli.output import exclusive, say
+from e2cam.cli.output import exclusive, say, sweep_name
 from e2cam.cli.session import Session
 from e2cam.cli.settings import training_share
 from e2cam.cli.topologies import Learned
 from e2cam.designers.card import CARD_FILE
 from e2cam.errors import E2camError
+from e2cam.files import read_text, write_atomically
 from e2cam.hashing import digest
 from e2cam.llm.calls import Sampling
+from e2cam.llm.store import FILE_NAME, CallStore
 from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -46,22 +51,48 @@ class Fitting:
         folder, calls = self.folder(session), self.options.most_calls(self.tasks)
         is_missing = not self._topology.path and not (folder / CARD_FILE).exists()
         if is_missing and session.dry_run:
-            session.expect("design", calls, once_for=folder)
+            if not (session.shard and session.shard.index):  # the shards share one fit
+                session.expect("design", calls, once_for=folder)
             return None
 
         from e2cam.designers.learned import fit_designer, load_designer
 
         if is_missing:
-            with exclusive(folder):
-                say(f"Fitting {self._title}: {len(self.tasks):,} tasks, at most {calls:,} calls.")
-                fit = partial(fit_designer, self.options, self.tasks)
-                session.run("Designing", calls, fit, self._sampling).save(folder)
+            self._refuse_a_second_fit(session)
+            with exclusive(folder, wait=bool(session.shard)):
+                if is_missing := not (folder / CARD_FILE).exists():  # unless another shard did it
+                    if session.shard:
+                        _take_over(folder / ".fitted_by", session.calls_dir)
+                    tasks = f"{len(self.tasks):,} tasks"
+                    say(f"Fitting {self._title}: {tasks}, at most {calls:,} calls.")
+                    fit = partial(fit_designer, self.options, self.tasks)
+                    session.run("Designing", calls, fit, self._sampling).save(folder)
         designer = load_designer(folder)
         if designer.card.name != self._topology.name:
             raise E2camError(f"{folder} holds another designer. Use topology={designer.card.name}.")
         if is_missing and designer.card.failed:
             _log.warning("%d failed run(s) were left out of the fit.", designer.card.failed)
         return designer
+
+    def _refuse_a_second_fit(self, session: Session) -> None:
+        """Only shard 0, and the shards launched with it, are sure to share a cache_dir."""
+        launched_before = HydraConfig.get().job.num if sweep_name() else 0
+        if session.shard and session.shard.index > launched_before:
+            raise E2camError(
+                f"All shards need the same {self._topology.name}, and {session.cache_dir} has "
+                "none. Fit it once, with `e2cam design out=DIR` and these llm, dataset and "
+                "topology settings, and give every shard topology.path=DIR. Where the shards share "
+                "that cache_dir, it is enough to let shard=0 fit it first."
+            )
+
+
+def _take_over(note: Path, calls_dir: Path) -> None:
+    """A shard that died in mid-fit left its calls in its own store."""
+    earlier = Path(read_text(note)) if note.exists() else calls_dir
+    if earlier.resolve() != calls_dir.resolve() and (earlier / FILE_NAME).exists():
+        with closing(CallStore(calls_dir)) as store:
+            store.absorb(earlier)
+    write_atomically(note, str(calls_dir.resolve()))
 
 
 def _datasets(topology: Learned, dataset: DatasetSettings) -> list[DatasetSettings]:

@@ -9,20 +9,28 @@ from pydantic import Field
 from e2cam.attribution.label_file import FILE_NAME
 from e2cam.attribution.labels import Label
 from e2cam.attribution.summary import LabelSummary, summarise
-from e2cam.cli.label_features import affordable, cam_labeler, report_ranking
+from e2cam.cli.label_features import (
+    affordable,
+    cam_labeler,
+    pipeline_digest,
+    ranking_inputs,
+    report_ranking,
+)
 from e2cam.cli.labelers import LabelerSettings
-from e2cam.cli.labelling import expect_labelling, label_cases, within_calls
+from e2cam.cli.labelling import AnyLabeler, expect_labelling, label_cases, within_calls
 from e2cam.cli.output import TasksFailedError, output_folder, say
 from e2cam.cli.pipelines import CamLabelerSettings, PipelineSettings, code_tasks
 from e2cam.cli.session import Session
 from e2cam.cli.settings import Budgets, Count
-from e2cam.cli.workload import Workload, WorkloadSettings
+from e2cam.cli.shard_file import RankingInputs, ShardFile, describe_job
+from e2cam.cli.workload import ShardSettings, Workload, WorkloadSettings, own_cases
 from e2cam.errors import E2camError
 from e2cam.evaluation.ranking import check_given_ranking
 from e2cam.graph.pruning import PruningRule
+from e2cam.runtime.executor import Case
 
 
-class Settings(WorkloadSettings):
+class Settings(WorkloadSettings, ShardSettings):
     labeler: Annotated[LabelerSettings | CamLabelerSettings, Field(discriminator="name")]
     pipeline: PipelineSettings | None = None
     budgets: Budgets
@@ -48,12 +56,13 @@ def _label_features(settings: Settings, options: CamLabelerSettings) -> Path:
         labeler = cam_labeler(options, session, pipeline, dataset.title, settings.seed)
         sources = settings.model_dump(mode="json", include={"dataset", "pipeline"})
         title, conditions = f"{dataset.title}-{pipeline.name}", labeler.conditions.model_dump()
-        folder = output_folder(settings.out, "label", title, conditions, sources)
+        folder = session.work_in(output_folder(settings.out, "label", title, conditions, sources))
+        session.inputs["pipeline"] = pipeline_digest(pipeline)
         cases = [(task, pipeline.graph) for task in affordable(labeler, tasks, settings.max_calls)]
-        labels = label_cases(session, labeler, cases, folder, ("label", settings))
-    if labels and not settings.dry_run:
-        report_ranking(labeler, labels, options.ranking, folder)
-        _raise_failures(labels)
+        labels = _label_own(settings, session, labeler, cases, folder)
+    if labels is not None and not settings.dry_run:
+        ranking = ranking_inputs(labeler, options.ranking)
+        _finish(settings, session, title, cases, labels, folder, ranking)
     return folder
 
 
@@ -70,27 +79,58 @@ def _label_teams(settings: Settings, options: LabelerSettings) -> Path:
         )
         sources = settings.model_dump(mode="json", include={"dataset", "topology"})
         conditions = labeler.conditions.model_dump()
-        folder = output_folder(settings.out, "label", workload.title, conditions, sources)
-        cases = workload.cases(session)
+        title = workload.title
+        folder = session.work_in(output_folder(settings.out, "label", title, conditions, sources))
+        cases = workload.all_cases(session)
         if cases is None:
             if settings.max_calls is None:
                 expect_labelling(session, labeler, workload.largest_cases())
             session.expect("label", settings.max_calls or 0)
             return folder
         labeler, cases = within_calls(labeler, cases, settings.max_calls)
-        labels = label_cases(session, labeler, cases, folder, ("label", settings))
-    if labels and not settings.dry_run:
-        _show(summarise(labels), folder)
-        _raise_failures(labels)
+        labels = _label_own(settings, session, labeler, cases, folder)
+    if labels is not None and not settings.dry_run:
+        _finish(settings, session, title, cases, labels, folder)
     return folder
 
 
-def _raise_failures(labels: Sequence[Label]) -> None:
-    if failures := [label.failure for label in labels if label.failure]:
+def _label_own(
+    settings: Settings, session: Session, labeler: AnyLabeler, cases: Sequence[Case], folder: Path
+) -> Sequence[Label] | None:
+    """`cases` are the whole job's, within its `limit` and `max_calls`."""
+    own = own_cases(session.shard, cases)
+    return label_cases(session, labeler, own, folder, ("label", settings))
+
+
+def _finish(
+    settings: Settings,
+    session: Session,
+    title: str,
+    cases: Sequence[Case],
+    labels: Sequence[Label],
+    folder: Path,
+    ranking: RankingInputs | None = None,
+) -> None:
+    failures = [label.failure for label in labels if label.failure]
+    if shard := session.shard:
+        tasks = [task for task, _ in cases]
+        ShardFile(
+            command="label",
+            shard=shard,
+            job=describe_job(settings, session, title, tasks),
+            places=shard.places(task.id for task in tasks),
+            failures=failures,
+            ranking=ranking,
+        ).write(folder, settings.cache_dir)
+    elif ranking:
+        report_ranking(ranking, labels, folder)
+    else:
+        show_summary(summarise(labels), folder)
+    if failures:
         raise TasksFailedError(failures)
 
 
-def _show(summary: LabelSummary, folder: Path) -> None:
+def show_summary(summary: LabelSummary, folder: Path) -> None:
     say(f"{summary.labelled:,} graphs labelled and {summary.failed:,} failed: {folder / FILE_NAME}")
     if summary.labelled:
         say(

@@ -7,12 +7,15 @@ from pathlib import Path
 from e2cam.attribution.labels import Label
 from e2cam.cam.labeler import CamLabeler
 from e2cam.cam.pipeline import Pipeline
+from e2cam.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
 from e2cam.cli.output import say, write_json
 from e2cam.cli.pipelines import CamLabelerSettings
 from e2cam.cli.session import Session
+from e2cam.cli.shard_file import RankingInputs
 from e2cam.errors import E2camError
 from e2cam.evaluation.ranking import FORMAT, Ranking
 from e2cam.files import write_csv
+from e2cam.hashing import digest
 from e2cam.report.feature_documents import ranking_document, search_notes
 from e2cam.report.tables import document_table
 from e2cam.tasks.task import Task
@@ -45,13 +48,20 @@ def affordable(labeler: CamLabeler, tasks: Sequence[Task], calls: int | None) ->
     return leading
 
 
-def report_ranking(
-    labeler: CamLabeler, labels: Sequence[Label], given: Sequence[str], folder: Path
-) -> None:
-    ranking = Ranking(labeler.pipeline, labels)
-    setting = {"llm": labeler.llm, "dataset": labeler.dataset, "pipeline": labeler.pipeline.name}
+def pipeline_digest(pipeline: Pipeline) -> str:
+    return digest(asdict(pipeline))[:12]
+
+
+def ranking_inputs(labeler: CamLabeler, given: tuple[str, ...]) -> RankingInputs:
+    pipeline = pipeline_to_dict(labeler.pipeline)
+    return RankingInputs(llm=labeler.llm, dataset=labeler.dataset, pipeline=pipeline, given=given)
+
+
+def report_ranking(inputs: RankingInputs, labels: Sequence[Label], folder: Path) -> None:
+    ranking = Ranking(pipeline_from_dict(inputs.pipeline), labels)
+    setting = {"llm": inputs.llm, "dataset": inputs.dataset, "pipeline": ranking.pipeline.name}
     rows = [setting | asdict(rank) | {"format": FORMAT} for rank in ranking.features]
-    summary = ranking.summary(given)
+    summary = ranking.summary(inputs.given)
     write_csv(folder / "ranking.csv", rows)
     categories = list(map(asdict, ranking.categories()))
     report = {"format": FORMAT, **setting, **asdict(summary), "categories": categories}

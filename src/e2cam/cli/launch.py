@@ -1,92 +1,105 @@
-"""Hydra composes a command's config, and the command gets it as checked, typed settings."""
+"""Hydra composes a command's config and runs it. Hydra's errors are worded here."""
 
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from importlib import import_module
-from typing import Any, TypeVar, cast
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, cast
 
 import hydra
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from pydantic import BaseModel, ValidationError
 
 from e2cam.cli.arguments import Arguments
 from e2cam.cli.bundled import CONF
-from e2cam.cli.output import show_warnings, sweep_name
-from e2cam.errors import E2camError, describe_invalid, suggest
+from e2cam.cli.checking import GROUPS, dotted, nearest_key, parse_settings
+from e2cam.cli.job import Job
+from e2cam.cli.output import sweep_name
+from e2cam.cli.sweep import run_sweep
+from e2cam.errors import E2camError, suggest
 
-_Settings = TypeVar("_Settings", bound=BaseModel)
-_GROUPS = ("llm", "topology", "dataset", "labeler", "pipeline", "table")
+__all__ = ["launch", "parse_settings"]
+
+_LAUNCHER = "hydra/launcher"
+_DEFAULTS = "hydra/launcher_defaults"  # a file in hydra/launcher would clash with the plugin's
+_EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
 
-def launch(command: str, arguments: Sequence[str]) -> None:
+def launch(command: str, typed: Sequence[str]) -> None:
+    arguments = Arguments.parse(typed)
+    job = Job(command, arguments.texts)
+    if arguments.launcher and not arguments.is_sweep and arguments.is_plain:
+        raise E2camError(f"{_LAUNCHER}={arguments.launcher} launches only a sweep. Add -m.")
+    if (CONF / _DEFAULTS / f"{arguments.launcher}.yaml").exists():
+        arguments = replace(
+            arguments, words=(f"+{_DEFAULTS}={arguments.launcher}", *arguments.words)
+        )
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and we word them
+    try:
+        if arguments.is_sweep and arguments.is_plain:
+            run_sweep(job, arguments, CONF)
+        else:
+            _run_hydra_main(job, arguments)
+    except (HydraException, OmegaConfBaseException) as error:
+        raise E2camError(_explain(error, command, arguments)) from error
+
+
+def _run_hydra_main(job: Job, arguments: Arguments) -> None:
     errors: list[Exception] = []
-    given = Arguments.parse(arguments)
 
-    @hydra.main(config_path=str(CONF), config_name=command, version_base="1.3")
-    def job(config: DictConfig) -> None:
-        module = import_module(f"e2cam.cli.{command}")
+    @hydra.main(config_path=str(CONF), config_name=job.command, version_base="1.3")
+    def main(config: DictConfig) -> None:
         try:
-            module.run(parse_settings(module.Settings, config, **given.texts))
+            job.run(config)
         except (E2camError, OSError) as error:
             if sweep_name():
                 raise  # Hydra then says which job it was
             errors.append(error)
 
-    show_warnings()
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and we word them
-    original, sys.argv = sys.argv, [f"e2cam {command}", *["-m"] * given.is_sweep, *given.words]
+    words = [*["-m"] * arguments.is_sweep, *arguments.words]  # Hydra wants overrides in one run
+    original, sys.argv = sys.argv, [f"e2cam {job.command}", *words]
     try:
-        job()
-    except (HydraException, OmegaConfBaseException) as error:
-        raise E2camError(_explain(error, command, arguments)) from error
+        main()
     finally:
         sys.argv = original
     if errors:
         raise errors[0]
 
 
-def parse_settings(kind: type[_Settings], config: DictConfig, **texts: str) -> _Settings:
-    if missing := sorted(OmegaConf.missing_keys(config)):
-        raise E2camError(f"Give {' and '.join(f'{key}=…' for key in missing)}. See --help.")
-    try:
-        values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True))
-        return kind.model_validate(values | texts)
-    except ValidationError as error:
-        # Pydantic names the member of a union, as in llm.server.timeout, and users do not.
-        text = re.sub(
-            r"\b(llm|topology|dataset|labeler|table)\.\w+\.(?=\w)", r"\1.", describe_invalid(error)
-        )
-        raise E2camError(f"Bad setting. {text}") from error
-
-
-def _explain(error: Exception, command: str, arguments: Sequence[str]) -> str:
+def _explain(error: Exception, command: str, arguments: Arguments) -> str:
     text = str(error)
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, option = error.missing_cfg_file.rpartition("/")
-        return f"There is no {group}={option}. {suggest(option, error.options)}"
-    if unknown := re.search(r"Could not override '([^']+)'", text):
-        groups = [word for word in arguments if word.partition("=")[0] in _GROUPS]
-        hint = suggest(unknown[1], _known_keys(command, groups))
+        if group == _LAUNCHER and option in _EXTRAS:
+            return f'{group}={option} needs a plugin. Run: pip install ".[{_EXTRAS[option]}]"'
+        options = dict.fromkeys([*error.options, *(_EXTRAS if group == _LAUNCHER else ())])
+        return f"There is no {group}={option}. {suggest(option, options)}"
+    if unknown := re.search(r"Could not (?:override|delete from config\.) '([^']+)'", text):
+        hint = nearest_key(unknown[1], _known_keys(command, arguments, unknown[1]))
         return f"`e2cam {command}` has no setting {unknown[1]!r} here. {hint}"
     if "missing EQUAL" in text:
         return f"Settings are written key=value. See `e2cam {command} --help`."
     return text.strip()
 
 
-def _known_keys(command: str, groups: list[str]) -> list[str]:
-    def walk(tree: dict[str, Any], prefix: str) -> Iterator[str]:
-        for key, value in tree.items():
-            yield prefix + key
-            if isinstance(value, dict):
-                yield from walk(value, f"{prefix}{key}.")
-
+def _known_keys(command: str, arguments: Arguments, wrong: str) -> list[str]:
+    groups = (*GROUPS, _LAUNCHER)
+    choices = [
+        word.partition(",")[0]  # of a sweep, the first
+        for word in arguments.words
+        if re.split("[@=]", word.lstrip("+"))[0] in groups
+    ]
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         try:
-            config = hydra.compose(command, groups)
+            config = hydra.compose(command, choices, return_hydra_config=True)
         except HydraException:
-            config = hydra.compose(command)
-    return list(walk(cast(dict[str, Any], OmegaConf.to_container(config)), ""))
+            config = hydra.compose(command, return_hydra_config=True)
+    keys = dict(dotted(cast(dict[str, Any], OmegaConf.to_container(config))))
+    unset = [group for group in config.hydra.runtime.choices if group in groups]
+    return [
+        key
+        for key in dict.fromkeys([*keys, *unset])
+        if key.startswith("hydra") == wrong.startswith(("hydra", "launcher"))
+    ]

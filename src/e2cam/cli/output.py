@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -34,12 +35,16 @@ _PACKAGES = (
     *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
     *("math-verify", "openai", "vllm", "numpy"),
 )
+_SWEPT = ContextVar[frozenset[str] | None]("swept", default=None)
 
 
 class TasksFailedError(E2camError):
     """The job ran to its end and wrote its results, but some tasks failed."""
 
-    def __init__(self, failures: Collection[Failure]) -> None:
+    def __init__(self, failures: Collection[Failure] | str) -> None:
+        if isinstance(failures, str):  # already worded
+            super().__init__(failures)
+            return
         counts = Counter(failure.kind for failure in failures)
         reasons = {failure.kind: failure.reason for failure in failures}
         super().__init__(
@@ -73,24 +78,38 @@ def sweep_name() -> str | None:
     return None
 
 
+@contextmanager
+def sweeping(keys: frozenset[str]) -> Iterator[None]:
+    token = _SWEPT.set(keys)
+    try:
+        yield
+    finally:
+        _SWEPT.reset(token)
+
+
 def output_folder(out: Path | None, command: str, title: str, *identity: object) -> Path:
-    """`out`, or a name that the same work gets again. In a sweep, each job has one under `out`."""
+    """`out`, or a name that the same work gets again. In a sweep, each job has one under `out`.
+
+    The shards of one job count as one, so that a sweep and a shard run by hand agree.
+    """
     if sweep_name():
-        overrides = sorted(HydraConfig.get().overrides.task)
-        return (out or Path("runs", command)) / f"{title}-{digest(identity, overrides)[:8]}"
+        typed, swept = HydraConfig.get().overrides.task, _SWEPT.get()
+        overrides = sorted(word for word in typed if not re.fullmatch(r"shard=\d+", word))
+        if len(overrides) == len(typed) or swept is None or swept - {"shard"}:
+            return (out or Path("runs", command)) / f"{title}-{digest(identity, overrides)[:8]}"
     return out or Path("runs", command, f"{title}-{digest(identity)[:8]}")
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
+def exclusive(
+    folder: Path, fix: str = "Wait for it, or choose another out=DIR.", wait: bool = False
+) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
     try:
-        lock.acquire(blocking=False)
+        lock.acquire(blocking=wait, poll_interval=0.5)
     except Timeout:
-        raise E2camError(
-            f"Another job is writing to {folder}. Wait for it, or choose another out=DIR."
-        ) from None
+        raise E2camError(f"Another job is writing to {folder}. {fix}") from None
     try:
         yield
     finally:
@@ -131,4 +150,5 @@ def _public(url: str) -> str:
 
 def work_identity(config: dict[str, Any]) -> dict[str, Any]:
     """The settings that name an output folder: all that can change its results."""
-    return {key: value for key, value in config.items() if key not in ("out", "dry_run", "wandb")}
+    others = ("out", "dry_run", "wandb", "shard", "shards")
+    return {key: value for key, value in config.items() if key not in others}

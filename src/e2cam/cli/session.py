@@ -2,18 +2,21 @@
 
 import asyncio
 import signal
+import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from types import TracebackType
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from e2cam.cli.backends import LlmSettings
 from e2cam.cli.datasets import Command
 from e2cam.cli.output import say
 from e2cam.cli.progress import call_progress
 from e2cam.cli.settings import CommandSettings, Count, Sandbox, UserPath
+from e2cam.cli.shards import Shard, ShardStore
 from e2cam.errors import E2camError
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM, RetryPolicy, Usage
@@ -36,6 +39,15 @@ class SessionSettings(CommandSettings):
     sandbox: Sandbox
     codereval_command: Command | None = None
 
+    @property
+    def own_shard(self) -> Shard | None:
+        return None
+
+    def own_tasks(self, tasks: Sequence[Task]) -> Sequence[Task]:
+        """Of the whole job's tasks, those that this process runs."""
+        shard = self.own_shard
+        return [tasks[i] for i in shard.places(task.id for task in tasks)] if shard else tasks
+
 
 class Session:
     """Construction checks the tasks and the sandbox. Leaving `with` closes the back end.
@@ -49,9 +61,18 @@ class Session:
             raise E2camError(f"backends.{DEFAULT_BACKEND} is the one that llm= sets. Rename it.")
         self.sampling = settings.llm.sampling.resolve()
         self._options = {DEFAULT_BACKEND: settings.llm, **settings.backends}
+        self.shard, self.calls_dir = settings.own_shard, settings.cache_dir
+        log_dir = self.cache_dir / self.shard.name if self.shard else self.cache_dir
         self._backends = {
-            name: options.backend(tasks, log_dir=settings.cache_dir)
-            for name, options in self._options.items()
+            name: options.backend(tasks, log_dir=log_dir) for name, options in self._options.items()
+        }
+        # What results depend on that the settings only point to. Stages add to it.
+        self.inputs: dict[str, Any] = {
+            "llm" if name == DEFAULT_BACKEND else f"backends.{name}": {
+                "model": backend.identity,
+                "sampling": vars(self.sampling_of(name, self.sampling)),
+            }
+            for name, backend in self._backends.items()
         }
         self.identity, self.usage = self._backends[DEFAULT_BACKEND].identity, Usage()
         self._grader = Grader(settings.sandbox, command=settings.codereval_command)
@@ -76,6 +97,13 @@ class Session:
                 self._loop.run(self._clients.__aexit__(kind, error, traceback))
         if error is None:
             say(self._forecast_text() if self.dry_run else self._usage_text())
+
+    def work_in(self, folder: Path) -> Path:
+        """The job's folder, or for a shard its own one in it, which also gets its calls."""
+        if not self.shard:
+            return folder
+        self.calls_dir = folder / self.shard.name
+        return self.calls_dir
 
     def describe(self, backends: Iterable[str]) -> str:
         return " + ".join(dict.fromkeys(self._backends[name].identity for name in backends))
@@ -112,8 +140,7 @@ class Session:
 
     def forecast(self, stage: str, runs: Iterable[Run], sampling: Sampling) -> None:
         """Count the calls of these runs that the store lacks."""
-        folder = self.cache_dir if (self.cache_dir / FILE_NAME).exists() else None
-        with closing(CallStore(folder)) as store:
+        with self._store(_if_stored(self.calls_dir)) as store:
             counter = CallCounter(self.identity, store)
             asyncio.run(counter.add(runs, sampling))
         self._to_send[stage] += counter.forecast.to_send
@@ -125,9 +152,18 @@ class Session:
             self._expected.add(once_for)
             self._to_send[stage] += most_calls
 
+    @contextmanager
+    def _store(self, folder: Path | None) -> Iterator[CallStore]:
+        with closing(CallStore(_if_stored(self.cache_dir) if self.shard else folder)) as store:
+            if self.shard:
+                with closing(ShardStore(folder, earlier=store)) as own:
+                    yield own
+            else:
+                yield store
+
     def _runner(self, sampling: Sampling) -> Runner:
         if not self._llms:
-            store = self._cleanup.enter_context(closing(CallStore(self.cache_dir)))
+            store = self._cleanup.enter_context(self._store(self.calls_dir))
             for name, backend in self._backends.items():
                 llm = self._llms[name] = LLM(
                     backend, store, RetryPolicy(self._options[name].attempts)
@@ -154,8 +190,18 @@ class Session:
         )
 
 
+def _if_stored(folder: Path) -> Path | None:
+    return folder if (folder / FILE_NAME).exists() else None
+
+
 @contextmanager
 def _on_sigterm(handler: Callable[..., object]) -> Iterator[None]:
+    """A launcher keeps its own handler, with which it requeues or retries the job."""
+    current = signal.getsignal(signal.SIGTERM)
+    is_taken = callable(current) and current is not signal.default_int_handler
+    if is_taken or threading.current_thread() is not threading.main_thread():
+        yield
+        return
     previous = signal.signal(signal.SIGTERM, handler)
     try:
         yield

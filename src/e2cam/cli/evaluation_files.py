@@ -1,0 +1,51 @@
+"""The results of an evaluation, whether one job ran it or its shards were merged."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from e2cam.cli.output import say
+from e2cam.cli.shard_file import EvaluationInputs
+from e2cam.cli.tracking import log_explainer, log_results
+from e2cam.evaluation.records import FILE_NAME, Record, write_records
+from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
+from e2cam.files import write_csv
+from e2cam.report.evaluation_page import write_evaluation_page
+from e2cam.report.figures import draw_tradeoff
+from e2cam.report.tables import results_table
+
+if TYPE_CHECKING:
+    from wandb import Run
+
+_FIGURE, _PAGE = "accuracy_vs_tokens.png", "evaluation.html"
+
+
+def write_results(
+    folder: Path,
+    inputs: EvaluationInputs,
+    records: Sequence[Record],
+    tracker: "Run",
+    explainers: Sequence[Path],
+) -> None:
+    setting = inputs.setting
+    results = compare_arms(score_arms(records, [inputs.reference]), reference=inputs.reference)
+    rows = [result_row(setting, result, **inputs.provenance) for result in results]
+    write_records(folder / FILE_NAME, records)
+    write_csv(folder / "results.csv", rows)
+    draw_tradeoff(folder / _FIGURE, setting, results)
+    write_evaluation_page(folder / _PAGE, setting, results, records, inputs.tasks)
+    tracker.log(_metrics(inputs.spent, results))
+    log_results(tracker, rows, folder / _FIGURE)
+    for explainer in explainers:
+        log_explainer(tracker, explainer)
+    say(results_table(setting, results))
+    say(f"results.csv, {FILE_NAME}, {_FIGURE} and {_PAGE} are in {folder}")
+
+
+def _metrics(spent: dict[str, int], results: Sequence[ArmResult]) -> dict[str, float]:
+    metrics: dict[str, float] = {f"spent/{name}": value for name, value in spent.items()}
+    for result in results:
+        figures = {k: v for k, v in asdict(result).items() if isinstance(v, int | float)}
+        metrics |= {f"{result.pruner}/{name}": value for name, value in figures.items()}
+    return metrics

@@ -1,0 +1,58 @@
+"""One part of a job that is split by task, and its call store."""
+
+import re
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from e2cam.llm.calls import Reply
+from e2cam.llm.store import CallStore
+
+
+@dataclass(frozen=True, order=True)
+class Shard:
+    index: int
+    count: int
+
+    @property
+    def name(self) -> str:
+        return f"shard-{self.index}-of-{self.count}"
+
+    @classmethod
+    def named(cls, name: str) -> "Shard | None":
+        found = re.fullmatch(r"shard-(\d+)-of-(\d+)", name)
+        return cls(int(found[1]), int(found[2])) if found else None
+
+    def places(self, task_ids: Iterable[str]) -> list[int]:
+        """The positions of its items. Tasks are dealt in turn, so a higher `limit` moves none."""
+        turns: dict[str, int] = {}
+        return [
+            place
+            for place, task_id in enumerate(task_ids)
+            if turns.setdefault(task_id, len(turns)) % self.count == self.index
+        ]
+
+
+def shard_folders(folder: Path) -> list[Path]:
+    """Those directly under `folder`."""
+    return sorted(path for path in folder.glob("shard-*") if Shard.named(path.name))
+
+
+def merge_advice(shard_folder: Path, cache_dir: object) -> str:
+    words = ["e2cam", "merge", f"shards={shard_folder.parent}", f"cache_dir={cache_dir}"]
+    return f"Once all have finished, join them: {shlex.join(words)}"
+
+
+class ShardStore(CallStore):
+    """Writes to the shard's own store, and also reads what earlier jobs paid for."""
+
+    def __init__(self, folder: Path | None, earlier: CallStore) -> None:
+        super().__init__(folder)
+        self._earlier = earlier
+
+    def get(self, key: str) -> Reply | None:
+        return super().get(key) or self._earlier.get(key)
+
+    async def load(self, key: str) -> Reply | None:
+        return await super().load(key) or await self._earlier.load(key)
