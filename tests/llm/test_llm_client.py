@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -255,7 +256,9 @@ def test_the_oldest_task_goes_first_until_the_last_ones_take_turns():
 
             await for_each("abcde", lambda t: asyncio.gather(chain(t, 0), chain(t, 10)), 3)
 
+    thresholds = gc.get_threshold()
     asyncio.run(main())
+    assert gc.get_threshold() == thresholds
     order = "".join(served)
     assert order.startswith("aaaaaab")
     assert order.index("e") < order.rindex("d") - 2

@@ -1,7 +1,9 @@
 """Running many things at once without losing work that is already paid for."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+import gc
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar, cast
@@ -11,6 +13,7 @@ from e2cam.llm.slots import call_rank
 
 _T = TypeVar("_T")
 _Node = TypeVar("_Node")
+_ALLOCATIONS_PER_COLLECTION = 20_000
 _ranks = count(1)  # shared, so that loops which run at once take turns
 
 
@@ -64,7 +67,22 @@ async def for_each(items: Iterable[_T], work: Callable[[_T], Awaitable[None]], w
             await work(item)
         last_rank = last_rank or next(_ranks)
 
-    await all_or_none(drain() for _ in range(width))
+    with _rare_collections():
+        await all_or_none(drain() for _ in range(width))
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """At its default rate, the cycle collector stalls the loop to scan calls that are all alive."""
+    young, *older = gc.get_threshold()
+    if not 0 < young < _ALLOCATIONS_PER_COLLECTION:
+        yield
+        return
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 def width_to_fill(slots: int, calls_ready_per_item: int) -> int:
