@@ -13,7 +13,8 @@ class E2camError(Exception):
 def suggest(wrong: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid value, or else lists them."""
     options = list(valid)
-    if nearest := get_close_matches(wrong, options, n=1):
+    same_letters = [option for option in options if option.casefold() == wrong.casefold()]
+    if nearest := same_letters or get_close_matches(wrong, options, n=1):
         return f"Did you mean {nearest[0]!r}?"
     more = ", …" if len(options) > 20 else "."
     return f"Choose from: {', '.join(options[:20])}{more}"

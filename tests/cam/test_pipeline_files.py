@@ -61,7 +61,7 @@ def test_a_smaller_pipeline_reads_only_what_it_still_writes(omitted, hidden):
         ([stage("t", "problem", "code")], "at least 2"),
         (
             [stage("s", "problem", " ".join(f"f{i}" for i in range(33))), stage("t", "s", "code")],
-            "at most 32",
+            "limit of 32 features",
         ),
     ],
 )
@@ -69,3 +69,9 @@ def test_a_bad_declaration_names_the_file_and_the_fix(tmp_path, stages, message)
     (tmp_path / "p.json").write_text(json.dumps({"stages": stages}))
     with pytest.raises(E2camError, match=rf"p\.json.*{message}"):
         read_pipeline(tmp_path / "p.json")
+
+
+def test_a_pipeline_from_windows_with_keys_in_another_case(tmp_path):
+    text = (PIPELINES / "metagpt.yaml").read_text().replace("type: code", "Type: Code")
+    (tmp_path / "metagpt.json").write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
+    assert read_pipeline(tmp_path / "metagpt.json") == METAGPT

@@ -1,8 +1,10 @@
 import json
 
 import pytest
+import yaml
 from builders import team_of, teams
-from hypothesis import given
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from e2cam.designers.designer import FixedTeam
 from e2cam.errors import E2camError
@@ -73,3 +75,71 @@ def test_a_missing_or_broken_file_is_named(tmp_path):
     (tmp_path / "team.json").write_text('{"nodes": [')
     with pytest.raises(E2camError, match="not valid JSON"):
         read_team(tmp_path / "team.json")
+
+
+def read(folder, text, name="team.yaml"):
+    (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_team(folder / name)
+
+
+@settings(max_examples=40)
+@given(
+    teams(),
+    st.sampled_from([yaml.safe_dump, json.dumps, lambda data: json.dumps(data, indent="\t")]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["team.json", "team.YML", "team"]),
+)
+def test_a_team_reads_back_however_it_is_saved(tmp_path_factory, team, dump, encoding, end, name):
+    content = dump(team_to_dict(team)).replace("\n", end).encode(encoding)
+    assert read(tmp_path_factory.getbasetemp(), content, name) == team
+
+
+def test_ids_stay_as_they_are_written(tmp_path):
+    ids = ("no", "on", "01", "1", "010", "1.10", "1.1", "1e3", "12:30", "2024-01-02", "None", "=")
+    text = "nodes:\n" + "".join(f"- id: {name}\n  role: Critic\n" for name in ids)
+    team = read(tmp_path, text + "edges: [{source: no, target: 01, temporal: yes}]\nrounds: 2")
+    assert (team.agent_ids, team.edges) == (ids, (Edge("no", "01", temporal=True),))
+    assert read(tmp_path, '{"nodes": [{"id": 1.10, "role": "r"}]}', "t.json").agent_ids == ("1.10",)
+
+
+def test_keys_in_any_case_and_merged_anchors(tmp_path):
+    text = "Nodes:\n- &a {ID: a, Role : r, prompt: p}\n- &b {<<: *a, ID: b}\n- {<<: *b, ID: c}"
+    assert [(a.id, a.prompt) for a in read(tmp_path, text).agents] == [(i, "p") for i in "abc"]
+
+
+ANN = "nodes:\n- {id: ann, role: Critic}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (ANN + ANN.replace("ann", "bob"), "line 3: .*the key 'nodes' is given twice"),
+        ('{"nodes": [\n{"id": "a", "role": "r",\n"id": "b"}]}', "line 2: .*'id' is given twice"),
+        (ANN + "rounds: 1\nRounds: 2", "'rounds' is given twice"),
+        (ANN + "- {id: bob, rol: Critic}", "line 3: .*Did you mean 'role'"),
+        (ANN + "- {id: bob, role: r, prompt: Add, then check}", "line 3: .*Put quotes"),
+        (ANN + "\t- id: bob", r"line 3: not valid YAML at '\\t- id: bob'"),
+        (ANN + "# é\n\x1b", "line 4: control characters"),
+        (ANN + "edges: [{source: ANN, target: ann}]", "Did you mean 'ann'"),
+        (ANN + "decider: voting", "Did you mean 'vote'"),
+        (ANN + "decider: no", "leave it out"),
+        (ANN + "Format: e2cam-team/2", "Upgrade e2cam"),
+        (ANN + "decider: !!python/object/apply:os.getcwd []", "line 3: .*constructor for the tag"),
+    ],
+)
+def test_a_slip_is_refused_with_its_line_or_its_fix(tmp_path, text, message):
+    with pytest.raises(E2camError, match=rf"team\.yaml.*{message}"):
+        read(tmp_path, text)
+
+
+PIECES = [*"[]{},-?\n\t'", ": ", " &a ", " *a ", "<<: ", "!!int ", "!!set ", "---", "edges", "1"]
+
+
+@given(st.sampled_from(["", ANN, ANN + "rounds: "]), st.lists(st.sampled_from(PIECES), max_size=9))
+def test_any_file_gives_a_team_or_a_message_that_names_it(tmp_path_factory, start, pieces):
+    try:
+        outcome = read(tmp_path_factory.getbasetemp(), "".join([start, *pieces])).agent_ids
+    except E2camError as error:
+        outcome = "team.yaml" in str(error)
+    assert outcome in (True, ("ann",))

@@ -1,3 +1,5 @@
+from markdown_it import MarkdownIt
+
 from e2cam.cli.bundled import PUBLISHED
 from e2cam.evaluation.published import Published
 from e2cam.evaluation.results import ArmResult, Setting, result_row
@@ -45,6 +47,18 @@ def test_names_stay_text():
     assert r"a\|b_c" in document.markdown()
     assert r"\<i\>\\x\&50%" in document.markdown()
     assert r"\textless{}i\textgreater{}\textbackslash{}x\&50\%" in document.latex()
+
+
+def test_markup_in_any_place_stays_text_and_numbers_stay_numbers():
+    texts = ["# a", "- a", "1. a", "---", "[a]: b", "![a](b)", "a\n\n> *b* `c` #", "-1.5", "+2"]
+    for text in texts:
+        page = Document(text, text, ["pruner"], [[text]], [text]).markdown()
+        tokens = MarkdownIt().enable("table").parse(page)
+        found = [[(c.type, c.content) for c in t.children] for t in tokens if t.type == "inline"]
+        shown = " ".join(text.split())
+        assert found == [[("text", t)] for t in (shown, shown, "pruner", shown, shown)]
+    latex = Document("", "", ["pruner", "change"], [["*a--b\x1b`", "-1.5 [-2, +3]"]], []).latex()
+    assert r"{*}a-{}-b \textasciigrave{} & $-$1.5 {[}$-$2, +3{]} \\" in latex
 
 
 def test_the_pareto_front_drops_what_is_beaten():

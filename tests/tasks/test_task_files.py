@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
@@ -36,6 +37,12 @@ def save(tmp_path):
         ("t.json", '{"question": "Café, tea?", "answer": "5 / 2 = 2.5\\n#### 2.5"}'),
         ("t.json", '[{"Question": "Café, tea?", "answer": [2.5], "choices": null}]'),
         ("t.json", '{"version": 2, "tasks": [{"question": "Café, tea?", "answer": "2.5"}]}'),
+        ("t.json", 'question,answer\n"Café, tea?",2.5\n'),
+        ("t.xlsx", 'question,answer\n"Café, tea?",\u200b2.5\n'),
+        ("t.csv", 'Task,Expected\nQuestion,Answer\n"Café, tea?",2.5\n'),
+        ("t.csv", 'question,answer\n\n\ufeffAnswer,Question\n2.5,"Café, tea?"\n'),
+        ("t.json", '{"problem": "Café, tea?", "solution": "Halve 5.\\nSo $\\\\boxed{2.5}$."}'),
+        ("t.json", '{"question": "Café, tea?", "answer": 2.5, "answer": 2.5}'),
     ],
 )
 def test_ordinary_variations_give_the_same_task(name, content, save):
@@ -92,6 +99,28 @@ def test_numbers_keep_every_digit(save):
     assert task.answer == "12345678901234567890.5"
 
 
+@pytest.mark.parametrize(
+    ("delimiter", "answers", "values"),
+    [
+        (",", "1,000|1.250|1,000.5", "1000 1.25 1000.5"),
+        (";", "1,5|1.250,50 €|1 250,5|3,14159 %|0,125", "1.5 1250.5 1250.5 3.14159 0.125"),
+        (";", "1.000.000|1,2345E+03", "1000000 1234.5"),
+        (";", "2.5|1.250", "2.5 1.25"),
+    ],
+)
+def test_a_file_shows_its_decimal_mark(delimiter, answers, values, save):
+    rows = [f'Q{delimiter}"{answer}"' for answer in answers.split("|")]
+    tasks = read_tasks(save("t.csv", "\n".join([f"question{delimiter}answer", *rows])))
+    assert [(task.kind, task.answer) for task in tasks] == [("number", v) for v in values.split()]
+
+
+@pytest.mark.parametrize("word", ["None", "NA", "N/A", "NaN", "null"])
+def test_a_word_for_nothing_is_an_answer_and_an_option(word, save):
+    path = save("t.csv", f"question,A,B,answer\nQ,x,{word},{word}\nQ,,,{word}\n")
+    choice, text = read_tasks(path)
+    assert (choice.choices, choice.answer, text.answer) == (("x", word), "B", word)
+
+
 def test_a_tsv_file_need_not_quote(save):
     (task,) = read_tasks(save("t.tsv", 'question\tanswer\n"Hi" has how many letters?\t2\n'))
     assert task.question == '"Hi" has how many letters?'
@@ -109,6 +138,21 @@ def test_a_tsv_file_need_not_quote(save):
         ('question,answer\nQ,1\n"Q,2\nQ,3\n', "row 3: a quoted cell"),
         ("question;answer\nQ;1,250\n", "row 2: the answer '1,250' is ambiguous"),
         ("question;answer\nQ;2,5\nQ;1.250\n", "row 3: the answer '1.250' is ambiguous"),
+        ("question;answer\nQ;1.250 €\n", "row 2: the answer '1.250 €' is ambiguous"),
+        ('question,answer\nQ,"1,000"\nQ,"1,5"\n', "row 2: .*Write 1000 or 1.0000"),
+        ("question,answer,note\nQ,1,\nQ,1,250,\n", "row 3: it has 4 cells"),
+        ("question,answer,note\nQ,1,\nAdd 1, then 2,3,\n", "row 3: it has 4 cells"),
+        ("question,answer\nQ,#DIV/0!\n", "row 2: the answer is the error #DIV/0!"),
+        (f"problem,solution\nQ,{'She adds one more. ' * 4}\n", "final answer alone"),
+        (
+            '\n{"question": "Q", "answer": 1, "answer": 2}',
+            "line 2: the key 'answer' is given twice",
+        ),
+        ('{"question": "Q", "choices": {"A": 1, "B": 2, "B": 3}, "answer": "A"}', "given twice"),
+        ("question,answer\nСколько?,2\n".encode("cp1251"), "Save it as UTF-8"),
+        ("question,answer\nCafé,2\n".encode() + b"Th\xe9,3", "Save it as UTF-8"),
+        (b"\xd0\xcf\x11\xe0", "an xls file"),
+        (b"PK\x03\x04", "damaged, or is no xlsx workbook"),
         ("id,question,answer\n7,Q,1\n7,R,2\n", "row 3: row 2 has the id '7' too"),
         ("question,answer,Answer\nQ,1,2\n", "two columns are named"),
         ("question,answer,domain\nQ,1,knowlege\n", "Did you mean 'knowledge'"),
@@ -150,3 +194,39 @@ def test_tables_and_json_lines_round_trip(tmp_path_factory, rows, delimiter):
     for content in (table.getvalue(), "\n".join(lines)):
         path.write_bytes(content.encode())
         assert [(task.question, int(task.answer)) for task in read_tasks(path)] == rows
+
+
+@given(
+    st.lists(st.tuples(QUESTIONS, st.integers(-(10**9), 10**9)), min_size=1, max_size=4),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from([str.upper, str.title, " {} ".format]),
+    st.sampled_from([("question", "answer"), ("problem", "solution"), ("input", "target")]),
+    st.sampled_from(["", "My tasks;\n;\n", "sep=;\n"]),
+)
+def test_a_continental_export_gives_the_same_numbers(
+    tmp_path_factory, rows, encoding, line_end, style, names, title
+):
+    swapped = str.maketrans(",.", ".,")
+    cells = [(q, f"{Decimal(cents) / 100:,.2f}".translate(swapped)) for q, cents in rows]
+    table = io.StringIO()
+    writer = csv.writer(table, delimiter=";", lineterminator="\n")
+    writer.writerows([map(style, names), (), *cells, ("", "")])
+    path = tmp_path_factory.getbasetemp() / "export.csv"
+    path.write_bytes((title + table.getvalue()).replace("\n", line_end).encode(encoding))
+    assert [(task.question, Decimal(task.answer) * 100) for task in read_tasks(path)] == rows
+
+
+STARTS = ["question,answer\n", "id;question;choices;answer\n", '{"question": "Q", "answer": ', "["]
+PIECES = [*',;"\n[]{}:|\0\\é1A', '"choices"', '"test"', "null", "1,250", "\\boxed{", "\\ud800"]
+
+
+@given(st.sampled_from(STARTS), st.lists(st.sampled_from(PIECES), max_size=12))
+def test_any_file_gives_tasks_or_a_message_that_names_it(tmp_path_factory, start, pieces):
+    path = tmp_path_factory.getbasetemp() / "any.txt"
+    path.write_bytes("".join([start, *pieces]).encode())
+    try:
+        outcome = all(task.id and task.question and task.answer for task in read_tasks(path))
+    except E2camError as error:
+        outcome = str(error).startswith(str(path))
+    assert outcome

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pydantic
-from pydantic import StringConstraints, ValidationError
+from pydantic import BeforeValidator, StringConstraints
 
+from e2cam import limits
 from e2cam.cam.pipeline import PROBLEM, Field, Pipeline, Review, Stage
-from e2cam.errors import E2camError, describe_invalid, suggest
-from e2cam.files import check_format
+from e2cam.errors import E2camError, suggest
 from e2cam.graph.declarations import Entry, Name, read_declaration
 from e2cam.runtime.runner import DEFAULT_BACKEND
 
 FORMAT = "e2cam-pipeline/1"
-MOST_FEATURES = 32  # the searches list every set of up to five
+_AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 _Line = Annotated[Name, StringConstraints(pattern=r"^[^\r\n]+$")]
 
 
@@ -23,7 +23,7 @@ class _FieldEntry(Entry):
     name: _Line
     description: Name
     category: str = ""
-    type: Literal["text", "list", "code"] = "text"
+    type: Annotated[Literal["text", "list", "code"], _AnyCase] = "text"
 
 
 class _ReviewEntry(Entry):
@@ -50,20 +50,12 @@ class _PipelineEntry(Entry):
 
 
 def read_pipeline(path: Path) -> Pipeline:
-    data = read_declaration(path)
-    try:
-        return pipeline_from_dict(data, path.stem)
-    except E2camError as error:
-        raise E2camError(f"{path}: {error}") from error
+    return read_declaration(path, lambda data: pipeline_from_dict(data, path.stem))
 
 
 def pipeline_from_dict(data: object, default_name: str = "pipeline") -> Pipeline:
-    if isinstance(data, dict):
-        check_format(data.get("format", FORMAT), FORMAT, "The pipeline")
-    try:
-        entry = _PipelineEntry.model_validate(data)
-    except ValidationError as error:
-        raise E2camError(describe_invalid(error)) from error
+    entry = _PipelineEntry.parse(data, FORMAT, "The pipeline")
+    limits.FEATURES.check(sum(len(stage.fields) for stage in entry.stages[:-1]), "The pipeline")
     _check_names(entry.stages)
     readable, stages = {PROBLEM: [PROBLEM]}, []
     for stage in entry.stages:
@@ -89,6 +81,7 @@ def _stage(entry: _StageEntry, readable: dict[str, list[str]]) -> Stage:
     reads = tuple(dict.fromkeys(field for name in entry.reads for field in readable[name]))
     fields = tuple(Field(**field.model_dump()) for field in entry.fields)
     review = Review(**entry.review.model_dump()) if entry.review else None
+    limits.ROUNDS.check(review.rounds if review else 0, f"The review of stage {entry.id}")
     return Stage(entry.id, entry.role, entry.prompt, reads, fields, entry.backend, review)
 
 
@@ -107,9 +100,4 @@ def _check_fields(pipeline: Pipeline) -> None:
         raise E2camError(
             f"The last stage, {pipeline.coder.id}, writes the program. Give it one field, with "
             "`type: code`."
-        )
-    if len(pipeline.features) > MOST_FEATURES:
-        raise E2camError(
-            f"The pipeline has {len(pipeline.features)} features, and at most {MOST_FEATURES} can "
-            "be searched. Merge some."
         )

@@ -1,36 +1,79 @@
 """What team files and pipeline files have in common."""
 
-import json
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self, TypeVar
 
-import yaml
-from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
 
-from e2cam.errors import E2camError, suggest
-from e2cam.files import read_text
+from e2cam import limits
+from e2cam.errors import E2camError, describe_invalid, suggest
+from e2cam.files import REPEATED, check_format, decode_json, read_text
+from e2cam.graph.yaml_text import decode_yaml, line_of
 
 Name = Annotated[str, StringConstraints(min_length=1, strip_whitespace=True)]
+_Declared = TypeVar("_Declared")
 
 
 class Entry(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
+    @classmethod
+    def parse(cls, data: object, expected_format: str, subject: str) -> Self:
+        """The format comes first, since a newer one may have keys that this release lacks."""
+        for key, value in data.items() if isinstance(data, dict) else ():
+            if _field_name(key) == "format":
+                check_format(value, expected_format, subject)
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise E2camError(describe_invalid(error)) from error
+
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
-        """A misspelt optional key would otherwise change the graph silently."""
+    def _read_keys(cls, data: Any) -> Any:
+        """A misspelt or repeated key would otherwise change the graph silently."""
+        known, fields = cls.model_fields, {}
         if not isinstance(data, dict):
-            raise ValueError(f"expected an object with the keys {', '.join(cls.model_fields)}")
-        for key in data:
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
-        return data
+            raise ValueError(f"expected an object with the keys {', '.join(known)}")
+        for key, value in data.items():
+            if (name := _field_name(key)) not in known:
+                is_rest_of_text = value is None and " " in str(key)  # {prompt: Add, then check}
+                hint = "Put quotes around a text with a comma." if is_rest_of_text else ""
+                raise ValueError(f"unknown key {str(key)[:60]!r}. {hint or suggest(name, known)}")
+            if value is REPEATED or name in fields:
+                raise ValueError(f"the key {name!r} {REPEATED.reason}")
+            fields[name] = value
+        return fields
 
 
-def read_declaration(path: Path) -> object:
-    text = read_text(path)
+def read_declaration(path: Path, build: Callable[[object], _Declared]) -> _Declared:
+    """What `build` makes of the file. Its refusals gain the file's name and, if known, the line."""
+    text = read_text(path, limits.DECLARATION_BYTES)
+    data = _decode(text, path)
     try:
-        return json.loads(text) if path.suffix.lower() == ".json" else yaml.safe_load(text)
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise E2camError(f"{path} is not valid JSON or YAML: {error}") from error
+        return build(data)
+    except E2camError as error:
+        line = None
+        if isinstance(error.__cause__, ValidationError):
+            line = line_of(error.__cause__.errors()[0]["loc"], text, path)
+        raise E2camError(f"{path}{f', line {line}' if line else ''}: {error}") from error
+
+
+def _decode(text: str, path: Path) -> object:
+    """The content decides, since extensions are often wrong."""
+    if text.lstrip().startswith(("{", "[", "//")):
+        try:
+            data, end = decode_json(text, len(text) - len(text.lstrip()), path)
+            if text[end:].strip():
+                raise E2camError(f"{path}: more follows the end of the JSON. Keep one object.")
+            return data
+        except E2camError:
+            if path.suffix.lower() == ".json":  # as YAML, a missing comma could join two values
+                raise
+    return decode_yaml(text, path)
+
+
+def _field_name(key: object) -> str:
+    return re.sub(r"[\s-]+", "_", str(key).strip().lower())

@@ -1,19 +1,20 @@
 """Teams as JSON or YAML."""
 
+import re
 from pathlib import Path
 from typing import Any
 
-from pydantic import (
-    ValidationError,
-)
-
-from e2cam.errors import E2camError, describe_invalid
-from e2cam.files import check_format
+from e2cam.errors import E2camError
 from e2cam.graph.declarations import Entry, Name, read_declaration
-from e2cam.graph.team import Agent, Edge, Team
+from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.hashing import digest
 
 FORMAT = "e2cam-team/1"
+# Any other text is a judge's prompt, so these would be sent to it as its whole instruction.
+_NO_PROMPT = re.compile(
+    r"(?:majority[ _-]?)?(?:vote?[sr]?|voting)\.?|majority|none|no|yes|true|false|on|off|judge|llm",
+    re.IGNORECASE,
+)
 
 
 class _NodeEntry(Entry):
@@ -37,12 +38,7 @@ class _TeamEntry(Entry):
 
 
 def team_from_dict(data: object) -> Team:
-    if isinstance(data, dict):
-        check_format(data.get("format", FORMAT), FORMAT, "The team")
-    try:
-        entry = _TeamEntry.model_validate(data)
-    except ValidationError as error:
-        raise E2camError(describe_invalid(error)) from error
+    entry = _TeamEntry.parse(data, FORMAT, "The team")
     return Team(
         agents=tuple(Agent(n.id, n.role, (n.prompt or "").strip()) for n in entry.nodes),
         edges=tuple(Edge(e.source, e.target, e.temporal) for e in entry.edges or ()),
@@ -73,8 +69,10 @@ def graph_id(team: Team) -> str:
 
 
 def read_team(path: Path) -> Team:
-    data = read_declaration(path)
-    try:
-        return team_from_dict(data)
-    except E2camError as error:
-        raise E2camError(f"{path}: {error}") from error
+    team = read_declaration(path, team_from_dict)
+    if team.decider != VOTE and _NO_PROMPT.fullmatch(team.decider or ""):
+        raise E2camError(
+            f"{path}: the decider {team.decider!r} is no prompt for a judge. Did you mean "
+            f"{VOTE!r}? For the built-in judge, leave it out."
+        )
+    return team

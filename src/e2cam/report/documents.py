@@ -20,6 +20,8 @@ _LATEX = {
     "|": r"\textbar{}",
     "[": "{[}",
     "]": "{]}",
+    "*": "{*}",  # after a row's \\, it would be read as part of that command
+    "`": r"\textasciigrave{}",
     "†": r"\dag{}",
     "τ": r"$\tau$",
 }
@@ -61,19 +63,24 @@ class Document:
     def markdown(self) -> str:
         def text(cell: str) -> str:
             # Brackets alone, and underscores within a word, are no markup.
-            return re.sub(r"([\\`*|<>&~$]|(?<=\])\(|\b_|_\b)", r"\\\1", " ".join(cell.split()))
+            return re.sub(r"([\\`*|<>&~$#]|(?<=\])[(:]|\b_|_\b)", r"\\\1", _one_line(cell))
+
+        def paragraph(words: str) -> str:
+            """It must not open a list or a rule."""
+            return re.sub(r"^(?=[-+](?!\d))|^\d+(?=[.)](?: |$))", r"\g<0>\\", text(words))
 
         def line(cells: Sequence[str]) -> str:
             return f"| {' | '.join(map(text, cells))} |"
 
         rule = line(["---" if header in _NAMES else "---:" for header in self.headers])
         table = "\n".join([line(self.headers), rule, *map(line, self.rows)])
-        blocks = [f"# {text(self.title)}", text(self.setting), table, *map(text, self.notes)]
-        return "\n\n".join(blocks) + "\n"
+        heading, notes = f"# {text(self.title)}", map(paragraph, self.notes)
+        return "\n\n".join([heading, paragraph(self.setting), table, *notes]) + "\n"
 
     def latex(self) -> str:
         def text(cell: str) -> str:
-            return "".join(_LATEX.get(character, character) for character in " ".join(cell.split()))
+            escaped = "".join(_LATEX.get(character, character) for character in _one_line(cell))
+            return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # TeX joins these pairs
 
         def line(cells: Sequence[str]) -> str:
             signed = (re.sub(r"(?<![\w/])-(?=\d)", "$-$", text(cell)) for cell in cells)
@@ -93,6 +100,11 @@ class Document:
             r"\end{longtable}}",
         ]
         return "\n".join(lines) + "\n"
+
+
+def _one_line(text: str) -> str:
+    """Without control characters either, at which TeX stops."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
 
 
 def _unrepeated(lines: Sequence[dict[str, str]]) -> list[dict[str, str]]:

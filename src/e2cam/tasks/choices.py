@@ -17,6 +17,7 @@ _MENTION = re.compile(
     r"(?<!\w)\(([A-Z])\)|\b(?:[Oo]ption|[Cc]hoice|is|choose|pick) ([A-Z])\b"
     r"|\b([A-Z]) is (?:the )?(?:correct|right|best|answer)\b"
 )
+_MAX_LABELS = 5  # on one option: AQuA has "A)A)59"
 _DENIAL = re.compile(r"\b(?:not|incorrect|wrong|false)\b|n't\b", re.IGNORECASE)
 
 
@@ -75,12 +76,16 @@ def choice_in_prose(text: str, choices: Sequence[str]) -> str | None:
 def strip_labels(options: Sequence[str]) -> tuple[str, ...]:
     """Drop "A)", "B)", … for as long as every option opens with its own."""
     options = tuple(option.strip() for option in options)
-    labels = [
-        re.match(rf"\(?{letter}(?:\)|[.:] )\s*(?=\S)", option, re.IGNORECASE)
-        for letter, option in zip(ascii_uppercase, options, strict=False)
-    ]
-    rest = [label.string[label.end() :] for label in labels if label]
-    return strip_labels(rest) if rest and len(rest) == len(options) else options
+    for _ in range(_MAX_LABELS):
+        labels = [
+            re.match(rf"\(?{letter}(?:\)|[.:] )\s*(?=\S)", option, re.IGNORECASE)
+            for letter, option in zip(ascii_uppercase, options, strict=False)
+        ]
+        rest = tuple(label.string[label.end() :] for label in labels if label)
+        if len(rest) < len(options):
+            break
+        options = rest
+    return options
 
 
 def _opens_with(text: str, option: str) -> bool:

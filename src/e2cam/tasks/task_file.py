@@ -9,10 +9,13 @@ from pathlib import Path
 from string import ascii_lowercase, ascii_uppercase
 from typing import get_args
 
+from e2cam import limits
 from e2cam.errors import E2camError, suggest
+from e2cam.files import Numeral, Unreadable
 from e2cam.tasks.answers import normalise_text
 from e2cam.tasks.choices import exact_choice, strip_labels
-from e2cam.tasks.numeric import parse_number
+from e2cam.tasks.decimal_marks import DecimalMarks
+from e2cam.tasks.markup import braced
 from e2cam.tasks.programs import parse
 from e2cam.tasks.rows import Row, is_filled, read_rows
 from e2cam.tasks.task import Domain, Task
@@ -34,9 +37,8 @@ _COLUMNS = {
 _CONTEXT_COLUMNS = ("context", "passage", "body")
 _DOMAINS: dict[str, Domain] = {name: name for name in get_args(Domain)}
 _DOMAINS |= {"math": "maths", "mathematics": "maths", "coding": "code"}
-_CONTINENTAL = re.compile(r"-?\d{1,3}(?:\.\d{3})+,\d+|-?\d{1,3}(?:\.\d{3}){2,}|-?\d+,\d+")
-_GROUP_OF_THREE = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
-_DECIMAL_COMMA = re.compile(r"-?[\d.]+,(?:\d{1,2}|\d{4,})|-?0,\d+")
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|SPILL|VALUE)!)")
+_LONGEST_SOLUTION = 12  # words; a longer text in that column is working, not an answer
 
 
 def read_tasks(path: Path) -> list[Task]:
@@ -44,7 +46,10 @@ def read_tasks(path: Path) -> list[Task]:
     tasks = []
     for row, task in _read(path):
         if task.id in places:
-            raise row.error(f"{places[task.id]} has the id {task.id!r} too. Make the ids unique.")
+            raise row.error(
+                f"{places[task.id]} has the id {task.id!r} too. Remove one, or give this one "
+                f"another id, such as '{task.id}-2'."
+            )
         places[task.id] = row.place
         tasks.append(task)
     return tasks
@@ -52,12 +57,7 @@ def read_tasks(path: Path) -> list[Task]:
 
 def read_replies(path: Path) -> list[tuple[Task, str]]:
     """Ids may repeat here, as several replies may answer one task."""
-    replies = []
-    for row, task in _read(path):
-        if _column(row, "reply") is None:
-            raise _missing(row, "reply")
-        replies.append((task, _text(row, "reply")))
-    return replies
+    return [(task, _reply(row)) for row, task in _read(path)]
 
 
 def read_replies_to(tasks: Iterable[Task], path: Path) -> list[tuple[Task, str]]:
@@ -65,19 +65,17 @@ def read_replies_to(tasks: Iterable[Task], path: Path) -> list[tuple[Task, str]]
     by_id = {key: task for task in tasks for key in (task.id, task.id.partition("/")[2])}
     replies = []
     for row in read_rows(path, _is_header):
-        task_id = _required(row, "id").strip()
+        task_id = _id(_required(row, "id"))
         if task_id not in by_id:
             raise row.error(f"there is no task {task_id!r}. {suggest(task_id, by_id)}")
-        if _column(row, "reply") is None:
-            raise _missing(row, "reply")
-        replies.append((by_id[task_id], _text(row, "reply")))
+        replies.append((by_id[task_id], _reply(row)))
     return replies
 
 
 def _read(path: Path) -> list[tuple[Row, Task]]:
     rows = read_rows(path, _is_header)
-    commas = any(_DECIMAL_COMMA.fullmatch(_text(row, "answer").strip()) for row in rows)
-    return [(row, _task(row, number, commas)) for number, row in enumerate(rows, 1)]
+    marks = DecimalMarks.of([_text(row, "answer") for row in rows], rows[0].delimiter)
+    return [(row, _task(row, number, marks)) for number, row in enumerate(rows, 1)]
 
 
 def _is_header(names: list[str]) -> bool:
@@ -85,23 +83,49 @@ def _is_header(names: list[str]) -> bool:
     return sum(any(name in known for name in names) for known in _COLUMNS.values()) >= 2
 
 
-def _task(row: Row, number: int, decimal_commas: bool) -> Task:
-    task_id = re.sub(r"^(\d+)\.0$", r"\1", _text(row, "id").strip()) or str(number)
+def _id(text: str) -> str:
+    return re.sub(r"^(\d+)\.0$", r"\1", text.strip())  # pandas makes floats of whole numbers
+
+
+def _reply(row: Row) -> str:
+    if _column(row, "reply") is None:
+        raise _missing(row, "reply")
+    reply = _text(row, "reply")
+    limits.REPLY.check(len(reply), f"{row.path}, {row.place}: the reply")
+    return reply
+
+
+def _task(row: Row, number: int, marks: DecimalMarks) -> Task:
+    task_id = _id(_text(row, "id")) or str(number)
     if _text(row, "entry_point").strip() or re.search(r"\bassert\b", _text(row, "test")):
         return _code_task(row, task_id)
     question, answer = _question(row), _required(row, "answer").strip()
     if choices := _choices(row):
         letter = _letter(row, answer, choices)
         return Task(task_id, "choice", _domain(row, "knowledge"), question, letter, choices)
-    answer = answer.rpartition("#### ")[2]  # GSM8K's worked solutions end so
-    if (value := parse_number(_with_decimal_point(row, answer, decimal_commas))) is not None:
+    answer = _result(answer)
+    try:
+        value = marks.parse(answer, isinstance(_cell(row, "answer"), Numeral))
+    except E2camError as error:
+        raise row.error(str(error)) from error
+    if value is not None:
         return Task(task_id, "number", _domain(row, "maths"), question, value)
-    if "\n" in answer or normalise_text(answer) is None:
+    if row.delimiter and _SPREADSHEET_ERROR.fullmatch(answer):
+        raise row.error(f"the answer is the error {answer}. Correct the cell.")
+    is_working = _column(row, "answer") == "solution" and len(answer.split()) > _LONGEST_SOLUTION
+    if "\n" in answer or is_working or normalise_text(answer) is None:
         raise row.error(
             f"the answer {answer[:60]!r} cannot be matched against a reply. "
             "Give the final answer alone, on one line."
         )
     return Task(task_id, "text", _domain(row, "knowledge"), question, answer)
+
+
+def _result(solution: str) -> str:
+    """GSM8K's worked solutions end in `#### 18`, and MATH's hold a `\\boxed{18}`."""
+    answer = solution.rpartition("#### ")[2]
+    working, box, rest = answer.rpartition("\\boxed{")
+    return braced(rest, 0).strip() if box and re.search(r"\w", working) else answer
 
 
 def _question(row: Row) -> str:
@@ -137,7 +161,7 @@ def _code_task(row: Row, task_id: str) -> Task:
 
 
 def _choices(row: Row) -> tuple[str, ...]:
-    cell = row.cells.get(_column(row, "choices") or "")
+    cell = _cell(row, "choices")
     if not is_filled(cell):
         cell = _choice_columns(row)
     elif isinstance(cell, str):
@@ -146,11 +170,14 @@ def _choices(row: Row) -> tuple[str, ...]:
         cell = list(cell.values())
     if cell == []:
         return ()
+    for option in cell if isinstance(cell, list) else [cell]:
+        if isinstance(option, Unreadable):
+            raise row.error(f"an option {option.reason}")
     if not isinstance(cell, list | tuple) or not 2 <= len(cell) <= len(ascii_uppercase):
         raise row.error('choices must list 2 to 26 options. Write them as ["red", "green"].')
     if not all(isinstance(option, str | int | float) and is_filled(option) for option in cell):
         raise row.error("an option is empty or is not text. Fill it in or remove it.")
-    return strip_labels([str(option) for option in cell])
+    return strip_labels([_as_text(row, "option", option) for option in cell])
 
 
 def _choice_list(cell: str) -> object:
@@ -194,20 +221,6 @@ def _letter(row: Row, answer: str, choices: tuple[str, ...]) -> str:
     raise row.error(f"the answer {answer[:60]!r} {cause}. Give a letter from A to {last}.")
 
 
-def _with_decimal_point(row: Row, answer: str, decimal_commas: bool) -> str:
-    """Semicolons, or a decimal comma in any answer, put the meaning of 1,250 in doubt."""
-    if not _GROUP_OF_THREE.fullmatch(answer):
-        is_continental = _CONTINENTAL.fullmatch(answer) and ("," in answer or decimal_commas)
-        return answer.replace(".", "").replace(",", ".") if is_continental else answer
-    if decimal_commas or (row.delimiter == ";" and "," in answer):
-        whole, rest = re.split(r"[.,]", answer)
-        raise row.error(
-            f"the answer {answer!r} is ambiguous in this file. "
-            f"Write {whole}{rest} or {whole}.{rest}0, whichever you mean."
-        )
-    return answer
-
-
 def _domain(row: Row, default: Domain) -> Domain:
     name = _text(row, "domain").strip().lower()
     if name and name not in _DOMAINS:
@@ -223,14 +236,20 @@ def _column(row: Row, field: str) -> str | None:
     return present[0] if present else None
 
 
+def _cell(row: Row, field: str) -> object:
+    return row.cells.get(_column(row, field) or "")
+
+
 def _text(row: Row, field: str) -> str:
-    cell = row.cells.get(_column(row, field) or "")
+    cell = _cell(row, field)
     if isinstance(cell, list) and (len(cell) == 1 or field == "test"):
         cell = "\n".join(cell) if all(isinstance(item, str) for item in cell) else cell
     return _as_text(row, field, cell)
 
 
 def _as_text(row: Row, field: str, cell: object) -> str:
+    if isinstance(cell, Unreadable):
+        raise row.error(f"the {field} {cell.reason}")
     if isinstance(cell, list | dict):
         raise row.error(f"the {field} is a list or an object. Give one text or number.")
     # Half a surrogate pair is legal in JSON, but cannot be sent or saved.

@@ -1,0 +1,91 @@
+"""YAML as people mean it: `no`, `01` and `1.10` stay as written, and no key is given twice."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import yaml
+
+from e2cam import limits
+from e2cam.errors import E2camError
+
+
+class _Loader(yaml.CSafeLoader):
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self._checked: set[yaml.Node] = set()
+
+    def as_written(self, node: yaml.ScalarNode) -> object:
+        return self.construct_scalar(node)
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        if node not in self._checked:  # once merged, it rightly holds overridden keys
+            self._checked.add(node)
+            values: dict[str, object] = {}
+            for key, value in node.value:
+                is_name = isinstance(key, yaml.ScalarNode) and key.value != "<<"
+                if is_name and values.setdefault(key.value, value.value) != value.value:
+                    problem = f"the key {key.value!r} is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        super().flatten_mapping(node)
+
+
+for _kind in ("bool", "int", "float", "timestamp", "value", "binary"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.as_written)
+
+
+def decode_yaml(text: str, path: Path) -> object:
+    try:
+        _check_size(text, path)
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line if error.problem_mark else 0
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        written = "".join(text.split("\n")[line : line + 1])[:60]
+        raise E2camError(
+            f"{path}, line {line + 1}: not valid YAML at {written!r} ({cause}). Correct it there "
+            "or on the line before. Indent with spaces, and quote a text that holds punctuation."
+        ) from error
+    except yaml.reader.ReaderError as error:
+        line = text.encode()[: error.position].count(b"\n")
+        raise E2camError(f"{path}, line {line + 1}: {error.reason}. Remove it.") from error
+
+
+def line_of(keys: Sequence[int | str], text: str, path: Path) -> int | None:
+    """Where the value under these keys starts, or else the nearest that holds it. JSON will do."""
+    text = text.replace("\t", " ")
+    try:
+        _check_size(text, path)
+        node = yaml.compose(text, _Loader)
+    except (yaml.YAMLError, E2camError):
+        return None
+    for key in keys:
+        if isinstance(node, yaml.SequenceNode):
+            node = dict(enumerate(node.value)).get(key, node) if isinstance(key, int) else node
+        elif isinstance(node, yaml.MappingNode):
+            node = next((value for name, value in node.value if name.value == key), node)
+    return node.start_mark.line + 1 if node else None
+
+
+def _check_size(text: str, path: Path) -> None:
+    """From the parser's events, before anything is built: a few aliases can stand for billions."""
+    values = characters = 0
+    unclosed: list[tuple[str | None, int, int]] = []
+    sizes: dict[str | None, tuple[int, int]] = {}
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            unclosed.append((event.anchor, values, characters))
+            limits.NESTING.check(len(unclosed), path)
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, characters_before = unclosed.pop()
+            sizes[anchor] = (values - values_before, characters - characters_before)
+        elif isinstance(event, yaml.ScalarEvent | yaml.AliasEvent):
+            if isinstance(event, yaml.ScalarEvent):
+                sizes[event.anchor] = (1, len(event.value))
+            elif any(event.anchor == anchor for anchor, _, _ in unclosed):
+                raise limits.NESTING.error(f"{path}, with an alias inside its own anchor,")
+            more_values, more_characters = sizes.get(event.anchor, (0, 0))
+            values, characters = values + more_values, characters + more_characters
+        limits.YAML_VALUES.check(values, path)
+        if characters > limits.DECLARATION_BYTES.most:
+            raise limits.DECLARATION_BYTES.error(f"{path}, with its aliases written out,")
