@@ -1,11 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from fractions import Fraction
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from e2cam.tasks.answers import extract_answer
+from e2cam.tasks.answers import extract_answer, normalise_text
 from e2cam.tasks.task import Task
 
 NUMBER = Task("n", "number", "maths", "Ann sells 9 eggs at $2 for 3 days. How much a day?")
@@ -115,6 +116,14 @@ CODE = Task("p", "code", "code", 'def double(x):\n    """Twice x."""\n', entry_p
         ("Answer: 18, not **12**", "18"),
         ("Answer: **18** apples in **3** bags", "18"),
         ("**Answer: 18** apples in **3** bags", "18"),
+        ("Answer: 3 bags hold 18", "18"),
+        ("The answer is: 9 eggs will cost $18 in all.", "18"),
+        ("Answer: 18 eggs make 3 cakes", "18"),
+        ("Answer: 6 bags hold 18", "6"),
+        ("Answer: 3 bags hold 9", "3"),
+        ("Answer: 3 days and 4 hours", "3"),
+        (r"Answer: \sqrt[3]{27}", "3"),
+        (r"Answer: \sqrt[\sqrt[.0000001]{.1}]{9}", None),
     ],
 )
 def test_numbers(reply, expected):
@@ -192,6 +201,14 @@ def test_text(reply):
 )
 def test_a_verdict_is_read_without_its_reason(answer, expected):
     assert extract_answer(TEXT, f"Answer: {answer}") == expected
+
+
+def test_a_title_is_no_verdict():
+    task = replace(TEXT, answer="Yes, Minister")
+    assert normalise_text(task.answer) == "yes, minister"
+    replies = ("Answer: yes, minister.", '"Yes, Minister" (1980)', "Answer: Yes")
+    assert [extract_answer(task, reply) for reply in replies] == [*["yes, minister"] * 2, "yes"]
+    assert extract_answer(replace(TEXT, answer="No"), "Answer: No, Canberra") == "no"
 
 
 DOUBLE = "def double(x):\n    return 2 * x"
@@ -302,3 +319,13 @@ def test_no_reply_breaks_an_extractor(pieces):
     assert extract_answer(CODE, reply) != ""
     if (number := extract_answer(NUMBER, reply)) is not None:
         Fraction(number)
+
+
+LOOPS = ["Let me check. ", "\n", "*", "Step 2: 3 + 4 = 7\n", "<think>Answer: 5</think>"]
+
+
+@given(st.sampled_from(LOOPS), st.integers(0, 300), st.integers(0, 10**6), st.sampled_from("ABCDE"))
+def test_what_a_reply_repeats_does_not_hide_its_answer(loop, times, number, letter):
+    for task, answer in ((NUMBER, number), (CHOICE, letter), (TEXT, f"room {number}")):
+        assert extract_answer(task, f"{loop * times}\n**Answer:** {answer}.") == str(answer)
+    assert extract_answer(CODE, f"{loop * times}\n{fenced(DOUBLE)}") == DOUBLE

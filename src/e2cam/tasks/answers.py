@@ -1,14 +1,16 @@
-"""Finding a reply's final answer, with no look at the gold answer or the tests."""
+"""Finding a reply's final answer, with no look at the tests or the gold answer's value."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from e2cam import limits
 from e2cam.tasks.choices import canonical_letter, choice_in_prose, opening_choice
 from e2cam.tasks.markup import braced, undress
-from e2cam.tasks.numeric import number_in_prose, opening_number
-from e2cam.tasks.programs import extract_program, extract_script, out_of_class
+from e2cam.tasks.numeric import number_in_prose, opening_number, stated_number
+from e2cam.tasks.programs import extract_program, extract_script, longest_block, out_of_class
 from e2cam.tasks.task import Task
 
 _MAX_SPAN = 1000  # characters read after a marker
@@ -46,7 +48,9 @@ _STEP = re.compile(r"[ *#]*(?:step (\d+)[.):]|(\d+)[.)](?=[ *]))[ *]*(?=\S)", re
 _VERDICT = r"(?:yes|no|true|false)\b"
 # Not "No. 5", nor a list such as "true, false".
 _EXPLAINED_VERDICT = re.compile(rf"(?!no\. \d)({_VERDICT})(?:[,.;:!]| -) (?!{_VERDICT}(?! \w))")
+_TITLE = re.compile(r"(?:Yes|No|True|False)[,:!](?: (?!(?:Yes|No|True|False)\b)[A-Z][a-z]+){1,3}")
 _TEXT_REMARK = re.compile(r" \(|,? (?:because|since) | — |(?<=\w{4})\. ")
+_log = logging.getLogger(__name__)
 
 
 class _Span(NamedTuple):
@@ -59,6 +63,8 @@ class _Span(NamedTuple):
 def extract_answer(task: Task, reply: str) -> str | None:
     """The answer in a canonical form: equal answers give equal strings."""
     reply = _without_thinking(reply)
+    if task.kind == "code" and len(reply) > limits.ANALYSED_CODE:
+        return longest_block(reply, task.entry_point)
     if task.harness == "stdio":
         return extract_script(reply)
     if task.kind == "code":
@@ -66,6 +72,9 @@ def extract_answer(task: Task, reply: str) -> str | None:
         if program and task.harness == "external":
             return out_of_class(program, task.entry_point)
         return program
+    if len(reply) > limits.REPLY.most:
+        _log.warning("Only the last %s of a reply to task %s are read.", limits.REPLY, task.id)
+        reply = reply[-limits.REPLY.most :]
     # Simulations grade millions of replies that end just as agents are told to.
     if plain := _PLAIN_ENDING.fullmatch(reply.rstrip().rpartition("\n")[2]):
         if task.kind == "number" and plain[1]:
@@ -75,12 +84,16 @@ def extract_answer(task: Task, reply: str) -> str | None:
     return next((answer for answer in _readings(task, reply) if answer is not None), None)
 
 
-def normalise_text(text: str) -> str | None:
-    """Without case, accents, quotes, a leading article, closing punctuation or a remark."""
+def normalise_text(text: str, like: str | None = None) -> str | None:
+    """Without case, accents, quotes, a leading article, closing punctuation or a remark.
+
+    What follows a yes or no is a remark, unless the task's answers are `like` "Yes, Minister".
+    """
+    is_title = _TITLE.fullmatch(undress(text if like is None else like).strip('"“”!'))
     text = _TEXT_REMARK.split(undress(text), maxsplit=1)[0]
     text = unicodedata.normalize("NFKD", text).casefold().replace("’", "'")
     text = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", text).strip(" .,;:!?\"'“”‘*_。")
-    if verdict := _EXPLAINED_VERDICT.match(text):
+    if not is_title and (verdict := _EXPLAINED_VERDICT.match(text)):
         return verdict[1]
     return re.sub(r"^(?:(?:the|an?) )+(?=\w\w)", "", text) or None
 
@@ -110,7 +123,7 @@ def _readings(task: Task, reply: str) -> Iterator[str | None]:
                 yield _opening(task, span.text)
     lines = [line.strip()[-_MAX_SPAN:] for line in reply.split("\n") if line.strip()]
     if task.kind == "text":
-        yield normalise_text(lines[-1]) if lines and not declared else None
+        yield _opening(task, lines[-1]) if lines and not declared else None
         return
     for span in declared + passing:
         # With a sum after it, it only opens the working.
@@ -158,8 +171,10 @@ def _stated_line(task: Task, rest: str) -> str:
 
 def _opening(task: Task, span: str) -> str | None:
     if task.kind == "number":
-        return opening_number(span)
-    return opening_choice(span, task.choices) if task.kind == "choice" else normalise_text(span)
+        return stated_number(span, task.question)
+    if task.kind == "choice":
+        return opening_choice(span, task.choices)
+    return normalise_text(span, like=task.answer)
 
 
 def _in_prose(task: Task, span: str) -> str | None:

@@ -9,6 +9,7 @@ EXPRESSION = re.compile(
     r"(?:[-+*/^(){}\[\]\d. ×÷·π√]|\\(?:[dt]?frac|sqrt|pi|cdot|times|div)(?![a-z]))+"
 )
 _UNBOUNDED_POWER = re.compile(r"\^(?! ?(?:\d{1,3}(?![\d.])|\{-?\d{1,3}(?:/\d{1,3})?\})(?! ?\^))")
+_UNBOUNDED_ROOT = re.compile(r"\\sqrt *\[(?! *\d{1,3} *\])")  # the 0.001th root is a power
 _SYMBOLS = str.maketrans({"×": r"\times ", "·": r"\cdot ", "÷": r"\div ", "π": r"\pi "})
 _MAX_LENGTH, _MAX_BRACKETS = 100, 8
 
@@ -26,6 +27,7 @@ def evaluate(expression: str) -> Fraction | None:
         or sum(map(expression.count, "({[")) > _MAX_BRACKETS
         or not EXPRESSION.fullmatch(expression)
         or _UNBOUNDED_POWER.search(expression)
+        or _UNBOUNDED_ROOT.search(expression)
     ):
         return None
     return _evaluate(expression)

@@ -40,6 +40,13 @@ _WORKED_SUM = re.compile(  # "3 times 6, which is 18"
 _CONDITION = re.compile(r"[-\d.,/]+[^\d=]*? (?=(?:for|with|at|given|using|assuming) \w+ ?=)")
 _LATER_BOLD = re.compile(r"(?:\*\* )?[^*]*\d[^*]* \$?\*\*([^*]+)\*\*")
 _BOLD = re.compile(r"\*\*([^*]+)\*\*")
+_MAX_BOLD = 5  # tried in a sentence, from its end: each may need math-verify
+_STATEMENT = re.compile(  # "3 bags hold 18 apples"
+    r"\d[\d,.]*+(?: [a-z]+){1,3}? (?:(?:will|would|can) )?"
+    r"(?:is|are|has|have|had|held|made|took|(?:hold|contain|cost|weigh|make|need|take|give|equal"
+    r"|earn|yield|produce|require|total)s?)(?: a total of)? "
+    r"(?P<result>\d[\d,.]*+(?: [a-z]+){0,3})\.?"
+)
 
 
 def parse_number(text: str) -> str | None:
@@ -82,9 +89,20 @@ def opening_number(text: str) -> str | None:
     return _spell(_value(plain)) if plain else None
 
 
+def stated_number(text: str, question: str) -> str | None:
+    """The opening number, unless it only repeats the question's on the way to a new one."""
+    number = opening_number(text)
+    if statement := _STATEMENT.fullmatch(_clean(text)):
+        words = (_SMALL.get(word) for word in re.findall(r"[a-z]+", question.lower()))
+        given, result = {*_all_numbers(question), *words}, opening_number(statement["result"])
+        if number in given and result is not None and result not in given:
+            return result
+    return number
+
+
 def number_in_prose(sentence: str, question: str) -> str | None:
     """The likeliest result in a sentence: the bold one, the sum's, or the last new one."""
-    for bold in reversed(_BOLD.findall(sentence)):
+    for bold in reversed(_BOLD.findall(sentence)[-_MAX_BOLD:]):
         if (number := opening_number(bold)) is not None:
             return number
     _, equals, result = sentence.rpartition("=")

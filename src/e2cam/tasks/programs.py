@@ -4,6 +4,7 @@ import ast
 import re
 import textwrap
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator
 
 _FENCE = re.compile(
@@ -20,7 +21,7 @@ _READS = re.compile(r"\binput\(|\bsys\.stdin\b|\bstdin\.\w|\b(?:open|read)\(0")
 _WRITES = re.compile(r"\bprint\(|\bstdout\.write")
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
-_MAX_TRIMS = 50
+_MAX_TRIMS, _MAX_TRIMMED = 50, 500_000  # tries at cutting prose off, and their characters
 
 
 def extract_program(reply: str, prompt: str, entry_point: str) -> str | None:
@@ -57,6 +58,15 @@ def extract_script(reply: str) -> str | None:
     return None
 
 
+def longest_block(reply: str, entry_point: str) -> str | None:
+    """The likeliest program, as it stands, of a reply that is too long to parse."""
+    sign = re.compile(rf"\bdef {re.escape(entry_point)}\b") if entry_point else _READS
+    blocks = [
+        block for block in _fenced(reply.replace("\r\n", "\n")) or [reply] if sign.search(block)
+    ]
+    return textwrap.dedent(max(blocks, key=len)).strip() if blocks else None
+
+
 def out_of_class(program: str, entry_point: str) -> str:
     """A method that was asked for without its class, taken out of one that the model made up."""
     tree = parse(program)
@@ -87,8 +97,12 @@ def parse(source: str) -> ast.Module | None:
         return None
 
 
+def _fenced(reply: str) -> list[str]:
+    return [m["code"] for m in _FENCE.finditer(reply) if m["language"].lower() in _LANGUAGES]
+
+
 def _code_blocks(reply: str, opening: re.Pattern[str] = _CODE_START) -> list[str]:
-    fenced = [m["code"] for m in _FENCE.finditer(reply) if m["language"].lower() in _LANGUAGES]
+    fenced = _fenced(reply)
     if parse(reply) or not any(block.strip() for block in fenced):
         return [_without_prose(reply, opening)]
     return fenced
@@ -100,7 +114,8 @@ def _without_prose(reply: str, opening: re.Pattern[str]) -> str:
         return reply
     lines = reply[start.start() :].split("\n")
     ends = [i for i, line in enumerate(lines) if i and line[:1].strip()] + [len(lines)]
-    candidates = ("\n".join(lines[:end]) for end in reversed(ends[-_MAX_TRIMS:]))
+    trims = max(2, min(_MAX_TRIMS, _MAX_TRIMMED // len(reply)))
+    candidates = ("\n".join(lines[:end]) for end in reversed(ends[-trims:]))
     return next((code for code in candidates if parse(code)), "\n".join(lines))
 
 
@@ -130,12 +145,18 @@ def _only_defines(block: str) -> bool:
 
 def _with_callers(script: str, later: list[str]) -> str:
     """A script that only defines things goes on in the later blocks that use them."""
+    parts, defined = [script], _defined(script)
+    goes_on = _only_defines(script)
     for block in later:
-        if _only_defines(script) and (mine := parse(script)) and (theirs := parse(block)):
-            defined = set[str]().union(*map(_bound, mine.body))
-            if any(_free(node) & defined for node in theirs.body):
-                script = f"{script}\n{block}"
-    return script
+        if goes_on and (tree := parse(block)) and any(_free(node) & defined for node in tree.body):
+            parts.append(block)
+            defined |= _defined(block)
+            goes_on = _only_defines(block)
+    return "\n".join(parts)
+
+
+def _defined(block: str) -> set[str]:
+    return set[str]().union(*map(_bound, tree.body if (tree := parse(block)) else []))
 
 
 def _is_module(block: str) -> bool:
@@ -169,10 +190,14 @@ def _with_helpers(program: str, earlier: list[str], entry_point: str) -> str:
             # A draft lends only what is used: the rest may be the very fault that was fixed.
             if not _defines(block, entry_point):
                 kept |= {node for node in nodes if isinstance(node, _DEFINITIONS)}
-    while True:
-        missing = used.union(*map(_free, kept)) - defined | {"*"}
-        if not (more := {node for node in offered if _bound(node) & missing} - kept):
-            break
+    binders: dict[str, list[ast.stmt]] = defaultdict(list)
+    for node in offered:
+        for name in _bound(node) - defined:
+            binders[name].append(node)
+    wanted = ["*", *used.union(*map(_free, kept))]
+    while wanted:
+        more = set(binders.pop(wanted.pop(), ())) - kept
+        wanted += [name for node in more for name in _free(node)]
         kept |= more
     return _tidy("\n".join([*(_unparse(n) or "" for n in offered if n in kept), program]))
 
