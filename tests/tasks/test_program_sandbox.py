@@ -1,13 +1,27 @@
 import fcntl
+import os
+import shutil
+import signal
 import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from e2cam.errors import E2camError
+from e2cam.tasks import sandbox as sandbox_module
+from e2cam.tasks.harness import run_tests
 from e2cam.tasks.sandbox import Limits, Sandbox
+from e2cam.tasks.stdio import pack_tests, run_stdio_tests
+from e2cam.tasks.task import Task
 
 both = pytest.mark.parametrize("isolation", ["bubblewrap", "process"])
+FUNCTION = Task("f", "code", "code", "", test="assert f() == 1", entry_point="f")
+SCRIPT = Task("s", "code", "code", "", test=pack_tests([("", "1")]))
+RIGHT = "def f(): return 1\nprint(1)"
 
 
 @both
@@ -25,8 +39,21 @@ def test_the_environment_is_not_passed_on(isolation, monkeypatch):
 
 @both
 def test_a_sleeper_is_stopped_by_the_wall_clock(isolation):
-    sandbox = Sandbox(isolation, Limits(wall_seconds=2))
+    sandbox = Sandbox(isolation, Limits(wall_seconds=0.4))
     assert sandbox.run("import time; time.sleep(600)").ending == "timeout"
+    chatty = "import time\nwhile True: print(flush=True); time.sleep(0.03)"
+    assert sandbox.run(chatty).ending == "timeout"
+
+
+@both
+def test_time_on_or_waiting_for_a_core_is_not_on_the_wall_clock(isolation):
+    program = (
+        "import threading, time\n"
+        "def work(end=time.monotonic() + 0.5):\n"
+        "    while time.monotonic() < end: pass\n"
+        "threading.Thread(target=work).start()"
+    )
+    assert Sandbox(isolation, Limits(wall_seconds=0.2)).run(program).ending == "exited"
 
 
 def test_waiting_does_not_use_up_cpu_time():
@@ -97,3 +124,77 @@ def test_a_broken_bubblewrap_is_an_error(tmp_path, monkeypatch):
 def test_a_misspelt_sandbox_is_refused():
     with pytest.raises(E2camError, match="Did you mean 'bubblewrap'"):
         Sandbox("bublewrap")
+
+
+@pytest.mark.parametrize(
+    ("misdeed", "outcome"),
+    [
+        ("while True: pass", "timeout"),
+        ("hoard = [bytes(1 << 24) for _ in range(999)]", "raised MemoryError"),
+        ("import os; os.fork()", "raised PermissionError"),
+        ("import sys\nwhile True: sys.stderr.write('x' * 9999)", "too much output"),
+        ("open({outside!r}, 'w')", "raised FileNotFoundError"),
+        ("import socket; socket.create_connection({address})", "raised ConnectionRefusedError"),
+    ],
+)
+def test_a_right_program_that_misbehaves_is_contained_and_fails(misdeed, outcome, tmp_path):
+    sandbox = Sandbox(limits=Limits(cpu_seconds=1))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        misdeed = misdeed.format(outside=str(tmp_path / "f"), address=listener.getsockname())
+        assert run_tests(sandbox, FUNCTION, f"{RIGHT}\n{misdeed}") == outcome
+        assert run_stdio_tests(sandbox, SCRIPT, f"{RIGHT}\n{misdeed}") == f"{outcome} on test 1"
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    assert not any(tmp_path.iterdir())
+
+
+def threaded_process_under(pid):
+    """The process itself or its descendant, once the program has started its second thread."""
+    while True:
+        family = [pid]
+        for member in family:
+            if len(list(Path(f"/proc/{member}/task").iterdir())) > 1:
+                return member
+            family += map(int, Path(f"/proc/{member}/task/{member}/children").read_text().split())
+        time.sleep(0.005)
+
+
+@both
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_from_outside_does_not_fail_a_program(isolation, number, monkeypatch):
+    started, start = [], subprocess.Popen
+    sandbox = Sandbox(isolation)
+    sandbox.check()
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1]
+    )
+    pause = "import threading as t; (timer := t.Timer(0.6, id, [0])).start(); timer.join()"
+    with ThreadPoolExecutor(1) as pool:
+        outcome = pool.submit(run_tests, sandbox, FUNCTION, f"{pause}\n{RIGHT}")
+        while not (started or outcome.done()):
+            time.sleep(0.005)
+        os.kill(threaded_process_under(started[0].pid), number)
+    assert (outcome.result(), len(started)) == ("passed", 2)
+
+
+def test_a_program_that_kills_itself_fails():
+    assert run_tests(Sandbox(), FUNCTION, "import os; os.kill(os.getpid(), 15)") == "exited early"
+
+
+@both
+def test_a_full_temporary_disk_is_an_error(isolation, monkeypatch):
+    monkeypatch.setattr(sandbox_module, "TemporaryFile", partial(open, "/dev/full", "r+b"))
+    with pytest.raises(E2camError, match=r"No space left.*TMPDIR"):
+        run_tests(Sandbox(isolation), FUNCTION, RIGHT)
+
+
+def test_a_plain_process_needs_room_for_its_scratch_files(tmp_path):
+    limits = Limits(scratch_bytes=2 * shutil.disk_usage(tmp_path).total)
+    with pytest.raises(E2camError, match="No space left"):
+        run_tests(Sandbox("process", limits), FUNCTION, RIGHT)
+
+
+def test_tests_that_cannot_start_are_an_error():
+    with pytest.raises(E2camError, match=r"could not start.*(Memory|Import)Error"):
+        run_tests(Sandbox(limits=Limits(memory_bytes=1 << 20)), FUNCTION, RIGHT + " " * 10**6)

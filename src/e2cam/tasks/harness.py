@@ -4,6 +4,8 @@ import json
 import secrets
 from importlib.resources import files
 
+from e2cam.errors import E2camError
+from e2cam.tasks.harness_driver import READY
 from e2cam.tasks.programs import parse
 from e2cam.tasks.sandbox import Sandbox
 from e2cam.tasks.task import Task
@@ -26,6 +28,12 @@ def run_tests(sandbox: Sandbox, task: Task, program: str) -> str:
     run = sandbox.run(driver, stdin=json.dumps(job))
     if run.ending != "exited":
         return run.ending
+    if not run.stdout.startswith(READY):
+        cause = run.stderr.strip().rpartition("\n")[2] or f"status {run.exit_code}"
+        raise E2camError(
+            f"The tests of task {task.id} could not start in the sandbox: {cause}. "
+            "Check the Python installation, and repeat the command."
+        )
     _, found, verdict = run.stdout.partition(token)
     return verdict.partition("\n")[0] if found else "exited early"
 

@@ -6,6 +6,8 @@ import random
 import sys
 from types import ModuleType
 
+READY = "ready\n"  # a failure before this is written is not the program's
+
 
 def outcome(prompt: str, program: str, test: str, entry_point: str) -> str:
     # Not "__main__", so that the program's own demonstration stays out of the test.
@@ -46,6 +48,7 @@ def main() -> None:
     token, channel = job.pop("token"), os.dup(1)
     with open(os.devnull, "rb") as nothing:  # noqa: PTH123 - pathlib is slow to import
         os.dup2(nothing.fileno(), 0)  # the program must not read the token again
+    os.write(channel, READY.encode())
     os.write(channel, f"{token}{outcome(**job)}\n".encode())
     os._exit(0)  # do not wait for the program's threads
 

@@ -1,10 +1,11 @@
 """Running one untrusted Python program under limits. What it should do is the caller's concern."""
 
+import errno
 import os
 import selectors
+import shutil
 import signal
 import subprocess
-import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -12,6 +13,7 @@ from typing import IO, Literal, get_args
 
 from e2cam.errors import E2camError, suggest
 from e2cam.tasks import bubblewrap
+from e2cam.tasks.idle_clock import IdleClock
 
 Isolation = Literal["bubblewrap", "process"]
 Ending = Literal["exited", "timeout", "too much output"]
@@ -19,7 +21,8 @@ Ending = Literal["exited", "timeout", "too much output"]
 # Written before the program starts, so that no program can look like a broken sandbox.
 _STARTED = b"started\n"
 _LAUNCHER = f"""
-import os, resource, sys
+import _signal, os, resource, sys
+_signal.signal(_signal.SIGINT, _signal.SIG_DFL)  # or Ctrl-C would look like the program's error
 source, cpu, memory, file_size = map(int, sys.argv[1:])
 del sys.argv[1:]
 def cap(limit, soft, hard):
@@ -40,6 +43,10 @@ os.write(1, {_STARTED!r})
 sys.modules["__main__"] = main = type(sys)("__main__")
 exec(compile(source, "<program>", "exec"), vars(main))
 """
+# What a terminal, a cluster's scheduler or a machine short of memory sends.
+_OUTSIDE_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL)
+_KILLED = {code for number in _OUTSIDE_SIGNALS for code in (-number, 128 + number)}
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE)
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",  # the order of a set must not decide a grade
     "PYTHONUTF8": "1",
@@ -52,7 +59,7 @@ _ENVIRONMENT = {
 @dataclass(frozen=True)
 class Limits:
     cpu_seconds: int = 10
-    wall_seconds: float = 120  # only for programs that sleep: a busy machine must not hit it
+    wall_seconds: float = 120  # of sleep: waiting for a busy machine's CPU does not count
     memory_bytes: int = 1 << 30
     output_bytes: int = 4 << 20
     scratch_bytes: int = 64 << 20
@@ -84,10 +91,18 @@ class Sandbox:
 
     def run(self, source: str, stdin: str = "") -> Run:
         """Blocks until the program ends. Raises only if the sandbox itself fails."""
+        run = self._run_once(source, stdin)
+        if run.ending == "exited" and run.exit_code in _KILLED:
+            return self._run_once(source, stdin)  # only a program that kills itself ends so again
+        return run
+
+    def _run_once(self, source: str, stdin: str) -> Run:
         with ExitStack() as stack:
             try:
                 process = stack.enter_context(self._start(source, stdin, stack))
             except OSError as error:
+                if error.errno in _SHORTAGES:
+                    raise _exhausted(error.strerror) from error
                 raise self._broken(str(error)) from error
             try:
                 ending, stdout, stderr = self._watch(process)
@@ -102,10 +117,11 @@ class Sandbox:
 
     def _start(self, source: str, stdin: str, stack: ExitStack) -> subprocess.Popen[bytes]:
         def holding(content: bytes) -> int:
-            file = stack.enter_context(TemporaryFile())  # noqa: SIM115 - the stack closes it
-            file.write(content)
-            file.seek(0)
-            return file.fileno()
+            with TemporaryFile() as file:
+                file.write(content)
+                file.seek(0)
+                stack.callback(os.close, copy := os.dup(file.fileno()))
+            return copy
 
         limits = self.limits
         passed = [holding(source.encode(errors="replace"))]
@@ -121,6 +137,8 @@ class Sandbox:
             words = bubblewrap.command(limits.scratch_bytes, passed[1]) + words
         else:
             folder = stack.enter_context(TemporaryDirectory(ignore_cleanup_errors=True))
+            if shutil.disk_usage(folder).free < limits.scratch_bytes:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))  # before the program does
             environment |= {"HOME": folder, "TMPDIR": folder}
         return subprocess.Popen(
             words,
@@ -135,7 +153,7 @@ class Sandbox:
 
     def _watch(self, process: subprocess.Popen[bytes]) -> tuple[Ending, bytes, bytes]:
         """Like communicate(), but it stops at the output cap and does not wait for children."""
-        deadline = time.monotonic() + self.limits.wall_seconds
+        clock = IdleClock(process.pid, self.limits.wall_seconds, self.isolation == "bubblewrap")
         pipes: list[IO[bytes]] = [pipe for pipe in (process.stdout, process.stderr) if pipe]
         stdout, stderr = bytearray(), bytearray()
         ending: Ending | None = None
@@ -154,7 +172,7 @@ class Sandbox:
                     ending = "too much output"
                 elif exited and not ready:
                     ending = "exited"
-                elif not ready and not exited and time.monotonic() > deadline:
+                elif not exited and clock.has_run_out():
                     ending = "timeout"
         return ending, bytes(stdout), bytes(stderr)
 
@@ -167,6 +185,13 @@ class Sandbox:
             "Install it (apt install bubblewrap) and allow user namespaces, or pass "
             "sandbox=process to run that code with access to your files and network."
         )
+
+
+def _exhausted(cause: str | None) -> E2camError:
+    return E2camError(
+        f"Cannot start a program to test it: {cause}. Free some memory, or some space in the "
+        "temporary folder (TMPDIR), and repeat the command."
+    )
 
 
 def _decode(output: bytes) -> str:
