@@ -1,6 +1,7 @@
 """What earlier releases stored must open whole. Add samples of new versions, and change none."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import yaml
 from e2cam.attribution.label_file import read_labels
 from e2cam.cam.analysis import Analysis
 from e2cam.cam.pipeline_file import read_pipeline
+from e2cam.errors import E2camError
 from e2cam.evaluation.records import read_records
 from e2cam.explainer.pruner import Pruner
 from e2cam.graph.budget import Budget
@@ -77,7 +79,18 @@ def test_an_explainer_gives_the_scores_that_it_gave():
     assert [*scores.agents.values(), *scores.edges.values()] == pytest.approx(expected, abs=1e-4)
 
 
-def test_a_checkpoint_resumes(e2cam):
-    shutil.copytree(SAMPLES / "explainer-1", "model")
+@pytest.mark.parametrize("sample", ["explainer-1", "checkpoint-2"])
+def test_a_checkpoint_resumes(e2cam, sample):
+    shutil.copytree(SAMPLES / sample, "model")
     output = e2cam(TRAIN, f"labels={SAMPLES / 'labels-1'}", "trainer.epochs=3", "out=model")
     assert "Resuming after epoch 2" in output
+
+
+@pytest.mark.parametrize(
+    ("read", "file"), [(read_records, "records-1.jsonl"), (read_pipeline, "pipeline-1.yaml")]
+)
+def test_a_newer_version_is_refused_by_name(read, file, tmp_path):
+    """The other formats' own tests do the same."""
+    (tmp_path / file).write_text(re.sub(r"(e2cam-\w+)/1", r"\1/9", (SAMPLES / file).read_text()))
+    with pytest.raises(E2camError, match=r"has format e2cam-\w+/9.*Upgrade"):
+        read(tmp_path / file)

@@ -1,18 +1,24 @@
-"""The checkpoint from which training resumes."""
+"""The checkpoint from which training resumes: safetensors, with all else as JSON in its header."""
 
-import io
+import json
 import pickle
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
 import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
 
 from e2cam.errors import E2camError
 from e2cam.files import check_format, write_atomically
 
-FORMAT = "e2cam-checkpoint/1"
+FORMAT = "e2cam-checkpoint/2"
 FILE_NAME = "last.ckpt"
+_PICKLED_FORMAT, _PICKLED_START = "e2cam-checkpoint/1", b"PK\x03\x04"
+_NEEDED = {"epoch", "state_dict", "optimizer_states", "best", "fingerprint"}
+_DAMAGE = (SafetensorError, pickle.UnpicklingError, EOFError, OSError, RuntimeError)
 
 
 class GuardedCheckpoints(TorchCheckpointIO):
@@ -24,21 +30,62 @@ class GuardedCheckpoints(TorchCheckpointIO):
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
     ) -> None:
-        buffer = io.BytesIO()
         # The callbacks' state is only this machine's paths, and a folder may be moved or shared.
-        own = {"callbacks": {}, "format": FORMAT, "fingerprint": self._fingerprint}
-        torch.save(checkpoint | own, buffer)
-        write_atomically(Path(path), buffer.getvalue())
+        own = {"callbacks": {}, "fingerprint": self._fingerprint}
+        tensors: dict[str, Tensor] = {}
+        header = {"format": FORMAT, "state": json.dumps(_packed(checkpoint | own, tensors))}
+        write_atomically(Path(path), safetensors.torch.save(tensors, header))
 
     def load_checkpoint(self, path: str | Path, *_: Any, **__: Any) -> dict[str, Any]:
         try:
-            checkpoint: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
+            checkpoint = _read(Path(path))
+            if missing := _NEEDED - checkpoint.keys():
+                raise KeyError(missing)
+        except (*_DAMAGE, ValueError, LookupError, TypeError, AttributeError) as error:
             raise E2camError(f"{path} is damaged. Delete it to train from the start.") from error
-        check_format(checkpoint.get("format"), FORMAT, path)
         if checkpoint["fingerprint"] != self._fingerprint:
             raise E2camError(
                 f"{Path(path).parent} holds an explainer that was trained on other labels or "
                 "settings. Choose another out=DIR, or delete that folder."
             )
         return checkpoint
+
+
+def _read(path: Path) -> dict[str, Any]:
+    with path.open("rb") as start:
+        is_pickled = start.read(len(_PICKLED_START)) == _PICKLED_START
+    if is_pickled:  # `weights_only` builds tensors and primitives, and calls nothing else
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        check_format(checkpoint.get("format"), _PICKLED_FORMAT, path)
+        return dict(checkpoint)
+    with safe_open(path, "pt") as file:
+        header = file.metadata() or {}
+        check_format(header.get("format"), FORMAT, path)
+        return dict(_unpacked(json.loads(header["state"]), file))
+
+
+def _packed(value: Any, tensors: dict[str, Tensor]) -> Any:
+    """Each container is tagged, since JSON has no tuples and an optimiser's keys are numbers."""
+    if isinstance(value, Tensor):
+        name = str(len(tensors))
+        tensors[name] = value.detach().to("cpu", copy=True).contiguous()
+        return {"tensor": name}
+    if isinstance(value, dict):
+        return {"dict": [[key, _packed(item, tensors)] for key, item in value.items()]}
+    if isinstance(value, list | tuple):
+        items = [_packed(item, tensors) for item in value]
+        return {"tuple": items} if isinstance(value, tuple) else items
+    return value
+
+
+def _unpacked(value: Any, file: Any) -> Any:
+    match value:
+        case {"tensor": name}:
+            return file.get_tensor(name).clone()  # the file is mapped, and will be replaced
+        case {"dict": pairs}:
+            return {key: _unpacked(item, file) for key, item in pairs}
+        case {"tuple": items}:
+            return tuple(_unpacked(items, file))
+        case list():
+            return [_unpacked(item, file) for item in value]
+    return value
