@@ -11,21 +11,23 @@ from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.report.documents import estimate, figure
 from e2cam.report.page import write_page
+from e2cam.runtime.runner import Outcome
 from e2cam.tasks.task import Task
 
 _MOST_TASKS = 100  # of each list, shown in full; the others are only named
-_MOST_VARIANTS = 3  # of an arm's different answers, removals or failures on one task
 _Arms = Mapping[str, Sequence[Record]]  # the runs of one task
 
 
 @dataclass(frozen=True)
 class _ArmRow:
     arm: str
-    correct: int
-    runs: int
-    answers: list[tuple[tuple[str | None, bool], int]]  # each with whether it is right, and a count
-    removals: list[tuple[str, int]]
-    failures: list[tuple[str, int]]
+    outcomes: list[Outcome]
+    failures: list[str]
+    removals: list[str]
+
+    @property
+    def score(self) -> str:
+        return f"{sum(o.correct for o in self.outcomes)}/{len(self.outcomes) + len(self.failures)}"
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,6 @@ def write_evaluation_page(
         broken=listed([task_id for task_id in largest_first if changes[lead][task_id] < 0]),
         fixed=listed([task_id for task_id in largest_first if changes[lead][task_id] > 0]),
         failed=listed(list(failed)),
-        most_variants=_MOST_VARIANTS,
     )
 
 
@@ -119,15 +120,12 @@ def _rows(arms: _Arms, reference: str) -> list[_ArmRow]:
     wholes = {record.graph_id: record for record in arms[reference]}
 
     def row(arm: str, records: Sequence[Record]) -> _ArmRow:
-        outcomes = [record.outcome for record in records if record.outcome]
         removals = (_removed(wholes[r.graph_id], r) for r in records if r.graph_id in wholes)
         return _ArmRow(
             arm,
-            correct=sum(outcome.correct for outcome in outcomes),
-            runs=len(records),
-            answers=Counter((o.answer, o.correct) for o in outcomes).most_common(),
-            removals=Counter(filter(None, removals)).most_common(),
-            failures=Counter(r.failure.reason for r in records if r.failure).most_common(),
+            outcomes=[record.outcome for record in records if record.outcome],
+            failures=[record.failure.reason for record in records if record.failure],
+            removals=list(filter(None, removals)),
         )
 
     return [row(arm, records) for arm, records in arms.items() if records]

@@ -2,7 +2,8 @@
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -28,10 +29,16 @@ def write_page(path: Path, name: str, scripts: Sequence[str] = (), **context: An
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.filters["tally"] = _tally
+    templates.filters["verdicts"] = lambda outcomes: [(o.answer, o.correct) for o in outcomes]
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     template = templates.get_template(f"{name}.html")
     page = template.render(context, policy=policy, style=style, script=script)
     write_atomically(path, page.encode(errors="replace"))  # a reply may hold half a character
+
+
+def _tally(items: Iterable[Hashable]) -> list[tuple[Hashable, int]]:
+    return Counter(items).most_common()
 
 
 def _joined(names: Sequence[str]) -> str:

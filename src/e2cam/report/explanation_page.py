@@ -1,0 +1,141 @@
+"""The page of one question: its team or pipeline, what is pruned, and what labels measured."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from e2cam.attribution.labels import Label, NodeLabel
+from e2cam.cam.analysis import Analysis
+from e2cam.cam.pipeline import Pipeline
+from e2cam.cam.pipeline_file import pipeline_to_dict
+from e2cam.cam.prompts import as_text
+from e2cam.graph.team import VOTE, Edge, Team
+from e2cam.graph.team_file import team_to_dict
+from e2cam.report.budget_sweep import Stop, Sweep
+from e2cam.report.marks import Part
+from e2cam.report.page import write_page
+from e2cam.report.part_details import PartDetails, pipeline_details, spoken_texts, team_details
+from e2cam.report.pipeline_diagram import pipeline_diagram
+from e2cam.report.team_diagram import team_diagram
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is explained. The label is of this graph, and perhaps of another question."""
+
+    whole: Team | Pipeline
+    question: str
+    label: Label | None = None
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether the label is of this very question."""
+        return self.label is not None and self.label.question == self.question
+
+
+def graph_of(whole: Team | Pipeline) -> Team:
+    return whole if isinstance(whole, Team) else whole.graph
+
+
+def pruned_file(kept: Team | Pipeline) -> dict[str, Any]:
+    return team_to_dict(kept) if isinstance(kept, Team) else pipeline_to_dict(kept)
+
+
+def describe_kept(whole: Team | Pipeline, kept: Team | Pipeline) -> str:
+    def sizes(part: Team | Pipeline) -> dict[str, int]:
+        if isinstance(part, Team):
+            return {"agents": len(part.agents), "edges": len(part.edges)}
+        return {"features": len(part.features), "stages": len(part.stages)}
+
+    before = sizes(whole)
+    return " and ".join(f"{count} of {before[noun]} {noun}" for noun, count in sizes(kept).items())
+
+
+def write_explanation_page(
+    path: Path, subject: Subject, sweep: Sweep | None, llms: Sequence[str], notes: Sequence[str]
+) -> None:
+    """`llms` are behind the explainer. With no sweep, the diagram shows what the label measured."""
+    whole, label = subject.whole, subject.label
+    if isinstance(whole, Team):
+        diagram, details = team_diagram(whole), team_details(whole, label)
+    else:
+        versions = [whole, *(stop.kept for stop in (sweep.stops if sweep else ()))]
+        stages = {stage.id for stage in whole.stages}
+        edges = (edge for version in versions for edge in graph_of(version).edges)
+        reads = list(dict.fromkeys(edge for edge in edges if edge.target in stages))
+        diagram, details = pipeline_diagram(whole, reads), pipeline_details(whole, reads, label)
+    texts = spoken_texts(label) if label else {}
+    write_page(
+        path,
+        "explanation",
+        ["explanation.js"],
+        subject=subject,
+        is_team=isinstance(whole, Team),
+        votes=isinstance(whole, Team) and whole.decider == VOTE,
+        label=label,
+        analysis=Analysis.of(label) if label and label.analysis else None,
+        sweep=sweep,
+        llms=llms,
+        notes=notes,
+        diagram=diagram,
+        details=details,
+        numbers={part: number for number, part in enumerate(details)},
+        texts=texts,
+        text_numbers={key: number for number, key in enumerate(texts)},
+        data=_swept(whole, details, sweep) if sweep else _measured(details),
+        as_text=as_text,
+    )
+
+
+def _swept(
+    whole: Team | Pipeline, details: Mapping[Part, PartDetails], sweep: Sweep
+) -> dict[str, Any]:
+    """For the page's script. Lists are by the number of a part."""
+    pieces: dict[str, int] = {}
+
+    def packed(value: object) -> dict[str, object]:
+        """The pruned files have most items of their lists in common, so each is stored once."""
+        if not isinstance(value, list | tuple):
+            return {"value": value}
+        return {"pieces": [pieces.setdefault(json.dumps(item), len(pieces)) for item in value]}
+
+    def described(stop: Stop) -> dict[str, Any]:
+        scores = dict([*stop.scores.agents.items(), *stop.scores.edges.items()])
+        return {
+            "budget": str(stop.budget),
+            "summary": f"keeps {describe_kept(whole, stop.kept)}",
+            "caveat": stop.caveat,
+            "values": [round(scores[p], 3) if d.is_prunable else None for p, d in details.items()],
+            "fates": _fates(list(details), graph_of(whole), graph_of(stop.kept)),
+            "file": {key: packed(value) for key, value in pruned_file(stop.kept).items()},
+        }
+
+    stops = list(map(described, sweep.stops))
+    return {"stops": stops, "pieces": list(map(json.loads, pieces))}
+
+
+def _measured(details: Mapping[Part, PartDetails]) -> dict[str, Any]:
+    def value(part: PartDetails) -> float | None:
+        if not part.is_prunable or part.measured is None:
+            return None
+        if part.kind == "feature" and isinstance(part.measured, NodeLabel):
+            return part.measured.responsibility
+        return part.measured.effect
+
+    return {"stops": [{"values": list(map(value, details.values())), "fates": "k" * len(details)}]}
+
+
+def _fates(parts: Sequence[Part], whole: Team, kept: Team) -> str:
+    """A letter for each: kept, removed, gone with one of its ends, added, or in neither graph."""
+    before, after = ({*graph.agent_ids, *graph.edges} for graph in (whole, kept))
+
+    def fate(part: Part) -> str:
+        if part not in before:
+            return "a" if part in after else "n"
+        if part in after:
+            return "k"
+        return "g" if isinstance(part, Edge) and {part.source, part.target} - after else "r"
+
+    return "".join(map(fate, parts))

@@ -1,0 +1,94 @@
+"""What a page says of each agent, feature and edge, and what one label measured of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from e2cam.attribution.labels import EdgeLabel, Label, NodeLabel, effect_fields
+from e2cam.cam.analysis import Analysis
+from e2cam.cam.pipeline import PROBLEM, Pipeline
+from e2cam.cam.prompts import as_text
+from e2cam.graph.team import Edge, Team
+from e2cam.report.marks import Part
+
+_Measured = NodeLabel | EdgeLabel
+
+
+@dataclass(frozen=True)
+class PartDetails:
+    kind: str
+    name: str
+    role: str = ""
+    prompt: str = ""
+    is_prunable: bool = True
+    measured: _Measured | None = None
+    # What it said or carried: each a heading, and a key of `spoken_texts`.
+    texts: Sequence[tuple[str, tuple[str, int]]] = ()
+
+
+def team_details(team: Team, label: Label | None) -> dict[Part, PartDetails]:
+    measured = _measurements(label)
+
+    def said(agent_id: str, heading: str, rounds: int) -> list[tuple[str, tuple[str, int]]]:
+        replies = label.replies.get(agent_id, ())[:rounds] if label else ()
+        when = " (round {})" if team.rounds > 1 else ""
+        return [(heading + when.format(i + 1), (agent_id, i)) for i in range(len(replies))]
+
+    details: dict[Part, PartDetails] = {}
+    for agent in team.agents:
+        texts = said(agent.id, "What it said", team.rounds)
+        details[agent.id] = PartDetails(
+            "agent", agent.id, agent.role, agent.prompt, True, measured.get(agent.id), texts
+        )
+    for edge in team.edges:
+        texts = said(edge.source, "The message it carried", team.rounds - edge.temporal)
+        roles = f"{team.agent(edge.source).role} to {team.agent(edge.target).role}"
+        details[edge] = PartDetails("edge", _name(edge), roles, "", True, measured.get(edge), texts)
+    return details
+
+
+def pipeline_details(
+    pipeline: Pipeline, reads: Sequence[Edge], label: Label | None
+) -> dict[Part, PartDetails]:
+    measured, analysis = _measurements(label), Analysis.of(label) if label else None
+    details: dict[Part, PartDetails] = {
+        PROBLEM: PartDetails("input", PROBLEM, "The question, as it was given", is_prunable=False)
+    }
+    for stage in pipeline.stages:
+        removal = None
+        if label and analysis and (without := analysis.without_stage.get(stage.id)):
+            effect = effect_fields(label.baseline, without, paired=True)
+            removal = NodeLabel(id=stage.id, utility=None, **effect)
+        details[stage.id] = PartDetails("stage", stage.id, stage.role, stage.prompt, False, removal)
+    for name, feature in pipeline.fields.items():
+        details[name] = PartDetails(
+            "feature", name, feature.category, feature.description, True, measured.get(name)
+        )
+    for edge in reads:
+        is_known = analysis and edge.source in analysis.documents
+        details[edge] = PartDetails(
+            "reading",
+            _name(edge),
+            is_prunable=edge in pipeline.readings,
+            measured=measured.get(edge),
+            texts=[("The text it carried", (edge.source, 0))] if is_known else [],
+        )
+    return details
+
+
+def spoken_texts(label: Label) -> dict[tuple[str, int], str]:
+    """By agent or feature, and round. Many edges carry one text, which a page holds once."""
+    if label.analysis:
+        return {(name, 0): as_text(text) for name, text in Analysis.of(label).documents.items()}
+    return {(a, i): text for a, texts in label.replies.items() for i, text in enumerate(texts)}
+
+
+def _measurements(label: Label | None) -> dict[Part, _Measured]:
+    if label is None:
+        return {}
+    measured: dict[Part, _Measured] = {node.id: node for node in label.nodes}
+    measured.update({edge.edge: edge for edge in label.edges})
+    return measured
+
+
+def _name(edge: Edge) -> str:
+    return f"{edge.source} → {edge.target}" + (" (temporal)" if edge.temporal else "")

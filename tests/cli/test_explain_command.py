@@ -1,0 +1,260 @@
+"""`e2cam explain`, and its page in headless Chromium."""
+
+import json
+import shutil
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from e2cam.attribution.label_file import read_labels, write_labels
+from e2cam.attribution.labels import Failure, Joint
+from e2cam.cam.analysis import Analysis
+from e2cam.cam.applications import prune_pipeline
+from e2cam.cam.pipeline_file import read_pipeline
+from e2cam.cam.prompts import as_text
+from e2cam.cli.bundled import EXAMPLES, PIPELINES
+from e2cam.explainer.calibration import Calibration, Scope
+from e2cam.explainer.pruner import Pruner
+from e2cam.graph.budget import parse_budget
+from e2cam.graph.team_file import graph_id, read_team, team_from_dict, team_to_dict
+from e2cam.runtime.roles import POOLS
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+EXPLAINER, LABELS = f"explainer={SAMPLES / 'explainer-1'}", f"labels={SAMPLES / 'labels-1'}"
+CAM_EXPLAINER = f"explainer={SAMPLES / 'explainer-1-cam'}"
+CAM_LABELS = f"labels={SAMPLES / 'labels-1-cam'}"
+MARKUP = "</script></template></title>\"'><img src=x onerror=alert(1)><!--{{7*7}}${x}"
+FLAGS = (
+    "--disable-gpu --disable-quic --no-first-run --disable-background-networking "
+    "--disable-component-update --disable-sync"
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
+    if program is None:
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=FLAGS.split())
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens out/explanation.html. The page must ask for nothing else, and report no error."""
+    page, events = browser.new_page(offline=True), []
+    page.on("request", lambda request: request.is_navigation_request() or events.append(request))
+    for kind in ("console", "pageerror", "dialog"):
+        page.on(kind, lambda event: events.append(event))
+
+    def go():
+        page.goto(Path("out/explanation.html").resolve().as_uri())
+        return page
+
+    yield go
+    page.close()
+    assert events == []
+
+
+def slide(page, *positions):
+    for slider, position in zip(page.locator("#controls input").all(), positions, strict=True):
+        slider.fill(str(position))
+    return parse_budget(page.inner_text("#budget"))
+
+
+def download(page):
+    with page.expect_download() as started:
+        page.click("#download")
+    return Path(shutil.copy(started.value.path(), "downloaded.json"))
+
+
+def drawn(page, selector):
+    """The names of these parts."""
+    titles = page.locator(f"{selector} > title").all_text_contents()
+    return {title.partition(" · ")[0].replace("→", "->") for title in titles}
+
+
+def kept_in(page):
+    return drawn(page, "#after .part:not(.removed, .absent)")
+
+
+def click(page, name):
+    page.locator("#before").get_by_role("button", name=f"{name} ·").click()
+    return " ".join(page.inner_text("#panel").split())
+
+
+def test_the_sliders_show_what_the_pruner_keeps(e2cam, visit):
+    question = f"Is 3, or 4, = 5? {MARKUP}"
+    team = "topology=complete topology.agents=3 topology.rounds=2 domain=code budget=E0+N0"
+    e2cam(f"explain {team} out=whole", EXPLAINER, f"question={question}")
+    team, pruner = read_team(Path("whole/pruned.json")), Pruner.load(SAMPLES / "explainer-1")
+    assert [agent.role for agent in team.agents] == list(POOLS["code"][:3])
+    Path("question.txt").write_text(question + "\n")
+    line = "explain topology=file topology.path=whole/pruned.json question_file=question.txt"
+    e2cam(line, EXPLAINER, "out=out")
+    page = visit()
+    assert page.inner_text("#question") == question
+    assert "simulated/1/world-0 (a simulation" in page.inner_text("#sources")
+    assert page.inner_text("#budget") == "E25+N20"
+    assert download(page).read_text() == Path("out/pruned.json").read_text()
+
+    sizes = set()
+    for positions in product(range(7), range(2)):
+        budget = slide(page, *positions)
+        (kept,) = pruner.prune([team], [question], budget)
+        assert kept_in(page) == {*kept.agent_ids, *map(str, kept.edges)}
+        assert team_from_dict(json.loads(page.text_content("#file pre"))) == kept
+        sizes.add((len(kept.agents), len(kept.edges)))
+    assert sizes >= {(3, edges) for edges in range(7)} | {(2, 0)}
+    assert read_team(download(page)) == kept
+    assert "not trained on such a budget" in page.inner_text("#caveat")
+    (scores,) = pruner.score([team], [question], budget)
+    shown = map(float, page.locator(".parts .value").all_inner_texts())
+    ranked = [s for part in (scores.agents, scores.edges) for s in sorted(part.values())[::-1]]
+    assert list(shown) == pytest.approx(ranked, abs=6e-4)
+
+
+def test_a_click_shows_what_was_measured_and_markup_stays_text(e2cam, visit):
+    label = read_labels(SAMPLES / "labels-1")[1]
+    edge, right = label.edges[0], replace(label.baseline[0], answer="yes", correct=True)
+    wrong = replace(right, answer=f"no {MARKUP}", correct=False)
+    joint = Joint(removed=(MARKUP,), effect=1, baseline=(right,), outcomes=(wrong,))
+    measured = {"effect": 0.5, "effect_low": 0.1, "effect_high": 0.9, "joint": joint}
+    team = team_from_dict(label.team)
+    team = replace(team, agents=tuple(replace(a, role=MARKUP, prompt=MARKUP) for a in team.agents))
+    changes = {
+        "team": team_to_dict(team),
+        "graph_id": graph_id(team),
+        "question": MARKUP,
+        "baseline": (right, right, wrong),
+        "edges": (edge.model_copy(update=measured | {"outcomes": (right, wrong)}),),
+        "replies": {agent: (f"{agent} says {MARKUP}\ud83d",) for agent in team.agent_ids},
+    }
+    write_labels(Path("labels"), [label.model_copy(update=changes)])
+    e2cam("explain labels=labels out=out", EXPLAINER, f"task_id={label.task_id}")
+    page = visit()
+    panel = click(page, "a1 → a2")
+    assert f"The message it carried a1 says {MARKUP}" in panel
+    assert "+50 [+10, +90] points" in panel
+    assert f"With it 2 of 2 right ✓ yes ×2 Without it 1 of 2 right ✓ yes ✗ no {MARKUP}" in panel
+    assert f"+100 points lost, in a team without {MARKUP.replace('->', '→')}" in panel
+    assert "It was not measured" in click(page, "a2 → a3")
+    assert page.locator("img").count() == 0
+    assert page.locator("script").count() == 2
+    assert "another question" not in page.inner_text("body")
+
+    page.locator("#controls input").last.focus()
+    for key in ("Tab", "ArrowLeft", "Enter"):
+        page.keyboard.press(key)
+    assert f"What it said\na3 says {MARKUP}" in page.inner_text("#panel")
+    page.set_viewport_size({"width": 360, "height": 640})
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator("#panel h2").bounding_box()["y"] < 640
+    page.keyboard.press("Escape")
+    assert page.inner_text("#panel") == ""
+
+
+def test_labels_of_another_question_or_team_are_never_passed_off(e2cam, visit):
+    assert "are for another question" in e2cam("explain out=out question=7", EXPLAINER, LABELS)
+    assert "measured on another question (synthetic-calibration-0)" in click(visit(), "a1 → a2")
+    line = "explain out=out topology=star topology.agents=2"
+    assert "of another team" in e2cam(line, EXPLAINER, LABELS)
+    assert "Measured" not in click(visit(), "a1 → a2")
+
+    label = read_labels(SAMPLES / "labels-1")[1]
+    line = "explain out=out topology=chain topology.agents=3"
+    output = e2cam(line, EXPLAINER, LABELS, f"question={label.question}\n")
+    assert "another question" not in output
+    page = visit()
+    assert label.task_id in page.inner_text("#sources")
+    assert " ".join(label.replies["a2"][0].split()) in click(page, "a2 → a3")
+
+
+def test_cam_labels_need_no_explainer(e2cam, visit):
+    label = read_labels(SAMPLES / "labels-1-cam")[0]
+    analysis = Analysis.of(label)
+    shutil.copytree(SAMPLES / "explainer-1", "runs/explainer")  # it knows no pipeline
+    assert "nothing is pruned" in e2cam("explain out=out", CAM_LABELS)
+    assert not Path("out/pruned.json").exists()
+    page, ((feature,),) = visit(), analysis.search.causes
+    assert drawn(page, ".cause") == {feature}
+    assert drawn(page, ".arrow") == {
+        "problem -> plan",
+        *(f"{name} -> write" for name in ("problem", "Steps", "Pitfalls")),
+    }
+    texts = [as_text(found[feature]) for found in (analysis.documents, analysis.search.corruptions)]
+    assert page.locator("#causes .text").all_text_contents() == texts
+    assert "Responsibility: 1.00" in click(page, feature)
+    assert page.locator("#panel .pair .text").all_text_contents() == texts
+
+
+def test_a_pipeline_is_pruned_as_evaluation_prunes_it(e2cam, visit):
+    e2cam("explain pipeline=metagpt budget=E0+N33 question=Sort. out=out", CAM_EXPLAINER)
+    pipeline = read_pipeline(PIPELINES / "metagpt.yaml")
+    pruner, page = Pruner.load(SAMPLES / "explainer-1-cam"), visit()
+    assert len(read_pipeline(Path("out/pruned.json")).features) == 8
+    assert download(page).read_text() == Path("out/pruned.json").read_text()
+    budget = slide(page, 0, 11)
+    (scores,) = pruner.score([pipeline.graph], ["Sort."], budget)
+    kept = prune_pipeline(pipeline, scores, budget, pruner.card.pruning, "Sort.")
+    assert len(kept.features) == 1
+    assert read_pipeline(download(page)) == kept
+    reads = {f"{name} -> {stage.id}" for stage in kept.stages for name in stage.reads}
+    assert kept_in(page) == {*kept.graph.agent_ids, *reads}
+    slide(page, 10, 0)
+    assert "nothing left to read" in page.inner_text("#caveat")
+
+
+def test_with_no_settings_it_explains_the_example_and_auto_is_the_calibrated_budget(e2cam, visit):
+    assert "Make one with `e2cam train`" in e2cam("explain", status=1)
+    folder = Path(shutil.copytree(SAMPLES / "explainer-1", "runs/explainer"))
+    output = e2cam("explain")
+    assert all(words in output for words in ("A ferry", "example question", "example team"))
+    (file,) = Path("runs/explain").glob("*/pruned.json")
+    assert len(read_team(file).agents) == 3
+
+    pruner = Pruner.load(folder)
+    Calibration(
+        weights_sha256=pruner.card.weights_sha256,
+        budget="T0.52",
+        max_drop=1,
+        confidence=0.95,
+        scope=Scope(llm="m", sampling={}, dataset="sums", topology={}, graph_id="other"),
+        questions=(),
+    ).save(folder)
+    output = e2cam("explain budget=auto question=Why? out=out")
+    assert "auto stands for T0.52" in output
+    assert "calibrated on another team" in output
+    (kept,) = pruner.prune([read_team(EXAMPLES / "team.yaml")], ["Why?"], "auto")
+    assert read_team(Path("out/pruned.json")) == kept
+    page = visit()
+    assert page.inner_text("#budget") == "T0.52"
+    assert (str(slide(page, 0)), len(kept_in(page))) == ("T0", 8)
+    assert (str(slide(page, 21)), len(kept_in(page))) == ("T1", 2)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["question= "], "The question is empty"),
+        (["question=a", "question_file=b"], "question or question_file"),
+        (["question_file=missing.txt"], "Cannot read missing.txt"),
+        (["topology=chain", "pipeline=metagpt"], "topology or pipeline"),
+        (["task_id=1"], "Add labels=DIR"),
+        ([LABELS, "task_id=synthetic-calibration-9"], "Did you mean 'synthetic-calibration-"),
+        ([LABELS, "graph_id=x"], "has no graph_id 'x'"),
+        (["labels=failed"], "failed: Too long."),
+        ([LABELS, "explainer=nowhere"], "no explainer.json in nowhere"),
+        ([EXPLAINER, "pipeline=metagpt"], "cannot prune a pipeline"),
+        ([CAM_EXPLAINER, CAM_LABELS, "budget=T0.4"], "takes no threshold"),
+        ([EXPLAINER, "budget=auto"], "e2cam calibrate"),
+    ],
+)
+def test_bad_input_names_its_fix_and_writes_nothing(e2cam, words, message):
+    failed = {"status": "failed", "failure": Failure(kind="overflow", reason="Too long.")}
+    write_labels(Path("failed"), [read_labels(SAMPLES / "labels-1")[0].model_copy(update=failed)])
+    assert message in e2cam("explain out=out", *words, status=1)
+    assert not Path("out").exists()
