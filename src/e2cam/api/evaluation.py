@@ -19,6 +19,7 @@ from e2cam.evaluation.trials import run_trials
 from e2cam.files import write_csv
 from e2cam.graph.budget import parse_budget
 from e2cam.graph.team import Team
+from e2cam.hashing import question_digest
 from e2cam.report.evaluation_page import write_evaluation_page
 from e2cam.runtime.blocking import blocking
 from e2cam.tasks.sandbox import Isolation
@@ -54,8 +55,11 @@ async def evaluate_async(
     session = Session(team, tasks, llm, Judges.of(grader, same_answer), cache_dir, sandbox)
     pruner, folder = explainer._pruner, path_of(out)
     cut = pruner.resolve(parse_budget(str(budget)))
-    if seen := pruner.count_seen(list({task.statement for task in session.tasks})):
+    questions = list({task.statement for task in session.tasks})
+    if seen := pruner.count_seen(questions):
         _log.warning("The explainer was trained on %d of these tasks, which flatters it.", seen)
+    if pruner.calibration and {*pruner.calibration.questions} & {*map(question_digest, questions)}:
+        _log.warning("Calibration used some of these tasks, which flatters its budget.")
     pruned = await asyncio.to_thread(explainer.prune, session.team, session.tasks, budget)
     comparison = Comparison(cut, pruner.card.pruning, repeats=repeats, seed=seed)
     trials = comparison.plan(session.cases, {EXPLAINER: [pruned]})

@@ -44,7 +44,7 @@ class Explainer:
     def score(
         self, team: Teams, question: Question | Iterable[Question], budget: str
     ) -> Scores | list[Scores]:
-        """What `prune` goes by: for each agent and edge, the probability that it is kept."""
+        """What `prune` goes by: a score from 0 to 1 for each agent and edge. The lowest go."""
         scores = self._pruner.score(*_paired(team, question), parse_budget(str(budget)))
         return scores[0] if isinstance(question, Question) else scores
 

@@ -1,18 +1,22 @@
 """An output folder: one job at a time, and the record of what made it."""
 
+import json
 import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 
 import yaml
 from filelock import FileLock, Timeout
 
+from e2cam.attribution.summary import LabelSummary
 from e2cam.errors import E2camError
 from e2cam.files import write_atomically
 
 _RUN_FORMAT = "e2cam-run/1"
+_SUMMARY_FORMAT = "e2cam-label-summary/1"
 _PACKAGES = (
     *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
     *("math-verify", "openai", "vllm", "numpy"),
@@ -20,15 +24,15 @@ _PACKAGES = (
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
+def exclusive(
+    folder: Path, fix: str = "Wait for it, or choose another out=DIR.", wait: bool = False
+) -> Iterator[None]:
     lock = FileLock(folder / ".lock")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
+        lock.acquire(blocking=wait, poll_interval=0.5)
     except Timeout:
-        raise E2camError(
-            f"Another job is writing to {folder}. Wait for it, or choose another out=DIR."
-        ) from None
+        raise E2camError(f"Another job is writing to {folder}. {fix}") from None
     except OSError as error:
         raise E2camError(
             f"Cannot write to {folder}: {error.strerror}. Choose another out=DIR."
@@ -47,3 +51,8 @@ def record_config(folder: Path, command: str, config: Mapping[str, object]) -> N
             versions[package] = metadata.version(package)
     record = {"format": _RUN_FORMAT, "config": dict(config), "versions": versions}
     write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))
+
+
+def write_summary(folder: Path, summary: LabelSummary, spent: Mapping[str, int]) -> None:
+    report = {"format": _SUMMARY_FORMAT, **asdict(summary), "spent": spent}
+    write_atomically(folder / "summary.json", json.dumps(report, indent=2) + "\n")

@@ -1,11 +1,10 @@
 """`e2cam.label`."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Literal
 
-from e2cam.api.folders import exclusive, record_config
+from e2cam.api.folders import exclusive, record_config, write_summary
 from e2cam.api.inputs import StrPath, path_of
 from e2cam.api.judged_labeler import JudgedLabeler
 from e2cam.api.judging import GraderFunction, Judges, SameAnswer
@@ -16,13 +15,11 @@ from e2cam.attribution.job import LabelJob
 from e2cam.attribution.options import FastOptions, LabelerOptions, PaperOptions
 from e2cam.attribution.summary import LabelSummary, summarise
 from e2cam.errors import E2camError, suggest
-from e2cam.files import write_atomically
 from e2cam.graph.team import Team
 from e2cam.runtime.blocking import blocking
 from e2cam.tasks.sandbox import Isolation
 from e2cam.tasks.task import Task
 
-SUMMARY_FORMAT = "e2cam-label-summary/1"
 _LABELERS: dict[str, type[LabelerOptions]] = {"fast": FastOptions, "paper": PaperOptions}
 
 
@@ -70,8 +67,7 @@ async def label_async(
         ) as runner:
             labels = await job.run(runner)
         summary = summarise(labels)
-        report = {"format": SUMMARY_FORMAT, **asdict(summary), "spent": asdict(session.usage)}
-        write_atomically(folder / "summary.json", json.dumps(report, indent=2) + "\n")
+        write_summary(folder, summary, asdict(session.usage))
     if summary.failed:
         report_failures([label.failure for label in labels if label.failure], len(cases))
     return summary
