@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import openai
 import pytest
@@ -14,7 +15,7 @@ from langchain_core.language_models import SimpleChatModel
 from langchain_core.messages import convert_to_openai_messages
 from langgraph.graph import START, MessagesState, StateGraph
 from loopback import LoopbackServer, error
-from talk import heard, respond, speaker
+from talk import heard, speaker
 
 import e2cam
 from e2cam.runtime.executor import Run
@@ -87,12 +88,20 @@ class AutoGen:
         return asyncio.run(main())
 
 
+def relay(body):
+    """The answer 4 passes only from each agent to the next, so only those edges matter."""
+    name = speaker(body)
+    before = dict(zip((*NAMES[1:], "decider"), NAMES, strict=True)).get(name)
+    knows = not before or f"<{before} says> Answer: 4" in body["messages"][1]["content"]
+    return f"<{name} says> Answer: {4 if knows else 5}"
+
+
 frameworks = pytest.mark.parametrize("framework", [LangGraph, AutoGen])
 
 
 @frameworks
 def test_a_rebuilt_team_withholds_the_pruned_messages(framework, caplog):
-    with LoopbackServer(respond) as server:
+    with LoopbackServer(relay) as server:
         llm = e2cam.Server(server.url, server.model, sampling=e2cam.Sampling(temperature=0.3))
         team = framework.imported(server)
         assert "an agent reads only" in caplog.text
@@ -100,7 +109,7 @@ def test_a_rebuilt_team_withholds_the_pruned_messages(framework, caplog):
         assert (team.agent("solver").prompt, team.decider) == ("Be solver.", "Be judge.")
 
         assert e2cam.label(team, TASKS, llm, out="labels", options={"repetitions": 1}).labelled == 3
-        explainer = e2cam.train("labels", out="explainer", trainer={"epochs": 5})
+        explainer = e2cam.train("labels", out="explainer", trainer={"epochs": 40})
         pruned = explainer.prune(team, TASKS[0], "E50+N25")
         assert len(pruned.agents) == 3
         assert 0 < len(pruned.edges) <= 3
@@ -113,8 +122,10 @@ def test_a_rebuilt_team_withholds_the_pruned_messages(framework, caplog):
         def rebuilt(team, model):
             return requests_of(lambda: framework.answers(team, model, [TASKS[0].question]))
 
-        # A team can lose edges and keep their senders, whose messages the framework still holds.
-        for smaller in (pruned, explainer.prune(team, TASKS[0], "E50+N0")):
+        # In a chain, the framework holds every earlier message when an agent's turn comes.
+        chain = explainer.prune(team, TASKS[0], "E50+N0")
+        assert [(e.source, e.target) for e in chain.edges] == list(pairwise(NAMES))
+        for smaller in (pruned, chain):
             sent, count = rebuilt(smaller, llm)
             assert count == len(smaller.agents) + 1
             senders = {a: [e.source for e in smaller.edges_into(a)] for a in smaller.agent_ids}
