@@ -49,7 +49,9 @@ def test_a_budget_is_calibrated_saved_and_used_by_auto(e2cam):
 
 
 def test_too_few_tasks_prune_nothing_and_cost_nothing(e2cam):
+    shutil.copy(SAMPLES / "calibration-1.json", SAVED)
     output = e2cam(f"calibrate {WORLD} dataset.split=calibration")
+    assert "This replaces T0.665722." in output
     assert "2 of the tasks are left out" in output
     assert "198 tasks are too few" in output
     assert "needs 708 tasks if pruning changes no answer, and about 6,900" in output

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -173,6 +174,14 @@ class _Job:
         if sweep_name():  # its jobs would overwrite each other's
             say(f"To use it, copy {folder / FILE_NAME} to {settings.explainer}")
             return
+        with suppress(E2camError):  # a damaged one is simply replaced
+            if (old := self._explainer.calibration) and old.budget not in (
+                NO_PRUNING,
+                choice.budget,
+            ):
+                say(
+                    f"This replaces {old.budget}. Its command would restore it from the call store."
+                )
         calibration.save(settings.explainer)
         meaning = "prunes nothing" if choice.budget == NO_PRUNING else f"means {choice.budget}"
         say(f"budget=auto now {meaning} for {settings.explainer}. The details are in {folder}")

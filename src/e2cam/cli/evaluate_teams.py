@@ -25,6 +25,7 @@ from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
 from e2cam.graph.budget import AUTO, AnyBudget, Budget
 from e2cam.graph.team import Team
+from e2cam.runtime.executor import Case
 
 if TYPE_CHECKING:
     from e2cam.explainer.pruner import Pruner
@@ -80,10 +81,7 @@ class TeamEvaluation:
             if all(plain):
                 learned[_PLAIN] = load_explainers(list(filter(None, plain)))
         cases = workload.cases(session)
-        for calibration in filter(None, (explainer.calibration for explainer in explainers)):
-            warn_of_reuse(calibration, self.tasks)
-            if settings.budget == AUTO:
-                warn_of_scope(calibration, scope_of(settings, session, cases or ()))
+        self._check_calibrations(session, explainers, cases or ())
         pruned: dict[str, Sequence[Sequence[Team | Failure]]] = {
             arm: pruned_by(models, cases, settings.budget if arm == EXPLAINER else budget)
             for arm, models in learned.items()
@@ -107,6 +105,18 @@ class TeamEvaluation:
             expect_evaluation(session, comparison, workload.largest_cases(), arms, trainings)
             return None
         return evaluate_trials(session, comparison.plan(cases, pruned), sampling)
+
+    def _check_calibrations(
+        self, session: Session, explainers: Sequence["Pruner"], cases: Sequence[Case]
+    ) -> None:
+        calibrations = [e.calibration for e in explainers if e.calibration]
+        for calibration in calibrations:
+            warn_of_reuse(calibration, self.tasks)
+        if self._settings.budget == AUTO:
+            # Shards that ran under different calibrations must not merge.
+            session.inputs["calibrated"] = " ".join(str(c.budget) for c in calibrations)
+            for calibration in calibrations:
+                warn_of_scope(calibration, scope_of(self._settings, session, cases))
 
     def _budget(self, explainers: Sequence["Pruner"]) -> AnyBudget:
         """It stays `auto` only where the explainers were calibrated to different budgets."""
