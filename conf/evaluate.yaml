@@ -11,7 +11,7 @@ defaults:
   - _self_
 
 explainer: ??? # the output folder of `e2cam train`, or a list with one for each training seed
-budget: E25+N20 # the percentages of edges and agents to remove
+budget: E25+N20 # the percentages of edges and agents to remove; or a threshold, T0.4; or auto
 # Besides explainer and random: degree, no_edges, random_tokens, no_message_passing, causal.
 pruners: []
 repair: null # with a pipeline: repair this many features of each failed run, and prune none

@@ -22,7 +22,8 @@ from e2cam.cli.output import (
 from e2cam.cli.session import Session
 from e2cam.cli.shard_file import EvaluationInputs, ShardFile, describe_job
 from e2cam.cli.shards import Shard
-from e2cam.cli.tracking import tracked
+from e2cam.cli.tracking import log_explainer, tracked
+from e2cam.cli.train import without_message_passing
 from e2cam.cli.workload import ShardSettings
 from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
 from e2cam.tasks.task import Task
@@ -79,26 +80,40 @@ class _Evaluation:
         with tracked(settings.wandb, "evaluate", folder, public_config(settings)) as tracker:
             records = self.measure()
             record_run(folder, "evaluate", settings)  # late, so it never describes older results
-            write_results(folder, self._inputs(), records, tracker, settings.explainer)
+            write_results(folder, self._inputs(), records, tracker)
+            for explainer in settings.explainer:
+                log_explainer(tracker, explainer)
         return records
 
     def run_shard(self, shard: Shard) -> list[Record]:
         """Results and the W&B run wait for the merge."""
-        settings, subject, records = self._settings, self._subject, self.measure()
+        settings, subject, models = self._settings, self._subject, self._models()
+        records = self.measure()
         record_run(self.folder, "evaluate", settings)
         write_records(self.folder / FILE_NAME, records)
         places = {task.id: place for place, task in enumerate(subject.tasks)}
         ShardFile(
             command="evaluate",
             shard=shard,
-            job=describe_job(
-                settings, self._session, subject.title, subject.tasks, **self._provenance
-            ),
+            job=describe_job(settings, self._session, subject.title, subject.tasks) | models,
             places=[places[record.task_id] for record in records],
             failures=list(failures_by_task(records).values()),
             evaluation=self._inputs() if self._tasks else None,
         ).write(self.folder, settings.cache_dir)
         return records
+
+    def _models(self) -> dict[str, list[str]]:
+        """Of the shards that need an explainer's twin, one trains it while the others wait."""
+        settings, twins = self._settings, []
+        if "no_message_passing" in settings.pruners:
+            for folder in settings.explainer:
+                with exclusive(folder / "no_message_passing", wait=True):
+                    twins.append(without_message_passing(folder, settings.wandb, may_train=True))
+        models = [*self._explainers, *load_explainers(list(filter(None, twins)))]
+        return {
+            "explainer": [model.card.weights_sha256[:12] for model in models],
+            "budget": [str(model.resolve(settings.budget)) for model in self._explainers],
+        }
 
     def _inputs(self) -> EvaluationInputs:
         return EvaluationInputs(

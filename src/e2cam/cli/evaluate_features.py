@@ -54,7 +54,7 @@ class FeatureEvaluation:
                 f"The explainer has learned from no label of {needed}. Train it on the output of "
                 "`e2cam label labeler=cam`."
             )
-        if settings.budget.edges and not settings.repair and not _knows(explainers, "hiding"):
+        if settings.shares.edges and not settings.repair and not _knows(explainers, "hiding"):
             raise E2camError(
                 "The explainer's labels hid no reading. Use a budget with E0, or label with "
                 "labeler.hide_readings=true."
@@ -67,8 +67,8 @@ class FeatureEvaluation:
             work = partial(trials.repairs, settings.repair, *blame)
         else:
             calls = trials.most_calls(2 + len(GLOBAL_ARMS) + len(explainers))
-            scores = predicted_omission(explainers, trials, settings.budget)
-            work = partial(trials.pruning, settings.budget, card.pruning, means, scores)
+            scores = predicted_omission(explainers, trials, settings.shares)
+            work = partial(trials.pruning, settings.shares, card.pruning, means, scores)
         if session.dry_run:
             session.expect("evaluate", calls)
             return None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from e2cam.cli.output import say
 from e2cam.cli.shard_file import EvaluationInputs
-from e2cam.cli.tracking import log_explainer, log_results
+from e2cam.cli.tracking import log_results
 from e2cam.evaluation.records import FILE_NAME, Record, write_records
 from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
 from e2cam.files import write_csv
@@ -25,8 +25,7 @@ def write_results(
     folder: Path,
     inputs: EvaluationInputs,
     records: Sequence[Record],
-    tracker: "Run",
-    explainers: Sequence[Path],
+    tracker: "Run"
 ) -> None:
     setting = inputs.setting
     results = compare_arms(score_arms(records, [inputs.reference]), reference=inputs.reference)
@@ -37,8 +36,6 @@ def write_results(
     write_evaluation_page(folder / _PAGE, setting, results, records, inputs.tasks)
     tracker.log(_metrics(inputs.spent, results))
     log_results(tracker, rows, folder / _FIGURE)
-    for explainer in explainers:
-        log_explainer(tracker, explainer)
     say(results_table(setting, results))
     say(f"results.csv, {FILE_NAME}, {_FIGURE} and {_PAGE} are in {folder}")
 

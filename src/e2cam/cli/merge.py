@@ -126,9 +126,8 @@ def _merge_evaluation(
         }
     )
     found = {folder: records.read_records(folder / records.FILE_NAME) for folder in shards}
-    explainers = [path for path in map(Path, config["explainer"]) if path.is_dir()]
     with tracked(wandb, "evaluate", out, config) as tracker:
-        write_results(out, whole, list(_in_order(shards, found)), tracker, explainers)
+        write_results(out, whole, list(_in_order(shards, found)), tracker)
 
 
 def _in_order(shards: Finished, parts: Mapping[Path, Iterable[_Item]]) -> Iterator[_Item]:

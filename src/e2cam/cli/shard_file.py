@@ -94,12 +94,12 @@ class ShardFile(BaseModel):
 
 
 def describe_job(
-    settings: SessionSettings, session: Session, title: str, tasks: Sequence[Task], **more: object
+    settings: SessionSettings, session: Session, title: str, tasks: Sequence[Task]
 ) -> dict[str, Any]:
     """All that the results of the whole job depend on, by dotted key."""
     config = work_identity(public_config(settings))
     job = {key: value for key, value in config.items() if key not in _LOCAL_KEYS}
     found = {"title": title, "tasks": digest([digest(vars(task)) for task in tasks])[:12]}
     release = {"e2cam": __version__, "grader": GRADER_VERSION}
-    entries = dotted(job | found | session.inputs | release | more)
+    entries = dotted(job | found | session.inputs | release)
     return {key: value for key, value in entries if not isinstance(value, dict)}

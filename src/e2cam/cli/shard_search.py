@@ -36,7 +36,7 @@ def read_whole_job(folders: Sequence[Path]) -> Finished:
     _refuse_other_splits(known)
     present = set(known.values())
     wanted = [Shard(index, count) for count in {s.count for s in present} for index in range(count)]
-    gaps = {
+    gaps: dict[str, Sequence[object]] = {
         "Missing": [shard.name for shard in wanted if shard not in present],
         "Unfinished, or changed since they finished": [f for f in files if not files[f]],
     }
