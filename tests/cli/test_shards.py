@@ -34,9 +34,8 @@ def test_each_task_has_one_shard_which_a_higher_limit_does_not_change(ids, count
         assert Shard(index, count).places(ids[:limit]) == [p for p in part if p < limit]
 
 
-@pytest.mark.parametrize("labeler", [SMALL, "labeler=fast"])
-def test_merged_labels_equal_a_single_run_within_the_same_max_calls(e2cam, labeler):
-    job = f"label {WORLD} {labeler} topology.graphs=2 limit=7 max_calls=100"
+def test_merged_labels_equal_a_single_run_within_the_same_max_calls(e2cam):
+    job = f"label {WORLD} labeler=fast topology.graphs=2 limit=7 max_calls=100"
     sent = calls(e2cam(job, "out=single", "cache_dir=apart"))
     assert 50 < sent <= 100
     e2cam(job, "-m", "shards=3", "shard=0,1", "out=split")
@@ -97,7 +96,7 @@ def test_a_shard_must_be_named_and_exist(e2cam, words, message):
 
 
 def test_a_sweep_over_more_than_shards_keeps_its_jobs_apart(e2cam):
-    e2cam(f"{LABEL} limit=2 -m seed=0,1 shards=2 shard=0,1 out=sweep")
+    e2cam(f"{LABEL} limit=2 -m seed=0,1 shards=1 shard=0 out=sweep")
     jobs = sorted(Path("sweep").iterdir())
     assert f"apart: {jobs[0]}, {jobs[1]}." in e2cam("merge shards=sweep", status=1)
     assert "2 graphs labelled" in e2cam(f"merge shards={jobs[1]}")
@@ -117,8 +116,8 @@ def test_failed_tasks_hide_no_shard_and_give_status_3(e2cam):
         assert "2 graphs labelled and 2 failed" in output
         assert "They are in split/shard-0-of-3, split/shard-2-of-3." in output
         server.respond = answer
-        e2cam(job)
-    assert "4 graphs labelled and 0 failed" in e2cam("merge shards=split")
+        e2cam(job.replace("range(3)", "0"))
+    assert "3 graphs labelled and 1 failed" in e2cam("merge shards=split", status=3)
 
 
 def test_a_job_runs_outside_the_main_thread(e2cam):

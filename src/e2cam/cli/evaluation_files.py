@@ -22,10 +22,7 @@ _FIGURE, _PAGE = "accuracy_vs_tokens.png", "evaluation.html"
 
 
 def write_results(
-    folder: Path,
-    inputs: EvaluationInputs,
-    records: Sequence[Record],
-    tracker: "Run"
+    folder: Path, inputs: EvaluationInputs, records: Sequence[Record], tracker: "Run"
 ) -> None:
     setting = inputs.setting
     results = compare_arms(score_arms(records, [inputs.reference]), reference=inputs.reference)

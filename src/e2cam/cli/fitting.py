@@ -13,13 +13,14 @@ from e2cam.cli.datasets import Benchmark, BenchmarkName, DatasetSettings, datase
 from e2cam.cli.output import exclusive, say, sweep_name
 from e2cam.cli.session import Session
 from e2cam.cli.settings import training_share
+from e2cam.cli.shards import copy_calls
 from e2cam.cli.topologies import Learned
 from e2cam.designers.card import CARD_FILE
 from e2cam.errors import E2camError
 from e2cam.files import read_text, write_atomically
 from e2cam.hashing import digest
 from e2cam.llm.calls import Sampling
-from e2cam.llm.store import FILE_NAME, CallStore
+from e2cam.llm.store import CallStore
 from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -89,9 +90,9 @@ class Fitting:
 def _take_over(note: Path, calls_dir: Path) -> None:
     """A shard that died in mid-fit left its calls in its own store."""
     earlier = Path(read_text(note)) if note.exists() else calls_dir
-    if earlier.resolve() != calls_dir.resolve() and (earlier / FILE_NAME).exists():
+    if earlier.resolve() != calls_dir.resolve():
         with closing(CallStore(calls_dir)) as store:
-            store.absorb(earlier)
+            copy_calls(earlier, store)
     write_atomically(note, str(calls_dir.resolve()))
 
 

@@ -16,7 +16,7 @@ from e2cam.cli.datasets import Command
 from e2cam.cli.output import say
 from e2cam.cli.progress import call_progress
 from e2cam.cli.settings import CommandSettings, Count, Sandbox, UserPath
-from e2cam.cli.shards import Shard, ShardStore
+from e2cam.cli.shards import Shard, copy_calls
 from e2cam.errors import E2camError
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM, RetryPolicy, Usage
@@ -140,7 +140,8 @@ class Session:
 
     def forecast(self, stage: str, runs: Iterable[Run], sampling: Sampling) -> None:
         """Count the calls of these runs that the store lacks."""
-        with self._store(_if_stored(self.calls_dir)) as store:
+        stores = (f for f in (self.calls_dir, self.cache_dir) if (f / FILE_NAME).exists())
+        with closing(CallStore(next(stores, None))) as store:
             counter = CallCounter(self.identity, store)
             asyncio.run(counter.add(runs, sampling))
         self._to_send[stage] += counter.forecast.to_send
@@ -152,18 +153,11 @@ class Session:
             self._expected.add(once_for)
             self._to_send[stage] += most_calls
 
-    @contextmanager
-    def _store(self, folder: Path | None) -> Iterator[CallStore]:
-        with closing(CallStore(_if_stored(self.cache_dir) if self.shard else folder)) as store:
-            if self.shard:
-                with closing(ShardStore(folder, earlier=store)) as own:
-                    yield own
-            else:
-                yield store
-
     def _runner(self, sampling: Sampling) -> Runner:
         if not self._llms:
-            store = self._cleanup.enter_context(self._store(self.calls_dir))
+            store = self._cleanup.enter_context(closing(CallStore(self.calls_dir)))
+            if self.shard:
+                copy_calls(self.cache_dir, store)  # what earlier jobs paid for
             for name, backend in self._backends.items():
                 llm = self._llms[name] = LLM(
                     backend, store, RetryPolicy(self._options[name].attempts)
@@ -188,10 +182,6 @@ class Session:
             f"{usage.prompt_tokens:,} prompt and "
             f"{usage.completion_tokens:,} reply tokens. The store answered {usage.hits:,}."
         )
-
-
-def _if_stored(folder: Path) -> Path | None:
-    return folder if (folder / FILE_NAME).exists() else None
 
 
 @contextmanager

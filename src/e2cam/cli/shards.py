@@ -1,4 +1,4 @@
-"""One part of a job that is split by task, and its call store."""
+"""One part of a job that is split by task."""
 
 import re
 import shlex
@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from e2cam.llm.calls import Reply
-from e2cam.llm.store import CallStore
+from filelock import FileLock
+
+from e2cam.llm.store import FILE_NAME, CallStore
 
 
 @dataclass(frozen=True, order=True)
@@ -44,15 +45,8 @@ def merge_advice(shard_folder: Path, cache_dir: object) -> str:
     return f"Once all have finished, join them: {shlex.join(words)}"
 
 
-class ShardStore(CallStore):
-    """Writes to the shard's own store, and also reads what earlier jobs paid for."""
-
-    def __init__(self, folder: Path | None, earlier: CallStore) -> None:
-        super().__init__(folder)
-        self._earlier = earlier
-
-    def get(self, key: str) -> Reply | None:
-        return super().get(key) or self._earlier.get(key)
-
-    async def load(self, key: str) -> Reply | None:
-        return await super().load(key) or await self._earlier.load(key)
+def copy_calls(source: Path, store: CallStore) -> None:
+    """Shards take turns, because two machines must not have one SQLite file open."""
+    if (source / FILE_NAME).exists():
+        with FileLock(source / "shards.lock"):
+            store.absorb(source)
