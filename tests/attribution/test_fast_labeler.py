@@ -105,8 +105,10 @@ def test_the_kept_agent_of_a_redundant_pair_is_the_sender_of_the_kept_edge():
     made = label(planted(is_right), team_of("abcd", "ac bc"))
     (agent,) = [node for node in made.nodes if node.joint]
     (edge,) = [edge for edge in made.edges if edge.joint]
+    (other,) = {"a", "b"} - {agent.id}
     assert edge.source == agent.id
-    assert {"a", "b"} - {agent.id} <= set(edge.joint.removed)
+    assert other in agent.joint.removed
+    assert edge.joint.removed == (f"{other} -> c",)
 
 
 def test_an_adviser_that_gives_no_answer_is_not_counted_as_wrong():
@@ -143,7 +145,8 @@ def test_the_count_from_the_graph_is_the_number_of_calls_sent(team):
 @settings(max_examples=25)
 @given(teams(most=4), st.integers(0, 500))
 def test_max_calls_is_never_passed(tmp_path_factory, team, extra):
-    backend, limit = noisy(), asyncio.run(fast(repetitions=1, joint=False).most_calls(SUM, team))
+    backend = noisy()
+    limit = asyncio.run(fast(repetitions=1, joint=False).most_calls([(SUM, team)]))
     cases = [(task, team) for task in TASKS]
     labels = label_within(backend, cases, limit + extra, tmp_path_factory.mktemp("labels"))
     assert len(backend.requests) <= sum(made.allowance for made in labels) <= limit + extra
@@ -156,13 +159,13 @@ def test_too_few_calls_for_one_graph_are_refused():
 
 def test_a_larger_max_calls_gives_the_labels_of_a_fresh_run_and_a_smaller_loses_none(tmp_path):
     cases, store = [(task, team_of("abc", "ab bc")) for task in TASKS], CallStore(None)
-    first = label_within(noisy(), cases, 60, tmp_path / "grown", store)
+    first = label_within(noisy(), cases, 30, tmp_path / "grown", store)
     grown = label_within(noisy(), cases, 300, tmp_path / "grown", store)
     assert len(first) < len(grown)
     assert grown == label_within(noisy(), cases, 300, tmp_path / "fresh")
 
     backend = noisy()
-    label_within(backend, cases, 60, tmp_path / "grown")
+    label_within(backend, cases, 30, tmp_path / "grown")
     assert not backend.requests
     assert read_labels(tmp_path / "grown") == grown
 

@@ -11,7 +11,7 @@ from offline_wandb import offline_runs
 from outputs import calls, rows
 from sharding import SMALL, against, answer, write_tasks
 
-from e2cam.cli.output import exclusive
+from e2cam.api.folders import exclusive
 from e2cam.cli.shards import Shard
 
 SAMPLES = Path(__file__).parents[1] / "samples"

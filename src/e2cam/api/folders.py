@@ -19,7 +19,7 @@ _RUN_FORMAT = "e2cam-run/1"
 _SUMMARY_FORMAT = "e2cam-label-summary/1"
 _PACKAGES = (
     *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
-    *("math-verify", "openai", "vllm", "numpy"),
+    *("math-verify", "aiohttp", "vllm", "numpy"),
 )
 
 

@@ -1,8 +1,10 @@
 """The fast labeler: one paired pass over many graphs, and further runs only where they count."""
 
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import accumulate
 from typing import Self
 
 from e2cam.attribution.allowance import Allowance, paired_calls
@@ -10,63 +12,73 @@ from e2cam.attribution.effects import task_effect
 from e2cam.attribution.labels import Label
 from e2cam.attribution.paired_runs import PairedRuns, parts_of, without
 from e2cam.attribution.redundancy import find_keepers, most_search_runs
-from e2cam.attribution.signed import SignedRule, SupportedOutcome
+from e2cam.attribution.signed import SignedRule, SupportedOutcome, support_of
 from e2cam.attribution.team_labeler import TeamLabeler
 from e2cam.attribution.utility import JointRuns, Measurements, Part
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
-from e2cam.graph.team_file import team_from_dict
+from e2cam.graph.team_file import graph_id
+from e2cam.hashing import digest
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.runtime.executor import Case, Trace
 from e2cam.runtime.runner import Outcome, Runner
 from e2cam.tasks.task import Task
 
-# Under max_calls, a graph gets at least this many first passes' worth, for its joint removals.
-_LEAST_PASSES = 1.5
+# In first passes. A search for redundancy is of no use unless it can be finished and confirmed, so
+# under a tight max_calls a few graphs get enough for that, and the others only their first pass.
+_WITH_SEARCH = 4
+_LEAST_ON_AVERAGE = 1.25
 
 
 @dataclass(frozen=True)
 class FastLabeler(TeamLabeler):
     """Each graph has an allowance of its own, so no label depends on order, shards or timing."""
 
-    passes: float | None = None  # the allowance, as a multiple of the first pass's calls
+    allowances: Mapping[tuple[str, str], int] | None = None  # calls, by task and graph
 
     def blank(self, task: Task, team: Team) -> Label:
-        return super().blank(task, team).model_copy(update={"allowance": self._allowance(team)})
+        allowance = self._allowance(task, team)
+        return super().blank(task, team).model_copy(update={"allowance": allowance})
 
     def is_complete(self, label: Label) -> bool:
         if not super().is_complete(label):
             return False
         if self._grades_agents and not isinstance(label.baseline[0], SupportedOutcome):
             return False
-        if label.allowance is None:
-            return True
-        allowance = self._allowance(team_from_dict(label.team))
-        return allowance is not None and allowance <= label.allowance
+        if label.allowance is None or self.allowances is None:
+            return label.allowance is None
+        return label.allowance >= self.allowances.get((label.task_id, label.graph_id), 0)
 
     async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
         """More graphs come first. What is left once all are covered buys repetitions."""
-        least, total = _LEAST_PASSES if self._searches else 1, 0
-        for index, (_, team) in enumerate(cases):
-            total += _first_pass(team)
-            if least * total <= max_calls:
-                continue
-            if index:
-                return replace(self, passes=least), cases[:index]
-            if total > max_calls:
-                raise E2camError(
-                    f"max_calls={max_calls} is too few: the first graph takes {total}. Raise it."
-                )
-            return replace(self, passes=max_calls / total), cases[:1]
-        return replace(self, passes=max_calls / max(1, total)), cases
+        costs = [_first_pass(team) for _, team in cases]
+        if costs and costs[0] > max_calls:
+            raise E2camError(
+                f"max_calls={max_calls} is too few: the first graph takes {costs[0]}. Raise it."
+            )
+        least = _LEAST_ON_AVERAGE if self._searches else 1
+        costs = costs[: max(1, bisect_right(list(accumulate(costs)), max_calls / least))]
+        leading, total = cases[: len(costs)], sum(costs)
+        names = [(task.id, graph_id(team)) for task, team in leading]
+        allowances, spare = dict(zip(names, costs, strict=True)), max_calls - total
+        for name in sorted(names, key=digest):
+            cost = allowances[name]
+            extra = cost * (max_calls - total) // total
+            if self._searches:
+                extra = min(spare, max(extra, cost * (_WITH_SEARCH - 1)))
+            allowances[name], spare = cost + extra, spare - extra
+        return replace(self, allowances=allowances), leading
 
-    async def most_calls(self, task: Task, team: Team) -> int:
-        search = self._searches * most_search_runs(len(parts_of(team))) * team.calls
-        most = self.conditions.repetitions * _first_pass(team) + search
-        return min(most, self._allowance(team) or most)
+    async def most_calls(self, cases: Sequence[Case]) -> int:
+        def most(task: Task, team: Team) -> int:
+            search = self._searches * most_search_runs(len(parts_of(team))) * team.calls
+            unlimited = self.conditions.repetitions * _first_pass(team) + search
+            return min(unlimited, self._allowance(task, team) or unlimited)
+
+        return sum(most(*case) for case in cases)
 
     async def _measure(self, task: Task, team: Team, runner: Runner) -> tuple[Measurements, Trace]:
-        allowance = Allowance(self._allowance(team))
+        allowance = Allowance(self._allowance(task, team))
         runs = PairedRuns(task, runner, self.conditions.seed, self._grades_agents)
         variants = {part: without(team, [part]) for part in parts_of(team)}
         baseline, singles = list[Outcome](), {part: list[Outcome]() for part in variants}
@@ -83,8 +95,8 @@ class FastLabeler(TeamLabeler):
             for part, (outcome, _) in zip(undecided, others, strict=True):
                 singles[part].append(outcome)
             if joint is None and intact.correct:
-                spare = [part for part, outcomes in singles.items() if outcomes[-1].correct]
-                joint = await find_keepers(team, spare, repetition, runs, allowance)
+                latest = {part: outcomes[-1] for part, outcomes in singles.items()}
+                joint = await find_keepers(team, intact, latest, repetition, runs, allowance)
             undecided = _undecided(baseline, {part: singles[part] for part in undecided})
         edges = {edge: singles[edge] for edge in team.edges}
         agents = {agent: singles[agent] for agent in team.agent_ids if agent in singles}
@@ -99,8 +111,8 @@ class FastLabeler(TeamLabeler):
         rule = self.derivation.utility
         return isinstance(rule, SignedRule) and rule.agent_weight > 0
 
-    def _allowance(self, team: Team) -> int | None:
-        return None if self.passes is None else int(self.passes * _first_pass(team))
+    def _allowance(self, task: Task, team: Team) -> int | None:
+        return None if self.allowances is None else self.allowances[task.id, graph_id(team)]
 
 
 @lru_cache(maxsize=256)
@@ -112,8 +124,7 @@ def _undecided(baseline: Sequence[Outcome], singles: dict[Part, list[Outcome]]) 
     """The parts whose sign another run could change."""
 
     def verdict(outcome: Outcome) -> tuple[bool, float]:
-        support = outcome.support if isinstance(outcome, SupportedOutcome) else outcome.correct
-        return outcome.correct, support
+        return outcome.correct, support_of(outcome)
 
     # A task that is far too easy or too hard for the team says nothing about any part.
     if len({verdict(o) for outcomes in (baseline, *singles.values()) for o in outcomes}) == 1:

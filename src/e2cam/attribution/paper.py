@@ -43,10 +43,14 @@ class PaperLabeler(TeamLabeler):
             return self, cases[:index]
         return self, cases
 
-    async def most_calls(self, task: Task, team: Team) -> int:
-        counter = CallCounter(self.conditions.llm, None)
-        await counter.add(self.runs(task, team), self.conditions.sampling)
-        return counter.distinct
+    async def most_calls(self, cases: Sequence[Case]) -> int:
+        costs = {}
+        for task, team in cases:
+            if team not in costs:
+                counter = CallCounter(self.conditions.llm, None)
+                await counter.add(self.runs(task, team), self.conditions.sampling)
+                costs[team] = counter.distinct
+        return sum(costs[team] for _, team in cases)
 
     async def _measure(self, task: Task, team: Team, runner: Runner) -> tuple[Measurements, Trace]:
         plan = self._plan(task, team)

@@ -5,10 +5,12 @@ that seem spare are removed together. If that breaks the team, they are removed 
 removal that does no harm stays. Of a redundant set, only the last then proves to be needed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from e2cam.attribution.allowance import Allowance
-from e2cam.attribution.paired_runs import PairedRuns, parts_of, without
+from e2cam.attribution.paired_runs import PairedRuns, without
+from e2cam.attribution.signed import support_of
 from e2cam.attribution.utility import JointRuns, Part
 from e2cam.graph.team import Edge, Team
 from e2cam.hashing import digest
@@ -23,53 +25,76 @@ def most_search_runs(parts: int) -> int:
 
 
 async def find_keepers(
-    team: Team, spare: Sequence[Part], repetition: int, runs: PairedRuns, allowance: Allowance
+    team: Team,
+    intact: Outcome,
+    singles: Mapping[Part, Outcome],
+    repetition: int,
+    runs: PairedRuns,
+    allowance: Allowance,
 ) -> dict[Part, JointRuns]:
-    """`spare` holds the parts whose single removal left the answer right in this repetition."""
-    suspects: dict[Part, tuple[Team, Outcome, Outcome]] = {}
-    current, passed = team, None
+    """`intact` is a right run in this repetition, and `singles` holds the runs without each part.
 
-    async def remove(group: list[Part]) -> None:
-        nonlocal current, passed
-        present = parts_of(current)
-        if not (group := [part for part in group if part in present]):
-            return
-        if not set(current.agent_ids) <= set(group):
-            smaller = without(current, group)
-            if not allowance.spend([smaller], repetition):
-                return
-            outcome, _ = await runs.run(smaller, repetition)
-            if outcome.correct:
-                current, passed = smaller, outcome
-                return
-            if len(group) == 1:
-                if passed:
-                    suspects[group[0]] = current, passed, outcome
-                return
-        await remove(group[: len(group) // 2])
-        await remove(group[len(group) // 2 :])
-
-    await remove(sorted(spare, key=lambda part: _turn(team, part)))
+    Edges and agents are searched apart, since a budget may keep agents that the team could spare.
+    """
     keepers = {}
-    for part, (smaller, *pair) in suspects.items():
-        teams, pairs = [smaller, without(smaller, [part])], [pair]
-        for other in range(repetition + 1, repetition + 1 + _CONFIRMATIONS):
-            if not allowance.spend(teams, other):
-                break
-            results = await all_or_none(runs.run(each, other) for each in teams)
-            pairs.append([outcome for outcome, _ in results])
-            if [outcome.correct for outcome in pairs[-1]] != [True, False]:
-                break
-        else:
-            baseline, outcomes = zip(*pairs, strict=True)
-            keepers[part] = JointRuns(_missing(team, smaller), baseline, outcomes)
+    for kind in (Edge, str):
+        spare = [p for p, o in singles.items() if isinstance(p, kind) and not _hurt(p, intact, o)]
+        search = _Search(team, intact, repetition, runs, allowance)
+        await search.remove(sorted(spare, key=lambda part: _turn(team, part)))
+        for part, (smaller, *pair) in search.suspects.items():
+            if others := await search.confirm(part, smaller):
+                baseline, outcomes = zip(pair, *others, strict=True)
+                keepers[part] = JointRuns(_missing(team, smaller), baseline, outcomes)
     return keepers
 
 
-def _turn(team: Team, part: Part) -> tuple[bool, str, str]:
-    """Agents go before edges, and both by role, so that every graph keeps the same member."""
+@dataclass
+class _Search:
+    team: Team  # less all that has proved spare
+    outcome: Outcome
+    repetition: int
+    runs: PairedRuns
+    allowance: Allowance
+    suspects: dict[Part, tuple[Team, Outcome, Outcome]] = field(default_factory=dict)
+
+    async def remove(self, group: Sequence[Part]) -> None:
+        if group and not set(self.team.agent_ids) <= set(group):
+            smaller = without(self.team, group)
+            if not self.allowance.spend([smaller], self.repetition):
+                return
+            outcome, _ = await self.runs.run(smaller, self.repetition)
+            if not _hurt(group[0], self.outcome, outcome):
+                self.team, self.outcome = smaller, outcome
+                return
+            if len(group) == 1:
+                self.suspects[group[0]] = self.team, self.outcome, outcome
+        if len(group) > 1:
+            await self.remove(group[: len(group) // 2])
+            await self.remove(group[len(group) // 2 :])
+
+    async def confirm(self, part: Part, team: Team) -> list[list[Outcome]]:
+        """Runs with and without the part, or none unless its removal hurt in them all."""
+        teams, pairs = [team, without(team, [part])], []
+        for other in range(self.repetition + 1, self.repetition + 1 + _CONFIRMATIONS):
+            if not self.allowance.spend(teams, other):
+                return []
+            results = await all_or_none(self.runs.run(each, other) for each in teams)
+            pairs.append([outcome for outcome, _ in results])
+            if not _hurt(part, *pairs[-1]):
+                return []
+        return pairs
+
+
+def _hurt(part: Part, before: Outcome, after: Outcome) -> bool:
+    """Without an agent the share of right ones shifts by itself, so only the answer counts."""
+    fewer_right = isinstance(part, Edge) and support_of(after) < support_of(before)
+    return fewer_right or after.correct < before.correct
+
+
+def _turn(team: Team, part: Part) -> tuple[str, str]:
+    """By role, so that every graph keeps the same member, and an edge with its sender."""
     ends = (part.source, part.target) if isinstance(part, Edge) else (part,)
-    return isinstance(part, Edge), " ".join(digest(team.agent(e).role) for e in ends), str(part)
+    return " ".join(digest(team.agent(e).role) for e in ends), str(part)
 
 
 def _missing(team: Team, smaller: Team) -> tuple[str, ...]:

@@ -22,9 +22,14 @@ class SupportedOutcome(Outcome):
     support: float  # the share that is right, of the agents that gave an answer
 
 
+def support_of(outcome: Outcome) -> float:
+    """Where the agents were not graded, the final answer stands for them."""
+    return outcome.support if isinstance(outcome, SupportedOutcome) else float(outcome.correct)
+
+
 @dataclass(frozen=True)
 class SignedRule:
-    agent_weight: Share = 0.5  # of the support, beside the final answer
+    agent_weight: Share = 0.75  # of the support, beside the final answer
 
     def utilities(self, measured: Measurements) -> Scores:
         def utility(part: Part, without: Sequence[Outcome]) -> float:
@@ -43,5 +48,4 @@ class SignedRule:
         return fmean([self._score(a) - self._score(b) for a, b in pairs] or [0.0])
 
     def _score(self, outcome: Outcome) -> float:
-        support = outcome.support if isinstance(outcome, SupportedOutcome) else outcome.correct
-        return (1 - self.agent_weight) * outcome.correct + self.agent_weight * support
+        return (1 - self.agent_weight) * outcome.correct + self.agent_weight * support_of(outcome)

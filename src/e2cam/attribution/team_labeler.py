@@ -59,7 +59,7 @@ class TeamLabeler(ABC):
         """A labeler, and the leading cases that it labels for `max_calls`, stored ones included."""
 
     @abstractmethod
-    async def most_calls(self, task: Task, team: Team) -> int: ...
+    async def most_calls(self, cases: Sequence[Case]) -> int: ...
 
     @abstractmethod
     async def _measure(self, task: Task, team: Team, runner: Runner) -> tuple[Measurements, Trace]:

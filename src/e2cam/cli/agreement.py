@@ -3,8 +3,9 @@
 import logging
 from dataclasses import asdict
 
+from e2cam.api.folders import exclusive
 from e2cam.attribution.label_file import read_labels
-from e2cam.cli.output import exclusive, output_folder, record_run, say
+from e2cam.cli.output import output_folder, record_run, say
 from e2cam.cli.settings import BudgetText, CommandSettings, Paths
 from e2cam.errors import E2camError
 from e2cam.evaluation.agreement import measure_agreement, shared_graphs

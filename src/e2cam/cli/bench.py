@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from e2cam.api.folders import exclusive
 from e2cam.benchmarks.cause_search import CauseSearchStudy
-from e2cam.cli.output import exclusive, output_folder, record_run, say
+from e2cam.cli.output import output_folder, record_run, say
 from e2cam.cli.pipelines import PipelineSettings
 from e2cam.cli.settings import CommandSettings, Count, OneOrMany
 from e2cam.files import write_csv

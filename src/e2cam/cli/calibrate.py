@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
+from e2cam.api.folders import exclusive
 from e2cam.cli.evaluate_settings import AnyBudgetText
 from e2cam.cli.evaluating import load_explainers, scope_of
 from e2cam.cli.output import (
     TasksFailedError,
-    exclusive,
     output_folder,
     public_config,
     record_run,

@@ -5,12 +5,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from e2cam.api.folders import exclusive
 from e2cam.attribution.labels import Label
 from e2cam.cam.pipeline import Pipeline
 from e2cam.cli.datasets import dataset_named
 from e2cam.cli.experiment import Experiment
 from e2cam.cli.label_features import cam_labeler
-from e2cam.cli.output import exclusive, say
+from e2cam.cli.output import say
 from e2cam.cli.pipelines import CamLabelerSettings, code_tasks
 from e2cam.cli.stages import Stages
 from e2cam.cli.train import UtilityChanges

@@ -1,8 +1,9 @@
 """`e2cam design`."""
 
+from e2cam.api.folders import exclusive
 from e2cam.cli.datasets import DatasetSettings
 from e2cam.cli.fitting import Fitting
-from e2cam.cli.output import exclusive, record_run, say
+from e2cam.cli.output import record_run, say
 from e2cam.cli.session import Session, SessionSettings
 from e2cam.cli.topologies import Learned, TopologySettings
 from e2cam.designers.options import OPTIONS

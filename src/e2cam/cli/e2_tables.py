@@ -6,11 +6,11 @@ from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, get_args
 
+from e2cam.attribution.options import LabelerOptions
 from e2cam.cli.bundled import PUBLISHED
 from e2cam.cli.datasets import BenchmarkName, dataset_named
 from e2cam.cli.evaluating import evaluated_once, expect_evaluation, pruned_by
 from e2cam.cli.experiment import E2Table, Experiment
-from e2cam.cli.labelers import LabelerSettings
 from e2cam.cli.labelling import expect_labelling
 from e2cam.cli.output import say
 from e2cam.cli.reproduction import Reproduction, comparison_note, evidence_notes
@@ -34,7 +34,7 @@ _Explainers = Mapping[str, Sequence["Pruner"]]  # by arm, then training seed
 class E2Tables:
     """Construction loads and checks every task, and sends nothing."""
 
-    def __init__(self, settings: Experiment, table: E2Table, labeler: LabelerSettings) -> None:
+    def __init__(self, settings: Experiment, table: E2Table, labeler: LabelerOptions) -> None:
         self._settings, self._table, self._labeler = settings, table, labeler
         self._sampling = settings.llm.sampling.resolve()
         self._datasets = [dataset_named(name) for name in dict.fromkeys(settings.datasets)]

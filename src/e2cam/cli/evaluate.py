@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from e2cam.api.folders import exclusive
 from e2cam.cli import evaluate_settings
 from e2cam.cli.evaluate_features import FeatureEvaluation
 from e2cam.cli.evaluate_teams import TeamEvaluation
@@ -13,7 +14,6 @@ from e2cam.cli.evaluating import load_explainers
 from e2cam.cli.evaluation_files import write_results
 from e2cam.cli.output import (
     TasksFailedError,
-    exclusive,
     output_folder,
     public_config,
     record_run,

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import PlainSerializer, PlainValidator, model_validator
 
-from e2cam.cli.labelers import LabelerSettings
+from e2cam.attribution.options import LabelerOptions
 from e2cam.cli.pipelines import PipelineSettings
 from e2cam.cli.settings import Count, OneOrMany, Paths
 from e2cam.cli.tracking import WandbSettings
@@ -26,7 +26,7 @@ class Settings(WorkloadSettings):
     pipeline: PipelineSettings | None = None
     repair: Count | None
     repeats: Count
-    labeler: LabelerSettings
+    labeler: LabelerOptions
     wandb: WandbSettings
 
     @property

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from e2cam.cli.output import exclusive
+from e2cam.api.folders import exclusive
 from e2cam.cli.session import Session
 from e2cam.cli.workload import WorkloadSettings
 from e2cam.errors import E2camError

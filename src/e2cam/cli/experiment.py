@@ -4,9 +4,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from e2cam.attribution.options import LabelerOptions
 from e2cam.cli.bundled import CONF
 from e2cam.cli.datasets import DatasetName
-from e2cam.cli.labelers import LabelerSettings
 from e2cam.cli.pipelines import CamLabelerSettings, PipelineSettings
 from e2cam.cli.session import SessionSettings
 from e2cam.cli.settings import Budgets, Count, OneOrMany, Section, Temperature, UserPath
@@ -71,7 +71,7 @@ class Experiment(SessionSettings):
     repeats: Count
     training_seeds: Count
     label_temperature: Temperature
-    labeler: Annotated[LabelerSettings | CamLabelerSettings, Field(discriminator="name")]
+    labeler: Annotated[LabelerOptions | CamLabelerSettings, Field(discriminator="name")]
     budgets: Budgets
     pruning: PruningRule
     model: Architecture

@@ -4,12 +4,12 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from e2cam.api.folders import exclusive
 from e2cam.cam.pipeline import Pipeline
 from e2cam.cli.evaluate_settings import AnyBudgetText
 from e2cam.cli.evaluating import load_explainers
 from e2cam.cli.explain_subject import SubjectSettings, choose_subject
 from e2cam.cli.output import (
-    exclusive,
     output_folder,
     public_config,
     record_run,

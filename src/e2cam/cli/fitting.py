@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, get_args
 
 from hydra.core.hydra_config import HydraConfig
 
+from e2cam.api.folders import exclusive
 from e2cam.cli.datasets import Benchmark, BenchmarkName, DatasetSettings, dataset_named
-from e2cam.cli.output import exclusive, say, sweep_name
+from e2cam.cli.output import say, sweep_name
 from e2cam.cli.session import Session
 from e2cam.cli.settings import training_share
 from e2cam.cli.shards import copy_calls

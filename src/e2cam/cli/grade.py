@@ -9,8 +9,9 @@ from typing import Annotated
 
 from pydantic import Field
 
+from e2cam.api.folders import exclusive
 from e2cam.cli.datasets import CodeBenchmark, CoderEval, FileSource
-from e2cam.cli.output import exclusive, output_folder, record_run, say
+from e2cam.cli.output import output_folder, record_run, say
 from e2cam.cli.settings import CommandSettings, Sandbox, UserPath
 from e2cam.errors import E2camError
 from e2cam.files import write_atomically

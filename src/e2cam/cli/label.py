@@ -8,6 +8,7 @@ from pydantic import Field
 
 from e2cam.attribution.label_file import FILE_NAME
 from e2cam.attribution.labels import Label
+from e2cam.attribution.options import LabelerOptions
 from e2cam.attribution.summary import LabelSummary, summarise
 from e2cam.cli.label_features import (
     affordable,
@@ -16,7 +17,6 @@ from e2cam.cli.label_features import (
     ranking_inputs,
     report_ranking,
 )
-from e2cam.cli.labelers import LabelerSettings
 from e2cam.cli.labelling import AnyLabeler, expect_labelling, label_cases, within_calls
 from e2cam.cli.output import TasksFailedError, output_folder, say
 from e2cam.cli.pipelines import CamLabelerSettings, PipelineSettings, code_tasks
@@ -31,7 +31,7 @@ from e2cam.runtime.executor import Case
 
 
 class Settings(WorkloadSettings, ShardSettings):
-    labeler: Annotated[LabelerSettings | CamLabelerSettings, Field(discriminator="name")]
+    labeler: Annotated[LabelerOptions | CamLabelerSettings, Field(discriminator="name")]
     pipeline: PipelineSettings | None = None
     budgets: Budgets
     pruning: PruningRule
@@ -66,7 +66,7 @@ def _label_features(settings: Settings, options: CamLabelerSettings) -> Path:
     return folder
 
 
-def _label_teams(settings: Settings, options: LabelerSettings) -> Path:
+def _label_teams(settings: Settings, options: LabelerOptions) -> Path:
     workload = Workload(settings, settings.dataset, settings.topology, "calibration")
     with Session(settings, workload.tasks_to_run) as session:
         labeler = options.labeler(

@@ -6,20 +6,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
+from e2cam.api.folders import exclusive, write_summary
 from e2cam.attribution.job import LabelJob
 from e2cam.attribution.labels import Label
 from e2cam.attribution.paper import PaperLabeler
 from e2cam.attribution.summary import summarise
 from e2cam.attribution.team_labeler import TeamLabeler
 from e2cam.cam.labeler import CamLabeler
-from e2cam.cli.output import exclusive, record_run, say, write_json
+from e2cam.cli.output import record_run, say
 from e2cam.cli.session import Session
 from e2cam.cli.settings import CommandSettings
 from e2cam.runtime.executor import Case, Run
 
 AnyLabeler = TeamLabeler | CamLabeler
 _Labeler = TypeVar("_Labeler", bound=TeamLabeler)
-_SUMMARY_FORMAT = "e2cam-label-summary/1"
 
 
 def label_cases(
@@ -57,20 +57,13 @@ def label_cases(
                 "Labelling", len(job.pending), job.run, sampling, lambda: job.finished
             )
         spent = {name: count - before[name] for name, count in asdict(session.usage).items()}
-        report = {"format": _SUMMARY_FORMAT, **asdict(summarise(labels)), "spent": spent}
-        write_json(folder / "summary.json", report)
+        write_summary(folder, summarise(labels), spent)
     return labels
 
 
 def expect_labelling(session: Session, labeler: TeamLabeler, cases: Sequence[Case]) -> None:
-    """For a dry run whose calls cannot be listed. A cost depends on the team alone."""
-
-    async def total() -> int:
-        task_of = {team: task for task, team in cases}
-        costs = {team: await labeler.most_calls(task, team) for team, task in task_of.items()}
-        return sum(costs[team] for _, team in cases)
-
-    session.expect("label", asyncio.run(total()))
+    """For a dry run whose calls cannot be listed."""
+    session.expect("label", asyncio.run(labeler.most_calls(cases)))
 
 
 def within_calls(

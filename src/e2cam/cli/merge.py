@@ -12,12 +12,13 @@ from typing import Any, TypeVar
 
 import yaml
 
+from e2cam.api.folders import exclusive
 from e2cam.attribution import label_file
 from e2cam.attribution.labels import Label
 from e2cam.attribution.summary import summarise
 from e2cam.cli.label import show_summary
 from e2cam.cli.label_features import report_ranking
-from e2cam.cli.output import TasksFailedError, exclusive, record_run, say, write_json
+from e2cam.cli.output import TasksFailedError, record_run, say, write_json
 from e2cam.cli.settings import CommandSettings, Paths, UserPath
 from e2cam.cli.shard_search import Finished, find_folders, read_whole_job
 from e2cam.cli.tracking import WandbSettings, tracked

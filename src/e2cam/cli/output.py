@@ -2,27 +2,25 @@
 
 import json
 import logging
-import platform
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import yaml
-from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from rich.console import Console, RenderableType
 
+from e2cam.api.folders import record_config
 from e2cam.attribution.labels import Failure
 from e2cam.cli.settings import CommandSettings
 from e2cam.errors import E2camError
 from e2cam.files import write_atomically
 from e2cam.hashing import digest
+from e2cam.llm.endpoint import without_credentials
 
 _ADVICE = {
     "unavailable": "The same command tries them again.",
@@ -30,11 +28,6 @@ _ADVICE = {
     "unparsable": "Raise llm.sampling.max_tokens, or shorten the fields with pipeline.max_chars.",
     "overflow": "Give the model a longer context, or lower llm.sampling.max_tokens.",
 }
-_RUN_FORMAT = "e2cam-run/1"
-_PACKAGES = (
-    *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
-    *("math-verify", "openai", "vllm", "numpy"),
-)
 _SWEPT = ContextVar[frozenset[str] | None]("swept", default=None)
 
 
@@ -100,30 +93,8 @@ def output_folder(out: Path | None, command: str, title: str, *identity: object)
     return out or Path("runs", command, f"{title}-{digest(identity)[:8]}")
 
 
-@contextmanager
-def exclusive(
-    folder: Path, fix: str = "Wait for it, or choose another out=DIR.", wait: bool = False
-) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(blocking=wait, poll_interval=0.5)
-    except Timeout:
-        raise E2camError(f"Another job is writing to {folder}. {fix}") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 def record_run(folder: Path, command: str, settings: CommandSettings) -> None:
-    """Save the config, which holds every seed, and the versions. Commands may share a folder."""
-    versions = {"python": platform.python_version()}
-    for package in _PACKAGES:
-        with suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
-    record = {"format": _RUN_FORMAT, "config": public_config(settings), "versions": versions}
-    write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))
+    record_config(folder, command, public_config(settings))
 
 
 def write_json(path: Path, data: object) -> None:
@@ -135,17 +106,14 @@ def public_config(settings: CommandSettings) -> dict[str, Any]:
     config = settings.model_dump(mode="json")
     for llm in (config.get("llm", {}), *config.get("backends", {}).values()):
         if urls := llm.get("base_url"):
-            llm["base_url"] = _public(urls) if isinstance(urls, str) else list(map(_public, urls))
+            shown = without_credentials
+            llm["base_url"] = shown(urls) if isinstance(urls, str) else list(map(shown, urls))
         for key in ("command", "extra_args"):
             if llm.get(key):
                 line = "\0".join(llm[key])
                 secret = r"((?:api[-_]key|hf[-_]token)[=\0])[^\0]*"
                 llm[key] = re.sub(secret, r"\1***", line, flags=re.IGNORECASE).split("\0")
     return config
-
-
-def _public(url: str) -> str:
-    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
 
 
 def work_identity(config: dict[str, Any]) -> dict[str, Any]:

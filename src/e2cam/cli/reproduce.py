@@ -3,13 +3,13 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from e2cam.api.folders import exclusive
+from e2cam.attribution.options import LabelerOptions
 from e2cam.cli.cam_tables import CamTables
 from e2cam.cli.e2_tables import E2Tables
 from e2cam.cli.experiment import CamTable, E2Table, Experiment
-from e2cam.cli.labelers import LabelerSettings
 from e2cam.cli.output import (
     TasksFailedError,
-    exclusive,
     output_folder,
     public_config,
     record_run,
@@ -52,7 +52,7 @@ def run(settings: Experiment) -> None:
 
 def _tables(settings: Experiment) -> E2Tables | CamTables:
     table, labeler = settings.table, settings.labeler
-    if isinstance(table, E2Table) and isinstance(labeler, LabelerSettings):
+    if isinstance(table, E2Table) and isinstance(labeler, LabelerOptions):
         return E2Tables(settings, table, labeler)
     if isinstance(table, CamTable) and isinstance(labeler, CamLabelerSettings):
         return CamTables(settings, table, labeler)

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import yaml
 from pydantic import Field, ValidationError
 
+from e2cam.api.folders import exclusive
 from e2cam.attribution.label_file import read_labels
 from e2cam.attribution.signed import Share
 from e2cam.attribution.utility import NodeUtility, Weight
-from e2cam.cli.output import exclusive, output_folder, public_config, record_run, say
+from e2cam.cli.output import output_folder, public_config, record_run, say
 from e2cam.cli.progress import progress_bar
 from e2cam.cli.settings import Budgets, CommandSettings, Paths, Section
 from e2cam.cli.tracking import WandbSettings, log_explainer, tracked
