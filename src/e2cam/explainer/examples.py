@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from e2cam.attribution.labels import Label
-from e2cam.attribution.signed import SignedRule
+from e2cam.attribution.signed import NEUTRAL, SignedRule
 from e2cam.attribution.utility import UtilityRule
 from e2cam.cam.analysis import global_means
 from e2cam.errors import E2camError
@@ -16,6 +16,7 @@ from e2cam.graph.team import Team
 from e2cam.graph.team_file import team_from_dict
 from e2cam.hashing import digest, question_digest
 
+_GAIN = 4.0  # an effect of a quarter is a sure target, so one lucky run weighs no more than that
 _EFFECT, _NO_EFFECT = 5.0, 0.5  # in the loss, so that a typical graph weighs about 1 an item
 
 
@@ -52,7 +53,7 @@ class Example:
 
 @dataclass(frozen=True)
 class SignedExample(Example):
-    """The utilities are the targets, at every budget, so their noise averages out over graphs."""
+    """The utilities are soft targets, at every budget, so their noise averages out over graphs."""
 
     @classmethod
     def of(cls, label: Label, rule: SignedRule) -> "SignedExample":
@@ -60,7 +61,13 @@ class SignedExample(Example):
         return cls(label.question, measured.team, rule.utilities(measured), label.conditions.llm)
 
     def targets(self, budget: Budget, rule: PruningRule, edge_targets: EdgeTargets) -> Scores:
-        return self.utilities
+        def target(utility: float) -> float:
+            return min(1.0, max(0.0, NEUTRAL + _GAIN * (utility - NEUTRAL)))
+
+        return Scores(
+            {agent: target(utility) for agent, utility in self.utilities.agents.items()},
+            {edge: target(utility) for edge, utility in self.utilities.edges.items()},
+        )
 
 
 @dataclass(frozen=True)

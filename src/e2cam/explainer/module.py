@@ -34,6 +34,8 @@ class ExplainerModule(LightningModule):
         super().__init__()
         self.network = network
         self.best_network = deepcopy(network).requires_grad_(False)
+        # The running mean of the weights is what is validated and kept, where there is one.
+        self.mean_network = deepcopy(self.best_network) if schedule.averaging else None
         self.best: dict[str, float] = {}  # that network's epoch and validation metrics
         self.register_buffer("budgets", budget_features(budgets))
         self._schedule, self._seed = schedule, seed
@@ -41,11 +43,12 @@ class ExplainerModule(LightningModule):
 
     def loss(self, graphs: Batch) -> Tensor:
         """Edge BCE + λ_node · node BCE + λ_wd‖θ‖²."""
-        fit = self._fit({part: items.bce() for part, items in self._measured(graphs)})
+        fit = self._fit({part: items.bce() for part, items in self._measured(graphs, self.network)})
         norm = torch.stack([weights.square().sum() for weights in self.network.parameters()]).sum()
-        return fit + self._schedule.lambda_wd * norm
+        return fit + (self._schedule.lambda_wd or 0.0) * norm
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
+        assert self._schedule.learning_rate, "Training fills it in"
         # Plain Adam: the penalty is in the loss, and AdamW's decay is a different thing.
         return torch.optim.Adam(self.network.parameters(), lr=self._schedule.learning_rate)
 
@@ -57,8 +60,15 @@ class ExplainerModule(LightningModule):
         self.log("train/loss", loss, on_step=False, on_epoch=True, batch_size=graphs.num_graphs)
         return loss
 
+    def on_train_batch_end(self, *_: Any) -> None:
+        if self.mean_network and self._schedule.averaging:
+            share = max(1 - self._schedule.averaging, 1 / self.global_step)
+            pairs = zip(self.mean_network.parameters(), self.network.parameters(), strict=True)
+            for mean, weights in pairs:
+                mean.lerp_(weights.detach(), share)
+
     def validation_step(self, graphs: Batch) -> None:
-        for part, items in self._measured(graphs):
+        for part, items in self._measured(graphs, self.mean_network or self.network):
             self._validated[f"{part}_bce"].append(items.bce())
             for name, values in ranking_metrics(items.logits, items.targets, items.graphs).items():
                 self._validated[f"{part}_{name}"].append(values)
@@ -72,7 +82,7 @@ class ExplainerModule(LightningModule):
         self.log_dict(metrics)
         if metrics["val/loss"] < self.best.get("val/loss", math.inf):
             self.best = {"epoch": self.current_epoch, **metrics}
-            self.best_network.load_state_dict(self.network.state_dict())
+            self.best_network.load_state_dict((self.mean_network or self.network).state_dict())
         self.trainer.should_stop |= self.is_done_after(self.current_epoch)
 
     def is_done_after(self, epoch: int) -> bool:
@@ -85,7 +95,7 @@ class ExplainerModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.best = checkpoint["best"]
 
-    def _measured(self, graphs: Batch) -> Iterator[tuple[str, "_Items"]]:
+    def _measured(self, graphs: Batch, network: ExplainerNetwork) -> Iterator[tuple[str, "_Items"]]:
         """For each head, the items that are not masked."""
         graph_of_edge = graphs.batch[graphs.edge_index[0]]
         truth = {
@@ -93,7 +103,7 @@ class ExplainerModule(LightningModule):
             "node": (graphs.node_target, graphs.node_weight, graphs.batch),
             "responsibility": (graphs.responsibility, torch.ones_like(graphs.batch), graphs.batch),
         }
-        for part, logits in self.network(graphs, self.budgets).items():
+        for part, logits in network(graphs, self.budgets).items():
             known = ~truth[part][0][:, 0].isnan()
             yield part, _Items(*(values[known] for values in (logits, *truth[part])))
 

@@ -19,7 +19,7 @@ class ExplainerNetwork(nn.Module):
     ) -> None:
         super().__init__()
         width = architecture.width
-        self.query = _Projection(embedding_size, width, architecture.query_noise)
+        self.query = _Projection(embedding_size, width, architecture.query_noise or 0.0)
         self.role = _Projection(embedding_size, width, 0.0)
         self.node = _mlp(3 * width + STRUCTURE_FEATURES, width)
         self.layers = nn.ModuleList(_TwoWayLayer(width) for _ in range(architecture.layers))

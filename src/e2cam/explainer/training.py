@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,10 @@ from e2cam.encoder import load_encoder
 from e2cam.errors import E2camError
 from e2cam.explainer import checkpoint
 from e2cam.explainer.datamodule import LabelDataModule
-from e2cam.explainer.examples import Example, feature_means
+from e2cam.explainer.examples import Example, SignedExample, feature_means
 from e2cam.explainer.module import ExplainerModule
 from e2cam.explainer.network import ExplainerNetwork
-from e2cam.explainer.options import Architecture, Schedule
+from e2cam.explainer.options import Architecture, Schedule, filled_in
 from e2cam.explainer.pruner import Card, Pruner
 from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule
@@ -44,6 +44,12 @@ class Training:
     def __init__(self, examples: Sequence[Example], recipe: Recipe) -> None:
         if recipe.schedule.accelerator == "cuda" and not torch.cuda.is_available():
             raise E2camError("torch finds no CUDA device. Use trainer.accelerator=cpu.")
+        signed = any(isinstance(example, SignedExample) for example in examples)
+        recipe = replace(
+            recipe,
+            architecture=filled_in(recipe.architecture, signed),
+            schedule=filled_in(recipe.schedule, signed),
+        )
         self._examples, self._recipe = examples, recipe
         self.graphs = len(examples)
         self.fingerprint = _fingerprint(examples, recipe)
@@ -136,5 +142,7 @@ def _fingerprint(examples: Sequence[Example], recipe: Recipe) -> str:
 
     data = [[example.question, graph_id(example.team), scores(example)] for example in examples]
     schedule = {k: v for k, v in asdict(recipe.schedule).items() if k not in _MAY_CHANGE_ON_RESUME}
+    if not schedule["averaging"]:
+        del schedule["averaging"]  # stored checkpoints were made without the key
     settings = [asdict(recipe.architecture), asdict(recipe.pruning), schedule, recipe.seed]
     return digest(data, settings, list(map(str, recipe.budgets)))
