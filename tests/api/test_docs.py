@@ -18,15 +18,11 @@ def test_the_pages_run_as_they_stand(monkeypatch, capsys):
         ).items():
             monkeypatch.setenv(name, value)
         for page in ("your-team.md", "python.md", "frameworks.md"):
-            for index, (language, title, text) in enumerate(
-                BLOCK.findall((DOCS / page).read_text())
-            ):
+            for language, title, text in BLOCK.findall((DOCS / page).read_text()):
                 if title:
                     Path(title).write_text(text)
                 elif language == "python":
-                    script = Path(f"{page}-{index}.py")  # a function's version needs its source
-                    script.write_text(text)
-                    exec(compile(text, script.resolve(), "exec"), names)
+                    exec(compile(text, page, "exec"), names)
 
     team, pruned = names["team"], e2cam.read_team("pruned.json")
     assert (len(team.agents), len(pruned.agents)) == (4, 3)

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import random
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from talk import EXPLAINER
 import e2cam
 from e2cam import Agent, E2camError, Team, versioned
 from e2cam.attribution.label_file import read_labels
+from e2cam.cli.main import main
 
 TASKS = [e2cam.make_task(f"What is {n} + {4 - n}?", 4, id=n) for n in range(3)]
 CITY = [e2cam.make_task("Where is Central Park?", "New York")]
@@ -151,30 +153,122 @@ def test_answer_classes_do_not_depend_on_which_call_ends_first():
     }
 
 
-def test_a_version_follows_the_source_and_what_it_reads(tmp_path):
-    def version(source):
-        path, names = tmp_path / f"{len(list(tmp_path.iterdir()))}.py", {}
-        path.write_text(source)
-        exec(compile(source, path, "exec"), names)
-        return versioned(names["f"]).version
+def module_of(source):
+    names = {"__name__": "mine"}
+    exec(source, names)
+    return names
 
-    source = (
-        "T = {'a': {1}}\ndef g(x, y=1):\n    return T[x]\ndef f(x):\n    return [g(i) for i in x]\n"
-    )
-    edits = [("{1}", "{2}"), ("T[x]", "T[y]"), ("g(i)", "g(x)")]
+
+@pytest.mark.parametrize(
+    ("source", "edits"),
+    [
+        (
+            "T = {'a': {1}}\ndef g(x, y=1): return T[x] > y\ndef f(x): return [g(i) for i in x]",
+            [("{1}", "{2}"), ("T[x]", "T[y]"), ("g(i)", "g(x)"), (">", "<"), ("y=1", "y=2")],
+        ),
+        ("def g(): return 1\nT = {(0, 1): g, 2: object()}\ndef f(): return T, f", [("n 1", "n 2")]),
+        ("import functools\n@functools.cache\ndef g(): return 1\nf = lambda: g()", [("1", "2")]),
+        (
+            "class C:\n def __init__(s, n): s.n = n + 1\n @staticmethod\n def g(): return 3\n"
+            "c = C(5)\ndef f(): return c.g()",
+            [("3", "4"), ("5", "6"), ("n + 1", "1 + n")],
+        ),
+        ("import e2cam\nS = e2cam.Sampling(0.3)\ndef f(): return S", [("0.3", "0.4")]),
+        ("def make(n): return lambda: n\nf = make(1)", [("1", "2")]),
+    ],
+)
+def test_a_version_follows_the_code_and_what_it_reads(source, edits):
+    def version(source):
+        return versioned(module_of(source)["f"]).version
+
     versions = [version(source), *(version(source.replace(*edit)) for edit in edits)]
-    assert len(set(versions)) == 4
-    assert version("import os\n" + source) == versions[0]
-    attribute = "def f(turn):\n    return turn.question\n"
-    assert version(f"question = 1\n{attribute}") == version(f"question = 2\n{attribute}")
-    table = "def g():\n    return 1\nT = {(0, 1): g, 2: object()}\ndef f():\n    return T, f\n"
-    assert version(table) != version(table.replace("return 1", "return 2"))
-    for pair in [
-        (lambda x: x > 0.5, lambda x: x > 0.6),
-        (partial(relay, first=knows), partial(relay, first=repeats)),
-    ]:
-        assert versioned(pair[0]) != versioned(pair[1])
+    assert len(set(versions)) == len(versions)
+    assert version(f"import os\ng = n = x = 7\n{source}  # a comment") == versions[0]
+
+
+def test_a_version_is_of_the_code_that_runs_and_not_of_its_edited_file():
+    def loaded(source):
+        Path("tool.py").write_text(source)
+        exec(compile(source, Path("tool.py").resolve(), "exec"), names := {})
+        return names["f"]
+
+    old, new = loaded("def f(): return 1\n"), loaded("def f(): return 2\n")
+    assert versioned(old) != versioned(new)
+
+
+def test_functions_that_could_be_confused_are_kept_apart_or_refused():
+    class Strict:
+        def grade(self): ...
+
+    class Lenient:
+        def grade(self): ...
+
+    assert versioned(Strict().grade, 1) != versioned(Lenient().grade, 1)
+    assert versioned(partial(relay, first=knows)) != versioned(partial(relay, first=repeats))
     generator = random.Random()
-    for opaque in (generator.random, lambda turn: generator.random(), eval("lambda turn: 1")):
+    for opaque in (generator.random, lambda turn: generator.random()):
         with pytest.raises(E2camError, match=r"e2cam\.versioned"):
             versioned(opaque)
+    with pytest.raises(E2camError, match="Write it with def"):
+        versioned(lambda turn: "4", 1)
+
+
+def test_a_helper_that_is_redefined_under_a_team_is_noticed():
+    cell = module_of("def helper(): return 'Answer: 4'\ndef source(turn): return helper()")
+    team = relay(cell["source"])
+    assert label(team)[0].baseline[0].correct
+    exec("def helper(): return 'Answer: 5'", cell)
+    with pytest.raises(E2camError, match="Make the agent and the team again"):
+        label(team, out="changed")
+    assert not label(relay(cell["source"]), out="changed")[0].baseline[0].correct
+
+
+def test_as_many_plain_functions_run_at_once_as_promised():
+    together = threading.Barrier(16, timeout=30)
+
+    def waits(turn):
+        together.wait()
+        return "Answer: 4"
+
+    team = Team([Agent("a", "Tool", function=versioned(waits, 1))], decider="vote")
+    more = {"labeler": "paper", "options": {"repetitions": 16}}
+    assert label(team, TASKS[:1], **more)[0].baseline
+
+
+def test_a_saved_team_names_its_functions_and_gets_their_code_back(caplog):
+    team = relay()
+    e2cam.write_team(team, "team.json")
+    bare, whole = e2cam.read_team("team.json"), e2cam.read_team("team.json", [repeats, knows])
+    assert bare == whole == team
+    assert [function.call for function in whole.functions] == [knows, repeats, repeats]
+    with pytest.raises(E2camError, match=r"functions=\[knows\]"):
+        label(bare)
+    assert not caplog.text
+
+    mended = versioned(knows, "mended")
+    assert e2cam.read_team("team.json", [mended, repeats]) == relay(mended)
+    assert "now gets knows@mended" in caplog.text
+
+    twins = [versioned(partial(knows), 1), versioned(partial(knows), 1)]
+    e2cam.write_team(relay(twins[0]), "twins.json")
+    for functions, cause in [(twins, "2 of the functions"), (knows, "as a list")]:
+        with pytest.raises(E2camError, match=cause):
+            e2cam.read_team("twins.json", functions)
+
+
+def test_a_team_with_functions_is_trained_on_explained_and_left_to_python(capsys):
+    teams = relay(), relay(versioned(knows, 2))
+    first, second = (label(team, out=f"labels-{n}")[0] for n, team in enumerate(teams))
+    assert first.measurements().team == teams[0]
+    assert first.graph_id != second.graph_id
+    e2cam.train(["labels-0", "labels-1"], out="explainer", trainer={"epochs": 1})
+
+    main(["explain", "explainer=explainer", "labels=labels-0", "budget=E100+N0", "out=page"])
+    pruned = e2cam.read_team("page/pruned.json", [knows, repeats])
+    assert pruned == teams[0].keeping("ab", [])
+    assert label(pruned, out="pruned")[0].status == "ok"
+
+    sources = ["llm=simulated", "dataset=synthetic", "limit=1", "topology=file"]
+    with pytest.raises(SystemExit, match="1"):
+        main(["label", *sources, "topology.path=page/pruned.json"])
+    assert "Run it from Python" in capsys.readouterr().err

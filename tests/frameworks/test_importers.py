@@ -107,6 +107,8 @@ def test_langgraph_is_read_in_every_form():
         assert e2cam.from_langgraph(form, CHAIN.agents) == CHAIN
         with refused("nodes do: a, b, c"):
             e2cam.from_langgraph(form)
+    browsing = langgraph_of(a=lambda state: state["page"].goto("about:blank"))
+    assert e2cam.from_langgraph(browsing, CHAIN.agents) == CHAIN
     with refused("not a str"):
         e2cam.from_langgraph("graph.json")
 
@@ -164,7 +166,9 @@ def test_graphflow_brings_prompts_and_filters_but_no_tools():
     graph = flow.dump_component().config["graph"]
     assert e2cam.from_graphflow(graph, CHAIN.agents) == CHAIN
     with_tool = flow_of(b=assistant("b", tools=[search]))
-    for form in (with_tool, with_tool.dump_component()):
+    runs_code = flow_of().dump_component().model_dump()
+    runs_code["config"]["participants"][1]["provider"] = "agents.CodeExecutorAgent"
+    for form in (with_tool, with_tool.dump_component(), runs_code):
         with refused("nodes do: b.", "function="):
             e2cam.from_graphflow(form)
 

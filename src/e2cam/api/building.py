@@ -5,7 +5,8 @@ from typing import Any
 
 from e2cam.api.inputs import spelled_out
 from e2cam.api.models import Server, backend_of
-from e2cam.frameworks.steps import Ask, Steps, needing
+from e2cam.frameworks.needs import needing
+from e2cam.frameworks.steps import Ask, Steps
 from e2cam.graph.team import Team
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.client import LLM, RetryPolicy

@@ -1,15 +1,18 @@
 """Teams and tasks, from files or from code."""
 
 import json
+import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
-from os import PathLike
+from numbers import Number
+from os import PathLike, fspath
 from pathlib import Path
 from string import ascii_uppercase
 
 from e2cam.errors import E2camError
 from e2cam.files import write_atomically
+from e2cam.frameworks.needs import require_team
 from e2cam.graph import team_file
 from e2cam.graph.function import AnyFunction, Function, versioned
 from e2cam.graph.team import Team
@@ -21,27 +24,37 @@ from e2cam.tasks.numeric import parse_number
 from e2cam.tasks.task import Task
 
 StrPath = str | PathLike[str]
+_log = logging.getLogger(__name__)
 
 
 def path_of(path: StrPath) -> Path:
+    if not (isinstance(path, str | PathLike) and fspath(path)):
+        raise E2camError(f"Expected the path of a file or folder, and got {path!r:.60}.")
     return Path(path).expanduser()
 
 
 def read_team(path: StrPath, functions: Iterable[AnyFunction] = ()) -> Team:
     """A team file or `pruned.json`. A file names its functions, and `functions` are their code."""
+    if not isinstance(functions, Iterable) or isinstance(functions, str | Mapping):
+        raise E2camError("Give functions as a list, as in functions=[calculator].")
     team, given = team_file.read_team(path_of(path)), list(map(versioned, functions))
-    for function in given:
-        if function not in team.functions:
-            named = ", ".join(map(str, team.functions)) or "no function"
-            # A pruned team may have lost the function's agent.
-            if any(f.name == function.name and f not in given for f in team.functions):
-                raise E2camError(
-                    f"{path} names {named}, and the code given is {function}. If they behave "
-                    "alike, give it as e2cam.versioned(function, the file's version)."
-                )
+    spare = [function for function in given if function not in team.functions]
 
     def with_code(stored: Function | None) -> Function | None:
-        return next((function for function in given if function == stored), stored)
+        if stored is None:
+            return None
+        found = [f for f in given if f == stored] or [f for f in spare if f.name == stored.name]
+        if not found:
+            return stored  # it can still be pruned, drawn and saved
+        first = found[0]
+        if any(f != first or (f.call != first.call and not f.is_digest) for f in found):
+            raise E2camError(
+                f"{path} names {stored}, and {len(found)} of the functions given could be it. Give "
+                "each a version of its own with e2cam.versioned, and save the team again."
+            )
+        if first != stored:
+            _log.warning("%s was saved with %s, and now gets %s.", path, stored, first)
+        return first
 
     agents = tuple(replace(agent, function=with_code(agent.function)) for agent in team.agents)
     return spelled_out(
@@ -66,10 +79,12 @@ def make_task(
     """Multiple choice, a number or free text. Only your own grader can do without an answer."""
     if not (isinstance(question, str) and question.strip()):
         raise E2camError(f"A question must be text, not {question!r:.60}.")
+    if not isinstance(answer, str | Number):
+        raise E2camError(f"An answer must be text or a number, not {answer!r:.60}.")
     task = Task("", "text", "knowledge", question.strip(), str(answer).strip())
-    if len(choices):
-        options = tuple(map(str, choices))
-        if isinstance(choices, str) or not 2 <= len(options) <= len(ascii_uppercase):
+    is_list = isinstance(choices, Iterable) and not isinstance(choices, str | Mapping | Set)
+    if (options := tuple(map(str, choices)) if is_list else ()) or not is_list:
+        if not 2 <= len(options) <= len(ascii_uppercase):
             raise E2camError('choices must list 2 to 26 options, as in ["red", "green"].')
         if not (letter := exact_choice(task.answer, options)):
             raise E2camError(f"The answer {answer!r:.60} is none of the options. Give its letter.")
@@ -81,11 +96,7 @@ def make_task(
 
 def spelled_out(team: Team) -> Team:
     """As it would come back from a file, so that its graph id and its calls are the same."""
-    if not isinstance(team, Team):
-        raise E2camError(
-            f"Expected a Team, and got a {type(team).__name__}. Make one with e2cam.read_team, "
-            "e2cam.Team, or an importer such as e2cam.from_langgraph."
-        )
+    require_team(team)
     for agent in team.agents:
         if not all(name and name == name.strip() for name in (agent.id, agent.role)):
             raise E2camError(

@@ -66,7 +66,7 @@ class JudgedLabeler:
                 raise E2camError(
                     f"{folder} holds labels made with {key}={before} (now {now}). Choose another "
                     "out: the agents' calls come from the call store. If it is only the function's "
-                    "text or data that changed, keep its version with e2cam.versioned."
+                    "code that changed and not its verdicts, keep its version with e2cam.versioned."
                 )
 
     def _signed(self, label: Label) -> Label:

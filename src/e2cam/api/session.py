@@ -42,13 +42,16 @@ class Session:
         self.team, self.tasks = spelled_out(team), listed_tasks(tasks)
         self.cases = [(task, self.team) for task in self.tasks]
         require_code(self.team)
+        for function in filter(None, (*self.team.functions, judges.grader, judges.same_answer)):
+            function.refuse_if_changed()
         if not isinstance(llm, Model) and (llm is not None or self.team.needs_model):
             raise E2camError(
                 "Give llm= an e2cam.Server, Vllm, Local or Simulated. Only a team that is all "
                 "functions needs none."
             )
         if sandbox not in get_args(Isolation):
-            raise E2camError(f"No sandbox {sandbox!r}. {suggest(sandbox, get_args(Isolation))}")
+            hint = suggest(str(sandbox), get_args(Isolation))
+            raise E2camError(f"No sandbox {sandbox!r}. {hint}")
         self._judges, self._sandbox, self._cache_dir = judges, sandbox, path_of(cache_dir)
         self._retry = RetryPolicy(llm.attempts) if llm else RetryPolicy()
         self._backend = backend_of(llm, self.tasks, self._cache_dir) if llm else None

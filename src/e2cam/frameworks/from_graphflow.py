@@ -9,7 +9,7 @@ import networkx as nx
 
 from e2cam.errors import E2camError
 from e2cam.frameworks.importing import assemble, refuse_conditions, refuse_cycles
-from e2cam.frameworks.steps import needing
+from e2cam.frameworks.needs import needing
 from e2cam.graph.team import Agent, Edge, Team
 
 _log = logging.getLogger(__name__)
@@ -106,7 +106,10 @@ def _dumped(dump: Any) -> tuple[_Nodes, dict[str, _Participant]]:
     data = dump if isinstance(dump, Mapping) else dump.model_dump()
     try:
         config = data.get("config", {"graph": data})
-        nodes = {name: node.get("edges", []) for name, node in config["graph"]["nodes"].items()}
+        nodes: _Nodes = {
+            name: [link | {"target": str(link["target"])} for link in node.get("edges", [])]
+            for name, node in config["graph"]["nodes"].items()
+        }
         agents = config.get("participants", ())
         return nodes, {agent["config"]["name"]: _dumped_agent(agent) for agent in agents}
     except (KeyError, TypeError, AttributeError):
@@ -118,6 +121,8 @@ def _dumped_agent(agent: Mapping[str, Any]) -> _Participant:
     if "wrapped_agent" in config:
         sources = tuple(rule["source"] for rule in config["filter"]["per_source"])
         return _Participant(_dumped_agent(config["wrapped_agent"]).prompt, sources)
+    if not agent["provider"].endswith(".AssistantAgent"):  # others have a system message too
+        return _Participant()
     tools = [bench["config"].get("tools", True) for bench in config.get("workbench") or ()]
     if any([*tools, config.get("tools"), config.get("handoffs"), config.get("memory")]):
         return _Participant()

@@ -10,7 +10,7 @@ import networkx as nx
 
 from e2cam.errors import E2camError
 from e2cam.frameworks.importing import assemble, described, refuse_conditions
-from e2cam.frameworks.steps import needing
+from e2cam.frameworks.needs import needing
 from e2cam.graph.team import Agent, Edge, Team
 
 _START, _END = "__start__", "__end__"
@@ -81,13 +81,14 @@ def _exported(data: Mapping[str, Any]) -> _Parts:
 
 
 def _routes(node: object) -> bool:
-    """Whether a node's own code names `goto=` or `Send`, which route with nothing declared."""
+    """Whether a node's own code has `Command(goto=)` or `Send`, which need no declaration."""
     for call in (getattr(node, "func", None), getattr(node, "afunc", None)):
         call = getattr(call, "func", call)  # a partial
         call = inspect.unwrap(getattr(call, "__func__", call)) if call else None
         if not isinstance(call, FunctionType | None):
             call = type(call).__call__
-        if isinstance(call, FunctionType) and {"goto", "Send"} & set(_words(call.__code__)):
+        words = set(_words(call.__code__)) if isinstance(call, FunctionType) else set()
+        if "Send" in words or {"Command", "goto"} <= words:
             return True
     return False
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import get_args
@@ -93,13 +92,3 @@ class Steps:
             if not more:
                 break
         return Task("", "choice", "knowledge", stem, choices=(*choices, *filter(None, [rest])))
-
-
-@contextmanager
-def needing(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise E2camError(
-            f'This needs {error.name or extra}. Install it with: pip install "e2cam[{extra}]"'
-        ) from error

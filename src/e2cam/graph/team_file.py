@@ -6,6 +6,7 @@ from typing import Any
 
 from e2cam.errors import E2camError
 from e2cam.graph.declarations import Entry, Name, read_declaration
+from e2cam.graph.function import Function
 from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.hashing import digest
 
@@ -21,6 +22,7 @@ class _NodeEntry(Entry):
     id: Name
     role: Name
     prompt: str | None = None
+    function: Name | None = None
 
 
 class _EdgeEntry(Entry):
@@ -35,25 +37,34 @@ class _TeamEntry(Entry):
     edges: list[_EdgeEntry] | None = None
     decider: str | None = None
     rounds: int = 1
+    decider_function: Name | None = None
 
 
 def team_from_dict(data: object) -> Team:
     entry = _TeamEntry.parse(data, FORMAT, "The team")
     return Team(
-        agents=tuple(Agent(n.id, n.role, (n.prompt or "").strip()) for n in entry.nodes),
+        agents=tuple(
+            Agent(n.id, n.role, (n.prompt or "").strip(), _function(n.function))
+            for n in entry.nodes
+        ),
         edges=tuple(Edge(e.source, e.target, e.temporal) for e in entry.edges or ()),
         decider=entry.decider,
         rounds=entry.rounds,
+        decider_function=_function(entry.decider_function),
     )
 
 
 def team_to_dict(team: Team) -> dict[str, Any]:
     return {
         "format": FORMAT,
-        "nodes": [{"id": a.id, "role": a.role, "prompt": a.prompt} for a in team.agents],
+        "nodes": [
+            {"id": a.id, "role": a.role, "prompt": a.prompt, **_named("function", a.function)}
+            for a in team.agents
+        ],
         "edges": [edge_to_dict(edge) for edge in team.edges],
         "decider": team.decider,
         "rounds": team.rounds,
+        **_named("decider_function", team.decider_function),
     }
 
 
@@ -65,7 +76,9 @@ def graph_id(team: Team) -> str:
     """Equal for equal teams. Spelled out, because stored labels and seeds depend on it."""
     agents = [[agent.id, agent.role, agent.prompt] for agent in team.agents]
     edges = [[edge.source, edge.target, edge.temporal] for edge in team.edges]
-    return digest(agents, edges, team.decider, team.rounds)[:16]
+    functions = [*(agent.function for agent in team.agents), team.decider_function]
+    if_any = [str(function or "") for function in functions] if team.functions else []
+    return digest(agents, edges, team.decider, team.rounds, *if_any)[:16]
 
 
 def read_team(path: Path) -> Team:
@@ -76,3 +89,12 @@ def read_team(path: Path) -> Team:
             f"{VOTE!r}? For the built-in judge, leave it out."
         )
     return team
+
+
+def _function(text: str | None) -> Function | None:
+    return None if text is None else Function.parse(text)
+
+
+def _named(key: str, function: Function | None) -> dict[str, str]:
+    """Only a team with functions has these keys, which an older release refuses."""
+    return {key: str(function)} if function else {}

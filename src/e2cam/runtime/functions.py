@@ -1,11 +1,14 @@
 """Calls of users' functions. They travel as requests, so they are stored and paired alike."""
 
 import asyncio
+import contextvars
 import inspect
 import json
 import traceback
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from pathlib import PurePath
 from typing import Any
 
 from e2cam.errors import E2camError
@@ -59,14 +62,16 @@ class FunctionRequest(calls.Request):
     arguments: tuple[object, ...] = field(compare=False)
     read: Callable[[Function, object], calls.Reply]  # checks what the function returned
 
-    async def answer(self) -> calls.Reply:
+    async def answer(self, threads: Executor | None = None) -> calls.Reply:
         call = self.function.call
         assert call is not None
         try:
             if inspect.iscoroutinefunction(call):
                 result = call(*self.arguments)
             else:  # it may block, and other calls must go on meanwhile
-                result = await asyncio.to_thread(_in_thread, call, self.arguments)
+                result = await asyncio.get_running_loop().run_in_executor(
+                    threads, contextvars.copy_context().run, _in_thread, call, self.arguments
+                )
             if inspect.isawaitable(result):
                 result = await result
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -76,7 +81,7 @@ class FunctionRequest(calls.Request):
             raise CallFailedError(
                 "rejected",
                 f"The function {self.function.name} raised {error!r:.300}, in {place.name} at "
-                f"line {place.lineno}.",
+                f"line {place.lineno} of {PurePath(place.filename).name}.",
             ) from error
         return self.read(self.function, result)
 
@@ -86,10 +91,15 @@ class FunctionBackend(Backend):
 
     def __init__(self, concurrency: int) -> None:
         self.concurrency = concurrency
+        # The loop's own pool is as small as the machine, though tools mostly wait.
+        self._threads = ThreadPoolExecutor(max(1, concurrency), thread_name_prefix="functions")
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._threads.shutdown)
 
     async def complete(self, request: calls.Request) -> calls.Reply:
         assert isinstance(request, FunctionRequest)
-        return await request.answer()
+        return await request.answer(self._threads)
 
 
 class LLMWithFunctions(LLM):
