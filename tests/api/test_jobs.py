@@ -2,6 +2,7 @@ import asyncio
 import csv
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -96,6 +97,10 @@ def test_an_explainer_prunes_one_or_many_and_is_evaluated():
         ({"max_calls": 2}, "too few"),
         ({"grader": "exact"}, "Expected a function"),
         ({"out": os.devnull}, "Cannot write"),
+        ({"out": None}, "Expected the path"),
+        ({"options": 2}, "must be a dict"),
+        ({"sandbox": None}, "No sandbox"),
+        ({"seed": None}, "whole number"),
     ],
 )
 def test_bad_input_is_named(change, cause):
@@ -103,8 +108,46 @@ def test_bad_input_is_named(change, cause):
         e2cam.label(**{"team": TEAM, "tasks": TASKS, "llm": LLM, "out": "labels"} | change)
 
 
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        (lambda: e2cam.Simulated(sampling={"temperature": 0}), "sampling of Simulated should be"),
+        (lambda: e2cam.Server(None, "model"), "base_url of Server should be a valid string"),
+        (lambda: e2cam.Local(batch_size="8"), "batch_size of Local should be a valid integer"),
+        (lambda: e2cam.make_task("Why?", None), "text or a number"),
+        (lambda: e2cam.make_task("Which?", "A", choices={"A": "red", "B": "blue"}), "must list"),
+        (lambda: e2cam.make_task("Which?", "A", choices=None), "must list"),
+        (lambda: e2cam.train(None, out="explainer"), "Expected the path"),
+        (lambda: e2cam.to_mermaid([TEAM]), "Expected a Team"),
+        (lambda: e2cam.to_networkx("team.json"), "Expected a Team"),
+        (lambda: e2cam.from_adjacency([[0]], "Critic"), "List the roles"),
+    ],
+)
+def test_a_wrong_type_is_named(call, cause):
+    with pytest.raises(E2camError, match=cause):
+        call()
+
+
+def test_auto_is_the_calibrated_budget_and_warns_outside_its_scope(caplog):
+    shutil.copytree(EXPLAINER, "explainer")
+    calibration = json.loads((EXPLAINER.parent / "calibration-1.json").read_text())
+    weights = json.loads(Path("explainer/explainer.json").read_text())["weights_sha256"]
+    calibration |= {"weights_sha256": weights, "budget": "E50+N33"}
+    Path("explainer/calibration.json").write_text(json.dumps(calibration))
+    explainer = e2cam.load_explainer("explainer")
+
+    assert explainer.prune(TEAM, "Why?", "auto") == explainer.prune(TEAM, "Why?", "E50+N33") != TEAM
+    llm = e2cam.Simulated(tag="another")
+    results = e2cam.evaluate(explainer, TEAM, TASKS, llm, budget="auto", out="e", repeats=1)
+    assert results["explainer"].agents_kept == 2
+    assert f"calibrated with the model {calibration['scope']['llm']}" in caplog.text
+
+
 @pytest.mark.parametrize("loop_is_running", [False, True])
-def test_ctrl_c_stops_a_job_and_keeps_its_calls(loop_is_running):
+def test_ctrl_c_stops_a_job_and_keeps_its_calls(loop_is_running, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def respond(body):
         if len(server.requests) != 5:
             return "Answer: 1"

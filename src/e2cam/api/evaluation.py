@@ -1,9 +1,9 @@
 """`e2cam.evaluate`."""
 
 import asyncio
-import logging
 from collections.abc import Iterable
 
+from e2cam.api.caveats import count_seen, warn_of_reuse, warn_of_scope
 from e2cam.api.explainer import Explainer
 from e2cam.api.folders import exclusive, record_config
 from e2cam.api.inputs import StrPath, path_of
@@ -16,16 +16,15 @@ from e2cam.evaluation.plan import EXPLAINER, Comparison
 from e2cam.evaluation.records import FILE_NAME, failures_by_task, write_records
 from e2cam.evaluation.results import ArmResult, Setting, compare_arms, result_row, score_arms
 from e2cam.evaluation.trials import run_trials
+from e2cam.explainer.calibration import Scope
 from e2cam.files import write_csv
-from e2cam.graph.budget import parse_budget
+from e2cam.graph.budget import AUTO, parse_budget
 from e2cam.graph.team import Team
-from e2cam.hashing import question_digest
+from e2cam.graph.team_file import graph_id
 from e2cam.report.evaluation_page import write_evaluation_page
 from e2cam.runtime.blocking import blocking
 from e2cam.tasks.sandbox import Isolation
 from e2cam.tasks.task import Task
-
-_log = logging.getLogger(__name__)
 
 
 async def evaluate_async(
@@ -53,13 +52,13 @@ async def evaluate_async(
     at_least(0, seed=seed)
     at_least(1, repeats=repeats)
     session = Session(team, tasks, llm, Judges.of(grader, same_answer), cache_dir, sandbox)
-    pruner, folder = explainer._pruner, path_of(out)
-    cut = pruner.resolve(parse_budget(str(budget)))
-    questions = list({task.statement for task in session.tasks})
-    if seen := pruner.count_seen(questions):
-        _log.warning("The explainer was trained on %d of these tasks, which flatters it.", seen)
-    if pruner.calibration and {*pruner.calibration.questions} & {*map(question_digest, questions)}:
-        _log.warning("Calibration used some of these tasks, which flatters its budget.")
+    pruner, folder, dataset = explainer._pruner, path_of(out), str(dataset)
+    cut = pruner.resolve(asked := parse_budget(str(budget)))
+    seen = count_seen([pruner], session.tasks)
+    if calibration := pruner.calibration:
+        warn_of_reuse(calibration, session.tasks)
+        if asked == AUTO:
+            warn_of_scope(calibration, _scope(session, dataset))
     pruned = await asyncio.to_thread(explainer.prune, session.team, session.tasks, budget)
     comparison = Comparison(cut, pruner.card.pruning, repeats=repeats, seed=seed)
     trials = comparison.plan(session.cases, {EXPLAINER: [pruned]})
@@ -79,3 +78,13 @@ async def evaluate_async(
 
 
 evaluate = blocking(evaluate_async)
+
+
+def _scope(session: Session, dataset: str) -> Scope:
+    return Scope(
+        llm=session.identity,
+        sampling=vars(session.sampling),
+        dataset=dataset,
+        topology={},
+        graph_id=graph_id(session.team),
+    )

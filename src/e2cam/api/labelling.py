@@ -45,14 +45,12 @@ async def label_async(
     """
     if labeler not in _LABELERS:
         raise E2camError(f"There is no labeler {labeler!r}. {suggest(str(labeler), _LABELERS)}")
-    at_least(0, seed=seed, max_calls=max_calls)
+    at_least(0, seed=seed, max_calls=0 if max_calls is None else max_calls)
     settings, folder = checked(_LABELERS[labeler], options, "options"), path_of(out)
     judges = Judges.of(grader, same_answer)
     session = Session(team, tasks, llm, judges, cache_dir, sandbox)
-    inner, cases = (
-        settings.labeler(dataset, session.identity, session.sampling, seed),
-        session.cases,
-    )
+    inner = settings.labeler(str(dataset), session.identity, session.sampling, seed)
+    cases = session.cases
     if max_calls is not None:
         inner, leading = await inner.within(cases, max_calls)
         cases = list(leading)
@@ -61,7 +59,7 @@ async def label_async(
         judged.refuse_other_judges(folder)
         job = LabelJob(judged, cases, folder)
         config = {"labeler": settings.model_dump(), "max_calls": max_calls, "seed": seed}
-        record_config(folder, "label", session.config | config | {"dataset": dataset})
+        record_config(folder, "label", session.config | config | {"dataset": inner.dataset})
         async with session.runner(
             lambda: f"Labelled {job.finished} of {len(job.pending)}"
         ) as runner:

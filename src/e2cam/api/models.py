@@ -4,8 +4,10 @@ import os
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
@@ -24,6 +26,15 @@ class Model(ABC):
     sampling: Sampling = Sampling()
     attempts: int = 8
     tag: str | None = None  # keeps apart the stored calls of models that share a name
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            try:
+                TypeAdapter(setting.type).validate_python(value, strict=True)
+            except ValidationError as error:  # which would show the value, and so perhaps a key
+                kind, problem = type(self).__name__, error.errors()[0]["msg"].removeprefix("Input ")
+                raise E2camError(f"The {setting.name} of {kind} {problem}.") from None
 
     @abstractmethod
     def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend: ...
@@ -66,7 +77,7 @@ class Vllm(Model):
     model: str = "Qwen/Qwen3-8B"
     tensor_parallel: int = field(default=1, kw_only=True)
     data_parallel: int = field(default=1, kw_only=True)
-    extra_args: Sequence[str] = field(default=(), kw_only=True, repr=False)
+    extra_args: str | Sequence[str] = field(default=(), kw_only=True, repr=False)
     concurrency: int = field(default=64, kw_only=True)
 
     def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:

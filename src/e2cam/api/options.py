@@ -14,16 +14,18 @@ _T = TypeVar("_T")
 
 def checked(kind: type[_T], options: Options, argument: str) -> _T:
     known = signature(kind).parameters
+    if not isinstance(options, Mapping | None):
+        raise E2camError(f"{argument} must be a dict, with any of the keys {', '.join(known)}.")
     for key in options or ():
         if key not in known:
-            raise E2camError(f"{argument} has no key {key!r}. {suggest(key, known)}")
+            raise E2camError(f"{argument} has no key {key!r}. {suggest(str(key), known)}")
     try:
         return TypeAdapter(kind).validate_python(dict(options or {}))
     except ValidationError as error:
         raise E2camError(f"Bad {argument}. {describe_invalid(error)}") from error
 
 
-def at_least(least: int, **numbers: int | None) -> None:
+def at_least(least: int, **numbers: int) -> None:
     for name, number in numbers.items():
-        if number is not None and not (isinstance(number, int) and number >= least):
+        if not (isinstance(number, int) and number >= least):
             raise E2camError(f"{name} must be a whole number from {least} up, not {number!r}.")

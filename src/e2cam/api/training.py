@@ -3,7 +3,6 @@
 import signal
 from collections.abc import Iterable
 from dataclasses import asdict
-from os import PathLike
 
 from e2cam.api.explainer import Explainer
 from e2cam.api.folders import exclusive, record_config
@@ -29,7 +28,8 @@ def train(
     """
     at_least(0, seed=seed)
     folder = path_of(out)
-    sources = list(map(path_of, [labels] if isinstance(labels, str | PathLike) else labels))
+    many = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
+    sources = list(map(path_of, many))
     architecture = checked(Architecture, model, "model")
     recipe = Recipe(architecture, checked(Schedule, trainer, "trainer"), seed=seed)
     training = Training(examples_from(x for path in sources for x in read_labels(path)), recipe)

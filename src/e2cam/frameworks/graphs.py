@@ -1,7 +1,7 @@
 """Teams from and to plain graphs: networkx, PyG, adjacency matrices and Mermaid."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from e2cam.errors import E2camError
 from e2cam.frameworks.importing import assemble, described
+from e2cam.frameworks.needs import require_team
 from e2cam.graph.function import Function
 from e2cam.graph.team import VOTE, Agent, Edge, Team
 
@@ -27,7 +28,9 @@ def from_networkx(graph: Any, agents: Iterable[Agent] = (), *, decider: str | No
     if len(found) < len(graph):
         raise E2camError("Two nodes have the same name once written as text. Rename one.")
     edges = [Edge(str(a), str(b), bool(t)) for a, b, t in graph.edges(data="temporal")]
-    team = assemble(found, edges, agents, decider, int(graph.graph.get("rounds", 1)))
+    if not str(rounds := graph.graph.get("rounds", 1)).isdecimal():
+        raise E2camError(f"The graph's rounds must be a whole number, not {rounds!r:.60}.")
+    team = assemble(found, edges, agents, decider, int(rounds))
     if decider:
         return team
     function = _function(graph.graph.get("decider_function"))
@@ -38,7 +41,8 @@ def from_adjacency(
     matrix: Any, roles: Sequence[str | Agent], *, decider: str | None = None
 ) -> Team:
     """`matrix[i][j]` is 1 where agent j reads agent i. A plain role must be a built-in one."""
-    size = len(roles)
+    agents = _agents_of(roles)
+    size = len(agents)
     try:
         cells = np.array(matrix.toarray() if hasattr(matrix, "toarray") else _listed(matrix), float)
     except (TypeError, ValueError):
@@ -50,24 +54,25 @@ def from_adjacency(
         )
     if not np.isin(cells, (0, 1)).all():
         raise E2camError("The matrix holds weights. Choose its edges first, as in matrix > 0.5.")
-    return _from_positions(np.argwhere(cells).tolist(), roles, decider)
+    return _from_positions(np.argwhere(cells).tolist(), agents, decider)
 
 
 def from_pyg(data: Any, roles: Sequence[str | Agent], *, decider: str | None = None) -> Team:
     """From one PyG `Data`, whose `edge_index` runs from the speaker to the reader."""
     if getattr(data, "edge_index", None) is None or getattr(data, "num_graphs", 1) != 1:
         raise E2camError("Give one PyG Data object that has an edge_index.")
-    pairs = data.edge_index.T.tolist()
+    agents, pairs = _agents_of(roles), data.edge_index.T.tolist()
     ends = [end for pair in pairs for end in pair]
-    size = data.num_nodes if "x" in data or "num_nodes" in data else len(roles)
+    size = data.num_nodes if "x" in data or "num_nodes" in data else len(agents)
     size = max(size, max(ends, default=-1) + 1)
-    if size != len(roles) or min(ends, default=0) < 0:
-        raise E2camError(f"The graph has {size} nodes, and {len(roles)} roles. Give one for each.")
-    return _from_positions(pairs, roles, decider)
+    if size != len(agents) or min(ends, default=0) < 0:
+        raise E2camError(f"The graph has {size} nodes, and {len(agents)} roles. Give one each.")
+    return _from_positions(pairs, agents, decider)
 
 
 def to_networkx(team: Team) -> Any:
     """A DiGraph or, where two agents share a plain and a temporal edge, a MultiDiGraph."""
+    require_team(team)
     parallel = len({(edge.source, edge.target) for edge in team.edges}) < len(team.edges)
     graph = nx.MultiDiGraph() if parallel else nx.DiGraph()
     graph.graph.update(
@@ -84,6 +89,7 @@ def to_networkx(team: Team) -> Any:
 
 def to_mermaid(team: Team) -> str:
     """A flowchart. Dotted edges lead to the decider, which reads every agent."""
+    require_team(team)
     names = {agent_id: f"n{index}" for index, agent_id in enumerate(team.agent_ids)}
     lines = [f'{names[a.id]}["{_as_text(a.id)}<br>{_as_text(a.role)}"]' for a in team.agents]
     lines.append(f'decider(["{VOTE if team.decider == VOTE else "decider"}"])')
@@ -111,10 +117,15 @@ def _from_node_link(data: Mapping[str, Any]) -> Any:
         ) from None
 
 
+def _agents_of(roles: Sequence[str | Agent]) -> list[Agent]:
+    if not isinstance(roles, Iterable) or isinstance(roles, str | Mapping | Set):
+        raise E2camError('List the roles in the nodes\' order, as in ["Math Solver", "Critic"].')
+    return [r if isinstance(r, Agent) else Agent(f"a{i + 1}", r) for i, r in enumerate(roles)]
+
+
 def _from_positions(
-    pairs: Iterable[Sequence[int]], roles: Sequence[str | Agent], decider: str | None
+    pairs: Iterable[Sequence[int]], agents: Sequence[Agent], decider: str | None
 ) -> Team:
-    agents = [r if isinstance(r, Agent) else Agent(f"a{i + 1}", r) for i, r in enumerate(roles)]
     ids = Team(agents).agent_ids  # refuses an id that is used twice
     edges = [Edge(ids[source], ids[target]) for source, target in pairs]
     return assemble(dict(zip(ids, agents, strict=True)), edges, decider=decider)

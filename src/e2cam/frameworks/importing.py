@@ -22,7 +22,7 @@ def assemble(
     """`found` has None for a node that the graph does not describe. `given` agents override it."""
     nodes, edges = dict(found), list(dict.fromkeys(edges))
     refuse_cycles(edges)
-    for agent in given:
+    for agent in given if isinstance(given, Iterable) else [None]:
         if not isinstance(agent, Agent):
             raise E2camError('Give agents as a list of Agent("the node\'s name", "its role").')
         if agent.id not in nodes:
@@ -35,10 +35,10 @@ def assemble(
             "needs function= in place of a prompt."
         )
     team = with_role_prompts(Team(filter(None, nodes.values()), edges, rounds=rounds))
-    if decider not in nodes:
+    if not isinstance(decider, str) or decider not in nodes:
         if decider not in (None, VOTE):
             hint = suggest(str(decider), [*nodes, VOTE])
-            raise E2camError(f"The decider must be a node or a vote, not {decider!r}. {hint}")
+            raise E2camError(f"The decider must be a node or a vote, not {decider!r:.60}. {hint}")
         return Team(team.agents, team.edges, decider, rounds)
     if heard_by := [edge.target for edge in edges if edge.source == decider]:
         raise E2camError(

@@ -1,0 +1,45 @@
+"""Warnings that an evaluation flatters an explainer, or lies outside its calibration."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from e2cam.graph.budget import NO_PRUNING
+from e2cam.hashing import question_digest
+from e2cam.tasks.task import Task
+
+if TYPE_CHECKING:
+    from e2cam.explainer.calibration import Calibration, Scope
+    from e2cam.explainer.pruner import Pruner
+
+_log = logging.getLogger(__name__)
+
+
+def count_seen(explainers: Sequence["Pruner"], tasks: Sequence[Task]) -> int:
+    questions = list({task.statement for task in tasks})
+    if seen := max(explainer.count_seen(questions) for explainer in explainers):
+        _log.warning("The explainer was trained on %d of these tasks, which flatters it.", seen)
+    return seen
+
+
+def warn_of_reuse(calibration: "Calibration", tasks: Sequence[Task]) -> None:
+    questions = {question_digest(task.statement) for task in tasks}
+    if used := len(questions.intersection(calibration.questions)):
+        _log.warning("Calibration used %d of these tasks, which flatters its budget.", used)
+
+
+def warn_of_scope(calibration: "Calibration", now: "Scope") -> None:
+    then = calibration.scope
+    if calibration.budget == NO_PRUNING:
+        _log.warning("Calibration found no safe budget, so budget=auto prunes nothing.")
+        return
+    # One team is known by its graph, wherever its file lies. The pruner checks that.
+    same_team = then.graph_id or then.topology == now.topology
+    differences = {
+        f"the model {then.llm}": then.llm != now.llm,
+        "other sampling settings": then.sampling != now.sampling,
+        f"the tasks of {then.dataset}": then.dataset != now.dataset,
+        "other topology settings": not same_team,
+    }
+    if changed := " and ".join(name for name, differs in differences.items() if differs):
+        _log.warning("The budget was calibrated with %s, so its promise may not hold.", changed)
