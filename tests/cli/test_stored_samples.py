@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from outputs import calls, rows
 
 from e2cam.attribution.label_file import read_labels
 from e2cam.cam.analysis import Analysis
@@ -16,6 +17,7 @@ from e2cam.evaluation.records import read_records
 from e2cam.explainer.pruner import Pruner
 from e2cam.graph.budget import Budget
 from e2cam.graph.team_file import graph_id, read_team
+from e2cam.tasks.grading import GRADER_VERSION
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 LABEL = (
@@ -25,6 +27,17 @@ LABEL = (
 CAM = (
     "label labeler=cam llm=simulated llm.world=1 dataset=synthetic_code limit=2 pipeline=file "
     "pipeline.path=pipeline-1.yaml"
+)
+WORLD = "explainer=explainer-1 llm=simulated dataset=synthetic topology=chain topology.agents=3"
+EVALUATE = f"evaluate {WORLD} limit=2 repeats=1 wandb.mode=disabled"
+CALIBRATE = f"calibrate {WORLD} max_drop=50 confidence=0.8 limit=24 budgets=[E50+N0] thresholds=1"
+REPRODUCE = (
+    "reproduce table=e2_main table.topologies=[chain] llm=simulated datasets=synthetic limit=2 "
+    "repeats=1 model.width=2 wandb.mode=disabled"
+)
+REPLIES = (
+    "id,question,answer,reply\na,Half of 5?,5/2,Answer: 2.50\nb,Twice 4?,8,Answer: 6\n"
+    "c,Twice 5?,10,\n"
 )
 TRAIN = "train model.width=2 model.layers=1 wandb.mode=disabled"
 
@@ -47,9 +60,62 @@ def test_prompts_and_seeds_still_give_the_stored_labels(e2cam, command, sample):
     """If this fails, users' stored calls would be paid for again."""
     shutil.copytree(SAMPLES / sample, "old")
     shutil.copy(SAMPLES / "pipeline-1.yaml", ".")
-    assert "0 of 2 graphs" in e2cam(command, "out=old")
     e2cam(command, "out=new")
-    assert read_labels(Path("new")) == read_labels(SAMPLES / sample)
+    assert calls(e2cam(command, "out=old")) == 0  # an older grader's labels, from stored replies
+    stored = [
+        label.model_copy(update={"grader": GRADER_VERSION})
+        for label in read_labels(SAMPLES / sample)
+    ]
+    assert read_labels(Path("new")) == read_labels(Path("old")) == stored
+
+
+def fields(path):
+    """Each value in a file, by its place. Figures and paths may change, and only show as such."""
+
+    def flat(place, value):
+        if not isinstance(value, dict | list):
+            if "out" in place or str(value).startswith("runs/"):
+                return {place: "a path"}
+            return {place: "a number" if re.fullmatch(r"[-T]?[\d.]+", str(value)) else value}
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {k: v for key, item in items for k, v in flat((*place, key), item).items()}
+
+    if path.suffix == ".jsonl":
+        return flat((), list(map(json.loads, path.read_text().splitlines())))
+    return flat((), rows(path) if path.suffix == ".csv" else yaml.safe_load(path.read_text()))
+
+
+@pytest.mark.parametrize(
+    ("command", "samples"),
+    [
+        (LABEL, {"summary.json": "label-summary-1.json", "label.yaml": "run-1.yaml"}),
+        (CAM, {"ranking.csv": "ranking-1.csv", "ranking.json": "ranking-1.json"}),
+        ("grade dataset.path=replies.csv", {"grades.jsonl": "grades-1.jsonl"}),
+        ("agreement labels=[labels-1,labels-1]", {"agreement.csv": "agreement-1.csv"}),
+        (EVALUATE, {"results.csv": "results-1.csv"}),
+        (CALIBRATE, {"candidates.csv": "candidates-1.csv"}),
+        (REPRODUCE, {"stages.json": "stages-1.json"}),
+    ],
+    ids=lambda value: value.split()[0] if isinstance(value, str) else "",
+)
+def test_a_report_keeps_its_fields(e2cam, command, samples):
+    """Users' own scripts read these. A field may be added."""
+    for folder in ("labels-1", "explainer-1"):
+        shutil.copytree(SAMPLES / folder, folder)
+    shutil.copy(SAMPLES / "pipeline-1.yaml", ".")
+    Path("replies.csv").write_text(REPLIES)
+    e2cam(command, "out=new")
+    for name, sample in samples.items():
+        then, now = fields(SAMPLES / sample), fields(Path("new", name))
+        kept = {place: value for place, value in then.items() if place[0] != "versions"}
+        assert {place: now.get(place, "gone") for place in kept} == kept
+
+
+def test_every_format_has_a_sample():
+    sources = (SAMPLES.parents[1] / "src").rglob("*.py")
+    tags = {tag for file in sources for tag in re.findall(rb"e2cam-[a-z-]+/\d+", file.read_bytes())}
+    samples = [file.read_bytes() for file in SAMPLES.rglob("*") if file.is_file()]
+    assert {tag for tag in tags if not any(tag in sample for sample in samples)} == set()
 
 
 def test_an_analysis_opens_whole_with_its_pipeline():

@@ -19,7 +19,7 @@ from e2cam.tasks.stdio import run_stdio_tests
 from e2cam.tasks.task import Grade, Harness, Kind, Task
 
 # Raise this with any change to a verdict, so that labelling jobs grade their stored replies again.
-GRADER_VERSION = 1
+GRADER_VERSION = 2
 NO_ANSWER = Grade(None, correct=False, answer_class="<no answer>")
 _REMEMBERED_PROGRAMS = 20_000
 
