@@ -22,7 +22,7 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 # What another alphabet, or UTF-8 with a stray byte, looks like as Windows-1252.
-_GARBLED = re.compile(r"[À-ÿ]{4}|[ÂÃ][¡-¿]|â€")
+_GARBLED = re.compile(r"\b[À-ÿ]{4}|[ÂÃ][¡-¿]|â€")
 _FORMULA = re.compile(r"(?![-+]?\d[\d,]*(?:\.\d+)?(?:[eE][-+]?\d+)?%?\Z)\s*[-+=@]")
 _log = logging.getLogger(__name__)
 

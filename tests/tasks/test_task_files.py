@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from e2cam.errors import E2camError
+from e2cam.tasks import doubts
 from e2cam.tasks.task import Task
 from e2cam.tasks.task_file import read_replies, read_tasks
 
@@ -43,6 +44,18 @@ def save(tmp_path):
         ("t.csv", 'question,answer\n\n\ufeffAnswer,Question\n2.5,"Café, tea?"\n'),
         ("t.json", '{"problem": "Café, tea?", "solution": "Halve 5.\\nSo $\\\\boxed{2.5}$."}'),
         ("t.json", '{"question": "Café, tea?", "answer": 2.5, "answer": 2.5}'),
+        ("t.json", '{"question": "Café, tea?", "answer": 2.5, "note": "a", "note": "b"}'),
+        ("t.json", '{"problem": "Café, tea?", "answer": 2.5, "sources": [{"page": 1}]}'),
+        (
+            "t.json",
+            '{"task": "sums", "label": "v2", "rows": [{"input": "Café, tea?", "gold": 2.5}]}',
+        ),
+        ("t.json", '{"1": {"question": "Café, tea?", "answer": 2.5}}'),
+        ("t.csv", 'Question #,Problem,Answer,Notes,Notes\n7,"Café, tea?",2.5,a,b\n'),
+        ("t.csv", 'Questions,Answers\n"Café, tea?",\uff12\uff0e\uff15\n'),
+        ("t.csv", 'question,answer,source,type\n"Café, tea?",2.5,gold,problem\n'),
+        ("t.csv", "Task;Test\n\nquestion;answer;Notes, test, id\nCafé, tea?;2.5;\n"),
+        ("t.md", "| question | answer |\n|---|--:|\n| Café, tea? | 2.5 |\n"),
     ],
 )
 def test_ordinary_variations_give_the_same_task(name, content, save):
@@ -60,6 +73,11 @@ def test_ordinary_variations_give_the_same_task(name, content, save):
         "question,choices,answer\nQ,1 | None,B",
         "question,A,B,C,answer\nQ,1,None,,B",
         "question,Option 1,Option 2,answer\nQ,1,None,B",
+        "Question,Answer A,Answer B,Correct answer\nQ,1,None,B",
+        "question,choices,answer\nQ,['1' 'None'],Option B",
+        "question,choices,answer\nQ,1; None,B) None",
+        'question,choices,answer\nQ,"A) 1, B) None",B',
+        '{"question": "Q", "choices": {"text": [1,"None"], "label": ["A","B"]}, "answerKey": "B"}',
     ],
 )
 def test_ways_to_write_choices(content, save):
@@ -94,6 +112,58 @@ def test_each_row_has_its_own_kind_and_domain(save):
     assert [task.domain for task in tasks] == ["knowledge"] * 3 + ["maths", "code"]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"id": ["a", "b"], "question": ["Q", "R"], "answer": [1, 2]}',
+        '{"id": {"0": "a", "1": "b"}, "input": {"0": "Q", "1": "R"}, "gold": {"1": 2, "0": 1}}',
+        '{"a": {"question": "Q", "answer": 1}, "x": {"ID": "b", "question": "R", "answer": 2}}',
+    ],
+)
+def test_json_by_column_or_by_id(content, save):
+    tasks = read_tasks(save("t.json", content))
+    assert [(t.id, t.question, t.answer) for t in tasks] == [("a", "Q", "1"), ("b", "R", "2")]
+
+
+@pytest.mark.parametrize(
+    ("content", "question", "answer"),
+    [
+        ("question;answer\nQ;192.168.100.200", "Q", "192.168.100.200"),
+        ("question,answer\nJäääär?,2".encode("cp1252"), "Jäääär?", "2"),
+        ("question,answer,answer_1,answer_2\nQ,B,A,B", "Q", "B"),
+        ("instruction,input,solution,answers\nAdd.,2 3,5,6", "2 3", "5"),
+        (json.dumps(CODE | {"expected_output": "1"}), CODE["prompt"], ""),
+    ],
+)
+def test_what_the_first_release_read_is_read_alike(content, question, answer, save):
+    """If this fails, users' stored calls would be paid for again."""
+    (task,) = read_tasks(save("t.txt", content))
+    assert (task.question, task.answer, task.choices) == (question, answer, ())
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        *(
+            (f"question,answer\nQ,1\nQ,{odd}", f"row 3: the answer '{odd}' is compared as text")
+            for odd in ("NaN", "n/a", "5 km", "(5.00)", "4-Mar", "#WERT!", "$-")
+        ),
+        ("question,opa,opb,answer\nQ,x,y,B\nQ,x,y,A", "row 2 and 1 more: the answer is a letter"),
+        ("question,answer 1,answer 2,correct\nQ,x,y,2", "row 2: agents do not see answer_1"),
+        ("instruction,input,target\nAdd.,2 3,5", "row 2: agents see the input, and no instruction"),
+        ("problem,solution,label\nQ,5,sums", "row 2: the answer is read from 'label'"),
+        ("question,answer\nQ,1\nTotal,1", "row 3: 'Total' is read as a task"),
+        (r'{"question": "\frac{4}{2}?", "answer": 2}', "line 1: JSON reads"),
+        ("question,answer\nQ,Lima\nQ,Apollo 11\nQ,C\nQ,None\nQ,2", None),
+    ],
+)
+def test_a_doubtful_reading_gets_one_warning(content, warning, save, monkeypatch):
+    warned = []
+    monkeypatch.setattr(doubts._log, "warning", lambda form, *values: warned.append(form % values))
+    read_tasks(save("t.txt", content))
+    assert [f"t.txt, {warning}" in text for text in warned] == [True] * bool(warning)
+
+
 def test_numbers_keep_every_digit(save):
     (task,) = read_tasks(save("t.jsonl", '{"question": "Q", "answer": 12345678901234567890.5}'))
     assert task.answer == "12345678901234567890.5"
@@ -102,7 +172,7 @@ def test_numbers_keep_every_digit(save):
 @pytest.mark.parametrize(
     ("delimiter", "answers", "values"),
     [
-        (",", "1,000|1.250|1,000.5", "1000 1.25 1000.5"),
+        (",", "1,000|1.250|1,000.5|1’250.5", "1000 1.25 1000.5 1250.5"),
         (";", "1,5|1.250,50 €|1 250,5|3,14159 %|0,125", "1.5 1250.5 1250.5 3.14159 0.125"),
         (";", "1.000.000|1,2345E+03", "1000000 1234.5"),
         (";", "2.5|1.250", "2.5 1.25"),
@@ -146,7 +216,7 @@ def test_a_tsv_file_need_not_quote(save):
         (f"problem,solution\nQ,{'She adds one more. ' * 4}\n", "final answer alone"),
         (
             '\n{"question": "Q", "answer": 1, "answer": 2}',
-            "line 2: the key 'answer' is given twice",
+            "line 2: the answer is given twice",
         ),
         ('{"question": "Q", "choices": {"A": 1, "B": 2, "B": 3}, "answer": "A"}', "given twice"),
         ("question,answer\nСколько?,2\n".encode("cp1251"), "Save it as UTF-8"),
@@ -154,9 +224,11 @@ def test_a_tsv_file_need_not_quote(save):
         (b"\xd0\xcf\x11\xe0", "an xls file"),
         (b"PK\x03\x04", "damaged, or is no xlsx workbook"),
         ("id,question,answer\n7,Q,1\n7,R,2\n", "row 3: row 2 has the id '7' too"),
-        ("question,answer,Answer\nQ,1,2\n", "two columns are named"),
+        ("question,answer,Answer\nQ,1,2\n", "row 2: the answer is given twice"),
         ("question,answer,domain\nQ,1,knowlege\n", "Did you mean 'knowledge'"),
         ("question,choices,answer\nQ,x|y,C\n", "letter from A to B"),
+        ("question,choices,answer\nQ,x|y,B) x\n", "none of the options"),
+        ("question,choices,answer\nQ,x|y,1.0\n", "could count from 0 or from 1"),
         ("question,choices,answer\nQ,x|y,1\n", "could count from 0 or from 1"),
         ('{"question": "Q", "choices": [1, 2], "answer": 1}', "could be an option or its position"),
         ("question,choices,answer\nQ,x y,A\n", "2 to 26 options"),

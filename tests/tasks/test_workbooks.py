@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from e2cam.errors import E2camError
-from e2cam.tasks.task_file import read_tasks
+from e2cam.tasks.task_file import read_replies, read_tasks
 
 HEADER = ("question", "answer")
 
@@ -88,6 +88,21 @@ def test_a_merged_passage_belongs_to_each_of_its_questions(tmp_path):
     book = workbook(Tasks=[[*HEADER, "passage"], ["Q", 1, "P"], ["R", 2], [], ["S", 3]])
     book["Tasks"].merge_cells("C2:C4")
     assert [task.question for task in read(book, tmp_path)] == ["P\nQ", "P\nR", "S"]
+
+
+def test_a_header_may_span_two_rows(tmp_path):
+    book = workbook(Tasks=[["Question", "Options", None, "Answer"], [None, *"AB"], [*"QxyB"]])
+    for area in ("A1:A2", "B1:C1", "D1:D2"):
+        book["Tasks"].merge_cells(area)
+    assert [task.choices for task in read(book, tmp_path)] == [("x", "y")]
+
+
+def test_a_row_may_end_with_an_empty_reply(tmp_path):
+    book = Workbook()
+    for row in ([*HEADER, "reply"], ["Q", 1]):
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert [reply for _, reply in read_replies(tmp_path / "t.xlsx")] == [""]
 
 
 @settings(max_examples=15)

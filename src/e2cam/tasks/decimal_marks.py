@@ -14,6 +14,8 @@ _DECIMAL_COMMA = re.compile(r"[-+]?(?:[\d.]+,(?:\d{1,2}|\d{4,})|0,\d+)")
 _DECIMAL_POINT = re.compile(r"[-+]?(?:[\d,]*\.(?:\d{1,2}|\d{4,})|0\.\d+)")
 _WITH_COMMA = re.compile(r"[-+]?(?:\d{1,3}(?:[. ']\d{3})+|\d+),\d+(?:[eE][-+]?\d+)?")
 _GROUPED_BY_POINTS = re.compile(r"[-+]?\d{1,3}(?:\.\d{3}){2,}")
+_IP_ADDRESS = re.compile(r"[12]\d\d(?:\.[12]\d\d){3}")
+_LOOKALIKES = str.maketrans("．’", ".'")  # of East Asian keyboards, and in Swiss 1’250
 _INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]")  # copied from web pages
 
 
@@ -42,12 +44,18 @@ class DecimalMarks:
                     f"the answer {answer!r} is ambiguous in this file. "
                     f"Write {whole}{rest} or {whole}.{rest}0, whichever you mean."
                 )
+        elif _IP_ADDRESS.fullmatch(figure) and not self.commas:
+            return None
         elif _WITH_COMMA.fullmatch(figure) or (
             (self.commas or self.semicolons) and _GROUPED_BY_POINTS.fullmatch(figure)
         ):
             return parse_number(re.sub(r"[. ']", "", figure).replace(",", "."))
-        return parse_number(_INVISIBLE.sub("", answer))
+        return parse_number(_plain(answer))
 
 
 def _figure(answer: str) -> str:
-    return undress(_INVISIBLE.sub("", answer)).removesuffix("%").strip()
+    return undress(_plain(answer)).removesuffix("%").strip()
+
+
+def _plain(answer: str) -> str:
+    return _INVISIBLE.sub("", answer).translate(_LOOKALIKES)

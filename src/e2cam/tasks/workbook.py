@@ -54,6 +54,8 @@ def _is_visible(sheet: Any) -> bool:
 
 
 def _tables(sheets: list[tuple[Any, Any]], path: Path) -> Iterator[tuple[str, Table]]:
+    from openpyxl.cell.read_only import EMPTY_CELL
+
     rows = cells = 0
     for values, formulas in sheets:
         values.reset_dimensions()  # many programs state them wrongly
@@ -62,7 +64,8 @@ def _tables(sheets: list[tuple[Any, Any]], path: Path) -> Iterator[tuple[str, Ta
         for row, sources in zip(values.rows, formulas.rows, strict=True):
             limits.ROWS.check(rows := rows + 1, path)
             limits.WORKBOOK_CELLS.check(cells := cells + len(row), path)
-            table.append(list(map(_cell, row, sources)))
+            pairs = zip(row, sources, strict=True)
+            table.append(["" if x is EMPTY_CELL else _cell(x, source) for x, source in pairs])
         _fill_merged(table, values)
         yield values.title, table
 
