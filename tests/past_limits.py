@@ -6,8 +6,11 @@ import sys
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
+from openpyxl import Workbook
+
 from e2cam import limits
 from e2cam.cam.pipeline_file import read_pipeline
+from e2cam.designers.shapes import Shape
 from e2cam.errors import E2camError
 from e2cam.graph.team_file import read_team
 from e2cam.tasks.answers import extract_answer
@@ -43,9 +46,22 @@ def aliases(first, levels):
     return saved(f"a0: &a0 {first}\n{''.join(lines)}")
 
 
-def reviewed(rounds):
-    def stage(name, **more):
-        fields = [{"name": f"{name}1", "description": "d", "type": "code"}]
+def wide(rows):
+    book = Workbook()
+    for row in range(rows):
+        book.active[f"XFD{row + 1}"] = 1
+    book.save(FOLDER / "file")
+    return FOLDER / "file"
+
+
+def team(agents, rounds=1):
+    nodes = [{"id": i, "role": "Critic"} for i in range(agents)]
+    return saved(json.dumps({"nodes": nodes, "rounds": rounds}))
+
+
+def pipeline(rounds=1, features=1):
+    def stage(name, size, **more):
+        fields = [{"name": f"{name}{i}", "description": "d", "type": "code"} for i in range(size)]
         return {
             "id": name,
             "role": "r",
@@ -55,7 +71,7 @@ def reviewed(rounds):
         } | more
 
     review = {"role": "r", "prompt": "p", "rounds": rounds}
-    return saved(json.dumps({"stages": [stage("a"), stage("b", review=review)]}))
+    return saved(json.dumps({"stages": [stage("a", features), stage("b", 1, review=review)]}))
 
 
 def refusals():
@@ -70,7 +86,12 @@ def refusals():
     yield limits.YAML_VALUES, lambda: read_team(aliases("x", 30))
     yield limits.NESTING, lambda: read_team(saved("nodes: " + "[" * 500))
     yield limits.NESTING, lambda: read_team(saved("nodes: &a [*a]"))
-    yield limits.ROUNDS, lambda: read_pipeline(reviewed(10**9))
+    yield limits.ROUNDS, lambda: read_pipeline(pipeline(rounds=10**9))
+    yield limits.FEATURES, lambda: read_pipeline(pipeline(features=1000))
+    yield limits.ROUNDS, lambda: read_team(team(2, rounds=10**9))
+    yield limits.AGENTS, lambda: read_team(team(5000))
+    yield limits.EDGES, lambda: Shape("complete", 201).propose(NUMBER)
+    yield limits.WORKBOOK_CELLS, lambda: read_tasks(wide(5000))
 
 
 def long_replies():
@@ -89,6 +110,9 @@ def long_replies():
 
 resource.setrlimit(resource.RLIMIT_AS, (768 << 20,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (40,) * 2)
+stated = {limit for limit in vars(limits).values() if isinstance(limit, limits.Limit)}
+assert stated == {limit for limit, _ in refusals()}
+assert len(Shape("complete", 200).propose(NUMBER).edges) == 19_900
 for limit, attempt in refusals():
     try:
         outcome = attempt()

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from e2cam.designers.designer import FixedTeam
 from e2cam.errors import E2camError
+from e2cam.graph import yaml_text
 from e2cam.graph.team import VOTE, Edge
 from e2cam.graph.team_file import graph_id, read_team, team_from_dict, team_to_dict
 from e2cam.runtime.roles import ROLES
@@ -119,6 +120,10 @@ ANN = "nodes:\n- {id: ann, role: Critic}\n"
         (ANN + "rounds: 1\nRounds: 2", "'rounds' is given twice"),
         (ANN + "- {id: bob, rol: Critic}", "line 3: .*Did you mean 'role'"),
         (ANN + "- {id: bob, role: r, prompt: Add, then check}", "line 3: .*Put quotes"),
+        (ANN + "- {id: bob, role: r, prompt: Add, check}", "line 3: .*Put quotes"),
+        (ANN + "edges: [{from: ann, to: ann}]", "line 3: .*Did you mean 'source'"),
+        (ANN.replace("nodes", "agents"), "Did you mean 'nodes'"),
+        (ANN + "rounds:\xa02", "Line 3 has a no-break space"),
         (ANN + "\t- id: bob", r"line 3: not valid YAML at '\\t- id: bob'"),
         (ANN + "# é\n\x1b", "line 4: control characters"),
         (ANN + "edges: [{source: ANN, target: ann}]", "Did you mean 'ann'"),
@@ -131,6 +136,19 @@ ANN = "nodes:\n- {id: ann, role: Critic}\n"
 def test_a_slip_is_refused_with_its_line_or_its_fix(tmp_path, text, message):
     with pytest.raises(E2camError, match=rf"team\.yaml.*{message}"):
         read(tmp_path, text)
+
+
+def test_a_blank_optional_key_has_its_default(tmp_path):
+    assert read(tmp_path, ANN + "edges:\nrounds:\ndecider:") == read(tmp_path, ANN)
+
+
+def test_a_text_that_a_number_sign_cuts_short_gets_a_warning(tmp_path, monkeypatch):
+    lines = []
+    monkeypatch.setattr(yaml_text._log, "warning", lambda _, path, line: lines.append(line))
+    prompts = ["é step #2 first", '"step #2"', "|\n    step #2", "step # a remark"]
+    nodes = (f"- id: {i}\n  role: r\n  prompt: {prompt}\n" for i, prompt in enumerate(prompts))
+    read(tmp_path, "nodes:\n" + "".join(nodes))
+    assert lines == [4]
 
 
 PIECES = [*"[]{},-?\n\t'", ": ", " &a ", " *a ", "<<: ", "!!int ", "!!set ", "---", "edges", "1"]

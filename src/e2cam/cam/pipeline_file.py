@@ -16,6 +16,7 @@ from e2cam.runtime.runner import DEFAULT_BACKEND
 
 FORMAT = "e2cam-pipeline/1"
 _AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+_OneOrMany = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 _Line = Annotated[Name, StringConstraints(pattern=r"^[^\r\n]+$")]
 
 
@@ -36,7 +37,7 @@ class _StageEntry(Entry):
     id: _Line
     role: _Line
     prompt: Name
-    reads: Annotated[list[Name], pydantic.Field(min_length=1)]
+    reads: Annotated[list[Name], pydantic.Field(min_length=1), _OneOrMany]
     fields: Annotated[list[_FieldEntry], pydantic.Field(min_length=1)]
     backend: Name = DEFAULT_BACKEND
     review: _ReviewEntry | None = None

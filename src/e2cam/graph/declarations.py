@@ -1,7 +1,8 @@
 """What team files and pipeline files have in common."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
@@ -14,6 +15,8 @@ from e2cam.graph.yaml_text import decode_yaml, line_of
 
 Name = Annotated[str, StringConstraints(min_length=1, strip_whitespace=True)]
 _Declared = TypeVar("_Declared")
+_NO_BREAK_SPACE = re.compile(r"^[ -]*(?:\w+:)?\xa0", re.MULTILINE)  # copied from a web page
+_OUR_WORD = {"agents": "nodes", "name": "id", "from": "source", "to": "target", "inputs": "reads"}
 
 
 class Entry(BaseModel):
@@ -39,18 +42,27 @@ class Entry(BaseModel):
             raise ValueError(f"expected an object with the keys {', '.join(known)}")
         for key, value in data.items():
             if (name := _field_name(key)) not in known:
-                is_rest_of_text = value is None and " " in str(key)  # {prompt: Add, then check}
-                hint = "Put quotes around a text with a comma." if is_rest_of_text else ""
-                raise ValueError(f"unknown key {str(key)[:60]!r}. {hint or suggest(name, known)}")
+                raise ValueError(f"unknown key {str(key)[:60]!r}. {_hint(name, value, known)}")
             if value is REPEATED or name in fields:
                 raise ValueError(f"the key {name!r} {REPEATED.reason}")
             fields[name] = value
-        return fields
+        # An optional key that is left blank has its default.
+        return {k: v for k, v in fields.items() if v is not None or known[k].is_required()}
 
 
 def read_declaration(path: Path, build: Callable[[object], _Declared]) -> _Declared:
     """What `build` makes of the file. Its refusals gain the file's name and, if known, the line."""
     text = read_text(path, limits.DECLARATION_BYTES)
+    try:
+        return _built(text, path, build)
+    except E2camError as error:
+        if not (space := _NO_BREAK_SPACE.search(text)):
+            raise
+        line = text.count("\n", 0, space.end()) + 1
+        raise E2camError(f"{error} Line {line} has a no-break space. Retype it.") from error
+
+
+def _built(text: str, path: Path, build: Callable[[object], _Declared]) -> _Declared:
     data = _decode(text, path)
     try:
         return build(data)
@@ -73,6 +85,14 @@ def _decode(text: str, path: Path) -> object:
             if path.suffix.lower() == ".json":  # as YAML, a missing comma could join two values
                 raise
     return decode_yaml(text, path)
+
+
+def _hint(name: str, value: object, known: Collection[str]) -> str:
+    if _OUR_WORD.get(name) in known:
+        return suggest(_OUR_WORD[name], known)
+    if value is None and not get_close_matches(name, known):  # {prompt: Add, then check}
+        return f"Put quotes around a text with a comma. {suggest(name, known)}"
+    return suggest(name, known)
 
 
 def _field_name(key: object) -> str:

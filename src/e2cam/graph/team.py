@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
+from e2cam import limits
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.function import AnyFunction, Function, versioned
 
@@ -91,10 +92,10 @@ class Team:
     @cached_property
     def speaking_order(self) -> tuple[Agent, ...]:
         """The agents, each after all that it hears from in the same round."""
-        senders = {
-            agent_id: [edge.source for edge in self.edges_into(agent_id) if not edge.temporal]
-            for agent_id in self.agent_ids
-        }
+        senders: dict[str, list[str]] = {agent_id: [] for agent_id in self.agent_ids}
+        for edge in self.edges:
+            if not edge.temporal:
+                senders[edge.target].append(edge.source)
         return tuple(map(self.agent, TopologicalSorter(senders).static_order()))
 
     @cached_property
@@ -144,11 +145,15 @@ class Team:
             raise E2camError("The team both votes and has a decider's function. Choose one.")
         if self.rounds < 1:
             raise E2camError(f"The team has {self.rounds} rounds. It needs at least 1.")
+        limits.AGENTS.check(len(self.agents), "The team")
+        limits.EDGES.check(len(self.edges), "The team")
+        limits.ROUNDS.check(self.rounds, "The team")
         _refuse_repeats("agent", self.agent_ids)
         _refuse_repeats("edge", self.edges)
+        known = set(self.agent_ids)
         for edge in self.edges:
             for end in (edge.source, edge.target):
-                if end not in self.agent_ids:
+                if end not in known:
                     hint = suggest(end, self.agent_ids)
                     raise E2camError(f"The edge {edge} names an unknown agent, {end!r}. {hint}")
             if edge.temporal and self.rounds == 1:

@@ -1,5 +1,7 @@
 """YAML as people mean it: `no`, `01` and `1.10` stay as written, and no key is given twice."""
 
+import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +9,9 @@ import yaml
 
 from e2cam import limits
 from e2cam.errors import E2camError
+
+_NUMBER_SIGN = re.compile(r" +#\d")  # as in "check step #2"
+_log = logging.getLogger(__name__)
 
 
 class _Loader(yaml.CSafeLoader):
@@ -36,6 +41,7 @@ for _kind in ("bool", "int", "float", "timestamp", "value", "binary"):
 def decode_yaml(text: str, path: Path) -> object:
     try:
         _check_size(text, path)
+        _warn_of_cut_texts(text, path)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
@@ -64,6 +70,15 @@ def line_of(keys: Sequence[int | str], text: str, path: Path) -> int | None:
         elif isinstance(node, yaml.MappingNode):
             node = next((value for name, value in node.value if name.value == key), node)
     return node.start_mark.line + 1 if node else None
+
+
+def _warn_of_cut_texts(text: str, path: Path) -> None:
+    lines = re.split("[\n\x85\u2028\u2029]", text)  # as YAML counts them
+    for event in yaml.parse(text, _Loader) if _NUMBER_SIGN.search(text) else ():
+        is_plain = isinstance(event, yaml.ScalarEvent) and event.value and not event.style
+        end = event.end_mark
+        if is_plain and end and _NUMBER_SIGN.match(lines[end.line], end.column):
+            _log.warning("%s, line %d: # ends the text. Quote it to keep all.", path, end.line + 1)
 
 
 def _check_size(text: str, path: Path) -> None:
