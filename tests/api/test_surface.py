@@ -1,0 +1,97 @@
+"""What later releases must keep. Add to this, and never change or remove a line."""
+
+import inspect
+from dataclasses import fields
+
+import pytest
+
+import e2cam
+
+JOB = "seed=0, dataset='tasks', cache_dir='runs/calls', sandbox='bubblewrap'"
+LABEL = (
+    "(team, tasks, llm=None, *, out, grader=None, same_answer=None, labeler='fast', options=None, "
+    f"max_calls=None, {JOB})"
+)
+EVALUATE = (
+    "(explainer, team, tasks, llm=None, *, budget, out, grader=None, same_answer=None, repeats=3, "
+    f"{JOB})"
+)
+MODEL = f"*, sampling={e2cam.Sampling()}, attempts=8, tag=None"
+CALLS = {
+    "Agent": "(id, role, prompt='', function=None)",
+    "Edge": "(source, target, temporal=False)",
+    "Team": "(agents, edges=(), decider=None, rounds=1, decider_function=None)",
+    "read_team": "(path, functions=())",
+    "write_team": "(team, path)",
+    "read_tasks": "(path)",
+    "make_task": "(question, answer='', *, choices=(), id=None)",
+    "label": LABEL,
+    "label_async": LABEL,
+    "train": "(labels, *, out, model=None, trainer=None, seed=0)",
+    "load_explainer": "(folder)",
+    "evaluate": EVALUATE,
+    "evaluate_async": EVALUATE,
+    "Sampling": (
+        "(temperature=0.7, top_p=0.8, top_k=20, min_p=0.0, max_tokens=1000, thinking=False)"
+    ),
+    "Server": (
+        f"(base_url, model, {MODEL}, api_key_env='OPENAI_API_KEY', extensions=True, "
+        "concurrency=64, timeout=600.0)"
+    ),
+    "Vllm": (
+        f"(model='Qwen/Qwen3-8B', {MODEL}, command=None, tensor_parallel=1, data_parallel=1, "
+        "extra_args=(), port=None, startup_timeout=1800.0, concurrency=64, timeout=600.0)"
+    ),
+    "Local": (
+        f"(model='HuggingFaceTB/SmolLM2-360M-Instruct', {MODEL}, device='auto', batch_size=32)"
+    ),
+    "Simulated": f"(world=0, {MODEL})",
+    "Reply": "(text, prompt_tokens=0, completion_tokens=0)",
+    "versioned": "(function, version=None)",
+    "from_langgraph": "(graph, agents=(), *, decider=None)",
+    "from_graphflow": "(flow, agents=(), *, decider=None)",
+    "from_networkx": "(graph, agents=(), *, decider=None)",
+    "from_pyg": "(data, roles, *, decider=None)",
+    "from_adjacency": "(matrix, roles, *, decider=None)",
+    "to_langgraph": "(team, llm=None, *, kind)",
+    "to_graphflow": "(team, llm=None, *, kind)",
+    "to_networkx": "(team)",
+    "to_mermaid": "(team)",
+}
+ATTRIBUTES = {
+    "Team": "agents edges decider rounds decider_function",
+    "Agent": "id role prompt function",
+    "Task": "id kind question answer choices statement",
+    "Turn": "agent question messages seed chat",
+    "Message": "sender role text temporal",
+    "Scores": "agents edges",
+    "LabelSummary": "labelled failed failures accuracy no_signal cut_off",
+    "ArmResult": (
+        "pruner n failed accuracy accuracy_low accuracy_high tokens tokens_saved delta delta_low "
+        "delta_high vs_random vs_random_low vs_random_high agents_kept edges_kept"
+    ),
+}
+
+
+def spelled(call):
+    parameters = inspect.signature(call).parameters.values()
+    return str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
+
+
+def test_these_are_all_the_names():
+    assert {*e2cam.__all__} == {*CALLS, *ATTRIBUTES, "Explainer", "E2camError", "__version__"}
+    assert all(getattr(e2cam, name) for name in e2cam.__all__)
+    with pytest.raises(AttributeError):
+        _ = e2cam.Session
+
+
+def test_calls_keep_their_arguments_and_defaults():
+    assert {name: spelled(getattr(e2cam, name)) for name in CALLS} == CALLS
+    methods = {k: spelled(v) for k, v in vars(e2cam.Explainer).items() if not k.startswith("_")}
+    assert methods == dict.fromkeys(("prune", "score"), "(self, team, question, budget)")
+
+
+def test_results_keep_their_attributes():
+    for name, attributes in ATTRIBUTES.items():
+        kind = getattr(e2cam, name)
+        assert {*attributes.split()} <= {*dir(kind), *(field.name for field in fields(kind))}, name
