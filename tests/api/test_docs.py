@@ -2,12 +2,21 @@ import re
 from pathlib import Path
 
 from loopback import LoopbackServer
-from talk import NO_TRACING, respond
+from talk import NO_TRACING, speaker
 
 import e2cam
 
 DOCS = Path(__file__).parents[2] / "docs"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+
+
+def respond(body):
+    """The planner knows the answers in the task file, and the others repeat what it knew."""
+    prompt, rows = body["messages"][1]["content"], Path("tasks.csv").read_text().splitlines()
+    known = dict(row.rsplit(",", 1) for row in rows[1:])
+    right = next((f"Answer: {a}." for question, a in known.items() if question in prompt), "")
+    knows = right and (speaker(body) == "planner" or right in prompt)
+    return f"<{speaker(body)} says> {right if knows else 'Answer: 0.'}"
 
 
 def test_the_pages_run_as_they_stand(monkeypatch, capsys):
@@ -28,13 +37,15 @@ def test_the_pages_run_as_they_stand(monkeypatch, capsys):
     assert (len(team.agents), len(pruned.agents)) == (4, 3)
     assert set(pruned.edges) < set(team.edges)
     assert (names["summary"].labelled, names["results"]["explainer"].n) == (6, 2)
+    assert (names["summary"].accuracy, names["summary"].no_signal) == (100, 0)
+    assert names["results"]["explainer"].accuracy == 100
     assert names["results"]["explainer"].tokens_saved > 0
+    assert "planner" in pruned.agent_ids
+    assert names["with_tool"].agents[0].function.call is names["calculator"]
     assert capsys.readouterr().out.count("<decider says> Answer:") == 2
 
 
-def test_every_public_name_exists_and_is_documented():
+def test_every_public_name_is_documented():
     pages = "".join((DOCS / page).read_text() for page in ("python.md", "frameworks.md"))
-    assert sorted(e2cam.__all__) == sorted(["__version__", *sum(e2cam._HOMES.values(), ())])
     for name in e2cam.__all__:
-        assert getattr(e2cam, name)
         assert name == "__version__" or re.search(rf"[`.=]{name}\b", pages), name

@@ -62,6 +62,7 @@ def test_an_explainer_prunes_one_or_many_and_is_evaluated():
         ((TEAM, "Why?", 0.25), "not a budget"),
         (([TEAM] * 2, TASKS, "T0"), "2 teams for 3"),
         ((TEAM, None, "T0"), "must be a task"),
+        ((TEAM, {"question": "Why?"}, "T0"), "must be a task"),
         (("team.json", "Why?", "T0"), "read_team"),
     ]:
         with pytest.raises(E2camError, match=cause):
@@ -97,6 +98,7 @@ def test_an_explainer_prunes_one_or_many_and_is_evaluated():
         ({"max_calls": 2}, "too few"),
         ({"grader": "exact"}, "Expected a function"),
         ({"out": os.devnull}, "Cannot write"),
+        ({"tasks": [e2cam.Task("1", "sum", "maths", "1 + 1?", "2")]}, "Bad task 0.kind"),
         ({"out": None}, "Expected the path"),
         ({"options": 2}, "must be a dict"),
         ({"sandbox": None}, "No sandbox"),
@@ -117,6 +119,8 @@ def test_bad_input_is_named(change, cause):
         (lambda: e2cam.make_task("Why?", None), "text or a number"),
         (lambda: e2cam.make_task("Which?", "A", choices={"A": "red", "B": "blue"}), "must list"),
         (lambda: e2cam.make_task("Which?", "A", choices=None), "must list"),
+        (lambda: e2cam.make_task("Why?", float("nan")), "text or a number"),
+        (lambda: e2cam.write_team(TEAM, Path.cwd()), "Cannot write"),
         (lambda: e2cam.train(None, out="explainer"), "Expected the path"),
         (lambda: e2cam.to_mermaid([TEAM]), "Expected a Team"),
         (lambda: e2cam.to_networkx("team.json"), "Expected a Team"),

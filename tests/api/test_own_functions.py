@@ -87,7 +87,6 @@ def test_a_function_that_raises_fails_its_task_and_is_tried_again(caplog):
         ({"team": relay(lambda turn: 4)}, "returned 4. Return its reply as a str"),
         ({"team": relay(lambda turn: e2cam.Reply("4", None))}, "Return its reply"),
         ({"team": relay(lambda turn: " ")}, "3 of 3 tasks failed.*returned no text"),
-        ({"team": relay(lambda: "4")}, "3 of 3 tasks failed.*TypeError"),
         ({"team": relay(cancels_itself)}, "3 of 3 tasks failed.*CancelledError"),
         ({"grader": lambda task, reply: "no"}, "returned 'no'. Return True or False"),
         ({"grader": lambda task, reply: 0.5}, "Return True or False"),
@@ -103,6 +102,21 @@ def test_a_fault_is_never_a_wrong_answer(arguments, cause):
     with pytest.raises(E2camError, match=cause):
         label(**{"team": relay()} | arguments)
     assert not [x for x in read_labels(Path("labels")) if x.status == "ok"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"team": relay(lambda: "4")}, r"arguments \(turn\)"),
+        ({"grader": lambda reply: True}, r"arguments \(task, reply\)"),
+        ({"same_answer": lambda a, b: True}, r"arguments \(task, first, second\)"),
+        ({"team": Team(relay().agents), "llm": e2cam.Simulated()}, "Use a real model"),
+    ],
+)
+def test_what_could_never_run_is_refused_before_any_call(arguments, cause):
+    with pytest.raises(E2camError, match=cause):
+        label(**{"team": relay()} | arguments)
+    assert not list(Path().iterdir())
 
 
 def test_another_grader_never_shares_a_folder():

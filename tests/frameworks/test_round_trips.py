@@ -18,6 +18,7 @@ from loopback import LoopbackServer, error
 from talk import heard, speaker
 
 import e2cam
+from e2cam.frameworks.steps import Steps
 from e2cam.runtime.executor import Run
 
 NAMES = ("planner", "guesser", "solver", "checker")
@@ -173,6 +174,21 @@ def test_rounds_functions_votes_and_odd_names_run_as_in_labelling(framework):
         with_runner(Direct(), lambda runner, task=task: runner.run(Run(team, task, ())))
     assert len(deployed) == 12
     assert deployed == sorted(map(str, turns))
+
+
+@frameworks
+def test_any_id_names_a_step(framework):
+    names = ("写手", "1st", "x²", "decider")
+    agents = [e2cam.Agent(name, "Echo", function=lambda turn: turn.agent) for name in names]
+    team = e2cam.Team(agents, decider_function=lambda turn: " ".join(m.text for m in turn.messages))
+    assert framework.answers(team, None, ["Who?"]) == [" ".join(names)]
+    assert [step.name for step in Steps(team, "text")] == [
+        "写手",
+        "_1st",
+        "x_",
+        "decider_",
+        "decider",
+    ]
 
 
 @frameworks

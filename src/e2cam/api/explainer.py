@@ -1,6 +1,6 @@
 """`e2cam.load_explainer`, and pruning with what it returns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import overload
 
@@ -55,7 +55,7 @@ def load_explainer(folder: StrPath) -> Explainer:
 
 
 def _paired(team: Teams, question: Question | Iterable[Question]) -> tuple[list[Team], list[str]]:
-    many = isinstance(question, Iterable) and not isinstance(question, str)
+    many = isinstance(question, Iterable) and not isinstance(question, str | Mapping)
     asked = list(question) if many and isinstance(question, Iterable) else [question]
     texts = [item.statement if isinstance(item, Task) else item for item in asked]
     questions = [text for text in texts if isinstance(text, str) and text.strip()]

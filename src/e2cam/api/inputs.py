@@ -10,7 +10,9 @@ from os import PathLike, fspath
 from pathlib import Path
 from string import ascii_uppercase
 
-from e2cam.errors import E2camError
+from pydantic import TypeAdapter, ValidationError
+
+from e2cam.errors import E2camError, describe_invalid
 from e2cam.files import write_atomically
 from e2cam.frameworks.needs import require_team
 from e2cam.graph import team_file
@@ -65,7 +67,10 @@ def read_team(path: StrPath, functions: Iterable[AnyFunction] = ()) -> Team:
 def write_team(team: Team, path: StrPath) -> None:
     """As JSON, which `read_team` and `topology=file` read."""
     data = team_file.team_to_dict(spelled_out(team))
-    write_atomically(path_of(path), json.dumps(data, indent=2) + "\n")
+    try:
+        write_atomically(path_of(path), json.dumps(data, indent=2) + "\n")
+    except OSError as error:
+        raise E2camError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
 
 
 def read_tasks(path: StrPath) -> list[Task]:
@@ -79,7 +84,7 @@ def make_task(
     """Multiple choice, a number or free text. Only your own grader can do without an answer."""
     if not (isinstance(question, str) and question.strip()):
         raise E2camError(f"A question must be text, not {question!r:.60}.")
-    if not isinstance(answer, str | Number):
+    if not isinstance(answer, str | Number) or answer != answer:  # NaN: a table's empty cell
         raise E2camError(f"An answer must be text or a number, not {answer!r:.60}.")
     task = Task("", "text", "knowledge", question.strip(), str(answer).strip())
     is_list = isinstance(choices, Iterable) and not isinstance(choices, str | Mapping | Set)
@@ -110,6 +115,10 @@ def listed_tasks(tasks: Iterable[Task]) -> list[Task]:
     found = list(tasks) if isinstance(tasks, Iterable) else []
     if not found or not all(isinstance(task, Task) for task in found):
         raise E2camError("Give a list of tasks, from e2cam.read_tasks or e2cam.make_task.")
+    try:
+        found = TypeAdapter(list[Task]).validate_python(map(vars, found))
+    except ValidationError as error:
+        raise E2camError(f"Bad task {describe_invalid(error)}. Use e2cam.make_task.") from None
     task_id, count = Counter(task.id for task in found).most_common(1)[0]
     if count > 1:
         raise E2camError(f"{count} tasks have the id {task_id!r}. Give each an id of its own.")

@@ -4,8 +4,9 @@ import os
 import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -28,13 +29,12 @@ class Model(ABC):
     tag: str | None = None  # keeps apart the stored calls of models that share a name
 
     def __post_init__(self) -> None:
-        for setting in fields(self):
-            value = getattr(self, setting.name)
+        for name, expected in get_type_hints(type(self)).items():
             try:
-                TypeAdapter(setting.type).validate_python(value, strict=True)
+                TypeAdapter(expected).validate_python(getattr(self, name), strict=True)
             except ValidationError as error:  # which would show the value, and so perhaps a key
                 kind, problem = type(self).__name__, error.errors()[0]["msg"].removeprefix("Input ")
-                raise E2camError(f"The {setting.name} of {kind} {problem}.") from None
+                raise E2camError(f"The {name} of {kind} {problem}.") from None
 
     @abstractmethod
     def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend: ...
@@ -53,7 +53,7 @@ class Server(Model):
 
     def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
         if self.sampling.thinking and not self.extensions:
-            raise E2camError("The thinking switch is an extension. Set extensions=True.")
+            raise E2camError("The thinking switch is an extension. Set llm.extensions=true.")
         servers = [
             ServerBackend(
                 url,
@@ -75,19 +75,26 @@ class Vllm(Model):
     """Starts `vllm serve` for each job that has a call to send, and stops it afterwards."""
 
     model: str = "Qwen/Qwen3-8B"
+    command: str | Sequence[str] | None = field(default=None, kw_only=True, repr=False)
     tensor_parallel: int = field(default=1, kw_only=True)
     data_parallel: int = field(default=1, kw_only=True)
     extra_args: str | Sequence[str] = field(default=(), kw_only=True, repr=False)
+    port: int | None = field(default=None, kw_only=True)
+    startup_timeout: float = field(default=1800.0, kw_only=True)
     concurrency: int = field(default=64, kw_only=True)
+    timeout: float = field(default=600.0, kw_only=True)
 
     def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
-        words = self.extra_args
         return VllmBackend(
             self.model,
+            command=_words(self.command or ()),
             tensor_parallel=self.tensor_parallel,
             data_parallel=self.data_parallel,
-            extra_args=shlex.split(words) if isinstance(words, str) else words,
+            extra_args=_words(self.extra_args),
+            port=self.port,
+            startup_timeout=self.startup_timeout,
             concurrency=self.concurrency,
+            timeout=self.timeout,
             log_file=log_dir / "vllm.log",
         )
 
@@ -119,3 +126,7 @@ def backend_of(model: Model, tasks: Sequence[Task] = (), log_dir: Path = Path())
     if model.tag:
         backend.identity += f"@{model.tag}"
     return backend
+
+
+def _words(line: str | Sequence[str]) -> Sequence[str]:
+    return shlex.split(line) if isinstance(line, str) else line

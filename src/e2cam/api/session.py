@@ -1,18 +1,20 @@
 """What labelling and evaluating share: the checks before any call, and then a runner."""
 
 import asyncio
+import inspect
 import logging
 import sys
 from collections.abc import AsyncIterator, Callable, Collection, Iterable
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import asdict
 from typing import Any, get_args
 
 from e2cam.api.inputs import StrPath, listed_tasks, path_of, spelled_out
 from e2cam.api.judging import Judges, OwnGrader
-from e2cam.api.models import Model, backend_of
+from e2cam.api.models import Model, Simulated, backend_of
 from e2cam.attribution.labels import Failure
 from e2cam.errors import E2camError, suggest
+from e2cam.graph.function import Function
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.llm.calls import Sampling
@@ -42,8 +44,13 @@ class Session:
         self.team, self.tasks = spelled_out(team), listed_tasks(tasks)
         self.cases = [(task, self.team) for task in self.tasks]
         require_code(self.team)
-        for function in filter(None, (*self.team.functions, judges.grader, judges.same_answer)):
-            function.refuse_if_changed()
+        for function in self.team.functions:
+            _check(function, "turn")
+        _check(judges.grader, "task", "reply")
+        _check(judges.same_answer, "task", "first", "second")
+        has_tools = any(agent.function for agent in self.team.agents)
+        if isinstance(llm, Simulated) and has_tools and self.team.needs_model:
+            raise E2camError("Simulated agents cannot read a function's reply. Use a real model.")
         if not isinstance(llm, Model) and (llm is not None or self.team.needs_model):
             raise E2camError(
                 "Give llm= an e2cam.Server, Vllm, Local or Simulated. Only a team that is all "
@@ -87,6 +94,20 @@ class Session:
             await asyncio.sleep(_SECONDS_PER_LINE)
             calls = f"{self.usage.received:,} calls, {self.usage.hits:,} hits"
             print(f"{progress()}: {calls}", file=sys.stderr, flush=True)
+
+
+def _check(function: Function | None, *arguments: str) -> None:
+    """Now, since a decider or a grader is first called when its run has been paid for."""
+    if function is None or function.call is None:
+        return
+    function.refuse_if_changed()
+    try:
+        with suppress(ValueError):  # a built-in function may have no signature
+            inspect.signature(function.call, follow_wrapped=False).bind(*arguments)
+    except TypeError:
+        raise E2camError(
+            f"The function {function.name} must take the arguments ({', '.join(arguments)})."
+        ) from None
 
 
 def report_failures(failures: Collection[Failure], tasks: int) -> None:

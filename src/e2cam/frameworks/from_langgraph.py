@@ -49,7 +49,9 @@ def _live(graph: Any) -> _Parts:
 
     builder = getattr(graph, "builder", graph)
     if not isinstance(builder, StateGraph):
-        raise E2camError(f"Give a LangGraph StateGraph, not a {type(graph).__name__}.")
+        raise E2camError(
+            f"Give a LangGraph StateGraph, or what it compiles to, not a {type(graph).__name__}."
+        )
     edges = [Edge(*pair) for pair in sorted(builder.edges)]
     edges += [Edge(a, b) for sources, b in sorted(builder.waiting_edges) for a in sources]
     routes = [

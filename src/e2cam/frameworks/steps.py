@@ -70,7 +70,7 @@ class Steps:
         team, names = self._team, dict[tuple[str, int], str]()
         for index in range(team.rounds):
             for agent_id in team.agent_ids:
-                name = re.sub(r"\W|^(?=\d)", "_", agent_id, flags=re.ASCII)
+                name = _identifier(agent_id)
                 name += f"_round_{index + 1}" if team.rounds > 1 else ""
                 while name in _RESERVED or name in names.values():
                     name += "_"
@@ -92,3 +92,8 @@ class Steps:
             if not more:
                 break
         return Task("", "choice", "knowledge", stem, choices=(*choices, *filter(None, [rest])))
+
+
+def _identifier(text: str) -> str:
+    name = "".join(c if c.isalnum() and f"_{c}".isidentifier() else "_" for c in text)
+    return name if name.isidentifier() else f"_{name}"
