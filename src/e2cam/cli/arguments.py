@@ -8,6 +8,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 _SWEEP_FLAGS = ("-m", "--multirun")
+_ONE_PATH = re.compile(r"\+*(?:out|cache_dir|replies|[\w.]+\.path)")
 _FREE_TEXT = ("question",)  # no quoting gets every text past both Hydra and OmegaConf
 
 
@@ -20,14 +21,15 @@ class Arguments:
     @classmethod
     def parse(cls, typed: Sequence[str]) -> "Arguments":
         words, texts = [], {}
+        is_sweep = any(word in _SWEEP_FLAGS for word in typed)
         for word in typed:
             key, equals, value = word.partition("=")
             if equals and key.lstrip("+") in _FREE_TEXT:
                 texts[key.lstrip("+")] = value
                 words.append(f"{key}=given")
             elif word not in _SWEEP_FLAGS:
-                words.append(_quoted(word))
-        return cls(len(words) < len(typed), tuple(words), texts)
+                words.append(_quoted(word, is_sweep))
+        return cls(is_sweep, tuple(words), texts)
 
     @property
     def is_plain(self) -> bool:
@@ -46,18 +48,22 @@ class Arguments:
         return frozenset(o.get_key_element() for o in overrides if o.is_sweep_override())
 
 
-def _quoted(argument: str) -> str:
-    """Hydra refuses plain paths with spaces, accents or =."""
+def _quoted(argument: str, is_sweep: bool) -> str:
+    """Hydra refuses plain paths with spaces, accents or =, and reads 2024.10 as 2024.1."""
     key, equals, value = argument.partition("=")
     if not equals or argument.startswith("-"):
         return argument
     try:
-        OverridesParser.create().parse_override(argument)
+        override = OverridesParser.create().parse_override(argument)
     except HydraException:
         if value.startswith("[") and value.endswith("]"):
             return f"{key}=[{','.join(_quote(item.strip()) for item in value[1:-1].split(','))}]"
         return f"{key}={_quote(value)}"
-    return argument
+    if override.is_sweep_override():
+        is_misread = not is_sweep and override.is_choice_sweep()  # it has a comma
+    else:
+        is_misread = isinstance(override.value(), int | float)
+    return f"{key}={_quote(value)}" if is_misread and _ONE_PATH.fullmatch(key) else argument
 
 
 def _quote(text: str) -> str:
