@@ -152,6 +152,8 @@ def test_what_the_first_release_read_is_read_alike(content, question, answer, sa
         ("question,answer 1,answer 2,correct\nQ,x,y,2", "row 2: agents do not see answer_1"),
         ("instruction,input,target\nAdd.,2 3,5", "row 2: agents see the input, and no instruction"),
         ("problem,solution,label\nQ,5,sums", "row 2: the answer is read from 'label'"),
+        ('question\tanswer\n"Hi\t2\nA 5"\t3', "row 2: the question seems to hold the next row"),
+        ("question,answer\nQ,1.23457E+11", "row 2: Excel seems to have rounded"),
         ("question,answer\nQ,1\nTotal,1", "row 3: 'Total' is read as a task"),
         (r'{"question": "\frac{4}{2}?", "answer": 2}', "line 1: JSON reads"),
         ("question,answer\nQ,Lima\nQ,Apollo 11\nQ,C\nQ,None\nQ,2", None),

@@ -14,13 +14,14 @@ _Doubts = Iterator[tuple[Row, str]]
 # "5 km", "(5.00)", "4-Mar", or what a program writes for a value that it lacks.
 _NEARLY_A_NUMBER = re.compile(r".*\d.*|#.+|n/?a|nan|null|-?inf|[^\w]*-", re.IGNORECASE)
 _LOST_BACKSLASH = re.compile(r"\x0c(?:rac|orall)|\x08(?:oxed|egin|eta|inom)|\t(?:imes|ext\{|heta)")
+_ROUNDED = re.compile(r"-?\d[.,]\d{5}E\+\d\d")
 _SUMMARIES = ("total", "totals", "grand total", "sum", "average", "mean")
 _log = logging.getLogger(__name__)
 
 
 def warn_of_doubts(tasks: _Tasks) -> None:
     """One warning for each kind of doubt, at the first row that raises it."""
-    for find in (_passed_over, _lost_options, _lost_numbers, _lost_backslashes, _summary):
+    for find in (_passed_over, _lost_options, _lost_numbers, _damaged_text, _summary):
         if doubts := list(find(tasks)):
             row, message = doubts[0]
             more = f" and {len(doubts) - 1:,} more" if len(doubts) > 1 else ""
@@ -52,10 +53,14 @@ def _lost_numbers(tasks: _Tasks) -> _Doubts:
             yield row, f"the answer {answer[:60]!r} is compared as text. Write a number alone."
 
 
-def _lost_backslashes(tasks: _Tasks) -> _Doubts:
+def _damaged_text(tasks: _Tasks) -> _Doubts:
     for row, task in tasks:
         if task.kind != "code" and _LOST_BACKSLASH.search(row.text("question") + task.statement):
             yield row, r"JSON reads \f, \t and \b as control characters. Write \\frac for \frac."
+        if row.delimiter == "\t" and task.kind != "code" and re.search("\t.*\n", task.question):
+            yield row, 'the question seems to hold the next row. Write a quote in it as "".'
+        if row.delimiter and task.kind == "number" and _ROUNDED.fullmatch(row.text("answer")):
+            yield row, "Excel seems to have rounded the answer. Write all its digits, as text."
 
 
 def _summary(tasks: _Tasks) -> _Doubts:
