@@ -9,7 +9,9 @@ from typing import Literal
 
 from e2cam.llm.calls import Reply, Request
 
-FailureKind = Literal["overflow", "cut_off", "empty", "rejected", "unavailable", "unparsable"]
+FailureKind = Literal[
+    "overflow", "cut_off", "empty", "rejected", "unavailable", "unparsable", "over_budget"
+]
 
 
 class TransientError(Exception):
@@ -22,6 +24,10 @@ class TransientError(Exception):
 
 class BusyError(TransientError):
     """The server is up, and asks for fewer calls."""
+
+
+class TimedOutError(TransientError):
+    """The server took the call, and did not finish it in time."""
 
 
 class UnreachableError(TransientError):
@@ -52,6 +58,10 @@ class Backend(ABC):
 
     async def close(self) -> None:  # noqa: B027
         """Runs on every exit, even where `start` failed or never ran."""
+
+    async def is_answering(self) -> bool:
+        """Whether a call that cannot be at fault gets a reply. False where there is no telling."""
+        return False
 
     @abstractmethod
     async def complete(self, request: Request) -> Reply: ...

@@ -7,12 +7,20 @@ from types import TracebackType
 from typing import Self
 
 from e2cam.errors import E2camError
-from e2cam.llm.backend import Backend, CallFailedError, TransientError, UnreachableError
+from e2cam.llm.backend import (
+    Backend,
+    BusyError,
+    CallFailedError,
+    TimedOutError,
+    TransientError,
+    UnreachableError,
+)
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.slots import Slots
 from e2cam.llm.store import CallStore, call_key
 
-# One call that always fails may be that request's fault. This many in a row are the server's.
+# After this many calls in a row have failed, a call that cannot be at fault tests the server. They
+# may all be one task's, which is the last left to run because it always fails.
 _OUTAGE_CALLS = 8
 
 
@@ -208,7 +216,7 @@ class LLM:
                     return None
                 flight.failures += 1
                 if flight.failures == self._retry.attempts:
-                    raise self._give_up(error) from error
+                    raise await self._give_up(error) from error
                 delay = self._retry.delay(flight.failures, error.retry_after)
             if flight.waiting:
                 await asyncio.sleep(delay)
@@ -222,15 +230,23 @@ class LLM:
             raise CallFailedError("empty", "The model's reply was empty.")
         return await self._store.save(key, reply)
 
-    def _give_up(self, error: TransientError) -> Exception:
+    async def _give_up(self, error: TransientError) -> Exception:
         self._given_up += 1
         summary = f"No reply after {self._retry.attempts} attempts. {error}"
-        if isinstance(error, UnreachableError) or self._given_up >= _OUTAGE_CALLS:
+        if isinstance(error, UnreachableError) or await self._is_outage(error):
             return E2camError(
                 f"The model's server seems to be down. {summary} When it is back, run the same "
                 "command again: finished calls are stored. To wait longer, raise llm.attempts."
             )
         return CallFailedError("unavailable", summary)
+
+    async def _is_outage(self, error: TransientError) -> bool:
+        if self._given_up < _OUTAGE_CALLS:
+            return False
+        if isinstance(error, BusyError | TimedOutError):  # a tiny call would pass these
+            return True
+        self._given_up = 0
+        return not await self._backend.is_answering()
 
     def _stop(self, error: Exception) -> None:
         self._fatal = self._fatal or error

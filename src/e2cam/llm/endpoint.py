@@ -12,13 +12,14 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from e2cam.errors import E2camError
-from e2cam.llm.backend import CallFailedError, TransientError, UnreachableError
+from e2cam.llm.backend import CallFailedError, TimedOutError, TransientError, UnreachableError
 
 if TYPE_CHECKING:
     import aiohttp
 
 CONNECT_TIMEOUT = 10.0
 _MAX_MEGABYTES = 16
+_SHORTEST_KEY = 8
 _KEEP_ALIVE = 4.0  # vLLM closes a connection that has been idle for 5 seconds
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
@@ -39,13 +40,18 @@ def without_credentials(url: str) -> str:
     return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
 
 
+def _after_login(malformed_url: str) -> str:
+    """Its scheme may be missing, or its password may hold any character."""
+    return without_credentials(re.sub(r"^(\w+://)?.*@", r"\1", malformed_url))
+
+
 class Endpoint:
     def __init__(self, base_url: str, api_key: str | None) -> None:
         self.shown_url = without_credentials(base_url)
         url = _split(base_url)
         if url is None:
             raise E2camError(
-                f"llm.base_url={self.shown_url} is not a URL like http://localhost:8000/v1."
+                f"llm.base_url={_after_login(base_url)} is not a URL like http://localhost:8000/v1."
             )
         key = (api_key or "").strip()
         if not (key.isascii() and key.isprintable()):
@@ -62,7 +68,11 @@ class Endpoint:
         if url.username or url.password:
             login = unquote(f"{url.username}:{url.password or ''}")
             self._secrets.append(token := b64encode(login.encode()).decode())
+            self._secrets.append(login)
             self._authorization = f"Basic {token}"
+        parts = [url.password or url.username or "", *re.findall(r"=([^&]*)", url.query)]
+        # Shorter ones are no keys, and would blot out parts of ordinary words and numbers.
+        self._secrets += [unquote(part) for part in parts if len(part) >= _SHORTEST_KEY]
         self._session: aiohttp.ClientSession | None = None
 
     def open(self) -> None:
@@ -120,10 +130,10 @@ class Endpoint:
 
     def quote(self, text: str) -> str:
         """The server's words on one short line, without the key."""
-        for secret in self._secrets:
-            text = text.replace(secret, "[key]")
         if self._query:
             text = text.replace(self._query, "")
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
         text = " ".join(text.split()).rstrip(".")
         return text if len(text) <= 400 else f"{text[:400]}…"
 
@@ -149,7 +159,7 @@ class Endpoint:
             detail = self.quote(str(error.os_error))
             return RefusedError(f"Cannot connect to {self.shown_url}{where}: {detail}.")
         if isinstance(error, TimeoutError):
-            return TransientError(
+            return TimedOutError(
                 f"{self.shown_url} sent no whole reply in {timeout:g} seconds (llm.timeout)."
             )
         # Where these are printed whole, they show the URL or the proxy with its credentials.
@@ -182,7 +192,7 @@ def _proxy_for(url: SplitResult) -> str | None:
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     if _split(proxy) is None:
         raise E2camError(
-            f"The proxy {without_credentials(proxy)} is not an HTTP proxy's URL. Set "
+            f"The proxy {_after_login(proxy)} is not an HTTP proxy's URL. Set "
             f"{url.scheme.upper()}_PROXY to one, or add {url.hostname} to NO_PROXY."
         )
     return proxy

@@ -85,6 +85,13 @@ class ServerBackend(Backend):
         with suppress(CallFailedError):
             await self.complete(_SMALLEST_CALL)
 
+    async def is_answering(self) -> bool:
+        try:
+            await self.try_a_call()
+        except TransientError:
+            return False
+        return True
+
     async def _explain_status(self, response: Response, request: Request) -> Exception:
         status, text = response.status, response.body.decode(errors="replace").lower()
         if status in (401, 403):

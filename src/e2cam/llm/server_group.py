@@ -100,6 +100,9 @@ class ServerGroup(Backend):
         self._faults[lane] = 0
         return reply
 
+    async def is_answering(self) -> bool:
+        return any(await asyncio.gather(*(server.is_answering() for server in self._servers)))
+
     def _up(self) -> Sequence[int]:
         """With none up, all are tried, so that the outage ends as a single server's would."""
         return [lane for lane in range(self.lanes) if lane not in self._down] or range(self.lanes)

@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import os
+import re
 import shlex
 import shutil
 import socket
@@ -104,6 +105,9 @@ class VllmBackend(Backend):
             self._check_alive("during the job")  # nothing restarts it, so retries would be futile
             raise
 
+    async def is_answering(self) -> bool:
+        return self._server is not None and await self._server.is_answering()
+
     def _command_line(self, program: list[str], port: int) -> list[str]:
         if self._is_template:
             words = [word.replace("{port}", str(port)) for word in program]
@@ -147,7 +151,14 @@ class VllmBackend(Backend):
             lines = []
         if not lines:
             return f"It wrote nothing to {self._log_file}."
-        return "\n".join([f"The end of {self._log_file}:", *lines])
+        tail = "\n".join(lines)
+        for key in _keys_in([*self._command, *self._flags]):  # vLLM logs its arguments
+            tail = tail.replace(key, "[key]")
+        return f"The end of {self._log_file}:\n{tail}"
+
+
+def _keys_in(command: Sequence[str]) -> list[str]:
+    return re.findall(r"(?i)(?:api[-_]key|hf[-_]token)[=\0]([^\0]+)", "\0".join(command))
 
 
 def _find_usable_vllm() -> str:
