@@ -1,6 +1,7 @@
 """W&B runs. Without a login they are offline, and nothing prompts."""
 
 import os
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,8 @@ def tracked(
     import wandb
 
     sweep = sweep_name()
+    # W&B saves the command line, where a URL may hold a password. `config` has the rest of it.
+    typed, sys.argv = sys.argv, sys.argv[:1]
     try:
         mode: Any = os.environ.get("WANDB_MODE") if settings.mode == "auto" else settings.mode
         if mode in (None, "", "online"):
@@ -49,8 +52,16 @@ def tracked(
         )
     except wandb.Error as error:
         raise E2camError(f"W&B did not start: {error} To go on, use wandb.mode=offline.") from error
-    with run:  # finishes it on every exit, or a sweep's next job would log into this run
+    finally:
+        sys.argv = typed
+    # Finished on every exit, or a sweep's next job would log into this run. `with run` would print
+    # a traceback for each expected error, and for Ctrl-C.
+    status = 1
+    try:
         yield run
+        status = 0
+    finally:
+        run.finish(exit_code=status)
 
 
 def log_results(run: "Run", rows: Sequence[Mapping[str, Any]], figure: Path) -> None:
