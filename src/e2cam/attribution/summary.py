@@ -14,7 +14,7 @@ class LabelSummary:
     failures: dict[str, int]  # graphs, by kind of failure
     accuracy: float | None  # of the intact teams, 0-100
     no_signal: float | None  # the percentage of graphs whose utilities all say "no effect"
-    cut_off: int  # replies, counted in every run that used them
+    cut_off: int  # replies; of a team, counted in every stored run that used them
 
 
 def summarise(labels: Iterable[Label]) -> LabelSummary:
@@ -27,8 +27,7 @@ def summarise(labels: Iterable[Label]) -> LabelSummary:
         done += 1
         accuracy += sum(outcome.correct for outcome in label.baseline) / len(label.baseline)
         silent += all(part.utility in (None, label.neutral_utility) for part in parts)
-        cut_off += sum(o.cut_off for o in label.baseline)
-        cut_off += sum(o.cut_off for part in parts for o in part.outcomes)
+        cut_off += _cut_off(label)
     return LabelSummary(
         labelled=done,
         failed=failures.total(),
@@ -37,3 +36,14 @@ def summarise(labels: Iterable[Label]) -> LabelSummary:
         no_signal=100 * silent / done if done else None,
         cut_off=cut_off,
     )
+
+
+def _cut_off(label: Label) -> int:
+    if label.analysis and "cut_off" in label.analysis:  # CAM's search stores no outcomes
+        return int(label.analysis["cut_off"])
+    runs = list(label.baseline)
+    for part in (*label.edges, *label.nodes):
+        runs += part.outcomes
+        if part.joint:
+            runs += [*part.joint.baseline, *part.joint.outcomes]
+    return sum(outcome.cut_off for outcome in runs)

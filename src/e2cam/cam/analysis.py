@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from operator import not_
 from statistics import fmean
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from e2cam.attribution.labels import Label
 from e2cam.cam.pipeline import Pipeline, Value
@@ -39,6 +40,9 @@ class Analysis(BaseModel):
     without_stage: dict[str, tuple[Outcome, ...]] = {}
     unusable_omissions: int = 0
     nominated: tuple[str, ...] = ()
+    # Distinct replies, of every run on this problem.
+    cut_off: int = Field(0, exclude_if=not_)
+    unparsable: int = Field(0, exclude_if=not_)
 
     @classmethod
     def of(cls, label: Label) -> "Analysis":

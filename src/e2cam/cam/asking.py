@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from e2cam.cam.pipeline import Field
+from e2cam.cam.tally import current_tally
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Message, Request
@@ -38,7 +39,7 @@ class Asker:
         vary: bool = False,
     ) -> dict[str, Any]:
         """A reply that does not fit the schema is asked for again, and at last reported."""
-        runner = self.runner.on(backend)
+        runner, tally = self.runner.on(backend), current_tally()
         schema = json.dumps(
             {
                 "type": "object",
@@ -53,11 +54,20 @@ class Asker:
                 sampling = replace(sampling, temperature=VARIED_TEMPERATURE)
             seed = derive_seed(self.stream, self.task.id, step, attempt)
             request = Request(prompt, sampling, seed, schema, affinity=self.task.id)
-            reply = await runner.llm.complete(request)
+            tally.spend(call := (backend, request))
+            try:
+                reply = await runner.llm.complete(request)
+            except CallFailedError as error:
+                if error.kind == "cut_off":
+                    tally.cut_off.add(call)
+                raise
             self.tokens += reply.tokens
             self.cut_off += reply.cut_off
+            if reply.cut_off:
+                tally.cut_off.add(call)
             if (values := _parse(reply.text, properties)) is not None:
                 return values
+            tally.unparsable.add(call)
         cause = "was cut off" if reply.cut_off else "did not fit its schema"
         raise CallFailedError(
             "unparsable", f"In {ATTEMPTS} attempts, the JSON for {', '.join(properties)} {cause}."

@@ -15,13 +15,14 @@ from e2cam.cam.options import CamOptions
 from e2cam.cam.pipeline import Documents, Pipeline
 from e2cam.cam.pipeline_file import pipeline_to_dict
 from e2cam.cam.rewriting import nominate
+from e2cam.cam.tally import Tally, counting
 from e2cam.cam.undecided import unless_unusable
 from e2cam.graph.team import Edge, Team
 from e2cam.graph.team_file import graph_id, team_to_dict
 from e2cam.hashing import digest
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
-from e2cam.runtime.concurrency import all_or_none
+from e2cam.runtime.concurrency import all_or_none, settle
 from e2cam.runtime.runner import Outcome, Runner
 from e2cam.tasks.grading import GRADER_VERSION
 from e2cam.tasks.task import Task
@@ -35,6 +36,7 @@ class CamLabeler:
     llm: str
     samplings: Mapping[str, Sampling]  # by back end
     seed: int
+    allowance: int | None = None  # of calls for each problem, retries included
 
     @property
     def conditions(self) -> Conditions:
@@ -88,12 +90,13 @@ class CamLabeler:
 
     async def label(self, task: Task, team: Team, runner: Runner) -> Label:
         try:
-            update = await self._measure(task, runner)
+            with counting(self.allowance) as tally:
+                update = await self._measure(task, runner, tally)
         except CallFailedError as error:
             update = {"status": "failed", "failure": Failure.of(error)}
         return self.blank(task, team).model_copy(update=update)
 
-    async def _measure(self, task: Task, runner: Runner) -> dict[str, Any]:
+    async def _measure(self, task: Task, runner: Runner, tally: Tally) -> dict[str, Any]:
         pipeline, options = self.pipeline, self.options
 
         def asker(repetition: int) -> Asker:
@@ -101,7 +104,8 @@ class CamLabeler:
 
         async def repeat(variant: Pipeline) -> list[tuple[Outcome, Documents]]:
             runs = range(options.repetitions)
-            return await all_or_none(run_pipeline(variant, asker(index)) for index in runs)
+            # Cancelling the others at an unusable one would leave the tally to timing.
+            return await settle(run_pipeline(variant, asker(index)) for index in runs)
 
         async def outcomes_of(variant: Pipeline) -> tuple[Outcome, ...]:
             return tuple(outcome for outcome, _ in await unless_unusable(repeat(variant)) or ())
@@ -124,6 +128,8 @@ class CamLabeler:
             without_stage={s.id: without[s.id] for s in pipeline.planners if without.get(s.id)},
             unusable_omissions=sum(not outcomes for outcomes in without.values()),
             nominated=tuple(nominated or ()),
+            cut_off=len(tally.cut_off),
+            unparsable=len(tally.unparsable),
         )
         nodes = (
             NodeLabel(id=n, responsibility=_blame(n, search), **_effect(baseline, without.get(n)))

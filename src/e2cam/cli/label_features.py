@@ -5,6 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from e2cam.attribution.labels import Label
+from e2cam.attribution.summary import summarise
+from e2cam.cam.analysis import Analysis
 from e2cam.cam.labeler import CamLabeler
 from e2cam.cam.pipeline import Pipeline
 from e2cam.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
@@ -68,4 +70,7 @@ def report_ranking(inputs: RankingInputs, labels: Sequence[Label], folder: Path)
     write_json(folder / "ranking.json", report)
     say(document_table(ranking_document("Feature Responsibility", rows, ())))
     say("\n".join(search_notes(summary)))
+    cut_off = summarise(labels).cut_off
+    unparsable = sum(Analysis.of(label).unparsable for label in labels if not label.failure)
+    say(f"Replies cut off: {cut_off:,}. Replies that did not parse: {unparsable:,}.")
     say(f"labels.jsonl, ranking.csv and ranking.json are in {folder}")
