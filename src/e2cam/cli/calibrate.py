@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from e2cam.api.folders import exclusive
+from e2cam.api.result_files import replacing
 from e2cam.cli.evaluate_settings import AnyBudgetText
 from e2cam.cli.evaluating import load_explainers, scope_of
 from e2cam.cli.output import (
@@ -46,6 +47,7 @@ from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:
+    from e2cam.explainer.calibration import Calibration
     from e2cam.explainer.pruner import Pruner
 
 _CANDIDATES = "candidates.csv"
@@ -81,17 +83,19 @@ def run(settings: Settings) -> Path:
     with exclusive(folder):
         with session:
             choice, records = job.choose()
-        record_run(folder, "calibrate", settings)
-        write_records(folder / FILE_NAME, records)
-        if choice.findings:
-            rows = [
-                asdict(f) | {"budget": str(f.budget), "format": FORMAT} for f in choice.findings
-            ]
-            write_csv(folder / _CANDIDATES, rows)
+        calibration = job.calibration(choice)
+        rows = [asdict(f) | {"budget": str(f.budget), "format": FORMAT} for f in choice.findings]
+        with replacing(folder, ["calibrate.yaml", *([] if rows else [_CANDIDATES])]) as draft:
+            record_run(draft, "calibrate", settings)
+            write_records(draft / FILE_NAME, records)
+            calibration.save(draft)
+            if rows:
+                write_csv(draft / _CANDIDATES, rows)
+        if rows:
             say(candidates_table(f"{session.identity}\n{workload.title}", choice.findings))
-        else:
-            (folder / _CANDIDATES).unlink(missing_ok=True)
-        job.save(choice, folder)
+        if cut_off := sum(record.outcome.cut_off for record in records if record.outcome):
+            say(f"Replies cut off: {cut_off:,}.")
+        job.adopt(choice, calibration, folder)
     if failures := failures_by_task(records):
         say("Each failed task counted as one that pruning broke.")
         raise TasksFailedError(failures.values())
@@ -156,11 +160,11 @@ class _Job:
         measure = partial(trials.measure, self._run)
         return choose_budget(candidates, len(self._tasks), measure, self._promise), trials.records
 
-    def save(self, choice: Choice, folder: Path) -> None:
-        from e2cam.explainer.calibration import FILE_NAME, Calibration
+    def calibration(self, choice: Choice) -> "Calibration":
+        from e2cam.explainer.calibration import Calibration
 
         settings, used = self._settings, self._tasks[: choice.tasks_used]
-        calibration = Calibration(
+        return Calibration(
             weights_sha256=self._explainer.card.weights_sha256,
             budget=choice.budget,
             max_drop=settings.max_drop,
@@ -168,7 +172,11 @@ class _Job:
             scope=scope_of(settings, self._session, self._cases),
             questions=tuple(sorted(question_digest(task.statement) for task in used)),
         )
-        calibration.save(folder)
+
+    def adopt(self, choice: Choice, calibration: "Calibration", folder: Path) -> None:
+        from e2cam.explainer.calibration import FILE_NAME
+
+        settings = self._settings
         if choice.findings:
             say(self._conclusion(choice))
         if sweep_name():  # its jobs would overwrite each other's

@@ -1,9 +1,13 @@
 """`e2cam design`."""
 
+from contextlib import ExitStack
+
 from e2cam.api.folders import exclusive
+from e2cam.api.result_files import replacing
+from e2cam.attribution.labels import Failure
 from e2cam.cli.datasets import DatasetSettings
 from e2cam.cli.fitting import Fitting
-from e2cam.cli.output import record_run, say
+from e2cam.cli.output import TasksFailedError, record_run, say
 from e2cam.cli.session import Session, SessionSettings
 from e2cam.cli.topologies import Learned, TopologySettings
 from e2cam.designers.options import OPTIONS
@@ -26,12 +30,26 @@ def run(settings: Settings) -> None:
     if settings.dataset.split_for("calibration") == "test":
         raise E2camError("Designers are fitted on the calibration split. Leave out dataset.split.")
     fitting = Fitting(topology, settings.dataset, settings.llm.sampling.resolve())
-    with Session(settings, fitting.tasks) as session:
-        designer = fitting.designer(session)
-    if designer is None or settings.dry_run:
+    session = Session(settings, fitting.tasks)
+    if settings.dry_run:
+        with session:
+            fitting.designer(session, retry=True)
         return
     folder = settings.out or fitting.folder(session)
-    with exclusive(folder):
-        designer.save(folder)
-        record_run(folder, "design", settings)
+    is_shared = folder.resolve() == fitting.folder(session).resolve()
+    with ExitStack() as lock:
+        if not is_shared:
+            lock.enter_context(exclusive(folder))
+        with session:
+            designer = fitting.designer(session, retry=True)
+        assert designer is not None
+        if is_shared:  # the fit takes this lock itself
+            lock.enter_context(exclusive(folder, wait=True))
+        with replacing(folder, ["design.yaml"]) as draft:
+            designer.save(draft)
+            record_run(draft, "design", settings)
     say(f"The designer is in {folder}. Commands with the same settings and cache_dir reuse it.")
+    if lost := designer.card.failures:
+        raise TasksFailedError(
+            [Failure(kind=kind, reason=x.reason) for kind, x in lost.items() for _ in range(x.runs)]
+        )

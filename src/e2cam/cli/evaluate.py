@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from e2cam.api.folders import exclusive
-from e2cam.cli import evaluate_settings
+from e2cam.api.result_files import replacing
+from e2cam.cli import evaluate_settings, shard_file
 from e2cam.cli.evaluate_features import FeatureEvaluation
 from e2cam.cli.evaluate_teams import TeamEvaluation
 from e2cam.cli.evaluating import load_explainers
@@ -79,8 +80,7 @@ class _Evaluation:
         settings, folder = self._settings, self.folder
         with tracked(settings.wandb, "evaluate", folder, public_config(settings)) as tracker:
             records = self.measure()
-            record_run(folder, "evaluate", settings)  # late, so it never describes older results
-            write_results(folder, self._inputs(), records, tracker)
+            write_results(folder, self._inputs(), records, tracker, settings)
             for explainer in settings.explainer:
                 log_explainer(tracker, explainer)
         return records
@@ -89,8 +89,9 @@ class _Evaluation:
         """Results and the W&B run wait for the merge."""
         settings, subject, models = self._settings, self._subject, self._models()
         records = self.measure()
-        record_run(self.folder, "evaluate", settings)
-        write_records(self.folder / FILE_NAME, records)
+        with replacing(self.folder, ["evaluate.yaml", shard_file.FILE_NAME]) as draft:
+            record_run(draft, "evaluate", settings)
+            write_records(draft / FILE_NAME, records)
         places = {task.id: place for place, task in enumerate(subject.tasks)}
         ShardFile(
             command="evaluate",

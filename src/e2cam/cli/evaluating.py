@@ -108,7 +108,7 @@ def evaluated_once(
         if stored and not any(record.failure for record in stored):
             return stored, folder
     if records := evaluate_trials(session, trials, sampling, known):
-        with exclusive(folder):
+        with exclusive(folder, wait=True):
             write_records(folder / FILE_NAME, records)
     return records, folder
 

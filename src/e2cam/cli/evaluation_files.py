@@ -5,7 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from e2cam.cli.output import say
+from e2cam.api.result_files import replacing
+from e2cam.cli.output import record_run, say
+from e2cam.cli.settings import CommandSettings
 from e2cam.cli.shard_file import EvaluationInputs
 from e2cam.cli.tracking import log_results
 from e2cam.evaluation.records import FILE_NAME, Record, write_records
@@ -22,15 +24,22 @@ _FIGURE, _PAGE = "accuracy_vs_tokens.png", "evaluation.html"
 
 
 def write_results(
-    folder: Path, inputs: EvaluationInputs, records: Sequence[Record], tracker: "Run"
+    folder: Path,
+    inputs: EvaluationInputs,
+    records: Sequence[Record],
+    tracker: "Run",
+    made_by: CommandSettings | None = None,
 ) -> None:
     setting = inputs.setting
     results = compare_arms(score_arms(records, [inputs.reference]), reference=inputs.reference)
     rows = [result_row(setting, result, **inputs.provenance) for result in results]
-    write_records(folder / FILE_NAME, records)
-    write_csv(folder / "results.csv", rows)
-    draw_tradeoff(folder / _FIGURE, setting, results)
-    write_evaluation_page(folder / _PAGE, setting, results, records, inputs.tasks)
+    with replacing(folder, ["evaluate.yaml"]) as draft:
+        if made_by:
+            record_run(draft, "evaluate", made_by)
+        write_records(draft / FILE_NAME, records)
+        write_csv(draft / "results.csv", rows)
+        draw_tradeoff(draft / _FIGURE, setting, results)
+        write_evaluation_page(draft / _PAGE, setting, results, records, inputs.tasks)
     tracker.log(_metrics(inputs.spent, results))
     log_results(tracker, rows, folder / _FIGURE)
     say(results_table(setting, results))

@@ -1,6 +1,5 @@
 """Designers are fitted once, and kept beside the call store under a digest of their inputs."""
 
-import logging
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
@@ -10,8 +9,9 @@ from typing import TYPE_CHECKING, get_args
 from hydra.core.hydra_config import HydraConfig
 
 from e2cam.api.folders import exclusive
+from e2cam.api.result_files import replacing
 from e2cam.cli.datasets import Benchmark, BenchmarkName, DatasetSettings, dataset_named
-from e2cam.cli.output import say, sweep_name
+from e2cam.cli.output import in_turn, say, sweep_name
 from e2cam.cli.session import Session
 from e2cam.cli.settings import training_share
 from e2cam.cli.shards import copy_calls
@@ -26,8 +26,6 @@ from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:
     from e2cam.designers.learned import LearnedDesigner
-
-_log = logging.getLogger(__name__)
 
 
 class Fitting:
@@ -48,33 +46,48 @@ class Fitting:
         own = session.cache_dir / "designers" / f"{name}-{digest(session.identity, inputs)[:12]}"
         return self._topology.path or own
 
-    def designer(self, session: Session) -> "LearnedDesigner | None":
-        """Loaded, or else fitted. A dry run counts the calls of the fit, and gets None."""
+    def designer(self, session: Session, retry: bool = False) -> "LearnedDesigner | None":
+        """Loaded, or else fitted. A dry run counts the calls of the fit, and gets None.
+
+        With `retry`, a fit that left out failed runs is repeated.
+        """
         folder, calls = self.folder(session), self.options.most_calls(self.tasks)
-        is_missing = not self._topology.path and not (folder / CARD_FILE).exists()
-        if is_missing and session.dry_run:
-            if not (session.shard and session.shard.index):  # the shards share one fit
-                session.expect("design", calls, once_for=folder)
-            return None
 
-        from e2cam.designers.learned import fit_designer, load_designer
+        def is_missing() -> bool:
+            if self._topology.path:
+                return False
+            return not (folder / CARD_FILE).exists() or (retry and _load(folder).card.failed > 0)
 
-        if is_missing:
+        if is_missing():
+            if session.dry_run:
+                if not (session.shard and session.shard.index):  # the shards share one fit
+                    session.expect("design", calls, once_for=folder)
+                return None
             self._refuse_a_second_fit(session)
-            with exclusive(folder, wait=bool(session.shard)):
-                if is_missing := not (folder / CARD_FILE).exists():  # unless another shard did it
-                    if session.shard:
-                        _take_over(folder / ".fitted_by", session.calls_dir)
-                    tasks = f"{len(self.tasks):,} tasks"
-                    say(f"Fitting {self._title}: {tasks}, at most {calls:,} calls.")
-                    fit = partial(fit_designer, self.options, self.tasks)
-                    session.run("Designing", calls, fit, self._sampling).save(folder)
-        designer = load_designer(folder)
-        if designer.card.name != self._topology.name:
-            raise E2camError(f"{folder} holds another designer. Use topology={designer.card.name}.")
-        if is_missing and designer.card.failed:
-            _log.warning("%d failed run(s) were left out of the fit.", designer.card.failed)
+            with in_turn(folder):
+                if is_missing():  # unless another job did it meanwhile
+                    self._fit(session, folder, calls)
+        designer = _load(folder)
+        if (card := designer.card).name != self._topology.name:
+            raise E2camError(f"{folder} holds another designer. Use topology={card.name}.")
+        if card.failed or card.cut_off:
+            session.warn(
+                f"Fitting {folder.name}: {card.failed:,} runs failed and are left out, and "
+                f"{card.cut_off:,} replies were cut off."
+            )
         return designer
+
+    def _fit(self, session: Session, folder: Path, calls: int) -> None:
+        from e2cam.designers.learned import fit_designer
+
+        with exclusive(folder, wait=True):
+            if session.shard:
+                _take_over(folder / ".fitted_by", session.calls_dir)
+            say(f"Fitting {self._title}: {len(self.tasks):,} tasks, at most {calls:,} calls.")
+            fit = partial(fit_designer, self.options, self.tasks)
+            designer = session.run("Designing", calls, fit, self._sampling)
+            with replacing(folder) as draft:
+                designer.save(draft)
 
     def _refuse_a_second_fit(self, session: Session) -> None:
         """Only shard 0, and the shards launched with it, are sure to share a cache_dir."""
@@ -86,6 +99,12 @@ class Fitting:
                 "topology settings, and give every shard topology.path=DIR. Where the shards share "
                 "that cache_dir, it is enough to let shard=0 fit it first."
             )
+
+
+def _load(folder: Path) -> "LearnedDesigner":
+    from e2cam.designers.learned import load_designer
+
+    return load_designer(folder)
 
 
 def _take_over(note: Path, calls_dir: Path) -> None:

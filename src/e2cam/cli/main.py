@@ -1,11 +1,13 @@
 """The `e2cam` program: picks the command, and turns every expected error into one message."""
 
+import errno
 import io
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from e2cam import __version__
+from e2cam.cli.signals import on_sigterm
 
 COMMANDS = {
     "demo": "label, train and evaluate with a small model on this machine",
@@ -39,6 +41,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an ASCII locale must not lose a job's report
 
+    try:
+        with on_sigterm():
+            _run(command, arguments)
+    except KeyboardInterrupt:
+        _exit(130, "Stopped. Finished work is saved, and the same command resumes.")
+
+
+def _run(command: str, arguments: Sequence[str]) -> None:
     from e2cam.cli.launch import launch
     from e2cam.cli.output import TasksFailedError
     from e2cam.errors import E2camError, suggest
@@ -52,9 +62,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     except E2camError as error:
         _exit(1, f"Error: {error}")
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            _exit(1, f"Error: {error}. Free some disk space, and the same command resumes.")
         _exit(1, f"Error: {error}. Check the path, its permissions and the free disk space.")
-    except KeyboardInterrupt:
-        _exit(130, "Stopped. Finished work is saved, and the same command resumes.")
 
 
 def _exit(status: int, message: str) -> NoReturn:

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from rich.console import Console, RenderableType
@@ -26,6 +27,7 @@ _ADVICE = {
     "unavailable": "The same command tries them again.",
     "empty": "The same command asks again; if the reply stays empty, change the seed.",
     "unparsable": "Raise llm.sampling.max_tokens, or shorten the fields with pipeline.max_chars.",
+    "over_budget": "Raise max_calls, or leave it out.",
     "overflow": "Give the model a longer context, or lower llm.sampling.max_tokens.",
 }
 _SWEPT = ContextVar[frozenset[str] | None]("swept", default=None)
@@ -93,6 +95,21 @@ def output_folder(out: Path | None, command: str, title: str, *identity: object)
     return out or Path("runs", command, f"{title}-{digest(identity)[:8]}")
 
 
+@contextmanager
+def in_turn(stage: Path) -> Iterator[None]:
+    """Jobs that share a cache_dir share its stages, so one makes a stage while the others wait."""
+    lock = FileLock(stage.with_name(f".{stage.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        say(f"Waiting for another job, which is writing to {stage}")
+        lock.acquire(poll_interval=0.5)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def record_run(folder: Path, command: str, settings: CommandSettings) -> None:
     record_config(folder, command, public_config(settings))
 
@@ -108,6 +125,8 @@ def public_config(settings: CommandSettings) -> dict[str, Any]:
         if urls := llm.get("base_url"):
             shown = without_credentials
             llm["base_url"] = shown(urls) if isinstance(urls, str) else list(map(shown, urls))
+        if not re.fullmatch(r"\w*", llm.get("api_key_env", "")):
+            llm["api_key_env"] = "***"  # the key itself, in place of its variable's name
         for key in ("command", "extra_args"):
             if llm.get(key):
                 line = "\0".join(llm[key])

@@ -1,9 +1,11 @@
 """`e2cam reproduce`."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from e2cam.api.folders import exclusive
+from e2cam.api.result_files import replacing
 from e2cam.attribution.options import LabelerOptions
 from e2cam.cli.cam_tables import CamTables
 from e2cam.cli.e2_tables import E2Tables
@@ -25,6 +27,7 @@ from e2cam.files import write_atomically, write_csv
 from e2cam.report.tables import document_table
 
 Settings = Experiment
+_MANIFEST = "stages.json"
 
 
 def run(settings: Experiment) -> None:
@@ -38,9 +41,10 @@ def run(settings: Experiment) -> None:
     with exclusive(folder):
         made = tables.run()
         assert made is not None
-        record_run(folder, "reproduce", settings)
-        write_json(folder / "stages.json", stages.manifest)
-        _write(made, folder)
+        with replacing(folder, ["reproduce.yaml", _MANIFEST]) as draft:
+            record_run(draft, "reproduce", settings)
+            write_json(draft / _MANIFEST, stages.manifest)
+            _write(made, stages.session.caveats, draft)
         with tracked(settings.grouped_wandb, "reproduce", folder, config) as tracker:
             tracker.log({f"spent/{k}": count for k, count in asdict(stages.session.usage).items()})
             log_results(tracker, made.rows, folder / made.figure)
@@ -59,9 +63,11 @@ def _tables(settings: Experiment) -> E2Tables | CamTables:
     raise E2camError(f"table={table.name} cannot use labeler={labeler.name}. Leave that out.")
 
 
-def _write(made: Reproduction, folder: Path) -> None:
+def _write(made: Reproduction, caveats: Sequence[str], folder: Path) -> None:
+    first, *others = made.documents
+    documents = [replace(first, notes=[*first.notes, *caveats]), *others]
     for name, rows in {"results": made.rows, **made.more_rows}.items():
         write_csv(folder / f"{name}.csv", rows)
-    write_atomically(folder / "table.md", "\n".join(part.markdown() for part in made.documents))
-    write_atomically(folder / "table.tex", "\n".join(part.latex() for part in made.documents))
+    write_atomically(folder / "table.md", "\n".join(part.markdown() for part in documents))
+    write_atomically(folder / "table.tex", "\n".join(part.latex() for part in documents))
     made.draw(folder / made.figure)

@@ -1,11 +1,10 @@
 """One back end, call store and grader for all the stages of a command, so vLLM starts once."""
 
 import asyncio
-import signal
-import threading
+import logging
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, closing, contextmanager
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
@@ -17,6 +16,7 @@ from e2cam.cli.output import say
 from e2cam.cli.progress import call_progress
 from e2cam.cli.settings import CommandSettings, Count, Sandbox, UserPath
 from e2cam.cli.shards import Shard, copy_calls
+from e2cam.cli.signals import on_sigterm
 from e2cam.errors import E2camError
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM, RetryPolicy, Usage
@@ -28,6 +28,7 @@ from e2cam.tasks.grading import Grader
 from e2cam.tasks.task import Task
 
 _Result = TypeVar("_Result")
+_log = logging.getLogger(__name__)
 
 
 class SessionSettings(CommandSettings):
@@ -81,9 +82,10 @@ class Session:
         self._clients, self._llms = AsyncExitStack(), dict[str, LLM]()
         self._to_send, self._stored = Counter[str](), 0
         self._expected: set[object] = set()
+        self.caveats: list[str] = []
 
     def __enter__(self) -> Self:
-        self._cleanup.enter_context(_on_sigterm(signal.default_int_handler))
+        self._cleanup.enter_context(on_sigterm())  # on a launcher's worker too
         return self
 
     def __exit__(
@@ -104,6 +106,12 @@ class Session:
             return folder
         self.calls_dir = folder / self.shard.name
         return self.calls_dir
+
+    def warn(self, caveat: str) -> None:
+        """Of a fault in one stage that bears on the results of later ones."""
+        if caveat not in self.caveats:
+            self.caveats.append(caveat)
+            _log.warning("%s", caveat)
 
     def describe(self, backends: Iterable[str]) -> str:
         return " + ".join(dict.fromkeys(self._backends[name].identity for name in backends))
@@ -129,7 +137,7 @@ class Session:
         async def main() -> _Result:
             task, loop = asyncio.current_task(), asyncio.get_running_loop()
             assert task is not None
-            with _on_sigterm(lambda *_: loop.call_soon_threadsafe(task.cancel)):
+            with on_sigterm(lambda *_: loop.call_soon_threadsafe(task.cancel)):
                 async with call_progress(title, self.usage, requests, done):
                     return await work(runner)
 
@@ -177,23 +185,11 @@ class Session:
 
     def _usage_text(self) -> str:
         usage = self.usage
-        return (
+        text = (
             f"Sent {usage.sent:,} calls to {self.describe(self._backends)}, for "
             f"{usage.prompt_tokens:,} prompt and "
             f"{usage.completion_tokens:,} reply tokens. The store answered {usage.hits:,}."
         )
-
-
-@contextmanager
-def _on_sigterm(handler: Callable[..., object]) -> Iterator[None]:
-    """A launcher keeps its own handler, with which it requeues or retries the job."""
-    current = signal.getsignal(signal.SIGTERM)
-    is_taken = callable(current) and current is not signal.default_int_handler
-    if is_taken or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+        if usage.retries or usage.cut_off:
+            text += f" Retries: {usage.retries:,}. New replies cut off: {usage.cut_off:,}."
+        return text

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from e2cam.attribution.labels import Failure, Label
+from e2cam.attribution.summary import summarise
 from e2cam.cli import train
 from e2cam.cli.experiment import Experiment
 from e2cam.cli.labelling import AnyLabeler, label_cases
+from e2cam.cli.output import in_turn
 from e2cam.cli.session import Session
 from e2cam.cli.settings import training_share
 from e2cam.evaluation.records import Record, failures_by_task
@@ -45,10 +48,17 @@ class Stages:
         blanks = [labeler.blank(*case).model_dump(mode="json") for case in cases]
         options = settings.model_dump(mode="json")["labeler"] | {"ranking": None}
         folder = settings.stages_dir / "labels" / f"{title}-{digest(blanks, options)[:12]}"
-        labels = label_cases(self.session, labeler, cases, folder, ("reproduce", settings))
+        with self._in_turn(folder):
+            labels = label_cases(self.session, labeler, cases, folder, ("reproduce", settings))
         if labels is None:
             return None
         self.failures += [label.failure for label in labels if label.failure]
+        summary = summarise(labels)
+        if summary.failed or summary.cut_off:
+            self.session.warn(
+                f"Labelling {title}: {summary.failed:,} of {len(labels):,} graphs failed and are "
+                f"left out, and {summary.cut_off:,} replies were cut off."
+            )
         self.manifest["labels"].append(str(folder))
         return labels, folder
 
@@ -73,7 +83,9 @@ class Stages:
                 wandb=settings.grouped_wandb,
             )
             parent = settings.stages_dir / "explainers"
-            if not (folder := train.trained_once(training, parent, not settings.dry_run)):
+            with self._in_turn(parent):
+                folder = train.trained_once(training, parent, not settings.dry_run)
+            if not folder:
                 return None
             self.manifest["explainers"].setdefault(name, []).append(str(folder))
             explainers.append(Pruner.load(folder))
@@ -82,3 +94,8 @@ class Stages:
     def note_evaluation(self, setting: Setting, records: Sequence[Record], folder: Path) -> None:
         self.failures += failures_by_task(records).values()
         self.manifest["evaluations"].append(asdict(setting) | {"records": str(folder)})
+        if cut_off := sum(record.outcome.cut_off for record in records if record.outcome):
+            self.session.warn(f"Evaluating {setting.title}: {cut_off:,} replies were cut off.")
+
+    def _in_turn(self, stage: Path) -> AbstractContextManager[None]:
+        return nullcontext() if self._settings.dry_run else in_turn(stage)

@@ -13,6 +13,11 @@ FORMAT = "e2cam-designer/1"
 CARD_FILE, WEIGHTS_FILE = "designer.json", "designer.safetensors"
 
 
+class FailedRuns(BaseModel):
+    runs: int = 0
+    reason: str  # the first one's
+
+
 class Card(BaseModel):
     format: str = FORMAT
     name: str
@@ -20,6 +25,8 @@ class Card(BaseModel):
     llm: str  # whose runs it learned from
     runs: int = 0
     failed: int = 0  # runs, and requests for a written pair, left out because a call failed
+    failures: dict[str, FailedRuns] = {}  # the same, by kind
+    cut_off: int = 0  # replies, counted in every run that used them
     unparsable: int = 0  # written pairs left out because they held no valid team
     weights_sha256: str
     embedding_size: Number

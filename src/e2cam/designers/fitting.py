@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from e2cam.designers.blueprint import Blueprint
+from e2cam.designers.card import FailedRuns
 from e2cam.designers.options import DesignerOptions
 from e2cam.designers.roster import Roster
 from e2cam.designers.texts import embed_for_training
@@ -48,7 +49,8 @@ class Fit:
     ) -> None:
         self.tasks = tasks
         self.history: list[dict[str, float]] = []
-        self.runs = self.failed = self.unparsable = 0
+        self.runs = self.cut_off = self.unparsable = 0
+        self.failures: dict[str, FailedRuns] = {}
         self._options, self._roster, self._runner = options, roster, runner
 
     def stream(self, *part: str | int) -> tuple[str | int, ...]:
@@ -74,11 +76,11 @@ class Fit:
             stream = self.stream(*part) if paired else self.stream(*part, index)
             run = Run(self._roster.team(blueprint, self._options), task, stream)
             outcome, _ = await self._runner.run(run)
+            self.cut_off += outcome.cut_off
             return outcome.correct
 
         rewards = await self._each(len(attempts), reward)
         self.runs += len(rewards)
-        self.failed += rewards.count(None)
         return rewards
 
     async def replies(
@@ -89,31 +91,32 @@ class Fit:
         async def reply(index: int) -> str:
             seed = derive_seed(self.stream(*part, index))
             request = Request(prompts[index], self._runner.sampling, seed)
-            return (await self._runner.llm.complete(request)).text
+            written = await self._runner.llm.complete(request)
+            self.cut_off += written.cut_off
+            return written.text
 
-        replies = await self._each(len(prompts), reply)
-        self.failed += replies.count(None)
-        return replies
+        return await self._each(len(prompts), reply)
 
     async def _each(self, count: int, job: Callable[[int], Awaitable[_T]]) -> list[_T | None]:
         results: list[_T | None] = [None] * count
-        passing: list[CallFailedError] = []
+        errors: dict[int, CallFailedError] = {}
 
         async def work(index: int) -> None:
             try:
                 results[index] = await job(index)
             except CallFailedError as error:
-                if error.kind in _MAY_PASS:
-                    passing.append(error)
+                errors[index] = error
 
         await for_each(range(count), work, width_to_fill(self._runner.llm.concurrency, 1))
-        if passing:
+        if passing := [error for error in errors.values() if error.kind in _MAY_PASS]:
             # Going on would train on other data than a rerun does, and waste every later call.
             raise E2camError(
                 f"Fitting {self._options.name} stopped at a call that may succeed next time. "
                 f"{passing[0]} The same command resumes: finished calls are stored. If it stops "
                 "here every time, choose another topology.seed."
             )
+        for _, error in sorted(errors.items()):
+            self.failures.setdefault(error.kind, FailedRuns(reason=str(error))).runs += 1
         return results
 
 

@@ -69,7 +69,9 @@ async def fit_designer(
     learned = {
         "llm": runner.llm.identity,
         "runs": fit.runs,
-        "failed": fit.failed,
+        "failed": sum(failed.runs for failed in fit.failures.values()),
+        "failures": fit.failures,
+        "cut_off": fit.cut_off,
         "unparsable": fit.unparsable,
         "history": fit.history,
         "weights_sha256": weights_digest(network),
