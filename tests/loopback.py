@@ -80,6 +80,7 @@ class LoopbackServer:
                 connection.shutdown(socket.SHUT_RDWR)
 
     def _route(self, path, authorization, body):
+        path = path.partition("?")[0]
         if path == "/health":
             return Response(b"")
         if self.api_key and authorization != f"Bearer {self.api_key}":
