@@ -9,11 +9,12 @@ model:
 trainer:
   epochs: 200
   patience: 30 # stop after this many epochs without a lower validation loss
-  batch_size: 64 # graphs, each with all its budgets
+  batch_size: null # 128 or 64 graphs, each with all its budgets
   learning_rate: null # 0.003 or 0.001
   lambda_node: 1.0
   lambda_wd: null # 0.0005 or 0.0001
   averaging: null # 0.97 or 0; the decay, at each step, of a running mean of the weights
-  validation_share: 0.2 # of the tasks
+  min_steps: null # 200 or 0; until then, each epoch counts as the best so far
+  validation_share: null # 0.1 or 0.2 of the tasks
   edge_targets: top_k # or subgraph
   accelerator: auto # or cpu, cuda

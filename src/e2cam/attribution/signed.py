@@ -29,7 +29,7 @@ def support_of(outcome: Outcome) -> float:
 
 @dataclass(frozen=True)
 class SignedRule:
-    agent_weight: Share = 0.75  # of the support, beside the final answer
+    agent_weight: Share = 0.9  # of the support, beside the final answer
 
     def utilities(self, measured: Measurements) -> Scores:
         def utility(part: Part, without: Sequence[Outcome]) -> float:

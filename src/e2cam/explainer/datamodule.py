@@ -31,6 +31,7 @@ class LabelDataModule(LightningDataModule):
         super().__init__()
         self._encoder, self._budgets, self._pruning = encoder, budgets, pruning
         self._schedule, self._seed = schedule, seed
+        assert schedule.validation_share, "Training fills it in"
         training, validation = split_by_task(examples, schedule.validation_share, seed)
         self._training, self._validation = self._graphs(training), self._graphs(validation)
 

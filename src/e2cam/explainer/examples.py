@@ -3,19 +3,23 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
+from typing import TypeVar
 
 from e2cam.attribution.labels import Label
 from e2cam.attribution.signed import NEUTRAL, SignedRule
-from e2cam.attribution.utility import UtilityRule
+from e2cam.attribution.utility import Part, UtilityRule
 from e2cam.cam.analysis import global_means
 from e2cam.errors import E2camError
 from e2cam.explainer.options import EdgeTargets
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, retention, top_k_chances
-from e2cam.graph.team import Team
+from e2cam.graph.team import Edge, Team
 from e2cam.graph.team_file import team_from_dict
 from e2cam.hashing import digest, question_digest
 
+_Part = TypeVar("_Part", str, Edge)
+_KEEPER = 40.0  # its weight in the loss
 _GAIN = 4.0  # an effect of a quarter is a sure target, so one lucky run weighs no more than that
 _EFFECT, _NO_EFFECT = 5.0, 0.5  # in the loss, so that a typical graph weighs about 1 an item
 
@@ -55,19 +59,34 @@ class Example:
 class SignedExample(Example):
     """The utilities are soft targets, at every budget, so their noise averages out over graphs."""
 
+    keepers: frozenset[Part] = frozenset()  # each is the one to keep of a redundant set
+
     @classmethod
     def of(cls, label: Label, rule: SignedRule) -> "SignedExample":
         measured = label.measurements()
-        return cls(label.question, measured.team, rule.utilities(measured), label.conditions.llm)
+        utilities, keepers = rule.utilities(measured), frozenset(measured.joint)
+        return cls(label.question, measured.team, utilities, label.conditions.llm, keepers)
 
     def targets(self, budget: Budget, rule: PruningRule, edge_targets: EdgeTargets) -> Scores:
-        def target(utility: float) -> float:
-            return min(1.0, max(0.0, NEUTRAL + _GAIN * (utility - NEUTRAL)))
+        return Scores(self._soft(self.utilities.agents), self._soft(self.utilities.edges))
 
+    @property
+    def weights(self) -> Scores:
+        """A keeper is confirmed, and must outweigh the many graphs that had no search."""
         return Scores(
-            {agent: target(utility) for agent, utility in self.utilities.agents.items()},
-            {edge: target(utility) for edge, utility in self.utilities.edges.items()},
+            dict.fromkeys((a for a in self.team.agent_ids if a in self.keepers), _KEEPER),
+            dict.fromkeys((edge for edge in self.team.edges if edge in self.keepers), _KEEPER),
         )
+
+    def _soft(self, utilities: Mapping[_Part, float]) -> dict[_Part, float]:
+        """Every effect in a graph holds the luck of one intact run, so their mean is taken off."""
+        centre = fmean([NEUTRAL, *utilities.values()])  # the intact run counts as one of the runs
+        return {
+            part: 1.0
+            if part in self.keepers
+            else min(1.0, max(0.0, NEUTRAL + _GAIN * (u - centre)))
+            for part, u in utilities.items()
+        }
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,8 @@ class ExplainerModule(LightningModule):
         losses = {name.removesuffix("_bce"): v for name, v in values.items() if "_bce" in name}
         metrics["val/loss"] = float(self._fit(losses))
         self.log_dict(metrics)
-        if metrics["val/loss"] < self.best.get("val/loss", math.inf):
+        is_early = self.global_step <= (self._schedule.min_steps or 0)
+        if is_early or metrics["val/loss"] < self.best.get("val/loss", math.inf):
             self.best = {"epoch": self.current_epoch, **metrics}
             self.best_network.load_state_dict((self.mean_network or self.network).state_dict())
         self.trainer.should_stop |= self.is_done_after(self.current_epoch)

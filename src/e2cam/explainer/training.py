@@ -142,7 +142,8 @@ def _fingerprint(examples: Sequence[Example], recipe: Recipe) -> str:
 
     data = [[example.question, graph_id(example.team), scores(example)] for example in examples]
     schedule = {k: v for k, v in asdict(recipe.schedule).items() if k not in _MAY_CHANGE_ON_RESUME}
-    if not schedule["averaging"]:
-        del schedule["averaging"]  # stored checkpoints were made without the key
+    for key in ("averaging", "min_steps"):
+        if not schedule[key]:
+            del schedule[key]  # stored checkpoints were made without these keys
     settings = [asdict(recipe.architecture), asdict(recipe.pruning), schedule, recipe.seed]
     return digest(data, settings, list(map(str, recipe.budgets)))
