@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,8 @@ os.environ.update(
     DO_NOT_TRACK="1",
     VLLM_NO_USAGE_STATS="1",
 )
+# A shell starts background jobs with Ctrl-C ignored, and tests that send it would then hang.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
