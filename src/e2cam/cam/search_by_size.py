@@ -1,5 +1,6 @@
 """The searches that try small sets first: the paper's, and the exhaustive one."""
 
+import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, product
 
@@ -32,7 +33,8 @@ async def search_as_the_paper(
     """`influence_of` is asked only about single features whose run has passed."""
     await _try_all(oracle, list(sets_of(oracle.features, 1)))
     harmless = [name for name in oracle.features if oracle.verdict(frozenset([name])) is False]
-    influence = {name: influence_of(name) for name in harmless}
+    # It embeds texts, which would stall the calls of every other problem.
+    influence = await asyncio.to_thread(lambda: {name: influence_of(name) for name in harmless})
     pruned: set[Features] = set()
     for size in range(2, max_size + 1):
         used = set() if overlap else {name for cause in oracle.causes for name in cause}
