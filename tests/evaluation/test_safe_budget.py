@@ -14,7 +14,7 @@ from e2cam.graph.budget import NO_PRUNING, Budget, parse_budget
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.hashing import question_digest
 from e2cam.llm.backend import CallFailedError
-from e2cam.report.tables import calibration_table
+from e2cam.report.bench_tables import bench_table
 from e2cam.simulation.world import World
 
 PROMISE = Promise(max_drop=1, confidence=0.95)
@@ -137,4 +137,4 @@ def test_the_study_plants_a_budget_just_past_the_limit():
     rows = list(CalibrationStudy(calibrations=2, tasks=1000, pool=10).rows(World(101)))
     assert 0 < rows[0]["tokens_saved"] <= rows[0]["best_valid_saved"]
     assert {row["best_valid_saved"] for row in rows if row["candidates"] == 1} == {0}
-    assert calibration_table(rows).row_count == len(rows)
+    assert bench_table("calibration", rows).row_count == len(rows)

@@ -15,7 +15,7 @@ from e2cam.explainer.features import budget_features, team_batch, team_graphs
 from e2cam.explainer.network import ExplainerNetwork
 from e2cam.explainer.options import Architecture
 from e2cam.graph.budget import BUDGET_GRID
-from e2cam.report.tables import prune_table
+from e2cam.report.bench_tables import bench_table
 
 LENGTHS = SimpleNamespace(embed=lambda texts: torch.tensor([[len(t) / 99, 1] for t in texts]))
 
@@ -69,4 +69,4 @@ def test_the_encoder_embeds_each_text_once_and_forgets_the_least_used(monkeypatc
 def test_the_study_compares_costs_for_each_team():
     rows = list(PruneStudy(batch=4, singles=2, rounds=1, clock=count().__next__).rows())
     assert [row["ratio"] for row in rows] == [1, 1 / 4]
-    assert prune_table(rows).row_count == 2
+    assert bench_table("prune", rows).row_count == 2

@@ -4,7 +4,7 @@ from e2cam.attribution.options import PaperOptions
 from e2cam.benchmarks.scaling import ScalingStudy
 from e2cam.benchmarks.throughput import ThroughputStudy
 from e2cam.errors import E2camError
-from e2cam.report.speed_tables import scaling_table, throughput_table
+from e2cam.report.bench_tables import bench_table
 
 
 def test_the_throughput_study_sends_every_call_and_cannot_beat_the_ideal():
@@ -12,7 +12,7 @@ def test_the_throughput_study_sends_every_call_and_cannot_beat_the_ideal():
     rows = list(study.rows())
     assert [(row["slots"], row["calls"]) for row in rows] == [(8, 66), (16, 132)]
     assert all(row["over_ideal"] >= 1 and row["cpu_ms_per_call"] > 0 for row in rows)
-    assert throughput_table(rows).row_count == 2
+    assert bench_table("throughput", rows).row_count == 2
 
 
 def test_the_scaling_study_measures_the_command_and_not_its_caller():
@@ -21,7 +21,7 @@ def test_the_scaling_study_measures_the_command_and_not_its_caller():
     assert (small["labels"], large["labels"]) == (1, 10)
     assert large["peak_mb_ratio"] == large["peak_mb"] / small["peak_mb"]
     assert 20 < small["peak_mb"] < len(ballast) >> 20
-    assert scaling_table(rows).row_count == 2
+    assert bench_table("scaling", rows).row_count == 2
 
 
 def test_a_command_that_fails_gives_no_figure():

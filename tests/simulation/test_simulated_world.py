@@ -1,11 +1,12 @@
-import asyncio
 from dataclasses import replace
 from itertools import permutations
 
 import pytest
 from builders import SUM, with_runner
 
-from e2cam.benchmarks.recovery import interval_coverage, label_in_world
+from e2cam.attribution.options import PaperOptions
+from e2cam.benchmarks.labelling import label_in_world
+from e2cam.benchmarks.recovery import interval_coverage
 from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
 from e2cam.graph.team import VOTE, Agent, Edge, Team
@@ -87,7 +88,7 @@ def test_noise_repeats_for_one_prompt_and_is_redrawn_for_another():
 @pytest.mark.parametrize(("repetitions", "tasks", "widest"), [(5, 60, 1.1), (80, 10, 0.32)])
 def test_intervals_cover_the_exact_effects(paired, repetitions, tasks, widest):
     cases = propose_all(Shape("complete", 4), synthetic_tasks("test", tasks), 1)
-    labels = asyncio.run(label_in_world(WORLD, cases, paired, repetitions))
+    labels, _ = label_in_world(WORLD, cases, PaperOptions(paired=paired, repetitions=repetitions))
     coverage, width = interval_coverage(WORLD, cases, labels)
     assert coverage >= 0.9
     assert width < widest

@@ -3,19 +3,19 @@
 Pruned teams are scored by their exact accuracy, so only labelling and training add noise.
 """
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 
 import numpy as np
-from numpy.typing import NDArray
 
-from e2cam.attribution.labels import Conditions, Derivation, Label
-from e2cam.attribution.paper import PaperLabeler
+from e2cam.attribution.labels import Derivation, Label
+from e2cam.attribution.options import PaperOptions
 from e2cam.attribution.summary import summarise
 from e2cam.attribution.utility import NodeUtility, UtilityRule
+from e2cam.benchmarks.labelling import accuracies, label_in_world, random_accuracies
 from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
 from e2cam.evaluation.statistics import mean_change
@@ -23,26 +23,18 @@ from e2cam.explainer.examples import Example
 from e2cam.explainer.pruner import Pruner
 from e2cam.explainer.training import Recipe, Training
 from e2cam.graph.budget import Budget
-from e2cam.graph.pruning import PruningRule, Scores, prune, prune_at_random
+from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.graph.team import Edge, Team
-from e2cam.hashing import derive_seed
-from e2cam.llm.calls import Sampling
-from e2cam.llm.client import LLM
-from e2cam.llm.store import CallStore
 from e2cam.runtime.executor import Case
-from e2cam.runtime.runner import Runner
-from e2cam.simulation.backend import SimulatedBackend
-from e2cam.simulation.exact import exact_accuracy, exact_effect
+from e2cam.simulation.exact import exact_effect
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.topics import topic_of
 from e2cam.simulation.world import World
-from e2cam.tasks.grading import Grader
 
 Row = dict[str, object]
 _TEAMS = Shape("random", agents=5)
 _BUDGETS = (Budget.parse("E25+N20"), Budget.parse("E25+N60"))
 _NODE_UTILITIES: tuple[NodeUtility, ...] = ("incident", "removal")
-_RANDOM_DRAWS = 5
 
 
 @dataclass(frozen=True)
@@ -58,7 +50,9 @@ class RecoveryStudy:
         test = propose_all(_TEAMS, synthetic_tasks("test", self.test_tasks), 1)
         for paired in (False, True):
             # Labels that removed agents hold all that the incident option needs too.
-            labels = asyncio.run(label_in_world(world, training, paired))
+            labels, _ = label_in_world(
+                world, training, PaperOptions(paired=paired, nodes="removal")
+            )
             coverage, width = interval_coverage(world, training, labels)
             for nodes in _NODE_UTILITIES:
                 rule = UtilityRule(nodes=nodes)
@@ -80,20 +74,6 @@ class RecoveryStudy:
                         "no_signal": summarise(derived).no_signal,
                         **_compare(world, test, pruners, RoleAverages(examples), budget),
                     }
-
-
-async def label_in_world(
-    world: World, cases: Sequence[Case], paired: bool, repetitions: int = 5
-) -> list[Label]:
-    backend = SimulatedBackend(world, [task for task, _ in cases])
-    conditions = Conditions(
-        llm=backend.identity, sampling=Sampling(), seed=0, repetitions=repetitions, paired=paired
-    )
-    derivation = Derivation(UtilityRule(nodes="removal"), budgets=())
-    labeler = PaperLabeler("synthetic", conditions, derivation)
-    async with LLM(backend, CallStore(None)) as llm:
-        runner = Runner(llm, conditions.sampling, Grader())
-        return [await labeler.label(task, team, runner) for task, team in cases]
 
 
 def interval_coverage(
@@ -140,24 +120,13 @@ def _compare(
 ) -> Row:
     tasks, teams = [task for task, _ in test], [team for _, team in test]
 
-    def accuracy(variants: Sequence[Team]) -> NDArray[np.float64]:
-        pairs = zip(variants, tasks, strict=True)
-        return np.array([100 * exact_accuracy(world, team, task) for team, task in pairs])
-
-    def random_accuracy(seed: int, like: Sequence[Team]) -> NDArray[np.float64]:
-        draws = [
-            [
-                prune_at_random(team, kept, derive_seed(seed, draw, task.id))
-                for (task, team), kept in zip(test, like, strict=True)
-            ]
-            for draw in range(_RANDOM_DRAWS)
-        ]
-        return np.asarray(np.mean([accuracy(variants) for variants in draws], axis=0))
-
+    accuracy = partial(accuracies, world, test)
     pruned = [pruner.prune(teams, [task.statement for task in tasks], budget) for pruner in pruners]
     explainer = np.array([accuracy(variants) for variants in pruned])
     rivals = {
-        "random": np.array([random_accuracy(seed, like) for seed, like in enumerate(pruned)]),
+        "random": np.array(
+            [random_accuracies(world, test, like, seed) for seed, like in enumerate(pruned)]
+        ),
         "role_averages": accuracy([table.prune(team, budget) for team in teams]),
     }
     row: Row = {"unpruned": float(accuracy(teams).mean()), "explainer": float(explainer.mean())}

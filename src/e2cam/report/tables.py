@@ -1,7 +1,7 @@
 """Tables for the terminal. Cells are plain text, so brackets in a name are never markup."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.table import Table
@@ -46,7 +46,7 @@ def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
     if any(r.failed for r in results):
         remarks.append("worst and best case with the failed tasks:")
         remarks += [_extremes(r, is_reference=r is results[0]) for r in results]
-    table = _table(describe(setting, results), headers, rows)
+    table = plain_table(describe(setting, results), headers, rows)
     table.caption = Text("\n".join(remarks)) if remarks else None
     table.caption_justify = "left"
     return table
@@ -65,7 +65,9 @@ def candidates_table(title: str, findings: Sequence["Finding"]) -> Table:
         (f.budget, f"{f.tokens_saved:.0f}%", f"{0 - f.loss:+.1f}", f"{f.tasks:,}", f.verdict)
         for f in findings
     )
-    return _table(title, ("budget", "tokens saved", "accuracy change", "tasks", "verdict"), rows)
+    return plain_table(
+        title, ("budget", "tokens saved", "accuracy change", "tasks", "verdict"), rows
+    )
 
 
 def document_table(document: Document) -> Table:
@@ -76,7 +78,7 @@ def document_table(document: Document) -> Table:
     setting = [document.setting, *(f"{key} {cell}" for key, cell in same.items() if cell)]
     shown = {key: cells for key, cells in ours.items() if key not in same}
     title = f"{document.title}\n{', '.join(filter(None, setting))}"
-    return _table(title, list(shown), zip(*shown.values(), strict=True))
+    return plain_table(title, list(shown), zip(*shown.values(), strict=True))
 
 
 def agreement_table(title: str, figures: Sequence[Agreement]) -> Table:
@@ -88,7 +90,7 @@ def agreement_table(title: str, figures: Sequence[Agreement]) -> Table:
         )
         for f in figures
     )
-    return _table(title, ("part", "measure", "graphs", "value [95%]", "by chance"), rows)
+    return plain_table(title, ("part", "measure", "graphs", "value [95%]", "by chance"), rows)
 
 
 def describe(setting: Setting, results: Sequence[ArmResult]) -> str:
@@ -96,84 +98,6 @@ def describe(setting: Setting, results: Sequence[ArmResult]) -> str:
         f"{setting.llm}\n{setting.dataset} (n={results[0].n}), {setting.topology}, "
         f"size {setting.agents}, {setting.budget}"
     ).removesuffix(", ")
-
-
-def recovery_table(rows: Sequence[Mapping[str, Any]]) -> Table:
-    keys = ("world", "runs", "nodes", "budget")
-    leads = ("vs_random", "vs_role_averages")
-    cells = (
-        (
-            *(row[key] for key in keys),
-            _figure(row["coverage"]),
-            *(_change(row[lead], row[f"{lead}_low"], row[f"{lead}_high"]) for lead in leads),
-            _figure(row["specialist_kept"]),
-        )
-        for row in rows
-    )
-    headers = (*keys, "coverage %", "vs random", "vs role averages", "specialist %")
-    return _table("Simulated worlds: the explainer's lead in points [95%]", headers, cells)
-
-
-def designers_table(rows: Sequence[Mapping[str, Any]]) -> Table:
-    cells = (
-        (
-            *(row[key] for key in ("world", "designer", "calls")),
-            *(_figure(row[key]) for key in ("untrained", "trained")),
-            *(
-                _change(row[k], row[f"{k}_low"], row[f"{k}_high"])
-                for k in ("gain", "shuffled_drop")
-            ),
-        )
-        for row in rows
-    )
-    headers = ("world", "designer", "calls", "untrained", "trained", "gain", "lost by shuffling")
-    return _table("Simulated worlds: accuracy on held-out questions [95%]", headers, cells)
-
-
-def cause_search_table(rows: Sequence[Mapping[str, Any]]) -> Table:
-    keys = ("world", "regime", "search", "confirm", "planted")
-    figures = ("recall", "precision", "cured", "executions", "calls")
-    cells = (
-        (
-            *(row[key] for key in keys),
-            *(_figure(row[key]) for key in figures),
-            *(_figure(row[key], ".2f") for key in ("executions_over_paper", "tau")),
-        )
-        for row in rows
-    )
-    headers = (*keys, *figures, "of paper's", "τ")
-    return _table(
-        "Simulated pipelines: percentages, and the cost of a solved problem", headers, cells
-    )
-
-
-def calibration_table(rows: Sequence[Mapping[str, Any]]) -> Table:
-    keys = ("world", "explainer", "scenario")
-    cells = (
-        (
-            *(row[key] for key in keys),
-            _figure(row["max_drop"], ".2f"),
-            f"{row['broken']} of {row['calibrations']}",
-            *(_figure(row[key]) for key in ("tokens_saved", "best_valid_saved", "runs_sent")),
-        )
-        for row in rows
-    )
-    headers = (*keys, "max_drop", "broken", "saved %", "best valid %", "runs sent %")
-    return _table("Simulated worlds: promises broken at 95%, and tokens saved", headers, cells)
-
-
-def prune_table(rows: Sequence[Mapping[str, Any]]) -> Table:
-    cells = (
-        (
-            row["measure"],
-            *(_figure(row[key], ".3f") for key in ("ms", "against_ms", "ratio")),
-            row["target"],
-        )
-        for row in rows
-    )
-    return _table(
-        "The time to prune a team", ("measure", "ms", "against", "ratio", "target"), cells
-    )
 
 
 def pruning_table(before: Team, after: Team) -> Table:
@@ -186,14 +110,14 @@ def pruning_table(before: Team, after: Team) -> Table:
         return f"{agent} ──► {', '.join([*hearers, decider_name(team)])}"
 
     rows = ((arrows(before, agent), arrows(after, agent)) for agent in before.agent_ids)
-    return _table("", ("before", "after"), rows)
+    return plain_table("", ("before", "after"), rows)
 
 
 def decider_name(team: Team) -> str:
     return "vote" if team.decider == VOTE else "decider"
 
 
-def _table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+def plain_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     table = Table(
         title=Text(title),
         box=box.SIMPLE_HEAD,
