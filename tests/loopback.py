@@ -72,9 +72,9 @@ class LoopbackServer:
 
     def stop(self):
         """Go down as a dead server does, with every open connection."""
-        self._stopped.set()
         self._http.shutdown()
         self._http.server_close()
+        self._stopped.set()  # only now, so that a call which hung finds the port closed
         for connection in list(self._connections):
             with contextlib.suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)

@@ -68,7 +68,7 @@ def test_training_refuses_to_resume_and_changes_nothing(undisturbed):
         ("design", "topology.seed=1"),
         ("evaluate", "llm.tag=new"),
         ("calibrate", "seed=1"),
-        ("reproduce", "llm.tag=new"),
+        ("reproduce", "llm.tag=new table.figure=pareto"),
     ],
 )
 def test_other_results_move_aside_whole_and_lend_the_new_ones_nothing(name, change, undisturbed):
@@ -76,7 +76,7 @@ def test_other_results_move_aside_whole_and_lend_the_new_ones_nothing(name, chan
     shutil.copytree(clean.folder, ".", dirs_exist_ok=True)
     before = files_of("out")
     with LoopbackServer(reply) as server:
-        output = run(job.line(server, change))
+        output = run(job.line(server, *change.split()))
     assert "out held other results, which are now in out/earlier/1." in output
     assert files_of("out/earlier/1") == before
     assert job.written() != clean.results

@@ -1,5 +1,6 @@
 """Signals, a full disk and a second job, with real processes."""
 
+import logging
 import os
 import random
 import resource
@@ -7,7 +8,7 @@ import shutil
 import signal
 import threading
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
 from itertools import count
 from pathlib import Path
@@ -19,6 +20,7 @@ from filelock import FileLock
 from loopback import HANG, LoopbackServer
 from outputs import calls
 
+from e2cam.cli.tracking import WandbSettings, tracked
 from e2cam.llm.database import Database
 
 STOPPED = "Stopped. Finished work is saved, and the same command resumes."
@@ -169,6 +171,17 @@ def test_results_that_do_not_fit_leave_the_earlier_ones_whole(undisturbed):
     assert "the call store" not in output
     assert job.written() == clean.results
     assert "limit: 8" in Path("out/evaluate.yaml").read_text()
+
+
+def test_wandb_adds_no_traceback_to_a_full_disk(capsys, monkeypatch):
+    monkeypatch.setattr(logging, "raiseExceptions", True)
+    settings = WandbSettings(mode="disabled", project="p", entity=None, group=None)
+    with tracked(settings, "evaluate", Path(), {}):
+        full = logging.FileHandler("/dev/full")
+        full.handle(logging.makeLogRecord({"msg": "A line of its debug log."}))
+        with suppress(OSError):
+            full.close()
+    assert "Traceback" not in capsys.readouterr().err
 
 
 def test_a_checkpoint_that_does_not_fit_leaves_the_last_one(undisturbed):

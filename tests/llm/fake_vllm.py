@@ -29,7 +29,7 @@ subprocess.Popen(["sleep", "300"], pass_fds=[lock])
 signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 if "--die-at-start" in arguments:
-    print("CUDA out of memory", flush=True)
+    print(f"non-default args: {arguments}\nCUDA out of memory", flush=True)
     sys.exit(3)
 if "--never-ready" in arguments:
     signal.pause()

@@ -79,6 +79,7 @@ def test_a_command_with_placeholders_gets_only_the_users_flags(launch):
     ("options", "message"),
     [
         ({"extra_args": ["--die-at-start"]}, r"(?s)status 3 before it was ready.*out of memory"),
+        ({"extra_args": ["--die-at-start", "--api-key", "secret"]}, r"'--api-key', '\[key\]'"),
         ({"extra_args": ["--die-on-call"]}, r"(?s)status 4 during the job.*EngineDeadError"),
         ({"extra_args": ["--never-ready"], "startup_timeout": 0.5}, r"llm\.startup_timeout"),
         ({"command": ["no-such-program"]}, "no-such-program, which is not a program"),

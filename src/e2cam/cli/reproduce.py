@@ -28,6 +28,8 @@ from e2cam.report.tables import document_table
 
 Settings = Experiment
 _MANIFEST = "stages.json"
+_FIGURES = ("changes", "pareto", "curve", "heat_map")
+_MORE_ROWS = ("categories", "searches", "pairs", "consistency", "assignment", "repair")
 
 
 def run(settings: Experiment) -> None:
@@ -41,7 +43,7 @@ def run(settings: Experiment) -> None:
     with exclusive(folder):
         made = tables.run()
         assert made is not None
-        with replacing(folder, ["reproduce.yaml", _MANIFEST]) as draft:
+        with replacing(folder, ["reproduce.yaml", _MANIFEST, *_of_other_tables(made)]) as draft:
             record_run(draft, "reproduce", settings)
             write_json(draft / _MANIFEST, stages.manifest)
             _write(made, stages.session.caveats, draft)
@@ -61,6 +63,12 @@ def _tables(settings: Experiment) -> E2Tables | CamTables:
     if isinstance(table, CamTable) and isinstance(labeler, CamLabelerSettings):
         return CamTables(settings, table, labeler)
     raise E2camError(f"table={table.name} cannot use labeler={labeler.name}. Leave that out.")
+
+
+def _of_other_tables(made: Reproduction) -> set[str]:
+    """Files that would seem to belong to this table, were they left beside it."""
+    figures = {f"{name}.png" for name in _FIGURES} - {made.figure}
+    return figures | {f"{name}.csv" for name in _MORE_ROWS if name not in made.more_rows}
 
 
 def _write(made: Reproduction, caveats: Sequence[str], folder: Path) -> None:

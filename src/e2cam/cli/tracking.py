@@ -1,5 +1,6 @@
 """W&B runs. Without a login they are offline, and nothing prompts."""
 
+import logging
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,6 +28,7 @@ def tracked(
     settings: WandbSettings, job: str, folder: Path, config: dict[str, Any]
 ) -> Iterator["Run"]:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    logging.raiseExceptions = False  # on a full disk, each line of its log would print a traceback
     import wandb
 
     sweep = sweep_name()
