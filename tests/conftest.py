@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 from pathlib import Path
@@ -40,3 +41,9 @@ def recorded_dir(data_dir):
     if not folder.is_dir():
         pytest.skip("needs the recorded replies in a folder 'recorded' beside E2CAM_DATA_DIR")
     return folder
+
+
+@pytest.fixture
+def warnings(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("e2cam"), "propagate", True)
+    return lambda: [record.getMessage() for record in caplog.records]

@@ -90,6 +90,7 @@ def refusals():
     yield limits.FEATURES, lambda: read_pipeline(pipeline(features=1000))
     yield limits.ROUNDS, lambda: read_team(team(2, rounds=10**9))
     yield limits.AGENTS, lambda: read_team(team(5000))
+    yield limits.AGENTS, lambda: Shape("complete", 10**9).propose(NUMBER)
     yield limits.EDGES, lambda: Shape("complete", 201).propose(NUMBER)
     yield limits.WORKBOOK_CELLS, lambda: read_tasks(wide(5000))
 

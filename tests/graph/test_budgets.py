@@ -39,7 +39,7 @@ def test_budgets_may_be_typed_loosely(text, name):
         ("E25+N0", ["25", "E25", "25%"]),
         ("E0+N20", ["N20", "agents=20"]),
         ("E25+N20", ["N20+E25", "E25 N20", "E25N20", "E25,N20", "25+20", "E25%+N20%", "E25+A20"]),
-        ("E25+N20", ["E0.25+N0.2", "E25-N20"]),
+        ("E25+N20", ["E0.25 N0.2", "E25-N20"]),
         ("T0.4", ["0.4", "T40", "T.4", "threshold=0.4"]),
         ("auto", ["atuo", "automatic"]),
     ],
@@ -57,5 +57,6 @@ def test_a_bad_budget_is_refused_with_an_example(parse, text):
         parse(text)
 
 
-def test_stored_percentages_under_one_still_open():
-    assert str(Budget.parse("E0.25+N0.2")) == "E0.25+N0.2"
+def test_percentages_that_look_like_fractions_get_a_warning(warnings):
+    assert str(parse_budget("E0.25+N0.2")) == "E0.25+N0.2"
+    assert "Did you mean E25+N20?" in warnings()[0]

@@ -127,8 +127,6 @@ ANN = "nodes:\n- {id: ann, role: Critic}\n"
         (ANN + "\t- id: bob", r"line 3: not valid YAML at '\\t- id: bob'"),
         (ANN + "# é\n\x1b", "line 4: control characters"),
         (ANN + "edges: [{source: ANN, target: ann}]", "Did you mean 'ann'"),
-        (ANN + "decider: voting", "Did you mean 'vote'"),
-        (ANN + "decider: no", "leave it out"),
         (ANN + "Format: e2cam-team/2", "Upgrade e2cam"),
         (ANN + "decider: !!python/object/apply:os.getcwd []", "line 3: .*constructor for the tag"),
     ],
@@ -161,3 +159,10 @@ def test_any_file_gives_a_team_or_a_message_that_names_it(tmp_path_factory, star
     except E2camError as error:
         outcome = "team.yaml" in str(error)
     assert outcome in (True, ("ann",))
+
+
+@pytest.mark.parametrize("word", ["voting", "vtoe", "“vote”", "no"])
+def test_a_decider_that_is_hardly_a_prompt_gets_a_warning(tmp_path, warnings, word):
+    (tmp_path / "team.yaml").write_text(f"{ANN}decider: {word}", encoding="utf-8")
+    assert read_team(tmp_path / "team.yaml").decider == word
+    assert "Did you mean 'vote'" in warnings()[0]

@@ -1,5 +1,4 @@
 import asyncio
-import logging
 import threading
 from contextlib import ExitStack
 from itertools import count
@@ -23,12 +22,6 @@ SEEDS = count()
 def serve():
     with ExitStack() as servers:
         yield lambda *respond, **options: servers.enter_context(LoopbackServer(*respond, **options))
-
-
-@pytest.fixture
-def warnings(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("e2cam"), "propagate", True)
-    return lambda: [record.getMessage() for record in caplog.records]
 
 
 def connect(*servers, attempts=1):

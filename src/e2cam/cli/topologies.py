@@ -11,6 +11,7 @@ from e2cam.designers.designer import FixedTeam, propose_all
 from e2cam.designers.options import OPTIONS, DesignerOptions
 from e2cam.designers.shapes import Shape, ShapeName
 from e2cam.errors import E2camError, describe_invalid, suggest
+from e2cam.graph.team_file import check_decider
 from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task
 
@@ -28,6 +29,7 @@ class HandMade(Named):
     graphs: Count = 1
 
     def cases(self, tasks: list[Task]) -> list[Case]:
+        check_decider(self.decider, "topology.decider")
         return propose_all(Shape(**self.model_dump(exclude={"graphs"})), tasks, self.graphs)
 
 

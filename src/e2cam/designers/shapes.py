@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise, product
 from typing import Literal, TypeVar
 
+from e2cam import limits
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.hashing import derive_seed
 from e2cam.runtime.roles import POOLS, with_role_prompts
@@ -26,6 +27,7 @@ class Shape:
     seed: int = 0
 
     def propose(self, task: Task, draw: int = 0) -> Team:
+        limits.AGENTS.check(self.agents, "The team")  # before its edges fill the memory
         roles = self.roles or POOLS[task.domain]
         agents = [Agent(f"a{i + 1}", roles[i % len(roles)]) for i in range(self.agents)]
         rng = random.Random(derive_seed("shape", self.seed, task.id, draw))

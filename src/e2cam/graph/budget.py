@@ -1,6 +1,7 @@
 """Budgets: E25+N20 removes 25% of the edges and 20% of the agents, T0.4 whatever scores under
 0.4, and `auto` is the budget that calibration chose."""
 
+import logging
 import re
 from dataclasses import dataclass
 from decimal import Decimal
@@ -9,6 +10,7 @@ from typing import Final, Literal
 
 from e2cam.errors import E2camError
 
+_log = logging.getLogger(__name__)
 AUTO: Final = "auto"
 _NUMBER = r"([0-9]{1,3}(?:\.[0-9]{1,6})?)"
 _BUDGET = re.compile(rf"\s*E{_NUMBER}\s*\+\s*N{_NUMBER}\s*", re.IGNORECASE)
@@ -64,7 +66,9 @@ def parse_budget(text: str) -> AnyBudget:
         return AUTO
     if (match := _THRESHOLD.fullmatch(text)) and Decimal(match[1]) <= 1:
         return Threshold(Decimal(match[1]))
-    if (budget := _shares(text)) and not _are_fractions(budget.edges, budget.agents):
+    if budget := _shares(text):
+        if _are_fractions(budget.edges, budget.agents) and (guess := _guess(text)):
+            _log.warning("%s removes under 1%%. Did you mean %s?", budget, guess)
         return budget
     raise _refusal(text, _guess(text), _ANY)
 

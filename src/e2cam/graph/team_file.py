@@ -1,10 +1,12 @@
 """Teams as JSON or YAML."""
 
+import logging
 import re
+import unicodedata
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from e2cam.errors import E2camError
 from e2cam.graph.declarations import Entry, Name, read_declaration
 from e2cam.graph.function import Function
 from e2cam.graph.team import VOTE, Agent, Edge, Team
@@ -12,6 +14,7 @@ from e2cam.hashing import digest
 
 FORMAT = "e2cam-team/1"
 # Any other text is a judge's prompt, so these would be sent to it as its whole instruction.
+_log = logging.getLogger(__name__)
 _NO_PROMPT = re.compile(
     r"(?:majority[ _-]?)?(?:vote?[sr]?|voting)\.?|majority|none|no|yes|true|false|on|off|judge|llm",
     re.IGNORECASE,
@@ -83,12 +86,19 @@ def graph_id(team: Team) -> str:
 
 def read_team(path: Path) -> Team:
     team = read_declaration(path, team_from_dict)
-    if team.decider != VOTE and _NO_PROMPT.fullmatch(team.decider or ""):
-        raise E2camError(
-            f"{path}: the decider {team.decider!r} is no prompt for a judge. Did you mean "
-            f"{VOTE!r}? For the built-in judge, leave it out."
-        )
+    check_decider(team.decider, f"{path}: the decider")
     return team
+
+
+def check_decider(decider: str | None, subject: str) -> None:
+    word = unicodedata.normalize("NFKC", decider or "").strip().lower()
+    is_doubtful = _NO_PROMPT.fullmatch(word) or get_close_matches(word[:20], [VOTE], cutoff=0.75)
+    if is_doubtful and (decider or "").strip().lower() != VOTE:
+        _log.warning(
+            "%s %r is taken as a judge's prompt. Did you mean %r? For the built-in judge, leave "
+            "it out.",
+            *(subject, decider, VOTE),
+        )
 
 
 def _function(text: str | None) -> Function | None:
