@@ -6,12 +6,12 @@ defaults:
   - llm: vllm
   - topology: complete
   - dataset: gsm8k
-  - labeler: paper
+  - labeler: fast
   - pipeline: null # with labeler=cam, null means metagpt
   - _self_
 
 seed: 0
-max_calls: null # label only as many graphs as this many calls pay for
+max_calls: null # a hard limit; it labels as many graphs as this many calls pay for
 
 hydra:
   help:

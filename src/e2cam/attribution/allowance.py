@@ -10,14 +10,12 @@ from e2cam.hashing import digest
 class Allowance:
     """Stored calls count too, so the same limit always buys the same runs."""
 
-    def __init__(self, calls: int | None) -> None:
+    def __init__(self, calls: int) -> None:
         self._limit = calls
         self._spent: set[tuple[int, str]] = set()
 
     def spend(self, teams: Iterable[Team], repetition: int) -> bool:
         """Pay for a run of each team, or for none if that would pass the limit."""
-        if self._limit is None:
-            return True
         new = {(repetition, call) for team in teams for call in _calls(team)} - self._spent
         if len(self._spent) + len(new) > self._limit:
             return False

@@ -11,7 +11,7 @@ from e2cam.attribution.allowance import Allowance, paired_calls
 from e2cam.attribution.effects import task_effect
 from e2cam.attribution.labels import Label
 from e2cam.attribution.paired_runs import PairedRuns, parts_of, without
-from e2cam.attribution.redundancy import find_keepers, most_search_runs
+from e2cam.attribution.redundancy import find_keepers
 from e2cam.attribution.signed import SignedRule, SupportedOutcome, support_of
 from e2cam.attribution.team_labeler import TeamLabeler
 from e2cam.attribution.utility import JointRuns, Measurements, Part
@@ -70,15 +70,10 @@ class FastLabeler(TeamLabeler):
         return replace(self, allowances=allowances), leading
 
     async def most_calls(self, cases: Sequence[Case]) -> int:
-        def most(task: Task, team: Team) -> int:
-            search = self._searches * most_search_runs(len(parts_of(team))) * team.calls
-            unlimited = self.conditions.repetitions * _first_pass(team) + search
-            return min(unlimited, self._allowance(task, team) or unlimited)
-
-        return sum(most(*case) for case in cases)
+        return sum(self._most(*case) for case in cases)
 
     async def _measure(self, task: Task, team: Team, runner: Runner) -> tuple[Measurements, Trace]:
-        allowance = Allowance(self._allowance(task, team))
+        allowance = Allowance(self._most(task, team))
         runs = PairedRuns(task, runner, self.conditions.seed, self._grades_agents)
         variants = {part: without(team, [part]) for part in parts_of(team)}
         baseline, singles = list[Outcome](), {part: list[Outcome]() for part in variants}
@@ -110,6 +105,10 @@ class FastLabeler(TeamLabeler):
     def _grades_agents(self) -> bool:
         rule = self.derivation.utility
         return isinstance(rule, SignedRule) and rule.agent_weight > 0
+
+    def _most(self, task: Task, team: Team) -> int:
+        most = _first_pass(team) * max(self.conditions.repetitions, _WITH_SEARCH * self._searches)
+        return min(most, self._allowance(task, team) or most)
 
     def _allowance(self, task: Task, team: Team) -> int | None:
         return None if self.allowances is None else self.allowances[task.id, graph_id(team)]

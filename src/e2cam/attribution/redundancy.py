@@ -20,10 +20,6 @@ from e2cam.runtime.runner import Outcome
 _CONFIRMATIONS = 2  # on other seeds, since one run of a real model breaks by chance too
 
 
-def most_search_runs(parts: int) -> int:
-    return 2 * parts + 2 * _CONFIRMATIONS * parts
-
-
 async def find_keepers(
     team: Team,
     intact: Outcome,

@@ -98,6 +98,10 @@ def over_worlds(rows: Sequence[Mapping[str, Any]]) -> list[Row]:
     for (budget, labeler, calls), point in sorted(points.items()):
         rival = max(_PAPERS, key=lambda name: mean(points[budget, name, most]))
         best = {row["world"]: row["accuracy"] for row in points[budget, rival, most]}
+        leads = {
+            "vs_random": [row["accuracy"] - row["random"] for row in point],
+            "vs_rival": [row["accuracy"] - best[row["world"]] for row in point],
+        }
         summary.append(
             {
                 "evidence": "simulated",
@@ -107,11 +111,9 @@ def over_worlds(rows: Sequence[Mapping[str, Any]]) -> list[Row]:
                 "share_of_calls": calls / most,
                 "worlds": len(point),
                 **{key: mean(point, key) for key in ("sent", "graphs", "accuracy", "random")},
-                **mean_change([r["accuracy"] - r["random"] for r in point]).columns("vs_random"),
+                **mean_change(leads["vs_random"]).columns("vs_random"),
                 "rival": rival,
-                **mean_change([r["accuracy"] - best[r["world"]] for r in point]).columns(
-                    "vs_rival"
-                ),
+                **mean_change(leads["vs_rival"]).columns("vs_rival"),
             }
         )
     return summary

@@ -53,7 +53,8 @@ def run(settings: Settings) -> None:
         )
 
     say("Step 1 of 3: label the example team by removing each edge and each agent.")
-    protocol = ("labeler.paired=true", "labeler.repetitions=3", "labeler.nodes=removal")
+    protocol = ["labeler=paper", "labeler.paired=true", "labeler.repetitions=3"]
+    protocol.append("labeler.nodes=removal")
     config = calling("label", "calibration.jsonl", *protocol, out=str(out / "labels"))
     labels = label.run(parse_settings(label.Settings, config))
 

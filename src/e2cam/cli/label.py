@@ -8,8 +8,10 @@ from pydantic import Field
 
 from e2cam.attribution.label_file import FILE_NAME
 from e2cam.attribution.labels import Label
-from e2cam.attribution.options import LabelerOptions
+from e2cam.attribution.options import FastOptions, LabelerOptions, PaperOptions
 from e2cam.attribution.summary import LabelSummary, summarise
+from e2cam.attribution.team_labeler import TeamLabeler
+from e2cam.cli.default_labeler import holds_paper_labels, is_left_to_us
 from e2cam.cli.label_features import (
     affordable,
     cam_labeler,
@@ -69,29 +71,48 @@ def _label_features(settings: Settings, options: CamLabelerSettings) -> Path:
 def _label_teams(settings: Settings, options: LabelerOptions) -> Path:
     workload = Workload(settings, settings.dataset, settings.topology, "calibration")
     with Session(settings, workload.tasks_to_run) as session:
-        labeler = options.labeler(
-            settings.dataset.title,
-            session.identity,
-            settings.llm.sampling.resolve(),
-            settings.seed,
-            settings.pruning,
-            settings.budgets,
-        )
-        sources = settings.model_dump(mode="json", include={"dataset", "topology"})
-        conditions = labeler.conditions.model_dump()
         title = workload.title
-        folder = session.work_in(output_folder(settings.out, "label", title, conditions, sources))
+
+        def plan(options: LabelerOptions) -> tuple[TeamLabeler, Path]:
+            run = (settings.dataset.title, session.identity, session.sampling, settings.seed)
+            labeler = options.labeler(*run, settings.pruning, settings.budgets)
+            sources = settings.model_dump(mode="json", include={"dataset", "topology"})
+            conditions = labeler.conditions.model_dump()
+            return labeler, output_folder(settings.out, "label", title, conditions, sources)
+
+        if is_left_to_us(options):
+            paper = PaperOptions(repetitions=options.repetitions)
+            if holds_paper_labels(plan(paper)[1]):
+                say("Going on with labeler=paper, which made the labels of this command before.")
+                options, settings = paper, settings.model_copy(update={"labeler": paper})
+        labeler, folder = plan(options)
+        folder, max_calls = session.work_in(folder), settings.max_calls
+        if max_calls and isinstance(options, FastOptions):
+            max_calls = _left_after_designing(max_calls, workload.most_design_calls)
         cases = workload.all_cases(session)
         if cases is None:
-            if settings.max_calls is None:
+            if max_calls is None:
                 expect_labelling(session, labeler, workload.largest_cases())
-            session.expect("label", settings.max_calls or 0)
+            session.expect("label", max_calls or 0)
             return folder
-        labeler, cases = within_calls(labeler, cases, settings.max_calls)
+        labeler, cases = within_calls(labeler, cases, max_calls)
         labels = _label_own(settings, session, labeler, cases, folder)
     if labels is not None and not settings.dry_run:
         _finish(settings, session, title, cases, labels, folder)
     return folder
+
+
+def _left_after_designing(max_calls: int, design_calls: int) -> int:
+    """A fit counts even once it is stored, so that the same command always buys the same labels."""
+    if design_calls >= max_calls:
+        raise E2camError(
+            f"Fitting the designer may take {design_calls:,} calls, which leaves none of "
+            f"max_calls={max_calls}. Raise it, or fit with `e2cam design out=DIR` and give "
+            "topology.path=DIR."
+        )
+    if design_calls:
+        say(f"{design_calls:,} of max_calls={max_calls} are set aside for fitting the designer.")
+    return max_calls - design_calls
 
 
 def _label_own(

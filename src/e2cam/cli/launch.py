@@ -15,6 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from e2cam.cli.arguments import Arguments
 from e2cam.cli.bundled import CONF
 from e2cam.cli.checking import GROUPS, dotted, nearest_key, parse_settings
+from e2cam.cli.default_labeler import with_implied_labeler
 from e2cam.cli.job import Job
 from e2cam.cli.output import sweep_name
 from e2cam.cli.sweep import run_sweep
@@ -28,7 +29,7 @@ _EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
 
 def launch(command: str, typed: Sequence[str]) -> None:
-    arguments = Arguments.parse(typed)
+    arguments = Arguments.parse(with_implied_labeler(typed) if command == "label" else typed)
     job = Job(command, arguments.texts)
     if arguments.launcher and not arguments.is_sweep and arguments.is_plain:
         raise E2camError(f"{_LAUNCHER}={arguments.launcher} launches only a sweep. Add -m.")

@@ -84,6 +84,11 @@ class Workload:
         """With those of a designer's fit."""
         return self.tasks + (self._fitting.tasks if self._fitting else [])
 
+    @property
+    def most_design_calls(self) -> int:
+        fitting = self._fitting
+        return fitting.options.most_calls(fitting.tasks) if fitting and fitting.tasks else 0
+
     def cases(self, session: Session) -> Sequence[Case] | None:
         """Those of `all_cases` that this process runs."""
         cases = self.all_cases(session)

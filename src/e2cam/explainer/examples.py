@@ -81,12 +81,8 @@ class SignedExample(Example):
     def _soft(self, utilities: Mapping[_Part, float]) -> dict[_Part, float]:
         """Every effect in a graph holds the luck of one intact run, so their mean is taken off."""
         centre = fmean([NEUTRAL, *utilities.values()])  # the intact run counts as one of the runs
-        return {
-            part: 1.0
-            if part in self.keepers
-            else min(1.0, max(0.0, NEUTRAL + _GAIN * (u - centre)))
-            for part, u in utilities.items()
-        }
+        soft = {p: min(1.0, max(0.0, NEUTRAL + _GAIN * (u - centre))) for p, u in utilities.items()}
+        return soft | {part: 1.0 for part in soft if part in self.keepers}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,34 @@
+"""`e2cam label` uses `fast` by default, and `paper` where a command can only have meant that."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+
+from e2cam.attribution.label_file import FILE_NAME, LabelFile
+from e2cam.attribution.options import FastOptions, LabelerOptions, PaperOptions
+
+_PAPER_KEYS = {
+    f"labeler.{key}" for key in PaperOptions.model_fields.keys() - FastOptions.model_fields
+}
+
+
+def with_implied_labeler(words: Sequence[str]) -> Sequence[str]:
+    keys = _keys(words)
+    is_implied = "labeler" not in keys and keys & _PAPER_KEYS
+    return ["labeler=paper", *words] if is_implied else words
+
+
+def is_left_to_us(options: LabelerOptions) -> bool:
+    typed = HydraConfig.get().overrides.task if HydraConfig.initialized() else ()
+    is_default = options == FastOptions(repetitions=options.repetitions)
+    return is_default and "labeler" not in _keys(typed)
+
+
+def holds_paper_labels(folder: Path) -> bool:
+    first = next(iter(LabelFile(folder).scan()), None) if (folder / FILE_NAME).exists() else None
+    return first is not None and first[0].conditions.labeler == "paper"
+
+
+def _keys(words: Sequence[str]) -> set[str]:
+    return {word.partition("=")[0].lstrip("+") for word in words}
