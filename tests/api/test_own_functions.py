@@ -65,6 +65,13 @@ def test_functions_are_paired_stored_and_counted():
     assert [function.call for function in pruned.functions] == [source, repeats, repeats]
 
 
+def test_a_team_that_reports_no_tokens_is_evaluated():
+    explainer = e2cam.load_explainer(EXPLAINER)
+    team = relay(lambda turn: "Answer: 4")
+    results = e2cam.evaluate(explainer, team, TASKS, budget="E100+N0", out="e")
+    assert (results["explainer"].delta, results["explainer"].tokens_saved) == (-100, None)
+
+
 def test_a_function_that_raises_fails_its_task_and_is_tried_again(caplog):
     broken = {"0 + 4"}
 

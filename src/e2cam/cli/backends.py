@@ -1,26 +1,19 @@
 """The `llm` config group."""
 
-import os
 import shlex
-from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainSerializer
 
+from e2cam.api.models import Local, Server, Simulated, Vllm, backend_of
 from e2cam.cli.settings import Count, OneOrMany, Section
-from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import Sampling
-from e2cam.llm.local import LocalBackend
-from e2cam.llm.server import ServerBackend
-from e2cam.llm.server_group import ServerGroup
-from e2cam.llm.vllm import VllmBackend
-from e2cam.simulation.backend import SimulatedBackend
-from e2cam.simulation.world import World
 from e2cam.tasks.task import Task
 
+_MODELS = {"vllm": Vllm, "server": Server, "local": Local, "simulated": Simulated}
 _WHEN_THINKING = {"temperature": 0.6, "top_p": 0.95, "max_tokens": 16384}
 _Seconds = Annotated[float, Field(gt=0)]
 _Words = Annotated[
@@ -53,16 +46,9 @@ class _Llm(Section):
     tag: str | None
 
     def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
-        backend = self._backend(tasks, log_dir)
-        if self.tag:
-            backend.identity += f"@{self.tag}"
-        return backend
-
-    @abstractmethod
-    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend: ...
-
-    def _arguments(self, *but: str) -> dict[str, Any]:
-        return self.model_dump(exclude={"name", "sampling", "attempts", "tag", *but})
+        """The keys are the arguments of the Python API's class."""
+        settings: dict[str, Any] = dict(self) | {"sampling": self.sampling.resolve()}
+        return backend_of(_MODELS[settings.pop("name")](**settings), tasks, log_dir)
 
 
 class _Vllm(_Llm):
@@ -77,9 +63,6 @@ class _Vllm(_Llm):
     concurrency: Count
     timeout: _Seconds
 
-    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
-        return VllmBackend(**self._arguments(), log_file=log_dir / "vllm.log")
-
 
 class _Server(_Llm):
     name: Literal["server"]
@@ -90,14 +73,6 @@ class _Server(_Llm):
     concurrency: Count
     timeout: _Seconds
 
-    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
-        if self.sampling.thinking and not self.extensions:
-            raise E2camError("The thinking switch is an extension. Set llm.extensions=true.")
-        key = os.environ.get(self.api_key_env)
-        arguments = self._arguments("api_key_env", "base_url")
-        servers = [ServerBackend(url, **arguments, api_key=key) for url in self.base_url]
-        return servers[0] if len(servers) == 1 else ServerGroup(servers)
-
 
 class _Local(_Llm):
     name: Literal["local"]
@@ -105,16 +80,10 @@ class _Local(_Llm):
     device: str
     batch_size: Count
 
-    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
-        return LocalBackend(**self._arguments())
-
 
 class _Simulated(_Llm):
     name: Literal["simulated"]
     world: int
-
-    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
-        return SimulatedBackend(World(self.world), tasks)
 
 
 LlmSettings = Annotated[_Vllm | _Server | _Local | _Simulated, Field(discriminator="name")]

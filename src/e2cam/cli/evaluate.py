@@ -1,11 +1,9 @@
 """`e2cam evaluate`."""
 
-import logging
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from e2cam.api.caveats import count_seen
 from e2cam.api.folders import exclusive
 from e2cam.api.result_files import replacing
 from e2cam.cli import evaluate_settings, shard_file
@@ -27,12 +25,6 @@ from e2cam.cli.tracking import log_explainer, tracked
 from e2cam.cli.train import without_message_passing
 from e2cam.cli.workload import ShardSettings
 from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
-from e2cam.tasks.task import Task
-
-if TYPE_CHECKING:
-    from e2cam.explainer.pruner import Pruner
-
-_log = logging.getLogger(__name__)
 
 
 class Settings(evaluate_settings.Settings, ShardSettings):
@@ -62,7 +54,7 @@ class _Evaluation:
             "repeats": settings.repeats,
             "seed": settings.seed,
             "explainer": " ".join(e.card.weights_sha256[:12] for e in self._explainers),
-            "seen": _count_seen(self._explainers, subject.tasks),
+            "seen": count_seen(self._explainers, subject.tasks),
         }
         self._tasks = settings.own_tasks(subject.tasks)
         title, config = f"{subject.title}-{settings.budget}", public_config(settings)
@@ -124,10 +116,3 @@ class _Evaluation:
             tasks=[replace(task, test="") for task in self._tasks],  # tests are large, and unshown
             spent=asdict(self._session.usage),
         )
-
-
-def _count_seen(explainers: Sequence["Pruner"], tasks: Sequence[Task]) -> int:
-    questions = list({task.statement for task in tasks})
-    if seen := max(explainer.count_seen(questions) for explainer in explainers):
-        _log.warning("The explainer was trained on %d of these tasks, which flatters it.", seen)
-    return seen

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
+from e2cam.api.caveats import warn_of_reuse, warn_of_scope
 from e2cam.attribution.labels import Failure, Label
 from e2cam.cli.evaluate_settings import Settings
 from e2cam.cli.evaluating import (
@@ -12,8 +13,6 @@ from e2cam.cli.evaluating import (
     load_explainers,
     pruned_by,
     scope_of,
-    warn_of_reuse,
-    warn_of_scope,
 )
 from e2cam.cli.labelling import expect_labelling, label_cases
 from e2cam.cli.session import Session

@@ -1,6 +1,5 @@
 """The evaluation stage, for every command that has one."""
 
-import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -13,21 +12,18 @@ from e2cam.errors import E2camError
 from e2cam.evaluation.plan import Comparison, Trial, plan_digest
 from e2cam.evaluation.records import FILE_NAME, Record, read_records, write_records
 from e2cam.evaluation.trials import Outcomes, run_trials
-from e2cam.graph.budget import NO_PRUNING, AnyBudget
+from e2cam.graph.budget import AnyBudget
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
-from e2cam.hashing import digest, question_digest
+from e2cam.hashing import digest
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.executor import Case
 from e2cam.runtime.prompts import wording_digest
 from e2cam.tasks.grading import GRADER_VERSION
-from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:
-    from e2cam.explainer.calibration import Calibration, Scope
+    from e2cam.explainer.calibration import Scope
     from e2cam.explainer.pruner import Pruner
-
-_log = logging.getLogger(__name__)
 
 
 def load_explainers(folders: Sequence[Path]) -> list["Pruner"]:
@@ -57,29 +53,6 @@ def scope_of(settings: WorkloadSettings, session: Session, cases: Sequence[Case]
         topology=settings.topology.model_dump(mode="json", exclude={"graphs", "limit"}),
         graph_id=graph_id(teams.pop()) if len(teams) == 1 else None,
     )
-
-
-def warn_of_reuse(calibration: "Calibration", tasks: Sequence[Task]) -> None:
-    questions = {question_digest(task.statement) for task in tasks}
-    if used := len(questions.intersection(calibration.questions)):
-        _log.warning("Calibration used %d of these tasks, which flatters its budget.", used)
-
-
-def warn_of_scope(calibration: "Calibration", now: "Scope") -> None:
-    then = calibration.scope
-    if calibration.budget == NO_PRUNING:
-        _log.warning("Calibration found no safe budget, so budget=auto prunes nothing.")
-        return
-    # One team is known by its graph, wherever its file lies. The pruner checks that.
-    same_team = then.graph_id or then.topology == now.topology
-    differences = {
-        f"the model {then.llm}": then.llm != now.llm,
-        "other sampling settings": then.sampling != now.sampling,
-        f"the tasks of {then.dataset}": then.dataset != now.dataset,
-        "other topology settings": not same_team,
-    }
-    if changed := " and ".join(name for name, differs in differences.items() if differs):
-        _log.warning("The budget was calibrated with %s, so its promise may not hold.", changed)
 
 
 def evaluate_trials(

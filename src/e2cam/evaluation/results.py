@@ -188,7 +188,8 @@ def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
         **mean_of_strata([score.accuracy for score in scores], 0, 100).columns("accuracy"),
         **(Estimate(0.0, 0.0, 0.0) if arm == reference else lead_over(reference)).columns("delta"),
         "tokens": tokens,
-        "tokens_saved": 100 * (1 - tokens / reference_tokens),
+        # A team of functions may report no tokens.
+        "tokens_saved": 100 * (1 - tokens / reference_tokens) if reference_tokens else None,
         "agents_kept": _run_mean([score.agents for score in scores]),
         "edges_kept": _run_mean([score.edges for score in scores]),
     }

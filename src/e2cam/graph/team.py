@@ -65,7 +65,7 @@ class Team:
             raise E2camError("The decider is a prompt. Give a function as decider_function=.")
         decider = (decider or "").strip()
         vars(self).update(
-            agents=tuple(agents),
+            agents=tuple(agents) if isinstance(agents, Iterable) else (agents,),
             edges=tuple(edge if isinstance(edge, Edge) else _edge(edge) for edge in edges),
             decider=VOTE if decider.lower() == VOTE else decider or None,
             rounds=rounds,
@@ -143,8 +143,8 @@ class Team:
             raise E2camError('Give each member of a team as Agent("its id", "its role").')
         if self.decider == VOTE and self.decider_function:
             raise E2camError("The team both votes and has a decider's function. Choose one.")
-        if self.rounds < 1:
-            raise E2camError(f"The team has {self.rounds} rounds. It needs at least 1.")
+        if not isinstance(self.rounds, int) or self.rounds < 1:
+            raise E2camError(f"The team has {self.rounds!r} rounds. Give an int of at least 1.")
         limits.AGENTS.check(len(self.agents), "The team")
         limits.EDGES.check(len(self.edges), "The team")
         limits.ROUNDS.check(self.rounds, "The team")
@@ -154,7 +154,7 @@ class Team:
         for edge in self.edges:
             for end in (edge.source, edge.target):
                 if end not in known:
-                    hint = suggest(end, self.agent_ids)
+                    hint = suggest(str(end), self.agent_ids)
                     raise E2camError(f"The edge {edge} names an unknown agent, {end!r}. {hint}")
             if edge.temporal and self.rounds == 1:
                 raise E2camError(
