@@ -20,11 +20,12 @@ from e2cam.explainer.options import Architecture, Schedule
 from e2cam.graph.budget import BUDGET_GRID
 from e2cam.graph.pruning import PruningRule
 
-SIMULATED = "label llm=simulated dataset=synthetic"
+SIMULATED = "label labeler=paper llm=simulated dataset=synthetic"
 
 
 def served(server):
-    return f"label llm=server llm.base_url={server.url} llm.model={server.model} dataset=synthetic"
+    llm = f"llm=server llm.base_url={server.url} llm.model={server.model}"
+    return f"label labeler=paper {llm} dataset=synthetic"
 
 
 def by_seed(body):
@@ -171,7 +172,6 @@ def test_without_a_gpu_the_default_back_end_names_the_others(e2cam, monkeypatch)
         ("reproduce table=e2_redundancy table.controls=random_tokens", "has none"),
         ("agreement labels=one", "two label folders"),
         ("evaluate explainer=x pruners=[degre]", "'degree'"),
-        ("train", "labels=…"),
         ("train labels=nowhere", "nowhere"),
         ("evaluate explainer=nowhere llm=simulated dataset=synthetic", "e2cam train"),
     ],

@@ -24,6 +24,10 @@ LABEL = (
     "label llm=simulated dataset=synthetic limit=2 topology=chain topology.agents=3 "
     "labeler.repetitions=2 labeler.nodes=removal budgets=[E50+N20]"
 )
+FAST = (
+    "label llm=simulated dataset=synthetic limit=2 topology=complete topology.agents=3 "
+    "llm.world=25 max_calls=150 budgets=[E50+N20]"
+)
 CAM = (
     "label labeler=cam llm=simulated llm.world=1 dataset=synthetic_code limit=2 pipeline=file "
     "pipeline.path=pipeline-1.yaml"
@@ -47,6 +51,7 @@ TRAIN = "train model.width=2 model.layers=1 wandb.mode=disabled"
     [
         (read_labels, "labels-1/labels.jsonl"),
         (read_labels, "labels-1-cam/labels.jsonl"),
+        (read_labels, "labels-1-fast/labels.jsonl"),
         (read_records, "records-1.jsonl"),
     ],
 )
@@ -55,7 +60,9 @@ def test_lines_open_whole(read, file):
     assert [x.model_dump(mode="json") for x in read(SAMPLES / file)] == list(map(json.loads, lines))
 
 
-@pytest.mark.parametrize(("command", "sample"), [(LABEL, "labels-1"), (CAM, "labels-1-cam")])
+@pytest.mark.parametrize(
+    ("command", "sample"), [(LABEL, "labels-1"), (CAM, "labels-1-cam"), (FAST, "labels-1-fast")]
+)
 def test_prompts_and_seeds_still_give_the_stored_labels(e2cam, command, sample):
     """If this fails, users' stored calls would be paid for again."""
     shutil.copytree(SAMPLES / sample, "old")

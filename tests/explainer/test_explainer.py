@@ -15,7 +15,7 @@ from e2cam.explainer.examples import Example, split_by_task
 from e2cam.explainer.metrics import ranking_metrics
 from e2cam.explainer.module import ExplainerModule
 from e2cam.explainer.network import ExplainerNetwork
-from e2cam.explainer.options import Architecture, Schedule
+from e2cam.explainer.options import Architecture, Schedule, filled_in
 from e2cam.explainer.pruner import CARD_FILE, WEIGHTS_FILE, Pruner
 from e2cam.explainer.training import Recipe, Training
 from e2cam.graph.budget import Budget
@@ -99,7 +99,7 @@ def test_messages_pass_along_and_against_the_edges():
 
 
 def test_the_loss_is_the_papers():
-    schedule = Schedule(lambda_node=3, lambda_wd=0.01)
+    schedule = filled_in(Schedule(lambda_node=3, lambda_wd=0.01), signed=False)
     encoder = load_encoder(Architecture().encoder)
     data = LabelDataModule(EXAMPLES[:5], encoder, [BUDGET], PruningRule(), schedule, 0)
     network, graphs = ExplainerNetwork(SMALL.architecture, 384).eval(), data.training_batch()

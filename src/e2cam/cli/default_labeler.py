@@ -8,14 +8,14 @@ from hydra.core.hydra_config import HydraConfig
 from e2cam.attribution.label_file import FILE_NAME, LabelFile
 from e2cam.attribution.options import FastOptions, LabelerOptions, PaperOptions
 
-_PAPER_KEYS = {
+PAPER_KEYS = {
     f"labeler.{key}" for key in PaperOptions.model_fields.keys() - FastOptions.model_fields
 }
 
 
 def with_implied_labeler(words: Sequence[str]) -> Sequence[str]:
     keys = _keys(words)
-    is_implied = "labeler" not in keys and keys & _PAPER_KEYS
+    is_implied = "labeler" not in keys and keys & PAPER_KEYS
     return ["labeler=paper", *words] if is_implied else words
 
 

@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from e2cam.cli.arguments import Arguments
 from e2cam.cli.bundled import CONF
 from e2cam.cli.checking import GROUPS, dotted, nearest_key, parse_settings
-from e2cam.cli.default_labeler import with_implied_labeler
+from e2cam.cli.default_labeler import PAPER_KEYS, with_implied_labeler
 from e2cam.cli.job import Job
 from e2cam.cli.output import sweep_name
 from e2cam.cli.sweep import run_sweep
@@ -99,6 +99,8 @@ def _known_keys(command: str, arguments: Arguments, wrong: str) -> list[str]:
             config = hydra.compose(command, return_hydra_config=True)
     keys = dict(dotted(cast(dict[str, Any], OmegaConf.to_container(config))))
     unset = [group for group in config.hydra.runtime.choices if group in groups]
+    if command == "label" and not any(word.startswith("labeler=") for word in choices):
+        unset += sorted(PAPER_KEYS)
     return [
         key
         for key in dict.fromkeys([*keys, *unset])

@@ -55,7 +55,7 @@ def _rule(
         return None
     if agent_weight is None:
         if paper_changes:
-            return replace(label.utility_rule or UtilityRule(nodes="removal"), **paper_changes)
+            return replace(label.utility_rule or UtilityRule(), **paper_changes)
         return label.signed_rule or label.utility_rule
     if paper_changes:
         raise E2camError(
