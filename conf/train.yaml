@@ -5,7 +5,7 @@ defaults:
   - parts/wandb
   - _self_
 
-labels: ??? # a label folder, or a list of them
+labels: null # a label folder, or a list of them; null: the example labels, into runs/explainer
 seed: 0
 labeler: # null: as labelled. Any other value is derived from the stored outcomes.
   alpha: null

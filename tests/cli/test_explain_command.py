@@ -212,7 +212,7 @@ def test_with_no_settings_it_explains_the_example_and_auto_is_the_calibrated_bud
     assert "Make one with `e2cam train`" in e2cam("explain", status=1)
     folder = Path(shutil.copytree(SAMPLES / "explainer-1", "runs/explainer"))
     output = e2cam("explain")
-    assert all(words in output for words in ("A ferry", "example question", "example team"))
+    assert all(words in output for words in ("A ferry", "first labelled task", "example team"))
     (file,) = Path("runs/explain").glob("*/pruned.json")
     assert len(read_team(file).agents) == 3
 

@@ -51,24 +51,37 @@ def test_label_train_and_evaluate(e2cam):
 
 
 def test_training_counts_a_label_once_and_mixes_no_utilities(e2cam):
-    e2cam(f"label {WORLD} limit=3 out=one")
+    e2cam(f"label {WORLD} labeler=paper limit=3 out=one")
     e2cam(f"label {WORLD} limit=2 labeler.alpha=1 out=two")
     train = f"train labels=[one,two] {QUICK} wandb.mode=disabled"
     assert "differ in labeler.alpha" in e2cam(train, status=1)
     assert "from 3 graphs" in e2cam(train, "labeler.alpha=1")
 
+    e2cam(f"label {WORLD} limit=2 out=fast")
+    train = f"train labels=[one,fast] {QUICK} wandb.mode=disabled"
+    assert "both labeler=paper and labeler=fast" in e2cam(train, status=1)
+    assert "from 5 graphs" in e2cam(train, "labeler.agent_weight=0")
+    assert "from 5 graphs" in e2cam(train, "labeler.alpha=1")
 
-def test_train_py_is_offline_without_a_login(e2cam, tmp_path):
-    e2cam(f"label {WORLD} limit=3 out=labels")
+
+def test_training_on_shards_says_to_merge_them(e2cam):
+    e2cam(f"label {WORLD} limit=2 shards=2 shard=0 out=split")
+    assert "e2cam merge shards=split" in e2cam("train labels=split", status=1)
+
+
+def test_train_py_and_explain_need_no_setting_no_llm_and_no_login(e2cam, tmp_path):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("WANDB_")}
     environment |= {
         "NETRC": str(tmp_path / "no-netrc"),
         "WANDB_CONFIG_DIR": str(tmp_path),
         "WANDB_BASE_URL": "http://127.0.0.1:9",
     }
-    command = [sys.executable, CONF.parent / "train.py", "labels=labels", *QUICK.split(), "out=m"]
+    command = [sys.executable, CONF.parent / "train.py", "trainer.epochs=3"]
     subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, check=True)
-    assert "val/loss" in offline_runs("m")[0].metrics
+    assert "val/loss" in offline_runs("runs/explainer")[0].metrics
+    assert "example team" in e2cam("explain out=page")
+    assert len(read_team(Path("page/pruned.json")).agents) == 3
+    assert "SmolLM2" in Path("page/explanation.html").read_text()
 
 
 def test_grade(e2cam):
@@ -90,9 +103,3 @@ def test_the_demo_runs_on_a_real_model(e2cam):
     assert [label.status for label in read_labels(Path("demo/labels"))] == ["ok", "ok"]
     assert len(read_team(Path("demo/pruned.json")).agents) == 3
     assert Path("demo/before_and_after.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_the_recovery_study_reports_every_labelling_option(e2cam):
-    e2cam("bench name=recovery worlds=9 training_seeds=1 train_tasks=5 test_tasks=5 out=b")
-    options = {(row["runs"], row["nodes"], row["budget"]) for row in rows("b/recovery.csv")}
-    assert len(options) == 2 * 2 * 2

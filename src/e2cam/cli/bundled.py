@@ -7,5 +7,6 @@ _ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.pa
 
 CONF = _ROOT / "conf"
 EXAMPLES = _ROOT / "data" / "examples"
+EXAMPLE_LABELS = EXAMPLES / "labels"
 PIPELINES = _ROOT / "data" / "pipelines"
 PUBLISHED = _ROOT / "data" / "published"

@@ -10,6 +10,7 @@ from e2cam.cli.evaluate_settings import AnyBudgetText
 from e2cam.cli.evaluating import load_explainers
 from e2cam.cli.explain_subject import SubjectSettings, choose_subject
 from e2cam.cli.output import (
+    DEFAULT_EXPLAINER,
     output_folder,
     public_config,
     record_run,
@@ -35,7 +36,6 @@ from e2cam.report.tables import pruning_table
 if TYPE_CHECKING:
     from e2cam.explainer.pruner import Pruner
 
-_USUAL_EXPLAINER = Path("runs/explainer")
 _PRUNED, _PAGE = "pruned.json", "explanation.html"
 _MOST_PRINTED = 10  # agents; the table of a larger team is too wide for a terminal
 
@@ -89,14 +89,14 @@ def _report(whole: Team | Pipeline, stop: Stop, file: Path) -> None:
 def _explainer(settings: Settings, subject: Subject) -> "Pruner | None":
     """None where none was asked for, the usual one will not do, and there is a label to show."""
     is_optional = settings.explainer is None and subject.label is not None
-    if settings.explainer is None and not _USUAL_EXPLAINER.is_dir():
+    if settings.explainer is None and not DEFAULT_EXPLAINER.is_dir():
         if is_optional:
             return None
         raise E2camError(
-            f"There is no explainer in {_USUAL_EXPLAINER}. Make one with `e2cam train`, or give "
+            f"There is no explainer in {DEFAULT_EXPLAINER}. Make one with `e2cam train`, or give "
             "explainer=DIR."
         )
-    (pruner,) = load_explainers([settings.explainer or _USUAL_EXPLAINER])
+    (pruner,) = load_explainers([settings.explainer or DEFAULT_EXPLAINER])
     if isinstance(subject.whole, Team) or "omission" in _measures(pruner):
         return pruner
     if is_optional:

@@ -12,11 +12,11 @@ from e2cam.attribution.labels import Failure, Label
 from e2cam.cam.analysis import Analysis
 from e2cam.cam.pipeline import Pipeline
 from e2cam.cam.pipeline_file import read_pipeline
-from e2cam.cli.bundled import EXAMPLES
+from e2cam.cli.bundled import EXAMPLE_LABELS, EXAMPLES
 from e2cam.cli.pipelines import PipelineSettings
 from e2cam.cli.settings import CommandSettings, UserPath
 from e2cam.cli.topologies import Learned, TopologySettings
-from e2cam.designers.designer import FixedTeam, propose_all
+from e2cam.designers.designer import propose_all
 from e2cam.errors import E2camError, suggest
 from e2cam.files import read_text
 from e2cam.graph.team import Team
@@ -41,7 +41,7 @@ class SubjectSettings(CommandSettings):
         for one, other in (("topology", "pipeline"), ("question", "question_file")):
             if getattr(self, one) is not None and getattr(self, other) is not None:
                 raise E2camError(f"Give {one} or {other}, and not both.")
-        if not self.labels and (self.task_id or self.graph_id):
+        if not self.labels and (self.topology or self.pipeline) and (self.task_id or self.graph_id):
             raise E2camError("task_id and graph_id choose among labels. Add labels=DIR.")
         return self
 
@@ -59,7 +59,11 @@ class _Heading:
 
 def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
     """With notes on all that was chosen for the user."""
-    labels, question, notes = _candidates(settings), _given_question(settings), []
+    notes = []
+    if not (settings.labels or settings.topology or settings.pipeline):
+        settings = settings.model_copy(update={"labels": EXAMPLE_LABELS})
+        notes.append("This is the example team. Give your own with topology=file topology.path=….")
+    labels, question = _candidates(settings), _given_question(settings)
     if question is None and labels:
         question = labels[0].question
         if settings.task_id is None:
@@ -78,13 +82,10 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
         wholes = [_pipeline(settings.pipeline)]
     elif settings.topology:
         wholes = _teams(settings, settings.topology, question, own[0].task_id if own else "")
-    elif labels:
+    else:
         wholes = [_labelled((own or labels)[0].read())]
         if others := list(dict.fromkeys(label.graph_id for label in own))[1:]:
             notes.append(f"The task has other labelled teams. graph_id= picks {', '.join(others)}.")
-    else:
-        wholes = [FixedTeam.from_file(EXAMPLES / "team.yaml").team]
-        notes.append("This is the example team. Give your own with topology=file topology.path=….")
 
     by_id = {graph_id(graph_of(whole)): whole for whole in wholes}
     label = next((label.read() for label in [*own, *labels] if label.graph_id in by_id), None)

@@ -23,6 +23,7 @@ from e2cam.files import write_atomically
 from e2cam.hashing import digest
 from e2cam.llm.endpoint import without_credentials
 
+DEFAULT_EXPLAINER = Path("runs", "explainer")
 _ADVICE = {
     "unavailable": "The same command tries them again.",
     "empty": "The same command asks again; if the reply stays empty, change the seed.",

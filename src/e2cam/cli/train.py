@@ -8,12 +8,21 @@ import yaml
 from pydantic import Field, ValidationError
 
 from e2cam.api.folders import exclusive
-from e2cam.attribution.label_file import read_labels
+from e2cam.attribution.label_file import FILE_NAME, read_labels
 from e2cam.attribution.signed import Share
 from e2cam.attribution.utility import NodeUtility, Weight
-from e2cam.cli.output import output_folder, public_config, record_run, say
+from e2cam.cli.bundled import EXAMPLE_LABELS
+from e2cam.cli.output import (
+    DEFAULT_EXPLAINER,
+    output_folder,
+    public_config,
+    record_run,
+    say,
+    sweep_name,
+)
 from e2cam.cli.progress import progress_bar
 from e2cam.cli.settings import Budgets, CommandSettings, Paths, Section
+from e2cam.cli.shards import shard_folders
 from e2cam.cli.tracking import WandbSettings, log_explainer, tracked
 from e2cam.errors import E2camError
 from e2cam.explainer.examples import Example
@@ -38,7 +47,7 @@ class UtilityChanges(Section):
 
 
 class Settings(CommandSettings):
-    labels: Paths
+    labels: Paths | None
     seed: Annotated[int, Field(ge=0)]
     model: Architecture
     trainer: Schedule
@@ -49,6 +58,10 @@ class Settings(CommandSettings):
 
 
 def run(settings: Settings) -> Path:
+    if settings.labels is None:
+        say("These are the example labels, from a small model. Give your own with labels=DIR.")
+        out = settings.out or (None if sweep_name() else DEFAULT_EXPLAINER)
+        settings = settings.model_copy(update={"out": out})
     training = prepare(settings)
     folder = output_folder(settings.out, "train", "explainer", training.fingerprint)
     fit(training, settings, folder)
@@ -123,5 +136,9 @@ def fit(training: "Training", settings: Settings, folder: Path) -> None:
 
 
 def _read_examples(settings: Settings) -> list[Example]:
-    labels = (label for path in settings.labels for label in read_labels(path))
+    paths = settings.labels or [EXAMPLE_LABELS]
+    for path in paths:
+        if not (path / FILE_NAME).exists() and shard_folders(path):
+            raise E2camError(f"{path} holds shards. Join them first: e2cam merge shards={path}")
+    labels = (label for path in paths for label in read_labels(path))
     return examples_from(labels, **settings.labeler.model_dump(exclude_none=True))
