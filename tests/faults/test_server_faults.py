@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 from faults.jobs import COMMANDS, JOBS, SLOTS, run
-from faults.model import PASSING_FAULTS, TASK_FAULTS, reply, task_of
+from faults.model import PASSING_FAULTS, TASK_FAULTS, key_of, reply, task_of
 from loopback import HANG, RESET, LoopbackServer, completion, error
-from outputs import rows
+from outputs import calls, rows
 
 from e2cam.attribution.label_file import read_labels
 from e2cam.evaluation.records import read_records
@@ -251,3 +251,23 @@ def test_cam_counts_the_replies_of_its_search_that_it_could_not_use(undisturbed)
     assert [x.responsibilities for x in read_labels(Path("out"))] == [
         x.responsibilities for x in clean
     ]
+
+
+def test_max_calls_bounds_cams_retries_too():
+    attempts = Counter()
+
+    def parses_at_the_third_attempt(body):
+        attempts[question := key_of(body | {"seed": 0})] += 1
+        return "Sorry." if attempts[question] % 3 else reply(body)
+
+    no_reviews = Path("pipeline-1.yaml").read_text().partition("    review:")[0]
+    Path("pipeline-1.yaml").write_text(no_reviews)
+    with LoopbackServer(parses_at_the_third_attempt) as server:
+        words = JOBS["cam"].line(server, "limit=1", "labeler.confirm=0")
+        worst_case = calls(run([*words, "dry_run=true"]))
+        for _ in range(2):  # stored calls count too
+            output = run([*words, f"max_calls={worst_case}"], status=3)
+            assert failed_as(output) == {"over_budget": 1}
+            assert len(server.requests) <= worst_case
+        run([*words, f"max_calls={3 * worst_case}"])
+    assert worst_case < len(server.requests) <= 3 * worst_case

@@ -60,7 +60,8 @@ def _label_features(settings: Settings, options: CamLabelerSettings) -> Path:
         title, conditions = f"{dataset.title}-{pipeline.name}", labeler.conditions.model_dump()
         folder = session.work_in(output_folder(settings.out, "label", title, conditions, sources))
         session.inputs["pipeline"] = pipeline_digest(pipeline)
-        cases = [(task, pipeline.graph) for task in affordable(labeler, tasks, settings.max_calls)]
+        labeler, leading = affordable(labeler, tasks, settings.max_calls)
+        cases = [(task, pipeline.graph) for task in leading]
         labels = _label_own(settings, session, labeler, cases, folder)
     if labels is not None and not settings.dry_run:
         ranking = ranking_inputs(labeler, options.ranking)

@@ -1,7 +1,7 @@
 """What labelling a pipeline needs beyond labelling a team."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from e2cam.attribution.labels import Label
@@ -37,17 +37,20 @@ def cam_labeler(
     return CamLabeler(dataset, pipeline, settings.options, llm, samplings, seed)
 
 
-def affordable(labeler: CamLabeler, tasks: Sequence[Task], calls: int | None) -> Sequence[Task]:
+def affordable(
+    labeler: CamLabeler, tasks: Sequence[Task], calls: int | None
+) -> tuple[CamLabeler, Sequence[Task]]:
+    """The leading tasks, and a labeler that holds each to its share of the calls."""
     if calls is None:
-        return tasks
+        return labeler, tasks
     if calls < labeler.most_calls:
         raise E2camError(
             f"max_calls={calls} is too few: one problem can take {labeler.most_calls}. Raise it, "
             "or lower labeler.max_executions or labeler.confirm."
         )
     leading = tasks[: calls // labeler.most_calls]
-    say(f"max_calls={calls} pays for {len(leading)} of {len(tasks)} problems, retries aside.")
-    return leading
+    say(f"max_calls={calls} pays for {len(leading)} of {len(tasks)} problems.")
+    return replace(labeler, allowance=calls // len(leading)), leading
 
 
 def pipeline_digest(pipeline: Pipeline) -> str:
