@@ -115,3 +115,13 @@ def test_no_key_reaches_the_terminal_a_file_or_wandb(monkeypatch):
 def test_a_key_in_the_wrong_place_is_not_repeated(setting):
     with LoopbackServer(reply, api_key="right") as server:
         assert leaks(run(JOBS["fast"].line(server, setting), status=1), "secret") == []
+
+
+def test_a_sweep_saves_no_key():
+    with LoopbackServer(reply) as server:
+        url = f"'{server.url.replace('//', '//ann:secret@')}?key=secret'"
+        output = run(JOBS["fast"].line(server, f"llm.base_url={url}", "limit=1", "-m", "seed=0,1"))
+    flags = ("llm.command=[no-such-program]", "llm.extra_args=[--api-key,secret]")
+    output += run(JOBS["fast"].line(None, *flags, "out=other", "-m", "seed=0,1"), status=1)
+    assert list(Path("runs/sweeps").glob("*/multirun.yaml"))
+    assert leaks(output, "secret") == []
