@@ -35,6 +35,9 @@ MERGE = "merge wandb.mode=disabled out=out shards=shards-1"
         ("team.json", "team-1.json", f"{LABEL} topology=file topology.path=team.json"),
         ("pipeline-1.yaml", None, " ".join(JOBS["cam"].line(None, "llm=simulated"))),
         ("shards-1/labels/shard-1-of-2/shard.json", None, f"{MERGE}/labels"),
+        ("shards-1/labels/shard-1-of-2/summary.json", None, f"{MERGE}/labels"),
+        ("shards-1/labels/shard-0-of-2/label.yaml", None, f"{MERGE}/labels"),
+        ("explainer-1/train.yaml", "run-1.yaml", f"{EVALUATE} pruners=no_message_passing"),
     ],
     ids=lambda value: Path(str(value).split()[0]).name,
 )

@@ -15,8 +15,8 @@ from e2cam.attribution.summary import LabelSummary
 from e2cam.errors import E2camError
 from e2cam.files import write_atomically
 
-_RUN_FORMAT = "e2cam-run/1"
-_SUMMARY_FORMAT = "e2cam-label-summary/1"
+RUN_FORMAT = "e2cam-run/1"
+SUMMARY_FORMAT = "e2cam-label-summary/1"
 _PACKAGES = (
     *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
     *("math-verify", "aiohttp", "vllm", "numpy"),
@@ -49,10 +49,10 @@ def record_config(folder: Path, command: str, config: Mapping[str, object]) -> N
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    record = {"format": _RUN_FORMAT, "config": dict(config), "versions": versions}
+    record = {"format": RUN_FORMAT, "config": dict(config), "versions": versions}
     write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))
 
 
 def write_summary(folder: Path, summary: LabelSummary, spent: Mapping[str, int]) -> None:
-    report = {"format": _SUMMARY_FORMAT, **asdict(summary), "spent": spent}
+    report = {"format": SUMMARY_FORMAT, **asdict(summary), "spent": spent}
     write_atomically(folder / "summary.json", json.dumps(report, indent=2) + "\n")

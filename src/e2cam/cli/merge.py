@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import yaml
 
-from e2cam.api.folders import exclusive
+from e2cam.api.folders import RUN_FORMAT, SUMMARY_FORMAT, exclusive
 from e2cam.attribution import label_file
 from e2cam.attribution.labels import Label
 from e2cam.attribution.summary import summarise
@@ -24,7 +24,7 @@ from e2cam.cli.shard_search import Finished, find_folders, read_whole_job
 from e2cam.cli.tracking import WandbSettings, tracked
 from e2cam.errors import E2camError
 from e2cam.evaluation import records
-from e2cam.files import read_text, write_atomically
+from e2cam.files import check_format, read_text, write_atomically
 from e2cam.llm import store
 
 _Item = TypeVar("_Item")
@@ -147,6 +147,8 @@ def _total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
 def _read(path: Path, parse: Callable[[str], Any]) -> Any:
     try:
         if isinstance(data := parse(read_text(path)), dict):
+            expected = SUMMARY_FORMAT if path.name == _SUMMARY else RUN_FORMAT
+            check_format(data.get("format"), expected, path)
             return data
     except (ValueError, yaml.YAMLError):
         pass

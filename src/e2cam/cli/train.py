@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import yaml
 from pydantic import Field, ValidationError
 
-from e2cam.api.folders import exclusive
+from e2cam.api.folders import RUN_FORMAT, exclusive
 from e2cam.attribution.label_file import FILE_NAME, read_labels
 from e2cam.attribution.signed import Share
 from e2cam.attribution.utility import NodeUtility, Weight
@@ -28,7 +28,7 @@ from e2cam.errors import E2camError
 from e2cam.explainer.examples import Example
 from e2cam.explainer.from_labels import examples_from
 from e2cam.explainer.options import Architecture, Schedule
-from e2cam.files import read_text
+from e2cam.files import check_format, read_text
 from e2cam.graph.pruning import PruningRule
 from e2cam.hashing import digest
 
@@ -96,8 +96,9 @@ def trained_once(settings: Settings, parent: Path, may_train: bool) -> Path | No
 def without_message_passing(explainer: Path, wandb: WandbSettings, may_train: bool) -> Path | None:
     """The explainer's twin with no GNN layers, from the settings that it was trained with."""
     try:
-        config = yaml.safe_load(read_text(explainer / "train.yaml"))["config"]
-        settings = Settings.model_validate(config | {"wandb": wandb})
+        record = yaml.safe_load(read_text(path := explainer / "train.yaml"))
+        check_format(record["format"], RUN_FORMAT, path)
+        settings = Settings.model_validate(record["config"] | {"wandb": wandb})
         plain = settings.model_copy(update={"model": replace(settings.model, layers=0)})
         return trained_once(plain, explainer / "no_message_passing", may_train)
     except (E2camError, yaml.YAMLError, ValidationError, KeyError, TypeError) as error:
