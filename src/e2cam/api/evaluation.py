@@ -10,6 +10,7 @@ from e2cam.api.inputs import StrPath, path_of
 from e2cam.api.judging import GraderFunction, Judges, SameAnswer
 from e2cam.api.models import Model
 from e2cam.api.options import at_least
+from e2cam.api.result_files import replacing
 from e2cam.api.session import CACHE_DIR, Session, report_failures
 from e2cam.errors import E2camError
 from e2cam.evaluation.plan import EXPLAINER, Comparison
@@ -69,10 +70,15 @@ async def evaluate_async(
         setting = Setting(session.identity, dataset, "team", len(team.agents), str(cut))
         weights = pruner.card.weights_sha256[:12]
         provenance = {"repeats": repeats, "seed": seed, "explainer": weights, "seen": seen}
-        record_config(folder, "evaluate", session.config | provenance | {"budget": str(budget)})
-        write_records(folder / FILE_NAME, records)
-        write_csv(folder / "results.csv", [result_row(setting, r, **provenance) for r in results])
-        write_evaluation_page(folder / "evaluation.html", setting, results, records, session.tasks)
+        with replacing(folder, ["evaluate.yaml"]) as draft:
+            record_config(draft, "evaluate", session.config | provenance | {"budget": str(budget)})
+            write_records(draft / FILE_NAME, records)
+            write_csv(
+                draft / "results.csv", [result_row(setting, r, **provenance) for r in results]
+            )
+            write_evaluation_page(
+                draft / "evaluation.html", setting, results, records, session.tasks
+            )
     report_failures(failures_by_task(records).values(), len(session.tasks))
     return {result.pruner: result for result in results}
 
