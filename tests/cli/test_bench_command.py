@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -63,9 +62,9 @@ def test_the_redundancy_study_compares_labelers(e2cam):
 
 def test_an_explainer_of_fast_labels_keeps_one_edge_of_each_redundant_pair():
     world, budget = RedundantWorld(101), Budget.parse("E75+N0")
-    team, recipe = world.team, Recipe(Architecture(width=32), Schedule(epochs=80))
+    team = world.team
     cases = [(task, team) for task in synthetic_tasks("calibration", 10)]
     labels, _ = label_in_world(world, cases, FastOptions())
-    pruner = Training(examples_from(labels), replace(recipe, budgets=(budget,))).run()
+    pruner = Training(examples_from(labels), Recipe(budgets=(budget,))).run()
     questions = [task.statement for task in synthetic_tasks("test", 10)]
     assert {world.pairs_kept(t) for t in pruner.prune([team] * 10, questions, budget)} == {1}

@@ -52,7 +52,8 @@ def test_every_table_completes_on_the_six_benchmarks(
 
 
 def test_stages_are_reused_until_their_inputs_change(e2cam):
-    main = f"{SYNTHETIC} table=e2_main table.topologies=[g_designer,chain]"
+    tables = f"{SYNTHETIC} limit=4"  # on fewer graphs, the ablations may derive equal utilities
+    main = f"{tables} table=e2_main table.topologies=[g_designer,chain]"
     promised = calls(e2cam(main, "dry_run=true"))
     assert list(Path().iterdir()) == []
     assert 0 < calls(e2cam(main, "out=first")) <= promised
@@ -64,7 +65,7 @@ def test_stages_are_reused_until_their_inputs_change(e2cam):
     assert "The store answered 0" in again
     assert rows("again/results.csv") == rows("first/results.csv")
 
-    e2cam(f"{SYNTHETIC} table=e2_ablation training_seeds=2 out=ablation")
+    e2cam(f"{tables} table=e2_ablation training_seeds=2 out=ablation")
     first, ablation = stages("first"), stages("ablation")
     assert ablation["labels"] == first["labels"]
     assert ablation["explainers"]["explainer"][:1] == first["explainers"]["explainer"]

@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 from faults.jobs import JOBS, TRAIN, furnish, run
 from faults.model import key_of, reply
-from hydra._internal.hydra import Hydra
 from loopback import LoopbackServer
 
 from e2cam.llm.client import RetryPolicy
@@ -16,14 +15,6 @@ class Undisturbed:
     folder: Path
     results: dict
     calls: frozenset
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _cheap_commands():
-    """Hydra composes each config twice, the first time only to see whether it asks for a sweep."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Hydra, "get_mode", lambda *_, **__: None)
-        yield
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, cast
 
 import hydra
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -39,12 +40,22 @@ def launch(command: str, typed: Sequence[str]) -> None:
         )
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and we word them
     try:
-        if arguments.is_sweep and arguments.is_plain:
+        if not arguments.is_plain:
+            _run_hydra_main(job, arguments)
+        elif arguments.is_sweep:
             run_sweep(job, arguments, CONF)
         else:
-            _run_hydra_main(job, arguments)
+            _run_once(job, arguments)
     except (HydraException, OmegaConfBaseException) as error:
         raise E2camError(_explain(error, command, arguments)) from error
+
+
+def _run_once(job: Job, arguments: Arguments) -> None:
+    """`hydra.main` would compose the config twice, which is a third of a short command."""
+    with hydra.initialize_config_dir(str(CONF), f"e2cam-{job.command}", version_base="1.3"):
+        engine = GlobalHydra.instance().hydra
+        assert engine is not None
+        engine.run(job.command, job.run, [*arguments.words, "hydra.mode=RUN"])
 
 
 def _run_hydra_main(job: Job, arguments: Arguments) -> None:
