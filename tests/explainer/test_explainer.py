@@ -147,6 +147,13 @@ def test_teams_without_edges_can_be_learned_from():
     assert Training(lone, SMALL).run().card.validation["val/loss"] < 1
 
 
+@pytest.mark.parametrize("min_steps", [0, 200])
+def test_training_that_diverges_gives_no_explainer(min_steps):
+    schedule = Schedule(epochs=2, batch_size=2, learning_rate=1e30, min_steps=min_steps)
+    with pytest.raises(E2camError, match="not a number"):
+        Training(EXAMPLES[:10], replace(SMALL, schedule=schedule)).run()
+
+
 def test_interrupted_training_resumes_to_the_same_weights(tmp_path):
     def interrupt(trainer, *_):
         if trainer.current_epoch == 2:

@@ -81,7 +81,8 @@ class ExplainerModule(LightningModule):
         metrics["val/loss"] = float(self._fit(losses))
         self.log_dict(metrics)
         is_early = self.global_step <= (self._schedule.min_steps or 0)
-        if is_early or metrics["val/loss"] < self.best.get("val/loss", math.inf):
+        to_beat = math.inf if is_early else self.best.get("val/loss", math.inf)
+        if metrics["val/loss"] < to_beat:  # which NaN never is
             self.best = {"epoch": self.current_epoch, **metrics}
             self.best_network.load_state_dict((self.mean_network or self.network).state_dict())
         self.trainer.should_stop |= self.is_done_after(self.current_epoch)
