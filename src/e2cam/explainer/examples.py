@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from e2cam.attribution.labels import Label
 from e2cam.attribution.signed import NEUTRAL, SignedRule
@@ -30,6 +30,7 @@ class Example:
     team: Team
     utilities: Scores
     llm: str
+    neutral: ClassVar[float] = 0.0  # the utility of a part whose removal changed nothing
 
     @property
     def responsibility(self) -> Mapping[str, float]:
@@ -39,6 +40,11 @@ class Example:
     def weights(self) -> Scores:
         """Of each item in the loss. Items that are not listed weigh 1."""
         return Scores({}, {})
+
+    @property
+    def has_signal(self) -> bool:
+        utilities = (*self.utilities.agents.values(), *self.utilities.edges.values())
+        return any(u != self.neutral for u in utilities) or any(self.responsibility.values())
 
     @classmethod
     def from_label(cls, label: Label, rule: UtilityRule) -> "Example":
@@ -60,6 +66,7 @@ class SignedExample(Example):
     """The utilities are soft targets, at every budget, so their noise averages out over graphs."""
 
     keepers: frozenset[Part] = frozenset()  # each is the one to keep of a redundant set
+    neutral: ClassVar[float] = NEUTRAL
 
     @classmethod
     def of(cls, label: Label, rule: SignedRule) -> "SignedExample":

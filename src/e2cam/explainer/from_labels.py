@@ -18,34 +18,55 @@ def examples_from(
     labels: Iterable[Label], agent_weight: float | None = None, **paper_changes: Any
 ) -> list[Example]:
     """Each label keeps its own rule, but for the changes. Those of the paper's rule select it."""
-    examples: dict[object, Example] = {}
-    rules, read, has_signal = set[UtilityRule | SignedRule](), 0, False
+    best: dict[object, tuple[tuple[int, int], Example]] = {}
+    rules, read, edges_only = set[UtilityRule | SignedRule](), 0, 0
     for label in labels:
         read += 1
         if label.failure:
             continue
-        example: Example
-        if (rule := _rule(label, agent_weight, paper_changes)) is None:
-            example, neutral = FeatureExample.of(label), 0.0
-        elif isinstance(rule, SignedRule):
-            example, neutral = SignedExample.of(label, rule), label.neutral_utility
-        else:
-            example, neutral = Example.from_label(label, rule), 0.0
-        rules |= {rule} if rule else set()
-        utilities = (*example.utilities.agents.values(), *example.utilities.edges.values())
-        has_signal |= any(u != neutral for u in utilities) or any(example.responsibility.values())
+        if rule := _rule(label, agent_weight, paper_changes):
+            rules.add(rule)
+        edges_only += isinstance(rule, SignedRule) and _removed_no_agent(label)
         # The same measurement may lie in several folders, and counts once.
-        examples[label.inputs, label.task_id, label.graph_id, label.conditions] = example
+        key, merit = (label.inputs, label.task_id, label.graph_id, label.conditions), _merit(label)
+        example = _example(label, rule)
+        if key not in best or merit >= best[key][0]:
+            best[key] = merit, example
+    examples = [example for _, example in best.values()]
     if not examples:
         raise E2camError("There is no finished label to train on. Run `e2cam label` first.")
     _refuse_to_mix(rules)
     if left_out := read - len(examples):
         _log.warning("%d failed or repeated label(s) are left out.", left_out)
-    if not has_signal:
+    if edges_only:
+        _log.warning(
+            "%d label(s) did not remove agents, so they teach that no agent has an effect. To "
+            "prune agents, label again with labeler.nodes=removal; the stored calls are reused.",
+            edges_only,
+        )
+    if not any(example.has_signal for example in examples):
         _log.warning(
             "No removal changed anything, so these labels can teach the explainer nothing."
         )
-    return list(examples.values())
+    return examples
+
+
+def _example(label: Label, rule: UtilityRule | SignedRule | None) -> Example:
+    if rule is None:
+        return FeatureExample.of(label)
+    if isinstance(rule, SignedRule):
+        return SignedExample.of(label, rule)
+    return Example.from_label(label, rule)
+
+
+def _merit(label: Label) -> tuple[int, int]:
+    """Newer grades come first, and then more runs, as a larger max_calls buys them."""
+    parts = (*label.edges, *label.nodes)
+    return label.grader, sum(len(part.outcomes) + bool(part.joint) for part in parts)
+
+
+def _removed_no_agent(label: Label) -> bool:
+    return len(label.nodes) > 1 and not any(node.outcomes for node in label.nodes)
 
 
 def _rule(

@@ -1,0 +1,51 @@
+import asyncio
+import random
+
+import pytest
+from builders import SUM, Scripted, role_of, team_of, with_runner
+
+from e2cam.attribution.options import FastOptions, PaperOptions
+from e2cam.explainer.from_labels import examples_from
+from e2cam.llm.calls import Sampling
+
+TEAM = team_of("abc", "ab bc")
+
+
+def noisy(request):
+    return f"Answer: {random.Random(str(request)).choice([4, 4, 5])}"
+
+
+def needs_a(request):
+    cue = "from a" if role_of(request) == "b" else "Answer: 4"
+    return "Answer: 4" if cue in request.messages[1].content else "Answer: 5"
+
+
+def label(options, script=None, max_calls=None):
+    labeler = options.labeler("sums", "scripted", Sampling(), 0)
+    if max_calls:
+        labeler, _ = asyncio.run(labeler.within([(SUM, TEAM)], max_calls))
+    return with_runner(Scripted(script), lambda runner: labeler.label(SUM, TEAM, runner))
+
+
+@pytest.mark.parametrize("options", [FastOptions(), PaperOptions(nodes="removal")])
+@pytest.mark.parametrize("changes", [{}, {"agent_weight": 0}, {"alpha": 1}])
+@pytest.mark.parametrize(("script", "is_flat"), [(None, True), (needs_a, False)])
+def test_labels_with_no_signal_get_a_warning_under_any_rule(
+    warnings, options, changes, script, is_flat
+):
+    examples_from([label(options, script)], **changes)
+    assert ["teach the explainer nothing" in text for text in warnings()] == [True] * is_flat
+
+
+def test_signed_utilities_of_agents_that_were_never_removed_get_a_warning(warnings):
+    examples_from([label(PaperOptions(), noisy)], agent_weight=0)
+    assert ["1 label(s) did not remove agents" in text for text in warnings()] == [True]
+
+
+def test_of_two_labels_of_one_graph_the_better_measured_holds_in_either_order():
+    full, brief = label(FastOptions(), noisy), label(FastOptions(), noisy, max_calls=14)
+    outdated = full.model_copy(update={"grader": 0})
+    assert examples_from([full]) != examples_from([brief])
+    for better, worse in ((full, brief), (brief, outdated)):
+        for labels in ([better, worse], [worse, better]):
+            assert examples_from(labels) == examples_from([better])
