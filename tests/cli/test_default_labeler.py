@@ -10,7 +10,14 @@ LABEL = "label llm=simulated dataset=synthetic limit=2 topology.agents=3"
 
 @pytest.mark.parametrize(
     ("words", "labeler"),
-    [("", "fast"), ("labeler.repetitions=2", "fast"), ("labeler.paired=false", "paper")],
+    [
+        ("", "fast"),
+        ("labeler.repetitions=2", "fast"),
+        ("labeler={repetitions:2}", "fast"),
+        ("labeler.paired=false", "paper"),
+        ("labeler={repetitions:2,paired:true}", "paper"),
+        ("labeler.name=paper", "paper"),
+    ],
 )
 def test_only_a_key_of_the_papers_labeler_selects_it(e2cam, words, labeler):
     e2cam(f"{LABEL} {words} out=made")
@@ -22,6 +29,10 @@ def test_a_command_that_made_the_papers_labels_resumes_them(e2cam, words):
     e2cam(f"{LABEL} labeler=paper {words}")
     output = e2cam(f"{LABEL} {words}")
     assert ("0 of 2 graphs" in output, calls(output)) == (True, 0)
+
+
+def test_looking_for_the_papers_labels_repeats_no_warning(e2cam):
+    assert e2cam(LABEL, "llm.sampling.temperature=0", "dry_run=true").count("Warning") == 1
 
 
 def test_fast_when_named_never_joins_the_papers_labels(e2cam):

@@ -1,7 +1,8 @@
 """The settings of the two labelers of teams."""
 
 import logging
-from typing import Annotated, Literal
+from abc import abstractmethod
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -20,42 +21,10 @@ _log = logging.getLogger(__name__)
 
 class _Options(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+    _LABELER: ClassVar[type[TeamLabeler]]
 
     name: str
     repetitions: Annotated[int, Field(ge=1)] = 5
-
-
-class PaperOptions(_Options):
-    name: Literal["paper"] = "paper"
-    paired: bool = False
-    nodes: NodeUtility = UtilityRule.nodes
-    alpha: Weight = UtilityRule.alpha
-    beta: Weight = UtilityRule.beta
-    normalise: Literal["graph_max", "none"] = UtilityRule.normalise
-    scale_entropy: bool = UtilityRule.scale_entropy
-    equivalence: Literal["answer", "correctness"] = UtilityRule.equivalence
-
-    def labeler(
-        self,
-        dataset: str,
-        llm: str,
-        sampling: Sampling,
-        seed: int,
-        pruning: PruningRule = PruningRule(),
-        budgets: tuple[Budget, ...] = BUDGET_GRID,
-    ) -> PaperLabeler:
-        _warn_if_alike(sampling, self.repetitions)
-        conditions = Conditions(
-            llm=llm, sampling=sampling, seed=seed, repetitions=self.repetitions, paired=self.paired
-        )
-        utility = UtilityRule(**self.model_dump(exclude={"name", "repetitions", "paired"}))
-        return PaperLabeler(dataset, conditions, Derivation(utility, pruning, budgets))
-
-
-class FastOptions(_Options):
-    name: Literal["fast"] = "fast"
-    joint: bool = True
-    agent_weight: Share = SignedRule.agent_weight
 
     def labeler(
         self,
@@ -66,8 +35,48 @@ class FastOptions(_Options):
         pruning: PruningRule = PruningRule(),
         budgets: tuple[Budget, ...] = BUDGET_GRID,
     ) -> TeamLabeler:
-        _warn_if_alike(sampling, self.repetitions)
-        conditions = Conditions(
+        if sampling.temperature == 0 and self.repetitions > 1:
+            _log.warning("At temperature 0 the repetitions are alike. Set labeler.repetitions=1.")
+        derivation = Derivation(self._utility(), pruning, budgets)
+        return self._LABELER(dataset, self.conditions(llm, sampling, seed), derivation)
+
+    @abstractmethod
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> Conditions: ...
+
+    @abstractmethod
+    def _utility(self) -> UtilityRule | SignedRule: ...
+
+
+class PaperOptions(_Options):
+    _LABELER = PaperLabeler
+
+    name: Literal["paper"] = "paper"
+    paired: bool = False
+    nodes: NodeUtility = UtilityRule.nodes
+    alpha: Weight = UtilityRule.alpha
+    beta: Weight = UtilityRule.beta
+    normalise: Literal["graph_max", "none"] = UtilityRule.normalise
+    scale_entropy: bool = UtilityRule.scale_entropy
+    equivalence: Literal["answer", "correctness"] = UtilityRule.equivalence
+
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> Conditions:
+        return Conditions(
+            llm=llm, sampling=sampling, seed=seed, repetitions=self.repetitions, paired=self.paired
+        )
+
+    def _utility(self) -> UtilityRule:
+        return UtilityRule(**self.model_dump(exclude={"name", "repetitions", "paired"}))
+
+
+class FastOptions(_Options):
+    _LABELER = FastLabeler
+
+    name: Literal["fast"] = "fast"
+    joint: bool = True
+    agent_weight: Share = SignedRule.agent_weight
+
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> Conditions:
+        return Conditions(
             labeler="fast",
             llm=llm,
             sampling=sampling,
@@ -76,13 +85,9 @@ class FastOptions(_Options):
             paired=True,
             options=(("joint", self.joint),),
         )
-        utility = SignedRule(self.agent_weight)
-        return FastLabeler(dataset, conditions, Derivation(utility, pruning, budgets))
+
+    def _utility(self) -> SignedRule:
+        return SignedRule(self.agent_weight)
 
 
 LabelerOptions = PaperOptions | FastOptions
-
-
-def _warn_if_alike(sampling: Sampling, repetitions: int) -> None:
-    if sampling.temperature == 0 and repetitions > 1:
-        _log.warning("At temperature 0 the repetitions are alike. Set labeler.repetitions=1.")

@@ -1,5 +1,6 @@
 """`e2cam label` uses `fast` by default, and `paper` where a command can only have meant that."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,7 +16,7 @@ PAPER_KEYS = {
 
 def with_implied_labeler(words: Sequence[str]) -> Sequence[str]:
     keys = _keys(words)
-    is_implied = "labeler" not in keys and keys & PAPER_KEYS
+    is_implied = "labeler" not in keys and (keys & PAPER_KEYS or "labeler.name=paper" in words)
     return ["labeler=paper", *words] if is_implied else words
 
 
@@ -26,9 +27,15 @@ def is_left_to_us(options: LabelerOptions) -> bool:
 
 
 def holds_paper_labels(folder: Path) -> bool:
-    first = next(iter(LabelFile(folder).scan()), None) if (folder / FILE_NAME).exists() else None
+    first = next(LabelFile(folder).scan(), None) if (folder / FILE_NAME).exists() else None
     return first is not None and first[0].conditions.labeler == "paper"
 
 
 def _keys(words: Sequence[str]) -> set[str]:
-    return {word.partition("=")[0].lstrip("+") for word in words}
+    """`labeler={paired:true}` sets labeler.paired, and chooses no labeler."""
+    keys = set()
+    for word in words:
+        key, _, value = word.lstrip("+").partition("=")
+        inner = re.findall(r"(\w+)\s*:", value) if value.startswith("{") else ()
+        keys |= {f"{key}.{name}" for name in inner} or {key}
+    return keys

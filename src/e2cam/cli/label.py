@@ -10,7 +10,6 @@ from e2cam.attribution.label_file import FILE_NAME
 from e2cam.attribution.labels import Label
 from e2cam.attribution.options import FastOptions, LabelerOptions, PaperOptions
 from e2cam.attribution.summary import LabelSummary, summarise
-from e2cam.attribution.team_labeler import TeamLabeler
 from e2cam.cli.default_labeler import holds_paper_labels, is_left_to_us
 from e2cam.cli.label_features import (
     affordable,
@@ -72,22 +71,20 @@ def _label_features(settings: Settings, options: CamLabelerSettings) -> Path:
 def _label_teams(settings: Settings, options: LabelerOptions) -> Path:
     workload = Workload(settings, settings.dataset, settings.topology, "calibration")
     with Session(settings, workload.tasks_to_run) as session:
-        title = workload.title
+        title, how = workload.title, (session.identity, session.sampling, settings.seed)
 
-        def plan(options: LabelerOptions) -> tuple[TeamLabeler, Path]:
-            run = (settings.dataset.title, session.identity, session.sampling, settings.seed)
-            labeler = options.labeler(*run, settings.pruning, settings.budgets)
+        def folder_of(options: LabelerOptions) -> Path:
             sources = settings.model_dump(mode="json", include={"dataset", "topology"})
-            conditions = labeler.conditions.model_dump()
-            return labeler, output_folder(settings.out, "label", title, conditions, sources)
+            conditions = options.conditions(*how).model_dump()
+            return output_folder(settings.out, "label", title, conditions, sources)
 
         if is_left_to_us(options):
             paper = PaperOptions(repetitions=options.repetitions)
-            if holds_paper_labels(plan(paper)[1]):
+            if holds_paper_labels(folder_of(paper)):
                 say("Going on with labeler=paper, which made the labels of this command before.")
                 options, settings = paper, settings.model_copy(update={"labeler": paper})
-        labeler, folder = plan(options)
-        folder, max_calls = session.work_in(folder), settings.max_calls
+        labeler = options.labeler(settings.dataset.title, *how, settings.pruning, settings.budgets)
+        folder, max_calls = session.work_in(folder_of(options)), settings.max_calls
         if max_calls and isinstance(options, FastOptions):
             max_calls = _left_after_designing(max_calls, workload.most_design_calls)
         cases = workload.all_cases(session)
@@ -157,5 +154,5 @@ def show_summary(summary: LabelSummary, folder: Path) -> None:
     if summary.labelled:
         say(
             f"The intact team scores {summary.accuracy:.1f}%. {summary.no_signal:.0f}% of the "
-            f"graphs have no signal (all utilities zero). Replies cut off: {summary.cut_off:,}."
+            f"graphs have no signal (all utilities neutral). Replies cut off: {summary.cut_off:,}."
         )
