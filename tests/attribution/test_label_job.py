@@ -197,6 +197,10 @@ def test_a_foreign_file_is_refused_and_left_alone(tmp_path, line, message):
     assert (tmp_path / FILE_NAME).read_text() == line
 
 
+def test_a_job_of_no_graphs_needs_no_folder_for_its_dry_run(tmp_path):
+    assert LabelJob(labeler(), [], tmp_path / "empty shard").stored() == []
+
+
 def test_max_calls_buys_whole_graphs():
     assert asyncio.run(labeler().within(CASES, 179))[1] == CASES[:2]
     assert asyncio.run(labeler().within(CASES, 180))[1] == CASES

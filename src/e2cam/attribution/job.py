@@ -1,14 +1,20 @@
 """A labelling job over many tasks, which resumes from its output folder."""
 
-import asyncio
 import logging
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from e2cam.attribution import label_file
-from e2cam.attribution.label_file import FILE_NAME, LabelFile, LazyLabels, Span
+from e2cam.attribution.label_file import (
+    FILE_NAME,
+    Appender,
+    LabelFile,
+    LazyLabels,
+    Span,
+    line_of,
+    write_lines,
+)
 from e2cam.attribution.labels import Conditions, Label
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
@@ -69,13 +75,14 @@ class LabelJob:
 
     def stored(self) -> Sequence[Label]:
         """The labels of a job with nothing pending, as `run` would return them."""
+        if not self._keys:  # a shard may get no task, and then has no file
+            return []
         file, spans = LabelFile(self._folder), [self._lines[key].span for key in self._keys]
         return LazyLabels(len(spans), lambda i: self._labeler.derived_again(file.label(spans[i])))
 
     async def run(self, runner: Runner) -> Sequence[Label]:
         """Label what is missing or failed, and return the labels of this job's cases."""
-        folder, lines, loop = self._folder, self._lines, asyncio.get_running_loop()
-        label_file.end_after(folder, max((sum(line.span) for line in lines.values()), default=0))
+        folder, lines = self._folder, self._lines
         unsaved: dict[_Key, Label] = {}
 
         async def label_one(case: Case) -> None:
@@ -84,23 +91,13 @@ class LabelJob:
             if label.failure and label.key in lines and not lines[label.key].failed:
                 unsaved[label.key] = label  # what was measured before still holds
                 return
-            span = await loop.run_in_executor(writer, append, label)
+            span = await appender.append(label)
             lines[label.key] = _Line(span, bool(label.failure), reused=False)
 
-        def append(label: Label) -> Span:
-            # A line must never follow a half-written one, as it could once a full disk has room.
-            if not broken:
-                try:
-                    return label_file.append_label(folder, label)
-                except OSError as error:
-                    broken.append(error)
-            raise broken[0]
-
-        broken: list[OSError] = []
         width = width_to_fill(runner.llm.concurrency, self._labeler.conditions.runs_at_once)
-        with ThreadPoolExecutor(1, thread_name_prefix="labels") as writer:
+        with closing(Appender(folder, (line.span for line in lines.values()))) as appender:
             await for_each(self.pending, label_one, width)
-        label_file.write_lines(folder, self._in_order())
+        write_lines(folder, self._in_order())
         file, keys = LabelFile(folder), self._keys
         return LazyLabels(
             len(keys), lambda i: unsaved.get(keys[i]) or file.label(lines[keys[i]].span)
@@ -112,7 +109,7 @@ class LabelJob:
         for key in dict.fromkeys([*self._keys, *self._lines]):
             old = self._lines[key]
             if old.reused:
-                line = label_file.line_of(self._labeler.derived_again(file.label(old.span)))
+                line = line_of(self._labeler.derived_again(file.label(old.span)))
             else:
                 line = file.line(old.span)
             self._lines[key] = old._replace(span=Span(start, len(line) - 1))

@@ -1,13 +1,15 @@
 """labels.jsonl on disk: appended as labels finish, and tidied when a job ends.
 
-Only the places of the lines are held in memory, so a job's memory does not grow with its labels.
+Only the places of the lines are held in memory, and never all the labels.
 """
 
+import asyncio
 import json
 import logging
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, overload
 
@@ -98,6 +100,40 @@ class LazyLabels(Sequence[Label]):
         return isinstance(other, Sequence) and list(self) == list(other)
 
 
+class Appender:
+    """Adds labels after the `whole` lines, in a thread, so that the disk stalls no call."""
+
+    def __init__(self, folder: Path, whole: Iterable[Span]) -> None:
+        self._path, end = folder / FILE_NAME, max(map(sum, whole), default=0)
+        folder.mkdir(parents=True, exist_ok=True)
+        with self._path.open("ab") as file:
+            file.truncate(end)  # a half-written line would join the next
+            file.write(b"\n" if end else b"")
+        self._writer = ThreadPoolExecutor(1, thread_name_prefix="labels")
+        self._fault: OSError | None = None
+
+    async def append(self, label: Label) -> Span:
+        return await asyncio.wrap_future(self._writer.submit(self._write, label))
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def _write(self, label: Label) -> Span:
+        if self._fault:  # the last line may be half written, and a full disk may have room again
+            raise self._fault
+        line = line_of(label)
+        try:
+            with self._path.open("ab") as file:
+                start = file.tell()
+                file.write(line)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            self._fault = error
+            raise
+        return Span(start, len(line) - 1)
+
+
 def read_labels(path: Path) -> Sequence[Label]:
     """Read a label folder or file. Of two lines for one task and graph, the later one holds."""
     file = LabelFile(path)
@@ -120,24 +156,6 @@ def write_lines(folder: Path, lines: Iterable[bytes]) -> None:
         draft.replace(folder / FILE_NAME)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def end_after(folder: Path, end: int) -> None:
-    """Cut off a half-written line, which the next append would join."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / FILE_NAME).open("ab") as file:
-        file.truncate(end)
-        file.write(b"\n" if end else b"")
-
-
-def append_label(folder: Path, label: Label) -> Span:
-    line = line_of(label)
-    with (folder / FILE_NAME).open("ab") as file:
-        start = file.tell()
-        file.write(line)
-        file.flush()
-        os.fsync(file.fileno())
-    return Span(start, len(line) - 1)
 
 
 def line_of(label: Label) -> bytes:
