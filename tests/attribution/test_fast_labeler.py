@@ -8,11 +8,10 @@ from builders import SUM, Scripted, role_of, team_of, teams, with_runner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from e2cam.attribution.allowance import paired_calls
+from e2cam.attribution.allowance import first_pass
 from e2cam.attribution.job import LabelJob
 from e2cam.attribution.label_file import read_labels
 from e2cam.attribution.options import FastOptions, PaperOptions
-from e2cam.attribution.paired_runs import parts_of, without
 from e2cam.attribution.summary import summarise
 from e2cam.errors import E2camError
 from e2cam.graph.budget import Budget
@@ -138,8 +137,7 @@ def test_only_undecided_parts_are_repeated():
 def test_the_count_from_the_graph_is_the_number_of_calls_sent(team):
     backend = noisy()
     label(backend, team, repetitions=1, joint=False)
-    variants = [team, *(without(team, [part]) for part in parts_of(team))]
-    assert len(backend.requests) == paired_calls(variants)
+    assert len(backend.requests) == first_pass(team)
 
 
 @settings(max_examples=25)

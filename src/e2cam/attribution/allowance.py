@@ -1,10 +1,19 @@
-"""Counts the calls of paired runs from the teams alone, so a limit holds before any is sent."""
+"""Each graph's share of max_calls. Calls are counted from the teams alone, before any is sent."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from e2cam.attribution.paired_runs import parts_of, without
+from e2cam.errors import E2camError
 from e2cam.graph.team import VOTE, Team
+from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest
+from e2cam.runtime.executor import Case
+
+# In first passes. A search for redundancy is of no use unless it can be finished and confirmed, so
+# under a tight max_calls a few graphs get enough for that, and the others only their first pass.
+WITH_SEARCH = 4
+_LEAST_ON_AVERAGE = 1.25
 
 
 class Allowance:
@@ -23,9 +32,33 @@ class Allowance:
         return True
 
 
-def paired_calls(teams: Iterable[Team]) -> int:
-    """Of one run of each of these parts of one team. Equal replies can only make it fewer."""
-    return len({call for team in teams for call in _calls(team)})
+def share_out(cases: Sequence[Case], max_calls: int, searches: bool) -> dict[tuple[str, str], int]:
+    """The calls of each leading case, by task and graph. More graphs come before more passes."""
+    shares, total = dict[tuple[str, str], int](), 0
+    for task, team in cases:
+        cost = first_pass(team)
+        if not shares and cost > max_calls:
+            raise E2camError(
+                f"max_calls={max_calls} is too few: the first graph takes {cost}. Raise it."
+            )
+        if shares and total + cost > max_calls / (_LEAST_ON_AVERAGE if searches else 1):
+            break
+        shares[task.id, graph_id(team)], total = cost, total + cost
+    spare = max_calls - total
+    for name in sorted(shares, key=digest):
+        cost = shares[name]
+        extra = cost * (max_calls - total) // total
+        if searches:
+            extra = min(spare, max(extra, cost * (WITH_SEARCH - 1)))
+        shares[name], spare = cost + extra, spare - extra
+    return shares
+
+
+@lru_cache(maxsize=256)
+def first_pass(team: Team) -> int:
+    """The calls of the team and of the team without each part. Equal replies make them fewer."""
+    teams = [team, *(without(team, [part]) for part in parts_of(team))]
+    return len({call for each in teams for call in _calls(each)})
 
 
 @lru_cache(maxsize=512)

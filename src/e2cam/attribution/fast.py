@@ -1,13 +1,10 @@
 """The fast labeler: one paired pass over many graphs, and further runs only where they count."""
 
-from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import accumulate
 from typing import Self
 
-from e2cam.attribution.allowance import Allowance, paired_calls
+from e2cam.attribution.allowance import WITH_SEARCH, Allowance, first_pass, share_out
 from e2cam.attribution.effects import task_effect
 from e2cam.attribution.labels import Label
 from e2cam.attribution.paired_runs import PairedRuns, parts_of, without
@@ -15,19 +12,12 @@ from e2cam.attribution.redundancy import find_keepers
 from e2cam.attribution.signed import SignedRule, SupportedOutcome, support_of
 from e2cam.attribution.team_labeler import TeamLabeler
 from e2cam.attribution.utility import JointRuns, Measurements, Part
-from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
-from e2cam.hashing import digest
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.runtime.executor import Case, Trace
 from e2cam.runtime.runner import Outcome, Runner
 from e2cam.tasks.task import Task
-
-# In first passes. A search for redundancy is of no use unless it can be finished and confirmed, so
-# under a tight max_calls a few graphs get enough for that, and the others only their first pass.
-_WITH_SEARCH = 4
-_LEAST_ON_AVERAGE = 1.25
 
 
 @dataclass(frozen=True)
@@ -50,24 +40,8 @@ class FastLabeler(TeamLabeler):
         return label.allowance >= self.allowances.get((label.task_id, label.graph_id), 0)
 
     async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
-        """More graphs come first. What is left once all are covered buys repetitions."""
-        costs = [_first_pass(team) for _, team in cases]
-        if costs and costs[0] > max_calls:
-            raise E2camError(
-                f"max_calls={max_calls} is too few: the first graph takes {costs[0]}. Raise it."
-            )
-        least = _LEAST_ON_AVERAGE if self._searches else 1
-        costs = costs[: max(1, bisect_right(list(accumulate(costs)), max_calls / least))]
-        leading, total = cases[: len(costs)], sum(costs)
-        names = [(task.id, graph_id(team)) for task, team in leading]
-        allowances, spare = dict(zip(names, costs, strict=True)), max_calls - total
-        for name in sorted(names, key=digest):
-            cost = allowances[name]
-            extra = cost * (max_calls - total) // total
-            if self._searches:
-                extra = min(spare, max(extra, cost * (_WITH_SEARCH - 1)))
-            allowances[name], spare = cost + extra, spare - extra
-        return replace(self, allowances=allowances), leading
+        allowances = share_out(cases, max_calls, self._searches)
+        return replace(self, allowances=allowances), cases[: len(allowances)]
 
     async def most_calls(self, cases: Sequence[Case]) -> int:
         return sum(self._most(*case) for case in cases)
@@ -107,16 +81,11 @@ class FastLabeler(TeamLabeler):
         return isinstance(rule, SignedRule) and rule.agent_weight > 0
 
     def _most(self, task: Task, team: Team) -> int:
-        most = _first_pass(team) * max(self.conditions.repetitions, _WITH_SEARCH * self._searches)
+        most = first_pass(team) * max(self.conditions.repetitions, WITH_SEARCH * self._searches)
         return min(most, self._allowance(task, team) or most)
 
     def _allowance(self, task: Task, team: Team) -> int | None:
         return None if self.allowances is None else self.allowances[task.id, graph_id(team)]
-
-
-@lru_cache(maxsize=256)
-def _first_pass(team: Team) -> int:
-    return paired_calls([team, *(without(team, [part]) for part in parts_of(team))])
 
 
 def _undecided(baseline: Sequence[Outcome], singles: dict[Part, list[Outcome]]) -> list[Part]:
