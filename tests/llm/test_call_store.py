@@ -156,16 +156,15 @@ except Exception as error:
         assert store.get("0").text == "x" * 10_000
 
 
-@pytest.mark.parametrize("on_disk", [True, False])
-def test_absorbing_adds_what_is_missing_even_from_a_killed_job(tmp_path, on_disk):
+def test_absorbing_adds_what_is_missing_even_from_a_killed_job(tmp_path):
     shard = tmp_path / "shard #1?"
     code = "for i in range(900): store.put(str(i), Reply('theirs', 'stop', 1, 1))\nos._exit(9)"
     start_job(shard, code).communicate()
-    with closing(CallStore(tmp_path if on_disk else None)) as store:
+    with closing(CallStore(tmp_path)) as store:
         store.put("0", REPLY)
         assert (store.absorb(shard), store.absorb(shard)) == (899, 0)
         assert (store.get("0"), store.get("899").text) == (REPLY, "theirs")
-        assert not on_disk or store.absorb(tmp_path) == 0
+        assert store.absorb(tmp_path) == 0
 
 
 @pytest.mark.parametrize(
@@ -205,4 +204,5 @@ def test_saves_that_are_cancelled_are_still_written(tmp_path):
 
     with closing(CallStore(tmp_path)) as store:
         asyncio.run(main(store))
-    assert CallStore(None).absorb(tmp_path) == 1000
+    with closing(CallStore(tmp_path)) as store:
+        assert all(store.get(str(i)) == REPLY for i in range(1000))

@@ -85,10 +85,6 @@ class Database:
         self._connections.close()
 
 
-def read_replies(path: Path) -> Iterator[tuple[str, Reply]]:
-    return ((key, _parse(text)) for rows in _read_rows(path) for key, text in rows)
-
-
 def _read_rows(path: Path) -> Iterator[list[tuple[str, str]]]:
     """Another store's rows, checked, a few hundred at a time."""
     if not path.is_file():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from e2cam.hashing import digest
 from e2cam.llm.calls import Reply, Request
-from e2cam.llm.database import Database, read_replies
+from e2cam.llm.database import Database
 
 FILE_NAME = "calls.sqlite"
 
@@ -88,9 +88,8 @@ class CallStore:
 
     def absorb(self, folder: Path) -> int:
         """Add the calls of the store in `folder` that this one lacks, and return their number."""
-        if self._disk:
-            return self._disk.absorb(folder / FILE_NAME)
-        return sum(self.put(key, reply) is reply for key, reply in read_replies(folder / FILE_NAME))
+        assert self._disk, "a store in memory has no shards"
+        return self._disk.absorb(folder / FILE_NAME)
 
     def close(self) -> None:
         self._writer.shutdown()
