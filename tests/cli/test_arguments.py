@@ -2,8 +2,10 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from e2cam.cli import launch
+from e2cam.cli.arguments import Arguments
 from e2cam.cli.output import public_config
 from e2cam.cli.settings import CommandSettings, Section
 
@@ -63,3 +65,25 @@ def test_credentials_are_stripped_from_every_url():
     urls = ["http://ann:secret@a:1/v1", "http://b:2/v1?key=secret"]
     config = public_config(WithServers(out=None, llm={"base_url": urls}))
     assert config["llm"]["base_url"] == ["http://a:1/v1", "http://b:2/v1"]
+
+
+def test_an_error_is_one_message_that_does_not_repeat_the_command(e2cam):
+    output = e2cam("label llm=server llm.base_url=http://ann:secret@localhost shards=2", status=1)
+    assert output.startswith("Error: ")
+    assert "secret" not in output
+
+
+def test_hydras_flags_may_stand_anywhere(e2cam):
+    output = e2cam("label --cfg job labeler.paired=true --resolve seed=7")
+    assert {"  name: paper", "  paired: true", "seed: 7"} <= set(output.splitlines())
+
+
+@pytest.mark.parametrize("key", ["out", "explainer", "labels", "shards", "task_id", "graph_id"])
+def test_a_name_that_looks_like_a_number_keeps_its_spelling(key):
+    def read(value):
+        (word,) = Arguments.parse([f"{key}={value}"]).words
+        return OverridesParser.create().parse_override(word).value()
+
+    names = ["2026_01_05", "1.10", "12e345", "nan"]
+    assert list(map(read, names)) == names
+    assert read("8") == 8  # unquoted, since a sweep's folders are named after its overrides

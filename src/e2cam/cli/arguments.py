@@ -8,7 +8,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 _SWEEP_FLAGS = ("-m", "--multirun")
-_ONE_PATH = re.compile(r"\+*(?:out|cache_dir|replies|[\w.]+\.path)")
+_ONE_NAME = re.compile(r"\+*(?:out|cache_dir|replies|question_file|task_id|graph_id|[\w.]+\.path)")
+_NAMES = re.compile(r"\+*(?:explainer|labels|shards)")  # one, or a list
 _FREE_TEXT = ("question",)  # no quoting gets every text past both Hydra and OmegaConf
 
 
@@ -37,6 +38,12 @@ class Arguments:
         return not any(re.match(r"-|\+*hydra[./](sweeper|mode)", word) for word in self.words)
 
     @property
+    def overrides_then_flags(self) -> list[str]:
+        """Hydra's own parser wants the overrides in one run."""
+        words = [*self.words, *["-m"] * self.is_sweep]
+        return sorted(words, key=lambda word: not re.match(r"~|[^-].*=", word))
+
+    @property
     def launcher(self) -> str | None:
         """None where jobs run in this process."""
         name = dict(word.partition("=")[::2] for word in self.words).get("hydra/launcher")
@@ -59,11 +66,13 @@ def _quoted(argument: str, is_sweep: bool) -> str:
         if value.startswith("[") and value.endswith("]"):
             return f"{key}=[{','.join(_quote(item.strip()) for item in value[1:-1].split(','))}]"
         return f"{key}={_quote(value)}"
+    is_one_name = _ONE_NAME.fullmatch(key)
     if override.is_sweep_override():
-        is_misread = not is_sweep and override.is_choice_sweep()  # it has a comma
+        is_misread = is_one_name and not is_sweep and override.is_choice_sweep()  # it has a comma
     else:
-        is_misread = isinstance(override.value(), int | float)
-    return f"{key}={_quote(value)}" if is_misread and _ONE_PATH.fullmatch(key) else argument
+        is_number = isinstance(override.value(), int | float)
+        is_misread = (is_one_name or _NAMES.fullmatch(key)) and is_number and not value.isdigit()
+    return f"{key}={_quote(value)}" if is_misread else argument
 
 
 def _quote(text: str) -> str:

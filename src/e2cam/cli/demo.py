@@ -9,7 +9,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from e2cam.cli import evaluate, label, train
 from e2cam.cli.backends import LlmSettings
 from e2cam.cli.bundled import EXAMPLES
-from e2cam.cli.launch import parse_settings
+from e2cam.cli.checking import parse_settings
 from e2cam.cli.output import record_run, say, write_json
 from e2cam.cli.settings import CommandSettings, Count, UserPath
 from e2cam.designers.designer import FixedTeam

@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, cast
 
@@ -15,14 +16,12 @@ from omegaconf.errors import OmegaConfBaseException
 
 from e2cam.cli.arguments import Arguments
 from e2cam.cli.bundled import CONF
-from e2cam.cli.checking import GROUPS, dotted, nearest_key, parse_settings
+from e2cam.cli.checking import GROUPS, dotted, nearest_key
 from e2cam.cli.default_labeler import PAPER_KEYS, with_implied_labeler
 from e2cam.cli.job import Job
 from e2cam.cli.output import sweep_name
 from e2cam.cli.sweep import run_sweep
 from e2cam.errors import E2camError, suggest
-
-__all__ = ["launch", "parse_settings"]
 
 _LAUNCHER = "hydra/launcher"
 _DEFAULTS = "hydra/launcher_defaults"  # a file in hydra/launcher would clash with the plugin's
@@ -55,27 +54,33 @@ def _run_once(job: Job, arguments: Arguments) -> None:
     with hydra.initialize_config_dir(str(CONF), f"e2cam-{job.command}", version_base="1.3"):
         engine = GlobalHydra.instance().hydra
         assert engine is not None
-        engine.run(job.command, job.run, [*arguments.words, "hydra.mode=RUN"])
+        with _raising_afterwards(job) as task:
+            engine.run(job.command, task, [*arguments.words, "hydra.mode=RUN"])
 
 
 def _run_hydra_main(job: Job, arguments: Arguments) -> None:
+    original, sys.argv = sys.argv, [f"e2cam {job.command}", *arguments.overrides_then_flags]
+    try:
+        with _raising_afterwards(job) as task:
+            hydra.main(config_path=str(CONF), config_name=job.command, version_base="1.3")(task)()
+    finally:
+        sys.argv = original
+
+
+@contextmanager
+def _raising_afterwards(job: Job) -> Iterator[Callable[[DictConfig], None]]:
+    """Were Hydra to see the job's error, it would print the overrides, and any key in them."""
     errors: list[Exception] = []
 
-    @hydra.main(config_path=str(CONF), config_name=job.command, version_base="1.3")
-    def main(config: DictConfig) -> None:
+    def task(config: DictConfig) -> None:
         try:
             job.run(config)
-        except (E2camError, OSError) as error:
+        except Exception as error:
             if sweep_name():
                 raise  # Hydra then says which job it was
             errors.append(error)
 
-    words = [*["-m"] * arguments.is_sweep, *arguments.words]  # Hydra wants overrides in one run
-    original, sys.argv = sys.argv, [f"e2cam {job.command}", *words]
-    try:
-        main()
-    finally:
-        sys.argv = original
+    yield task
     if errors:
         raise errors[0]
 
