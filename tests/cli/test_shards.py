@@ -183,3 +183,35 @@ def test_the_stored_sample_of_shards_merges(e2cam):
     assert "2 graphs labelled" in e2cam("merge shards=shards/labels")
     e2cam("merge shards=shards/evaluation wandb.mode=disabled")
     assert [row["n"] for row in rows("shards/evaluation/results.csv")] == ["2"] * 3
+
+
+@pytest.mark.parametrize(
+    ("richer", "poorer"),
+    [
+        ("labeler=fast", "labeler=fast max_calls=30"),
+        ("labeler=fast max_calls=60", "labeler=fast max_calls=30"),
+        (f"{SMALL} labeler.nodes=removal", SMALL),
+    ],
+)
+def test_a_merge_replaces_no_label_by_a_poorer_one(e2cam, richer, poorer):
+    job = f"label {WORLD} limit=1 out=split"
+    e2cam(f"{job} {richer}")
+    labels = Path("split/labels.jsonl").read_bytes()
+    e2cam(f"{job} {poorer} shard=0")
+    assert "1 label(s) that the shards do not" in e2cam("merge shards=split", status=1)
+    assert Path("split/labels.jsonl").read_bytes() == labels
+    e2cam("merge shards=split out=other")
+    e2cam(f"{job} {richer} shard=0")
+    e2cam("merge shards=split out=other")
+    assert Path("other/labels.jsonl").read_bytes() == labels
+
+
+def test_a_failed_label_replaces_no_finished_one_and_is_itself_no_loss(e2cam):
+    with LoopbackServer(answer) as server:
+        job = f"label {against(server, write_tasks(2))}"
+        e2cam(job, "limit=1", "out=finished", "cache_dir=apart")
+        server.respond = lambda _: error(400, "This model's maximum context length is 8 tokens.")
+        e2cam(job, "out=failed", status=3)
+        e2cam(job, "limit=1", "shard=0", "out=split", status=3)
+    assert "1 label(s) that the shards do not" in e2cam("merge shards=split out=finished", status=1)
+    assert "0 graphs labelled and 1 failed" in e2cam("merge shards=split out=failed", status=3)

@@ -5,20 +5,21 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
-from operator import itemgetter
+from dataclasses import replace
+from math import inf
+from operator import gt, itemgetter
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 
-from e2cam.api.folders import RUN_FORMAT, SUMMARY_FORMAT, exclusive
+from e2cam.api.folders import RUN_FORMAT, SUMMARY_FORMAT, exclusive, write_summary
 from e2cam.attribution import label_file
 from e2cam.attribution.labels import Label
 from e2cam.attribution.summary import summarise
 from e2cam.cli.label import show_summary
 from e2cam.cli.label_features import report_ranking
-from e2cam.cli.output import TasksFailedError, record_run, say, write_json
+from e2cam.cli.output import TasksFailedError, record_run, say
 from e2cam.cli.settings import CommandSettings, Paths, UserPath
 from e2cam.cli.shard_search import Finished, find_folders, read_whole_job
 from e2cam.cli.tracking import WandbSettings, tracked
@@ -89,10 +90,8 @@ def _merge_labels(shards: Finished, out: Path) -> None:
     spent = _total(_read(folder / _SUMMARY, json.loads)["spent"] for folder in shards)
     _refuse_to_lose_labels(out, _in_order(shards, parts))
     label_file.write_labels(out, _in_order(shards, parts))
-    labels, (folder, first) = label_file.read_labels(out), next(iter(shards.items()))
-    summary = summarise(labels)
-    totals = asdict(summary) | {"spent": spent}
-    write_json(out / _SUMMARY, _read(folder / _SUMMARY, json.loads) | totals)
+    labels, first = label_file.read_labels(out), next(iter(shards.values()))
+    write_summary(out, summary := summarise(labels), spent)
     if first.ranking:
         report_ranking(first.ranking, labels, out)
     else:
@@ -100,16 +99,26 @@ def _merge_labels(shards: Finished, out: Path) -> None:
 
 
 def _refuse_to_lose_labels(out: Path, merged: Iterable[Label]) -> None:
-    def measured(labels: Iterable[Label]) -> set[int]:
-        return {hash((label.key, label.inputs, label.conditions)) for label in labels}
-
-    if (out / label_file.FILE_NAME).exists() and (
-        lost := measured(label_file.read_labels(out)) - measured(merged)
-    ):
+    if not (out / label_file.FILE_NAME).exists():
+        return
+    old, new = _extents(label_file.read_labels(out)), _extents(merged)
+    if lost := sum(key not in new or any(map(gt, old[key], new[key])) for key in old):
         raise E2camError(
-            f"{out} holds {len(lost):,} label(s) that the shards do not, and that a merge would "
-            "overwrite. Choose another out=DIR."
+            f"{out} holds {lost:,} label(s) that the shards do not, or hold with fewer runs, and "
+            "that a merge would overwrite. Choose another out=DIR."
         )
+
+
+def _extents(labels: Iterable[Label]) -> dict[int, tuple[float, int]]:
+    """Of each finished label, the calls that it was allowed and the agents that it measured."""
+    return {
+        hash((label.key, label.inputs, label.conditions)): (
+            label.allowance or inf,
+            sum(bool(node.outcomes) for node in label.nodes),
+        )
+        for label in labels
+        if not label.failure
+    }
 
 
 def _merge_evaluation(
