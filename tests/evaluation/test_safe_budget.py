@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +9,14 @@ from builders import SUM, Scripted, role_of, team_of, with_runner
 from e2cam.benchmarks.calibration import CalibrationStudy
 from e2cam.evaluation.betting import LossTest
 from e2cam.evaluation.budget_trials import BudgetTrials, fresh_tasks
-from e2cam.evaluation.safe_budget import Paired, Promise, choose_budget, tasks_for_more
+from e2cam.evaluation.safe_budget import (
+    Choice,
+    Finding,
+    Paired,
+    Promise,
+    choose_budget,
+    tasks_for_more,
+)
 from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import NO_PRUNING, Budget, parse_budget
 from e2cam.graph.pruning import PruningRule, Scores, prune
@@ -91,6 +99,14 @@ def test_budgets_that_pass_lend_their_share_of_the_error_to_the_next():
     assert (unproved, round(tasks, -2)) == (LADDER[-1], 2700)
 
 
+def test_more_tasks_are_advised_only_for_a_budget_that_would_save_more():
+    findings = [
+        Finding(LADDER[1], "chosen", 1500, loss=0, changed=0, tokens_saved=10),
+        Finding(LADDER[0], "not shown", 1500, loss=0.5, changed=20, tokens_saved=5),
+    ]
+    assert tasks_for_more(Choice(LADDER[1], tuple(findings)), PROMISE) is None
+
+
 def test_tasks_are_unseen_distinct_and_shuffled():
     copy = replace(TASKS[1], id="copy")
     fresh = fresh_tasks([*TASKS, copy], {question_digest(TASKS[0].statement)}, seed=0)
@@ -117,20 +133,27 @@ def test_candidates_come_from_the_scores_and_none_repeats_another():
     assert list(map(str, TRIALS().candidates(listed, thresholds=3))) == ["E0+N25", "T0.5"]
 
 
-def test_a_task_that_fails_on_either_side_counts_as_broken():
+def test_a_failed_run_counts_as_whatever_is_worst_for_the_budget():
+    right, wrong, fails = "Answer: 4", "Answer: 5", None
+    wholes = [fails, right, fails, fails, wrong, wrong, right]
+    parts = [wrong, fails, fails, right, fails, right, right]
+
     def script(request):
+        if role_of(request):
+            return right
         heard = request.messages[1].content
-        is_whole = "Message from a" in heard
-        if role_of(request) is None and ("Q0:" if is_whole else "Q1:") in heard:
+        replies = wholes if "Message from a" in heard else parts
+        if (reply := replies[int(re.search(r"Q(\d):", heard)[1])]) is fails:
             raise CallFailedError("overflow", "too long")
-        return "Answer: 5" if is_whole and "Q2:" in heard else "Answer: 4"
+        return reply
 
     def run(trials):
         return with_runner(Scripted(script), partial(run_trials, trials))
 
-    (paired,) = TRIALS(repeats=2).measure(run, [Budget.parse("E0+N25")], slice(4)).values()
-    assert list(paired.losses) == [1, 1, -1, 0]
-    assert (list(paired.tokens), list(paired.unpruned_tokens)) == ([0, 0, 60, 60], [0, 0, 75, 75])
+    (paired,) = TRIALS(repeats=2).measure(run, [Budget.parse("E0+N25")], slice(7)).values()
+    assert list(paired.losses) == [1, 1, 1, 0, 0, -1, 0]
+    assert list(paired.tokens) == 5 * [0] + [60, 60]
+    assert list(paired.unpruned_tokens) == 5 * [0] + [75, 75]
 
 
 def test_the_study_plants_a_budget_just_past_the_limit():

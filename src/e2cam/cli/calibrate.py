@@ -97,7 +97,7 @@ def run(settings: Settings) -> Path:
             say(f"Replies cut off: {cut_off:,}.")
         job.adopt(choice, calibration, folder)
     if failures := failures_by_task(records):
-        say("Each failed task counted as one that pruning broke.")
+        say("Each failed run counted against the budget: as right if unpruned, as wrong if pruned.")
         raise TasksFailedError(failures.values())
     return folder
 
@@ -120,14 +120,7 @@ class _Job:
         self._most_candidates = len(self._budgets) + settings.thresholds
         if not self._most_candidates:
             raise E2camError("There is nothing to try. List some budgets, or raise thresholds.")
-        self._tasks: list[Task] = fresh_tasks(
-            workload.tasks, explainer.card.questions, settings.seed
-        )
-        if left_out := len(workload.tasks) - len(self._tasks):
-            _log.warning(
-                "%d of the tasks are left out: they repeat, or the explainer was trained on them.",
-                left_out,
-            )
+        self._tasks = _unseen_tasks(workload, explainer, settings.seed)
         self._cases: Sequence[Case] = ()
         self._known: Outcomes = {}
 
@@ -156,6 +149,7 @@ class _Job:
         candidates = trials.candidates(self._budgets, self._settings.thresholds)
         if not candidates:
             say("None of the budgets removes anything from this team.")
+            return Choice(), []
         say(f"Trying {len(candidates)} budgets on up to {len(self._tasks):,} tasks.")
         measure = partial(trials.measure, self._run)
         return choose_budget(candidates, len(self._tasks), measure, self._promise), trials.records
@@ -234,6 +228,23 @@ class _Job:
         calls = sum(run.calls for t in trials for run in t.known_runs if run not in self._known)
         work = partial(run_trials, trials, known=self._known)
         return self._session.run(title, calls, work, self._sampling)
+
+
+def _unseen_tasks(workload: Workload, explainer: "Pruner", seed: int) -> list[Task]:
+    tasks = fresh_tasks(workload.tasks, explainer.card.questions, seed)
+    if left_out := len(workload.tasks) - len(tasks):
+        _log.warning(
+            "%d of the tasks are left out: they repeat, or the explainer was trained on them.",
+            left_out,
+        )
+    unseen = fresh_tasks(tasks, workload.design_questions(), seed)
+    if left_out := len(tasks) - len(unseen):
+        _log.warning(
+            "%d of the tasks are left out, since the designer is fitted on them. To keep them, fit "
+            "one on others with `e2cam design`, and give its folder as topology.path.",
+            left_out,
+        )
+    return unseen
 
 
 def _rounded(tasks: float) -> int:

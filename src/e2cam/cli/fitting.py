@@ -1,5 +1,6 @@
 """Designers are fitted once, and kept beside the call store under a digest of their inputs."""
 
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
@@ -19,7 +20,7 @@ from e2cam.cli.topologies import Learned
 from e2cam.designers.card import CARD_FILE
 from e2cam.errors import E2camError
 from e2cam.files import read_text, write_atomically
-from e2cam.hashing import digest
+from e2cam.hashing import digest, question_digest
 from e2cam.llm.calls import Sampling
 from e2cam.llm.store import CallStore
 from e2cam.tasks.task import Task
@@ -45,6 +46,11 @@ class Fitting:
         inputs = [asdict(self.options), vars(self._sampling), list(map(vars, self.tasks))]
         own = session.cache_dir / "designers" / f"{name}-{digest(session.identity, inputs)[:12]}"
         return self._topology.path or own
+
+    def questions(self) -> Collection[str]:
+        if self._topology.path:
+            return _load(self._topology.path).card.questions
+        return [question_digest(task.statement) for task in self.tasks]
 
     def designer(self, session: Session, retry: bool = False) -> "LearnedDesigner | None":
         """Loaded, or else fitted. A dry run counts the calls of the fit, and gets None.

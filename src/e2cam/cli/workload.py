@@ -1,7 +1,7 @@
 """The tasks that a stage works on, and the teams that go with them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -88,6 +88,10 @@ class Workload:
     def most_design_calls(self) -> int:
         fitting = self._fitting
         return fitting.options.most_calls(fitting.tasks) if fitting and fitting.tasks else 0
+
+    def design_questions(self) -> Collection[str]:
+        """Digests of those that a learned designer was, or will be, fitted on."""
+        return self._fitting.questions() if self._fitting else ()
 
     def cases(self, session: Session) -> Sequence[Case] | None:
         """Those of `all_cases` that this process runs."""

@@ -99,9 +99,10 @@ def _teams_and_questions(cases: Sequence[Case]) -> tuple[list[Team], list[str]]:
 
 
 def _pair(pruned: Sequence[Record], unpruned: Sequence[Record]) -> tuple[float, float, float]:
-    """A failure on either side counts as the worst loss, so that it never helps a budget."""
+    """A failed run counts as right if unpruned and as wrong if pruned, so it helps no budget."""
+    before = fmean(r.outcome.correct if r.outcome else True for r in unpruned)
+    loss = before - fmean(r.outcome.correct if r.outcome else False for r in pruned)
     if any(record.failure for record in (*pruned, *unpruned)):
-        return 1.0, 0.0, 0.0
-    after, before = ([r.outcome for r in side if r.outcome] for side in (pruned, unpruned))
-    loss = fmean(o.correct for o in before) - fmean(o.correct for o in after)
-    return loss, fmean(o.tokens for o in after), fmean(o.tokens for o in before)
+        return loss, 0.0, 0.0
+    tokens = [fmean(r.outcome.tokens for r in side if r.outcome) for side in (pruned, unpruned)]
+    return loss, tokens[0], tokens[1]

@@ -8,6 +8,7 @@ any budget passes wrongly is then at most the allowed error, whichever of the te
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Literal
 
 import numpy as np
@@ -43,7 +44,7 @@ class Promise:
 class Paired:
     """A budget against the unpruned team, with one entry for each task."""
 
-    losses: NDArray[np.float64]  # from -1 to 1, and 1 where a run failed
+    losses: NDArray[np.float64]  # from -1 to 1; where a run failed, the most that it could be
     tokens: NDArray[np.float64]  # 0 in both, where a run failed
     unpruned_tokens: NDArray[np.float64]
 
@@ -83,11 +84,11 @@ def choose_budget(
 
 
 def tasks_for_more(choice: Choice, promise: Promise) -> tuple[Cut, int] | None:
-    """Of the unproved budgets that look safe, the one nearest to a proof, and its tasks in all."""
+    """Of the budgets that would save more and look safe, the nearest to a proof, and its tasks."""
     count = len(choice.findings)
     needs = {
         finding.budget: promise.tasks_needed(count, finding.loss / 100, finding.changed / 100)
-        for finding in choice.findings
+        for finding in takewhile(lambda finding: finding.verdict != "chosen", choice.findings)
         if finding.verdict == "not shown" and finding.loss < promise.max_drop - 1e-6
     }
     return min(needs.items(), key=lambda item: item[1], default=None)
