@@ -4,8 +4,11 @@ from pathlib import Path
 
 import pytest
 from builders import team_of
+from loopback import LoopbackServer
 from outputs import calls, rows
+from sharding import answer, write_tasks
 
+from e2cam.evaluation.records import read_records
 from e2cam.explainer.calibration import Calibration
 from e2cam.explainer.pruner import Pruner
 from e2cam.llm.backend import CallFailedError
@@ -66,6 +69,29 @@ def test_failed_tasks_prove_nothing(e2cam, monkeypatch):
     monkeypatch.setattr(SimulatedBackend, "complete", refuse)
     assert "20 failed as overflow" in e2cam(CALIBRATE, status=3)
     assert json.loads(SAVED.read_text())["budget"] == "E0+N0"
+
+
+def test_results_name_the_budget_that_ran_though_auto_has_changed_since(e2cam, monkeypatch):
+    shutil.copy(SAMPLES / "calibration-1.json", SAVED)
+    later, complete = SAVED.read_text().replace("T0.665722", "E0+N0"), SimulatedBackend.complete
+
+    async def recalibrate(self, request):
+        SAVED.write_text(later)
+        return await complete(self, request)
+
+    monkeypatch.setattr(SimulatedBackend, "complete", recalibrate)
+    e2cam(EVALUATE, "budget=auto")
+    assert {row["budget"] for row in rows("e/results.csv")} == {"T0.665722"}
+
+
+def test_tasks_that_shaped_the_designer_prove_nothing(e2cam):
+    job = f"calibrate explainer=model max_drop=50 confidence=0.8 {write_tasks(30)} out=c"
+    with LoopbackServer(answer) as server:
+        designer = "topology=agent_prune topology.limit=2 budgets=E0+N40 thresholds=0"
+        llm = f"llm=server llm.base_url={server.url} llm.model={server.model}"
+        output = e2cam(f"{job} {llm} {designer}")
+    assert "on up to 28 tasks" in output
+    assert not {"t0", "t1"} & {record.task_id for record in read_records(Path("c/records.jsonl"))}
 
 
 def test_a_stored_calibration_opens_whole_and_only_for_its_weights(e2cam):

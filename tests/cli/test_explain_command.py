@@ -10,7 +10,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from e2cam.attribution.label_file import read_labels, write_labels
-from e2cam.attribution.labels import Failure, Joint
+from e2cam.attribution.labels import Derivation, Failure, Joint
+from e2cam.attribution.signed import SignedRule
+from e2cam.attribution.utility import JointRuns
 from e2cam.cam.analysis import Analysis
 from e2cam.cam.applications import prune_pipeline
 from e2cam.cam.pipeline_file import read_pipeline
@@ -157,6 +159,43 @@ def test_a_click_shows_what_was_measured_and_markup_stays_text(e2cam, visit):
     assert page.inner_text("#panel") == ""
 
 
+def test_fast_labels_show_the_share_of_right_agents_that_their_utility_rests_on(e2cam, visit):
+    label = read_labels(SAMPLES / "labels-1-fast")[0]
+    whole, half = (replace(label.baseline[0], correct=True, support=s) for s in (1.0, 0.5))
+    measured = label.measurements()
+    first, second = measured.team.edges[:2]
+    measured = replace(
+        measured,
+        baseline=[whole, half],
+        without_edge=dict.fromkeys(measured.team.edges, (whole,)),
+        without_agent={},
+        joint={
+            first: JointRuns((str(second),), (whole,) * 3, (half,) * 3),
+            second: JointRuns((), (whole,) * 3, (half,) * 3),
+        },
+    )
+    write_labels(Path("labels"), [Derivation(SignedRule()).fill(label, measured)])
+    e2cam("explain labels=labels out=out")
+    page = visit()
+    single, joint = click(page, f"{first.source} → {first.target}").split("Once the parts")
+    assert "0 [-92, +92] points" in single
+    assert "With it 1 of 1 right 100% of the agents right" in single
+    assert "With it 3 of 3 right 100% of the agents right" in joint
+    assert "Without it 3 of 3 right 50% of the agents right" in joint
+    assert "0.72 (no effect: 0.5). The share of agents that were right makes up 90%" in joint
+    assert "stand in" not in click(page, f"{second.source} → {second.target}")
+    assert page.get_by_text("has stand-ins").count() == 1
+
+
+def test_a_page_never_lies_beside_the_pruned_file_of_another(e2cam):
+    e2cam("explain out=out", EXPLAINER, LABELS)
+    pruned = Path("out/pruned.json").read_text()
+    assert "are now in out/earlier/1" in e2cam("explain out=out", CAM_LABELS)
+    assert not Path("out/pruned.json").exists()
+    assert Path("out/earlier/1/pruned.json").read_text() == pruned
+    assert "earlier" not in e2cam("explain out=out", CAM_LABELS)
+
+
 def test_labels_of_another_question_or_team_are_never_passed_off(e2cam, visit):
     assert "are for another question" in e2cam("explain out=out question=7", EXPLAINER, LABELS)
     assert "measured on another question (synthetic-calibration-0)" in click(visit(), "a1 → a2")
@@ -243,14 +282,15 @@ def test_with_no_settings_it_explains_the_example_and_auto_is_the_calibrated_bud
         (["question=a", "question_file=b"], "question or question_file"),
         (["question_file=missing.txt"], "Cannot read missing.txt"),
         (["topology=chain", "pipeline=metagpt"], "topology or pipeline"),
-        (["task_id=1"], "Add labels=DIR"),
+        (["topology=chain", "task_id=1"], "Add labels=DIR"),
         ([LABELS, "task_id=synthetic-calibration-9"], "Did you mean 'synthetic-calibration-"),
         ([LABELS, "graph_id=x"], "has no graph_id 'x'"),
         (["labels=failed"], "failed: Too long."),
         ([LABELS, "explainer=nowhere"], "no explainer.json in nowhere"),
         ([EXPLAINER, "pipeline=metagpt"], "cannot prune a pipeline"),
-        ([CAM_EXPLAINER, CAM_LABELS, "budget=T0.4"], "takes no threshold"),
-        ([EXPLAINER, "budget=auto"], "e2cam calibrate"),
+        ([CAM_EXPLAINER, CAM_LABELS, "budget=T0.4"], "is for teams"),
+        ([CAM_EXPLAINER, CAM_LABELS, "budget=auto"], "is for teams"),
+        ([EXPLAINER, LABELS, "budget=auto"], "e2cam calibrate"),
     ],
 )
 def test_bad_input_names_its_fix_and_writes_nothing(e2cam, words, message):

@@ -110,7 +110,7 @@ class _Evaluation:
 
     def _inputs(self) -> EvaluationInputs:
         return EvaluationInputs(
-            setting=self._subject.setting(self._session),
+            setting=self._subject.setting(self._session, self._explainers),
             reference=self._subject.reference,
             provenance=self._provenance,
             tasks=[replace(task, test="") for task in self._tasks],  # tests are large, and unshown

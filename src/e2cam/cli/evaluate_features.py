@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from e2cam.cli.evaluate_settings import Settings
 from e2cam.cli.label_features import pipeline_digest
-from e2cam.cli.pipelines import PipelineSettings, code_tasks
+from e2cam.cli.pipelines import PipelineSettings, code_tasks, pipeline_budget
 from e2cam.cli.session import Session
 from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_trials import GLOBAL_ARMS, REPAIR_ARMS, RETRY, PipelineTrials
@@ -34,7 +34,7 @@ class FeatureEvaluation:
         self.title = f"{settings.dataset.title}-{self._pipeline.name}"
         self.reference = RETRY if settings.repair else UNPRUNED
 
-    def setting(self, session: Session) -> Setting:
+    def setting(self, session: Session, explainers: Sequence["Pruner"]) -> Setting:
         settings, pipeline = self._settings, self._pipeline
         llm = session.describe(stage.backend for stage in pipeline.stages)
         budget = "" if settings.repair else str(settings.budget)
@@ -44,6 +44,7 @@ class FeatureEvaluation:
         self, session: Session, explainers: Sequence["Pruner"], folder: Path
     ) -> list[Record] | None:
         settings, card = self._settings, explainers[0].card
+        budget = pipeline_budget(settings.budget)
         session.inputs["pipeline"] = pipeline_digest(self._pipeline)
         tasks = settings.own_tasks(self.tasks)
         trials = PipelineTrials(self._pipeline, tasks, settings.repeats, settings.seed)
@@ -54,7 +55,7 @@ class FeatureEvaluation:
                 f"The explainer has learned from no label of {needed}. Train it on the output of "
                 "`e2cam label labeler=cam`."
             )
-        if settings.shares.edges and not settings.repair and not _knows(explainers, "hiding"):
+        if budget.edges and not settings.repair and not _knows(explainers, "hiding"):
             raise E2camError(
                 "The explainer's labels hid no reading. Use a budget with E0, or label with "
                 "labeler.hide_readings=true."
@@ -67,8 +68,8 @@ class FeatureEvaluation:
             work = partial(trials.repairs, settings.repair, *blame)
         else:
             calls = trials.most_calls(2 + len(GLOBAL_ARMS) + len(explainers))
-            scores = predicted_omission(explainers, trials, settings.shares)
-            work = partial(trials.pruning, settings.shares, card.pruning, means, scores)
+            scores = predicted_omission(explainers, trials, budget)
+            work = partial(trials.pruning, budget, card.pruning, means, scores)
         if session.dry_run:
             session.expect("evaluate", calls)
             return None

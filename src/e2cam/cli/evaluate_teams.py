@@ -46,14 +46,11 @@ class TeamEvaluation:
             workload.tasks_to_run,
         )
 
-    def setting(self, session: Session) -> Setting:
+    def setting(self, session: Session, explainers: Sequence["Pruner"]) -> Setting:
         settings = self._settings
         agents = max(len(team.agents) for _, team in self._workload.largest_cases())
         names = (session.identity, settings.dataset.title, settings.topology.title)
-        budget = settings.budget
-        if budget == AUTO:
-            budget = self._budget(load_explainers(settings.explainer))
-        return Setting(*names, agents, str(budget))
+        return Setting(*names, agents, str(self._budget(explainers)))
 
     def measure(
         self, session: Session, explainers: Sequence["Pruner"], folder: Path

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from e2cam.api.folders import exclusive
+from e2cam.api.result_files import replacing
 from e2cam.cam.pipeline import Pipeline
 from e2cam.cli.evaluate_settings import AnyBudgetText
 from e2cam.cli.evaluating import load_explainers
@@ -18,9 +19,10 @@ from e2cam.cli.output import (
     work_identity,
     write_json,
 )
+from e2cam.cli.pipelines import pipeline_budget
 from e2cam.cli.settings import UserPath
 from e2cam.errors import E2camError
-from e2cam.graph.budget import AUTO, AnyBudget, Budget
+from e2cam.graph.budget import AUTO, AnyBudget
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.report.budget_sweep import Stop, Sweep, sweep_pipeline, sweep_team
@@ -60,11 +62,12 @@ def run(settings: Settings) -> Path:
     title = "team" if isinstance(whole, Team) else "pipeline"
     identity = work_identity(public_config(settings))
     folder = output_folder(settings.out, "explain", title, identity, subject.question)
-    with exclusive(folder):
-        write_explanation_page(folder / _PAGE, subject, sweep, llms, notes)
+    companions = ["explain.yaml", *([] if sweep else [_PRUNED])]
+    with exclusive(folder), replacing(folder, companions) as draft:
+        write_explanation_page(draft / _PAGE, subject, sweep, llms, notes)
         if sweep:
-            write_json(folder / _PRUNED, pruned_file(sweep.chosen.kept))
-        record_run(folder, "explain", settings)
+            write_json(draft / _PRUNED, pruned_file(sweep.chosen.kept))
+        record_run(draft, "explain", settings)
     say(f"Question: {textwrap.shorten(subject.question, 200, placeholder=' …')}")
     for note in notes:
         say(note)
@@ -112,11 +115,9 @@ def _measures(pruner: "Pruner") -> set[str]:
 
 
 def _sweep(pruner: "Pruner", subject: Subject, budget: AnyBudget) -> Sweep:
-    cut = pruner.resolve(budget)
     if isinstance(subject.whole, Team):
-        return sweep_team(pruner, subject.whole, subject.question, cut)
-    if not isinstance(cut, Budget):
-        raise E2camError(f"A pipeline takes no threshold such as {cut}. Use a budget like E0+N33.")
+        return sweep_team(pruner, subject.whole, subject.question, pruner.resolve(budget))
+    cut = pipeline_budget(budget)
     may_hide = "hiding" in _measures(pruner)
     if cut.edges and not may_hide:
         raise E2camError("The explainer has never seen a reading hidden. Use a budget like E0+N33.")

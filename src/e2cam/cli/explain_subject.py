@@ -63,7 +63,7 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
     if not (settings.labels or settings.topology or settings.pipeline):
         settings = settings.model_copy(update={"labels": EXAMPLE_LABELS})
         notes.append("This is the example team. Give your own with topology=file topology.path=….")
-    labels, question = _candidates(settings), _given_question(settings)
+    question, labels = _given_question(settings), _candidates(settings)
     if question is None and labels:
         question = labels[0].question
         if settings.task_id is None:

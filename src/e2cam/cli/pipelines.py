@@ -13,6 +13,7 @@ from e2cam.cli.bundled import PIPELINES
 from e2cam.cli.datasets import DatasetSettings
 from e2cam.cli.settings import Count, OneOrMany, Section, UserPath
 from e2cam.errors import E2camError, suggest
+from e2cam.graph.budget import AnyBudget, Budget
 from e2cam.runtime.runner import DEFAULT_BACKEND
 from e2cam.tasks.benchmarks import Split
 from e2cam.tasks.task import Task
@@ -49,6 +50,15 @@ class CamLabelerSettings(CamOptions):
     @property
     def options(self) -> CamOptions:
         return CamOptions(**{k: v for k, v in asdict(self).items() if k not in ("name", "ranking")})
+
+
+def pipeline_budget(budget: AnyBudget) -> Budget:
+    if not isinstance(budget, Budget):
+        raise E2camError(
+            f"budget={budget} is for teams, as `e2cam calibrate` is. Give a pipeline the "
+            "percentages to remove, as in budget=E0+N20."
+        )
+    return budget
 
 
 def code_tasks(dataset: DatasetSettings, split: Split, limit: int | None) -> Sequence[Task]:
