@@ -155,7 +155,7 @@ def test_too_few_calls_for_one_graph_are_refused():
         asyncio.run(fast().within([(SUM, team_of("ab", "ab"))], 1))
 
 
-def test_a_larger_max_calls_gives_the_labels_of_a_fresh_run_and_a_smaller_loses_none(tmp_path):
+def test_larger_shares_give_the_labels_of_a_fresh_run_and_smaller_ones_lose_none(tmp_path):
     cases, store = [(task, team_of("abc", "ab bc")) for task in TASKS], CallStore(None)
     first = label_within(noisy(), cases, 30, tmp_path / "grown", store)
     grown = label_within(noisy(), cases, 300, tmp_path / "grown", store)

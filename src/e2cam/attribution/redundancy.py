@@ -28,8 +28,9 @@ async def find_keepers(
     runs: PairedRuns,
     allowance: Allowance,
 ) -> dict[Part, JointRuns]:
-    """`intact` is a right run in this repetition, and `singles` holds the runs without each part.
+    """`intact` is a right run in this repetition, and `singles` the latest run without each part.
 
+    Where a part was settled before this repetition, that run is not paired with `intact`.
     Edges and agents are searched apart, since a budget may keep agents that the team could spare.
     """
     keepers = {}
