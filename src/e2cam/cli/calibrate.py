@@ -13,7 +13,6 @@ from pydantic import Field
 
 from e2cam.api.folders import exclusive
 from e2cam.api.result_files import replacing
-from e2cam.cli.evaluate_settings import AnyBudgetText
 from e2cam.cli.evaluating import load_explainers, scope_of
 from e2cam.cli.output import (
     TasksFailedError,
@@ -25,7 +24,7 @@ from e2cam.cli.output import (
     work_identity,
 )
 from e2cam.cli.session import Session
-from e2cam.cli.settings import Count, OneOrMany, UserPath
+from e2cam.cli.settings import AnyBudgetText, Count, OneOrMany, UserPath
 from e2cam.cli.workload import Workload, WorkloadSettings
 from e2cam.errors import E2camError
 from e2cam.evaluation.budget_trials import BudgetTrials, fresh_tasks

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from e2cam.cam.analysis import tells_apart
 from e2cam.cam.pipeline import Pipeline
 from e2cam.cli.cam_stages import CamStages
-from e2cam.cli.evaluate_features import predicted_omission, predicted_responsibility
 from e2cam.cli.experiment import CamTable, Experiment
 from e2cam.evaluation.hybrid import suggest_backends
-from e2cam.evaluation.pipeline_trials import GLOBAL_ARMS, REPAIR_ARMS
+from e2cam.evaluation.pipeline_predictions import predicted_omission, predicted_responsibility
+from e2cam.evaluation.pipeline_trials import REPAIR_ARMS
 from e2cam.evaluation.plan import EXPLAINER
 from e2cam.evaluation.ranking import Ranking
 from e2cam.evaluation.results import Cell
@@ -39,7 +39,7 @@ class CamComparisons:
             self.stages.trials(self.pipeline, self.dataset),
         )
         for budget in dict.fromkeys(self.table.budgets):
-            calls = trials.most_calls(2 + len(GLOBAL_ARMS) + self._count(explainers))
+            calls = trials.most_pruning_calls(self._count(explainers))
             if self._ready(ranking, calls, bool(explainers)) and ranking:
                 scores = predicted_omission(explainers or (), trials, budget)
                 work = partial(trials.pruning, budget, self.settings.pruning, ranking.means, scores)
@@ -48,7 +48,7 @@ class CamComparisons:
 
     def repair(self, explainers: Sequence["Pruner"] | None) -> Iterator[Cell]:
         trials = self.stages.trials(self.pipeline, self.dataset)
-        calls = trials.most_calls(len(REPAIR_ARMS) + self._count(explainers), extra_calls=1)
+        calls = trials.most_repair_calls(self._count(explainers))
         if ranking := self._ready(self._ranking(self.pipeline), calls, bool(explainers)):
             predicted = predicted_responsibility(explainers or (), trials)
             blame, count = ranking.responsibility, self.table.repaired

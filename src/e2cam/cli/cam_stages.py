@@ -16,7 +16,7 @@ from e2cam.cli.pipelines import CamLabelerSettings, code_tasks
 from e2cam.cli.stages import Stages
 from e2cam.cli.train import UtilityChanges
 from e2cam.errors import E2camError
-from e2cam.evaluation.pipeline_trials import PipelineTrials
+from e2cam.evaluation.pipeline_trials import PipelineTrials, pipeline_setting
 from e2cam.evaluation.records import FILE_NAME, Record, write_records
 from e2cam.evaluation.results import Cell, Setting, score_arms
 from e2cam.hashing import digest
@@ -69,13 +69,8 @@ class CamStages(Stages):
             pipeline, self._tasks[dataset, split], settings.repeats, settings.seed
         )
 
-    def llm_of(self, pipeline: Pipeline) -> str:
-        return self.session.describe(stage.backend for stage in pipeline.stages)
-
     def setting(self, pipeline: Pipeline, dataset: str, budget: str = "") -> Setting:
-        return Setting(
-            self.llm_of(pipeline), dataset, pipeline.name, len(pipeline.features), budget
-        )
+        return pipeline_setting(pipeline, self.session.llm_of(pipeline), dataset, budget)
 
     def evaluate(
         self,

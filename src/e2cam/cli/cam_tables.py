@@ -160,7 +160,7 @@ class CamTables:
     def _rankings(self, pipelines: Sequence[Pipeline]) -> Iterator[tuple[dict[str, Any], Ranking]]:
         for pipeline, dataset in product(pipelines, self.stages.datasets):
             if labels := self.stages.labels(pipeline, dataset):
-                llm = self.stages.llm_of(pipeline)
+                llm = self.stages.session.llm_of(pipeline)
                 yield (
                     {"llm": llm, "dataset": dataset, "pipeline": pipeline.name},
                     Ranking(pipeline, labels),

@@ -11,12 +11,15 @@ from e2cam.cli.label_features import pipeline_digest
 from e2cam.cli.pipelines import PipelineSettings, code_tasks, pipeline_budget
 from e2cam.cli.session import Session
 from e2cam.errors import E2camError
-from e2cam.evaluation.pipeline_trials import GLOBAL_ARMS, REPAIR_ARMS, RETRY, PipelineTrials
+from e2cam.evaluation.pipeline_predictions import (
+    have_learned,
+    predicted_omission,
+    predicted_responsibility,
+)
+from e2cam.evaluation.pipeline_trials import RETRY, PipelineTrials, pipeline_setting
 from e2cam.evaluation.plan import UNPRUNED
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
-from e2cam.graph.budget import Budget
-from e2cam.graph.pruning import Scores
 from e2cam.graph.team_file import graph_id
 
 if TYPE_CHECKING:
@@ -36,9 +39,8 @@ class FeatureEvaluation:
 
     def setting(self, session: Session, explainers: Sequence["Pruner"]) -> Setting:
         settings, pipeline = self._settings, self._pipeline
-        llm = session.describe(stage.backend for stage in pipeline.stages)
         budget = "" if settings.repair else str(settings.budget)
-        return Setting(llm, settings.dataset.title, pipeline.name, len(pipeline.features), budget)
+        return pipeline_setting(pipeline, session.llm_of(pipeline), settings.dataset.title, budget)
 
     def measure(
         self, session: Session, explainers: Sequence["Pruner"], folder: Path
@@ -50,12 +52,12 @@ class FeatureEvaluation:
         trials = PipelineTrials(self._pipeline, tasks, settings.repeats, settings.seed)
         sampling = settings.llm.sampling.resolve()
         needed = "responsibility" if settings.repair else "omission"
-        if not _knows(explainers, needed):
+        if not have_learned(explainers, needed):
             raise E2camError(
                 f"The explainer has learned from no label of {needed}. Train it on the output of "
                 "`e2cam label labeler=cam`."
             )
-        if budget.edges and not settings.repair and not _knows(explainers, "hiding"):
+        if budget.edges and not settings.repair and not have_learned(explainers, "hiding"):
             raise E2camError(
                 "The explainer's labels hid no reading. Use a budget with E0, or label with "
                 "labeler.hide_readings=true."
@@ -63,35 +65,14 @@ class FeatureEvaluation:
         if not (means := card.features.get(graph_id(self._pipeline.graph), {})):
             _log.warning("The explainer has not seen this pipeline, so it has no global ranking.")
         if settings.repair:
-            calls = trials.most_calls(len(REPAIR_ARMS) + len(explainers), extra_calls=1)
+            calls = trials.most_repair_calls(len(explainers))
             blame = means.get("responsibility", {}), predicted_responsibility(explainers, trials)
             work = partial(trials.repairs, settings.repair, *blame)
         else:
-            calls = trials.most_calls(2 + len(GLOBAL_ARMS) + len(explainers))
+            calls = trials.most_pruning_calls(len(explainers))
             scores = predicted_omission(explainers, trials, budget)
             work = partial(trials.pruning, budget, card.pruning, means, scores)
         if session.dry_run:
             session.expect("evaluate", calls)
             return None
         return session.run("Evaluating", calls, work, sampling)
-
-
-def _knows(explainers: Sequence["Pruner"], measure: str) -> bool:
-    return all(any(measure in means for means in e.card.features.values()) for e in explainers)
-
-
-def predicted_omission(
-    explainers: Sequence["Pruner"], trials: PipelineTrials, budget: Budget
-) -> list[dict[str, Scores]]:
-    ids, questions = zip(*((task.id, task.statement) for task in trials.tasks), strict=True)
-    graphs = [trials.pipeline.graph] * len(ids)
-    return [dict(zip(ids, e.score(graphs, questions, budget), strict=True)) for e in explainers]
-
-
-def predicted_responsibility(
-    explainers: Sequence["Pruner"], trials: PipelineTrials
-) -> list[dict[str, dict[str, float]]]:
-    """An explainer whose labels held no solved problem predicts none, and is left out."""
-    ids, questions = zip(*((task.id, task.statement) for task in trials.tasks), strict=True)
-    graph, able = trials.pipeline.graph, [e for e in explainers if e.card.blames]
-    return [dict(zip(ids, e.responsibility(graph, questions), strict=True)) for e in able]

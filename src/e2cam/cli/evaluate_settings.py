@@ -2,19 +2,15 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import PlainSerializer, PlainValidator, model_validator
+from pydantic import model_validator
 
 from e2cam.attribution.options import LabelerOptions
 from e2cam.cli.pipelines import PipelineSettings, pipeline_budget
-from e2cam.cli.settings import Count, OneOrMany, Paths
+from e2cam.cli.settings import AnyBudgetText, Count, OneOrMany, Paths
 from e2cam.cli.tracking import WandbSettings
 from e2cam.cli.workload import WorkloadSettings
 from e2cam.evaluation.plan import Control
-from e2cam.graph.budget import AnyBudget, parse_budget
 
-AnyBudgetText = Annotated[
-    AnyBudget, PlainValidator(lambda value: parse_budget(str(value))), PlainSerializer(str)
-]
 _Arm = Literal["explainer", Control, "no_message_passing", "causal"]
 
 

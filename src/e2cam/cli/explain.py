@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from e2cam.api.folders import exclusive
 from e2cam.api.result_files import replacing
 from e2cam.cam.pipeline import Pipeline
-from e2cam.cli.evaluate_settings import AnyBudgetText
 from e2cam.cli.evaluating import load_explainers
 from e2cam.cli.explain_subject import SubjectSettings, choose_subject
 from e2cam.cli.output import (
@@ -20,8 +19,9 @@ from e2cam.cli.output import (
     write_json,
 )
 from e2cam.cli.pipelines import pipeline_budget
-from e2cam.cli.settings import UserPath
+from e2cam.cli.settings import AnyBudgetText, UserPath
 from e2cam.errors import E2camError
+from e2cam.evaluation.pipeline_predictions import have_learned
 from e2cam.graph.budget import AUTO, AnyBudget
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
@@ -100,7 +100,7 @@ def _explainer(settings: Settings, subject: Subject) -> "Pruner | None":
             "explainer=DIR."
         )
     (pruner,) = load_explainers([settings.explainer or DEFAULT_EXPLAINER])
-    if isinstance(subject.whole, Team) or "omission" in _measures(pruner):
+    if isinstance(subject.whole, Team) or have_learned([pruner], "omission"):
         return pruner
     if is_optional:
         return None
@@ -110,15 +110,11 @@ def _explainer(settings: Settings, subject: Subject) -> "Pruner | None":
     )
 
 
-def _measures(pruner: "Pruner") -> set[str]:
-    return {measure for means in pruner.card.features.values() for measure in means}
-
-
 def _sweep(pruner: "Pruner", subject: Subject, budget: AnyBudget) -> Sweep:
     if isinstance(subject.whole, Team):
         return sweep_team(pruner, subject.whole, subject.question, pruner.resolve(budget))
     cut = pipeline_budget(budget)
-    may_hide = "hiding" in _measures(pruner)
+    may_hide = have_learned([pruner], "hiding")
     if cut.edges and not may_hide:
         raise E2camError("The explainer has never seen a reading hidden. Use a budget like E0+N33.")
     # Evaluation breaks a pipeline's ties by the task's id.

@@ -159,10 +159,5 @@ def _teams(
             f"topology={topology.name} has to be fitted with an LLM. Run `e2cam design "
             f"topology={topology.name} out=DIR`, and add topology.path=DIR."
         )
-
-    from e2cam.designers.learned import load_designer
-
-    designer = load_designer(topology.path)
-    if (name := designer.card.name) != topology.name:
-        raise E2camError(f"{topology.path} holds another designer. Use topology={name}.")
+    designer = topology.load(topology.path)
     return [team for _, team in propose_all(designer, tasks, topology.graphs)]

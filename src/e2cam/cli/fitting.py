@@ -49,7 +49,7 @@ class Fitting:
 
     def questions(self) -> Collection[str]:
         if self._topology.path:
-            return _load(self._topology.path).card.questions
+            return self._topology.load(self._topology.path).card.questions
         return [question_digest(task.statement) for task in self.tasks]
 
     def designer(self, session: Session, retry: bool = False) -> "LearnedDesigner | None":
@@ -62,7 +62,9 @@ class Fitting:
         def is_missing() -> bool:
             if self._topology.path:
                 return False
-            return not (folder / CARD_FILE).exists() or (retry and _load(folder).card.failed > 0)
+            if not (folder / CARD_FILE).exists():
+                return True
+            return retry and self._topology.load(folder).card.failed > 0
 
         if is_missing():
             if session.dry_run:
@@ -73,9 +75,8 @@ class Fitting:
             with in_turn(folder):
                 if is_missing():  # unless another job did it meanwhile
                     self._fit(session, folder, calls)
-        designer = _load(folder)
-        if (card := designer.card).name != self._topology.name:
-            raise E2camError(f"{folder} holds another designer. Use topology={card.name}.")
+        designer = self._topology.load(folder)
+        card = designer.card
         if card.failed or card.cut_off:
             session.warn(
                 f"Fitting {folder.name}: {card.failed:,} runs failed and are left out, and "
@@ -105,12 +106,6 @@ class Fitting:
                 "topology settings, and give every shard topology.path=DIR. Where the shards share "
                 "that cache_dir, it is enough to let shard=0 fit it first."
             )
-
-
-def _load(folder: Path) -> "LearnedDesigner":
-    from e2cam.designers.learned import load_designer
-
-    return load_designer(folder)
 
 
 def _take_over(note: Path, calls_dir: Path) -> None:

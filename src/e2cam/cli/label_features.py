@@ -30,7 +30,7 @@ def cam_labeler(
     dataset: str,
     seed: int,
 ) -> CamLabeler:
-    llm = session.describe(stage.backend for stage in pipeline.stages)
+    llm = session.llm_of(pipeline)
     samplings = {
         s.backend: session.sampling_of(s.backend, session.sampling) for s in pipeline.stages
     }

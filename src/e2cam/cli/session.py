@@ -10,6 +10,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
+from e2cam.cam.pipeline import Pipeline
 from e2cam.cli.backends import LlmSettings
 from e2cam.cli.datasets import Command
 from e2cam.cli.output import say
@@ -115,6 +116,9 @@ class Session:
 
     def describe(self, backends: Iterable[str]) -> str:
         return " + ".join(dict.fromkeys(self._backends[name].identity for name in backends))
+
+    def llm_of(self, pipeline: Pipeline) -> str:
+        return self.describe(stage.backend for stage in pipeline.stages)
 
     def sampling_of(self, backend: str, sampling: Sampling) -> Sampling:
         """A named back end has its own settings, and takes the stage's where they are null."""

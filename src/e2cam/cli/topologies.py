@@ -1,7 +1,8 @@
 """The `topology` config group."""
 
 from dataclasses import fields
-from typing import Annotated, Literal, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
@@ -14,6 +15,9 @@ from e2cam.errors import E2camError, describe_invalid, suggest
 from e2cam.graph.team_file import check_decider
 from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task
+
+if TYPE_CHECKING:
+    from e2cam.designers.learned import LearnedDesigner
 
 DesignerName = Literal["g_designer", "agent_prune", "arg_designer", "ofa_mas"]
 
@@ -53,6 +57,14 @@ class Learned(Named):
     @property
     def options(self) -> DesignerOptions:
         return TypeAdapter(OPTIONS[self.name]).validate_python(self.model_extra)
+
+    def load(self, folder: Path) -> "LearnedDesigner":
+        from e2cam.designers.learned import load_designer
+
+        designer = load_designer(folder)
+        if (name := designer.card.name) != self.name:
+            raise E2camError(f"{folder} holds another designer. Use topology={name}.")
+        return designer
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:

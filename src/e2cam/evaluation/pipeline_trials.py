@@ -17,6 +17,7 @@ from e2cam.cam.prompts import as_text
 from e2cam.evaluation.controls import random_scores
 from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED
 from e2cam.evaluation.records import Record
+from e2cam.evaluation.results import Setting
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores
 from e2cam.graph.team_file import graph_id
@@ -28,7 +29,7 @@ from e2cam.tasks.task import Task
 
 RETRY = "retry"
 REPAIR_ARMS = (RETRY, EXPLAINER, "responsibility", RANDOM, "earliest", "longest")
-GLOBAL_ARMS = ("responsibility", "omission")
+_GLOBAL_MEASURES = ("responsibility", "omission")
 _Job = Callable[[Asker], Awaitable[Outcome]]
 _ByTask = Mapping[str, Mapping[str, float]]  # scores of features, by task id
 
@@ -53,6 +54,12 @@ class PipelineTrials:
     def most_calls(self, arms: int, extra_calls: int = 0) -> int:
         return len(self.tasks) * self.repeats * arms * (self.pipeline.most_calls + extra_calls)
 
+    def most_pruning_calls(self, explainers: int) -> int:
+        return self.most_calls(len((UNPRUNED, RANDOM, *_GLOBAL_MEASURES)) + explainers)
+
+    def most_repair_calls(self, explainers: int) -> int:
+        return self.most_calls(len(REPAIR_ARMS) + explainers, extra_calls=1)
+
     async def pruning(
         self,
         budget: Budget,
@@ -65,7 +72,7 @@ class PipelineTrials:
         pipeline = self.pipeline
         fixed = {
             GLOBAL + measure: self._as_scores(rankings[measure], rankings.get("hiding", {}))
-            for measure in GLOBAL_ARMS
+            for measure in _GLOBAL_MEASURES
             if tells_apart(rankings.get(measure, {}))
         }
 
@@ -183,6 +190,10 @@ class PipelineTrials:
         keys = [(i, repeat) for i in range(len(self.tasks)) for repeat in range(self.repeats)]
         await for_each(keys, run_task, width_to_fill(runner.llm.concurrency, 2))
         return [entry for key in keys for entry in records[key]]
+
+
+def pipeline_setting(pipeline: Pipeline, llm: str, dataset: str, budget: str) -> Setting:
+    return Setting(llm, dataset, pipeline.name, len(pipeline.features), budget)
 
 
 def _plain(name: str, pipeline: Pipeline, training: int = 0) -> _Arm:
