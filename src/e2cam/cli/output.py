@@ -17,11 +17,11 @@ from rich.console import Console, RenderableType
 
 from e2cam.api.folders import record_config
 from e2cam.attribution.labels import Failure
+from e2cam.cli.redaction import hide_keys
 from e2cam.cli.settings import CommandSettings
 from e2cam.errors import E2camError
 from e2cam.files import write_atomically
 from e2cam.hashing import digest
-from e2cam.llm.endpoint import without_credentials
 
 DEFAULT_EXPLAINER = Path("runs", "explainer")
 _ADVICE = {
@@ -123,16 +123,7 @@ def public_config(settings: CommandSettings) -> dict[str, Any]:
     """The settings as plain data, less any key that was put in a URL or a launch command."""
     config = settings.model_dump(mode="json")
     for llm in (config.get("llm", {}), *config.get("backends", {}).values()):
-        if urls := llm.get("base_url"):
-            shown = without_credentials
-            llm["base_url"] = shown(urls) if isinstance(urls, str) else list(map(shown, urls))
-        if not re.fullmatch(r"\w*", llm.get("api_key_env", "")):
-            llm["api_key_env"] = "***"  # the key itself, in place of its variable's name
-        for key in ("command", "extra_args"):
-            if llm.get(key):
-                line = "\0".join(llm[key])
-                secret = r"((?:api[-_]key|hf[-_]token)[=\0])[^\0]*"
-                llm[key] = re.sub(secret, r"\1***", line, flags=re.IGNORECASE).split("\0")
+        hide_keys(llm)
     return config
 
 
