@@ -248,7 +248,8 @@ def test_a_pipeline_is_pruned_as_evaluation_prunes_it(e2cam, visit):
 
 
 def test_with_no_settings_it_explains_the_example_and_auto_is_the_calibrated_budget(e2cam, visit):
-    assert "Make one with `e2cam train`" in e2cam("explain", status=1)
+    assert "Make one with `e2cam train`" in e2cam("explain topology=chain", status=1)
+    assert "To prune, run `e2cam train`" in e2cam("explain out=labels")
     folder = Path(shutil.copytree(SAMPLES / "explainer-1", "runs/explainer"))
     output = e2cam("explain")
     assert all(words in output for words in ("A ferry", "first labelled task", "example team"))

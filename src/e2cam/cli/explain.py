@@ -55,7 +55,8 @@ def run(settings: Settings) -> Path:
         notes += _caveats(pruner, subject, settings.budget)
     else:
         notes.append(
-            "Only the labels are shown, and nothing is pruned. To prune, add explainer=DIR."
+            "Only the labels are shown, and nothing is pruned. To prune, run `e2cam train` or add "
+            "explainer=DIR."
         )
 
     llms = pruner.card.llms if pruner else ()
