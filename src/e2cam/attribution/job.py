@@ -6,17 +6,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from e2cam.attribution.label_file import (
-    FILE_NAME,
-    Appender,
-    LabelFile,
-    LazyLabels,
-    Span,
-    line_of,
-    write_lines,
-)
+from e2cam.attribution.label_file import FILE_NAME, Appender, LabelFile, LazyLabels, Span, line_of
 from e2cam.attribution.labels import Conditions, Label
 from e2cam.errors import E2camError
+from e2cam.files import write_atomically
 from e2cam.graph.team import Team
 from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.executor import Case
@@ -97,7 +90,7 @@ class LabelJob:
         width = width_to_fill(runner.llm.concurrency, self._labeler.conditions.runs_at_once)
         with closing(Appender(folder, (line.span for line in lines.values()))) as appender:
             await for_each(self.pending, label_one, width)
-        write_lines(folder, self._in_order())
+        write_atomically(folder / FILE_NAME, self._in_order())
         file, keys = LabelFile(folder), self._keys
         return LazyLabels(
             len(keys), lambda i: unsaved.get(keys[i]) or file.label(lines[keys[i]].span)

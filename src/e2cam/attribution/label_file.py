@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from e2cam.attribution.labels import FORMAT, Label
 from e2cam.errors import E2camError, describe_invalid
-from e2cam.files import check_format
+from e2cam.files import check_format, write_atomically
 
 FILE_NAME = "labels.jsonl"
 _HEAD = b'{"format":"e2cam-labels/'
@@ -142,20 +142,7 @@ def read_labels(path: Path) -> Sequence[Label]:
 
 
 def write_labels(folder: Path, labels: Iterable[Label]) -> None:
-    write_lines(folder, map(line_of, labels))
-
-
-def write_lines(folder: Path, lines: Iterable[bytes]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f".{FILE_NAME}.tmp"
-    try:
-        with draft.open("wb") as file:
-            file.writelines(lines)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(folder / FILE_NAME)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_atomically(folder / FILE_NAME, map(line_of, labels))
 
 
 def line_of(label: Label) -> bytes:
