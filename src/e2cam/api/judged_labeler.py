@@ -34,6 +34,10 @@ class JudgedLabeler:
         options = (*self.inner.conditions.options, *self.judges.names.items())
         return self.inner.conditions.model_copy(update={"options": options})
 
+    @property
+    def runs_at_once(self) -> int:
+        return self.inner.runs_at_once
+
     def blank(self, task: Task, team: Team) -> Label:
         return self._signed(self.inner.blank(task, team))
 

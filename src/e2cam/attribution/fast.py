@@ -26,6 +26,10 @@ class FastLabeler(TeamLabeler):
 
     allowances: Mapping[tuple[str, str], int] | None = None  # calls, by task and graph
 
+    @property
+    def runs_at_once(self) -> int:
+        return 1  # a search waits for one run to choose the next
+
     def blank(self, task: Task, team: Team) -> Label:
         allowance = self._allowance(task, team)
         return super().blank(task, team).model_copy(update={"allowance": allowance})

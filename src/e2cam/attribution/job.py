@@ -28,6 +28,10 @@ class Labeler(Protocol):
     @property
     def conditions(self) -> Conditions: ...
 
+    @property
+    def runs_at_once(self) -> int:
+        """The fewest that one graph has ready, which sets how many graphs are worked on."""
+
     def blank(self, task: Task, team: Team) -> Label:
         """The label with all that is known before any call."""
 
@@ -87,7 +91,7 @@ class LabelJob:
             span = await appender.append(label)
             lines[label.key] = _Line(span, bool(label.failure), reused=False)
 
-        width = width_to_fill(runner.llm.concurrency, self._labeler.conditions.runs_at_once)
+        width = width_to_fill(runner.llm.concurrency, self._labeler.runs_at_once)
         with closing(Appender(folder, (line.span for line in lines.values()))) as appender:
             await for_each(self.pending, label_one, width)
         write_atomically(folder / FILE_NAME, self._in_order())

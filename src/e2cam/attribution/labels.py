@@ -40,11 +40,6 @@ class Conditions(_Stored):
     paired: bool
     options: tuple[tuple[str, Any], ...] = Field((), exclude_if=_is_absent)  # the labeler's own
 
-    @property
-    def runs_at_once(self) -> int:
-        """The fewest of one graph. The fast labeler waits for one run to choose the next."""
-        return 1 if self.labeler == "fast" else self.repetitions
-
 
 class Failure(_Stored):
     kind: str

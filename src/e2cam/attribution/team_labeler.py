@@ -23,6 +23,10 @@ class TeamLabeler(ABC):
     conditions: Conditions
     derivation: Derivation = Derivation()
 
+    @property
+    def runs_at_once(self) -> int:
+        return self.conditions.repetitions
+
     def blank(self, task: Task, team: Team) -> Label:
         return Label(
             task_id=task.id,

@@ -51,6 +51,10 @@ class CamLabeler:
         )
 
     @property
+    def runs_at_once(self) -> int:
+        return self.options.repetitions
+
+    @property
     def most_calls(self) -> int:
         """For one problem, if every reply parses. Every execution could fail and be confirmed."""
         options, pipeline = self.options, self.pipeline
