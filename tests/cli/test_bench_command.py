@@ -68,3 +68,11 @@ def test_an_explainer_of_fast_labels_keeps_one_edge_of_each_redundant_pair():
     pruner = Training(examples_from(labels), Recipe(budgets=(budget,))).run()
     questions = [task.statement for task in synthetic_tasks("test", 10)]
     assert {world.pairs_kept(t) for t in pruner.prune([team] * 10, questions, budget)} == {1}
+
+
+@pytest.mark.parametrize(("max_calls", "weight"), [(None, 5), (600, 40)])
+def test_a_keeper_weighs_more_where_few_graphs_were_searched(max_calls, weight):
+    world = RedundantWorld(101)
+    cases = [(task, world.team) for task in synthetic_tasks("calibration", 16 if max_calls else 3)]
+    examples = examples_from(label_in_world(world, cases, FastOptions(), max_calls)[0])
+    assert {w for example in examples for w in example.weights.edges.values()} == {weight}

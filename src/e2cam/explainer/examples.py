@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import ClassVar, TypeVar
 
+from e2cam.attribution.allowance import WITH_SEARCH, first_pass
 from e2cam.attribution.labels import Label
 from e2cam.attribution.signed import NEUTRAL, SignedRule
 from e2cam.attribution.utility import Part, UtilityRule
@@ -19,7 +20,7 @@ from e2cam.graph.team_file import team_from_dict
 from e2cam.hashing import digest, question_digest
 
 _Part = TypeVar("_Part", str, Edge)
-_KEEPER = 40.0  # its weight in the loss
+_KEEPER, _KEEPER_AT_MOST = 5.0, 40.0  # its weight in the loss
 _GAIN = 4.0  # an effect of a quarter is a sure target, so one lucky run weighs no more than that
 _EFFECT, _NO_EFFECT = 5.0, 0.5  # in the loss, so that a typical graph weighs about 1 an item
 
@@ -66,23 +67,26 @@ class SignedExample(Example):
     """The utilities are soft targets, at every budget, so their noise averages out over graphs."""
 
     keepers: frozenset[Part] = frozenset()  # each is the one to keep of a redundant set
+    searched: bool = True  # it had the calls to find them
+    keeper_weight: float = _KEEPER
     neutral: ClassVar[float] = NEUTRAL
 
     @classmethod
     def of(cls, label: Label, rule: SignedRule) -> "SignedExample":
         measured = label.measurements()
         utilities, keepers = rule.utilities(measured), frozenset(measured.joint)
-        return cls(label.question, measured.team, utilities, label.conditions.llm, keepers)
+        team, calls = measured.team, label.allowance
+        searched = calls is None or calls >= WITH_SEARCH * first_pass(team)
+        return cls(label.question, team, utilities, label.conditions.llm, keepers, searched)
 
     def targets(self, budget: Budget, rule: PruningRule, edge_targets: EdgeTargets) -> Scores:
         return Scores(self._soft(self.utilities.agents), self._soft(self.utilities.edges))
 
     @property
     def weights(self) -> Scores:
-        """A keeper is confirmed, and must outweigh the many graphs that had no search."""
         return Scores(
-            dict.fromkeys((a for a in self.team.agent_ids if a in self.keepers), _KEEPER),
-            dict.fromkeys((edge for edge in self.team.edges if edge in self.keepers), _KEEPER),
+            {agent: self.keeper_weight for agent in self.team.agent_ids if agent in self.keepers},
+            {edge: self.keeper_weight for edge in self.team.edges if edge in self.keepers},
         )
 
     def _soft(self, utilities: Mapping[_Part, float]) -> dict[_Part, float]:
@@ -90,6 +94,15 @@ class SignedExample(Example):
         centre = fmean([NEUTRAL, *utilities.values()])  # the intact run counts as one of the runs
         soft = {p: min(1.0, max(0.0, NEUTRAL + _GAIN * (u - centre))) for p, u in utilities.items()}
         return soft | {part: 1.0 for part in soft if part in self.keepers}
+
+
+def with_keepers_weighed(examples: Sequence[Example]) -> list[Example]:
+    """A keeper speaks for the graphs that had no search, and no more, since some are by chance."""
+    searched = [example.searched for example in examples if isinstance(example, SignedExample)]
+    weight = min(_KEEPER_AT_MOST, _KEEPER * len(searched) / max(1, sum(searched)))
+    return [
+        replace(e, keeper_weight=weight) if isinstance(e, SignedExample) else e for e in examples
+    ]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from e2cam.attribution.labels import Label
 from e2cam.attribution.signed import SignedRule, SupportedOutcome
 from e2cam.attribution.utility import UtilityRule
 from e2cam.errors import E2camError
-from e2cam.explainer.examples import Example, FeatureExample, SignedExample
+from e2cam.explainer.examples import Example, FeatureExample, SignedExample, with_keepers_weighed
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def examples_from(
         example = _example(label, rule)
         if key not in best or merit >= best[key][0]:
             best[key] = merit, example
-    examples = [example for _, example in best.values()]
+    examples = with_keepers_weighed([example for _, example in best.values()])
     if not examples:
         raise E2camError("There is no finished label to train on. Run `e2cam label` first.")
     _refuse_to_mix(rules)
