@@ -116,4 +116,6 @@ def over_worlds(rows: Sequence[Mapping[str, Any]]) -> list[Row]:
                 **mean_change(leads["vs_rival"]).columns("vs_rival"),
             }
         )
+        if (labeler, calls) == (rival, most):  # it has no lead over itself
+            summary[-1] |= dict.fromkeys(("vs_rival", "vs_rival_low", "vs_rival_high"))
     return summary
