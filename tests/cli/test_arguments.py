@@ -76,6 +76,7 @@ def test_an_error_is_one_message_that_does_not_repeat_the_command(e2cam):
 def test_hydras_flags_may_stand_anywhere(e2cam):
     output = e2cam("label --cfg job labeler.paired=true --resolve seed=7")
     assert {"  name: paper", "  paired: true", "seed: 7"} <= set(output.splitlines())
+    assert "name: paper" in e2cam("label labeler.paired=true --cfg job --package labeler")
 
 
 @pytest.mark.parametrize("key", ["out", "explainer", "labels", "shards", "task_id", "graph_id"])

@@ -34,7 +34,7 @@ def holds_paper_labels(folder: Path) -> bool:
 def _keys(words: Sequence[str]) -> set[str]:
     """`labeler={paired:true}` sets labeler.paired, and chooses no labeler."""
     keys = set()
-    for word in words:
+    for word in filter(lambda word: "=" in word, words):  # not the `labeler` of `--package labeler`
         key, _, value = word.lstrip("+").partition("=")
         inner = re.findall(r"(\w+)\s*:", value) if value.startswith("{") else ()
         keys |= {f"{key}.{name}" for name in inner} or {key}
