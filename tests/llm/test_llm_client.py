@@ -12,7 +12,7 @@ from e2cam.llm.calls import Message, Reply, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy, Usage
 from e2cam.llm.slots import Slots
 from e2cam.llm.store import CallStore, call_key
-from e2cam.runtime.concurrency import for_each
+from e2cam.runtime.concurrency import for_each, let_others_pass
 
 REPLY = Reply("42", "stop", 10, 5, 3)
 QUICK = RetryPolicy(3, first_delay=0)
@@ -237,7 +237,8 @@ def test_another_jobs_lock_holds_back_replies_and_their_slots_but_not_the_loop(t
         assert asyncio.run(main(store, other_job)) == ["theirs", "42", "42", "42", "42"]
 
 
-def test_the_oldest_task_goes_first_until_the_last_ones_take_turns():
+def order_of_calls(tasks, width, can_wait=""):
+    """Each task is two chains of three calls, and there is one slot."""
     served = []
 
     class Recording(Scripted):
@@ -254,14 +255,29 @@ def test_the_oldest_task_goes_first_until_the_last_ones_take_turns():
                 for step in range(3):
                     await llm.complete(replace(ask(100 * ord(task) + branch + step), affinity=task))
 
-            await for_each("abcde", lambda t: asyncio.gather(chain(t, 0), chain(t, 10)), 3)
+            async def work(task):
+                if task in can_wait:
+                    let_others_pass()
+                await asyncio.gather(chain(task, 0), chain(task, 10))
 
-    thresholds = gc.get_threshold()
+            await for_each(tasks, work, width)
+
     asyncio.run(main())
+    return "".join(served)
+
+
+def test_the_oldest_task_goes_first_until_the_last_ones_take_turns():
+    thresholds = gc.get_threshold()
+    order = order_of_calls("abcde", 3)
     assert gc.get_threshold() == thresholds
-    order = "".join(served)
     assert order.startswith("aaaaaab")
     assert order.index("e") < order.rindex("d") - 2
+
+
+def test_a_task_lets_others_pass_only_at_the_end():
+    assert order_of_calls("abcde", 3, can_wait="a") == order_of_calls("abcde", 3)
+    assert order_of_calls("abc", 4, can_wait="a").endswith("aaaaa")
+    assert not order_of_calls("abc", 4).endswith("aa")
 
 
 def test_a_slot_handed_to_a_cancelled_call_passes_on():

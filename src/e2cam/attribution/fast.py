@@ -14,7 +14,7 @@ from e2cam.attribution.team_labeler import TeamLabeler
 from e2cam.attribution.utility import JointRuns, Measurements, Part
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
-from e2cam.runtime.concurrency import all_or_none
+from e2cam.runtime.concurrency import all_or_none, let_others_pass
 from e2cam.runtime.executor import Case, Trace
 from e2cam.runtime.runner import Outcome, Runner
 from e2cam.tasks.task import Task
@@ -70,6 +70,7 @@ class FastLabeler(TeamLabeler):
             if joint is None and intact.correct:
                 latest = {part: outcomes[-1] for part, outcomes in singles.items()}
                 joint = await find_keepers(team, intact, latest, repetition, runs, allowance)
+                let_others_pass()
             undecided = _undecided(baseline, {part: singles[part] for part in undecided})
         edges = {edge: singles[edge] for edge in team.edges}
         agents = {agent: singles[agent] for agent in team.agent_ids if agent in singles}

@@ -4,6 +4,7 @@ import asyncio
 import gc
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from itertools import count
 from typing import Any, TypeVar, cast
@@ -15,6 +16,7 @@ _T = TypeVar("_T")
 _Node = TypeVar("_Node")
 _ALLOCATIONS_PER_COLLECTION = 20_000
 _ranks = count(1)  # shared, so that loops which run at once take turns
+_can_wait = ContextVar("can_wait", default=False)
 
 
 async def settle(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
@@ -58,17 +60,23 @@ async def for_each(items: Iterable[_T], work: Callable[[_T], Awaitable[None]], w
     last_rank: int | None = None
 
     def rank(item_rank: int) -> int:
-        return item_rank if last_rank is None else last_rank
+        return item_rank if last_rank is None else last_rank + _can_wait.get()
 
     async def drain() -> None:
         nonlocal last_rank
         for item in queue:
             call_rank.set(partial(rank, next(_ranks)))
+            _can_wait.set(False)
             await work(item)
         last_rank = last_rank or next(_ranks)
 
     with _rare_collections():
         await all_or_none(drain() for _ in range(width))
+
+
+def let_others_pass() -> None:
+    """This item has no long chain of calls left, so at the end its calls can fill the gaps."""
+    _can_wait.set(True)
 
 
 @contextmanager
