@@ -12,7 +12,7 @@ from outputs import calls, rows
 from sharding import SMALL, against, answer, write_tasks
 
 from e2cam.api.folders import exclusive
-from e2cam.cli.shards import Shard
+from e2cam.cli.config.shards import Shard
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 WORLD = "llm=simulated dataset=synthetic topology=random topology.agents=3"

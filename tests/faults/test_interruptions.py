@@ -20,7 +20,7 @@ from filelock import FileLock
 from loopback import HANG, LoopbackServer
 from outputs import calls
 
-from e2cam.cli.tracking import WandbSettings, tracked
+from e2cam.cli.running.tracking import WandbSettings, tracked
 from e2cam.llm.database import Database
 
 STOPPED = "Stopped. Finished work is saved, and the same command resumes."

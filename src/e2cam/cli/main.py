@@ -49,8 +49,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _run(command: str, arguments: Sequence[str]) -> None:
-    from e2cam.cli.launch import launch
-    from e2cam.cli.output import TasksFailedError
+    from e2cam.cli.console import TasksFailedError
+    from e2cam.cli.launching.launch import launch
     from e2cam.errors import E2camError, suggest
 
     try:

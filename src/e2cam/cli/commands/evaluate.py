@@ -1,0 +1,114 @@
+"""`e2cam evaluate`."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from e2cam.api.caveats import count_seen
+from e2cam.api.folders import exclusive
+from e2cam.api.result_files import replacing
+from e2cam.cli.config.shards import Shard
+from e2cam.cli.console import TasksFailedError
+from e2cam.cli.output import output_folder
+from e2cam.cli.run_record import public_config, record_run, work_identity
+from e2cam.cli.running import evaluate_settings, shard_file
+from e2cam.cli.running.evaluate_features import FeatureEvaluation
+from e2cam.cli.running.evaluate_teams import TeamEvaluation
+from e2cam.cli.running.evaluating import load_explainers
+from e2cam.cli.running.evaluation_files import write_results
+from e2cam.cli.running.session import Session
+from e2cam.cli.running.shard_file import EvaluationInputs, ShardFile, describe_job
+from e2cam.cli.running.tracking import log_explainer, tracked
+from e2cam.cli.running.training import without_message_passing
+from e2cam.cli.running.workload import ShardSettings
+from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
+
+
+class Settings(evaluate_settings.Settings, ShardSettings):
+    pass
+
+
+def run(settings: Settings) -> Path:
+    evaluation = _Evaluation(settings)
+    if settings.dry_run:
+        evaluation.measure()
+        return evaluation.folder
+    with exclusive(evaluation.folder):
+        shard = settings.own_shard
+        records = evaluation.run_shard(shard) if shard else evaluation.run_whole()
+    if failures := failures_by_task(records):
+        raise TasksFailedError(failures.values())
+    return evaluation.folder
+
+
+class _Evaluation:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, pipeline = settings, settings.pipeline
+        subject = FeatureEvaluation(settings, pipeline) if pipeline else TeamEvaluation(settings)
+        self._subject, self._session = subject, Session(settings, subject.tasks_to_run)
+        self._explainers = load_explainers(settings.explainer)
+        self._provenance = {
+            "repeats": settings.repeats,
+            "seed": settings.seed,
+            "explainer": " ".join(e.card.weights_sha256[:12] for e in self._explainers),
+            "seen": count_seen(self._explainers, subject.tasks),
+        }
+        self._tasks = settings.own_tasks(subject.tasks)
+        title, config = f"{subject.title}-{settings.budget}", public_config(settings)
+        folder = output_folder(settings.out, "evaluate", title, work_identity(config))
+        self.folder = self._session.work_in(folder)
+
+    def measure(self) -> list[Record]:
+        """Empty in a dry run, and in a shard that has no task."""
+        with self._session as session:
+            if not self._tasks:
+                return []
+            return self._subject.measure(session, self._explainers, self.folder) or []
+
+    def run_whole(self) -> list[Record]:
+        settings, folder = self._settings, self.folder
+        with tracked(settings.wandb, "evaluate", folder, public_config(settings)) as tracker:
+            records = self.measure()
+            write_results(folder, self._inputs(), records, tracker, settings)
+            for explainer in settings.explainer:
+                log_explainer(tracker, explainer)
+        return records
+
+    def run_shard(self, shard: Shard) -> list[Record]:
+        """Results and the W&B run wait for the merge."""
+        settings, subject, models = self._settings, self._subject, self._models()
+        records = self.measure()
+        with replacing(self.folder, ["evaluate.yaml", shard_file.FILE_NAME]) as draft:
+            record_run(draft, "evaluate", settings)
+            write_records(draft / FILE_NAME, records)
+        places = {task.id: place for place, task in enumerate(subject.tasks)}
+        ShardFile(
+            command="evaluate",
+            shard=shard,
+            job=describe_job(settings, self._session, subject.title, subject.tasks) | models,
+            places=[places[record.task_id] for record in records],
+            failures=list(failures_by_task(records).values()),
+            evaluation=self._inputs() if self._tasks else None,
+        ).write(self.folder, settings.cache_dir)
+        return records
+
+    def _models(self) -> dict[str, list[str]]:
+        """Of the shards that need an explainer's twin, one trains it while the others wait."""
+        settings, twins = self._settings, []
+        if "no_message_passing" in settings.pruners:
+            for folder in settings.explainer:
+                with exclusive(folder / "no_message_passing", wait=True):
+                    twins.append(without_message_passing(folder, settings.wandb, may_train=True))
+        models = [*self._explainers, *load_explainers(list(filter(None, twins)))]
+        return {
+            "explainer": [model.card.weights_sha256[:12] for model in models],
+            "budget": [str(model.resolve(settings.budget)) for model in self._explainers],
+        }
+
+    def _inputs(self) -> EvaluationInputs:
+        return EvaluationInputs(
+            setting=self._subject.setting(self._session, self._explainers),
+            reference=self._subject.reference,
+            provenance=self._provenance,
+            tasks=[replace(task, test="") for task in self._tasks],  # tests are large, and unshown
+            spent=asdict(self._session.usage),
+        )

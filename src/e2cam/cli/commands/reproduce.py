@@ -1,0 +1,75 @@
+"""`e2cam reproduce`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from e2cam.api.folders import exclusive
+from e2cam.api.result_files import replacing
+from e2cam.attribution.options import LabelerOptions
+from e2cam.cli.config.pipelines import CamLabelerSettings
+from e2cam.cli.console import TasksFailedError, say
+from e2cam.cli.output import output_folder, write_json
+from e2cam.cli.run_record import public_config, record_run, work_identity
+from e2cam.cli.running.tracking import log_results, tracked
+from e2cam.cli.tables.cam_tables import CamTables
+from e2cam.cli.tables.e2_tables import E2Tables
+from e2cam.cli.tables.experiment import CamTable, E2Table, Experiment
+from e2cam.cli.tables.reproduction import Reproduction
+from e2cam.errors import E2camError
+from e2cam.files import write_atomically, write_csv
+from e2cam.report.tables import document_table
+
+Settings = Experiment
+_MANIFEST = "stages.json"
+_FIGURES = ("changes", "pareto", "curve", "heat_map")
+_MORE_ROWS = ("categories", "searches", "pairs", "consistency", "assignment", "repair")
+
+
+def run(settings: Experiment) -> None:
+    tables = _tables(settings)
+    if settings.dry_run:
+        tables.run()
+        return
+    config, stages = public_config(settings), tables.stages
+    identity = work_identity(config)
+    folder = output_folder(settings.out, "reproduce", settings.table.name, identity)
+    with exclusive(folder):
+        made = tables.run()
+        assert made is not None
+        with replacing(folder, ["reproduce.yaml", _MANIFEST, *_of_other_tables(made)]) as draft:
+            record_run(draft, "reproduce", settings)
+            write_json(draft / _MANIFEST, stages.manifest)
+            _write(made, stages.session.caveats, draft)
+        with tracked(settings.grouped_wandb, "reproduce", folder, config) as tracker:
+            tracker.log({f"spent/{k}": count for k, count in asdict(stages.session.usage).items()})
+            log_results(tracker, made.rows, folder / made.figure)
+    say(document_table(made.overview))
+    say(f"results.csv, table.md, table.tex and {made.figure} are in {folder}")
+    if stages.failures:
+        raise TasksFailedError(stages.failures)
+
+
+def _tables(settings: Experiment) -> E2Tables | CamTables:
+    table, labeler = settings.table, settings.labeler
+    if isinstance(table, E2Table) and isinstance(labeler, LabelerOptions):
+        return E2Tables(settings, table, labeler)
+    if isinstance(table, CamTable) and isinstance(labeler, CamLabelerSettings):
+        return CamTables(settings, table, labeler)
+    raise E2camError(f"table={table.name} cannot use labeler={labeler.name}. Leave that out.")
+
+
+def _of_other_tables(made: Reproduction) -> set[str]:
+    """Files that would seem to belong to this table, were they left beside it."""
+    figures = {f"{name}.png" for name in _FIGURES} - {made.figure}
+    return figures | {f"{name}.csv" for name in _MORE_ROWS if name not in made.more_rows}
+
+
+def _write(made: Reproduction, caveats: Sequence[str], folder: Path) -> None:
+    first, *others = made.documents
+    documents = [replace(first, notes=[*first.notes, *caveats]), *others]
+    for name, rows in {"results": made.rows, **made.more_rows}.items():
+        write_csv(folder / f"{name}.csv", rows)
+    write_atomically(folder / "table.md", "\n".join(part.markdown() for part in documents))
+    write_atomically(folder / "table.tex", "\n".join(part.latex() for part in documents))
+    made.draw(folder / made.figure)

@@ -1,0 +1,1 @@
+"""Config groups, as checked and typed settings."""

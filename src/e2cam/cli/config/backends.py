@@ -1,0 +1,89 @@
+"""The `llm` config group."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PlainSerializer
+
+from e2cam.api.models import Local, Server, Simulated, Vllm, backend_of
+from e2cam.cli.config.settings import Count, OneOrMany, Section
+from e2cam.llm.backend import Backend
+from e2cam.llm.calls import Sampling
+from e2cam.tasks.task import Task
+
+_MODELS = {"vllm": Vllm, "server": Server, "local": Local, "simulated": Simulated}
+_WHEN_THINKING = {"temperature": 0.6, "top_p": 0.95, "max_tokens": 16384}
+_Seconds = Annotated[float, Field(gt=0)]
+_Words = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v)
+]
+_Urls = Annotated[
+    tuple[str, ...],
+    Field(min_length=1),
+    OneOrMany,
+    PlainSerializer(lambda urls: urls[0] if len(urls) == 1 else list(urls)),
+]
+
+
+class SamplingSettings(Section):
+    thinking: bool
+    temperature: Annotated[float, Field(ge=0)] | None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None
+    top_k: Annotated[int, Field(ge=-1)]
+    min_p: Annotated[float, Field(ge=0, le=1)]
+    max_tokens: Count | None
+
+    def resolve(self) -> Sampling:
+        advice: dict[str, Any] = _WHEN_THINKING if self.thinking else {}
+        return Sampling(**advice | self.model_dump(exclude_none=True))
+
+
+class _Llm(Section):
+    sampling: SamplingSettings
+    attempts: Count
+    tag: str | None
+
+    def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        """The keys are the arguments of the Python API's class."""
+        settings: dict[str, Any] = dict(self) | {"sampling": self.sampling.resolve()}
+        return backend_of(_MODELS[settings.pop("name")](**settings), tasks, log_dir)
+
+
+class _Vllm(_Llm):
+    name: Literal["vllm"]
+    model: str
+    command: _Words | None
+    tensor_parallel: Count
+    data_parallel: Count
+    extra_args: _Words
+    port: int | None
+    startup_timeout: _Seconds
+    concurrency: Count
+    timeout: _Seconds
+
+
+class _Server(_Llm):
+    name: Literal["server"]
+    base_url: _Urls
+    model: str
+    api_key_env: str
+    extensions: bool
+    concurrency: Count
+    timeout: _Seconds
+
+
+class _Local(_Llm):
+    name: Literal["local"]
+    model: str
+    device: str
+    batch_size: Count
+
+
+class _Simulated(_Llm):
+    name: Literal["simulated"]
+    world: int
+
+
+LlmSettings = Annotated[_Vllm | _Server | _Local | _Simulated, Field(discriminator="name")]

@@ -1,0 +1,148 @@
+"""The `dataset` config group."""
+
+import os
+from abc import abstractmethod
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, TypeAdapter
+
+from e2cam.cli.config.settings import Count, Named, UserPath
+from e2cam.errors import E2camError
+from e2cam.simulation.synthetic import synthetic_problems, synthetic_tasks
+from e2cam.tasks import codecontests, codereval, mbpp
+from e2cam.tasks.benchmarks import Split, Splits, load_benchmark, pick_split
+from e2cam.tasks.task import Task
+from e2cam.tasks.task_file import read_tasks
+
+BenchmarkName = Literal["mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval"]
+CodeBenchmarkName = Literal["mbpp", "codecontests", "codereval"]
+DatasetName = Literal[BenchmarkName, CodeBenchmarkName, "synthetic", "synthetic_code"]
+Command = str | tuple[str, ...]
+_load_benchmark = cache(load_benchmark)  # a table asks for each many times
+
+
+class FileSource(Named):
+    name: Literal["file"]
+    path: UserPath
+
+    @property
+    def title(self) -> str:
+        return self.path.stem
+
+
+class _Splits(Named):
+    split: Split | None = None
+
+    def split_for(self, usual: Split) -> Split:
+        return self.split or usual
+
+
+class Benchmark(_Splits):
+    name: BenchmarkName
+
+    def load(self, split: Split) -> list[Task]:
+        return list(_load_benchmark(self.name, split, _data_dir()))
+
+
+class _CodeBenchmark(_Splits):
+    def load(self, split: Split) -> list[Task]:
+        splits = self._splits()
+        if not pick_split(self.title, splits, split):
+            sizes = " and ".join(f"{len(tasks)} for {name}" for name, tasks in splits.items())
+            raise E2camError(
+                f"{self.title} has too few problems that can be graded: {sizes}. "
+                "Give a longer file, or choose the other split with dataset.split."
+            )
+        return splits[split]
+
+    @abstractmethod
+    def problems(self) -> list[Task]:
+        """All of them, with those that neither split holds."""
+
+    @abstractmethod
+    def _splits(self) -> Splits: ...
+
+
+class Mbpp(_CodeBenchmark):
+    name: Literal["mbpp"]
+    version: mbpp.Version = "sanitized"
+
+    @property
+    def title(self) -> str:
+        return self.name if self.version == "sanitized" else f"{self.name}-{self.version}"
+
+    def problems(self) -> list[Task]:
+        return mbpp.mbpp_problems(self.version, _data_dir())
+
+    def _splits(self) -> Splits:
+        return mbpp.mbpp_splits(self.version, _data_dir())
+
+
+class CodeContests(_CodeBenchmark):
+    name: Literal["codecontests"]
+    path: UserPath | None = None
+    several_outputs: bool = False
+
+    @property
+    def title(self) -> str:
+        source = f"{self.name}-{self.path.stem}" if self.path else self.name
+        return f"{source}-all" if self.several_outputs else source
+
+    def problems(self) -> list[Task]:
+        return [problem.task for problem in codecontests.contest_problems(self.path, _data_dir())]
+
+    def _splits(self) -> Splits:
+        problems = codecontests.contest_problems(self.path, _data_dir())
+        return codecontests.contest_splits(problems, self.several_outputs)
+
+
+class CoderEval(_CodeBenchmark):
+    name: Literal["codereval"]
+    version: codereval.Version = "raw"
+    path: UserPath | None = None
+    command: Command | None = None
+
+    @property
+    def title(self) -> str:
+        return self.name if self.version == "raw" else f"{self.name}-{self.version}"
+
+    def problems(self) -> list[Task]:
+        return codereval.codereval_problems(self.version, self.path, _data_dir())
+
+    def _splits(self) -> Splits:
+        return codereval.codereval_splits(self.problems())
+
+
+class _Synthetic(_Splits):
+    name: Literal["synthetic", "synthetic_code"]
+    size: Count = 200
+
+    def load(self, split: Split) -> list[Task]:
+        generate = synthetic_tasks if self.name == "synthetic" else synthetic_problems
+        return generate(split, self.size)
+
+
+class _TaskFile(FileSource):
+    def split_for(self, usual: Split) -> Split:
+        return usual
+
+    def load(self, split: Split) -> list[Task]:
+        return read_tasks(self.path)
+
+
+CodeBenchmark = Mbpp | CodeContests | CoderEval
+DatasetSettings = Annotated[
+    Benchmark | CodeBenchmark | _Synthetic | _TaskFile, Field(discriminator="name")
+]
+
+
+def dataset_named(name: DatasetName) -> DatasetSettings:
+    """With its default settings."""
+    return TypeAdapter(DatasetSettings).validate_python({"name": name})
+
+
+def _data_dir() -> Path | None:
+    folder = os.environ.get("E2CAM_DATA_DIR")
+    return Path(folder).resolve() if folder else None

@@ -1,0 +1,82 @@
+"""The `topology` config group."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+
+from e2cam.cli.config.datasets import DatasetName, FileSource
+from e2cam.cli.config.settings import Count, Named, OneOrMany, Temperature, UserPath
+from e2cam.designers.designer import FixedTeam, propose_all
+from e2cam.designers.options import OPTIONS, DesignerOptions
+from e2cam.designers.shapes import Shape, ShapeName
+from e2cam.errors import E2camError, describe_invalid, suggest
+from e2cam.graph.team_file import check_decider
+from e2cam.runtime.executor import Case
+from e2cam.tasks.task import Task
+
+if TYPE_CHECKING:
+    from e2cam.designers.learned import LearnedDesigner
+
+DesignerName = Literal["g_designer", "agent_prune", "arg_designer", "ofa_mas"]
+
+
+class HandMade(Named):
+    name: ShapeName
+    agents: Count
+    rounds: Count
+    decider: str | None
+    roles: Annotated[tuple[str, ...], OneOrMany]
+    density: Annotated[float, Field(ge=0, le=1)] = 0.5
+    seed: int = 0
+    graphs: Count = 1
+
+    def cases(self, tasks: list[Task]) -> list[Case]:
+        check_decider(self.decider, "topology.decider")
+        return propose_all(Shape(**self.model_dump(exclude={"graphs"})), tasks, self.graphs)
+
+
+class _TeamFile(FileSource):
+    def cases(self, tasks: list[Task]) -> list[Case]:
+        return propose_all(FixedTeam.from_file(self.path), tasks, 1)
+
+
+class Learned(Named):
+    """The keys that all designers share. Any other key is one of the designer's own options."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: DesignerName
+    path: UserPath | None
+    graphs: Count
+    limit: Count | None
+    temperature: Temperature
+    fit_on: Annotated[tuple[DatasetName, ...], OneOrMany]
+
+    @property
+    def options(self) -> DesignerOptions:
+        return TypeAdapter(OPTIONS[self.name]).validate_python(self.model_extra)
+
+    def load(self, folder: Path) -> "LearnedDesigner":
+        from e2cam.designers.learned import load_designer
+
+        designer = load_designer(folder)
+        if (name := designer.card.name) != self.name:
+            raise E2camError(f"{folder} holds another designer. Use topology={name}.")
+        return designer
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        known = [field.name for field in fields(OPTIONS[self.name])]
+        for key in self.model_extra or ():
+            if key not in known:
+                raise E2camError(f"{self.name} has no setting {key!r}. {suggest(key, known)}")
+        try:
+            _ = self.options
+        except ValidationError as error:
+            raise E2camError(f"Bad setting of {self.name}. {describe_invalid(error)}") from error
+        return self
+
+
+TopologySettings = Annotated[HandMade | _TeamFile | Learned, Field(discriminator="name")]

@@ -1,0 +1,1 @@
+"""From typed words to a running command, alone or in a sweep."""

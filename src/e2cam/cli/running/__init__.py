@@ -1,0 +1,1 @@
+"""The stages of work that commands and tables share."""

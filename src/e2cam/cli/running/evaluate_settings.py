@@ -1,0 +1,31 @@
+"""The settings of `e2cam evaluate`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import model_validator
+
+from e2cam.attribution.options import LabelerOptions
+from e2cam.cli.config.pipelines import PipelineSettings, pipeline_budget
+from e2cam.cli.config.settings import AnyBudgetText, Count, OneOrMany, Paths
+from e2cam.cli.running.tracking import WandbSettings
+from e2cam.cli.running.workload import WorkloadSettings
+from e2cam.evaluation.plan import Control
+
+_Arm = Literal["explainer", Control, "no_message_passing", "causal"]
+
+
+class Settings(WorkloadSettings):
+    explainer: Paths
+    budget: AnyBudgetText
+    pruners: Annotated[tuple[_Arm, ...], OneOrMany]
+    pipeline: PipelineSettings | None = None
+    repair: Count | None
+    repeats: Count
+    labeler: LabelerOptions
+    wandb: WandbSettings
+
+    @model_validator(mode="after")
+    def _check_budget(self) -> Self:
+        if self.pipeline:
+            pipeline_budget(self.budget)
+        return self

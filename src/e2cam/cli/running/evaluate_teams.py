@@ -1,0 +1,127 @@
+"""`e2cam evaluate` on teams."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+from e2cam.api.caveats import warn_of_reuse, warn_of_scope
+from e2cam.attribution.labels import Failure, Label
+from e2cam.cli.running.evaluate_settings import Settings
+from e2cam.cli.running.evaluating import (
+    evaluate_trials,
+    expect_evaluation,
+    load_explainers,
+    pruned_by,
+    scope_of,
+)
+from e2cam.cli.running.labelling import expect_labelling, label_cases
+from e2cam.cli.running.session import Session
+from e2cam.cli.running.training import without_message_passing
+from e2cam.cli.running.workload import Workload
+from e2cam.errors import E2camError
+from e2cam.evaluation.plan import EXPLAINER, RANDOM, UNPRUNED, Comparison, Control
+from e2cam.evaluation.records import Record
+from e2cam.evaluation.results import Setting
+from e2cam.graph.budget import AUTO, AnyBudget, Budget
+from e2cam.graph.team import Team
+from e2cam.runtime.executor import Case
+
+if TYPE_CHECKING:
+    from e2cam.explainer.pruner import Pruner
+
+_PLAIN, _CAUSAL = "no_message_passing", "causal"
+
+
+class TeamEvaluation:
+    reference: str = UNPRUNED
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.repair:
+            raise E2camError("`repair` is for pipelines. Add one, as in pipeline=metagpt.")
+        self._settings = settings
+        self._workload = workload = Workload(settings, settings.dataset, settings.topology, "test")
+        self.title, self.tasks, self.tasks_to_run = (
+            workload.title,
+            workload.tasks,
+            workload.tasks_to_run,
+        )
+
+    def setting(self, session: Session, explainers: Sequence["Pruner"]) -> Setting:
+        settings = self._settings
+        agents = max(len(team.agents) for _, team in self._workload.largest_cases())
+        names = (session.identity, settings.dataset.title, settings.topology.title)
+        return Setting(*names, agents, str(self._budget(explainers)))
+
+    def measure(
+        self, session: Session, explainers: Sequence["Pruner"], folder: Path
+    ) -> list[Record] | None:
+        """None in a dry run."""
+        settings, workload = self._settings, self._workload
+        budget, rule = self._budget(explainers), explainers[0].card.pruning
+        sampling, trainings = settings.llm.sampling.resolve(), len(explainers)
+        asked: dict[Any, None] = dict.fromkeys([RANDOM, *settings.pruners])
+        if not isinstance(budget, Budget) and (unfit := asked.keys() & {_PLAIN, _CAUSAL}):
+            raise E2camError(
+                f"The pruner {min(unfit)} needs a budget in percentages, and this one is {budget}. "
+                "Leave that pruner out, or give a budget such as E25+N20."
+            )
+        controls = tuple(name for name in asked if name in get_args(Control))
+        comparison = Comparison(budget, rule, controls, settings.repeats, settings.seed)
+
+        learned = {EXPLAINER: explainers}
+        if _PLAIN in asked:  # before any call, since its labels may be missing
+            may_train = not session.dry_run
+            plain = [
+                without_message_passing(f, settings.wandb, may_train) for f in settings.explainer
+            ]
+            if all(plain):
+                learned[_PLAIN] = load_explainers(list(filter(None, plain)))
+        cases = workload.cases(session)
+        self._check_calibrations(session, explainers, cases or ())
+        pruned: dict[str, Sequence[Sequence[Team | Failure]]] = {
+            arm: pruned_by(models, cases, settings.budget if arm == EXPLAINER else budget)
+            for arm, models in learned.items()
+            if cases
+        }
+        if _CAUSAL in asked and isinstance(budget, Budget):
+            labeler = settings.labeler.labeler(
+                settings.dataset.title, session.identity, sampling, settings.seed, rule, (budget,)
+            )
+            made_by = ("evaluate", settings)
+            if cases is None:
+                expect_labelling(session, labeler, workload.largest_cases())
+            elif labels := label_cases(session, labeler, cases, folder / "causal_labels", made_by):
+                teams = (team for _, team in cases)
+                pruned[_CAUSAL] = [
+                    [_as_labelled(*pair, budget) for pair in zip(labels, teams, strict=True)]
+                ]
+
+        if cases is None or (asked.keys() & {_PLAIN, _CAUSAL}) - pruned.keys():
+            arms = trainings * (1 + (_PLAIN in asked)) + (_CAUSAL in asked)
+            expect_evaluation(session, comparison, workload.largest_cases(), arms, trainings)
+            return None
+        return evaluate_trials(session, comparison.plan(cases, pruned), sampling)
+
+    def _check_calibrations(
+        self, session: Session, explainers: Sequence["Pruner"], cases: Sequence[Case]
+    ) -> None:
+        calibrations = [e.calibration for e in explainers if e.calibration]
+        for calibration in calibrations:
+            warn_of_reuse(calibration, self.tasks)
+        if self._settings.budget == AUTO:
+            # Shards that ran under different calibrations must not merge.
+            session.inputs["calibrated"] = " ".join(str(c.budget) for c in calibrations)
+            for calibration in calibrations:
+                warn_of_scope(calibration, scope_of(self._settings, session, cases))
+
+    def _budget(self, explainers: Sequence["Pruner"]) -> AnyBudget:
+        """It stays `auto` only where the explainers were calibrated to different budgets."""
+        cuts = {explainer.resolve(self._settings.budget) for explainer in explainers}
+        return cuts.pop() if len(cuts) == 1 else AUTO
+
+
+def _as_labelled(label: Label, team: Team, budget: Budget) -> Team | Failure:
+    if label.failure:
+        return label.failure
+    kept = label.subgraphs[str(budget)]
+    return team.keeping(kept.nodes, (label.edges[index].edge for index in kept.edges))

@@ -1,0 +1,100 @@
+"""The evaluation stage, for every command that has one."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from e2cam.api.folders import exclusive
+from e2cam.cli.running.session import Session
+from e2cam.cli.running.workload import WorkloadSettings
+from e2cam.errors import E2camError
+from e2cam.evaluation.plan import Comparison, Trial, plan_digest
+from e2cam.evaluation.records import FILE_NAME, Record, read_records, write_records
+from e2cam.evaluation.trials import Outcomes, run_trials
+from e2cam.graph.budget import AnyBudget
+from e2cam.graph.team import Team
+from e2cam.graph.team_file import graph_id
+from e2cam.hashing import digest
+from e2cam.llm.calls import Sampling
+from e2cam.runtime.executor import Case
+from e2cam.runtime.prompts import wording_digest
+from e2cam.tasks.grading import GRADER_VERSION
+
+if TYPE_CHECKING:
+    from e2cam.explainer.calibration import Scope
+    from e2cam.explainer.pruner import Pruner
+
+
+def load_explainers(folders: Sequence[Path]) -> list["Pruner"]:
+    from e2cam.explainer.pruner import Pruner
+
+    explainers = [Pruner.load(folder) for folder in folders]
+    if len({explainer.card.weights_sha256 for explainer in explainers}) < len(explainers):
+        raise E2camError("One explainer is listed twice. Give one for each training seed.")
+    return explainers
+
+
+def pruned_by(
+    explainers: Sequence["Pruner"], cases: Sequence[Case], budget: AnyBudget
+) -> list[list[Team]]:
+    teams, questions = [team for _, team in cases], [task.statement for task, _ in cases]
+    return [explainer.prune(teams, questions, budget) for explainer in explainers]
+
+
+def scope_of(settings: WorkloadSettings, session: Session, cases: Sequence[Case]) -> "Scope":
+    from e2cam.explainer.calibration import Scope
+
+    teams = {team for _, team in cases}
+    return Scope(
+        llm=session.identity,
+        sampling=vars(settings.llm.sampling.resolve()),
+        dataset=settings.dataset.title,
+        topology=settings.topology.model_dump(mode="json", exclude={"graphs", "limit"}),
+        graph_id=graph_id(teams.pop()) if len(teams) == 1 else None,
+    )
+
+
+def evaluate_trials(
+    session: Session, trials: Sequence[Trial], sampling: Sampling, known: Outcomes | None = None
+) -> list[Record] | None:
+    """A dry run counts the calls, and gets None."""
+    runs = [run for trial in trials for run in trial.known_runs if run not in (known or ())]
+    other_calls = sum(trial.most_other_calls for trial in trials)
+    if session.dry_run:
+        session.forecast("evaluate", runs, sampling)
+        session.expect("evaluate", other_calls)
+        return None
+    requests = other_calls + sum(run.calls for run in runs)
+    return session.run("Evaluating", requests, partial(run_trials, trials, known=known), sampling)
+
+
+def evaluated_once(
+    session: Session, trials: Sequence[Trial], sampling: Sampling, stem: Path, known: Outcomes
+) -> tuple[list[Record] | None, Path]:
+    """Records are kept in a folder named after all that they depend on. Failures are retried."""
+    wording = wording_digest(trials[0].task, trials[0].team)
+    inputs = digest(plan_digest(trials), session.identity, vars(sampling), wording, GRADER_VERSION)
+    folder = stem.with_name(f"{stem.name}-{inputs[:12]}")
+    if (folder / FILE_NAME).exists():
+        stored = read_records(folder / FILE_NAME)
+        if stored and not any(record.failure for record in stored):
+            return stored, folder
+    if records := evaluate_trials(session, trials, sampling, known):
+        with exclusive(folder, wait=True):
+            write_records(folder / FILE_NAME, records)
+    return records, folder
+
+
+def expect_evaluation(
+    session: Session,
+    comparison: Comparison,
+    stand_ins: Sequence[Case],
+    pruned_arms: int,
+    trainings: int,
+    workload: object = None,
+) -> None:
+    """For a dry run whose teams are not known yet. Budgets share a workload's unpruned runs."""
+    bounds = [comparison.most_calls(team, pruned_arms, trainings) for _, team in stand_ins]
+    session.expect("evaluate", sum(unpruned for unpruned, _ in bounds), once_for=workload)
+    session.expect("evaluate", sum(pruned for _, pruned in bounds))

@@ -1,0 +1,55 @@
+"""The results of an evaluation, whether one job ran it or its shards were merged."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from e2cam.api.result_files import replacing
+from e2cam.cli.config.settings import CommandSettings
+from e2cam.cli.console import say
+from e2cam.cli.run_record import record_run
+from e2cam.cli.running.shard_file import EvaluationInputs
+from e2cam.cli.running.tracking import log_results
+from e2cam.evaluation.records import FILE_NAME, Record, write_records
+from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
+from e2cam.files import write_csv
+from e2cam.report.evaluation_page import write_evaluation_page
+from e2cam.report.figures import draw_tradeoff
+from e2cam.report.tables import results_table
+
+if TYPE_CHECKING:
+    from wandb import Run
+
+_FIGURE, _PAGE = "accuracy_vs_tokens.png", "evaluation.html"
+
+
+def write_results(
+    folder: Path,
+    inputs: EvaluationInputs,
+    records: Sequence[Record],
+    tracker: "Run",
+    made_by: CommandSettings | None = None,
+) -> None:
+    setting = inputs.setting
+    results = compare_arms(score_arms(records, [inputs.reference]), reference=inputs.reference)
+    rows = [result_row(setting, result, **inputs.provenance) for result in results]
+    with replacing(folder, ["evaluate.yaml"]) as draft:
+        if made_by:
+            record_run(draft, "evaluate", made_by)
+        write_records(draft / FILE_NAME, records)
+        write_csv(draft / "results.csv", rows)
+        draw_tradeoff(draft / _FIGURE, setting, results)
+        write_evaluation_page(draft / _PAGE, setting, results, records, inputs.tasks)
+    tracker.log(_metrics(inputs.spent, results))
+    log_results(tracker, rows, folder / _FIGURE)
+    say(results_table(setting, results))
+    say(f"results.csv, {FILE_NAME}, {_FIGURE} and {_PAGE} are in {folder}")
+
+
+def _metrics(spent: dict[str, int], results: Sequence[ArmResult]) -> dict[str, float]:
+    metrics: dict[str, float] = {f"spent/{name}": value for name, value in spent.items()}
+    for result in results:
+        figures = {k: v for k, v in asdict(result).items() if isinstance(v, int | float)}
+        metrics |= {f"{result.pruner}/{name}": value for name, value in figures.items()}
+    return metrics

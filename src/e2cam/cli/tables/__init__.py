@@ -1,0 +1,1 @@
+"""The papers' tables, which `e2cam reproduce` makes."""

@@ -1,0 +1,95 @@
+"""The settings of `e2cam reproduce`, and the `table` config group."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from e2cam.attribution.options import LabelerOptions
+from e2cam.cli.bundled import CONF
+from e2cam.cli.config.datasets import DatasetName
+from e2cam.cli.config.pipelines import CamLabelerSettings, PipelineSettings
+from e2cam.cli.config.settings import Budgets, Count, OneOrMany, Section, Temperature, UserPath
+from e2cam.cli.config.topologies import DesignerName, TopologySettings
+from e2cam.cli.running.session import SessionSettings
+from e2cam.cli.running.tracking import WandbSettings
+from e2cam.cli.running.training import UtilityChanges
+from e2cam.designers.shapes import ShapeName
+from e2cam.errors import E2camError
+from e2cam.evaluation.plan import Control
+from e2cam.explainer.options import Architecture, Schedule
+from e2cam.graph.pruning import PruningRule
+
+_Topology = Literal[DesignerName, ShapeName]
+_Baseline = Literal["direct", "chain_of_thought", "self_consistency"]
+
+
+class E2Table(Section):
+    method: Literal["e2"]
+    name: str
+    title: str
+    train_on: _Topology
+    explainers: dict[str, UtilityChanges]  # by the name of their arm
+    topologies: Annotated[tuple[_Topology, ...], Field(min_length=1), OneOrMany]
+    agents: Annotated[tuple[Annotated[int, Field(ge=2)], ...], OneOrMany]
+    budgets: Budgets
+    controls: Annotated[tuple[Control, ...], OneOrMany]
+    baselines: Annotated[tuple[_Baseline, ...], OneOrMany]
+    figure: Literal["changes", "pareto", "curve"]
+
+    @model_validator(mode="after")
+    def _has_a_team_to_match(self) -> Self:
+        if "random_tokens" in self.controls and "explainer" not in self.explainers:
+            raise ValueError("random_tokens matches an explainer, and this table has none")
+        return self
+
+
+class CamTable(Section):
+    method: Literal["cam"]
+    name: Literal[
+        "cam_importance",
+        "cam_interactions",
+        "cam_repair",
+        "cam_pruning",
+        "cam_hybrid",
+        "cam_amortized",
+    ]
+    title: str
+    pipelines: Annotated[tuple[str, ...], Field(min_length=1), OneOrMany]
+    budgets: Budgets
+    repaired: Count
+    pairs: Count
+    stages: Count
+
+
+class Experiment(SessionSettings):
+    table: Annotated[E2Table | CamTable, Field(discriminator="method")]
+    datasets: Annotated[tuple[DatasetName, ...], Field(min_length=1), OneOrMany]
+    topologies: dict[str, TopologySettings]
+    pipelines: dict[str, PipelineSettings]
+    stages_dir: UserPath
+    seed: Annotated[int, Field(ge=0)]
+    repeats: Count
+    training_seeds: Count
+    label_temperature: Temperature
+    labeler: Annotated[LabelerOptions | CamLabelerSettings, Field(discriminator="name")]
+    budgets: Budgets
+    pruning: PruningRule
+    model: Architecture
+    trainer: Schedule
+    wandb: WandbSettings
+
+    @model_validator(mode="before")
+    @classmethod
+    def _names_a_table(cls, data: Any) -> Any:
+        if "table" not in data:
+            names = sorted(path.stem for path in (CONF / "table").glob("*.yaml"))
+            raise E2camError(f"Give table=NAME. Choose from: {', '.join(names)}.")
+        return data
+
+    @property
+    def grouped_wandb(self) -> WandbSettings:
+        return self.wandb.model_copy(update={"group": self.wandb.group or self.table.name})
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return {"repeats": self.repeats, "seed": self.seed, "limit": self.limit}

@@ -1,0 +1,101 @@
+"""The stages behind a table. Each is kept under a digest of its inputs, and tables share them."""
+
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from e2cam.attribution.labels import Failure, Label
+from e2cam.attribution.summary import summarise
+from e2cam.cli.config.settings import training_share
+from e2cam.cli.output import in_turn
+from e2cam.cli.running.labelling import AnyLabeler, label_cases
+from e2cam.cli.running.session import Session
+from e2cam.cli.running.training import TrainingSettings, UtilityChanges, trained_once
+from e2cam.cli.tables.experiment import Experiment
+from e2cam.evaluation.records import Record, failures_by_task
+from e2cam.evaluation.results import Setting
+from e2cam.hashing import digest
+from e2cam.runtime.executor import Case
+from e2cam.tasks.task import Task
+
+if TYPE_CHECKING:
+    from e2cam.explainer.pruner import Pruner
+
+_FORMAT = "e2cam-stages/1"
+
+
+class Stages:
+    """In a dry run, a stage that is not there yet counts its calls and gives None."""
+
+    def __init__(self, settings: Experiment, tasks: Sequence[Task]) -> None:
+        self._settings = settings
+        self.session = Session(settings, list(dict.fromkeys(tasks)))
+        self.failures: list[Failure] = []
+        self.manifest: dict[str, Any] = {
+            "format": _FORMAT,
+            "labels": [],
+            "explainers": {},
+            "evaluations": [],
+        }
+
+    def label(
+        self, labeler: AnyLabeler, cases: Sequence[Case], title: str
+    ) -> tuple[Sequence[Label], Path] | None:
+        settings = self._settings
+        blanks = [labeler.blank(*case).model_dump(mode="json") for case in cases]
+        options = settings.model_dump(mode="json")["labeler"] | {"ranking": None}
+        folder = settings.stages_dir / "labels" / f"{title}-{digest(blanks, options)[:12]}"
+        with self._in_turn(folder):
+            labels = label_cases(self.session, labeler, cases, folder, ("reproduce", settings))
+        if labels is None:
+            return None
+        self.failures += [label.failure for label in labels if label.failure]
+        summary = summarise(labels)
+        if summary.failed or summary.cut_off:
+            self.session.warn(
+                f"Labelling {title}: {summary.failed:,} of {len(labels):,} graphs failed and are "
+                f"left out, and {summary.cut_off:,} replies were cut off."
+            )
+        self.manifest["labels"].append(str(folder))
+        return labels, folder
+
+    def train(
+        self, name: str, labels: Sequence[Path], utility: UtilityChanges
+    ) -> list["Pruner"] | None:
+        """One explainer for each training seed."""
+        from e2cam.explainer.pruner import Pruner
+
+        settings, explainers = self._settings, []
+        epochs = math.ceil(settings.trainer.epochs * training_share(settings.limit))
+        for seed in range(settings.seed, settings.seed + settings.training_seeds):
+            training = TrainingSettings(
+                out=None,
+                labels=tuple(labels),
+                seed=seed,
+                model=settings.model,
+                trainer=replace(settings.trainer, epochs=epochs),
+                labeler=utility,
+                budgets=settings.budgets,
+                pruning=settings.pruning,
+                wandb=settings.grouped_wandb,
+            )
+            parent = settings.stages_dir / "explainers"
+            with self._in_turn(parent):
+                folder = trained_once(training, parent, not settings.dry_run)
+            if not folder:
+                return None
+            self.manifest["explainers"].setdefault(name, []).append(str(folder))
+            explainers.append(Pruner.load(folder))
+        return explainers
+
+    def note_evaluation(self, setting: Setting, records: Sequence[Record], folder: Path) -> None:
+        self.failures += failures_by_task(records).values()
+        self.manifest["evaluations"].append(asdict(setting) | {"records": str(folder)})
+        if cut_off := sum(record.outcome.cut_off for record in records if record.outcome):
+            self.session.warn(f"Evaluating {setting.title}: {cut_off:,} replies were cut off.")
+
+    def _in_turn(self, stage: Path) -> AbstractContextManager[None]:
+        return nullcontext() if self._settings.dry_run else in_turn(stage)
