@@ -64,7 +64,7 @@ def test_the_real_benchmarks_are_labelled(e2cam, dataset, data_dir, monkeypatch)
 
 
 def test_simulated_contest_programs_pass_or_fail_at_once(e2cam, contest):
-    e2cam(f"label llm=simulated {contest} {TEAM} out=labels")
+    e2cam(f"label llm=simulated labeler=paper {contest} {TEAM} out=labels")
     wrong = {f"raised {name}Error on test 1" for name in ("Value", "Key", "Index")}
     assert {"passed"} < answer_classes("labels") <= {"passed", *wrong}
 

@@ -183,13 +183,13 @@ def test_a_fault_in_one_arm_drops_its_task_from_all_and_is_counted_in_that_arm(u
     assert (len(server.requests), job.written()) == (2 * 2, clean.results)
 
 
-def test_calibration_counts_each_failed_task_as_broken(undisturbed):
+def test_calibration_counts_each_failed_run_against_the_budget(undisturbed):
     with LoopbackServer(with_task_faults) as server:
         output = run(JOBS["calibrate"].line(server, "llm.attempts=2"), status=3)
     records = read_records(Path("out/records.jsonl"))
     failed = {record.task_id: record.failure.kind for record in records if record.failure}
     assert failed_as(output) == Counter(failed.values()) != {}
-    assert "Each failed task counted as one that pruning broke" in output
+    assert "Each failed run counted against the budget" in output
     assert f"Replies cut off: {sum(r.outcome.cut_off for r in records if r.outcome)}." in output
     (row,), (clean,) = (
         rows(f / "out/candidates.csv") for f in (Path(), undisturbed("calibrate").folder)
