@@ -1,3 +1,5 @@
+import os
+import subprocess
 import sys
 from types import SimpleNamespace
 
@@ -88,3 +90,12 @@ def test_a_name_that_looks_like_a_number_keeps_its_spelling(key):
     names = ["2026_01_05", "1.10", "12e345", "nan"]
     assert list(map(read, names)) == names
     assert read("8") == 8  # unquoted, since a sweep's folders are named after its overrides
+
+
+def test_output_that_nobody_reads_is_no_error():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-u", "-m", "e2cam", "label", "--help"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")

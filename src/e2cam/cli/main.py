@@ -2,6 +2,8 @@
 
 import errno
 import io
+import os
+import select
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -23,6 +25,7 @@ COMMANDS = {
     "grade": "grade recorded replies",
     "bench": "measure e2cam itself",
 }
+_STDOUT = 1
 _USAGE = "\n".join(
     [
         "usage: e2cam COMMAND [key=value ...]\n",
@@ -62,9 +65,19 @@ def _run(command: str, arguments: Sequence[str]) -> None:
     except E2camError as error:
         _exit(1, f"Error: {error}")
     except OSError as error:
+        if error.errno == errno.EPIPE and _reader_has_left():
+            os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT)  # Python flushes again at exit
+            raise SystemExit(141) from None
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             _exit(1, f"Error: {error}. Free some disk space, and the same command resumes.")
         _exit(1, f"Error: {error}. Check the path, its permissions and the free disk space.")
+
+
+def _reader_has_left() -> bool:
+    """As after `| head`, which is no fault to report."""
+    poll = select.poll()
+    poll.register(_STDOUT, select.POLLERR)
+    return bool(poll.poll(0))
 
 
 def _exit(status: int, message: str) -> NoReturn:
