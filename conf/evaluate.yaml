@@ -22,4 +22,4 @@ hydra:
   help:
     header: |
       e2cam evaluate: compare unpruned, explainer-pruned and randomly pruned teams.
-      Example: e2cam evaluate explainer=runs/explainer llm=simulated dataset=synthetic topology=random
+      Example: e2cam evaluate explainer=runs/trained llm=simulated dataset=synthetic topology=random

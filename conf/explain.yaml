@@ -17,4 +17,4 @@ hydra:
   help:
     header: |
       e2cam explain: prune one team for one question, and write a page that shows why.
-      Example: e2cam explain explainer=runs/explainer topology=complete question="What is 17 x 23?"
+      Example: e2cam explain explainer=runs/trained topology=complete question="What is 17 x 23?"

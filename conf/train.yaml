@@ -20,4 +20,4 @@ hydra:
   help:
     header: |
       e2cam train: distil labels into an explainer.
-      Example: e2cam train labels=runs/labels out=runs/explainer
+      Example: e2cam train labels=runs/labels out=runs/trained

@@ -28,8 +28,8 @@ This demo is too small to show a gain in accuracy: it shows that the stages work
 The full run uses Qwen3-8B, and needs a GPU and the vllm extra:
 
   e2cam label dataset=gsm8k out=runs/labels
-  python train.py labels=runs/labels out=runs/explainer
-  python evaluate.py explainer=runs/explainer dataset=gsm8k budget=E25+N20
+  python train.py labels=runs/labels out=runs/gsm8k
+  python evaluate.py explainer=runs/gsm8k dataset=gsm8k budget=E25+N20
 """
 
 
