@@ -60,6 +60,11 @@ def test_a_misspelt_key_gets_the_nearest_right_one(e2cam, typed, nearest):
     assert f"Did you mean {nearest!r}?" in e2cam(f"label llm=simulated {typed}", status=1)
 
 
+def test_a_key_of_the_other_labeler_names_it(e2cam):
+    assert "belongs to labeler=paper" in e2cam("label labeler=fast labeler.paired=true", status=1)
+    assert "belongs to labeler=fast" in e2cam("evaluate labeler.joint=false", status=1)
+
+
 def test_credentials_are_stripped_from_every_url():
     class WithServers(CommandSettings):
         llm: dict

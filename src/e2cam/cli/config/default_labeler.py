@@ -12,6 +12,9 @@ from e2cam.attribution.options import FastOptions, LabelerOptions, PaperOptions
 PAPER_KEYS = {
     f"labeler.{key}" for key in PaperOptions.model_fields.keys() - FastOptions.model_fields
 }
+FAST_KEYS = {
+    f"labeler.{key}" for key in FastOptions.model_fields.keys() - PaperOptions.model_fields
+}
 
 
 def with_implied_labeler(words: Sequence[str]) -> Sequence[str]:

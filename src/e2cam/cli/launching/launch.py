@@ -16,7 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from e2cam.cli.bundled import CONF
 from e2cam.cli.config.checking import GROUPS, dotted, nearest_key
-from e2cam.cli.config.default_labeler import PAPER_KEYS, with_implied_labeler
+from e2cam.cli.config.default_labeler import FAST_KEYS, PAPER_KEYS, with_implied_labeler
 from e2cam.cli.launching.arguments import Arguments
 from e2cam.cli.launching.job import Job
 from e2cam.cli.launching.sweep import run_sweep
@@ -94,7 +94,10 @@ def _explain(error: Exception, command: str, arguments: Arguments) -> str:
         options = dict.fromkeys([*error.options, *(_EXTRAS if group == _LAUNCHER else ())])
         return f"There is no {group}={option}. {suggest(option, options)}"
     if unknown := re.search(r"Could not (?:override|delete from config\.) '([^']+)'", text):
-        hint = nearest_key(unknown[1], _known_keys(command, arguments, unknown[1]))
+        known = _known_keys(command, arguments, unknown[1])
+        hint = nearest_key(unknown[1], known)
+        if "labeler.name" in known and unknown[1] in FAST_KEYS | PAPER_KEYS:
+            hint = f"It belongs to labeler={'fast' if unknown[1] in FAST_KEYS else 'paper'}."
         return f"`e2cam {command}` has no setting {unknown[1]!r} here. {hint}"
     if "missing EQUAL" in text:
         return f"Settings are written key=value. See `e2cam {command} --help`."
