@@ -232,7 +232,7 @@ class LLM:
 
     async def _give_up(self, error: TransientError) -> Exception:
         self._given_up += 1
-        summary = f"No reply after {self._retry.attempts} attempts. {error}"
+        summary = f"No reply after {self._retry.attempts} attempt(s). {error}"
         if isinstance(error, UnreachableError) or await self._is_outage(error):
             return E2camError(
                 f"The model's server seems to be down. {summary} When it is back, run the same "
