@@ -6,6 +6,7 @@ from builders import SUM
 from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
 from e2cam.runtime.roles import POOLS
+from e2cam.simulation.synthetic import synthetic_tasks
 
 
 @pytest.mark.parametrize("size", [1, 2, 5, 12])
@@ -33,6 +34,13 @@ def test_random_teams_repeat_for_a_task_and_vary_between_draws():
 
 def test_equal_draws_are_labelled_once():
     assert len(propose_all(Shape("chain"), [SUM], 3)) == 1
+
+
+def test_tasks_with_equal_teams_hold_one_copy_of_it():
+    shape, tasks = Shape("random", agents=3), synthetic_tasks("test", 200)
+    teams = [team for _, team in propose_all(shape, tasks, 1)]
+    assert teams == [shape.propose(task) for task in tasks]
+    assert len(set(map(id, teams))) == len(set(teams)) < len(tasks)
 
 
 @pytest.mark.parametrize("domain", POOLS)

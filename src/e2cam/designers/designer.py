@@ -34,9 +34,10 @@ class FixedTeam:
 
 
 def propose_all(designer: Designer, tasks: list[Task], graphs: int) -> list[Case]:
-    """Up to `graphs` distinct teams for each task."""
+    """Up to `graphs` distinct teams for each task. Equal teams are one object, to save memory."""
+    shared: dict[Team, Team] = {}
     return [
-        (task, team)
+        (task, shared.setdefault(team, team))
         for task in tasks
         for team in dict.fromkeys(designer.propose(task, draw) for draw in range(graphs))
     ]
