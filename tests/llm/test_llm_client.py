@@ -214,6 +214,13 @@ def test_impossible_sampling_is_refused_by_its_key(name, value):
         Sampling(**{name: value})
 
 
+@pytest.mark.parametrize("name", ["temperature", "top_p", "top_k", "min_p", "max_tokens"])
+@pytest.mark.parametrize("value", [None, "1"])
+def test_sampling_that_is_no_number_is_refused_by_name(name, value):
+    with pytest.raises(E2camError, match=f"{name} of Sampling must be a number, not {value!r}"):
+        Sampling(**{name: value})
+
+
 def test_another_jobs_lock_holds_back_replies_and_their_slots_but_not_the_loop(tmp_path):
     theirs = '{"text":"theirs","finish_reason":"stop","prompt_tokens":1,"completion_tokens":1}'
 

@@ -1,6 +1,7 @@
 """What is sent to a model, and what comes back."""
 
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Literal
 
 from e2cam.errors import E2camError
@@ -24,6 +25,12 @@ class Sampling:
     thinking: bool = False
 
     def __post_init__(self) -> None:
+        for name in ("temperature", "top_p", "top_k", "min_p", "max_tokens"):
+            if not isinstance(value := getattr(self, name), Real):
+                raise E2camError(
+                    f"The {name} of Sampling must be a number, not {value!r}. "
+                    "Leave it out for the default."
+                )
         for name, valid, rule in (
             ("temperature", self.temperature >= 0, "at least 0"),
             ("top_p", 0 < self.top_p <= 1, "above 0 and at most 1"),
