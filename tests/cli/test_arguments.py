@@ -80,6 +80,23 @@ def test_an_error_is_one_message_that_does_not_repeat_the_command(e2cam):
     assert "secret" not in output
 
 
+@pytest.mark.parametrize("sweep", ["-m", "hydra.mode=MULTIRUN", "-m hydra/sweeper=basic"])
+@pytest.mark.parametrize(
+    "keyed",
+    [
+        ["llm=server", "llm.base_url=http://ann:secret@localhost"],
+        ["llm=server", "llm.base_url=http://localhost/v1?key=secret"],
+        ["llm.command=[no-such-program,--api-key,secret]"],
+        ["llm.command=[no-such-program,--api-key=secret]"],
+        ["llm.command=no-such-program --hf-token secret"],
+    ],
+)
+def test_a_stopped_sweep_names_its_job_and_no_key(e2cam, sweep, keyed):
+    output = e2cam(f"label {sweep} shards=2 seed=41,42", *keyed, status=1)
+    assert "seed=41" in output
+    assert "secret" not in output
+
+
 def test_hydras_flags_may_stand_anywhere(e2cam):
     output = e2cam("label --cfg job labeler.paired=true --resolve seed=7")
     assert {"  name: paper", "  paired: true", "seed: 7"} <= set(output.splitlines())

@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from e2cam.cli.bundled import CONF
 from e2cam.cli.config.checking import GROUPS, dotted, nearest_key
 from e2cam.cli.config.default_labeler import FAST_KEYS, PAPER_KEYS, with_implied_labeler
+from e2cam.cli.config.redaction import hiding_keys_in_stderr
 from e2cam.cli.launching.arguments import Arguments
 from e2cam.cli.launching.job import Job
 from e2cam.cli.launching.sweep import run_sweep
@@ -61,7 +62,7 @@ def _run_once(job: Job, arguments: Arguments) -> None:
 def _run_hydra_main(job: Job, arguments: Arguments) -> None:
     original, sys.argv = sys.argv, [f"e2cam {job.command}", *arguments.overrides_then_flags]
     try:
-        with _raising_afterwards(job) as task:
+        with hiding_keys_in_stderr(), _raising_afterwards(job) as task:
             hydra.main(config_path=str(CONF), config_name=job.command, version_base="1.3")(task)()
     finally:
         sys.argv = original
@@ -77,7 +78,7 @@ def _raising_afterwards(job: Job) -> Iterator[Callable[[DictConfig], None]]:
             job.run(config)
         except Exception as error:
             if sweep_name():
-                raise  # Hydra then says which job it was
+                raise  # Hydra then says which job it was, by its overrides
             errors.append(error)
 
     yield task
