@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/pip
 INSTALLED := .venv/.installed
 
 .PHONY: install demo test lint
@@ -9,8 +10,8 @@ install: $(INSTALLED)
 # torch comes first, so that a build you have put in .venv, such as a CPU one, is kept.
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt torch
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(PIP) install --quiet --constraint constraints.txt torch
+	$(PIP) install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 demo: install

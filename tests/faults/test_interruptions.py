@@ -6,6 +6,7 @@ import random
 import resource
 import shutil
 import signal
+import sys
 import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
@@ -57,7 +58,12 @@ def slow_disk():
 
 def disk_of(size):
     """No file can grow past it."""
-    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    def limit():
+        sys.dont_write_bytecode = True  # Python would keep a cut-off .pyc, and fail on it later
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    return limit
 
 
 def run_until_full(words, size):

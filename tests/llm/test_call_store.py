@@ -140,8 +140,9 @@ def test_jobs_that_share_a_store_agree(tmp_path):
 
 def test_a_full_disk_is_named_once_and_loses_nothing(tmp_path):
     code = """
-import asyncio
+import asyncio, sys
 from e2cam.runtime.concurrency import for_each
+sys.dont_write_bytecode = True
 resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
 reply = Reply('x' * 10_000, 'stop', 1, 1)
 try:
