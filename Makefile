@@ -7,9 +7,11 @@ INSTALLED := .venv/.installed
 
 install: $(INSTALLED)
 
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
 # torch comes first, so that a build you have put in .venv, such as a CPU one, is kept.
-$(INSTALLED): pyproject.toml constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP) install --quiet --constraint constraints.txt torch
 	$(PIP) install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
