@@ -47,6 +47,12 @@ def test_code_and_the_command_make_the_same_labels(labeler):
     assert Path("code/labels.jsonl").read_bytes() == Path("command/labels.jsonl").read_bytes()
 
 
+def test_an_unknown_role_names_its_file():
+    Path("poets.json").write_text('{"nodes": [{"id": "a", "role": "Poet"}], "edges": []}')
+    with pytest.raises(E2camError, match=r"^poets\.json: The role 'Poet' of agent a "):
+        e2cam.read_team("poets.json")
+
+
 def test_an_explainer_prunes_one_or_many_and_is_evaluated():
     explainer, other = e2cam.load_explainer(EXPLAINER), team_of("xyzw", "xy zw")
     one = explainer.prune(TEAM, TASKS[0].question, "E50+N33")

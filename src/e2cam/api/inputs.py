@@ -59,9 +59,11 @@ def read_team(path: StrPath, functions: Iterable[AnyFunction] = ()) -> Team:
         return first
 
     agents = tuple(replace(agent, function=with_code(agent.function)) for agent in team.agents)
-    return spelled_out(
-        replace(team, agents=agents, decider_function=with_code(team.decider_function))
-    )
+    team = replace(team, agents=agents, decider_function=with_code(team.decider_function))
+    try:
+        return spelled_out(team)
+    except E2camError as error:
+        raise E2camError(f"{path}: {error}") from error
 
 
 def write_team(team: Team, path: StrPath) -> None:
