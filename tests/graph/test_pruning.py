@@ -8,8 +8,10 @@ from builders import budgets, rules, scored_teams, team_of
 from hypothesis import given
 from hypothesis import strategies as st
 
+from e2cam.errors import E2camError
 from e2cam.graph.budget import Budget, parse_budget
 from e2cam.graph.pruning import PruningRule, Scores, best_of, prune, prune_at_random, retention
+from e2cam.graph.team import Team
 from e2cam.hashing import digest
 
 COMPLETE = team_of("abcde", "ab ac ad ae bc bd be cd ce de")
@@ -28,6 +30,20 @@ def test_pruning_adds_no_edge_and_leaves_none_dangling(scored, budget, rule):
     assert set(pruned.edges) <= set(team.edges)
     assert set(pruned.agents) <= set(team.agents)
     assert all({edge.source, edge.target} <= set(pruned.agent_ids) for edge in pruned.edges)
+
+
+@given(scored_teams(), budgets, rules)
+def test_a_pruned_team_is_the_same_as_one_built_anew(scored, budget, rule):
+    team, scores = scored
+    pruned = prune(replace(team, decider="Pick one."), scores, budget, rule)
+    anew = Team(pruned.agents, pruned.edges[::-1], "Pick one.", team.rounds)
+    assert pruned == anew
+    assert (pruned.agent_ids, pruned.speaking_order) == (anew.agent_ids, anew.speaking_order)
+
+
+def test_no_part_of_a_team_is_empty():
+    with pytest.raises(E2camError, match="no agents"):
+        COMPLETE.keeping([], [])
 
 
 @given(scored_teams(), budgets, st.sampled_from(["edges_first", "agents_first"]))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
@@ -11,6 +11,7 @@ from e2cam.errors import E2camError, suggest
 from e2cam.graph.function import AnyFunction, Function, versioned
 
 VOTE = "vote"
+_NO_AGENTS = "The team has no agents. List at least one."
 
 
 @dataclass(frozen=True, init=False)
@@ -121,11 +122,16 @@ class Team:
     def keeping(self, agent_ids: Collection[str], edges: Iterable[Edge]) -> "Team":
         """The validity projection: no edge is added, and none is left dangling."""
         wanted = set(edges)
-        return replace(
-            self,
+        # Any part of a valid team is valid unless it is empty, and checking again is slow.
+        part = object.__new__(type(self))
+        vars(part).update(
+            {field.name: getattr(self, field.name) for field in fields(self)},
             agents=tuple(agent for agent in self.agents if agent.id in agent_ids),
             edges=tuple(edge for edge in self.edges_among(agent_ids) if edge in wanted),
         )
+        if not part.agents:
+            raise E2camError(_NO_AGENTS)
+        return part
 
     def edges_among(self, agent_ids: Collection[str]) -> list[Edge]:
         return [e for e in self.edges if e.source in agent_ids and e.target in agent_ids]
@@ -138,7 +144,7 @@ class Team:
 
     def _check_members(self) -> None:
         if not self.agents:
-            raise E2camError("The team has no agents. List at least one.")
+            raise E2camError(_NO_AGENTS)
         if not all(isinstance(agent, Agent) for agent in self.agents):
             raise E2camError('Give each member of a team as Agent("its id", "its role").')
         if self.decider == VOTE and self.decider_function:
