@@ -53,6 +53,14 @@ def test_an_unknown_role_names_its_file():
         e2cam.read_team("poets.json")
 
 
+def test_half_an_emoji_is_scored_as_a_question_mark():
+    def scores(mark):
+        team = e2cam.Team([e2cam.Agent("a", "Poet", f"Rhyme {mark}")])
+        return e2cam.load_explainer(EXPLAINER).score(team, f"Why {mark}", "T0")
+
+    assert scores("\ud83d") == scores("?")
+
+
 def test_an_explainer_prunes_one_or_many_and_is_evaluated():
     explainer, other = e2cam.load_explainer(EXPLAINER), team_of("xyzw", "xy zw")
     one = explainer.prune(TEAM, TASKS[0].question, "E50+N33")

@@ -212,6 +212,12 @@ def test_labels_of_another_question_or_team_are_never_passed_off(e2cam, visit):
     assert " ".join(label.replies["a2"][0].split()) in click(page, "a2 → a3")
 
 
+def test_a_question_keeps_its_accents_in_an_ascii_locale(e2cam, visit):
+    typed = "question=Zoë has 3 €".encode().decode("ascii", "surrogateescape")
+    e2cam("explain topology=chain out=out", EXPLAINER, typed)
+    assert visit().inner_text("#question") == "Zoë has 3 €"
+
+
 def test_cam_labels_need_no_explainer(e2cam, visit):
     label = read_labels(SAMPLES / "labels-1-cam")[0]
     analysis = Analysis.of(label)
@@ -280,6 +286,7 @@ def test_with_no_settings_it_explains_the_example_and_auto_is_the_calibrated_bud
     ("words", "message"),
     [
         (["question= "], "The question is empty"),
+        (["question=Zo\udceb"], "not UTF-8 text"),  # typed in Windows-1252
         (["question=a", "question_file=b"], "question or question_file"),
         (["question_file=missing.txt"], "Cannot read missing.txt"),
         (["topology=chain", "pipeline=metagpt"], "topology or pipeline"),

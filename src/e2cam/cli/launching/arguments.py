@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
+from e2cam.errors import E2camError
+
 _SWEEP_FLAGS = ("-m", "--multirun")
 _ONE_NAME = re.compile(r"\+*(?:out|cache_dir|replies|question_file|task_id|graph_id|[\w.]+\.path)")
 _NAMES = re.compile(r"\+*(?:explainer|labels|shards)")  # one, or a list
@@ -26,7 +28,7 @@ class Arguments:
         for word in typed:
             key, equals, value = word.partition("=")
             if equals and key.lstrip("+") in _FREE_TEXT:
-                texts[key.lstrip("+")] = value
+                texts[key.lstrip("+")] = _decoded(key.lstrip("+"), value)
                 words.append(f"{key}=given")
             elif word not in _SWEEP_FLAGS:
                 words.append(_quoted(word, is_sweep))
@@ -53,6 +55,16 @@ class Arguments:
     def swept_keys(self) -> frozenset[str]:
         overrides = OverridesParser.create().parse_overrides(list(self.words))
         return frozenset(o.get_key_element() for o in overrides if o.is_sweep_override())
+
+
+def _decoded(key: str, text: str) -> str:
+    """Python escapes the bytes that the locale cannot read. In an ASCII locale, they are UTF-8."""
+    try:
+        return text.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        raise E2camError(
+            f"The {key} is not UTF-8 text. Set the terminal to UTF-8, or give {key}_file=PATH."
+        ) from None
 
 
 def _quoted(argument: str, is_sweep: bool) -> str:
