@@ -20,6 +20,16 @@ def e2cam(e2cam):
     return e2cam
 
 
+@pytest.mark.parametrize("word", ["out=caf\udce9", "dataset.path=caf\udce9.csv"])
+def test_a_name_in_another_encoding_is_pointed_out(e2cam, word):
+    for name in ("tasks.csv", "caf\udce9.csv"):
+        Path(name).write_text("question,answer\nWhat is 1 + 1?,2\n")
+    line = "evaluate llm=simulated topology=chain dataset=file dataset.path=tasks.csv"
+    output = e2cam(line, "explainer=model", "wandb.mode=offline", word, status=1)
+    assert "caf\\udce9" in output
+    assert "PYTHONUTF8=1" in output
+
+
 def test_every_other_pruner_is_shown_beside_the_explainer(e2cam):
     others = ["no_message_passing", "causal", "degree", "no_edges", "random_tokens"]
     command = f"{EVALUATE} explainer=model pruners=[{','.join(others)}] out=e"

@@ -64,6 +64,13 @@ def _run(command: str, arguments: Sequence[str]) -> None:
         _exit(3, str(error))
     except E2camError as error:
         _exit(1, f"Error: {error}")
+    except UnicodeEncodeError as error:  # from a name whose bytes the locale could not read
+        near = error.object[max(0, error.start - 40) : error.end + 20]
+        _exit(
+            1,
+            f"Error: {near!a} is not text in this locale. If it is UTF-8, set PYTHONUTF8=1 and "
+            "repeat the command. If not, rename or retype it.",
+        )
     except OSError as error:
         if error.errno == errno.EPIPE and _reader_has_left():
             os.dup2(os.open(os.devnull, os.O_WRONLY), _STDOUT)  # Python flushes again at exit
