@@ -1,4 +1,5 @@
 import json
+import logging
 import shutil
 from pathlib import Path
 
@@ -21,7 +22,9 @@ def e2cam(e2cam):
 
 
 @pytest.mark.parametrize("word", ["out=caf\udce9", "dataset.path=caf\udce9.csv"])
-def test_a_name_in_another_encoding_is_pointed_out(e2cam, word):
+def test_a_name_in_another_encoding_is_pointed_out(e2cam, word, monkeypatch):
+    # W&B logs the name, and xdist cannot send a report that holds it.
+    monkeypatch.setattr(logging.getLogger("wandb"), "disabled", True)
     for name in ("tasks.csv", "caf\udce9.csv"):
         Path(name).write_text("question,answer\nWhat is 1 + 1?,2\n")
     line = "evaluate llm=simulated topology=chain dataset=file dataset.path=tasks.csv"
