@@ -12,6 +12,7 @@ from string import ascii_uppercase
 
 from pydantic import TypeAdapter, ValidationError
 
+from e2cam.designers.designer import FixedTeam
 from e2cam.errors import E2camError, describe_invalid
 from e2cam.files import write_atomically
 from e2cam.frameworks.needs import require_team
@@ -39,7 +40,7 @@ def read_team(path: StrPath, functions: Iterable[AnyFunction] = ()) -> Team:
     """A team file or `pruned.json`. A file names its functions, and `functions` are their code."""
     if not isinstance(functions, Iterable) or isinstance(functions, str | Mapping):
         raise E2camError("Give functions as a list, as in functions=[calculator].")
-    team, given = team_file.read_team(path_of(path)), list(map(versioned, functions))
+    team, given = FixedTeam.from_file(path_of(path)).team, list(map(versioned, functions))
     spare = [function for function in given if function not in team.functions]
 
     def with_code(stored: Function | None) -> Function | None:
@@ -59,11 +60,9 @@ def read_team(path: StrPath, functions: Iterable[AnyFunction] = ()) -> Team:
         return first
 
     agents = tuple(replace(agent, function=with_code(agent.function)) for agent in team.agents)
-    team = replace(team, agents=agents, decider_function=with_code(team.decider_function))
-    try:
-        return spelled_out(team)
-    except E2camError as error:
-        raise E2camError(f"{path}: {error}") from error
+    return spelled_out(
+        replace(team, agents=agents, decider_function=with_code(team.decider_function))
+    )
 
 
 def write_team(team: Team, path: StrPath) -> None:
