@@ -36,12 +36,12 @@ class TextEncoder:
     def embed(self, texts: Sequence[str]) -> Tensor:
         """One unit vector for each text."""
         # Half a surrogate pair is legal in JSON, but the tokenizer refuses it.
-        texts = [text.encode(errors="replace").decode() for text in texts]
+        encoded = [text.encode(errors="replace") for text in texts]
         # Digests and copies, so that neither a long text nor a whole batch is kept alive.
-        keys = [sha256(text.encode()).digest() for text in texts]
+        keys = [sha256(data).digest() for data in encoded]
         with self._lock:
             known = self._vectors
-            if new := {k: text for k, text in zip(keys, texts, strict=True) if k not in known}:
+            if new := {k: d.decode() for k, d in zip(keys, encoded, strict=True) if k not in known}:
                 vectors = self._model.encode(
                     list(new.values()), normalize_embeddings=True, show_progress_bar=False
                 )

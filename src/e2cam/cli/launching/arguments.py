@@ -27,8 +27,8 @@ class Arguments:
         is_sweep = any(word in _SWEEP_FLAGS for word in typed)
         for word in typed:
             key, equals, value = word.partition("=")
-            if equals and key.lstrip("+") in _FREE_TEXT:
-                texts[key.lstrip("+")] = _decoded(key.lstrip("+"), value)
+            if equals and (name := key.lstrip("+")) in _FREE_TEXT:
+                texts[name] = _decoded(name, value)
                 words.append(f"{key}=given")
             elif word not in _SWEEP_FLAGS:
                 words.append(_quoted(word, is_sweep))
