@@ -13,7 +13,7 @@ from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
 from e2cam.runtime.roles import ROLES
 from e2cam.runtime.runner import Runner
-from e2cam.tasks.grading import Grader
+from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
 
 SUM = Task("sum", "number", "maths", "What is 2 + 2?", "4")

@@ -8,14 +8,14 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from openpyxl import Workbook
 
-from e2cam import limits
-from e2cam.cam.pipeline_file import read_pipeline
 from e2cam.designers.shapes import Shape
 from e2cam.errors import E2camError
 from e2cam.graph.team_file import read_team
-from e2cam.tasks.answers import extract_answer
+from e2cam.io import limits
+from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.tasks.datasets.task_file import read_replies, read_tasks
+from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.task import Task
-from e2cam.tasks.task_file import read_replies, read_tasks
 
 FOLDER = Path(sys.argv[1])
 NUMBER, TEXT = Task("n", "number", "maths", "?"), Task("t", "text", "knowledge", "?")

@@ -2,7 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from e2cam import limits
+from e2cam.io import limits
 
 TESTS = Path(__file__).parent
 

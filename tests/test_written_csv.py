@@ -1,6 +1,6 @@
 import csv
 
-from e2cam.files import write_csv
+from e2cam.io.files import write_csv
 
 
 def test_text_stays_text_and_numbers_stay_numbers(tmp_path):

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from e2cam.api.labelling import label, label_async
     from e2cam.api.models import Local, Server, Simulated, Vllm
     from e2cam.api.training import train
-    from e2cam.attribution.summary import LabelSummary
     from e2cam.errors import E2camError
     from e2cam.evaluation.results import ArmResult
     from e2cam.frameworks.from_graphflow import from_graphflow
@@ -30,6 +29,7 @@ if TYPE_CHECKING:
     from e2cam.graph.function import versioned
     from e2cam.graph.pruning import Scores
     from e2cam.graph.team import Agent, Edge, Team
+    from e2cam.labeling.summary import LabelSummary
     from e2cam.llm.calls import Sampling
     from e2cam.runtime.functions import Message, Reply, Turn
     from e2cam.tasks.task import Task
@@ -44,7 +44,7 @@ _HOMES = {
     "api.labelling": ("label", "label_async"),
     "api.models": ("Local", "Server", "Simulated", "Vllm"),
     "api.training": ("train",),
-    "attribution.summary": ("LabelSummary",),
+    "labeling.summary": ("LabelSummary",),
     "errors": ("E2camError",),
     "evaluation.results": ("ArmResult",),
     "frameworks.from_graphflow": ("from_graphflow",),

@@ -11,8 +11,8 @@ from talk import EXPLAINER
 
 import e2cam
 from e2cam import Agent, E2camError, Team, versioned
-from e2cam.attribution.label_file import read_labels
 from e2cam.cli.main import main
+from e2cam.labeling.label_file import read_labels
 
 TASKS = [e2cam.make_task(f"What is {n} + {4 - n}?", 4, id=n) for n in range(3)]
 CITY = [e2cam.make_task("Where is Central Park?", "New York")]

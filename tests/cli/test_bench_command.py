@@ -3,15 +3,15 @@ from pathlib import Path
 import pytest
 from outputs import rows
 
-from e2cam.attribution.options import FastOptions
-from e2cam.benchmarks.label_efficiency import LabelEfficiencyStudy, over_worlds
-from e2cam.benchmarks.labelling import label_in_world
-from e2cam.benchmarks.recovery import RecoveryStudy
-from e2cam.benchmarks.redundancy import RedundancyStudy, RedundantWorld
+from e2cam.experiments.studies.label_efficiency import LabelEfficiencyStudy, over_worlds
+from e2cam.experiments.studies.labelling import label_in_world
+from e2cam.experiments.studies.recovery import RecoveryStudy
+from e2cam.experiments.studies.redundancy import RedundancyStudy, RedundantWorld
 from e2cam.explainer.from_labels import examples_from
 from e2cam.explainer.options import Architecture, Schedule
 from e2cam.explainer.training import Recipe, Training
 from e2cam.graph.budget import Budget
+from e2cam.labeling.e2.options import FastOptions
 from e2cam.simulation.synthetic import synthetic_tasks
 
 

@@ -7,8 +7,8 @@ from loopback import LoopbackServer
 from outputs import calls, rows
 from pipelines import declared
 
-from e2cam.attribution.label_file import read_labels
 from e2cam.explainer.pruner import Pruner
+from e2cam.labeling.label_file import read_labels
 
 WORLD = "llm=simulated dataset=synthetic_code"
 LABEL = f"label {WORLD} labeler=cam"

@@ -7,7 +7,7 @@ import pytest
 from loopback import LoopbackServer
 from outputs import calls
 
-from e2cam.attribution.label_file import read_labels
+from e2cam.labeling.label_file import read_labels
 
 RUNNER = Path(__file__).parents[1] / "tasks" / "fake_codereval.py"
 TEAM = "topology=chain topology.agents=2 limit=2"

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from outputs import calls
 
-from e2cam.attribution.label_file import read_labels
+from e2cam.labeling.label_file import read_labels
 
 WORLD = "llm=simulated dataset=synthetic dataset.size=8 limit=4"
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 from outputs import calls, rows
 
-from e2cam.attribution.label_file import read_labels
 from e2cam.explainer.pruner import Pruner
+from e2cam.labeling.label_file import read_labels
 
 WORLD = "llm=simulated dataset=synthetic topology=random"
 TRAIN = "train labels=labels trainer.epochs=2 model.width=8 wandb.mode=disabled"

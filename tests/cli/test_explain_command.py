@@ -9,19 +9,19 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from e2cam.attribution.label_file import read_labels, write_labels
-from e2cam.attribution.labels import Derivation, Failure, Joint
-from e2cam.attribution.signed import SignedRule
-from e2cam.attribution.utility import JointRuns
-from e2cam.cam.analysis import Analysis
-from e2cam.cam.applications import prune_pipeline
-from e2cam.cam.pipeline_file import read_pipeline
-from e2cam.cam.prompts import as_text
 from e2cam.cli.bundled import EXAMPLES, PIPELINES
 from e2cam.explainer.calibration import Calibration, Scope
 from e2cam.explainer.pruner import Pruner
 from e2cam.graph.budget import parse_budget
 from e2cam.graph.team_file import graph_id, read_team, team_from_dict, team_to_dict
+from e2cam.labeling.cam.analysis import Analysis
+from e2cam.labeling.cam.applications import prune_pipeline
+from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.cam.prompts import as_text
+from e2cam.labeling.label_file import read_labels, write_labels
+from e2cam.labeling.labels import Derivation, Failure, Joint
+from e2cam.labeling.signed import SignedRule
+from e2cam.labeling.utility import JointRuns
 from e2cam.runtime.roles import POOLS
 
 SAMPLES = Path(__file__).parents[1] / "samples"

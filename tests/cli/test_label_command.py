@@ -12,13 +12,13 @@ import yaml
 from filelock import FileLock
 from loopback import HANG, LoopbackServer, error
 
-from e2cam.attribution.label_file import read_labels
-from e2cam.attribution.utility import UtilityRule
 from e2cam.cli.bundled import CONF
 from e2cam.cli.main import COMMANDS
 from e2cam.explainer.options import Architecture, Schedule
 from e2cam.graph.budget import BUDGET_GRID
 from e2cam.graph.pruning import PruningRule
+from e2cam.labeling.label_file import read_labels
+from e2cam.labeling.utility import UtilityRule
 
 SIMULATED = "label labeler=paper llm=simulated dataset=synthetic"
 

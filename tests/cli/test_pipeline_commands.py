@@ -7,9 +7,9 @@ from pathlib import Path
 from offline_wandb import offline_runs
 from outputs import calls, rows
 
-from e2cam.attribution.label_file import read_labels
 from e2cam.cli.bundled import CONF
 from e2cam.graph.team_file import read_team
+from e2cam.labeling.label_file import read_labels
 
 WORLD = "llm=simulated dataset=synthetic topology=random"
 QUICK = "trainer.epochs=3 model.width=16"

@@ -5,7 +5,7 @@ import pytest
 from loopback import LoopbackServer, error
 from outputs import calls, rows
 
-from e2cam.attribution.label_file import read_labels
+from e2cam.labeling.label_file import read_labels
 
 SMALL = "llm=simulated limit=2 repeats=1 model.width=8 wandb.mode=disabled"
 SYNTHETIC = f"reproduce {SMALL} datasets=synthetic"

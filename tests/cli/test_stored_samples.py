@@ -9,15 +9,15 @@ import pytest
 import yaml
 from outputs import calls, rows
 
-from e2cam.attribution.label_file import read_labels
-from e2cam.cam.analysis import Analysis
-from e2cam.cam.pipeline_file import read_pipeline
 from e2cam.errors import E2camError
 from e2cam.evaluation.records import read_records
 from e2cam.explainer.pruner import Pruner
 from e2cam.graph.budget import Budget
 from e2cam.graph.team_file import graph_id, read_team
-from e2cam.tasks.grading import GRADER_VERSION
+from e2cam.labeling.cam.analysis import Analysis
+from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.label_file import read_labels
+from e2cam.tasks.grading.grader import GRADER_VERSION
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 LABEL = (

@@ -11,7 +11,6 @@ import pytest
 import torch
 from builders import Scripted, with_runner
 
-from e2cam.benchmarks.designers import DesignerStudy, fit_in_world, shuffled
 from e2cam.designers.blueprint import random_blueprint
 from e2cam.designers.g_designer import refine
 from e2cam.designers.imitation import Example
@@ -24,6 +23,7 @@ from e2cam.designers.options import (
 )
 from e2cam.designers.texts import embed
 from e2cam.designers.written_pairs import EXAMPLE_PREFIX, WRITER_HEADING
+from e2cam.experiments.studies.designers import DesignerStudy, fit_in_world, shuffled
 from e2cam.graph.team import Edge
 from e2cam.runtime.prompts import DECIDER_HEADING
 from e2cam.simulation.exact import exact_accuracy

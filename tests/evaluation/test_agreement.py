@@ -1,10 +1,10 @@
 import pytest
 from builders import SUM, team_of
 
-from e2cam.attribution.labels import Conditions, EdgeLabel, NodeLabel
-from e2cam.attribution.paper import PaperLabeler
 from e2cam.evaluation.agreement import measure_agreement, shared_graphs
 from e2cam.graph.budget import Budget
+from e2cam.labeling.e2.paper import PaperLabeler
+from e2cam.labeling.labels import Conditions, EdgeLabel, NodeLabel
 from e2cam.llm.calls import Sampling
 
 TEAM = team_of("abcd", "ab ac ad bc")

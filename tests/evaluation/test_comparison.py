@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from builders import SUM, Scripted, role_of, team_of, with_runner
 
-from e2cam.attribution.labels import Conditions, Failure
-from e2cam.attribution.paper import PaperLabeler
 from e2cam.evaluation.plan import Comparison, plan_digest
 from e2cam.evaluation.results import Setting, compare_arms, score_arms
 from e2cam.evaluation.statistics import Estimate, mean_change, mean_of_strata
 from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import Budget
+from e2cam.labeling.e2.paper import PaperLabeler
+from e2cam.labeling.labels import Conditions, Failure
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Reply, Sampling
 from e2cam.report.tables import results_table

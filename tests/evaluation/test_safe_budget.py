@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from builders import SUM, Scripted, role_of, team_of, with_runner
 
-from e2cam.benchmarks.calibration import CalibrationStudy
 from e2cam.evaluation.betting import LossTest
 from e2cam.evaluation.budget_trials import BudgetTrials, fresh_tasks
 from e2cam.evaluation.safe_budget import (
@@ -18,6 +17,7 @@ from e2cam.evaluation.safe_budget import (
     tasks_for_more,
 )
 from e2cam.evaluation.trials import run_trials
+from e2cam.experiments.studies.calibration import CalibrationStudy
 from e2cam.graph.budget import NO_PRUNING, Budget, parse_budget
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.hashing import question_digest

@@ -3,13 +3,13 @@ from statistics import fmean
 import pytest
 from pipelines import SMALL
 
-from e2cam.attribution.labels import NodeLabel
-from e2cam.cam.labeler import CamLabeler
-from e2cam.cam.options import CamOptions
 from e2cam.explainer.examples import FeatureExample
 from e2cam.explainer.options import Architecture, Schedule
 from e2cam.explainer.training import Recipe, Training
 from e2cam.graph.budget import Budget
+from e2cam.labeling.cam.labeler import CamLabeler
+from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.labels import NodeLabel
 from e2cam.llm.calls import Sampling
 from e2cam.simulation.synthetic import synthetic_problems
 from e2cam.simulation.topics import topic_of

@@ -4,8 +4,8 @@ import random
 import pytest
 from builders import SUM, Scripted, role_of, team_of, with_runner
 
-from e2cam.attribution.options import FastOptions, PaperOptions
 from e2cam.explainer.from_labels import examples_from
+from e2cam.labeling.e2.options import FastOptions, PaperOptions
 from e2cam.llm.calls import Sampling
 
 TEAM = team_of("abc", "ab bc")

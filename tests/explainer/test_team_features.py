@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch_geometric.data import Batch
 
 from e2cam import encoder
-from e2cam.benchmarks.prune import PruneStudy
+from e2cam.experiments.studies.prune import PruneStudy
 from e2cam.explainer.features import budget_features, team_batch, team_graphs
 from e2cam.explainer.network import ExplainerNetwork
 from e2cam.explainer.options import Architecture

@@ -15,8 +15,8 @@ from faults.model import PASSING_FAULTS, TASK_FAULTS, key_of, reply, task_of
 from loopback import HANG, RESET, LoopbackServer, completion, error
 from outputs import calls, rows
 
-from e2cam.attribution.label_file import read_labels
 from e2cam.evaluation.records import read_records
+from e2cam.labeling.label_file import read_labels
 
 KINDS = list(TASK_FAULTS)
 

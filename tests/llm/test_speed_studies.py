@@ -1,9 +1,9 @@
 import pytest
 
-from e2cam.attribution.options import PaperOptions
-from e2cam.benchmarks.scaling import ScalingStudy
-from e2cam.benchmarks.throughput import ThroughputStudy
 from e2cam.errors import E2camError
+from e2cam.experiments.studies.scaling import ScalingStudy
+from e2cam.experiments.studies.throughput import ThroughputStudy
+from e2cam.labeling.e2.options import PaperOptions
 from e2cam.report.bench_tables import bench_table
 
 

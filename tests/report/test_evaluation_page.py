@@ -1,10 +1,10 @@
 import html
 import re
 
-from e2cam.attribution.labels import Failure
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting, compare_arms, score_arms
 from e2cam.graph.team import Edge
+from e2cam.labeling.labels import Failure
 from e2cam.report.evaluation_page import write_evaluation_page
 from e2cam.runtime.runner import Outcome
 from e2cam.tasks.task import Task

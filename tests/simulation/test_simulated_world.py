@@ -4,12 +4,12 @@ from itertools import permutations
 import pytest
 from builders import SUM, with_runner
 
-from e2cam.attribution.options import PaperOptions
-from e2cam.benchmarks.labelling import label_in_world
-from e2cam.benchmarks.recovery import interval_coverage
 from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
+from e2cam.experiments.studies.labelling import label_in_world
+from e2cam.experiments.studies.recovery import interval_coverage
 from e2cam.graph.team import VOTE, Agent, Edge, Team
+from e2cam.labeling.e2.options import PaperOptions
 from e2cam.runtime.executor import Run
 from e2cam.runtime.roles import POOLS, ROLES
 from e2cam.simulation.backend import SimulatedBackend
@@ -17,7 +17,7 @@ from e2cam.simulation.exact import exact_accuracy, exact_effect
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.topics import TOPICS, topic_of
 from e2cam.simulation.world import Heard, World
-from e2cam.tasks.benchmarks import BENCHMARKS, load_benchmark
+from e2cam.tasks.datasets.benchmarks import BENCHMARKS, load_benchmark
 
 WORLD = World(7)
 TASKS = synthetic_tasks("calibration", 10)

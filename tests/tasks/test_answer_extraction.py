@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from e2cam.tasks.answers import extract_answer, normalise_text
+from e2cam.tasks.grading.answers import extract_answer, normalise_text
 from e2cam.tasks.task import Task
 
 NUMBER = Task("n", "number", "maths", "Ann sells 9 eggs at $2 for 3 days. How much a day?")

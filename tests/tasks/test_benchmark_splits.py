@@ -4,8 +4,8 @@ import pytest
 
 from e2cam.errors import E2camError
 from e2cam.hashing import digest
-from e2cam.tasks.benchmarks import load_benchmark
-from e2cam.tasks.grading import Grader
+from e2cam.tasks.datasets.benchmarks import load_benchmark
+from e2cam.tasks.grading.grader import Grader
 
 
 def by_id(name, data_dir):

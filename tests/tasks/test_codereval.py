@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from e2cam.errors import E2camError
-from e2cam.tasks.answers import extract_answer
-from e2cam.tasks.codereval import codereval_problems, codereval_splits
-from e2cam.tasks.external import ExternalTests, predictions_text
-from e2cam.tasks.grading import Grader
+from e2cam.tasks.datasets.codereval import codereval_problems, codereval_splits
+from e2cam.tasks.grading.answers import extract_answer
+from e2cam.tasks.grading.external import ExternalTests, predictions_text
+from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
 
 KEYS = Task("codereval/a1", "code", "code", 'def keys(self):\n\t"""Keys."""\n', entry_point="keys")

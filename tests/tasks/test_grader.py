@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from e2cam.errors import E2camError
-from e2cam.tasks import grading
-from e2cam.tasks.benchmarks import humaneval_problems
-from e2cam.tasks.grading import Grader
-from e2cam.tasks.sandbox import Limits
+from e2cam.tasks.datasets.benchmarks import humaneval_problems
+from e2cam.tasks.datasets.task_file import read_replies
+from e2cam.tasks.grading import grader as grading
+from e2cam.tasks.grading.grader import Grader
+from e2cam.tasks.sandbox.sandbox import Limits
 from e2cam.tasks.task import Task
-from e2cam.tasks.task_file import read_replies
 
 DOUBLE = Task(
     "double",

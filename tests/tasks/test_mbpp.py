@@ -4,9 +4,9 @@ import os
 import pytest
 
 from e2cam.hashing import digest
-from e2cam.tasks.grading import Grader
-from e2cam.tasks.mbpp import mbpp_problems, mbpp_splits
-from e2cam.tasks.programs import parse
+from e2cam.tasks.datasets.mbpp import mbpp_problems, mbpp_splits
+from e2cam.tasks.grading.grader import Grader
+from e2cam.tasks.grading.programs import parse
 
 # Named `check` or `sum`; with set-up, classes or imports; called inside `set` or `math.isclose`.
 ODD = {56, 349, 899, 967, 126, 367, 927, 601, 596, 82, 2, 6}

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from e2cam.errors import E2camError
-from e2cam.tasks.downloads import PinnedFile, fetch
+from e2cam.io.downloads import PinnedFile, fetch
 
 CONTENT = b"one\ntwo\n"
 

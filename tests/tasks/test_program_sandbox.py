@@ -12,10 +12,10 @@ from pathlib import Path
 import pytest
 
 from e2cam.errors import E2camError
-from e2cam.tasks import sandbox as sandbox_module
-from e2cam.tasks.harness import run_tests
-from e2cam.tasks.sandbox import Limits, Sandbox
-from e2cam.tasks.stdio import pack_tests, run_stdio_tests
+from e2cam.tasks.grading.harness import run_tests
+from e2cam.tasks.grading.stdio import pack_tests, run_stdio_tests
+from e2cam.tasks.sandbox import sandbox as sandbox_module
+from e2cam.tasks.sandbox.sandbox import Limits, Sandbox
 from e2cam.tasks.task import Task
 
 both = pytest.mark.parametrize("isolation", ["bubblewrap", "process"])

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from e2cam.errors import E2camError
-from e2cam.tasks import doubts
+from e2cam.tasks.datasets import doubts
+from e2cam.tasks.datasets.task_file import read_replies, read_tasks
 from e2cam.tasks.task import Task
-from e2cam.tasks.task_file import read_replies, read_tasks
 
 CAFE = Task("1", "number", "maths", "Café, tea?", "2.5")
 CODE = {"prompt": "def f():\n", "test": "assert f()", "entry_point": "f"}

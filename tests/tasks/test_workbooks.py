@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from e2cam.errors import E2camError
-from e2cam.tasks.task_file import read_replies, read_tasks
+from e2cam.tasks.datasets.task_file import read_replies, read_tasks
 
 HEADER = ("question", "answer")
 

@@ -18,13 +18,13 @@ from e2cam.evaluation.records import FILE_NAME, failures_by_task, write_records
 from e2cam.evaluation.results import ArmResult, Setting, compare_arms, result_row, score_arms
 from e2cam.evaluation.trials import run_trials
 from e2cam.explainer.calibration import Scope
-from e2cam.files import write_csv
 from e2cam.graph.budget import AUTO, parse_budget
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
+from e2cam.io.files import write_csv
 from e2cam.report.evaluation_page import write_evaluation_page
 from e2cam.runtime.blocking import blocking
-from e2cam.tasks.sandbox import Isolation
+from e2cam.tasks.sandbox.sandbox import Isolation
 from e2cam.tasks.task import Task
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import yaml
 from filelock import FileLock, Timeout
 
-from e2cam.attribution.summary import LabelSummary
 from e2cam.errors import E2camError
-from e2cam.files import write_atomically
+from e2cam.io.files import write_atomically
+from e2cam.labeling.summary import LabelSummary
 
 RUN_FORMAT = "e2cam-run/1"
 SUMMARY_FORMAT = "e2cam-label-summary/1"

@@ -14,16 +14,16 @@ from pydantic import TypeAdapter, ValidationError
 
 from e2cam.designers.designer import FixedTeam
 from e2cam.errors import E2camError, describe_invalid
-from e2cam.files import write_atomically
 from e2cam.frameworks.needs import require_team
 from e2cam.graph import team_file
 from e2cam.graph.function import AnyFunction, Function, versioned
 from e2cam.graph.team import Team
 from e2cam.hashing import question_digest
+from e2cam.io.files import write_atomically
 from e2cam.runtime.roles import with_role_prompts
-from e2cam.tasks import task_file
-from e2cam.tasks.choices import exact_choice
-from e2cam.tasks.numeric import parse_number
+from e2cam.tasks.datasets import task_file
+from e2cam.tasks.grading.choices import exact_choice
+from e2cam.tasks.grading.numeric import parse_number
 from e2cam.tasks.task import Task
 
 StrPath = str | PathLike[str]

@@ -6,13 +6,13 @@ from functools import cached_property
 from pathlib import Path
 
 from e2cam.api.judging import Judges, OwnGrader
-from e2cam.attribution.label_file import FILE_NAME, LabelFile
-from e2cam.attribution.labels import Conditions, Failure, Label
-from e2cam.attribution.team_labeler import TeamLabeler
-from e2cam.attribution.utility import JointRuns, Measurements
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
+from e2cam.labeling.e2.team_labeler import TeamLabeler
+from e2cam.labeling.label_file import FILE_NAME, LabelFile
+from e2cam.labeling.labels import Conditions, Failure, Label
+from e2cam.labeling.utility import JointRuns, Measurements
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.runner import Outcome, Runner
 from e2cam.tasks.task import Task

@@ -8,9 +8,9 @@ from e2cam.graph.function import Function, versioned
 from e2cam.llm.calls import Reply
 from e2cam.llm.client import LLM
 from e2cam.runtime.functions import function_request
-from e2cam.tasks.answers import extract_answer
-from e2cam.tasks.grading import NO_ANSWER, Grader
-from e2cam.tasks.sandbox import Isolation
+from e2cam.tasks.grading.answers import extract_answer
+from e2cam.tasks.grading.grader import NO_ANSWER, Grader
+from e2cam.tasks.sandbox.sandbox import Isolation
 from e2cam.tasks.task import Grade, Task
 
 GraderFunction = Function | Callable[[Task, str], bool | Awaitable[bool]]

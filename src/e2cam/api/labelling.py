@@ -11,13 +11,13 @@ from e2cam.api.judging import GraderFunction, Judges, SameAnswer
 from e2cam.api.models import Model
 from e2cam.api.options import Options, at_least, checked
 from e2cam.api.session import CACHE_DIR, Session, report_failures
-from e2cam.attribution.job import LabelJob
-from e2cam.attribution.options import FastOptions, LabelerOptions, PaperOptions
-from e2cam.attribution.summary import LabelSummary, summarise
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.team import Team
+from e2cam.labeling.e2.options import FastOptions, LabelerOptions, PaperOptions
+from e2cam.labeling.job import LabelJob
+from e2cam.labeling.summary import LabelSummary, summarise
 from e2cam.runtime.blocking import blocking
-from e2cam.tasks.sandbox import Isolation
+from e2cam.tasks.sandbox.sandbox import Isolation
 from e2cam.tasks.task import Task
 
 _LABELERS: dict[str, type[LabelerOptions]] = {"fast": FastOptions, "paper": PaperOptions}

@@ -12,17 +12,17 @@ from typing import Any, get_args
 from e2cam.api.inputs import StrPath, listed_tasks, path_of, spelled_out
 from e2cam.api.judging import Judges, OwnGrader
 from e2cam.api.models import Model, Simulated, backend_of
-from e2cam.attribution.labels import Failure
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.function import Function
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
+from e2cam.labeling.labels import Failure
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM, RetryPolicy, Usage
 from e2cam.llm.store import CallStore
 from e2cam.runtime.functions import FunctionBackend, LLMWithFunctions, require_code
 from e2cam.runtime.runner import Runner
-from e2cam.tasks.sandbox import Isolation
+from e2cam.tasks.sandbox.sandbox import Isolation
 from e2cam.tasks.task import Task
 
 CACHE_DIR = "runs/calls"

@@ -8,10 +8,10 @@ from e2cam.api.explainer import Explainer
 from e2cam.api.folders import exclusive, record_config
 from e2cam.api.inputs import StrPath, path_of
 from e2cam.api.options import Options, at_least, checked
-from e2cam.attribution.label_file import read_labels
 from e2cam.explainer.from_labels import examples_from
 from e2cam.explainer.options import Architecture, Schedule
 from e2cam.explainer.training import Recipe, Training
+from e2cam.labeling.label_file import read_labels
 
 
 def train(

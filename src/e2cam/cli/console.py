@@ -6,8 +6,8 @@ from collections.abc import Collection
 
 from rich.console import Console, RenderableType
 
-from e2cam.attribution.labels import Failure
 from e2cam.errors import E2camError
+from e2cam.labeling.labels import Failure
 
 _ADVICE = {
     "unavailable": "The same command tries them again.",

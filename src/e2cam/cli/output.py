@@ -12,8 +12,8 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 
 from e2cam.cli.console import say
-from e2cam.files import write_atomically
 from e2cam.hashing import digest
+from e2cam.io.files import write_atomically
 
 DEFAULT_EXPLAINER = Path("runs", "explainer")
 _SWEPT = ContextVar[frozenset[str] | None]("swept", default=None)

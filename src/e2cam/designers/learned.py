@@ -29,9 +29,9 @@ from e2cam.designers.texts import embed, embed_for_training
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.hashing import derive_seed, question_digest
+from e2cam.io.weights import load_weights, read_card, save_network, weights_digest
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
-from e2cam.weights import load_weights, read_card, save_network, weights_digest
 
 _Train = Callable[[Fit], Awaitable[None]]
 _REFIT = "Delete it and repeat the design command, which replays its stored calls."

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import combinations, pairwise, product
 from typing import Literal, TypeVar
 
-from e2cam import limits
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.hashing import derive_seed
+from e2cam.io import limits
 from e2cam.runtime.roles import POOLS, with_role_prompts
 from e2cam.tasks.task import Task
 

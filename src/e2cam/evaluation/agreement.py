@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from e2cam.attribution.labels import Label
 from e2cam.evaluation.statistics import kendall_tau, mean_of_strata
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, top_k_chances
 from e2cam.graph.team_file import team_from_dict
+from e2cam.labeling.labels import Label
 
 Pair = tuple[Label, Label]
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-from e2cam.attribution.labels import Failure
-from e2cam.cam.pipeline import Pipeline
 from e2cam.evaluation.pipeline_trials import PipelineTrials
 from e2cam.evaluation.ranking import Ranking
 from e2cam.evaluation.records import failures_by_task
 from e2cam.evaluation.results import score_arms
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.labels import Failure
 from e2cam.runtime.runner import Runner
 
 

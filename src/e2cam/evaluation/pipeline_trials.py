@@ -7,13 +7,6 @@ from functools import partial
 from itertools import combinations
 from math import inf
 
-from e2cam.attribution.labels import Failure
-from e2cam.cam.analysis import tells_apart
-from e2cam.cam.applications import highest, prune_pipeline, repair, run_checked
-from e2cam.cam.asking import VARIED_TEMPERATURE, Asker
-from e2cam.cam.execution import run_pipeline
-from e2cam.cam.pipeline import Documents, Pipeline
-from e2cam.cam.prompts import as_text
 from e2cam.evaluation.controls import random_scores
 from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED
 from e2cam.evaluation.records import Record
@@ -22,6 +15,13 @@ from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import derive_seed
+from e2cam.labeling.cam.analysis import tells_apart
+from e2cam.labeling.cam.applications import highest, prune_pipeline, repair, run_checked
+from e2cam.labeling.cam.asking import VARIED_TEMPERATURE, Asker
+from e2cam.labeling.cam.execution import run_pipeline
+from e2cam.labeling.cam.pipeline import Documents, Pipeline
+from e2cam.labeling.cam.prompts import as_text
+from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.concurrency import for_each, settle, width_to_fill
 from e2cam.runtime.runner import Outcome, Runner

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Final, Literal
 
-from e2cam.attribution.labels import Failure
 from e2cam.evaluation.controls import degree_scores, random_scores
 from e2cam.graph.budget import AnyBudget, Budget
 from e2cam.graph.pruning import PruningRule, prune, prune_at_random, prune_like
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import derive_seed, digest
+from e2cam.labeling.labels import Failure
 from e2cam.runtime.executor import Case, Run
 from e2cam.tasks.task import Task
 

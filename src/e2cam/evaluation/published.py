@@ -8,7 +8,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict
 
 from e2cam.evaluation.results import MEAN
-from e2cam.files import read_text
+from e2cam.io.files import read_text
 
 _FIGURES = ("accuracy", "delta", "tokens_saved")
 _KEYS = ("dataset", "topology", "agents", "budget", "pruner")

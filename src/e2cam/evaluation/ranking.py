@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
 
-from e2cam.attribution.labels import Label
-from e2cam.cam.analysis import Analysis, CauseSearch, global_means
-from e2cam.cam.pipeline import Pipeline
 from e2cam.errors import E2camError, suggest
 from e2cam.evaluation.statistics import kendall_tau, mean_of_strata
+from e2cam.labeling.cam.analysis import Analysis, CauseSearch, global_means
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.labels import Label
 
 FORMAT = "e2cam-ranking/1"
 

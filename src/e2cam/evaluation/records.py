@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from e2cam.attribution.labels import Failure
 from e2cam.errors import E2camError, describe_invalid
-from e2cam.files import check_format, read_bytes, write_atomically
 from e2cam.graph.team import Edge
+from e2cam.io.files import check_format, read_bytes, write_atomically
+from e2cam.labeling.labels import Failure
 from e2cam.runtime.runner import Outcome
 
 FORMAT = "e2cam-records/1"

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from e2cam.attribution.labels import Failure
 from e2cam.evaluation.controls import prune_to_tokens
 from e2cam.evaluation.plan import Entry, TokenMatch, Trial
 from e2cam.evaluation.records import Record
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
+from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.concurrency import for_each, settle, width_to_fill
 from e2cam.runtime.executor import Run, execute

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from pydantic import BaseModel, PlainSerializer, PlainValidator
 
 from e2cam.errors import E2camError
-from e2cam.files import write_atomically
 from e2cam.graph.budget import AUTO, Cut, parse_budget
-from e2cam.weights import read_card
+from e2cam.io.files import write_atomically
+from e2cam.io.weights import read_card
 
 FORMAT = "e2cam-calibration/1"
 FILE_NAME = "calibration.json"

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from e2cam.errors import E2camError
-from e2cam.files import check_format, write_atomically
+from e2cam.io.files import check_format, write_atomically
 
 FORMAT = "e2cam-checkpoint/2"
 FILE_NAME = "last.ckpt"

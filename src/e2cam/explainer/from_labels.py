@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from e2cam.attribution.labels import Label
-from e2cam.attribution.signed import SignedRule, SupportedOutcome
-from e2cam.attribution.utility import UtilityRule
 from e2cam.errors import E2camError
 from e2cam.explainer.examples import Example, FeatureExample, SignedExample, with_keepers_weighed
+from e2cam.labeling.labels import Label
+from e2cam.labeling.signed import SignedRule, SupportedOutcome
+from e2cam.labeling.utility import UtilityRule
 
 _log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
-from e2cam.attribution.utility import Weight
+from e2cam.labeling.utility import Weight
 
 Count = Annotated[int, Field(ge=1)]
 EdgeTargets = Literal["subgraph", "top_k"]

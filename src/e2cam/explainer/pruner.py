@@ -22,7 +22,7 @@ from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import question_digest
-from e2cam.weights import load_weights, read_card, save_network
+from e2cam.io.weights import load_weights, read_card, save_network
 
 FORMAT = "e2cam-explainer/1"
 CARD_FILE, WEIGHTS_FILE = "explainer.json", "explainer.safetensors"

@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
 
-from e2cam import limits
 from e2cam.errors import E2camError, describe_invalid, suggest
-from e2cam.files import REPEATED, check_format, decode_json, read_text
 from e2cam.graph.yaml_text import decode_yaml, line_of
+from e2cam.io import limits
+from e2cam.io.files import REPEATED, check_format, decode_json, read_text
 
 Name = Annotated[str, StringConstraints(min_length=1, strip_whitespace=True)]
 _Declared = TypeVar("_Declared")

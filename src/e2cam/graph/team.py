@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
-from e2cam import limits
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.function import AnyFunction, Function, versioned
+from e2cam.io import limits
 
 VOTE = "vote"
 _NO_AGENTS = "The team has no agents. List at least one."

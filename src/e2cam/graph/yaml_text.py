@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from e2cam import limits
 from e2cam.errors import E2camError
+from e2cam.io import limits
 
 _NUMBER_SIGN = re.compile(r" +#\d")  # as in "check step #2"
 _log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from filelock import FileLock
 from pydantic import TypeAdapter
 
 from e2cam.errors import E2camError
-from e2cam.files import check_format
+from e2cam.io.files import check_format
 from e2cam.llm.calls import Reply
 
 FORMAT = "e2cam-calls/1"

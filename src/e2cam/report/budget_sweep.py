@@ -6,11 +6,11 @@ from decimal import Decimal
 from itertools import product
 from typing import TYPE_CHECKING
 
-from e2cam.cam.applications import prune_pipeline
-from e2cam.cam.pipeline import Pipeline
 from e2cam.graph.budget import Budget, Cut, Threshold
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Team
+from e2cam.labeling.cam.applications import prune_pipeline
+from e2cam.labeling.cam.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from e2cam.explainer.pruner import Pruner

@@ -10,7 +10,7 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from e2cam.evaluation.plan import EXPLAINER, RANDOM, UNPRUNED
-from e2cam.files import write_atomically
+from e2cam.io.files import write_atomically
 
 Style = tuple[str, str]  # a colour and a marker
 _FIXED: dict[str, Style] = {

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from e2cam.attribution.labels import Label, NodeLabel
-from e2cam.cam.analysis import Analysis
-from e2cam.cam.pipeline import Pipeline
-from e2cam.cam.pipeline_file import pipeline_to_dict
-from e2cam.cam.prompts import as_text
 from e2cam.graph.team import VOTE, Edge, Team
 from e2cam.graph.team_file import team_to_dict
+from e2cam.labeling.cam.analysis import Analysis
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.pipeline_file import pipeline_to_dict
+from e2cam.labeling.cam.prompts import as_text
+from e2cam.labeling.labels import Label, NodeLabel
 from e2cam.report.budget_sweep import Stop, Sweep
 from e2cam.report.marks import Part
 from e2cam.report.page import write_page

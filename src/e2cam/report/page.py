@@ -10,7 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from e2cam.files import write_atomically
+from e2cam.io.files import write_atomically
 
 _FOLDER = "templates"
 

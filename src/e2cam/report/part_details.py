@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from e2cam.attribution.labels import EdgeLabel, Label, NodeLabel, effect_fields
-from e2cam.cam.analysis import Analysis
-from e2cam.cam.pipeline import PROBLEM, Pipeline
-from e2cam.cam.prompts import as_text
 from e2cam.graph.team import Edge, Team
+from e2cam.labeling.cam.analysis import Analysis
+from e2cam.labeling.cam.pipeline import PROBLEM, Pipeline
+from e2cam.labeling.cam.prompts import as_text
+from e2cam.labeling.labels import EdgeLabel, Label, NodeLabel, effect_fields
 from e2cam.report.marks import Part
 
 _Measured = NodeLabel | EdgeLabel

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from e2cam.cam.pipeline import PROBLEM, Pipeline
 from e2cam.graph.team import Edge
+from e2cam.labeling.cam.pipeline import PROBLEM, Pipeline
 from e2cam.report.marks import (
     ARROW_LENGTH,
     Arrow,

@@ -11,7 +11,7 @@ from e2cam.llm.calls import Reply, Request, Sampling
 from e2cam.runtime.concurrency import run_graph
 from e2cam.runtime.functions import require_code, turn_request
 from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
-from e2cam.tasks.answers import extract_answer
+from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.task import Task
 
 Case = tuple[Task, Team]

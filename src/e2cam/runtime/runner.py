@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
 from e2cam.runtime.executor import Run, Trace, execute
-from e2cam.tasks.grading import Grader
+from e2cam.tasks.grading.grader import Grader
 
 DEFAULT_BACKEND = "default"
 

@@ -17,7 +17,7 @@ from e2cam.simulation.pipeline_world import PipelineWorld
 from e2cam.simulation.topics import topic_of
 from e2cam.simulation.world import VERSION, WRONG_ANSWERS, Heard, World
 from e2cam.simulation.writer import write_pair
-from e2cam.tasks.stdio import lookup_program
+from e2cam.tasks.grading.stdio import lookup_program
 from e2cam.tasks.task import Task
 
 _OPENING = "This reply is simulated. It stands for a few lines of working, and then a conclusion."

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from e2cam.cam import prompts
-from e2cam.cam.pipeline import PROBLEM
 from e2cam.hashing import digest
+from e2cam.labeling.cam import prompts
+from e2cam.labeling.cam.pipeline import PROBLEM
 from e2cam.simulation.pipeline_world import PipelineWorld, Problem
 from e2cam.simulation.topics import topic_of
 

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from e2cam.api.folders import exclusive
-from e2cam.attribution.options import FastOptions, PaperOptions
 from e2cam.cli.config.pipelines import PipelineSettings
 from e2cam.cli.config.settings import CommandSettings, Count, OneOrMany
 from e2cam.cli.console import say
 from e2cam.cli.output import output_folder
 from e2cam.cli.run_record import record_run
-from e2cam.files import write_csv
+from e2cam.io.files import write_csv
+from e2cam.labeling.e2.options import FastOptions, PaperOptions
 from e2cam.report.bench_tables import bench_table
 from e2cam.simulation.world import World
 
@@ -62,18 +62,18 @@ def run(settings: Settings) -> None:
 
 def _rows(settings: Settings) -> Iterator[_Row]:
     if settings.name == "throughput":
-        from e2cam.benchmarks.throughput import ThroughputStudy
+        from e2cam.experiments.studies.throughput import ThroughputStudy
 
         tasks = settings.tasks or ThroughputStudy.tasks
         for labeler in (PaperOptions(), FastOptions()):
             yield from ThroughputStudy(tasks, settings.slots, labeler=labeler).rows()
     elif settings.name == "scaling":
-        from e2cam.benchmarks.scaling import ScalingStudy
+        from e2cam.experiments.studies.scaling import ScalingStudy
 
         for name in ("paper", "fast"):
             yield from ScalingStudy(settings.tasks or ScalingStudy.tasks, name).rows()
     elif settings.name == "prune":
-        from e2cam.benchmarks.prune import PruneStudy
+        from e2cam.experiments.studies.prune import PruneStudy
 
         yield from PruneStudy(settings.tasks or PruneStudy.batch).rows()
     else:
@@ -84,18 +84,18 @@ def _rows(settings: Settings) -> Iterator[_Row]:
 
 def _study_of_worlds(settings: Settings) -> Callable[[World], Iterator[_Row]]:
     if settings.name == "cause_search":
-        from e2cam.benchmarks.cause_search import CauseSearchStudy
+        from e2cam.experiments.studies.cause_search import CauseSearchStudy
 
         return CauseSearchStudy(PipelineSettings().load(()), settings.problems).rows
     if settings.name == "calibration":
-        from e2cam.benchmarks.calibration import CalibrationStudy
+        from e2cam.experiments.studies.calibration import CalibrationStudy
 
         return CalibrationStudy(tasks=settings.tasks or CalibrationStudy.tasks).rows
 
-    from e2cam.benchmarks.designers import DesignerStudy
-    from e2cam.benchmarks.label_efficiency import LabelEfficiencyStudy
-    from e2cam.benchmarks.recovery import RecoveryStudy
-    from e2cam.benchmarks.redundancy import RedundancyStudy
+    from e2cam.experiments.studies.designers import DesignerStudy
+    from e2cam.experiments.studies.label_efficiency import LabelEfficiencyStudy
+    from e2cam.experiments.studies.recovery import RecoveryStudy
+    from e2cam.experiments.studies.redundancy import RedundancyStudy
 
     if settings.name in ("label_efficiency", "redundancy"):
         by_calls = RedundancyStudy if settings.name == "redundancy" else LabelEfficiencyStudy
@@ -105,7 +105,7 @@ def _study_of_worlds(settings: Settings) -> Callable[[World], Iterator[_Row]]:
 
 
 def _summarise_efficiency(rows: list[_Row], folder: Path) -> list[_Row]:
-    from e2cam.benchmarks.label_efficiency import over_worlds
+    from e2cam.experiments.studies.label_efficiency import over_worlds
     from e2cam.report.efficiency_figure import draw_label_efficiency
 
     summary = over_worlds(rows)

@@ -32,9 +32,9 @@ from e2cam.evaluation.safe_budget import (
     tasks_for_more,
 )
 from e2cam.evaluation.trials import Outcomes, run_trials
-from e2cam.files import write_csv
 from e2cam.graph.budget import NO_PRUNING, Budget, Cut
 from e2cam.hashing import question_digest
+from e2cam.io.files import write_csv
 from e2cam.report.tables import candidates_table
 from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task

@@ -19,7 +19,7 @@ from e2cam.graph.budget import Budget
 from e2cam.graph.team_file import team_to_dict
 from e2cam.report.figures import draw_pruning
 from e2cam.report.tables import pruning_table
-from e2cam.tasks.task_file import read_tasks
+from e2cam.tasks.datasets.task_file import read_tasks
 
 _TEAM = EXAMPLES / "team.yaml"
 _BUDGET = "E25+N20"

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from e2cam.api.folders import exclusive
 from e2cam.api.result_files import replacing
-from e2cam.cam.pipeline import Pipeline
 from e2cam.cli.commands.explain_subject import SubjectSettings, choose_subject
 from e2cam.cli.config.pipelines import pipeline_budget
 from e2cam.cli.config.settings import AnyBudgetText, UserPath
@@ -19,6 +18,7 @@ from e2cam.evaluation.pipeline_predictions import have_learned
 from e2cam.graph.budget import AUTO, AnyBudget
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
+from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.report.budget_sweep import Stop, Sweep, sweep_pipeline, sweep_team
 from e2cam.report.explanation_page import (
     Subject,

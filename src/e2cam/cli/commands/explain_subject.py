@@ -7,23 +7,23 @@ from typing import Self, get_args
 
 from pydantic import model_validator
 
-from e2cam.attribution.label_file import read_labels
-from e2cam.attribution.labels import Failure, Label
-from e2cam.cam.analysis import Analysis
-from e2cam.cam.pipeline import Pipeline
-from e2cam.cam.pipeline_file import read_pipeline
 from e2cam.cli.bundled import EXAMPLE_LABELS, EXAMPLES
 from e2cam.cli.config.pipelines import PipelineSettings
 from e2cam.cli.config.settings import CommandSettings, UserPath
 from e2cam.cli.config.topologies import Learned, TopologySettings
 from e2cam.designers.designer import propose_all
 from e2cam.errors import E2camError, suggest
-from e2cam.files import read_text
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id, team_from_dict
+from e2cam.io.files import read_text
+from e2cam.labeling.cam.analysis import Analysis
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.label_file import read_labels
+from e2cam.labeling.labels import Failure, Label
 from e2cam.report.explanation_page import Subject, graph_of
+from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.tasks.task import Domain, Task
-from e2cam.tasks.task_file import read_tasks
 
 
 class SubjectSettings(CommandSettings):

@@ -16,13 +16,13 @@ from e2cam.cli.console import say
 from e2cam.cli.output import output_folder
 from e2cam.cli.run_record import record_run
 from e2cam.errors import E2camError
-from e2cam.files import write_atomically
+from e2cam.io.files import write_atomically
 from e2cam.runtime.concurrency import for_each
-from e2cam.tasks.answers import extract_answer
-from e2cam.tasks.external import PREDICTIONS, predictions_text
-from e2cam.tasks.grading import Grader
+from e2cam.tasks.datasets.task_file import read_replies, read_replies_to
+from e2cam.tasks.grading.answers import extract_answer
+from e2cam.tasks.grading.external import PREDICTIONS, predictions_text
+from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Grade, Task
-from e2cam.tasks.task_file import read_replies, read_replies_to
 
 _FORMAT = "e2cam-grades/1"
 

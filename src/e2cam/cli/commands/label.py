@@ -6,10 +6,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from e2cam.attribution.label_file import FILE_NAME
-from e2cam.attribution.labels import Label
-from e2cam.attribution.options import FastOptions, LabelerOptions, PaperOptions
-from e2cam.attribution.summary import LabelSummary, summarise
 from e2cam.cli.config.default_labeler import holds_paper_labels, is_left_to_us
 from e2cam.cli.config.pipelines import CamLabelerSettings, PipelineSettings, code_tasks
 from e2cam.cli.config.settings import Budgets, Count
@@ -29,6 +25,10 @@ from e2cam.cli.running.workload import ShardSettings, Workload, WorkloadSettings
 from e2cam.errors import E2camError
 from e2cam.evaluation.ranking import check_given_ranking
 from e2cam.graph.pruning import PruningRule
+from e2cam.labeling.e2.options import FastOptions, LabelerOptions, PaperOptions
+from e2cam.labeling.label_file import FILE_NAME
+from e2cam.labeling.labels import Label
+from e2cam.labeling.summary import LabelSummary, summarise
 from e2cam.runtime.executor import Case
 
 

@@ -14,9 +14,6 @@ from typing import Any, TypeVar
 import yaml
 
 from e2cam.api.folders import RUN_FORMAT, SUMMARY_FORMAT, exclusive, write_summary
-from e2cam.attribution import label_file
-from e2cam.attribution.labels import Label
-from e2cam.attribution.summary import summarise
 from e2cam.cli.commands.label import show_summary
 from e2cam.cli.config.settings import CommandSettings, Paths, UserPath
 from e2cam.cli.console import TasksFailedError, say
@@ -26,7 +23,10 @@ from e2cam.cli.running.shard_search import Finished, find_folders, read_whole_jo
 from e2cam.cli.running.tracking import WandbSettings, tracked
 from e2cam.errors import E2camError
 from e2cam.evaluation import records
-from e2cam.files import check_format, read_text, write_atomically
+from e2cam.io.files import check_format, read_text, write_atomically
+from e2cam.labeling import label_file
+from e2cam.labeling.labels import Label
+from e2cam.labeling.summary import summarise
 from e2cam.llm import store
 
 _Item = TypeVar("_Item")

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from e2cam.api.folders import exclusive
 from e2cam.api.result_files import replacing
-from e2cam.attribution.options import LabelerOptions
 from e2cam.cli.config.pipelines import CamLabelerSettings
 from e2cam.cli.console import TasksFailedError, say
 from e2cam.cli.output import output_folder, write_json
@@ -17,7 +16,8 @@ from e2cam.cli.tables.e2_tables import E2Tables
 from e2cam.cli.tables.experiment import CamTable, E2Table, Experiment
 from e2cam.cli.tables.reproduction import Reproduction
 from e2cam.errors import E2camError
-from e2cam.files import write_atomically, write_csv
+from e2cam.io.files import write_atomically, write_csv
+from e2cam.labeling.e2.options import LabelerOptions
 from e2cam.report.tables import document_table
 
 Settings = Experiment

@@ -11,10 +11,10 @@ from pydantic import Field, TypeAdapter
 from e2cam.cli.config.settings import Count, Named, UserPath
 from e2cam.errors import E2camError
 from e2cam.simulation.synthetic import synthetic_problems, synthetic_tasks
-from e2cam.tasks import codecontests, codereval, mbpp
-from e2cam.tasks.benchmarks import Split, Splits, load_benchmark, pick_split
+from e2cam.tasks.datasets import codecontests, codereval, mbpp
+from e2cam.tasks.datasets.benchmarks import Split, Splits, load_benchmark, pick_split
+from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.tasks.task import Task
-from e2cam.tasks.task_file import read_tasks
 
 BenchmarkName = Literal["mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval"]
 CodeBenchmarkName = Literal["mbpp", "codecontests", "codereval"]

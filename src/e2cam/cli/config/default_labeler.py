@@ -6,8 +6,8 @@ from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 
-from e2cam.attribution.label_file import FILE_NAME, LabelFile
-from e2cam.attribution.options import FastOptions, LabelerOptions, PaperOptions
+from e2cam.labeling.e2.options import FastOptions, LabelerOptions, PaperOptions
+from e2cam.labeling.label_file import FILE_NAME, LabelFile
 
 PAPER_KEYS = {
     f"labeler.{key}" for key in PaperOptions.model_fields.keys() - FastOptions.model_fields

@@ -6,16 +6,16 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from e2cam.cam.options import CamOptions
-from e2cam.cam.pipeline import Pipeline
-from e2cam.cam.pipeline_file import read_pipeline
 from e2cam.cli.bundled import PIPELINES
 from e2cam.cli.config.datasets import DatasetSettings
 from e2cam.cli.config.settings import Count, OneOrMany, Section, UserPath
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.budget import AnyBudget, Budget
+from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.pipeline_file import read_pipeline
 from e2cam.runtime.runner import DEFAULT_BACKEND
-from e2cam.tasks.benchmarks import Split
+from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.tasks.task import Task
 
 

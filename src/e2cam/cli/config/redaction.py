@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, redirect_stderr, suppress
 from pathlib import Path
 from typing import Any, TextIO, cast
 
-from e2cam.files import write_atomically
+from e2cam.io.files import write_atomically
 from e2cam.llm.endpoint import without_credentials
 
 # A URL's login, the values in its query, and what follows a flag for a key. Hydra may escape them.

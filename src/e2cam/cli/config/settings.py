@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from e2cam.graph.budget import AnyBudget, Budget, parse_budget
-from e2cam.tasks.benchmarks import CALIBRATION_SIZE
+from e2cam.tasks.datasets.benchmarks import CALIBRATION_SIZE
 
 
 def _listed(value: Any) -> Any:

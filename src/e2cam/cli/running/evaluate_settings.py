@@ -4,12 +4,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import model_validator
 
-from e2cam.attribution.options import LabelerOptions
 from e2cam.cli.config.pipelines import PipelineSettings, pipeline_budget
 from e2cam.cli.config.settings import AnyBudgetText, Count, OneOrMany, Paths
 from e2cam.cli.running.tracking import WandbSettings
 from e2cam.cli.running.workload import WorkloadSettings
 from e2cam.evaluation.plan import Control
+from e2cam.labeling.e2.options import LabelerOptions
 
 _Arm = Literal["explainer", Control, "no_message_passing", "causal"]
 

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 from e2cam.api.caveats import warn_of_reuse, warn_of_scope
-from e2cam.attribution.labels import Failure, Label
 from e2cam.cli.running.evaluate_settings import Settings
 from e2cam.cli.running.evaluating import (
     evaluate_trials,
@@ -24,6 +23,7 @@ from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
 from e2cam.graph.budget import AUTO, AnyBudget, Budget
 from e2cam.graph.team import Team
+from e2cam.labeling.labels import Failure, Label
 from e2cam.runtime.executor import Case
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from e2cam.hashing import digest
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.executor import Case
 from e2cam.runtime.prompts import wording_digest
-from e2cam.tasks.grading import GRADER_VERSION
+from e2cam.tasks.grading.grader import GRADER_VERSION
 
 if TYPE_CHECKING:
     from e2cam.explainer.calibration import Scope

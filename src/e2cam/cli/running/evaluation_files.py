@@ -13,7 +13,7 @@ from e2cam.cli.running.shard_file import EvaluationInputs
 from e2cam.cli.running.tracking import log_results
 from e2cam.evaluation.records import FILE_NAME, Record, write_records
 from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
-from e2cam.files import write_csv
+from e2cam.io.files import write_csv
 from e2cam.report.evaluation_page import write_evaluation_page
 from e2cam.report.figures import draw_tradeoff
 from e2cam.report.tables import results_table

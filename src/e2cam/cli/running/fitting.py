@@ -20,8 +20,8 @@ from e2cam.cli.output import in_turn, sweep_name
 from e2cam.cli.running.session import Session
 from e2cam.designers.card import CARD_FILE
 from e2cam.errors import E2camError
-from e2cam.files import read_text, write_atomically
 from e2cam.hashing import digest, question_digest
+from e2cam.io.files import read_text, write_atomically
 from e2cam.llm.calls import Sampling
 from e2cam.llm.store import CallStore
 from e2cam.tasks.task import Task

@@ -4,12 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from e2cam.attribution.labels import Label
-from e2cam.attribution.summary import summarise
-from e2cam.cam.analysis import Analysis
-from e2cam.cam.labeler import CamLabeler
-from e2cam.cam.pipeline import Pipeline
-from e2cam.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
 from e2cam.cli.config.pipelines import CamLabelerSettings
 from e2cam.cli.console import say
 from e2cam.cli.output import write_json
@@ -17,8 +11,14 @@ from e2cam.cli.running.session import Session
 from e2cam.cli.running.shard_file import RankingInputs
 from e2cam.errors import E2camError
 from e2cam.evaluation.ranking import FORMAT, Ranking
-from e2cam.files import write_csv
 from e2cam.hashing import digest
+from e2cam.io.files import write_csv
+from e2cam.labeling.cam.analysis import Analysis
+from e2cam.labeling.cam.labeler import CamLabeler
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
+from e2cam.labeling.labels import Label
+from e2cam.labeling.summary import summarise
 from e2cam.report.feature_documents import ranking_document, search_notes
 from e2cam.report.tables import document_table
 from e2cam.tasks.task import Task

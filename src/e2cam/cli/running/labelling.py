@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from e2cam.api.folders import exclusive, write_summary
-from e2cam.attribution.job import LabelJob
-from e2cam.attribution.labels import Label
-from e2cam.attribution.paper import PaperLabeler
-from e2cam.attribution.summary import summarise
-from e2cam.attribution.team_labeler import TeamLabeler
-from e2cam.cam.labeler import CamLabeler
 from e2cam.cli.config.settings import CommandSettings
 from e2cam.cli.console import say
 from e2cam.cli.run_record import record_run
 from e2cam.cli.running.session import Session
+from e2cam.labeling.cam.labeler import CamLabeler
+from e2cam.labeling.e2.paper import PaperLabeler
+from e2cam.labeling.e2.team_labeler import TeamLabeler
+from e2cam.labeling.job import LabelJob
+from e2cam.labeling.labels import Label
+from e2cam.labeling.summary import summarise
 from e2cam.runtime.executor import Case, Run
 
 AnyLabeler = TeamLabeler | CamLabeler

@@ -10,7 +10,6 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from e2cam.cam.pipeline import Pipeline
 from e2cam.cli.config.backends import LlmSettings
 from e2cam.cli.config.datasets import Command
 from e2cam.cli.config.settings import CommandSettings, Count, Sandbox, UserPath
@@ -19,13 +18,14 @@ from e2cam.cli.console import say
 from e2cam.cli.progress import call_progress
 from e2cam.cli.signals import on_sigterm
 from e2cam.errors import E2camError
+from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM, RetryPolicy, Usage
 from e2cam.llm.store import FILE_NAME, CallStore
 from e2cam.runtime.executor import Run
 from e2cam.runtime.forecast import CallCounter
 from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
-from e2cam.tasks.grading import Grader
+from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
 
 _Result = TypeVar("_Result")

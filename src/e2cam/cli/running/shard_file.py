@@ -9,8 +9,6 @@ from typing import Any, Literal
 from pydantic import BaseModel, ValidationError
 
 from e2cam import __version__
-from e2cam.attribution import label_file
-from e2cam.attribution.labels import Failure
 from e2cam.cli.config.checking import dotted
 from e2cam.cli.config.shards import Shard, merge_advice
 from e2cam.cli.console import say
@@ -20,9 +18,11 @@ from e2cam.cli.running.session import Session, SessionSettings
 from e2cam.errors import E2camError, describe_invalid
 from e2cam.evaluation import records
 from e2cam.evaluation.results import Setting
-from e2cam.files import check_format, read_bytes
 from e2cam.hashing import digest
-from e2cam.tasks.grading import GRADER_VERSION
+from e2cam.io.files import check_format, read_bytes
+from e2cam.labeling import label_file
+from e2cam.labeling.labels import Failure
+from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.tasks.task import Task
 
 FORMAT = "e2cam-shard/1"

@@ -8,9 +8,6 @@ import yaml
 from pydantic import Field, ValidationError
 
 from e2cam.api.folders import RUN_FORMAT, exclusive
-from e2cam.attribution.label_file import FILE_NAME, read_labels
-from e2cam.attribution.signed import Share
-from e2cam.attribution.utility import NodeUtility, Weight
 from e2cam.cli.bundled import EXAMPLE_LABELS
 from e2cam.cli.config.settings import Budgets, CommandSettings, Paths, Section
 from e2cam.cli.config.shards import shard_folders
@@ -22,9 +19,12 @@ from e2cam.errors import E2camError
 from e2cam.explainer.examples import Example
 from e2cam.explainer.from_labels import examples_from
 from e2cam.explainer.options import Architecture, Schedule
-from e2cam.files import check_format, read_text
 from e2cam.graph.pruning import PruningRule
 from e2cam.hashing import digest
+from e2cam.io.files import check_format, read_text
+from e2cam.labeling.label_file import FILE_NAME, read_labels
+from e2cam.labeling.signed import Share
+from e2cam.labeling.utility import NodeUtility, Weight
 
 if TYPE_CHECKING:
     from e2cam.explainer.training import Training

@@ -17,7 +17,7 @@ from e2cam.errors import E2camError
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest, question_digest
 from e2cam.runtime.executor import Case
-from e2cam.tasks.benchmarks import Split
+from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.tasks.task import Task
 
 _log = logging.getLogger(__name__)

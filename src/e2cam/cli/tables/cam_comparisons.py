@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from e2cam.cam.analysis import tells_apart
-from e2cam.cam.pipeline import Pipeline
 from e2cam.cli.tables.cam_stages import CamStages
 from e2cam.cli.tables.experiment import CamTable, Experiment
 from e2cam.evaluation.hybrid import suggest_backends
@@ -18,6 +16,8 @@ from e2cam.evaluation.pipeline_trials import REPAIR_ARMS
 from e2cam.evaluation.plan import EXPLAINER
 from e2cam.evaluation.ranking import Ranking
 from e2cam.evaluation.results import Cell
+from e2cam.labeling.cam.analysis import tells_apart
+from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.runtime.runner import DEFAULT_BACKEND
 
 if TYPE_CHECKING:

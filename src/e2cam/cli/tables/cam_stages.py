@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from e2cam.api.folders import exclusive
-from e2cam.attribution.labels import Label
-from e2cam.cam.pipeline import Pipeline
 from e2cam.cli.config.datasets import dataset_named
 from e2cam.cli.config.pipelines import CamLabelerSettings, code_tasks
 from e2cam.cli.console import say
@@ -20,8 +18,10 @@ from e2cam.evaluation.pipeline_trials import PipelineTrials, pipeline_setting
 from e2cam.evaluation.records import FILE_NAME, Record, write_records
 from e2cam.evaluation.results import Cell, Setting, score_arms
 from e2cam.hashing import digest
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.labels import Label
 from e2cam.runtime.runner import Runner
-from e2cam.tasks.benchmarks import Split
+from e2cam.tasks.datasets.benchmarks import Split
 
 if TYPE_CHECKING:
     from e2cam.explainer.pruner import Pruner

@@ -6,7 +6,6 @@ from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, get_args
 
-from e2cam.attribution.options import LabelerOptions
 from e2cam.cli.bundled import PUBLISHED
 from e2cam.cli.config.datasets import BenchmarkName, dataset_named
 from e2cam.cli.console import say
@@ -21,9 +20,10 @@ from e2cam.evaluation.plan import RANDOM, Comparison, Trial
 from e2cam.evaluation.published import Published
 from e2cam.evaluation.results import Cell, Setting, score_arms, table_rows
 from e2cam.evaluation.trials import Outcomes
+from e2cam.labeling.e2.options import LabelerOptions
 from e2cam.report.documents import Document
 from e2cam.report.table_figures import draw_table_figure
-from e2cam.tasks.benchmarks import Split
+from e2cam.tasks.datasets.benchmarks import Split
 
 if TYPE_CHECKING:
     from e2cam.explainer.pruner import Pruner

@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from e2cam.attribution.options import LabelerOptions
 from e2cam.cli.bundled import CONF
 from e2cam.cli.config.datasets import DatasetName
 from e2cam.cli.config.pipelines import CamLabelerSettings, PipelineSettings
@@ -18,6 +17,7 @@ from e2cam.errors import E2camError
 from e2cam.evaluation.plan import Control
 from e2cam.explainer.options import Architecture, Schedule
 from e2cam.graph.pruning import PruningRule
+from e2cam.labeling.e2.options import LabelerOptions
 
 _Topology = Literal[DesignerName, ShapeName]
 _Baseline = Literal["direct", "chain_of_thought", "self_consistency"]

@@ -7,8 +7,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from e2cam.attribution.labels import Failure, Label
-from e2cam.attribution.summary import summarise
 from e2cam.cli.config.settings import training_share
 from e2cam.cli.output import in_turn
 from e2cam.cli.running.labelling import AnyLabeler, label_cases
@@ -18,6 +16,8 @@ from e2cam.cli.tables.experiment import Experiment
 from e2cam.evaluation.records import Record, failures_by_task
 from e2cam.evaluation.results import Setting
 from e2cam.hashing import digest
+from e2cam.labeling.labels import Failure, Label
+from e2cam.labeling.summary import summarise
 from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task
 

@@ -1,0 +1,140 @@
+"""Do the labels and the explainer recover the planted structure of simulated worlds?
+
+Pruned teams are scored by their exact accuracy, so only labelling and training add noise.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean
+
+import numpy as np
+
+from e2cam.designers.designer import propose_all
+from e2cam.designers.shapes import Shape
+from e2cam.evaluation.statistics import mean_change
+from e2cam.experiments.studies.labelling import accuracies, label_in_world, random_accuracies
+from e2cam.explainer.examples import Example
+from e2cam.explainer.pruner import Pruner
+from e2cam.explainer.training import Recipe, Training
+from e2cam.graph.budget import Budget
+from e2cam.graph.pruning import PruningRule, Scores, prune
+from e2cam.graph.team import Edge, Team
+from e2cam.labeling.e2.options import PaperOptions
+from e2cam.labeling.labels import Derivation, Label
+from e2cam.labeling.summary import summarise
+from e2cam.labeling.utility import NodeUtility, UtilityRule
+from e2cam.runtime.executor import Case
+from e2cam.simulation.exact import exact_effect
+from e2cam.simulation.synthetic import synthetic_tasks
+from e2cam.simulation.topics import topic_of
+from e2cam.simulation.world import World
+
+Row = dict[str, object]
+_TEAMS = Shape("random", agents=5)
+_BUDGETS = (Budget.parse("E25+N20"), Budget.parse("E25+N60"))
+_NODE_UTILITIES: tuple[NodeUtility, ...] = ("incident", "removal")
+
+
+@dataclass(frozen=True)
+class RecoveryStudy:
+    train_tasks: int
+    test_tasks: int
+    training_seeds: int
+    recipe: Recipe = Recipe()
+
+    def rows(self, world: World) -> Iterator[Row]:
+        """One row for each labelling option and budget."""
+        training = propose_all(_TEAMS, synthetic_tasks("calibration", self.train_tasks), 1)
+        test = propose_all(_TEAMS, synthetic_tasks("test", self.test_tasks), 1)
+        for paired in (False, True):
+            # Labels that removed agents hold all that the incident option needs too.
+            labels, _ = label_in_world(
+                world, training, PaperOptions(paired=paired, nodes="removal")
+            )
+            coverage, width = interval_coverage(world, training, labels)
+            for nodes in _NODE_UTILITIES:
+                rule = UtilityRule(nodes=nodes)
+                derived = [Derivation(rule, budgets=()).fill(x, x.measurements()) for x in labels]
+                examples = [Example.from_label(label, rule) for label in labels]
+                pruners = [
+                    Training(examples, replace(self.recipe, seed=seed)).run()
+                    for seed in range(self.training_seeds)
+                ]
+                for budget in _BUDGETS:
+                    yield {
+                        "evidence": "simulated",
+                        "world": world.seed,
+                        "runs": "paired" if paired else "independent",
+                        "nodes": nodes,
+                        "budget": str(budget),
+                        "coverage": 100 * coverage,
+                        "interval_width": 100 * width,
+                        "no_signal": summarise(derived).no_signal,
+                        **_compare(world, test, pruners, RoleAverages(examples), budget),
+                    }
+
+
+def interval_coverage(
+    world: World, cases: Sequence[Case], labels: Sequence[Label]
+) -> tuple[float, float]:
+    """The share of the edges' intervals that hold the exact effect, and their mean width."""
+    intervals = [
+        (edge.effect_low, exact_effect(world, team, task, edge.edge), edge.effect_high)
+        for (task, team), label in zip(cases, labels, strict=True)
+        for edge in label.edges
+    ]
+    low, exact, high = np.array(intervals).T
+    return float(np.mean((low <= exact) & (exact <= high))), float(np.mean(high - low))
+
+
+class RoleAverages:
+    """A baseline that ignores the question: mean utility by role, and by pair of roles."""
+
+    def __init__(self, examples: Sequence[Example]) -> None:
+        seen: dict[object, list[float]] = defaultdict(list)
+        for example in examples:
+            for agent in example.team.agents:
+                seen[agent.role].append(example.utilities.agents[agent.id])
+            for edge, utility in example.utilities.edges.items():
+                seen[_roles(example.team, edge)].append(utility)
+        self._means = defaultdict(float, {key: fmean(values) for key, values in seen.items()})
+
+    def prune(self, team: Team, budget: Budget) -> Team:
+        agents = {agent.id: self._means[agent.role] for agent in team.agents}
+        edges = {edge: self._means[_roles(team, edge)] for edge in team.edges}
+        return prune(team, Scores(agents, edges), budget, PruningRule())
+
+
+def _roles(team: Team, edge: Edge) -> tuple[str, str]:
+    return team.agent(edge.source).role, team.agent(edge.target).role
+
+
+def _compare(
+    world: World,
+    test: Sequence[Case],
+    pruners: Sequence[Pruner],
+    table: RoleAverages,
+    budget: Budget,
+) -> Row:
+    tasks, teams = [task for task, _ in test], [team for _, team in test]
+
+    accuracy = partial(accuracies, world, test)
+    pruned = [pruner.prune(teams, [task.statement for task in tasks], budget) for pruner in pruners]
+    explainer = np.array([accuracy(variants) for variants in pruned])
+    rivals = {
+        "random": np.array(
+            [random_accuracies(world, test, like, seed) for seed, like in enumerate(pruned)]
+        ),
+        "role_averages": accuracy([table.prune(team, budget) for team in teams]),
+    }
+    row: Row = {"unpruned": float(accuracy(teams).mean()), "explainer": float(explainer.mean())}
+    for name, rival in rivals.items():
+        row |= mean_change(explainer - rival).columns(f"vs_{name}")
+    row["specialist_kept"] = 100 * fmean(
+        any(world.speciality(agent.role) == topic_of(task.statement) for agent in team.agents)
+        for variants in pruned
+        for team, task in zip(variants, tasks, strict=True)
+    )
+    return row

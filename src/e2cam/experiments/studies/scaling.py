@@ -1,0 +1,64 @@
+"""How do the time and the peak memory of `e2cam label` grow with the number of tasks?"""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from e2cam.errors import E2camError
+from e2cam.labeling.label_file import FILE_NAME
+
+_GROWTH = 10
+_LABEL = ("label", "llm=simulated", "dataset=synthetic", "topology=chain", "topology.agents=3")
+# A child's peak starts at its parent's, so a bare interpreter has to be the command's parent.
+_METER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(status)
+"""
+_RSS_PER_MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
+
+
+@dataclass(frozen=True)
+class ScalingStudy:
+    tasks: int = 1000
+    labeler: str = "paper"
+
+    def rows(self) -> Iterator[dict[str, object]]:
+        """A row for `tasks` and one for ten times as many, with ratios to the first."""
+        first = None
+        for tasks in (self.tasks, _GROWTH * self.tasks):
+            with TemporaryDirectory() as folder:
+                figures = self._measure(tasks, Path(folder))
+            first = first or figures
+            ratios = {f"{name}_ratio": figures[name] / first[name] for name in figures}
+            setting = {"evidence": "simulated", "labeler": self.labeler, "tasks": tasks}
+            yield {**setting, **figures, **ratios}
+
+    def _measure(self, tasks: int, folder: Path) -> dict[str, float]:
+        words = [*_LABEL, f"labeler={self.labeler}", f"dataset.size={tasks}"]
+        command = [sys.executable, "-m", "e2cam", *words, "cache_dir=calls", "out=labels"]
+        began = time.perf_counter()
+        job = subprocess.run(
+            [sys.executable, "-S", "-c", _METER, *command],
+            cwd=folder,
+            capture_output=True,
+            text=True,
+        )
+        seconds = time.perf_counter() - began
+        if job.returncode:
+            raise E2camError(f"`e2cam {' '.join(words)}` failed: {job.stderr[-1000:].strip()}")
+        with (folder / "labels" / FILE_NAME).open("rb") as file:
+            labels = sum(1 for _ in file)
+        cpu, peak = map(float, job.stdout.split())
+        return {
+            "labels": labels,
+            "seconds": seconds,
+            "cpu_seconds": cpu,
+            "peak_mb": peak / _RSS_PER_MEGABYTE,
+        }

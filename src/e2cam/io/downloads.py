@@ -1,0 +1,73 @@
+"""Finding a pinned data file: in the user's data folder, in the cache, or else at its URL."""
+
+import hashlib
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import urlopen
+
+from platformdirs import user_cache_path
+
+from e2cam.errors import E2camError
+from e2cam.io.files import read_bytes, write_atomically
+
+_TIMEOUT_SECONDS = 60
+_MAX_BYTES = 256 << 20
+_OWN_FILE = "Or give a file of the publisher's problems as dataset.path: see docs/tasks.md."
+
+
+@dataclass(frozen=True)
+class PinnedFile:
+    path: str  # relative to the data folder
+    url: str | None  # None where the file is not published
+    sha256: str
+
+    def matches(self, content: bytes) -> bool:
+        return hashlib.sha256(content).hexdigest() == self.sha256
+
+
+def fetch(file: PinnedFile, data_dir: Path | None, cache_dir: Path | None = None) -> bytes:
+    """The file's content. It is checked wherever it comes from: splits go by row number."""
+    if data_dir is not None:
+        if not data_dir.is_dir():
+            raise E2camError(f"{data_dir} is not a folder. Correct or unset E2CAM_DATA_DIR.")
+        if (local := data_dir / file.path).exists():
+            if not file.matches(content := read_bytes(local)):
+                fix = f"Replace it with {file.url}, or load your own version with dataset=file."
+                raise E2camError(
+                    f"{local} differs from the pinned file (sha256 {file.sha256}). "
+                    + (fix if file.url else f"Replace it. {_OWN_FILE}")
+                )
+            return content
+    if file.url is None:
+        raise E2camError(
+            f"{file.path} cannot be downloaded, as it is not published. Set E2CAM_DATA_DIR to a "
+            f"folder that holds it. {_OWN_FILE}"
+        )
+    cached = (cache_dir or user_cache_path("e2cam") / "datasets") / file.path
+    if cached.exists() and file.matches(content := read_bytes(cached)):
+        return content
+    content = _download(file, file.url)
+    try:
+        write_atomically(cached, content)
+    except OSError as error:
+        raise E2camError(f"Cannot save {cached}: {error.strerror}. {_by_hand(file)}") from error
+    return content
+
+
+def _download(file: PinnedFile, url: str) -> bytes:
+    try:
+        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+            content: bytes = response.read(_MAX_BYTES)
+    except (OSError, HTTPException) as error:
+        raise E2camError(f"Cannot download {url}: {error}. {_by_hand(file)}") from error
+    if not file.matches(content):
+        raise E2camError(
+            f"The download of {url} does not have the pinned sha256 {file.sha256}. "
+            f"Try again. {_by_hand(file)}"
+        )
+    return content
+
+
+def _by_hand(file: PinnedFile) -> str:
+    return f"You can also set E2CAM_DATA_DIR to a folder that holds it as {file.path}."

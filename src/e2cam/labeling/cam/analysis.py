@@ -1,0 +1,82 @@
+"""What CAM found on one problem, as its label stores it. docs/formats.md describes it."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from operator import not_
+from statistics import fmean
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+
+from e2cam.errors import E2camError, describe_invalid
+from e2cam.labeling.cam.pipeline import Pipeline, Value
+from e2cam.labeling.cam.pipeline_file import pipeline_from_dict
+from e2cam.labeling.labels import Label
+from e2cam.runtime.runner import Outcome
+
+
+class Execution(BaseModel):
+    features: tuple[str, ...]
+    failed: bool | None  # None where the run gave no usable reply
+    fresh_runs: tuple[bool | None, ...] = ()
+
+
+class CauseSearch(BaseModel):
+    corruptions: dict[str, Value]  # features that could not be corrupted are not searched
+    causes: tuple[tuple[str, ...], ...]
+    unproved: tuple[tuple[str, ...], ...]  # they fail, and unusable replies hide whether minimally
+    finished: bool  # False where it ran out of executions
+    executions: tuple[Execution, ...]
+    audited: int
+    cured: int
+    influence: dict[str, tuple[str, ...]]
+    paraphrased: tuple[bool | None, ...]  # whether each run of the control failed
+
+
+class Analysis(BaseModel):
+    pipeline: dict[str, Any]
+    documents: dict[str, Value]  # of the first unperturbed run
+    search: CauseSearch | None  # None where that run failed
+    without_stage: dict[str, tuple[Outcome, ...]] = {}
+    unusable_omissions: int = 0
+    nominated: tuple[str, ...] = ()
+    # Distinct replies, of every run on this problem.
+    cut_off: int = Field(0, exclude_if=not_)
+    unparsable: int = Field(0, exclude_if=not_)
+
+    @classmethod
+    def of(cls, label: Label) -> "Analysis":
+        try:
+            return cls.model_validate(label.analysis)
+        except ValidationError as error:
+            raise E2camError(
+                f"The label of {label.task_id} is damaged: {describe_invalid(error)}. Delete its "
+                "line and run the labelling command again: the call store rebuilds it."
+            ) from error
+
+    def read_pipeline(self) -> Pipeline:
+        return pipeline_from_dict(self.pipeline)
+
+
+def responsibility(feature: str, causes: Iterable[Collection[str]]) -> float:
+    """For one problem. Feature Responsibility is its mean over problems."""
+    return sum(1 / len(cause) ** 2 for cause in causes if feature in cause)
+
+
+def global_means(labels: Iterable[Label]) -> dict[str, dict[str, float]]:
+    """The rankings that ignore the problem: by measure, each measured part's mean."""
+    seen: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for label in labels:
+        for measure, part, value in (
+            *(("responsibility", node.id, node.responsibility) for node in label.nodes),
+            *(("omission", node.id, node.effect) for node in label.nodes),
+            *(("hiding", str(edge.edge), edge.effect) for edge in label.edges),
+        ):
+            if value is not None:
+                seen[measure][part].append(value)
+    return {m: {part: fmean(values) for part, values in parts.items()} for m, parts in seen.items()}
+
+
+def tells_apart(ranking: Mapping[str, float]) -> bool:
+    """If it does not, choosing by it is choosing at random."""
+    return len(set(ranking.values())) > 1

@@ -1,0 +1,106 @@
+"""Calls that are answered in schema-constrained JSON."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from e2cam.hashing import derive_seed
+from e2cam.labeling.cam.pipeline import Field
+from e2cam.labeling.cam.tally import current_tally
+from e2cam.llm.backend import CallFailedError
+from e2cam.llm.calls import Message, Request
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Task
+
+ATTEMPTS = 3
+VARIED_TEMPERATURE = 0.7  # at 0, asking again would give the same reply
+_SHORT_LIST = 3
+Properties = Mapping[str, Mapping[str, Any]]
+
+
+@dataclass
+class Asker:
+    """Asks about one task on one stream of seeds, and adds up what that costs."""
+
+    runner: Runner
+    task: Task
+    stream: tuple[str | int, ...]
+    tokens: int = 0
+    cut_off: int = 0
+
+    async def ask(
+        self,
+        backend: str,
+        prompt: tuple[Message, ...],
+        properties: Properties,
+        step: object,
+        vary: bool = False,
+    ) -> dict[str, Any]:
+        """A reply that does not fit the schema is asked for again, and at last reported."""
+        runner, tally = self.runner.on(backend), current_tally()
+        schema = json.dumps(
+            {
+                "type": "object",
+                "properties": properties,
+                "required": list(properties),
+                "additionalProperties": False,
+            }
+        )
+        for attempt in range(ATTEMPTS):
+            sampling = runner.sampling
+            if (attempt or vary) and sampling.temperature < VARIED_TEMPERATURE:
+                sampling = replace(sampling, temperature=VARIED_TEMPERATURE)
+            seed = derive_seed(self.stream, self.task.id, step, attempt)
+            request = Request(prompt, sampling, seed, schema, affinity=self.task.id)
+            tally.spend(call := (backend, request))
+            try:
+                reply = await runner.llm.complete(request)
+            except CallFailedError as error:
+                if error.kind == "cut_off":
+                    tally.cut_off.add(call)
+                raise
+            self.tokens += reply.tokens
+            self.cut_off += reply.cut_off
+            if reply.cut_off:
+                tally.cut_off.add(call)
+            if (values := _parse(reply.text, properties)) is not None:
+                return values
+            tally.unparsable.add(call)
+        cause = "was cut off" if reply.cut_off else "did not fit its schema"
+        raise CallFailedError(
+            "unparsable", f"In {ATTEMPTS} attempts, the JSON for {', '.join(properties)} {cause}."
+        )
+
+
+def properties_of(fields: Sequence[Field], max_chars: int | None) -> Properties:
+    def schema(field: Field) -> dict[str, Any]:
+        is_capped = max_chars is not None and field.type != "code"
+        text = {"type": "string"} | ({"maxLength": max_chars} if is_capped else {})
+        if field.type != "list":
+            return text
+        return {"type": "array", "items": text} | ({"maxItems": _SHORT_LIST} if is_capped else {})
+
+    return {field.name: schema(field) for field in fields}
+
+
+def _parse(text: str, properties: Properties) -> dict[str, Any] | None:
+    try:
+        # Some servers ignore the schema, and put words or a fence around the object.
+        data, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
+    except (ValueError, RecursionError):
+        return None
+    if all(_fits(data.get(name), schema) for name, schema in properties.items()):
+        return {name: data[name] for name in properties}
+    return None
+
+
+def _fits(value: object, schema: Mapping[str, Any]) -> bool:
+    if schema["type"] == "array":
+        return isinstance(value, list) and all(_fits(item, schema["items"]) for item in value)
+    if schema["type"] == "boolean":
+        return isinstance(value, bool)
+    # Half of a surrogate pair is valid JSON, but could not be sent on to the next stage.
+    is_text = isinstance(value, str) and not re.search("[\ud800-\udfff]", value)
+    return is_text and value in schema.get("enum", [value])

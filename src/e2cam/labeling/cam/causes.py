@@ -1,0 +1,115 @@
+"""Corrupts the documents of a solved problem, and searches them for causes of failure."""
+
+from functools import cache
+
+from e2cam.hashing import derive_seed
+from e2cam.labeling.cam.analysis import CauseSearch, Execution
+from e2cam.labeling.cam.asking import Asker
+from e2cam.labeling.cam.execution import run_pipeline
+from e2cam.labeling.cam.influence import changed_in_meaning
+from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.cam.oracle import ExecutionsSpentError, Features, Oracle
+from e2cam.labeling.cam.pipeline import Documents, Pipeline
+from e2cam.labeling.cam.prompts import CORRUPT, PARAPHRASE
+from e2cam.labeling.cam.rewriting import changed_versions
+from e2cam.labeling.cam.search_by_size import search_as_the_paper, search_exhaustively
+from e2cam.labeling.cam.search_group import GroupSearch, audit
+from e2cam.labeling.cam.undecided import unless_unusable
+from e2cam.runtime.concurrency import all_or_none
+
+
+class CauseFinder:
+    """`baseline` is the asker of the unperturbed run, whose seeds the search's runs share."""
+
+    def __init__(
+        self, pipeline: Pipeline, options: CamOptions, baseline: Asker, documents: Documents
+    ) -> None:
+        self._pipeline, self._options = pipeline, options
+        self._baseline, self._documents = baseline, documents
+        self._corruptions: Documents = {}
+        self._after_corrupting: dict[str, Documents] = {}
+        self._influence: dict[str, tuple[str, ...]] = {}
+
+    async def find(self) -> CauseSearch:
+        options = self._options
+        self._corruptions = await self._versions(CORRUPT)
+        limit = None if options.search == "exhaustive" else options.max_executions
+        oracle = Oracle(list(self._corruptions), self._execute, limit, options.confirm)
+        finished = await self._search(oracle)
+
+        def ordered(features: Features) -> tuple[str, ...]:
+            return tuple(name for name in oracle.features if name in features)
+
+        audited, cured = audit(oracle)
+        return CauseSearch(
+            corruptions=dict(self._corruptions),
+            causes=tuple(ordered(c) for c in oracle.causes if len(c) <= options.max_size),
+            unproved=tuple(
+                sorted(ordered(s) for s in oracle.unproved if not oracle.holds_a_cause(s))
+            ),
+            finished=finished,
+            executions=tuple(
+                Execution(features=ordered(s), failed=v, fresh_runs=oracle.fresh_runs.get(s, ()))
+                for s, v in oracle.observed.items()
+            ),
+            audited=audited,
+            cured=cured,
+            influence=self._influence,
+            paraphrased=await self._control(),
+        )
+
+    async def _search(self, oracle: Oracle) -> bool:
+        options, reaches = self._options, cache(self._pipeline.all_reach_the_code)
+        try:
+            if options.search == "exhaustive":
+                await search_exhaustively(oracle, options.max_size, reaches)
+            elif options.search == "paper":
+                limits = (options.max_size, options.patience, options.overlap)
+                await search_as_the_paper(oracle, *limits, self._influence_of)
+            else:
+                seed = derive_seed(self._baseline.stream, self._baseline.task.id)
+                await GroupSearch(oracle, options.max_size, reaches, options.audits, seed).run()
+        except ExecutionsSpentError:
+            return False
+        return True
+
+    async def _control(self) -> tuple[bool | None, ...]:
+        """Whether runs fail when one stage's features, each stage in turn, are only reworded."""
+        if not self._options.paraphrases:
+            return ()
+        reworded = await self._versions(PARAPHRASE)
+        planners = self._pipeline.planners
+        stages = [{n: reworded[n] for n in stage.names if n in reworded} for stage in planners]
+        if not (stages := list(filter(None, stages))):
+            return ()
+        runs = range(self._options.paraphrases)
+        results = await all_or_none(self._run(stages[i % len(stages)], i + 1) for i in runs)
+        return tuple(result and result[0] for result in results)
+
+    async def _versions(self, instruction: str) -> Documents:
+        return await changed_versions(instruction, self._pipeline, self._documents, self._asker(0))
+
+    async def _execute(self, features: Features, fresh_seed: int) -> bool | None:
+        result = await self._run({name: self._corruptions[name] for name in features}, fresh_seed)
+        if result and len(features) == 1 and not fresh_seed:
+            self._after_corrupting[min(features)] = result[1]
+        return result and result[0]
+
+    async def _run(self, replaced: Documents, fresh_seed: int) -> tuple[bool, Documents] | None:
+        job = run_pipeline(self._pipeline, self._asker(fresh_seed), replaced, self._documents)
+        result = await unless_unusable(job)
+        return result and (not result[0].correct, result[1])
+
+    def _asker(self, fresh_seed: int) -> Asker:
+        runner, task, stream = self._baseline.runner, self._baseline.task, self._baseline.stream
+        if not fresh_seed:
+            return Asker(runner, task, stream)
+        varied = runner.at_temperature(self._options.fresh_temperature)
+        return Asker(varied, task, (*stream, "fresh", fresh_seed))
+
+    def _influence_of(self, feature: str) -> tuple[str, ...]:
+        others = [name for name in self._pipeline.features if name != feature]
+        before, after, options = self._documents, self._after_corrupting[feature], self._options
+        changed = changed_in_meaning(before, after, others, options.encoder, options.threshold)
+        self._influence[feature] = tuple(changed)
+        return self._influence[feature]

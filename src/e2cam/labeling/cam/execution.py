@@ -1,0 +1,84 @@
+"""Runs a pipeline on a problem, with some of its features replaced."""
+
+from collections.abc import Awaitable, Mapping, Sequence
+
+from e2cam.labeling.cam.asking import Asker, properties_of
+from e2cam.labeling.cam.pipeline import PROBLEM, Documents, Field, Pipeline, Stage, Value
+from e2cam.labeling.cam.prompts import as_text, review_prompt, stage_prompt
+from e2cam.runtime.concurrency import run_graph
+from e2cam.runtime.runner import Outcome
+
+_FEEDBACK = Field("feedback", "")
+
+
+async def run_pipeline(
+    pipeline: Pipeline,
+    asker: Asker,
+    replaced: Documents | None = None,
+    pinned: Documents | None = None,
+) -> tuple[Outcome, Documents]:
+    """The graded run, and every field's final value. The outcome has all that `asker` has spent.
+
+    A stage before the coder keeps its `pinned` values, at no call, where what it reads is as it
+    was then.
+    """
+    documents = await _run_stages(pipeline, pipeline.stages, asker, replaced or {}, pinned or {})
+    program = as_text(documents[pipeline.coder.names[0]])
+    reply = program if "```" in program else f"```python\n{program}\n```"
+    grade = await asker.runner.grader.grade(asker.task, reply)
+    outcome = Outcome(
+        grade.extracted, grade.answer_class, grade.correct, asker.tokens, asker.cut_off
+    )
+    return outcome, documents
+
+
+async def write_documents(pipeline: Pipeline, asker: Asker) -> Documents:
+    """All but the code."""
+    return await _run_stages(pipeline, pipeline.planners, asker, {}, {})
+
+
+async def _run_stages(
+    pipeline: Pipeline,
+    stages: Sequence[Stage],
+    asker: Asker,
+    replaced: Documents,
+    pinned: Documents,
+) -> Documents:
+    emitter = {name: stage.id for stage in stages for name in stage.names}
+    by_id = {stage.id: stage for stage in stages}
+
+    async def run(stage_id: str, turns: Mapping[str, Awaitable[Documents]]) -> Documents:
+        stage = by_id[stage_id]
+        if all(name in replaced for name in stage.names):
+            return {name: replaced[name] for name in stage.names}
+        inputs = {
+            name: asker.task.statement if name == PROBLEM else (await turns[emitter[name]])[name]
+            for name in stage.reads
+        }
+        is_as_before = all(pinned.get(n) == value for n, value in inputs.items() if n != PROBLEM)
+        is_pinned = pinned and is_as_before and stage is not pipeline.coder
+        values = pinned if is_pinned else await _write(pipeline, stage, inputs, asker)
+        return {name: replaced.get(name, values[name]) for name in stage.names}
+
+    emitted = await run_graph(by_id, run)
+    return {name: value for values in emitted.values() for name, value in values.items()}
+
+
+async def _write(pipeline: Pipeline, stage: Stage, inputs: Documents, asker: Asker) -> Documents:
+    max_chars = pipeline.max_chars
+    properties = properties_of(stage.fields, max_chars)
+    feedback: dict[str, Value] = {}
+    rounds = stage.review.rounds if stage.review else 0
+    for index in range(rounds + 1):
+        prompt = stage_prompt(stage, {**inputs, **feedback}, stage is pipeline.coder)
+        draft = await asker.ask(stage.backend, prompt, properties, (stage.id, index))
+        if stage.review is None or index == rounds:
+            break
+        prompt = review_prompt(stage.review, inputs, draft)
+        wanted = {**properties_of([_FEEDBACK], max_chars), "approved": {"type": "boolean"}}
+        verdict = await asker.ask(stage.backend, prompt, wanted, (stage.id, "review", index))
+        if verdict["approved"]:
+            break
+        feedback = {f"Your earlier {name}": value for name, value in draft.items()}
+        feedback[f"Feedback from the {stage.review.role}"] = verdict["feedback"]
+    return draft

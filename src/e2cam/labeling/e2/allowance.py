@@ -1,0 +1,77 @@
+"""Each graph's share of max_calls. Calls are counted from the teams alone, before any is sent."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from e2cam.errors import E2camError
+from e2cam.graph.team import VOTE, Team
+from e2cam.graph.team_file import graph_id
+from e2cam.hashing import digest
+from e2cam.labeling.e2.paired_runs import parts_of, without
+from e2cam.runtime.executor import Case
+
+# In first passes. A search for redundancy is of no use unless it can be finished and confirmed, so
+# under a tight max_calls a few graphs get enough for that, and the others only their first pass.
+WITH_SEARCH = 4
+_LEAST_ON_AVERAGE = 1.25
+
+
+class Allowance:
+    """Stored calls count too, so the same limit always buys the same runs."""
+
+    def __init__(self, calls: int) -> None:
+        self._limit = calls
+        self._spent: set[tuple[int, str]] = set()
+
+    def spend(self, teams: Iterable[Team], repetition: int) -> bool:
+        """Pay for a run of each team, or for none if that would pass the limit."""
+        new = {(repetition, call) for team in teams for call in _calls(team)} - self._spent
+        if len(self._spent) + len(new) > self._limit:
+            return False
+        self._spent |= new
+        return True
+
+
+def share_out(cases: Sequence[Case], max_calls: int, searches: bool) -> dict[tuple[str, str], int]:
+    """The calls of each leading case, by task and graph. More graphs come before more passes."""
+    shares, total = dict[tuple[str, str], int](), 0
+    for task, team in cases:
+        cost = first_pass(team)
+        if not shares and cost > max_calls:
+            raise E2camError(
+                f"max_calls={max_calls} is too few: the first graph takes {cost}. Raise it."
+            )
+        if shares and total + cost > max_calls / (_LEAST_ON_AVERAGE if searches else 1):
+            break
+        shares[task.id, graph_id(team)], total = cost, total + cost
+    spare = max_calls - total
+    for name in sorted(shares, key=digest):
+        cost = shares[name]
+        extra = cost * (max_calls - total) // total
+        if searches:
+            extra = min(spare, max(extra, cost * (WITH_SEARCH - 1)))
+        shares[name], spare = cost + extra, spare - extra
+    return shares
+
+
+@lru_cache(maxsize=256)
+def first_pass(team: Team) -> int:
+    """The calls of the team and of the team without each part. Equal replies make them fewer."""
+    teams = [team, *(without(team, [part]) for part in parts_of(team))]
+    return len({call for each in teams for call in _calls(each)})
+
+
+@lru_cache(maxsize=512)
+def _calls(team: Team) -> tuple[str, ...]:
+    """Each call is named by its speaker, its round and the calls that it hears."""
+    names: dict[tuple[str, int], str] = {}
+    for index in range(team.rounds):
+        for agent in team.speaking_order:
+            heard = [
+                names[edge.source, index - edge.temporal]
+                for edge in team.edges_into(agent.id)
+                if index >= edge.temporal
+            ]
+            names[agent.id, index] = digest(agent.id, index, heard)
+    last_words = [names[agent, team.rounds - 1] for agent in team.agent_ids]
+    return (*names.values(), *([] if team.decider == VOTE else [digest(last_words)]))

@@ -1,0 +1,112 @@
+"""The fast labeler: one paired pass over many graphs, and further runs only where they count."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from e2cam.graph.team import Team
+from e2cam.graph.team_file import graph_id
+from e2cam.labeling.e2.allowance import WITH_SEARCH, Allowance, first_pass, share_out
+from e2cam.labeling.e2.paired_runs import PairedRuns, parts_of, without
+from e2cam.labeling.e2.redundancy import find_keepers
+from e2cam.labeling.e2.team_labeler import TeamLabeler
+from e2cam.labeling.effects import task_effect
+from e2cam.labeling.labels import Label
+from e2cam.labeling.signed import SignedRule, SupportedOutcome, support_of
+from e2cam.labeling.utility import JointRuns, Measurements, Part
+from e2cam.runtime.concurrency import all_or_none, let_others_pass
+from e2cam.runtime.executor import Case, Trace
+from e2cam.runtime.runner import Outcome, Runner
+from e2cam.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class FastLabeler(TeamLabeler):
+    """Each graph has an allowance of its own, so no label depends on order, shards or timing."""
+
+    allowances: Mapping[tuple[str, str], int] | None = None  # calls, by task and graph
+
+    @property
+    def runs_at_once(self) -> int:
+        return 1  # a search waits for one run to choose the next
+
+    def blank(self, task: Task, team: Team) -> Label:
+        allowance = self._allowance(task, team)
+        return super().blank(task, team).model_copy(update={"allowance": allowance})
+
+    def is_complete(self, label: Label) -> bool:
+        if not super().is_complete(label):
+            return False
+        if self._grades_agents and not isinstance(label.baseline[0], SupportedOutcome):
+            return False
+        if label.allowance is None or self.allowances is None:
+            return label.allowance is None
+        return label.allowance >= self.allowances.get((label.task_id, label.graph_id), 0)
+
+    async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
+        allowances = share_out(cases, max_calls, self._searches)
+        return replace(self, allowances=allowances), cases[: len(allowances)]
+
+    async def most_calls(self, cases: Sequence[Case]) -> int:
+        return sum(self._most(*case) for case in cases)
+
+    async def _measure(self, task: Task, team: Team, runner: Runner) -> tuple[Measurements, Trace]:
+        allowance = Allowance(self._most(task, team))
+        runs = PairedRuns(task, runner, self.conditions.seed, self._grades_agents)
+        variants = {part: without(team, [part]) for part in parts_of(team)}
+        baseline, singles = list[Outcome](), {part: list[Outcome]() for part in variants}
+        joint: dict[Part, JointRuns] | None = None if self._searches else {}
+        undecided, traces = list(variants), list[Trace]()
+        for repetition in range(self.conditions.repetitions):
+            undecided = [p for p in undecided if allowance.spend([team, variants[p]], repetition)]
+            if baseline and not undecided:
+                break
+            teams = [team, *(variants[part] for part in undecided)]
+            (intact, trace), *others = await all_or_none(runs.run(t, repetition) for t in teams)
+            baseline.append(intact)
+            traces.append(trace)
+            for part, (outcome, _) in zip(undecided, others, strict=True):
+                singles[part].append(outcome)
+            if joint is None and intact.correct:
+                latest = {part: outcomes[-1] for part, outcomes in singles.items()}
+                joint = await find_keepers(team, intact, latest, repetition, runs, allowance)
+                let_others_pass()
+            undecided = _undecided(baseline, {part: singles[part] for part in undecided})
+        edges = {edge: singles[edge] for edge in team.edges}
+        agents = {agent: singles[agent] for agent in team.agent_ids if agent in singles}
+        return Measurements(team, baseline, edges, agents, joint or {}), traces[0]
+
+    @property
+    def _searches(self) -> bool:
+        return bool(dict(self.conditions.options)["joint"])
+
+    @property
+    def _grades_agents(self) -> bool:
+        rule = self.derivation.utility
+        return isinstance(rule, SignedRule) and rule.agent_weight > 0
+
+    def _most(self, task: Task, team: Team) -> int:
+        most = first_pass(team) * max(self.conditions.repetitions, WITH_SEARCH * self._searches)
+        return min(most, self._allowance(task, team) or most)
+
+    def _allowance(self, task: Task, team: Team) -> int | None:
+        return None if self.allowances is None else self.allowances[task.id, graph_id(team)]
+
+
+def _undecided(baseline: Sequence[Outcome], singles: dict[Part, list[Outcome]]) -> list[Part]:
+    """The parts whose sign another run could change."""
+
+    def verdict(outcome: Outcome) -> tuple[bool, float]:
+        return outcome.correct, support_of(outcome)
+
+    # A task that is far too easy or too hard for the team says nothing about any part.
+    if len({verdict(o) for outcomes in (baseline, *singles.values()) for o in outcomes}) == 1:
+        return []
+
+    def is_settled(outcomes: Sequence[Outcome]) -> bool:
+        if len(outcomes) > 1 and list(map(verdict, outcomes)) == list(map(verdict, baseline)):
+            return True
+        effect = task_effect([o.correct for o in baseline], [o.correct for o in outcomes], True)
+        return effect.low > 0 or effect.high < 0
+
+    return [part for part, outcomes in singles.items() if not is_settled(outcomes)]

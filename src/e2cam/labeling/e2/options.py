@@ -1,0 +1,93 @@
+"""The settings of the two labelers of teams."""
+
+import logging
+from abc import abstractmethod
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from e2cam.graph.budget import BUDGET_GRID, Budget
+from e2cam.graph.pruning import PruningRule
+from e2cam.labeling.e2.fast import FastLabeler
+from e2cam.labeling.e2.paper import PaperLabeler
+from e2cam.labeling.e2.team_labeler import TeamLabeler
+from e2cam.labeling.labels import Conditions, Derivation
+from e2cam.labeling.signed import Share, SignedRule
+from e2cam.labeling.utility import NodeUtility, UtilityRule, Weight
+from e2cam.llm.calls import Sampling
+
+_log = logging.getLogger(__name__)
+
+
+class _Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+    _LABELER: ClassVar[type[TeamLabeler]]
+
+    name: str
+    repetitions: Annotated[int, Field(ge=1)] = 5
+
+    def labeler(
+        self,
+        dataset: str,
+        llm: str,
+        sampling: Sampling,
+        seed: int,
+        pruning: PruningRule = PruningRule(),
+        budgets: tuple[Budget, ...] = BUDGET_GRID,
+    ) -> TeamLabeler:
+        if sampling.temperature == 0 and self.repetitions > 1:
+            _log.warning("At temperature 0 the repetitions are alike. Set labeler.repetitions=1.")
+        derivation = Derivation(self._utility(), pruning, budgets)
+        return self._LABELER(dataset, self.conditions(llm, sampling, seed), derivation)
+
+    @abstractmethod
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> Conditions: ...
+
+    @abstractmethod
+    def _utility(self) -> UtilityRule | SignedRule: ...
+
+
+class PaperOptions(_Options):
+    _LABELER = PaperLabeler
+
+    name: Literal["paper"] = "paper"
+    paired: bool = False
+    nodes: NodeUtility = UtilityRule.nodes
+    alpha: Weight = UtilityRule.alpha
+    beta: Weight = UtilityRule.beta
+    normalise: Literal["graph_max", "none"] = UtilityRule.normalise
+    scale_entropy: bool = UtilityRule.scale_entropy
+    equivalence: Literal["answer", "correctness"] = UtilityRule.equivalence
+
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> Conditions:
+        return Conditions(
+            llm=llm, sampling=sampling, seed=seed, repetitions=self.repetitions, paired=self.paired
+        )
+
+    def _utility(self) -> UtilityRule:
+        return UtilityRule(**self.model_dump(exclude={"name", "repetitions", "paired"}))
+
+
+class FastOptions(_Options):
+    _LABELER = FastLabeler
+
+    name: Literal["fast"] = "fast"
+    joint: bool = True
+    agent_weight: Share = SignedRule.agent_weight
+
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> Conditions:
+        return Conditions(
+            labeler="fast",
+            llm=llm,
+            sampling=sampling,
+            seed=seed,
+            repetitions=self.repetitions,
+            paired=True,
+            options=(("joint", self.joint),),
+        )
+
+    def _utility(self) -> SignedRule:
+        return SignedRule(self.agent_weight)
+
+
+LabelerOptions = PaperOptions | FastOptions

@@ -1,0 +1,88 @@
+"""E2-Explainer's protocol: run the intact team M times, and M times without each single part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from e2cam.errors import E2camError
+from e2cam.graph.team import Team
+from e2cam.graph.team_file import graph_id
+from e2cam.labeling.e2.team_labeler import TeamLabeler
+from e2cam.labeling.labels import Label
+from e2cam.labeling.utility import Measurements, Part, UtilityRule
+from e2cam.runtime.concurrency import all_or_none
+from e2cam.runtime.executor import Case, Run, Trace
+from e2cam.runtime.forecast import CallCounter
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Task
+
+_Removed = Part | None
+
+
+@dataclass(frozen=True)
+class PaperLabeler(TeamLabeler):
+    def runs(self, task: Task, team: Team) -> list[Run]:
+        return [run for runs in self._plan(task, team).values() for run in runs]
+
+    def is_complete(self, label: Label) -> bool:
+        if not super().is_complete(label):
+            return False
+        return not self._removes_agents(len(label.nodes)) or all(n.outcomes for n in label.nodes)
+
+    async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
+        counter = CallCounter(self.conditions.llm, None)
+        for index, case in enumerate(cases):
+            await counter.add(self.runs(*case), self.conditions.sampling)
+            if counter.distinct <= max_calls:
+                continue
+            if index == 0:
+                raise E2camError(
+                    f"max_calls={max_calls} is too few: the first graph takes {counter.distinct}. "
+                    "Raise it, or lower the cost with labeler.paired=true or labeler.repetitions."
+                )
+            return self, cases[:index]
+        return self, cases
+
+    async def most_calls(self, cases: Sequence[Case]) -> int:
+        costs = {}
+        for task, team in cases:
+            if team not in costs:
+                counter = CallCounter(self.conditions.llm, None)
+                await counter.add(self.runs(task, team), self.conditions.sampling)
+                costs[team] = counter.distinct
+        return sum(costs[team] for _, team in cases)
+
+    async def _measure(self, task: Task, team: Team, runner: Runner) -> tuple[Measurements, Trace]:
+        plan = self._plan(task, team)
+        # One failure voids the label, so its remaining calls are not worth sending.
+        results = await all_or_none(all_or_none(map(runner.run, runs)) for runs in plan.values())
+        outcomes = {
+            removed: [outcome for outcome, _ in graded]
+            for removed, graded in zip(plan, results, strict=True)
+        }
+        measured = Measurements(
+            team,
+            baseline=outcomes[None],
+            without_edge={edge: outcomes[edge] for edge in team.edges},
+            without_agent={a: outcomes[a] for a in team.agent_ids if a in outcomes},
+        )
+        _, first_trace = results[0][0]
+        return measured, first_trace
+
+    def _removes_agents(self, team_size: int) -> bool:
+        rule = self.derivation.utility
+        return isinstance(rule, UtilityRule) and rule.nodes == "removal" and team_size > 1
+
+    def _plan(self, task: Task, team: Team) -> dict[_Removed, list[Run]]:
+        variants: dict[_Removed, Team] = {None: team}
+        variants.update({edge: team.without_edge(edge) for edge in team.edges})
+        if self._removes_agents(len(team.agents)):
+            variants.update({agent: team.without_agent(agent) for agent in team.agent_ids})
+        conditions, plan = self.conditions, {}
+        for removed, variant in variants.items():
+            apart = () if conditions.paired else (graph_id(variant),)
+            plan[removed] = [
+                Run(variant, task, ("label", conditions.seed, repetition, *apart))
+                for repetition in range(conditions.repetitions)
+            ]
+        return plan

@@ -1,0 +1,100 @@
+"""Finds parts that stand in for each other, and one of each such set to keep.
+
+Single removals score two redundant parts as zero each, so pruning could take both. Here the parts
+that seem spare are removed together. If that breaks the team, they are removed by halves, and each
+removal that does no harm stays. Of a redundant set, only the last then proves to be needed.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from e2cam.graph.team import Edge, Team
+from e2cam.hashing import digest
+from e2cam.labeling.e2.allowance import Allowance
+from e2cam.labeling.e2.paired_runs import PairedRuns, without
+from e2cam.labeling.signed import support_of
+from e2cam.labeling.utility import JointRuns, Part
+from e2cam.runtime.concurrency import all_or_none
+from e2cam.runtime.runner import Outcome
+
+_CONFIRMATIONS = 2  # on other seeds, since one run of a real model breaks by chance too
+
+
+async def find_keepers(
+    team: Team,
+    intact: Outcome,
+    singles: Mapping[Part, Outcome],
+    repetition: int,
+    runs: PairedRuns,
+    allowance: Allowance,
+) -> dict[Part, JointRuns]:
+    """`intact` is a right run in this repetition, and `singles` the latest run without each part.
+
+    Where a part was settled before this repetition, that run is not paired with `intact`.
+    Edges and agents are searched apart, since a budget may keep agents that the team could spare.
+    """
+    keepers = {}
+    for kind in (Edge, str):
+        spare = [p for p, o in singles.items() if isinstance(p, kind) and not _hurt(p, intact, o)]
+        search = _Search(team, intact, repetition, runs, allowance)
+        await search.remove(sorted(spare, key=lambda part: _turn(team, part)))
+        for part, (smaller, *pair) in search.suspects.items():
+            if others := await search.confirm(part, smaller):
+                baseline, outcomes = zip(pair, *others, strict=True)
+                keepers[part] = JointRuns(_missing(team, smaller), baseline, outcomes)
+    return keepers
+
+
+@dataclass
+class _Search:
+    team: Team  # less all that has proved spare
+    outcome: Outcome
+    repetition: int
+    runs: PairedRuns
+    allowance: Allowance
+    suspects: dict[Part, tuple[Team, Outcome, Outcome]] = field(default_factory=dict)
+
+    async def remove(self, group: Sequence[Part]) -> None:
+        if group and not set(self.team.agent_ids) <= set(group):
+            smaller = without(self.team, group)
+            if not self.allowance.spend([smaller], self.repetition):
+                return
+            outcome, _ = await self.runs.run(smaller, self.repetition)
+            if not _hurt(group[0], self.outcome, outcome):
+                self.team, self.outcome = smaller, outcome
+                return
+            if len(group) == 1:
+                self.suspects[group[0]] = self.team, self.outcome, outcome
+        if len(group) > 1:
+            await self.remove(group[: len(group) // 2])
+            await self.remove(group[len(group) // 2 :])
+
+    async def confirm(self, part: Part, team: Team) -> list[list[Outcome]]:
+        """Runs with and without the part, or none unless its removal hurt in them all."""
+        teams, pairs = [team, without(team, [part])], []
+        for other in range(self.repetition + 1, self.repetition + 1 + _CONFIRMATIONS):
+            if not self.allowance.spend(teams, other):
+                return []
+            results = await all_or_none(self.runs.run(each, other) for each in teams)
+            pairs.append([outcome for outcome, _ in results])
+            if not _hurt(part, *pairs[-1]):
+                return []
+        return pairs
+
+
+def _hurt(part: Part, before: Outcome, after: Outcome) -> bool:
+    """Without an agent the share of right ones shifts by itself, so only the answer counts."""
+    fewer_right = isinstance(part, Edge) and support_of(after) < support_of(before)
+    return fewer_right or after.correct < before.correct
+
+
+def _turn(team: Team, part: Part) -> tuple[str, str]:
+    """By role, so that every graph keeps the same member, and an edge with its sender."""
+    ends = (part.source, part.target) if isinstance(part, Edge) else (part,)
+    return " ".join(digest(team.agent(e).role) for e in ends), str(part)
+
+
+def _missing(team: Team, smaller: Team) -> tuple[str, ...]:
+    agents = [agent for agent in team.agent_ids if agent not in smaller.agent_ids]
+    edges = [edge for edge in team.edges_among(smaller.agent_ids) if edge not in smaller.edges]
+    return tuple(map(str, [*agents, *edges]))

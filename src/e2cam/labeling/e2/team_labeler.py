@@ -1,0 +1,70 @@
+"""What the labelers of teams have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from e2cam.graph.team import Team
+from e2cam.graph.team_file import graph_id, team_to_dict
+from e2cam.labeling.labels import Conditions, Derivation, Failure, Label
+from e2cam.labeling.utility import Measurements
+from e2cam.llm.backend import CallFailedError
+from e2cam.runtime.executor import Case, Trace
+from e2cam.runtime.prompts import wording_digest
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.grading.grader import GRADER_VERSION
+from e2cam.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class TeamLabeler(ABC):
+    dataset: str
+    conditions: Conditions
+    derivation: Derivation = Derivation()
+
+    @property
+    def runs_at_once(self) -> int:
+        return self.conditions.repetitions
+
+    def blank(self, task: Task, team: Team) -> Label:
+        return Label(
+            task_id=task.id,
+            graph_id=graph_id(team),
+            status="ok",
+            dataset=self.dataset,
+            question=task.statement,
+            team=team_to_dict(team),
+            inputs=wording_digest(task, team),
+            conditions=self.conditions,
+            grader=GRADER_VERSION,
+        )
+
+    def is_complete(self, label: Label) -> bool:
+        return label.status == "ok" and label.grader >= GRADER_VERSION
+
+    def derived_again(self, label: Label) -> Label:
+        return self.derivation.fill(label, label.measurements())
+
+    async def label(self, task: Task, team: Team, runner: Runner) -> Label:
+        blank = self.blank(task, team)
+        try:
+            measured, trace = await self._measure(task, team, runner)
+        except CallFailedError as error:
+            return blank.model_copy(update={"status": "failed", "failure": Failure.of(error)})
+        replies = {
+            agent: tuple(trace.replies[agent, index].text for index in range(team.rounds))
+            for agent in team.agent_ids
+        }
+        return self.derivation.fill(blank.model_copy(update={"replies": replies}), measured)
+
+    @abstractmethod
+    async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
+        """A labeler, and the leading cases that it labels for `max_calls`, stored ones included."""
+
+    @abstractmethod
+    async def most_calls(self, cases: Sequence[Case]) -> int: ...
+
+    @abstractmethod
+    async def _measure(self, task: Task, team: Team, runner: Runner) -> tuple[Measurements, Trace]:
+        """With the trace of the first intact run."""

@@ -1,0 +1,142 @@
+"""A labelling job over many tasks, which resumes from its output folder."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from e2cam.errors import E2camError
+from e2cam.graph.team import Team
+from e2cam.io.files import write_atomically
+from e2cam.labeling.label_file import FILE_NAME, Appender, LabelFile, LazyLabels, Span, line_of
+from e2cam.labeling.labels import Conditions, Label
+from e2cam.runtime.concurrency import for_each, width_to_fill
+from e2cam.runtime.executor import Case
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Task
+
+_Key = tuple[str, str, str]
+_FIX = "Choose another out=DIR. Calls that are unchanged come from the call store."
+_log = logging.getLogger(__name__)
+
+
+class Labeler(Protocol):
+    @property
+    def dataset(self) -> str: ...
+
+    @property
+    def conditions(self) -> Conditions: ...
+
+    @property
+    def runs_at_once(self) -> int:
+        """The fewest that one graph has ready, which sets how many graphs are worked on."""
+
+    def blank(self, task: Task, team: Team) -> Label:
+        """The label with all that is known before any call."""
+
+    def is_complete(self, label: Label) -> bool:
+        """Whether a stored label holds every outcome that this labeler needs."""
+
+    def derived_again(self, label: Label) -> Label:
+        """A complete label under this labeler's options that need no call."""
+
+    async def label(self, task: Task, team: Team, runner: Runner) -> Label: ...
+
+
+class _Line(NamedTuple):
+    span: Span
+    failed: bool
+    reused: bool  # complete before this job began
+
+
+class LabelJob:
+    """Construction only reads, and refuses a folder whose labels would not match the new ones."""
+
+    def __init__(self, labeler: Labeler, cases: Sequence[Case], folder: Path) -> None:
+        self._labeler, self._folder = labeler, folder
+        self._keys, inputs = list[_Key](), dict[_Key, str]()
+        for case in cases:
+            blank = labeler.blank(*case)
+            self._keys.append(key := blank.key)
+            inputs[key] = blank.inputs
+        self._lines = self._scan(inputs) if (folder / FILE_NAME).exists() else {}
+        if others := len(self._lines.keys() - inputs.keys()):
+            _log.warning("%s also holds %d label(s) of other tasks, which stay.", folder, others)
+        self.finished = 0
+        self.pending = [
+            case
+            for case, key in zip(cases, self._keys, strict=True)
+            if key not in self._lines or not self._lines[key].reused
+        ]
+
+    def stored(self) -> Sequence[Label]:
+        """The labels of a job with nothing pending, as `run` would return them."""
+        if not self._keys:  # a shard may get no task, and then has no file
+            return []
+        file, spans = LabelFile(self._folder), [self._lines[key].span for key in self._keys]
+        return LazyLabels(len(spans), lambda i: self._labeler.derived_again(file.label(spans[i])))
+
+    async def run(self, runner: Runner) -> Sequence[Label]:
+        """Label what is missing or failed, and return the labels of this job's cases."""
+        folder, lines = self._folder, self._lines
+        unsaved: dict[_Key, Label] = {}
+
+        async def label_one(case: Case) -> None:
+            label = await self._labeler.label(*case, runner)
+            self.finished += 1
+            if label.failure and label.key in lines and not lines[label.key].failed:
+                unsaved[label.key] = label  # what was measured before still holds
+                return
+            span = await appender.append(label)
+            lines[label.key] = _Line(span, bool(label.failure), reused=False)
+
+        width = width_to_fill(runner.llm.concurrency, self._labeler.runs_at_once)
+        with closing(Appender(folder, (line.span for line in lines.values()))) as appender:
+            await for_each(self.pending, label_one, width)
+        write_atomically(folder / FILE_NAME, self._in_order())
+        file, keys = LabelFile(folder), self._keys
+        return LazyLabels(
+            len(keys), lambda i: unsaved.get(keys[i]) or file.label(lines[keys[i]].span)
+        )
+
+    def _in_order(self) -> Iterator[bytes]:
+        """In task order, followed by any labels of other tasks. Notes where each line goes."""
+        file, start = LabelFile(self._folder), 0
+        for key in dict.fromkeys([*self._keys, *self._lines]):
+            old = self._lines[key]
+            if old.reused:
+                line = line_of(self._labeler.derived_again(file.label(old.span)))
+            else:
+                line = file.line(old.span)
+            self._lines[key] = old._replace(span=Span(start, len(line) - 1))
+            start += len(line)
+            yield line
+
+    def _scan(self, inputs: dict[_Key, str]) -> dict[_Key, _Line]:
+        folder, lines, tasks = self._folder, {}, {key[:2] for key in inputs}
+        for label, span in LabelFile(folder).scan():
+            if changes := _changes(label.conditions, self._labeler.conditions):
+                raise E2camError(f"{folder} holds labels made with {changes}. {_FIX}")
+            if inputs.get(label.key, label.inputs) != label.inputs:
+                raise E2camError(
+                    f"Task {label.task_id} or its prompts have changed since the labels in "
+                    f"{folder} were made. {_FIX}"
+                )
+            # An edited team file gives new graph ids, which would sit unnoticed beside the old.
+            if label.key[:2] in tasks and label.key not in inputs:
+                raise E2camError(
+                    f"{folder} holds labels of another team for task {label.task_id}. {_FIX}"
+                )
+            lines[label.key] = _Line(span, bool(label.failure), self._labeler.is_complete(label))
+        return lines
+
+
+def _changes(old: Conditions, new: Conditions) -> str:
+    def flat(conditions: Conditions) -> dict[str, Any]:
+        plain = conditions.model_dump(exclude={"sampling", "options"})
+        return plain | vars(conditions.sampling) | dict(conditions.options)
+
+    before, now = flat(old), flat(new)
+    shared = (key for key in now if key in before)
+    return ", ".join(f"{k}={before[k]} (now {now[k]})" for k in shared if before[k] != now[k])

@@ -1,0 +1,150 @@
+"""labels.jsonl on disk: appended as labels finish, and tidied when a job ends.
+
+Only the places of the lines are held in memory, and never all the labels.
+"""
+
+import asyncio
+import json
+import logging
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, overload
+
+from pydantic import ValidationError
+
+from e2cam.errors import E2camError, describe_invalid
+from e2cam.io.files import check_format, write_atomically
+from e2cam.labeling.labels import FORMAT, Label
+
+FILE_NAME = "labels.jsonl"
+_HEAD = b'{"format":"e2cam-labels/'
+_REPAIR = "Delete the line and run the labelling command again: the call store rebuilds it."
+_log = logging.getLogger(__name__)
+
+
+class Span(NamedTuple):
+    """Where a line lies, without its line end."""
+
+    start: int
+    size: int
+
+
+class LabelFile:
+    """Stays open, so that its spans hold even after a job has replaced the file."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path / FILE_NAME if path.is_dir() else path
+        try:
+            self._file = self.path.open("rb")
+        except OSError as error:
+            raise E2camError(
+                f"Cannot read {self.path}: {error.strerror}. Check the path."
+            ) from error
+        weakref.finalize(self, self._file.close)
+
+    def scan(self) -> Iterator[tuple[Label, Span]]:
+        """Check every line. A half-written last one is left out."""
+        self._file.seek(start := 0)
+        for number, line in enumerate(self._file, start=1):
+            if line.strip() and (label := self._checked(line, number)):
+                yield label, Span(start, len(line.rstrip()))
+            start += len(line)
+
+    def line(self, span: Span) -> bytes:
+        return os.pread(self._file.fileno(), span.size, span.start) + b"\n"
+
+    def label(self, span: Span) -> Label:
+        return Label.model_validate(json.loads(self.line(span)))
+
+    def _checked(self, line: bytes, number: int) -> Label | None:
+        where = f"Line {number} of {self.path}"
+        try:
+            data = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            if not line.endswith(b"\n") and _HEAD.startswith(line[: len(_HEAD)]):
+                _log.warning("%s is half written, and is left out.", where)
+                return None
+            raise E2camError(f"{where} is not JSON. {_REPAIR}") from error
+        check_format(data.get("format") if isinstance(data, dict) else None, FORMAT, where)
+        try:
+            return Label.model_validate(data)
+        except ValidationError as error:
+            raise E2camError(f"{where} is damaged: {describe_invalid(error)}. {_REPAIR}") from error
+
+
+class LazyLabels(Sequence[Label]):
+    """Labels that are read each time that they are asked for."""
+
+    def __init__(self, count: int, read: Callable[[int], Label]) -> None:
+        self._positions, self._read = range(count), read
+
+    def __len__(self) -> int:
+        return len(self._positions)
+
+    @overload
+    def __getitem__(self, index: int) -> Label: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Label]: ...
+    def __getitem__(self, index: int | slice) -> Label | list[Label]:
+        if isinstance(index, slice):
+            return list(map(self._read, self._positions[index]))
+        return self._read(self._positions[index])
+
+    def __iter__(self) -> Iterator[Label]:
+        return map(self._read, self._positions)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+
+class Appender:
+    """Adds labels after the `whole` lines, in a thread, so that the disk stalls no call."""
+
+    def __init__(self, folder: Path, whole: Iterable[Span]) -> None:
+        self._path, end = folder / FILE_NAME, max(map(sum, whole), default=0)
+        folder.mkdir(parents=True, exist_ok=True)
+        with self._path.open("ab") as file:
+            file.truncate(end)  # a half-written line would join the next
+            file.write(b"\n" if end else b"")
+        self._writer = ThreadPoolExecutor(1, thread_name_prefix="labels")
+        self._fault: OSError | None = None
+
+    async def append(self, label: Label) -> Span:
+        return await asyncio.wrap_future(self._writer.submit(self._write, label))
+
+    def close(self) -> None:
+        self._writer.shutdown()
+
+    def _write(self, label: Label) -> Span:
+        if self._fault:  # the last line may be half written, and a full disk may have room again
+            raise self._fault
+        line = line_of(label)
+        try:
+            with self._path.open("ab") as file:
+                start = file.tell()
+                file.write(line)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            self._fault = error
+            raise
+        return Span(start, len(line) - 1)
+
+
+def read_labels(path: Path) -> Sequence[Label]:
+    """Read a label folder or file. Of two lines for one task and graph, the later one holds."""
+    file = LabelFile(path)
+    spans = list({label.key: span for label, span in file.scan()}.values())
+    return LazyLabels(len(spans), lambda index: file.label(spans[index]))
+
+
+def write_labels(folder: Path, labels: Iterable[Label]) -> None:
+    write_atomically(folder / FILE_NAME, map(line_of, labels))
+
+
+def line_of(label: Label) -> bytes:
+    # ASCII, so that no reader splits a line at a Unicode line separator.
+    return json.dumps(label.model_dump(mode="json"), separators=(",", ":")).encode() + b"\n"

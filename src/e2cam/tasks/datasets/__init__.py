@@ -1,0 +1,1 @@
+"""The data sets, and users' own task files."""

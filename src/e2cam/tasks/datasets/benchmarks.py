@@ -1,0 +1,239 @@
+"""E2-Explainer's six benchmarks: their pinned files, their corrections and their splits."""
+
+import csv
+import gzip
+import io
+import json
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from importlib.resources import files
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, Literal
+
+from e2cam.errors import E2camError, suggest
+from e2cam.hashing import digest, question_digest
+from e2cam.io.downloads import PinnedFile, fetch
+from e2cam.tasks.grading.choices import strip_labels
+from e2cam.tasks.task import Task
+
+Split = Literal["calibration", "test", "holdout"]  # for labels, results and safe budgets
+Splits = dict[Split, list[Task]]
+_Subject = Callable[[Task], str]
+_question: _Subject = attrgetter("question")
+
+CALIBRATION_SIZE = 40
+GITHUB = "https://raw.githubusercontent.com"
+
+_AQUA_URL = f"{GITHUB}/google-deepmind/AQuA/26b64ed1f22208c6742f47df547dfd65088ec30d"
+_GSM8K_URL = (
+    f"{GITHUB}/openai/grade-school-math/3101c7d5072418e28b9008a6636bde82a006892c"
+    "/grade_school_math/data"
+)
+_AQUA_DEV = PinnedFile(
+    "aqua/dev.json",
+    f"{_AQUA_URL}/dev.json",
+    "4a52301d8a49ae0b286f8e697f9c5da1b109b247b825b47b4c6de34312dceec5",
+)
+_GSM8K_TRAIN = PinnedFile(
+    "gsm8k/train.jsonl",
+    f"{_GSM8K_URL}/train.jsonl",
+    "17f347dc51477c50d4efb83959dbb7c56297aba886e5544ee2aaed3024813465",
+)
+_AQUA = PinnedFile(
+    "aqua/test.json",
+    f"{_AQUA_URL}/test.json",
+    "de41581881ef95c5588c44ddc701c77fd480839241dd422a0d181262af24520c",
+)
+_GSM8K = PinnedFile(
+    "gsm8k/test.jsonl",
+    f"{_GSM8K_URL}/test.jsonl",
+    "3730d312f6e3440559ace48831e51066acaca737f6eabec99bccb9e4b3c39d14",
+)
+_MULTIARITH = PinnedFile(
+    "multiarith/MultiArith.json",
+    f"{GITHUB}/kojima-takeshi188/zero_shot_cot/5ef330fcdeec0cd26aee27943504f91f8ec1c33c"
+    "/dataset/MultiArith/MultiArith.json",
+    "dc9db1b6cc68b1ecc2dec830d15aaf8c9a0932aa31d5ffce88ef3628179d36f4",
+)
+_SVAMP = PinnedFile(
+    "svamp/SVAMP.json",
+    f"{GITHUB}/arkilpatel/SVAMP/689d7ccac74b9983a2ac7cc3b264f441b99e7c53/SVAMP.json",
+    "5be77703a6d891ae476d7c082787ad361392aa02453b132516cdd5f4e7934e3e",
+)
+_HUMANEVAL = PinnedFile(
+    "humaneval/HumanEval.jsonl.gz",
+    f"{GITHUB}/openai/human-eval/6d43fb980f9fee3c892a914eda09951f772ad10d/data/HumanEval.jsonl.gz",
+    "b796127e635a67f93fb35c04f4cb03cf06f38c8072ee7cee8833d7bee06979ef",
+)
+_MMLU_URL = (
+    f"{GITHUB}/lu-wang-dl/chain-of-thought-hub/d8f0f8bd9189f24b5e4cc6b19eb8a7689db42651/MMLU/data"
+)
+
+_SVAMP_CORRECTIONS = {"chal-680": 5}  # labelled 1, though its text and its equation give 5
+_HUMANEVAL_LEFT_OUT = {"HumanEval/32", "HumanEval/38", "HumanEval/50"}  # as in G-Designer's copy
+_MMLU_SEED, _MMLU_TEST_SIZE = 888, 153  # G-Designer's sample of the validation rows
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    title: str
+    load: Callable[[Path | None], Splits]
+    spare: Callable[[Path | None], list[Task]] | None = None  # other files of the publisher's
+
+
+def load_benchmark(name: str, split: Split, data_dir: Path | None) -> list[Task]:
+    if name not in BENCHMARKS:
+        raise E2camError(f"There is no benchmark {name!r}. {suggest(name, BENCHMARKS)}")
+    splits = BENCHMARKS[name].load(data_dir)
+    if split == "holdout" and (spare := BENCHMARKS[name].spare):
+        used = {question_digest(task.question) for tasks in splits.values() for task in tasks}
+        distinct = {question_digest(task.statement): task for task in spare(data_dir)}
+        return shuffled([t for t in distinct.values() if question_digest(t.question) not in used])
+    return pick_split(name, splits, split)
+
+
+def pick_split(name: str, splits: Splits, split: Split) -> list[Task]:
+    if split in splits:
+        return splits[split]
+    if split == "holdout":
+        raise E2camError(
+            f"{name} has no held-out tasks: its labelling and test splits take them all. Give "
+            "similar tasks with dataset=file, or use dataset.split=test and report on other tasks."
+        )
+    raise E2camError(f"There is no split {split!r}. {suggest(split, splits)}")
+
+
+def humaneval_problems(data_dir: Path | None) -> list[Task]:
+    """All 164, with the three that neither split holds."""
+    return [
+        Task(
+            row["task_id"],
+            "code",
+            "code",
+            row["prompt"],
+            answer=row["prompt"] + row["canonical_solution"],
+            test=row["test"],
+            entry_point=row["entry_point"],
+        )
+        for row in json_lines(gzip.decompress(fetch(_HUMANEVAL, data_dir)))
+    ]
+
+
+def _humaneval(data_dir: Path | None) -> Splits:
+    problems = humaneval_problems(data_dir)
+    return split_shuffled([task for task in problems if task.id not in _HUMANEVAL_LEFT_OUT])
+
+
+def _aqua(data_dir: Path | None) -> Splits:
+    return split_shuffled(_aqua_tasks(_AQUA, "aqua", data_dir))
+
+
+def _aqua_tasks(file: PinnedFile, prefix: str, data_dir: Path | None) -> list[Task]:
+    tasks = []
+    for i, row in enumerate(json_lines(fetch(file, data_dir))):
+        question, choices = row["question"].strip(), strip_labels(row["options"])
+        tasks.append(Task(f"{prefix}/{i}", "choice", "maths", question, row["correct"], choices))
+    return tasks
+
+
+def _gsm8k(data_dir: Path | None) -> Splits:
+    return _split_in_order(_gsm8k_tasks(_GSM8K, "gsm8k", data_dir))
+
+
+def _gsm8k_tasks(file: PinnedFile, prefix: str, data_dir: Path | None) -> list[Task]:
+    tasks = []
+    for i, row in enumerate(json_lines(fetch(file, data_dir))):
+        answer = row["answer"].rpartition("####")[2].replace(",", "")
+        tasks.append(_word_problem(f"{prefix}/{i}", row["question"], int(answer)))
+    return tasks
+
+
+def _multiarith(data_dir: Path | None) -> Splits:
+    tasks = [
+        _word_problem(f"multiarith/{i}", row["sQuestion"], row["lSolutions"][0])
+        for i, row in enumerate(json.loads(fetch(_MULTIARITH, data_dir)))
+    ]
+    return split_shuffled(tasks)
+
+
+def _svamp(data_dir: Path | None) -> Splits:
+    tasks = []
+    for row in json.loads(fetch(_SVAMP, data_dir)):
+        # A body with no full stop often runs on into its question, so none is added.
+        question = f"{row['Body'].strip()} {row['Question'].strip()}"
+        answer = _SVAMP_CORRECTIONS.get(row["ID"], row["Answer"])
+        tasks.append(_word_problem(f"svamp/{row['ID']}", question, answer))
+    return _split_in_order(tasks)
+
+
+def _mmlu(data_dir: Path | None) -> Splits:
+    from numpy.random import default_rng
+
+    validation = _mmlu_part("val", data_dir)
+    order = default_rng(_MMLU_SEED).permutation(len(validation))
+    dev = _mmlu_part("dev", data_dir)
+    return {
+        "calibration": draw_calibration(dev, among=dev + validation),
+        "test": [validation[i] for i in order[:_MMLU_TEST_SIZE]],
+    }
+
+
+def _mmlu_part(part: str, data_dir: Path | None) -> list[Task]:
+    tasks = []
+    for line in (files(__package__) / "mmlu.sha256").read_text().splitlines():
+        sha256, path = line.split()  # listed in filename order, which the sample depends on
+        if not path.startswith(f"{part}/"):
+            continue
+        content = fetch(PinnedFile(f"mmlu/{path}", f"{_MMLU_URL}/{path}", sha256), data_dir)
+        prefix = "mmlu/" + path.removesuffix(f"_{part}.csv")
+        for i, row in enumerate(csv.reader(io.StringIO(content.decode(), newline=""))):
+            question, *choices, answer = (cell.replace("\r\n", "\n").strip() for cell in row)
+            tasks.append(
+                Task(f"{prefix}/{i}", "choice", "knowledge", question, answer, tuple(choices))
+            )
+    return tasks
+
+
+def json_lines(content: bytes) -> list[dict[str, Any]]:
+    # Split as bytes: str.splitlines() would also break a question at U+2028.
+    return [json.loads(line) for line in content.splitlines()]
+
+
+def _word_problem(task_id: str, question: str, whole_answer: float) -> Task:
+    return Task(task_id, "number", "maths", question.strip(), str(int(whole_answer)))
+
+
+def _split_in_order(tasks: list[Task]) -> Splits:
+    return {"calibration": tasks[:CALIBRATION_SIZE], "test": tasks[CALIBRATION_SIZE:]}
+
+
+def split_shuffled(tasks: list[Task], subject: _Subject = _question) -> Splits:
+    size = min(CALIBRATION_SIZE, len(tasks) // 2)  # a user's file may be short
+    calibration = draw_calibration(tasks, tasks, subject)[:size]
+    return {"calibration": calibration, "test": shuffled([*set(tasks) - set(calibration)])}
+
+
+def draw_calibration(
+    tasks: list[Task], among: list[Task], subject: _Subject = _question
+) -> list[Task]:
+    """A draw from the subjects that occur once, so that none can be in the test split too."""
+    copies = Counter(map(subject, among))
+    return shuffled([task for task in tasks if copies[subject(task)] == 1])[:CALIBRATION_SIZE]
+
+
+def shuffled(tasks: list[Task]) -> list[Task]:
+    # Unlike a library's shuffle, the order of digests cannot change with a release.
+    return sorted(tasks, key=lambda task: digest("split", task.id))
+
+
+BENCHMARKS: Mapping[str, Benchmark] = {
+    "aqua": Benchmark("AQuA", _aqua, partial(_aqua_tasks, _AQUA_DEV, "aqua/dev")),
+    "gsm8k": Benchmark("GSM8K", _gsm8k, partial(_gsm8k_tasks, _GSM8K_TRAIN, "gsm8k/train")),
+    "multiarith": Benchmark("MultiArith", _multiarith),
+    "svamp": Benchmark("SVAMP", _svamp),
+    "mmlu": Benchmark("MMLU", _mmlu, partial(_mmlu_part, "test")),
+    "humaneval": Benchmark("HumanEval", _humaneval),
+}

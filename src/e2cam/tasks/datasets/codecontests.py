@@ -1,0 +1,140 @@
+"""CodeContests: a pinned sample of its training problems, or a file in the publisher's format."""
+
+import io
+import re
+import tarfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+from typing import Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from e2cam.io.downloads import PinnedFile, fetch
+from e2cam.tasks.datasets.benchmarks import Splits, split_shuffled
+from e2cam.tasks.datasets.contest_statements import (
+    allows_several_outputs,
+    is_interactive,
+    stated_tolerance,
+)
+from e2cam.tasks.datasets.rows import read_records
+from e2cam.tasks.grading.stdio import outputs_match, pack_tests
+from e2cam.tasks.task import Task
+
+_SAMPLE = PinnedFile(
+    "codecontests/train_sample_300.tar.gz",
+    None,
+    "3a406808ac140e99e400cbbfb39a1e0e5fe74bb5bcf05f6f67d4f04201ebbb7c",
+)
+_INSTRUCTION = "Write a Python 3 program that reads standard input and writes standard output."
+# The sections after the description were added later, and their examples include hidden tests.
+_DESCRIPTION = re.compile(r"\n## Description\n(.*?)\n## (?:Categories|Source)\n", re.DOTALL)
+_CONTEST_PLACE = re.compile(r"^\d+_\w+\. | ?\((?:easy|medium|hard)[^)]*\)$", re.IGNORECASE)
+# Found by running contestants' solutions. The first has lost an empty line of input, and the
+# others hold tests of another problem.
+_FAULTY_TESTS = ("1056_d_", "1118_f1_", "1176_e_", "1264_c_", "1324_f_")
+_UNSAID_SEVERAL_OUTPUTS = ("407_a_", "749_b_", "1076_d_", "1325_c_", "1391_e_")
+_PYTHON_3 = ("3", "PYTHON3")  # the publisher's number for it, and its name
+
+
+@dataclass(frozen=True)
+class Problem:
+    task: Task
+    title: str  # shared by a problem's copies in two divisions, and by its easy and hard versions
+    several_outputs: bool
+    gradable: bool
+
+
+class _Tests(BaseModel):
+    input: list[str] = []
+    output: list[str] = []
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if len(self.input) != len(self.output):
+            raise ValueError(f"there are {len(self.input)} inputs and {len(self.output)} outputs")
+        return self
+
+
+class _Solutions(BaseModel):
+    language: list[str] = []
+    solution: list[str] = []
+
+
+class _Record(BaseModel):
+    name: str = Field(min_length=1)
+    description: str = Field(min_length=1)
+    public_tests: _Tests
+    private_tests: _Tests = _Tests()
+    generated_tests: _Tests = _Tests()
+    solutions: _Solutions = _Solutions()
+    input_file: str = ""
+    output_file: str = ""
+
+
+def contest_problems(path: Path | None, data_dir: Path | None) -> list[Problem]:
+    """All of them, with those that neither split holds."""
+    return list(_from_file(path) if path else _from_sample(fetch(_SAMPLE, data_dir)))
+
+
+def contest_splits(problems: Iterable[Problem], several_outputs: bool = False) -> Splits:
+    kept: dict[str, Problem] = {}
+    for problem in problems:
+        if problem.gradable and (several_outputs or not problem.several_outputs):
+            kept.setdefault(problem.task.question, problem)
+    titles = {problem.task.id: problem.title for problem in kept.values()}
+    return split_shuffled([problem.task for problem in kept.values()], lambda task: titles[task.id])
+
+
+def _from_sample(archive: bytes) -> Iterator[Problem]:
+    folders: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        for member in tar:
+            if file := tar.extractfile(member):
+                _, _, folder, *_, name = PurePosixPath(member.name).parts
+                folders[folder][name] = file.read().decode()
+    for folder, files in sorted(folders.items()):
+        page = files["PROBLEM.md"]
+        numbers = sorted(int(m[1]) for name in files if (m := re.match(r"input_(\d+)", name)))
+        tests = [(files[f"input_{n}.txt"], files[f"output_{n}.txt"]) for n in numbers]
+        title = page.partition("\n")[0].removeprefix("# ")
+        problem = _problem(folder, title, _DESCRIPTION.findall(page)[0], tests)
+        yield replace(
+            problem,
+            several_outputs=problem.several_outputs or folder.startswith(_UNSAID_SEVERAL_OUTPUTS),
+            gradable=problem.gradable and not folder.startswith(_FAULTY_TESTS),
+        )
+
+
+def _from_file(path: Path) -> Iterator[Problem]:
+    for record in read_records(path, _Record, unique="name"):
+        groups = (record.public_tests, record.private_tests, record.generated_tests)
+        tests = [pair for group in groups for pair in zip(group.input, group.output, strict=True)]
+        solutions = zip(record.solutions.language, record.solutions.solution, strict=False)
+        solution = next((code for language, code in solutions if language in _PYTHON_3), "")
+        uses_files = bool(record.input_file or record.output_file)
+        yield _problem(record.name, record.name, record.description, tests, solution, uses_files)
+
+
+def _problem(
+    name: str,
+    title: str,
+    description: str,
+    tests: list[tuple[str, str]],
+    solution: str = "",
+    uses_files: bool = False,
+) -> Problem:
+    question = f"{description.strip()}\n\n{_INSTRUCTION}"
+    tolerance, outputs = stated_tolerance(description), dict(tests)
+    # Two outputs for one input show what a statement can leave unsaid.
+    disagree = not all(outputs_match(outputs[given], wanted, tolerance) for given, wanted in tests)
+    # Where no output is expected, a program that does nothing would pass.
+    has_tests = any(wanted.strip() for wanted in outputs.values())
+    test = pack_tests(tests, tolerance)
+    return Problem(
+        Task(f"codecontests/{name}", "code", "code", question, solution, test=test),
+        _CONTEST_PLACE.sub("", title).casefold(),
+        several_outputs=disagree or allows_several_outputs(description),
+        gradable=has_tests and not (uses_files or is_interactive(description)),
+    )

@@ -1,0 +1,1 @@
+"""Reading the answer in a reply, and judging it."""
