@@ -48,6 +48,7 @@ class Request:
     sampling: Sampling
     seed: int
     schema: str | None = None  # a JSON Schema for the reply, as text: its properties' order counts
+    model: str | None = None  # in place of the back end's own
     # Calls of one task begin alike, so they go to one server. No part of the call's key.
     affinity: str = field(default="", compare=False)
 
