@@ -9,6 +9,7 @@ from nbclient import NotebookClient
 
 from e2cam.cli.main import main
 
+pytestmark = pytest.mark.slow
 FOLDER = Path(__file__).parents[1] / "notebooks"
 USES_THE_API = FOLDER / "2_train_and_inspect.ipynb"
 
