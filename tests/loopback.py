@@ -51,9 +51,11 @@ def error(status, message="Something went wrong", *, retry_after=None, **fields)
 class LoopbackServer:
     """`requests` holds the chat bodies received. A text reply counts a token for each word."""
 
-    def __init__(self, respond=lambda body: "Hello.", *, model=MODEL, api_key=None, port=0):
+    def __init__(
+        self, respond=lambda body: "Hello.", *, model=MODEL, others=(), api_key=None, port=0
+    ):
         self.respond = respond
-        self.model = model
+        self.model, self.models = model, [model, *others]
         self.api_key = api_key
         self.requests = []
         self._http = _Http(("127.0.0.1", port), _Handler)
@@ -86,11 +88,11 @@ class LoopbackServer:
         if self.api_key and authorization != f"Bearer {self.api_key}":
             return error(401, f"Incorrect API key: {authorization}")
         if path == "/v1/models":
-            return Response({"object": "list", "data": [{"id": self.model, "object": "model"}]})
+            return Response({"object": "list", "data": [{"id": name} for name in self.models]})
         if path != "/v1/chat/completions":
             return Response({"detail": "Not Found"}, 404)
         self.requests.append(body)
-        if body["model"] != self.model:
+        if body["model"] not in self.models:
             return error(404, f"The model `{body['model']}` does not exist.")
         answer = self.respond(body)
         if isinstance(answer, str):

@@ -6,3 +6,4 @@ name: local
 model: HuggingFaceTB/SmolLM2-360M-Instruct
 device: auto
 batch_size: 32
+logprobs: false # true: keep each new reply's mean token log-probability

@@ -7,8 +7,12 @@ model: Qwen/Qwen3-8B
 command: null # null: `vllm serve`; or a list of words, which may hold {model} and {port}
 tensor_parallel: 1
 data_parallel: 1
+max_model_len: null # tokens of context; null: as many as fit the GPU
 extra_args: []
 port: null # null: any free one
 startup_timeout: 1800
 concurrency: 64
 timeout: 600
+omit: [] # parameters not to send, as in [seed,top_p]
+extra_body: null # more to send, as in {reasoning_effort:none}
+logprobs: false # true: keep each new reply's mean token log-probability

@@ -36,14 +36,16 @@ CALLS = {
     ),
     "Server": (
         f"(base_url, model, {MODEL}, api_key_env='OPENAI_API_KEY', extensions=True, "
-        "concurrency=64, timeout=600.0)"
+        "concurrency=64, timeout=600.0, omit=(), extra_body=None, logprobs=False)"
     ),
     "Vllm": (
         f"(model='Qwen/Qwen3-8B', {MODEL}, command=None, tensor_parallel=1, data_parallel=1, "
-        "extra_args=(), port=None, startup_timeout=1800.0, concurrency=64, timeout=600.0)"
+        "extra_args=(), port=None, startup_timeout=1800.0, concurrency=64, timeout=600.0, "
+        "omit=(), extra_body=None, logprobs=False, max_model_len=None)"
     ),
     "Local": (
-        f"(model='HuggingFaceTB/SmolLM2-360M-Instruct', {MODEL}, device='auto', batch_size=32)"
+        f"(model='HuggingFaceTB/SmolLM2-360M-Instruct', {MODEL}, device='auto', batch_size=32, "
+        "logprobs=False)"
     ),
     "Simulated": f"(world=0, {MODEL})",
     "Reply": "(text, prompt_tokens=0, completion_tokens=0)",

@@ -19,6 +19,7 @@ from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError, TransientError
 from e2cam.llm.calls import Message, Reply, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
+from e2cam.llm.dialect import Dialect
 from e2cam.llm.protocol import parse_retry_after
 from e2cam.llm.server import ServerBackend
 from e2cam.llm.store import CallStore
@@ -52,7 +53,7 @@ def reply_to(response, request=None, **options):
 def test_the_seed_and_every_setting_are_sent():
     with LoopbackServer() as server:
         call(server.url)
-        call(server.url, extensions=False)
+        call(server.url, dialect=Dialect(extensions=False))
     standard = {
         "model": MODEL,
         "messages": [{"role": "user", "content": "6 × 7?"}],
@@ -68,7 +69,7 @@ def test_the_seed_and_every_setting_are_sent():
 @pytest.mark.parametrize("extensions", [True, False])
 def test_a_schema_is_sent_with_its_properties_in_order(extensions):
     with LoopbackServer() as server:
-        call(server.url, replace(ask(), schema=SCHEMA), extensions=extensions)
+        call(server.url, replace(ask(), schema=SCHEMA), dialect=Dialect(extensions=extensions))
     sent = server.requests[0]["response_format"]
     assert (sent["type"], sent["json_schema"]["strict"]) == ("json_schema", True)
     assert json.dumps(sent["json_schema"]["schema"]) == SCHEMA

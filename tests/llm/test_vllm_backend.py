@@ -66,6 +66,11 @@ def test_qwen3_is_served_on_loopback_with_its_parser(launch):
     )
 
 
+@pytest.mark.parametrize(("length", "flag"), [(None, "-1"), (8192, "8192")])
+def test_the_context_is_fitted_to_the_gpu_unless_it_is_given(launch, length, flag):
+    assert launch(max_model_len=length)[-2:] == ["--max-model-len", flag]
+
+
 def test_other_models_get_no_reasoning_parser(launch):
     assert "--reasoning-parser" not in launch("Qwen/Qwen2.5-7B-Instruct")
 

@@ -3,16 +3,17 @@
 import os
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PositiveInt, TypeAdapter, ValidationError
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import Sampling
+from e2cam.llm.dialect import Dialect
 from e2cam.llm.local import LocalBackend
 from e2cam.llm.server import ServerBackend
 from e2cam.llm.server_group import ServerGroup
@@ -29,7 +30,7 @@ class Model(ABC):
     tag: str | None = None  # keeps apart the stored calls of models that share a name
 
     def __post_init__(self) -> None:
-        for name, expected in get_type_hints(type(self)).items():
+        for name, expected in get_type_hints(type(self), include_extras=True).items():
             try:
                 TypeAdapter(expected).validate_python(getattr(self, name), strict=True)
             except ValidationError as error:  # which would show the value, and so perhaps a key
@@ -50,10 +51,14 @@ class Server(Model):
     extensions: bool = field(default=True, kw_only=True)
     concurrency: int = field(default=64, kw_only=True)
     timeout: float = field(default=600.0, kw_only=True)
+    omit: str | Sequence[str] = field(default=(), kw_only=True)
+    extra_body: Mapping[str, object] | None = field(default=None, kw_only=True, repr=False)
+    logprobs: bool = field(default=False, kw_only=True)
 
     def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
         if self.sampling.thinking and not self.extensions:
             raise E2camError("The thinking switch is an extension. Set llm.extensions=true.")
+        dialect = _dialect(self, self.extensions)  # shared, so what one server refuses is said once
         servers = [
             ServerBackend(
                 url,
@@ -61,7 +66,7 @@ class Server(Model):
                 api_key=os.environ.get(self.api_key_env),
                 concurrency=self.concurrency,
                 timeout=self.timeout,
-                extensions=self.extensions,
+                dialect=dialect,
             )
             for url in (
                 [self.base_url] if isinstance(self.base_url, str) else self.base_url or [""]
@@ -83,6 +88,10 @@ class Vllm(Model):
     startup_timeout: float = field(default=1800.0, kw_only=True)
     concurrency: int = field(default=64, kw_only=True)
     timeout: float = field(default=600.0, kw_only=True)
+    omit: str | Sequence[str] = field(default=(), kw_only=True)
+    extra_body: Mapping[str, object] | None = field(default=None, kw_only=True, repr=False)
+    logprobs: bool = field(default=False, kw_only=True)
+    max_model_len: PositiveInt | None = field(default=None, kw_only=True)
 
     def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
         return VllmBackend(
@@ -90,11 +99,13 @@ class Vllm(Model):
             command=_words(self.command or ()),
             tensor_parallel=self.tensor_parallel,
             data_parallel=self.data_parallel,
+            max_model_len=self.max_model_len,
             extra_args=_words(self.extra_args),
             port=self.port,
             startup_timeout=self.startup_timeout,
             concurrency=self.concurrency,
             timeout=self.timeout,
+            dialect=_dialect(self),
             log_file=log_dir / "vllm.log",
         )
 
@@ -106,9 +117,12 @@ class Local(Model):
     model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
     device: str = field(default="auto", kw_only=True)
     batch_size: int = field(default=32, kw_only=True)
+    logprobs: bool = field(default=False, kw_only=True)
 
     def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
-        return LocalBackend(self.model, device=self.device, batch_size=self.batch_size)
+        return LocalBackend(
+            self.model, device=self.device, batch_size=self.batch_size, logprobs=self.logprobs
+        )
 
 
 @dataclass(frozen=True)
@@ -126,6 +140,15 @@ def backend_of(model: Model, tasks: Sequence[Task] = (), log_dir: Path = Path())
     if model.tag:
         backend.identity += f"@{model.tag}"
     return backend
+
+
+def _dialect(model: Server | Vllm, extensions: bool = True) -> Dialect:
+    return Dialect(
+        extensions=extensions,
+        omit=_words(model.omit),
+        extra_body=model.extra_body,
+        logprobs=model.logprobs,
+    )
 
 
 def _words(line: str | Sequence[str]) -> Sequence[str]:

@@ -46,8 +46,17 @@ class Backend(ABC):
     """Makes one attempt at a call. Construction is cheap: costly set-up belongs in `start`."""
 
     identity: str  # names the model in the call store's keys, so never holds a URL or a key
+    model = ""  # the name that `identity` begins with, where requests may give another
     concurrency: int  # of all lanes together, which have equal shares
     lanes = 1  # a lane is a server with a queue of its own, so a slow one holds up no other
+
+    def identity_of(self, request: Request) -> str:
+        """`identity`, as it would be were the request's model the back end's own."""
+        if request.model is None:
+            return self.identity
+        if not self.model:
+            return f"{self.identity}/{request.model}"
+        return request.model + self.identity.removeprefix(self.model)
 
     def lane(self, request: Request, loads: Sequence[int]) -> int:
         """Where `complete` would send this now. `loads` counts each lane's unfinished calls."""

@@ -61,6 +61,7 @@ class Reply:
     completion_tokens: int
     cached_tokens: int = 0
     reasoning: str = ""
+    logprob: float | None = None  # the mean over its tokens, where it was asked for and given
 
     @property
     def tokens(self) -> int:

@@ -98,7 +98,7 @@ class LLM:
     ) -> None:
         if backend.concurrency < 1:
             raise E2camError(f"llm.concurrency must be at least 1, not {backend.concurrency}.")
-        self.identity = backend.identity
+        self.identity, self.identity_of = backend.identity, backend.identity_of
         self.concurrency = backend.concurrency
         self.usage = Usage()
         self._backend = backend
@@ -138,7 +138,7 @@ class LLM:
 
     async def complete(self, request: Request) -> Reply:
         """Raise CallFailedError where this call has no answer, and E2camError where none can."""
-        key = call_key(self.identity, request)
+        key = call_key(self.identity_of(request), request)
         reply = None if key in self._flights else await self._store.load(key)
         hit = reply is not None or key in self._flights
         if reply is None:

@@ -63,7 +63,7 @@ class Database:
 
     def add(self, replies: Mapping[str, Reply]) -> Mapping[str, Reply]:
         """Return the replies that are now stored, which differ where others came first."""
-        rows = [(k, json.dumps(vars(reply), separators=(",", ":"))) for k, reply in replies.items()]
+        rows = [(key, _spell(reply)) for key, reply in replies.items()]
         if self._insert(rows) == len(rows):
             return replies
         return {key: self.get(key) or reply for key, reply in replies.items()}
@@ -120,6 +120,11 @@ def _has_tables(db: sqlite3.Connection, path: Path) -> bool:
 def _select(db: sqlite3.Connection, key: str) -> Reply | None:
     row = db.execute("SELECT reply FROM calls WHERE key = ?", (key,)).fetchone()
     return _parse(row[0]) if row else None
+
+
+def _spell(reply: Reply) -> str:
+    given = {name: value for name, value in vars(reply).items() if value is not None}
+    return json.dumps(given, separators=(",", ":"))
 
 
 def _parse(text: str) -> Reply:

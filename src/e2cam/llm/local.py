@@ -13,14 +13,16 @@ from e2cam.llm.calls import Reply, Request
 
 
 class LocalBackend(Backend):
-    def __init__(self, model: str, *, device: str = "auto", batch_size: int = 32) -> None:
+    def __init__(
+        self, model: str, *, device: str = "auto", batch_size: int = 32, logprobs: bool = False
+    ) -> None:
         if batch_size < 1:
             raise E2camError(f"llm.batch_size must be at least 1, not {batch_size}.")
         # A seed draws other tokens here than on a server, so the two never share stored calls.
         self.identity = f"local/{model}"
         self.concurrency = 2 * batch_size  # so that a request is waiting whenever a row is free
         self._model = model
-        self._device = device
+        self._device, self._logprobs = device, logprobs
         self._batch_size = batch_size
         self._inbox: SimpleQueue[tuple[Request, Future[Reply]] | None] = SimpleQueue()
         self._stop = threading.Event()
@@ -29,6 +31,15 @@ class LocalBackend(Backend):
         self._failure: Exception | None = None
         # A daemon, since a download or a load cannot be interrupted, and must not delay Ctrl-C.
         self._worker = threading.Thread(target=self._work, name="e2cam-local", daemon=True)
+
+    def identity_of(self, request: Request) -> str:
+        if request.model not in (None, self._model):
+            raise E2camError(
+                f"An agent asks for the model {request.model}, but llm=local holds only "
+                f"{self._model}. Serve both models and use llm=server, or give that agent a back "
+                "end of its own."
+            )
+        return self.identity
 
     async def start(self) -> None:
         self._worker.start()
@@ -56,7 +67,9 @@ class LocalBackend(Backend):
         try:
             from e2cam.llm.engine.batcher import Batcher  # imports torch
 
-            batcher = Batcher(self._model, self._device, self._batch_size, self._stop)
+            batcher = Batcher(
+                self._model, self._device, self._batch_size, self._logprobs, self._stop
+            )
             self._loaded.set_result(None)
             while True:
                 while not (batcher.busy and self._inbox.empty()):

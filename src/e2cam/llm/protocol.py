@@ -4,6 +4,7 @@ import json
 import math
 import time
 from email.utils import parsedate_to_datetime
+from statistics import fmean
 from typing import Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
@@ -12,8 +13,6 @@ from e2cam.errors import describe_invalid
 from e2cam.llm.backend import CallFailedError, TransientError
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.thinking import split_thinking
-
-EXTENSIONS = ("top_k", "min_p", "chat_template_kwargs")
 
 _OVERFLOW_SIGNS = (
     "maximum context length",
@@ -36,9 +35,18 @@ class _Message(BaseModel):
     reasoning_content: str | None = None
 
 
+class _Token(BaseModel):
+    logprob: float
+
+
+class _Logprobs(BaseModel):
+    content: list[_Token] | None = None
+
+
 class _Choice(BaseModel):
     message: _Message
     finish_reason: str | None
+    logprobs: _Logprobs | None = None
 
 
 class _PromptDetails(BaseModel):
@@ -54,27 +62,6 @@ class _Usage(BaseModel):
 class _Completion(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
     usage: _Usage
-
-
-def request_body(model: str, request: Request, *, extensions: bool) -> dict[str, object]:
-    """Every setting is sent, since Qwen3 fills omitted ones with its thinking-mode defaults."""
-    sampling = request.sampling
-    body: dict[str, object] = {
-        "model": model,
-        "messages": [{"role": m.role, "content": m.content} for m in request.messages],
-        "seed": request.seed,
-        "temperature": sampling.temperature,
-        "top_p": sampling.top_p,
-        "max_tokens": sampling.max_tokens,
-    }
-    if request.schema is not None:
-        described = {"name": "reply", "strict": True, "schema": json.loads(request.schema)}
-        body["response_format"] = {"type": "json_schema", "json_schema": described}
-    if extensions:
-        body["top_k"] = sampling.top_k
-        body["min_p"] = sampling.min_p
-        body["chat_template_kwargs"] = {"enable_thinking": sampling.thinking}
-    return body
 
 
 def parse_reply(body: bytes, request: Request) -> Reply:
@@ -102,6 +89,7 @@ def parse_reply(body: bytes, request: Request) -> Reply:
             text or "", maybe_unfinished=cut_off and request.sampling.thinking
         )
     details = usage.prompt_tokens_details or _PromptDetails()
+    tokens = choice.logprobs and choice.logprobs.content
     return Reply(
         text=text,
         finish_reason=finish_reason,
@@ -109,6 +97,7 @@ def parse_reply(body: bytes, request: Request) -> Reply:
         completion_tokens=usage.completion_tokens,
         cached_tokens=details.cached_tokens or 0,
         reasoning=reasoning,
+        logprob=fmean(token.logprob for token in tokens) if tokens else None,
     )
 
 

@@ -7,6 +7,7 @@ from e2cam.errors import E2camError
 from e2cam.llm import protocol
 from e2cam.llm.backend import Backend, BusyError, CallFailedError, TransientError
 from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.dialect import EXTENSIONS, Dialect
 from e2cam.llm.endpoint import CONNECT_TIMEOUT, Endpoint, RefusedError, Response
 
 _UNKNOWN_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model .* does not exist")
@@ -26,16 +27,14 @@ class ServerBackend(Backend):
         api_key: str | None,
         concurrency: int = 64,
         timeout: float = 600.0,
-        extensions: bool = True,
+        dialect: Dialect | None = None,
     ) -> None:
-        self._model = model
-        # Without the extensions the server picks its own thinking mode, so the replies differ.
-        self.identity = model if extensions else f"{model}#no-extensions"
+        self._dialect = dialect or Dialect()
+        self.model, self.identity = model, model + self._dialect.suffix
         self.concurrency = concurrency
         self._endpoint = Endpoint(base_url, api_key)
         self.url = self._endpoint.shown_url
         self._timeout = timeout
-        self._extensions = extensions
         self._worth_waiting_for = False
         if timeout <= 0:
             raise E2camError(f"llm.timeout must be above 0 seconds, not {timeout}.")
@@ -47,7 +46,7 @@ class ServerBackend(Backend):
         await self._endpoint.close()
 
     async def complete(self, request: Request) -> Reply:
-        body = protocol.request_body(self._model, request, extensions=self._extensions)
+        body = self._dialect.body(request.model or self.model, request)
         try:
             response = await self._endpoint.request("chat/completions", body, self._timeout)
         except RefusedError as error:
@@ -76,7 +75,7 @@ class ServerBackend(Backend):
     async def check(self) -> None:
         """Probe, and raise E2camError for a wrong key, path or model."""
         # The list proves nothing amiss: some keys may not read it, and some servers take any name.
-        if self._model not in protocol.served_models((await self.probe()).body):
+        if self.model not in protocol.served_models((await self.probe()).body):
             with suppress(TransientError):
                 await self.try_a_call()
 
@@ -117,23 +116,30 @@ class ServerBackend(Backend):
             kind = BusyError if status == 429 else TransientError
             return kind(said, protocol.parse_retry_after(response.retry_after))
         if status in (404, 405) or _UNKNOWN_MODEL.search(text):
-            return await self._explain_not_found(said)
-        if self._extensions and any(name in text for name in protocol.EXTENSIONS):
+            return await self._explain_not_found(said, request)
+        if any(name in text for name in EXTENSIONS):
             return E2camError(
                 f"{said} If it takes only OpenAI's own settings, set llm.extensions=false."
             )
         if _SHARED_SETTING.search(detail.lower()):
-            return E2camError(f"{said} Check llm.model and the settings under llm.sampling.")
+            return E2camError(
+                f"{said} Check {_source(request)} and the settings under llm.sampling."
+            )
         return CallFailedError("rejected", said)
 
-    async def _explain_not_found(self, said: str) -> E2camError:
+    async def _explain_not_found(self, said: str, request: Request) -> E2camError:
+        model, source = request.model or self.model, _source(request)
         try:
             served = protocol.served_models((await self.probe()).body)
         except TransientError:
             served = []
-        if not served or self._model in served:
-            return E2camError(f"{said} Check llm.model, and llm.base_url, which often ends in /v1.")
+        if not served or model in served:
+            return E2camError(f"{said} Check {source}, and llm.base_url, which often ends in /v1.")
         return E2camError(
-            f"{self.url} does not serve {self._model!r}. Set llm.model to one of: "
+            f"{self.url} does not serve {model!r}. Set {source} to one of: "
             f"{self._endpoint.quote(', '.join(served))}."
         )
+
+
+def _source(request: Request) -> str:
+    return "llm.model" if request.model is None else f"the agent's model ({request.model})"

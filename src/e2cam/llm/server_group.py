@@ -27,7 +27,7 @@ class ServerGroup(Backend):
     def __init__(
         self, servers: Sequence[ServerBackend], probing: RetryPolicy = RetryPolicy()
     ) -> None:
-        self.identity = servers[0].identity
+        self.model, self.identity = servers[0].model, servers[0].identity
         self.lanes = len(servers)
         self.concurrency = sum(server.concurrency for server in servers)
         self._servers = servers

@@ -17,6 +17,7 @@ from e2cam.errors import E2camError
 from e2cam.llm import watchdog
 from e2cam.llm.backend import Backend, TransientError
 from e2cam.llm.calls import Reply, Request
+from e2cam.llm.dialect import Dialect
 from e2cam.llm.server import ServerBackend
 
 _HOST = "127.0.0.1"
@@ -37,16 +38,19 @@ class VllmBackend(Backend):
         command: Sequence[str] | None = None,
         tensor_parallel: int = 1,
         data_parallel: int = 1,
+        max_model_len: int | None = None,
         extra_args: Sequence[str] = (),
         port: int | None = None,
         startup_timeout: float = 1800.0,
         concurrency: int = 64,
         timeout: float = 600.0,
+        dialect: Dialect | None = None,
         log_file: Path,
     ) -> None:
         if min(tensor_parallel, data_parallel) < 1:
             raise E2camError("llm.tensor_parallel and llm.data_parallel must be at least 1.")
-        self.identity = self._model = model
+        self._dialect = dialect or Dialect()
+        self.model, self.identity = model, model + self._dialect.suffix
         self.concurrency = concurrency
         self._command = list(command or ())
         self._is_template = any("{model}" in word or "{port}" in word for word in self._command)
@@ -57,6 +61,10 @@ class VllmBackend(Backend):
         for kind, size in parallelism.items():
             if size > 1:
                 self._flags += [f"--{kind}-parallel-size", str(size)]
+        # Left alone, vLLM refuses to start where the model's whole context does not fit the GPU.
+        given = re.search("--max[-_]model[-_]len", " ".join([*self._command, *extra_args]))
+        if max_model_len or not (given or self._is_template):
+            self._flags += ["--max-model-len", str(max_model_len or -1)]  # -1: as much as fits
         self._flags += extra_args
         self._port = port
         self._startup_timeout = startup_timeout
@@ -71,10 +79,11 @@ class VllmBackend(Backend):
         port = _free_port(self._port)
         self._server = ServerBackend(
             f"http://{_HOST}:{port}/v1",
-            self._model,
+            self.model,
             api_key=os.environ.get("VLLM_API_KEY"),  # the server inherits it, and then wants it
             concurrency=self.concurrency,
             timeout=self._timeout,
+            dialect=self._dialect,
         )
         self._launch(self._command_line(program, port))
         deadline = time.monotonic() + self._startup_timeout
@@ -111,10 +120,10 @@ class VllmBackend(Backend):
     def _command_line(self, program: list[str], port: int) -> list[str]:
         if self._is_template:
             words = [word.replace("{port}", str(port)) for word in program]
-            return [word.replace("{model}", self._model) for word in words] + self._flags
-        line = [*program, self._model, "--host", _HOST, "--port", str(port)]
+            return [word.replace("{model}", self.model) for word in words] + self._flags
+        line = [*program, self.model, "--host", _HOST, "--port", str(port)]
         line.append("--enable-prompt-tokens-details")
-        if "qwen3" in self._model.lower():
+        if "qwen3" in self.model.lower():
             line += ["--reasoning-parser", "qwen3"]
         return line + self._flags
 

@@ -49,7 +49,7 @@ class SimulatedBackend(Backend):
 
     async def complete(self, request: Request) -> Reply:
         system, user = request.messages[0].content, request.messages[-1].content
-        noise = random.Random(derive_seed(self.identity, system, user, request.seed))
+        noise = random.Random(derive_seed(self.identity_of(request), system, user, request.seed))
         if system == WRITER_HEADING:
             text = write_pair(user, noise)
         elif request.schema:

@@ -51,27 +51,32 @@ class _Llm(Section):
         return backend_of(_MODELS[settings.pop("name")](**settings), tasks, log_dir)
 
 
-class _Vllm(_Llm):
+class _Served(_Llm):
+    concurrency: Count
+    timeout: _Seconds
+    omit: _Words = ()
+    extra_body: dict[str, Any] | None = None
+    logprobs: bool = False
+
+
+class _Vllm(_Served):
     name: Literal["vllm"]
     model: str
     command: _Words | None
     tensor_parallel: Count
     data_parallel: Count
+    max_model_len: Count | None = None
     extra_args: _Words
     port: int | None
     startup_timeout: _Seconds
-    concurrency: Count
-    timeout: _Seconds
 
 
-class _Server(_Llm):
+class _Server(_Served):
     name: Literal["server"]
     base_url: _Urls
     model: str
     api_key_env: str
     extensions: bool
-    concurrency: Count
-    timeout: _Seconds
 
 
 class _Local(_Llm):
@@ -79,6 +84,7 @@ class _Local(_Llm):
     model: str
     device: str
     batch_size: Count
+    logprobs: bool = False
 
 
 class _Simulated(_Llm):

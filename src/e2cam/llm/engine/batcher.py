@@ -33,6 +33,7 @@ class _Sequence:
     constraint: Constraint | None
     cached_tokens: int = 0
     output: list[int] = field(default_factory=list)
+    logprob: float = 0.0  # of the whole output
     memory: KeyValues = field(default_factory=dict)
 
     def draw(self, logits: torch.Tensor) -> int:
@@ -46,9 +47,11 @@ class _Sequence:
 class Batcher:
     """Belongs to one thread. Setting `stop` makes a pass raise StoppedError at its next layer."""
 
-    def __init__(self, model: str, device: str, batch_size: int, stop: threading.Event) -> None:
+    def __init__(
+        self, model: str, device: str, batch_size: int, logprobs: bool, stop: threading.Event
+    ) -> None:
         self._tokenizer, self._model = load(model, device)
-        self._batch_size = batch_size
+        self._batch_size, self._logprobs = batch_size, logprobs
         self._stop = stop
         config = self._model.config.get_text_config()
         self._context: int = config.max_position_embeddings
@@ -92,6 +95,8 @@ class Batcher:
                     sequence.result.set_exception(error)
                 continue
             sequence.output.append(token)
+            if self._logprobs:
+                sequence.logprob += float(logits.log_softmax(0)[token])
             if token in self._ends or len(sequence.output) >= sequence.max_tokens:
                 with suppress(InvalidStateError):  # cancelled during the pass
                     sequence.result.set_result(self._reply(sequence))
@@ -175,4 +180,5 @@ class Batcher:
             completion_tokens=len(sequence.output),  # with the end token, as vLLM counts
             cached_tokens=sequence.cached_tokens,
             reasoning=reasoning,
+            logprob=sequence.logprob / len(sequence.output) if self._logprobs else None,
         )
