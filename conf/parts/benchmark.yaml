@@ -1,2 +1,4 @@
 # @package dataset
-split: null # null: calibration when labelling, and test when evaluating
+# null: calibration when labelling, and test when evaluating. Or holdout, and for gsm8k, math and
+# mmlu_pro also train and rest.
+split: null

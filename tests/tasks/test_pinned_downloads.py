@@ -1,5 +1,7 @@
+import gzip
 import hashlib
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -38,6 +40,16 @@ def file(server):
 def test_a_file_is_downloaded_once(file, server, tmp_path):
     assert [fetch(file, None, tmp_path) for _ in range(2)] == [CONTENT, CONTENT]
     assert server.requests == 1
+
+
+def test_a_plain_download_is_kept_gzipped_and_checked_by_its_content(file, server, tmp_path):
+    file, stored = replace(file, gzipped=True), tmp_path / file.path
+    assert fetch(file, None, tmp_path) == gzip.decompress(stored.read_bytes()) == CONTENT
+    assert fetch(file, tmp_path, tmp_path / "other") == CONTENT
+    assert server.requests == 1
+    stored.write_bytes(stored.read_bytes()[:-3])
+    with pytest.raises(E2camError, match="differs from the pinned file"):
+        fetch(file, tmp_path)
 
 
 def test_a_damaged_cache_is_replaced(file, tmp_path):

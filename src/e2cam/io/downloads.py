@@ -1,6 +1,8 @@
 """Finding a pinned data file: in the user's data folder, in the cache, or else at its URL."""
 
+import gzip
 import hashlib
+import zlib
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
@@ -11,6 +13,7 @@ from platformdirs import user_cache_path
 from e2cam.errors import E2camError
 from e2cam.io.files import read_bytes, write_atomically
 
+GITHUB = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 60
 _MAX_BYTES = 256 << 20
 _OWN_FILE = "Or give a file of the publisher's problems as dataset.path: see docs/tasks.md."
@@ -21,9 +24,18 @@ class PinnedFile:
     path: str  # relative to the data folder
     url: str | None  # None where the file is not published
     sha256: str
+    gzipped: bool = False  # on disk only: the URL and the checksum are of the plain content
 
     def matches(self, content: bytes) -> bool:
         return hashlib.sha256(content).hexdigest() == self.sha256
+
+    def read(self, path: Path) -> bytes | None:
+        """None unless it is the pinned content."""
+        try:
+            content = gzip.decompress(read_bytes(path)) if self.gzipped else read_bytes(path)
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            return None
+        return content if self.matches(content) else None
 
 
 def fetch(file: PinnedFile, data_dir: Path | None, cache_dir: Path | None = None) -> bytes:
@@ -32,8 +44,9 @@ def fetch(file: PinnedFile, data_dir: Path | None, cache_dir: Path | None = None
         if not data_dir.is_dir():
             raise E2camError(f"{data_dir} is not a folder. Correct or unset E2CAM_DATA_DIR.")
         if (local := data_dir / file.path).exists():
-            if not file.matches(content := read_bytes(local)):
-                fix = f"Replace it with {file.url}, or load your own version with dataset=file."
+            if (content := file.read(local)) is None:
+                source = f"{file.url}, gzipped" if file.gzipped else file.url
+                fix = f"Replace it with {source}, or load your own version with dataset=file."
                 raise E2camError(
                     f"{local} differs from the pinned file (sha256 {file.sha256}). "
                     + (fix if file.url else f"Replace it. {_OWN_FILE}")
@@ -45,11 +58,11 @@ def fetch(file: PinnedFile, data_dir: Path | None, cache_dir: Path | None = None
             f"folder that holds it. {_OWN_FILE}"
         )
     cached = (cache_dir or user_cache_path("e2cam") / "datasets") / file.path
-    if cached.exists() and file.matches(content := read_bytes(cached)):
+    if cached.exists() and (content := file.read(cached)) is not None:
         return content
     content = _download(file, file.url)
     try:
-        write_atomically(cached, content)
+        write_atomically(cached, gzip.compress(content) if file.gzipped else content)
     except OSError as error:
         raise E2camError(f"Cannot save {cached}: {error.strerror}. {_by_hand(file)}") from error
     return content

@@ -18,7 +18,10 @@ from e2cam.tasks.task import Task
 
 BenchmarkName = Literal["mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval"]
 CodeBenchmarkName = Literal["mbpp", "codecontests", "codereval"]
-DatasetName = Literal[BenchmarkName, CodeBenchmarkName, "synthetic", "synthetic_code"]
+OtherBenchmarkName = Literal["math", "mmlu_pro"]  # not in the papers' tables
+DatasetName = Literal[
+    BenchmarkName, OtherBenchmarkName, CodeBenchmarkName, "synthetic", "synthetic_code"
+]
 Command = str | tuple[str, ...]
 _load_benchmark = cache(load_benchmark)  # a table asks for each many times
 
@@ -40,7 +43,7 @@ class _Splits(Named):
 
 
 class Benchmark(_Splits):
-    name: BenchmarkName
+    name: Literal[BenchmarkName, OtherBenchmarkName]
 
     def load(self, split: Split) -> list[Task]:
         return list(_load_benchmark(self.name, split, _data_dir()))
@@ -117,6 +120,7 @@ class CoderEval(_CodeBenchmark):
 
 class _Synthetic(_Splits):
     name: Literal["synthetic", "synthetic_code"]
+    split: Literal["calibration", "test", "holdout"] | None = None
     size: Count = 200
 
     def load(self, split: Split) -> list[Task]:

@@ -1,4 +1,4 @@
-"""E2-Explainer's six benchmarks: their pinned files, their corrections and their splits."""
+"""E2-Explainer's six benchmarks, MATH and MMLU-Pro: pinned files, corrections and splits."""
 
 import csv
 import gzip
@@ -15,17 +15,19 @@ from typing import Any, Literal
 
 from e2cam.errors import E2camError, suggest
 from e2cam.hashing import digest, question_digest
-from e2cam.io.downloads import PinnedFile, fetch
+from e2cam.io.downloads import GITHUB, PinnedFile, fetch
+from e2cam.tasks.datasets.recorded import math_tasks, mmlu_pro_tasks
 from e2cam.tasks.grading.choices import strip_labels
 from e2cam.tasks.task import Task
 
-Split = Literal["calibration", "test", "holdout"]  # for labels, results and safe budgets
+# For labels, results and safe budgets. `train` and `rest` cut the questions that have recorded
+# replies in two, and overlap the other three.
+Split = Literal["calibration", "test", "holdout", "train", "rest"]
 Splits = dict[Split, list[Task]]
 _Subject = Callable[[Task], str]
 _question: _Subject = attrgetter("question")
 
 CALIBRATION_SIZE = 40
-GITHUB = "https://raw.githubusercontent.com"
 
 _AQUA_URL = f"{GITHUB}/google-deepmind/AQuA/26b64ed1f22208c6742f47df547dfd65088ec30d"
 _GSM8K_URL = (
@@ -103,7 +105,7 @@ def pick_split(name: str, splits: Splits, split: Split) -> list[Task]:
             f"{name} has no held-out tasks: its labelling and test splits take them all. Give "
             "similar tasks with dataset=file, or use dataset.split=test and report on other tasks."
         )
-    raise E2camError(f"There is no split {split!r}. {suggest(split, splits)}")
+    raise E2camError(f"{name} has no split {split!r}. {suggest(split, splits)}")
 
 
 def humaneval_problems(data_dir: Path | None) -> list[Task]:
@@ -140,7 +142,18 @@ def _aqua_tasks(file: PinnedFile, prefix: str, data_dir: Path | None) -> list[Ta
 
 
 def _gsm8k(data_dir: Path | None) -> Splits:
-    return _split_in_order(_gsm8k_tasks(_GSM8K, "gsm8k", data_dir))
+    tasks = _gsm8k_tasks(_GSM8K, "gsm8k", data_dir)
+    return _split_in_order(tasks) | _train_and_rest(tasks, 600)
+
+
+def _math(data_dir: Path | None) -> Splits:
+    tasks = math_tasks(data_dir)
+    return _split_in_three(tasks) | _train_and_rest(tasks, 360)
+
+
+def _mmlu_pro(data_dir: Path | None) -> Splits:
+    tasks = mmlu_pro_tasks(data_dir)
+    return _split_in_three(tasks) | _train_and_rest(tasks, 600)
 
 
 def _gsm8k_tasks(file: PinnedFile, prefix: str, data_dir: Path | None) -> list[Task]:
@@ -210,6 +223,27 @@ def _split_in_order(tasks: list[Task]) -> Splits:
     return {"calibration": tasks[:CALIBRATION_SIZE], "test": tasks[CALIBRATION_SIZE:]}
 
 
+def _split_in_three(tasks: list[Task]) -> Splits:
+    """A third of what calibration leaves is held out."""
+    calibration, others = _draw(tasks, CALIBRATION_SIZE)
+    holdout, test = _draw(others, len(others) // 3)
+    return {"calibration": calibration, "test": test, "holdout": holdout}
+
+
+def _train_and_rest(tasks: list[Task], size: int) -> Splits:
+    train, rest = _draw(tasks, size)
+    return {"train": train, "rest": rest}
+
+
+def _draw(tasks: list[Task], size: int) -> tuple[list[Task], list[Task]]:
+    """The draw and the others. A question that recurs with other options is never drawn."""
+    copies = Counter(task.question.casefold() for task in tasks)
+    order = shuffled(tasks)
+    drawn = [task for task in order if copies[task.question.casefold()] == 1][:size]
+    ids = {task.id for task in drawn}
+    return drawn, [task for task in order if task.id not in ids]
+
+
 def split_shuffled(tasks: list[Task], subject: _Subject = _question) -> Splits:
     size = min(CALIBRATION_SIZE, len(tasks) // 2)  # a user's file may be short
     calibration = draw_calibration(tasks, tasks, subject)[:size]
@@ -236,4 +270,6 @@ BENCHMARKS: Mapping[str, Benchmark] = {
     "svamp": Benchmark("SVAMP", _svamp),
     "mmlu": Benchmark("MMLU", _mmlu, partial(_mmlu_part, "test")),
     "humaneval": Benchmark("HumanEval", _humaneval),
+    "math": Benchmark("MATH level 5", _math),
+    "mmlu_pro": Benchmark("MMLU-Pro", _mmlu_pro),
 }

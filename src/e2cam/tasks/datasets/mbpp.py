@@ -8,8 +8,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
 
-from e2cam.io.downloads import PinnedFile, fetch
-from e2cam.tasks.datasets.benchmarks import GITHUB, Splits, draw_calibration, json_lines, shuffled
+from e2cam.io.downloads import GITHUB, PinnedFile, fetch
+from e2cam.tasks.datasets.benchmarks import Splits, draw_calibration, json_lines, shuffled
 from e2cam.tasks.grading.programs import function_stub, parse
 from e2cam.tasks.task import Task
 

@@ -1,0 +1,5 @@
+defaults:
+  - /parts/benchmark
+  - _self_
+
+name: mmlu_pro
