@@ -3,7 +3,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-slow lint
+.PHONY: install demo test test-slow lint resolve
 
 install: $(INSTALLED)
 
@@ -33,3 +33,6 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+resolve: install
+	UV=$(BIN)/uv .ci/resolve
