@@ -112,12 +112,21 @@ def test_a_plain_process_leaves_no_children(tmp_path):
         assert file.read() == ""
 
 
-def test_a_broken_bubblewrap_is_an_error(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("cause", "fix"),
+    [
+        ("No permissions to create a namespace", "seccomp=unconfined"),
+        ("setting up uid map: Permission denied", "Ubuntu 24.04, AppArmor"),
+        ("loopback: Failed RTM_NEWADDR: Operation not permitted", "Ubuntu 24.04, AppArmor"),
+        ("Can't mount proc on /newroot/proc: Operation not permitted", "systempaths=unconfined"),
+    ],
+)
+def test_a_broken_bubblewrap_is_an_error_that_names_the_fix(tmp_path, monkeypatch, cause, fix):
     fake = tmp_path / "bwrap"
-    fake.write_text("#!/bin/sh\necho 'bwrap: No permissions to create a namespace' >&2\nexit 1\n")
+    fake.write_text(f'#!/bin/sh\necho "bwrap: {cause}" >&2\nexit 1\n')
     fake.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(E2camError, match=r"No permissions.*sandbox=process"):
+    with pytest.raises(E2camError, match=rf"{cause}.*{fix}.*sandbox=process"):
         Sandbox().run("pass")
 
 
@@ -175,7 +184,7 @@ def test_a_signal_from_outside_does_not_fail_a_program(isolation, number, monkey
         while not (started or outcome.done()):
             time.sleep(0.005)
         os.kill(threaded_process_under(started[0].pid), number)
-    assert (outcome.result(), len(started)) == ("passed", 2)
+    assert (outcome.result(), len(started)) == ("passed", 2 * 2)
 
 
 def test_a_program_that_kills_itself_fails():
@@ -197,4 +206,4 @@ def test_a_plain_process_needs_room_for_its_scratch_files(tmp_path):
 
 def test_tests_that_cannot_start_are_an_error():
     with pytest.raises(E2camError, match=r"could not start.*(Memory|Import)Error"):
-        run_tests(Sandbox(limits=Limits(memory_bytes=1 << 20)), FUNCTION, RIGHT + " " * 10**6)
+        run_tests(Sandbox(limits=Limits(memory_bytes=1 << 20)), FUNCTION, RIGHT)

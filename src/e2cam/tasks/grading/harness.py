@@ -1,7 +1,7 @@
 """Testing a function against HumanEval-style assertions, inside a sandbox."""
 
-import json
-import secrets
+import ast
+import builtins
 from importlib.resources import files
 
 from e2cam.errors import E2camError
@@ -11,33 +11,63 @@ from e2cam.tasks.sandbox.sandbox import Sandbox
 from e2cam.tasks.task import Task
 
 PASSED = "passed"
+# A test that uses one of these watches or changes the program's own process.
+_SHARING = {
+    *("open", "os", "pathlib", "tempfile", "stdin", "stdout", "stderr", "contextlib", "builtins"),
+    *("mock", "inspect", "warnings", "logging", "asyncio", "threading", "futures", "solution"),
+    *("globals", "pickle", "dataclasses"),
+}
 
 
 def run_tests(sandbox: Sandbox, task: Task, program: str) -> str:
     """The outcome: "passed", the assertion that failed, the error's type, or how it was stopped."""
-    # The verdict counts only after this token, so neither an exit code nor a print can pass.
-    token = secrets.token_hex(16)
-    job = {
-        "token": token,
-        "prompt": _runnable(task.question),
-        "program": program,
-        "test": task.test,
-        "entry_point": task.entry_point,
-    }
+    return verdict_on_function(sandbox, task, program)[0]
+
+
+def verdict_on_function(sandbox: Sandbox, task: Task, program: str) -> tuple[str, str]:
+    """The outcome, and the error's message, which can give the tests away."""
+    prompt, is_apart = _runnable(task.question), can_run_apart(task.test)
+    helpers = _helpers(prompt, task.entry_point) if is_apart else ""
+    job = (prompt, program, helpers, task.test, task.entry_point, is_apart)
     driver = (files(__package__) / "harness_driver.py").read_text(encoding="utf-8")
-    run = sandbox.run(driver, stdin=json.dumps(job))
-    if run.ending != "exited":
-        return run.ending
-    if not run.stdout.startswith(READY):
-        cause = run.stderr.strip().rpartition("\n")[2] or f"status {run.exit_code}"
-        raise E2camError(
-            f"The tests of task {task.id} could not start in the sandbox: {cause}. "
-            "Check the Python installation, and repeat the command."
-        )
-    _, found, verdict = run.stdout.partition(token)
-    return verdict.partition("\n")[0] if found else "exited early"
+    runs = sandbox.run_linked(f"{driver}\nhost_program()", f"{driver}\nrun_tests{job!r}")
+    for run in runs:
+        if run.ending != "exited":
+            return run.ending, ""
+        if not run.stdout.startswith(READY):
+            cause = run.stderr.strip().rpartition("\n")[2] or f"status {run.exit_code}"
+            raise E2camError(
+                f"The tests of task {task.id} could not start in the sandbox: {cause}. "
+                "Check the Python installation, and repeat the command."
+            )
+    outcome, _, message = runs[1].stdout.removeprefix(READY).partition("\n")
+    return outcome or "exited early", message
+
+
+def can_run_apart(test: str) -> bool:
+    """If not, it shares the program's process, and the program could forge a pass."""
+    nodes = list(ast.walk(tree)) if (tree := parse(test)) else []
+    called = (getattr(node.func, "id", None) for node in nodes if isinstance(node, ast.Call))
+    named = (getattr(node, key, None) for node in nodes for key in ("attr", "name", "module"))
+    words = [*named, *{"open", "globals"}.intersection(called)]
+    used = {part for word in words if isinstance(word, str) for part in word.split(".")}
+    classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
+    bases = {base.id for node in classes for base in node.bases if isinstance(base, ast.Name)}
+    return not (used & _SHARING or bases - {*vars(builtins), *(node.name for node in classes)})
 
 
 def _runnable(prompt: str) -> str:
     """The prompt holds imports and helpers that a reply may rely on. A prose prompt has none."""
     return next((code for code in (prompt, f"{prompt.rstrip()}\n    pass") if parse(code)), "")
+
+
+def _helpers(prompt: str, entry_point: str) -> str:
+    """The prompt's imports and finished functions. A program could redefine them for its tests."""
+
+    def is_helper(node: ast.stmt) -> bool:
+        if isinstance(node, ast.FunctionDef) and node.name != entry_point:
+            return any(isinstance(inner, ast.Return) for inner in ast.walk(node))
+        return isinstance(node, ast.Import | ast.ImportFrom)
+
+    statements = tree.body if (tree := parse(prompt)) else []
+    return "\n".join(map(ast.unparse, filter(is_helper, statements)))

@@ -38,6 +38,23 @@ def command(scratch_bytes: int, filter_fd: int) -> list[str]:
     return [*words, "--seccomp", str(filter_fd)] if no_fork_filter() else words
 
 
+def remedy(cause: str) -> str:
+    """For the last line that bubblewrap printed."""
+    if "not installed" in cause:
+        return "Install it: apt install bubblewrap."
+    if "mount proc" in cause:
+        return (
+            "This container masks parts of /proc, so it cannot be mounted again. Start it with "
+            "--security-opt systempaths=unconfined (Docker) or --security-opt unmask=ALL (Podman)."
+        )
+    return (
+        "It needs user namespaces. On Ubuntu 24.04, AppArmor forbids them: add a profile for "
+        "/usr/bin/bwrap with the rule `userns,`, or run `sudo sysctl "
+        "kernel.apparmor_restrict_unprivileged_userns=0`. Start a container with --security-opt "
+        "seccomp=unconfined --security-opt apparmor=unconfined."
+    )
+
+
 @cache
 def no_fork_filter() -> bytes:
     """A seccomp program that allows threads but no new process; empty on an unknown machine.

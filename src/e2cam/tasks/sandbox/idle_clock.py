@@ -1,7 +1,7 @@
 """Timing how long a program sleeps, so that a loaded or suspended machine cannot time it out."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,11 +10,11 @@ _BUSY = (b"R", b"D")  # running, or waiting for a core or the disk
 
 
 class IdleClock:
-    """Looks at the process once a tick. Without /proc, every tick counts."""
+    """Looks at the processes once a tick. Without /proc, every tick counts."""
 
-    def __init__(self, pid: int, seconds: float, with_its_session: bool) -> None:
+    def __init__(self, pids: Collection[int], seconds: float, with_its_session: bool) -> None:
         """The session is for a wrapper's program. A program's own children could work for ever."""
-        self._pid, self._left, self._with_its_session = pid, seconds, with_its_session
+        self._pids, self._left, self._with_its_session = pids, seconds, with_its_session
         self._tick = min(1.0, seconds / 4)
         self._looked = time.monotonic()
 
@@ -26,10 +26,10 @@ class IdleClock:
         return self._left <= 0
 
     def _thread_states(self) -> Iterator[bytes]:
-        own = _PROC / str(self._pid)
-        for process in _PROC.glob("[0-9]*") if self._with_its_session else [own]:
+        own = [_PROC / str(pid) for pid in self._pids]
+        for process in _PROC.glob("[0-9]*") if self._with_its_session else own:
             with suppress(OSError, IndexError):  # it may end at any moment
-                if int(_status(process)[3]) == self._pid:
+                if int(_status(process)[3]) in self._pids:
                     yield from (_status(thread)[0] for thread in (process / "task").iterdir())
 
 

@@ -1,11 +1,13 @@
-"""Running one untrusted Python program under limits. What it should do is the caller's concern."""
+"""Running untrusted Python programs under limits. What they should do is the caller's concern."""
 
 import errno
 import os
 import selectors
 import shutil
 import signal
+import socket
 import subprocess
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -91,37 +93,52 @@ class Sandbox:
 
     def run(self, source: str, stdin: str = "") -> Run:
         """Blocks until the program ends. Raises only if the sandbox itself fails."""
-        run = self._run_once(source, stdin)
-        if run.ending == "exited" and run.exit_code in _KILLED:
-            return self._run_once(source, stdin)  # only a program that kills itself ends so again
-        return run
+        return self._run([source], lambda: [_holding(stdin.encode(errors="replace"))])[0]
 
-    def _run_once(self, source: str, stdin: str) -> Run:
+    def run_linked(self, first: str, second: str) -> list[Run]:
+        """Each in a sandbox of its own. Their standard inputs are the two ends of one socket.
+
+        The second's output is read only once the first has ended, so it must be short.
+        """
+        return self._run([first, second], lambda: [end.detach() for end in socket.socketpair()])
+
+    def _run(self, sources: list[str], open_inputs: Callable[[], list[int]]) -> list[Run]:
+        runs = self._run_once(sources, open_inputs)
+        if any(run.ending == "exited" and run.exit_code in _KILLED for run in runs):
+            return self._run_once(sources, open_inputs)  # only one that kills itself ends so again
+        return runs
+
+    def _run_once(self, sources: list[str], open_inputs: Callable[[], list[int]]) -> list[Run]:
         with ExitStack() as stack:
+            processes = []
             try:
-                process = stack.enter_context(self._start(source, stdin, stack))
+                with ExitStack() as ours:  # closed at once, so that each sees the other end
+                    for descriptor in (inputs := open_inputs()):
+                        ours.callback(os.close, descriptor)
+                    for source, stdin in zip(sources, inputs, strict=True):
+                        processes.append(stack.enter_context(self._start(source, stdin, stack)))
+                        stack.callback(_kill, processes[-1])
             except OSError as error:
                 if error.errno in _SHORTAGES:
                     raise _exhausted(error.strerror) from error
                 raise self._broken(str(error)) from error
-            try:
-                ending, stdout, stderr = self._watch(process)
-            finally:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
+            pids, is_wrapped = {p.pid for p in processes}, self.isolation == "bubblewrap"
+            limit = self.limits.wall_seconds
+            return [self._finish(p, IdleClock(pids, limit, is_wrapped)) for p in processes]
+
+    def _finish(self, process: subprocess.Popen[bytes], clock: IdleClock) -> Run:
+        ending, stdout, stderr = self._watch(process, clock)
+        _kill(process)
         if not stdout.startswith(_STARTED):
             raise self._broken(_decode(stderr))
-        if process.returncode in (-signal.SIGXCPU, 128 + signal.SIGXCPU):
+        if process.wait() in (-signal.SIGXCPU, 128 + signal.SIGXCPU):
             ending = "timeout"
         return Run(ending, process.returncode, _decode(stdout[len(_STARTED) :]), _decode(stderr))
 
-    def _start(self, source: str, stdin: str, stack: ExitStack) -> subprocess.Popen[bytes]:
+    def _start(self, source: str, stdin: int, stack: ExitStack) -> subprocess.Popen[bytes]:
         def holding(content: bytes) -> int:
-            with TemporaryFile() as file:
-                file.write(content)
-                file.seek(0)
-                stack.callback(os.close, copy := os.dup(file.fileno()))
-            return copy
+            stack.callback(os.close, descriptor := _holding(content))
+            return descriptor
 
         limits = self.limits
         passed = [holding(source.encode(errors="replace"))]
@@ -142,7 +159,7 @@ class Sandbox:
             environment |= {"HOME": folder, "TMPDIR": folder}
         return subprocess.Popen(
             words,
-            stdin=holding(stdin.encode(errors="replace")),
+            stdin=stdin,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             pass_fds=passed,
@@ -151,9 +168,10 @@ class Sandbox:
             start_new_session=True,  # one group to kill, and Ctrl-C cannot fail the program
         )
 
-    def _watch(self, process: subprocess.Popen[bytes]) -> tuple[Ending, bytes, bytes]:
+    def _watch(
+        self, process: subprocess.Popen[bytes], clock: IdleClock
+    ) -> tuple[Ending, bytes, bytes]:
         """Like communicate(), but it stops at the output cap and does not wait for children."""
-        clock = IdleClock(process.pid, self.limits.wall_seconds, self.isolation == "bubblewrap")
         pipes: list[IO[bytes]] = [pipe for pipe in (process.stdout, process.stderr) if pipe]
         stdout, stderr = bytearray(), bytearray()
         ending: Ending | None = None
@@ -182,9 +200,21 @@ class Sandbox:
             return E2camError(f"Cannot start {bubblewrap.PYTHON} to test a program: {cause}.")
         return E2camError(
             f"Model-written code runs under bubblewrap, which does not work here: {cause}. "
-            "Install it (apt install bubblewrap) and allow user namespaces, or pass "
-            "sandbox=process to run that code with access to your files and network."
+            f"{bubblewrap.remedy(cause)} Or pass sandbox=process, to run that code with access to "
+            "your files and network."
         )
+
+
+def _holding(content: bytes) -> int:
+    with TemporaryFile() as file:
+        file.write(content)
+        file.seek(0)
+        return os.dup(file.fileno())
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
 
 
 def _exhausted(cause: str | None) -> E2camError:
