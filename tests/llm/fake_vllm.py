@@ -28,11 +28,16 @@ signal.signal(signal.SIGTERM, signal.SIG_IGN)
 subprocess.Popen(["sleep", "300"], pass_fds=[lock])
 signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
+print(f"INFO non-default args: {arguments}", file=sys.stderr, flush=True)
 if "--die-at-start" in arguments:
-    print(f"non-default args: {arguments}\nCUDA out of memory", flush=True)
+    print("WARNING [import_utils.py] ImportError: an optional kernel is missing")
+    print("(EngineCore pid=7) ERROR [core.py] torch.OutOfMemoryError: CUDA out of memory")
+    print("(APIServer pid=6)   File async_llm.py, in from_vllm_config\n" * 200, end="")
+    print("RuntimeError: Engine core initialization failed. See root cause above.", flush=True)
     sys.exit(3)
 if "--never-ready" in arguments:
     signal.pause()
 port = int(arguments[arguments.index("--port") + 1])
-with LoopbackServer(respond, model=arguments[0], port=port):
+key = arguments[arguments.index("--api-key") + 1] if "--api-key" in arguments else None
+with LoopbackServer(respond, model=arguments[0], port=port, api_key=key):
     signal.pause()

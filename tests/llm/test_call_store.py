@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 from dataclasses import fields, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -207,3 +208,34 @@ def test_saves_that_are_cancelled_are_still_written(tmp_path):
         asyncio.run(main(store))
     with closing(CallStore(tmp_path)) as store:
         assert all(store.get(str(i)) == REPLY for i in range(1000))
+
+
+def journal_on(file_system, folder, monkeypatch):
+    """Uses the store as if `folder` were a mount of that kind, and says how it was written."""
+    mounts = [("/", "ext4"), (f"{folder}-other", "ext4"), (str(folder.resolve()), file_system)]
+    listed = [SimpleNamespace(mountpoint=place, fstype=kind) for place, kind in mounts]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: listed)
+    with closing(CallStore(folder)) as store:
+        asyncio.run(store.save(file_system, REPLY))
+        assert asyncio.run(store.load(file_system)) == REPLY
+        return "wal" if list(folder.glob("*-shm")) else "rollback"
+
+
+@pytest.mark.parametrize("kind", ["nfs4", "lustre", "gpfs", "beegfs", "fuse.sshfs", "unheard-of"])
+def test_a_network_file_system_gets_no_write_ahead_log(tmp_path, monkeypatch, kind):
+    assert journal_on(kind, tmp_path, monkeypatch) == "rollback"
+
+
+def test_a_store_leaves_its_log_for_good_once_it_is_used_over_the_network(tmp_path, monkeypatch):
+    assert journal_on("xfs", tmp_path, monkeypatch) == "wal"
+    assert journal_on("nfs", tmp_path, monkeypatch) == "rollback"
+    assert journal_on("ext4", tmp_path, monkeypatch) == "rollback"
+    with closing(CallStore(tmp_path)) as store:
+        assert store.get("xfs") == store.get("nfs") == REPLY
+
+
+def test_a_log_in_use_is_not_joined_over_the_network(tmp_path, monkeypatch):
+    monkeypatch.setattr("e2cam.llm.database._LOCK_WAIT", 0.01)
+    journal_on("ext4", tmp_path, monkeypatch)
+    with closing(CallStore(tmp_path)), pytest.raises(E2camError, match=r"Another job.*cache_dir"):
+        journal_on("nfs", tmp_path, monkeypatch)

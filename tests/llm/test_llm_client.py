@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from e2cam.errors import E2camError
-from e2cam.llm.backend import Backend, CallFailedError, TransientError, UnreachableError
+from e2cam.llm.backend import Backend, BusyError, CallFailedError, TransientError, UnreachableError
 from e2cam.llm.calls import Message, Reply, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy, Usage
 from e2cam.llm.slots import Slots
@@ -171,6 +171,15 @@ def test_the_wait_before_a_retry_honours_retry_after(monkeypatch):
     monkeypatch.setattr(asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))
     run(Scripted(TransientError("slow down", retry_after=45), REPLY))
     assert max(waits) == 45
+
+
+def test_a_long_wait_is_announced_once_for_all_the_calls_that_wait(monkeypatch, warnings):
+    sleep = asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: sleep(0))
+    run(Scripted(BusyError("Slow down.", retry_after=1), REPLY))
+    assert warnings() == []
+    run(Scripted(*[BusyError("Slow down.", retry_after=120)] * 4, REPLY), range(4))
+    assert warnings() == ["Slow down. Waiting 120 seconds to try again, as the server asks."]
 
 
 def test_delays_grow_vary_and_are_bounded():

@@ -100,11 +100,24 @@ def test_usage_is_the_servers():
         completion("42", reasoning_content="Hmm"),
         completion("<think>\nHmm\n</think>\n\n42"),
         completion("Hmm</think>42"),
+        completion("<thinking>Hmm</thinking>42"),
+        completion("<thought>Hmm</thought>42"),
+        completion("<seed:think>Hmm</seed:think>42"),
+        completion("[THINK]Hmm[/THINK]42"),
+        completion("◁think▷Hmm◁/think▷42"),
+        completion(
+            "<|channel|>analysis<|message|>Hmm<|end|><|start|>assistant"
+            "<|channel|>final<|message|>42"
+        ),
     ],
 )
 def test_thinking_is_kept_apart_from_the_answer(response):
     reply = reply_to(response, ask(thinking=True))
     assert (reply.reasoning, reply.text) == ("Hmm", "42")
+
+
+def test_a_null_error_is_none():
+    assert reply_to(Response(completion("42").body | {"error": None})).text == "42"
 
 
 def test_an_answer_may_mention_the_thinking_tags():
@@ -123,6 +136,11 @@ def test_an_unfinished_answer_is_marked(reason):
         (completion(None, "length", reasoning="Hmm"), "cut_off"),
         (completion("<think>Hmm, 41", "length"), "cut_off"),
         (completion("Hmm, 41", "length"), "cut_off"),
+        (completion("[THINK]Hmm, 41", "length"), "cut_off"),
+        (completion(None, reasoning="Hmm"), "cut_off"),
+        (completion("", reasoning_content="Hmm"), "cut_off"),
+        (completion([{"type": "thinking", "thinking": "Hmm"}]), "cut_off"),
+        (completion(None, refusal="I cannot help"), "rejected"),
         (completion(""), "empty"),
         (completion(None), "unavailable"),
         (completion(None, "content_filter"), "rejected"),
@@ -152,6 +170,8 @@ def test_a_fault_of_one_call_has_its_kind(response, kind):
         Response(completion("41").body | {"choices": []}),
         completion(None),
         completion("41", "abort"),
+        Response(completion("41").body | {"error": {"code": 502, "message": "Upstream died"}}),
+        Response({"choices": [{"error": {"message": "Lost"}, "finish_reason": "error"}]}),
     ],
 )
 def test_a_passing_fault_is_retried(fault):
@@ -182,7 +202,7 @@ def test_retry_after_may_be_a_date_or_nonsense():
 @pytest.mark.parametrize(
     ("response", "fix"),
     [
-        (error(400, "Unrecognized request argument supplied: top_k"), "llm.extensions=false"),
+        (error(400, "top_k must be at least 1"), "llm.omit.*llm.extensions=false"),
         (error(400, "max_tokens=9000 cannot be greater than max_model_len"), "llm.sampling"),
         (error(429, code="insufficient_quota"), "credit"),
     ],

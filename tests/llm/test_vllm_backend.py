@@ -9,6 +9,7 @@ import pytest
 from filelock import FileLock
 from loopback import LoopbackServer
 
+from e2cam.cli.config.redaction import hide_keys
 from e2cam.errors import E2camError
 from e2cam.llm.calls import Message, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
@@ -83,8 +84,7 @@ def test_a_command_with_placeholders_gets_only_the_users_flags(launch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"extra_args": ["--die-at-start"]}, r"(?s)status 3 before it was ready.*out of memory"),
-        ({"extra_args": ["--die-at-start", "--api-key", "secret"]}, r"'--api-key', '\[key\]'"),
+        ({"extra_args": ["--die-at-start"]}, r"ready. Cause: torch.Out.*of memory\nThe end of"),
         ({"extra_args": ["--die-on-call"]}, r"(?s)status 4 during the job.*EngineDeadError"),
         ({"extra_args": ["--never-ready"], "startup_timeout": 0.5}, r"llm\.startup_timeout"),
         ({"command": ["no-such-program"]}, "no-such-program, which is not a program"),
@@ -94,6 +94,24 @@ def test_a_command_with_placeholders_gets_only_the_users_flags(launch):
 def test_a_server_that_fails_is_explained(launch, options, message):
     with pytest.raises(E2camError, match=message):
         launch(**options)
+
+
+def test_keys_on_the_command_line_are_used_and_stay_out_of_the_log(launch, tmp_path):
+    flags = ["--api-key", "secret-1", "secret-2", "--hf-token=secret-3", "--enforce-eager"]
+    assert launch(extra_args=flags)[-5:] == flags
+    log = (tmp_path / "vllm.log").read_text()
+    assert "'--api-key', '[key]', '[key]', '--hf-token=[key]', '--enforce-eager'" in log
+
+
+def test_the_record_of_a_run_holds_no_key():
+    llm = {
+        "command": ["sh", "-c", "serve {port} --api-key 'secret-1' secret-2"],
+        "extra_args": ["--hf-token=secret-3"],
+        "extra_body": {"max_tokens": 9, "sources": [{"auth": {"key": "secret-4"}}]},
+    }
+    hide_keys(llm)
+    assert "secret" not in str(llm)
+    assert (llm["extra_args"], llm["extra_body"]["max_tokens"]) == (["--hf-token=***"], 9)
 
 
 def test_a_port_in_use_is_refused(launch):

@@ -6,6 +6,8 @@ from typing import Literal
 
 from e2cam.errors import E2camError
 
+NO_SEED = "no seed"
+
 
 @dataclass(frozen=True)
 class Message:
@@ -62,6 +64,7 @@ class Reply:
     cached_tokens: int = 0
     reasoning: str = ""
     logprob: float | None = None  # the mean over its tokens, where it was asked for and given
+    adapted: tuple[str, ...] = ()  # how the call differed from the request, as in NO_SEED
 
     @property
     def tokens(self) -> int:

@@ -1,7 +1,9 @@
 """The one way to call a model: store look-up, single flight, a bounded pool and retries."""
 
 import asyncio
+import logging
 import random
+import time
 from dataclasses import dataclass, field
 from types import TracebackType
 from typing import Self
@@ -15,13 +17,16 @@ from e2cam.llm.backend import (
     TransientError,
     UnreachableError,
 )
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import NO_SEED, Reply, Request
+from e2cam.llm.cap import CallCap, current_cap
 from e2cam.llm.slots import Slots
 from e2cam.llm.store import CallStore, call_key
 
 # After this many calls in a row have failed, a call that cannot be at fault tests the server. They
 # may all be one task's, which is the last left to run because it always fails.
 _OUTAGE_CALLS = 8
+_LONG_WAIT = 5.0
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -65,12 +70,13 @@ class Usage:
 class _Flight:
     """A call on its way. It runs in a task of its own, which no waiter's cancellation reaches."""
 
-    __slots__ = ("at_backend", "failures", "moves", "task", "waiters")
+    __slots__ = ("at_backend", "failures", "is_charged", "moves", "task", "waiters")
     task: asyncio.Task[None]
 
     def __init__(self) -> None:
         self.waiters: list[asyncio.Future[Reply]] = []
         self.at_backend = False
+        self.is_charged = False  # an attempt that cannot be billed leaves its charge to the next
         self.failures = 0
         self.moves = 0  # failures that cost no attempt, since another server took the call over
 
@@ -95,12 +101,18 @@ class LLM:
         backend: Backend,
         store: CallStore,
         retry: RetryPolicy = RetryPolicy(),
+        cap: CallCap | None = None,
     ) -> None:
         if backend.concurrency < 1:
             raise E2camError(f"llm.concurrency must be at least 1, not {backend.concurrency}.")
         self.identity, self.identity_of = backend.identity, backend.identity_of
         self.concurrency = backend.concurrency
         self.usage = Usage()
+        self.notes: list[
+            str
+        ] = []  # what was adapted or is amiss in the replies used, stored or new
+        self._cap = cap or CallCap()
+        self._announced_until = 0.0
         self._backend = backend
         self._store = store
         self._retry = retry
@@ -138,12 +150,14 @@ class LLM:
 
     async def complete(self, request: Request) -> Reply:
         """Raise CallFailedError where this call has no answer, and E2camError where none can."""
-        key = call_key(self.identity_of(request), request)
+        identity = self.identity_of(request)
+        key = call_key(identity, request)
         reply = None if key in self._flights else await self._store.load(key)
         hit = reply is not None or key in self._flights
         if reply is None:
             reply = await self._join(key, request)
         self.usage.hits += hit
+        self._take_notes(identity, request, reply)
         if not reply.text.strip():
             raise CallFailedError(
                 "cut_off",
@@ -151,6 +165,25 @@ class LLM:
                 "answer. Raise llm.sampling.max_tokens.",
             )
         return reply
+
+    def _take_notes(self, identity: str, request: Request, reply: Reply) -> None:
+        if reply.adapted:
+            self._note(f"Calls to {identity} are sent with {', '.join(reply.adapted)}.")
+        if NO_SEED in reply.adapted:
+            self._note(
+                f"With no seed, the runs of {identity} are not paired: they differ by chance too, "
+                "so effects are noisier."
+            )
+        if reply.reasoning and not request.sampling.thinking:
+            self._note(
+                f"{identity} thinks though llm.sampling.thinking is false, which costs tokens. If "
+                "its server has a switch, set it, as in llm.extra_body={reasoning_effort:none}."
+            )
+
+    def _note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+            _log.warning("%s", text)
 
     def _join(self, key: str, request: Request) -> asyncio.Future[Reply]:
         if self._fatal:
@@ -164,6 +197,7 @@ class LLM:
         return waiter
 
     async def _fly(self, key: str, request: Request, flight: _Flight) -> None:
+        current_cap.set(self._cap)
         try:
             if not self._starting:
                 await self._start()
@@ -201,6 +235,8 @@ class LLM:
         Backing off holds the slot, to ease the load.
         """
         while flight.waiting and self._backend.lane(request, self._loads) == lane:
+            if not flight.is_charged:
+                self._cap.charge()
             if flight.failures or flight.moves:
                 self.usage.retries += 1
             else:
@@ -210,6 +246,7 @@ class LLM:
                 return await self._backend.complete(request)
             except TransientError as error:
                 flight.at_backend = False
+                flight.is_charged = isinstance(error, BusyError | UnreachableError)
                 has_moved = self._backend.lane(request, self._loads) != lane
                 if has_moved and flight.moves < self._backend.lanes:
                     flight.moves += 1
@@ -218,6 +255,10 @@ class LLM:
                 if flight.failures == self._retry.attempts:
                     raise await self._give_up(error) from error
                 delay = self._retry.delay(flight.failures, error.retry_after)
+                if delay >= _LONG_WAIT and time.monotonic() >= self._announced_until:
+                    self._announced_until = time.monotonic() + delay  # once for all that wait
+                    why = ", as the server asks" if error.retry_after else ""
+                    _log.warning("%s Waiting %.0f seconds to try again%s.", error, delay, why)
             if flight.waiting:
                 await asyncio.sleep(delay)
         return None

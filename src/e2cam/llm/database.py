@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+import psutil
 from filelock import FileLock
 from pydantic import TypeAdapter
 
@@ -17,6 +19,7 @@ from e2cam.llm.calls import Reply
 
 FORMAT = "e2cam-calls/1"
 
+_LOCAL_FILE_SYSTEMS = ("apfs", "btrfs", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs")
 _LOCK_WAIT = 60.0
 _ROWS_AT_ONCE = 400  # two parameters each, where older SQLite allows 999
 _REPLY = TypeAdapter(Reply)
@@ -40,9 +43,7 @@ class Database:
             with FileLock(path.with_suffix(".lock"), timeout=_LOCK_WAIT):
                 self._db = opened.enter_context(_connect(path, "mode=rwc", _LOCK_WAIT))
                 is_new = not _has_tables(self._db, path)
-                # A commit reaches the operating system at once, so survives kill -9 with no fsync.
-                self._db.execute("PRAGMA journal_mode=WAL")
-                self._db.execute("PRAGMA synchronous=NORMAL")
+                _choose_journal(self._db, path, is_new)
                 if is_new:
                     self._db.executescript(_SCHEMA)
             self._reader = opened.enter_context(_connect(path, "mode=rw", 0))
@@ -85,6 +86,19 @@ class Database:
         self._connections.close()
 
 
+def _choose_journal(db: sqlite3.Connection, path: Path, is_new: bool) -> None:
+    """A write-ahead log is faster, but needs memory that all of the file's users share."""
+    folder = path.resolve().parent
+    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
+    mount = max(reversed(mounts), key=lambda m: len(m.mountpoint), default=None)
+    if mount is None or mount.fstype not in _LOCAL_FILE_SYSTEMS:
+        db.execute("PRAGMA journal_mode=DELETE")
+    elif is_new:  # an older one may be in use by machines to which this one exports the disk
+        db.execute("PRAGMA journal_mode=WAL")
+    if db.execute("PRAGMA journal_mode").fetchone() == ("wal",):
+        db.execute("PRAGMA synchronous=NORMAL")  # survives kill -9 with no fsync
+
+
 def _read_rows(path: Path) -> Iterator[list[tuple[str, str]]]:
     """Another store's rows, checked, a few hundred at a time."""
     if not path.is_file():
@@ -123,7 +137,7 @@ def _select(db: sqlite3.Connection, key: str) -> Reply | None:
 
 
 def _spell(reply: Reply) -> str:
-    given = {name: value for name, value in vars(reply).items() if value is not None}
+    given = {name: value for name, value in vars(reply).items() if value not in (None, ())}
     return json.dumps(given, separators=(",", ":"))
 
 
@@ -135,7 +149,7 @@ def _parse(text: str) -> Reply:
 def _explained(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, sqlite3.Error, ValueError) as error:
+    except (OSError, NotImplementedError, sqlite3.Error, ValueError) as error:
         raise _explain(path, error) from error
 
 
@@ -144,6 +158,11 @@ def _explain(path: Path, error: Exception) -> E2camError:
     if isinstance(error, ValueError) or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
         return E2camError(
             f"The call store {path} is damaged. Move it away, or set another cache_dir."
+        )
+    if re.search("BUSY|LOCK|SHMMAP", name) or isinstance(error, NotImplementedError):
+        return E2camError(
+            f"Cannot lock the call store {path}: {error}. Another job holds it, or its file system "
+            "has no locks. Set cache_dir to a folder on this machine's own disk."
         )
     if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
         return E2camError(

@@ -2,10 +2,10 @@
 
 import json
 import math
+import re
 import time
 from email.utils import parsedate_to_datetime
 from statistics import fmean
-from typing import Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
@@ -14,23 +14,21 @@ from e2cam.llm.backend import CallFailedError, TransientError
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.thinking import split_thinking
 
-_OVERFLOW_SIGNS = (
-    "maximum context length",
-    "maximum model length",
-    "context length is only",
-    "context_length_exceeded",
-    "exceed_context_size_error",
+OVERFLOW = re.compile(
+    r"maximum (context|model|allowed) length|context length is only|model's context length"
+    r"|context_length_exceeded|exceed_context_size_error|prompt is too long|input token count"
 )
-_FINISH_REASONS: dict[str | None, Literal["stop", "length"]] = {
-    "stop": "stop",
-    "eos": "stop",
-    "length": "length",
-    "repetition": "length",  # vLLM ended a reply that was looping, so it is unfinished too
-}
+_CUT_OFF = ("length", "model_length", "repetition")  # with the last, vLLM ends a reply that loops
+
+
+class _Part(BaseModel):
+    text: str = ""
+    thinking: "str | list[_Part]" = ""
 
 
 class _Message(BaseModel):
-    content: str | None = None
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
 
@@ -49,14 +47,16 @@ class _Choice(BaseModel):
     logprobs: _Logprobs | None = None
 
 
-class _PromptDetails(BaseModel):
+class _Details(BaseModel):
     cached_tokens: NonNegativeInt | None = None
+    reasoning_tokens: NonNegativeInt | None = None
 
 
 class _Usage(BaseModel):
     prompt_tokens: PositiveInt
     completion_tokens: NonNegativeInt
-    prompt_tokens_details: _PromptDetails | None = None
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
 
 
 class _Completion(BaseModel):
@@ -64,41 +64,48 @@ class _Completion(BaseModel):
     usage: _Usage
 
 
-def parse_reply(body: bytes, request: Request) -> Reply:
+def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) -> Reply:
     try:
         completion = _Completion.model_validate_json(body)
     except ValidationError as error:
         raise TransientError(f"The reply was malformed: {describe_invalid(error)}.") from None
     choice, usage = completion.choices[0], completion.usage
-    finish_reason = _FINISH_REASONS.get(choice.finish_reason)
-    if finish_reason is None:
-        problem = f"The reply ended with the reason {choice.finish_reason!r}."
-        if choice.finish_reason in ("content_filter", "tool_calls"):
-            raise CallFailedError("rejected", problem)
-        raise TransientError(problem)
+    message, reason = choice.message, choice.finish_reason or ""
+    if message.refusal or reason.startswith(("content_filter", "tool_calls")):
+        raise CallFailedError("rejected", f"The model gave no answer: {message.refusal or reason}")
+    if reason not in ("stop", "eos", *_CUT_OFF):
+        raise TransientError(f"The reply ended with the reason {choice.finish_reason!r}.")
 
-    cut_off = finish_reason == "length"
-    text = choice.message.content
-    reasoning = choice.message.reasoning or choice.message.reasoning_content
-    if reasoning:
-        text = (text or "").lstrip("\n")
-    elif text is None and not cut_off:
-        raise TransientError("The reply's content was null.")
+    cut_off, text = reason in _CUT_OFF, _text(message.content)
+    parts = message.content if isinstance(message.content, list) else []
+    reasoning = message.reasoning or message.reasoning_content
+    if reasoning := reasoning or "".join(_text(part.thinking) for part in parts):
+        text = text.lstrip("\n")
     else:
-        reasoning, text = split_thinking(
-            text or "", maybe_unfinished=cut_off and request.sampling.thinking
-        )
-    details = usage.prompt_tokens_details or _PromptDetails()
+        unfinished = cut_off and request.sampling.thinking
+        reasoning, text = split_thinking(text, maybe_unfinished=unfinished)
+    if not reasoning and (
+        hidden := (usage.completion_tokens_details or _Details()).reasoning_tokens
+    ):
+        reasoning = f"({hidden} tokens, which the server withheld)"
+    cut_off |= bool(reasoning) and not text.strip()  # some servers call that a stop
+    if message.content is None and not cut_off:
+        raise TransientError("The reply's content was null.")
     tokens = choice.logprobs and choice.logprobs.content
     return Reply(
         text=text,
-        finish_reason=finish_reason,
+        finish_reason="length" if cut_off else "stop",
         prompt_tokens=usage.prompt_tokens,
         completion_tokens=usage.completion_tokens,
-        cached_tokens=details.cached_tokens or 0,
+        cached_tokens=(usage.prompt_tokens_details or _Details()).cached_tokens or 0,
         reasoning=reasoning,
         logprob=fmean(token.logprob for token in tokens) if tokens else None,
+        adapted=adapted,
     )
+
+
+def _text(content: str | list[_Part] | None) -> str:
+    return content if isinstance(content, str) else "".join(part.text for part in content or ())
 
 
 def served_models(body: bytes) -> list[str]:
@@ -108,18 +115,26 @@ def served_models(body: bytes) -> list[str]:
         return []
 
 
-def error_message(body: bytes) -> str:
-    """The message within an error's body, or else all of it."""
+def find_error(status: int, body: bytes) -> tuple[int, str] | None:
+    """The status and message of a failure, which OpenRouter may report inside a 200 reply."""
+    if status < 300 and b'"error"' not in body:
+        return None
     text = body.decode(errors="replace")
     try:
         data = json.loads(text)
-        return str(data.get("error", data)["message"] or text)
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return text
-
-
-def is_overflow(error_body: str) -> bool:
-    return any(sign in error_body.lower() for sign in _OVERFLOW_SIGNS)
+    except ValueError:
+        data = None
+    match data:
+        case {"choices": [{"error": error}]} | {"error": error} | [{"error": error}] if error:
+            fields = error if isinstance(error, dict) else {"message": error}
+        case _ if status < 300:
+            return None
+        case _:
+            fields = data if isinstance(data, dict) else {}
+    if status < 300:
+        code = str(fields.get("code"))
+        status = int(code) if re.fullmatch(r"[45]\d\d", code) else 502
+    return status, str(fields.get("message") or text)
 
 
 def parse_retry_after(header: str | None) -> float | None:

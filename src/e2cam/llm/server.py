@@ -7,14 +7,13 @@ from e2cam.errors import E2camError
 from e2cam.llm import protocol
 from e2cam.llm.backend import Backend, BusyError, CallFailedError, TransientError
 from e2cam.llm.calls import Message, Reply, Request, Sampling
-from e2cam.llm.dialect import EXTENSIONS, Dialect
+from e2cam.llm.cap import current_cap
+from e2cam.llm.dialect import Dialect, named_parameter
 from e2cam.llm.endpoint import CONNECT_TIMEOUT, Endpoint, RefusedError, Response
 
 _UNKNOWN_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model .* does not exist")
 _STRUCTURED = re.compile(r"response.format|schema|structured.output|grammar")
-_SHARED_SETTING = re.compile(
-    r"\b(temperature|top_p|top_k|min_p|max_tokens|max_completion_tokens|seed|chat template)\b"
-)
+_MODERATION = re.compile(r"moderation|flagged|guardrail|content.(policy|filter|management)")
 _SMALLEST_CALL = Request((Message("user", "Hi"),), Sampling(max_tokens=1), seed=0)
 
 
@@ -46,7 +45,21 @@ class ServerBackend(Backend):
         await self._endpoint.close()
 
     async def complete(self, request: Request) -> Reply:
-        body = self._dialect.body(request.model or self.model, request)
+        model = request.model or self.model
+        while True:  # each further turn has changed a parameter for good
+            body, adapted = self._dialect.body(model, request), self._dialect.adaptations(model)
+            response = await self._post(body)
+            if error := protocol.find_error(response.status, response.body):
+                await self._adapt_or_raise(*error, response, request, body)
+                continue
+            reply = protocol.parse_reply(response.body, request, adapted)
+            ignored_switch = reply.reasoning and not request.sampling.thinking
+            is_ollama = ignored_switch and b'"fp_ollama"' in response.body
+            if not (is_ollama and self._dialect.stop_thinking(model, body)):
+                return reply
+            current_cap.get().charge()
+
+    async def _post(self, body: object) -> Response:
         try:
             response = await self._endpoint.request("chat/completions", body, self._timeout)
         except RefusedError as error:
@@ -57,9 +70,7 @@ class ServerBackend(Backend):
             self._worth_waiting_for = True
             raise
         self._worth_waiting_for = True
-        if response.status >= 300:
-            raise await self._explain_status(response, request)
-        return protocol.parse_reply(response.body, request)
+        return response
 
     async def probe(self) -> Response:
         """Ask for the list of models. Raises TransientError where the server is down."""
@@ -80,8 +91,9 @@ class ServerBackend(Backend):
                 await self.try_a_call()
 
     async def try_a_call(self) -> None:
-        """Ask for one token, which is neither counted nor stored."""
+        """Ask for one token, which counts only against max_calls, and is not stored."""
         with suppress(CallFailedError):
+            current_cap.get().charge()
             await self.complete(_SMALLEST_CALL)
 
     async def is_answering(self) -> bool:
@@ -91,41 +103,49 @@ class ServerBackend(Backend):
             return False
         return True
 
-    async def _explain_status(self, response: Response, request: Request) -> Exception:
-        status, text = response.status, response.body.decode(errors="replace").lower()
+    async def _adapt_or_raise(
+        self,
+        status: int,
+        message: str,
+        response: Response,
+        request: Request,
+        sent: dict[str, object],
+    ) -> None:
+        text, detail = response.body.decode(errors="replace").lower(), self._endpoint.quote(message)
+        said = f"{self.url} answered HTTP {status}: {detail}."
+        if status in (400, 403) and _MODERATION.search(text):  # first, since it quotes the prompt
+            raise CallFailedError("rejected", said)
+        if protocol.OVERFLOW.search(text):  # before the status, since older llama.cpp sends a 500
+            raise CallFailedError("overflow", f"The prompt does not fit the context: {detail}.")
+        # OpenAI refuses logprobs with a 403.
+        if status in (400, 403, 422) and self._dialect.adapt(str(sent["model"]), sent, message):
+            return
         if status in (401, 403):
             problem = "refused the API key" if self._endpoint.has_key else "needs an API key"
-            return E2camError(
+            raise E2camError(
                 f"{self.url} {problem} (HTTP {status}). Put the right one in the "
                 "environment variable that llm.api_key_env names (OPENAI_API_KEY by default)."
             )
-        detail = self._endpoint.quote(protocol.error_message(response.body))
-        said = f"{self.url} answered HTTP {status}: {detail}."
-        if protocol.is_overflow(text):  # before the status, since older llama.cpp sends a 500
-            return CallFailedError("overflow", f"The prompt does not fit the context: {detail}.")
         if status == 402 or "insufficient_quota" in text:
-            return E2camError(f"{said} Check the account's credit.")
+            raise E2camError(f"{said} Check the account's credit.")
         # A plain 500 stays a passing fault: vLLM sends one when a single reply leaves its grammar.
-        refused = status in (400, 422, 501)
-        if refused and request.schema is not None and _STRUCTURED.search(detail.lower()):
-            return E2camError(
+        if status in (400, 422, 501) and request.schema and _STRUCTURED.search(detail.lower()):
+            raise E2camError(
                 f"{said} This job needs replies that follow a JSON Schema (response_format). Use "
                 "a server and a model that support it, such as llm=vllm, or use llm=local."
             )
         if status in (408, 409, 429) or status >= 500:
             kind = BusyError if status == 429 else TransientError
-            return kind(said, protocol.parse_retry_after(response.retry_after))
+            raise kind(said, protocol.parse_retry_after(response.retry_after))
         if status in (404, 405) or _UNKNOWN_MODEL.search(text):
-            return await self._explain_not_found(said, request)
-        if any(name in text for name in EXTENSIONS):
-            return E2camError(
-                f"{said} If it takes only OpenAI's own settings, set llm.extensions=false."
+            raise await self._explain_not_found(said, request)
+        if named_parameter(message, sent) or "chat template" in text:
+            raise E2camError(
+                f"{said} Check {_source(request)}, llm.sampling and llm.extra_body. To leave a "
+                "parameter out, set llm.omit=[NAME], or llm.extensions=false for all that are not "
+                "OpenAI's own."
             )
-        if _SHARED_SETTING.search(detail.lower()):
-            return E2camError(
-                f"{said} Check {_source(request)} and the settings under llm.sampling."
-            )
-        return CallFailedError("rejected", said)
+        raise CallFailedError("rejected", said)
 
     async def _explain_not_found(self, said: str, request: Request) -> E2camError:
         model, source = request.model or self.model, _source(request)

@@ -1,18 +1,31 @@
 """Separating a model's thinking from its answer."""
 
-OPEN, CLOSE = "<think>", "</think>"
+CLOSE = "</think>"
+_FINAL_CHANNEL = "<|end|><|start|>assistant<|channel|>final<|message|>"  # gpt-oss
+_MARKERS = (
+    ("<think>", CLOSE),
+    ("<thinking>", "</thinking>"),
+    ("<thought>", "</thought>"),  # Gemini
+    ("<seed:think>", "</seed:think>"),
+    ("[THINK]", "[/THINK]"),  # Mistral
+    ("◁think▷", "◁/think▷"),  # Kimi
+    ("<|channel|>analysis<|message|>", _FINAL_CHANNEL),
+)
 
 
 def split_thinking(text: str, *, maybe_unfinished: bool) -> tuple[str, str]:
     """Return the thinking and the answer.
 
-    Some chat templates open the block themselves, so a thought can lack its first tag. With
+    Some chat templates open the block themselves, so a thought can lack its first marker. With
     `maybe_unfinished` (thinking was on, and the reply was cut off) it can lack both.
     """
-    opened = text.lstrip().startswith(OPEN)
-    thought, closed, answer = text.lstrip().removeprefix(OPEN).partition(CLOSE)
-    if closed and (opened or OPEN not in thought):
-        return thought.strip(), answer.lstrip("\n")
-    if not closed and (opened or maybe_unfinished):
-        return thought.strip(), ""
-    return "", text
+    start = text.lstrip()
+    for opening, closing in _MARKERS:
+        if start.startswith(opening):
+            thought, _, answer = start.removeprefix(opening).partition(closing)
+            return thought.strip(), answer.lstrip("\n")
+    for opening, closing in _MARKERS:
+        thought, closed, answer = start.partition(closing)
+        if closed:  # after its opening marker, it is only mentioned
+            return ("", text) if opening in thought else (thought.strip(), answer.lstrip("\n"))
+    return (text.strip(), "") if maybe_unfinished else ("", text)

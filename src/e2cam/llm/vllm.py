@@ -22,8 +22,9 @@ from e2cam.llm.server import ServerBackend
 
 _HOST = "127.0.0.1"
 _POLL = 0.2
-_TAIL_LINES = 20
-_TAIL_BYTES = 8000
+_TAIL_LINES = 10
+_ERROR = re.compile(r"(\b[\w.]*(Error|Exception)|\berror): .{1,1000}")
+_NO_CAUSE = re.compile(r"\b(DEBUG|INFO|WARNING)\b|root cause")
 _OTHER_BACK_ENDS = (
     "Or choose another back end: llm=server for a running OpenAI-compatible server, llm=local for "
     "a small model in this process, or llm=simulated for no model at all."
@@ -77,15 +78,17 @@ class VllmBackend(Backend):
     async def start(self) -> None:
         program = self._command or [await asyncio.to_thread(_find_usable_vllm), "serve"]
         port = _free_port(self._port)
+        command = self._command_line(program, port)
+        api_key = re.search(r"(?i)api[-_]key[= ](\S+)", " ".join(command))
         self._server = ServerBackend(
             f"http://{_HOST}:{port}/v1",
             self.model,
-            api_key=os.environ.get("VLLM_API_KEY"),  # the server inherits it, and then wants it
+            api_key=api_key[1] if api_key else os.environ.get("VLLM_API_KEY"),
             concurrency=self.concurrency,
             timeout=self._timeout,
             dialect=self._dialect,
         )
-        self._launch(self._command_line(program, port))
+        self._launch(command)
         deadline = time.monotonic() + self._startup_timeout
         while not await asyncio.to_thread(_is_healthy, port):
             self._check_alive("before it was ready")
@@ -153,49 +156,44 @@ class VllmBackend(Backend):
 
     def _log_tail(self) -> str:
         try:
-            with self._log_file.open("rb") as log:
-                log.seek(max(self._log_start, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
-                lines = log.read().decode(errors="replace").splitlines()[-_TAIL_LINES:]
+            with self._log_file.open(errors="replace") as log:
+                log.seek(self._log_start)
+                lines = log.read().splitlines()
         except OSError:
             lines = []
         if not lines:
             return f"It wrote nothing to {self._log_file}."
-        tail = "\n".join(lines)
-        for key in _keys_in([*self._command, *self._flags]):  # vLLM logs its arguments
-            tail = tail.replace(key, "[key]")
-        return f"The end of {self._log_file}:\n{tail}"
-
-
-def _keys_in(command: Sequence[str]) -> list[str]:
-    return re.findall(r"(?i)(?:api[-_]key|hf[-_]token)[=\0]([^\0]+)", "\0".join(command))
+        # The cause is often hundreds of lines up, above the errors of the processes that it ends.
+        errors = (_ERROR.search(line) for line in lines if not _NO_CAUSE.search(line))
+        causes = [*dict.fromkeys(error[0] for error in errors if error)][-3:]
+        heading = f"The end of {self._log_file}:"
+        return "\n".join([*(f"Cause: {cause}" for cause in causes), heading, *lines[-_TAIL_LINES:]])
 
 
 def _find_usable_vllm() -> str:
     # Beside the interpreter first, since its virtual environment need not be activated.
     program = shutil.which("vllm", path=Path(sys.executable).parent) or shutil.which("vllm")
-    has_gpu = _has_gpu()
+    has_gpu = visible_gpus() or Path("/dev/kfd").exists()  # the latter is AMD's
     if program and has_gpu:
         return program
     if program:
         problem = "no GPU was found. For other hardware, give the launch command in llm.command"
     elif has_gpu:
-        problem = "vLLM is not installed. Install it with `pip install vllm`"
+        problem = 'vLLM is not installed. In e2cam\'s folder, run: pip install -e ".[vllm]"'
     else:
         problem = "vLLM is not installed and no GPU was found. Use a machine that has both"
     raise E2camError(f"llm=vllm cannot start: {problem}. {_OTHER_BACK_ENDS}")
 
 
-def _has_gpu() -> bool:
-    """Asks the driver, since vLLM may live in another environment than our torch."""
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
-        return False
+def visible_gpus() -> list[str]:
+    """Asks NVIDIA's driver, since vLLM may live in another environment than our torch."""
     try:
-        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, timeout=60).stdout
-    except subprocess.TimeoutExpired:
-        return True  # a slow driver is still a driver
-    except OSError:
-        listing = b""
-    return listing.startswith(b"GPU ") or Path("/dev/kfd").exists()  # the latter is AMD's
+        listing = subprocess.check_output(["nvidia-smi", "-L"], text=True, timeout=300)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    present = re.findall(r"(?m)^GPU (\d+):", listing)
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(present))
+    return [gpu for gpu in chosen.split(",") if present and gpu not in ("", "-1")]
 
 
 def _free_port(wanted: int | None) -> int:

@@ -1,5 +1,6 @@
 """Keeps passwords and API keys out of the records of a run."""
 
+import json
 import re
 import sys
 from contextlib import AbstractContextManager, redirect_stderr, suppress
@@ -8,11 +9,12 @@ from typing import Any, TextIO, cast
 
 from e2cam.io.files import write_atomically
 from e2cam.llm.endpoint import without_credentials
+from e2cam.llm.watchdog import keys_in
 
 # A URL's login, the values in its query, and what follows a flag for a key. Hydra may escape them.
 _KEY = re.compile(
     r"(?<=://)[^/\s]*(?=@)|(?<=\S[?&])\w+\\*=[^&\s,'\"\]]+"
-    r"|(?:api[-_]key|hf[-_]token)(?!_)[\\=,\s'\"]+(?:- )?[^\s,'\"\]]+",
+    r"|(?:api[-_]key|hf[-_]token)(?!_)[\\=:,\s'\"]+(?:- )?[^\s,'\"\]]+",
     re.IGNORECASE,
 )
 
@@ -26,9 +28,15 @@ def hide_keys(llm: dict[str, Any]) -> None:
         llm["api_key_env"] = "***"  # the key itself, in place of its variable's name
     for key in ("command", "extra_args"):
         if llm.get(key):
-            line = "\0".join(llm[key])
-            secret = r"((?:api[-_]key|hf[-_]token)[=\0])[^\0]*"
-            llm[key] = re.sub(secret, r"\1***", line, flags=re.IGNORECASE).split("\0")
+            for secret in filter(None, keys_in(llm[key])):
+                llm[key] = [word.replace(secret, "***") for word in llm[key]]
+    if llm.get("extra_body"):
+        llm["extra_body"] = json.loads(json.dumps(llm["extra_body"]), object_hook=_without_keys)
+
+
+def _without_keys(fields: dict[str, Any]) -> dict[str, Any]:
+    secret = re.compile(r"(key|token|secret|password)$", re.IGNORECASE)
+    return {name: "***" if secret.search(name) else value for name, value in fields.items()}
 
 
 def hide_keys_in_file(path: Path) -> None:

@@ -19,10 +19,12 @@ from e2cam.cli.config.checking import GROUPS, dotted, nearest_key
 from e2cam.cli.config.default_labeler import FAST_KEYS, PAPER_KEYS, with_implied_labeler
 from e2cam.cli.config.redaction import hiding_keys_in_stderr
 from e2cam.cli.launching.arguments import Arguments
+from e2cam.cli.launching.gpus import SIDE_BY_SIDE
 from e2cam.cli.launching.job import Job
 from e2cam.cli.launching.sweep import run_sweep
 from e2cam.cli.output import sweep_name
 from e2cam.errors import E2camError, suggest
+from e2cam.llm.vllm import visible_gpus
 
 _LAUNCHER = "hydra/launcher"
 _DEFAULTS = "hydra/launcher_defaults"  # a file in hydra/launcher would clash with the plugin's
@@ -31,7 +33,8 @@ _EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
 def launch(command: str, typed: Sequence[str]) -> None:
     arguments = Arguments.parse(with_implied_labeler(typed) if command == "label" else typed)
-    job = Job(command, arguments.texts)
+    gpus = visible_gpus() if arguments.launcher in SIDE_BY_SIDE else []  # workers are shown none
+    job = Job(command, arguments.texts, gpus=gpus)
     if arguments.launcher and not arguments.is_sweep and arguments.is_plain:
         raise E2camError(f"{_LAUNCHER}={arguments.launcher} launches only a sweep. Add -m.")
     if (CONF / _DEFAULTS / f"{arguments.launcher}.yaml").exists():
