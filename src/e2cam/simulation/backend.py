@@ -12,6 +12,7 @@ from e2cam.hashing import derive_seed
 from e2cam.llm.backend import Backend, CallFailedError
 from e2cam.llm.calls import Reply, Request
 from e2cam.runtime.prompts import MESSAGE_PREFIX, PREVIOUS_ROUND, ROLE_PREFIX, TASK_PREFIX
+from e2cam.runtime.running_code import REPORT_PREFIX
 from e2cam.simulation.pipeline_stages import SimulatedStages
 from e2cam.simulation.pipeline_world import PipelineWorld
 from e2cam.simulation.topics import topic_of
@@ -48,7 +49,8 @@ class SimulatedBackend(Backend):
         self._stages = SimulatedStages(pipelines or PipelineWorld(world.seed), programs)
 
     async def complete(self, request: Request) -> Reply:
-        system, user = request.messages[0].content, request.messages[-1].content
+        system, user = request.messages[0].content, request.messages[:2][-1].content
+        user = re.sub(f"{REPORT_PREFIX}.*", "", user)  # simulated agents ignore what a run showed
         noise = random.Random(derive_seed(self.identity_of(request), system, user, request.seed))
         if system == WRITER_HEADING:
             text = write_pair(user, noise)

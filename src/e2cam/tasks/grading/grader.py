@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
 
@@ -63,6 +63,10 @@ class Grader:
         gold = _gold(task)
         correct = answer == gold or (task.kind == "number" and is_close(answer, gold))
         return Grade(answer, correct, gold if correct else answer)
+
+    async def in_sandbox(self, job: Callable[[Sandbox], str]) -> str:
+        """For a run that is no grade. It takes its turn with those that are."""
+        return await asyncio.wrap_future(self._pool.submit(job, self._sandbox))
 
     async def _outcome(self, task: Task, program: str) -> str:
         key = digest(task.question, task.test or task.id, task.entry_point, program)

@@ -27,16 +27,21 @@ def pack_tests(tests: Iterable[tuple[str, str]], tolerance: float | None = None)
 def run_stdio_tests(sandbox: Sandbox, task: Task, program: str) -> str:
     """The outcome: "passed", or the first test that failed and how."""
     packed = json.loads(task.test)
-    if "random" in program:  # chance must not decide a grade
-        program = f"__import__('random').seed(0)\nexec(compile({program!r}, '<program>', 'exec'))"
     for number, (given, wanted) in enumerate(packed["tests"], 1):
-        room = max(sandbox.limits.output_bytes, 4 * len(wanted))
-        run = replace(sandbox, limits=replace(sandbox.limits, output_bytes=room)).run(
-            program, given
-        )
-        if fault := _fault(run, wanted, packed["tolerance"]):
+        if fault := run_stdio_test(sandbox, program, given, wanted, packed["tolerance"])[0]:
             return f"{fault} on test {number}"
     return PASSED
+
+
+def run_stdio_test(
+    sandbox: Sandbox, program: str, given: str, wanted: str, tolerance: float | None
+) -> tuple[str | None, Run]:
+    """How it failed, if it did."""
+    if "random" in program:  # chance must not decide a grade
+        program = f"__import__('random').seed(0)\nexec(compile({program!r}, '<program>', 'exec'))"
+    room = max(sandbox.limits.output_bytes, 4 * len(wanted))
+    run = replace(sandbox, limits=replace(sandbox.limits, output_bytes=room)).run(program, given)
+    return _fault(run, wanted, tolerance), run
 
 
 def outputs_match(printed: str, wanted: str, tolerance: float | None = None) -> bool:

@@ -1,0 +1,78 @@
+"""Runs a program on the examples that its problem's statement shows, and on nothing else."""
+
+import ast
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+
+from e2cam.tasks.datasets.contest_statements import stated_tolerance
+from e2cam.tasks.grading.harness import PASSED, verdict_on_function
+from e2cam.tasks.grading.programs import parse
+from e2cam.tasks.grading.stdio import run_stdio_test
+from e2cam.tasks.sandbox.sandbox import Sandbox
+from e2cam.tasks.task import Task
+
+_GIVES = r"\s*(?:\n|={1,3}>?|->|➞|(?:#|should)? ?(?:returns?|=>))\s*"
+_TRANSCRIPT = re.compile(
+    r"^Input:?\s*\n(.*?)\s*^Output:?\s*\n(.*?)(?=\n\n|\Z)", re.DOTALL | re.MULTILINE
+)
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # it would change the next call's key at every run
+_SHOWN = 300  # characters of a value or a message
+
+
+def examples_of(task: Task) -> list[str] | list[tuple[str, str]]:
+    """Expressions that must be true or, for a whole program, pairs of input and output."""
+    if task.entry_point:
+        return list(dict.fromkeys(_expressions(task.statement, task.entry_point)))
+    return _TRANSCRIPT.findall(re.split(r"(?m)^Examples?:?$", task.statement + "\nExample")[1])
+
+
+def first_fault(task: Task, program: str, sandbox: Sandbox) -> str:
+    """One line, or none if all pass. With no example, a function still has to load."""
+    for example in examples_of(task) or ([task.entry_point] if task.entry_point else []):
+        if isinstance(example, str):
+            visible = replace(task, test=_assertion(example))
+            outcome, message = verdict_on_function(sandbox, visible, program)
+            outcome = "is false" if outcome.startswith("failed") else outcome
+            fault = "" if outcome == PASSED else f"`{example}` {outcome}. {message:.{_SHOWN}}"
+        else:
+            given, wanted = example
+            tolerance = stated_tolerance(task.statement)
+            how, run = run_stdio_test(sandbox, program, f"{given}\n", wanted, tolerance)
+            seen = run.stderr.strip().rpartition("\n")[2] if run.exit_code else run.stdout
+            fault = f"{how} on {given!r}: {seen[:_SHOWN]!r} in place of {wanted!r}" if how else ""
+        if fault:
+            return _ADDRESS.sub("", fault).replace("\n", " ").strip()
+    return ""
+
+
+def _expressions(statement: str, name: str) -> Iterator[str]:
+    """Assertions, doctests, and lines like `f(1) => 2`."""
+    for line in re.findall(rf"(?m)^\s*assert (.*\b{re.escape(name)}\b.*)", statement):
+        if (tree := parse(f"assert {line}")) and isinstance(tree.body[0], ast.Assert):
+            yield ast.unparse(tree.body[0].test)
+    for call, value in re.findall(rf"\b({re.escape(name)} ?\(.*?\)){_GIVES}(?=(.+))", statement):
+        values = (value.rstrip(" .,"), value.capitalize())
+        wanted = next((v for v in values if _is_literal(v)), None)
+        if wanted and _is_literal(f"[{call.partition('(')[2][:-1]}]"):
+            yield ast.unparse(ast.parse(f"{call} == ({wanted}\n)"))
+
+
+def _is_literal(text: str) -> bool:
+    try:
+        ast.literal_eval(text)
+    except (SyntaxError, ValueError, TypeError):
+        return False
+    return True
+
+
+def _assertion(example: str) -> str:
+    tree = ast.parse(example, mode="eval")
+    modules = sys.stdlib_module_names.intersection(re.findall(r"(\w+)\.\w+\(", example))
+    lines = [f"import {name}" for name in sorted(modules)]
+    if isinstance(tree.body, ast.Compare):
+        lines.append(f"got = {ast.unparse(tree.body.left)}")
+        tree.body.left = ast.Name("got")
+        return "\n".join([*lines, f"assert {ast.unparse(tree)}, f'It gave {{got!r}}.'"])
+    return "\n".join([*lines, f"assert {example}"])

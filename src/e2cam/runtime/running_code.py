@@ -1,0 +1,70 @@
+"""An agent or a stage that runs code, and reads the result. Hidden tests take no part."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from e2cam.hashing import derive_seed
+from e2cam.llm.calls import Message, Reply, Request
+from e2cam.runtime.examples import examples_of, first_fault
+from e2cam.tasks.grading.answers import extract_answer
+from e2cam.tasks.grading.grader import Grader
+from e2cam.tasks.task import Task
+
+REPORT_PREFIX = "\n\nResult of running the code: "  # the rest of the report is one line
+_AGAIN = "Mend it, and reply again in full."
+
+
+@dataclass(frozen=True)
+class Report:
+    text: str = ""  # to append to a message; empty where nothing ran
+    failed: bool = False
+
+
+async def run_examples(task: Task, grader: Grader, text: str) -> Report:
+    """Of the program in `text`, if it has one that can run here."""
+    program = extract_answer(task, text) if task.harness in ("function", "stdio") else None
+    if program is None:
+        return Report()
+    if fault := await grader.in_sandbox(partial(first_fault, task, program)):
+        return Report(REPORT_PREFIX + fault, failed=True)
+    count = len(examples_of(task))
+    return Report(
+        REPORT_PREFIX + (f"{count} example(s) passed." if count else "no example to try.")
+    )
+
+
+async def complete_running_code(
+    request: Request,
+    complete: Callable[[Request], Awaitable[Reply]],
+    run: Callable[[str], Awaitable[Report]],
+    turns: int,
+    heard: Sequence[str] = (),
+    code_in: Callable[[str], str] = str,
+) -> tuple[Reply, Report]:
+    """The last reply, with the tokens of all, and the report on its code.
+
+    The request first gets the report on the last program in `heard`. Then, up to `turns` times, a
+    reply whose code fails is shown the result and asked for again.
+    """
+    *messages, last = request.messages
+    for text in reversed(heard):
+        if (report := await run(text)).text:
+            last = replace(last, content=last.content + report.text)
+            break
+    messages, seed, replies = [*messages, last], request.seed, []
+    for turn in range(turns + 1):
+        reply = await complete(replace(request, messages=tuple(messages), seed=seed))
+        replies.append(reply)
+        if not (report := await run(code_in(reply.text))).failed:
+            break
+        feedback = f"{report.text.lstrip()}\n{_AGAIN}"
+        messages += [Message("assistant", reply.text), Message("user", feedback)]
+        seed = derive_seed(request.seed, turn)
+    whole = replace(
+        reply,
+        prompt_tokens=sum(r.prompt_tokens for r in replies),
+        completion_tokens=sum(r.completion_tokens for r in replies),
+        cached_tokens=sum(r.cached_tokens for r in replies),
+    )
+    return whole, report
