@@ -17,10 +17,23 @@ defaults:
   - topology@topologies.star: star
   - pipeline@pipelines.metagpt: metagpt
   - pipeline@pipelines.self_collaboration: self_collaboration
+  - pipeline@pipelines.compact: compact
   - _self_
   - table: null
 
 datasets: [mmlu, gsm8k, multiarith, svamp, aqua, humaneval]
+paths: # your own file for a data set, which is split into calibration and test tasks
+  mmlu: null
+  gsm8k: null
+  multiarith: null
+  svamp: null
+  aqua: null
+  humaneval: null
+  mbpp: null
+  codecontests: null
+  codereval: null
+  math: null
+  mmlu_pro: null
 stages_dir: ${cache_dir}/stages # labels, explainers and records, which tables share
 seed: 0
 repeats: 3

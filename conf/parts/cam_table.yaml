@@ -1,5 +1,5 @@
 # @package _global_
-datasets: [humaneval, mbpp, codecontests]
+datasets: [humaneval, mbpp, codecontests, codereval] # the last two only where they can run
 llm:
   sampling:
     temperature: 0

@@ -73,7 +73,19 @@ def test_prompts_and_seeds_still_give_the_stored_labels(e2cam, command, sample):
         label.model_copy(update={"grader": GRADER_VERSION})
         for label in read_labels(SAMPLES / sample)
     ]
-    assert read_labels(Path("new")) == read_labels(Path("old")) == stored
+    assert read_labels(Path("new")) == read_labels(Path("old"))
+    assert list(map(as_released, read_labels(Path("new")))) == stored
+
+
+def as_released(label):
+    """Less what CAM's labels have gained since."""
+    if label.analysis is None:
+        return label
+    for key in ("attempts", "calls"):
+        (label.analysis["search"] or {}).pop(key, None)
+    options = [o for o in label.conditions.options if o[0] not in ("operators", "nli", "retest")]
+    conditions = label.conditions.model_copy(update={"options": tuple(options)})
+    return label.model_copy(update={"conditions": conditions})
 
 
 def fields(path):

@@ -5,11 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from statistics import fmean
+from statistics import fmean, median
+from typing import get_args
 
 from e2cam.errors import E2camError, suggest
 from e2cam.evaluation.statistics import kendall_tau, mean_of_strata
 from e2cam.labeling.cam.analysis import Analysis, CauseSearch, global_means
+from e2cam.labeling.cam.options import Operator
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.labels import Label
 
@@ -32,6 +34,19 @@ class FeatureRank:
     omission_effect: float | None  # accuracy lost without it, in points
     stage_removal: float | None  # accuracy lost without its whole stage, in points
     nominated: float | None  # the percentage of problems on which the LLM named it
+    recurred: float | None  # the percentage of its retested causes that broke the program again
+    paraphrase_broke: float | None  # and that broke it when they were only paraphrased
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """Of one operator's corruptions of one feature."""
+
+    feature: str
+    operator: str
+    tried: int
+    accepted: int
+    share: float  # as a percentage
 
 
 @dataclass(frozen=True)
@@ -49,13 +64,20 @@ class SearchSummary:
     problems: int
     failed: int
     solved: int  # unperturbed, and so searched
+    with_causes: int  # of those
     causes: int
     executions: int
     confirmations: int  # runs on fresh seeds
+    median_calls: float | None  # of one search, with its corruptions and confirmations
+    most_calls: int | None
+    retested: int  # causes that ran again, on a fresh seed and a fresh corruption
+    recurred: int
+    retested_paraphrased: int  # causes that ran on that seed with a paraphrase
+    paraphrase_broke: int
     unfinished: int  # searches that ran out of executions
     undecided: int  # runs with no usable reply
     unproved: int  # failing sets that those runs left neither causes nor cleared
-    uncorrupted: int  # features left out of a search, because no rewrite differed
+    uncorrupted: int  # features left out of a search, because no corruption was accepted
     refuted: int  # failures that fresh seeds did not repeat
     audited: int
     cured: int  # of the audited sets, those that failed inside a set that passed
@@ -111,6 +133,17 @@ class Ranking:
             counts.update({pair for cause in search.causes for pair in combinations(cause, 2)})
         return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
+    def acceptance(self) -> list[Acceptance]:
+        seen = defaultdict[str, defaultdict[str, list[bool]]](lambda: defaultdict(list))
+        for attempt in (attempt for search in self._searches for attempt in search.attempts):
+            seen[attempt.feature][attempt.operator].append(attempt.accepted)
+        return [
+            Acceptance(name, operator, len(verdicts), sum(verdicts), 100 * fmean(verdicts))
+            for name in self.pipeline.features
+            for operator in get_args(Operator)
+            if (verdicts := seen[name][operator])
+        ]
+
     def summary(self, given: Sequence[str] = ()) -> SearchSummary:
         """`given` is a ranking to compare with, most important first."""
         searches = self._searches
@@ -118,11 +151,19 @@ class Ranking:
         control = [failed for search in searches for failed in search.paraphrased]
         causes = sum(len(search.causes) for search in searches)
         fresh = [run.fresh_runs for run in runs if run.failed and run.fresh_runs]
+        calls, (again, reworded) = [s.calls for s in searches if s.calls], self._retested()
         return SearchSummary(
             problems=self._problems,
             failed=self._problems - len(self._labels),
             solved=len(searches),
+            with_causes=sum(bool(search.causes) for search in searches),
             causes=causes,
+            median_calls=median(calls) if calls else None,
+            most_calls=max(calls, default=None),
+            retested=len(again),
+            recurred=sum(again),
+            retested_paraphrased=len(reworded),
+            paraphrase_broke=sum(reworded),
             executions=len(runs),
             confirmations=sum(len(run.fresh_runs) for run in runs),
             unfinished=sum(not search.finished for search in searches),
@@ -149,6 +190,14 @@ class Ranking:
         theirs = {n: score for n in self.responsibility if (score := scores.get(n)) is not None}
         return kendall_tau([self.responsibility[name] for name in theirs], list(theirs.values()))
 
+    def _retested(self, feature: str | None = None) -> tuple[list[bool], list[bool]]:
+        """Whether each run failed, with a fresh corruption and with a paraphrase."""
+        retests = [r for s in self._searches for r in s.retests if feature in (None, *r.features)]
+        return (
+            [r.failed for r in retests if r.failed is not None],
+            [r.paraphrase_failed for r in retests if r.paraphrase_failed is not None],
+        )
+
     def _feature(self, name: str, values: Sequence[float]) -> FeatureRank:
         causes = [cause for search in self._searches for cause in search.causes if name in cause]
         stage = self.pipeline.stage_of(name).id
@@ -159,6 +208,7 @@ class Ranking:
             if (without := analysis.without_stage.get(stage))
         ]
         mean, low, high = _estimate(values) if values else (None, None, None)
+        again, reworded = self._retested(name)
         return FeatureRank(
             feature=name,
             category=self.pipeline.fields[name].category,
@@ -172,6 +222,8 @@ class Ranking:
             omission_effect=_mean([effect for effect in effects if effect is not None]),
             stage_removal=_mean(without_stage),
             nominated=_mean([name in a.nominated for a in self._analyses if a.nominated]),
+            recurred=_mean(again),
+            paraphrase_broke=_mean(reworded),
         )
 
 

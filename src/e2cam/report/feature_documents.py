@@ -6,6 +6,13 @@ from e2cam.evaluation.ranking import SearchSummary
 from e2cam.report.documents import Document, Row, estimate, figure
 
 _SETTING = ("llm", "dataset", "pipeline")
+_OPTIONAL = {  # columns that are left out where nothing was measured
+    "omission": ("omission_effect", "+.1f"),
+    "stage removal": ("stage_removal", "+.1f"),
+    "nominated %": ("nominated", ".0f"),
+    "recurred %": ("recurred", ".0f"),
+    "paraphrase broke %": ("paraphrase_broke", ".0f"),
+}
 
 
 def ranking_document(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Document:
@@ -15,16 +22,12 @@ def ranking_document(title: str, rows: Sequence[Row], notes: Sequence[str]) -> D
             "responsibility": estimate(row, "responsibility", ".2f"),
             "causes": str(row["causes"]),
             "joint %": figure(row, "joint_share", ".0f"),
-            "omission": figure(row, "omission_effect", "+.1f"),
-            "stage removal": figure(row, "stage_removal", "+.1f"),
-            "nominated %": figure(row, "nominated", ".0f"),
+            **{header: figure(row, *how) for header, how in _OPTIONAL.items()},
             **{k.replace("_", " "): figure(row, k, ".2f") for k in row if k.startswith("paper_")},
         }
 
     lines = list(map(cells, rows))
-    unmeasured = {"omission", "stage removal", "nominated %"} - {
-        k for x in lines for k in x if x[k]
-    }
+    unmeasured = {header for header in _OPTIONAL if not any(line[header] for line in lines)}
     kept = [{key: cell for key, cell in line.items() if key not in unmeasured} for line in lines]
     return Document.of_lines(title, kept, notes)
 
@@ -42,25 +45,43 @@ def plain_document(title: str, rows: Sequence[Row], notes: Sequence[str] = ()) -
 
 
 def search_documents(rows: Sequence[Row]) -> list[Document]:
-    """Two tables, since one would not fit on a page."""
+    """Several tables, since one would not fit on a page."""
+    retests = ("retested", "recurred", "retested_paraphrased", "paraphrase_broke")
     doubts = (
         *("unfinished", "undecided", "unproved", "uncorrupted", "refuted", "audited", "cured"),
         *("paraphrase_runs", "paraphrase_failures"),
     )
-    found = [{key: value for key, value in row.items() if key not in doubts} for row in rows]
-    checks = [{key: row[key] for key in (*_SETTING, *doubts)} for row in rows]
-    return [plain_document("The searches", found), plain_document("Checks on them", checks)]
+    tables = {
+        "The searches": [key for key in rows[0] if key not in (*doubts, *retests)],
+        "Checks on them": [*_SETTING, *doubts],
+        "Retests": [*_SETTING, *retests] if any(row["retested"] for row in rows) else [],
+    }
+    return [
+        plain_document(title, [{key: row[key] for key in keys} for row in rows])
+        for title, keys in tables.items()
+        if keys
+    ]
 
 
 def search_notes(s: SearchSummary) -> list[str]:
     notes = [
         f"{s.solved:,} of {s.problems:,} problems were solved unperturbed, and {s.failed:,} failed "
-        f"to run. {s.executions:,} executions found {s.causes:,} causes; fresh seeds refuted "
-        f"{s.refuted:,} more.",
-        f"Control: {s.paraphrase_failures:,} of {s.paraphrase_runs:,} runs failed under a harmless "
-        "paraphrase.",
+        f"to run. {s.executions:,} executions found {s.causes:,} causes on "
+        f"{s.with_causes:,} problems; fresh seeds refuted {s.refuted:,} more.",
     ]
     optional = (
+        (s.most_calls, f"Calls for a search: {s.median_calls} (median), {s.most_calls} at most."),
+        (
+            s.paraphrase_runs,
+            f"Control: {s.paraphrase_failures:,} of {s.paraphrase_runs:,} runs failed under a "
+            "harmless paraphrase.",
+        ),
+        (
+            s.retested,
+            f"On a fresh seed, {s.recurred:,} of {s.retested:,} causes broke the program again "
+            f"with a fresh corruption, and {s.paraphrase_broke:,} of {s.retested_paraphrased:,} "
+            "with a paraphrase.",
+        ),
         (s.audited, f"More corruption had cured {s.cured:,} of {s.audited:,} audited sets."),
         (s.unfinished, f"{s.unfinished:,} searches reached labeler.max_executions."),
         (s.undecided, f"{s.undecided:,} runs gave no usable reply, and decide nothing."),

@@ -27,7 +27,7 @@ def requests_of(script, job):
 
 
 def labelled(script, **options):
-    labeler = CamLabeler("", SMALL, CamOptions(**options), "", {"default": Sampling()}, 0)
+    labeler = CamLabeler("", SMALL, CamOptions(**options).simulated, "", {"default": Sampling()}, 0)
     backend = Scripted(script)
     label = with_runner(backend, lambda runner: labeler.label(ONE, SMALL.graph, runner))
     assert len(backend.requests) <= labeler.most_calls

@@ -55,7 +55,8 @@ def _label_features(settings: Settings, options: CamLabelerSettings) -> Path:
     check_given_ranking([pipeline], options.ranking)
     tasks, dataset = code_tasks(settings.dataset, "calibration", settings.limit), settings.dataset
     with Session(settings, tasks) as session:
-        labeler = cam_labeler(options, session, pipeline, dataset.title, settings.seed)
+        donors = code_tasks(dataset, "calibration", None)
+        labeler = cam_labeler(options, session, pipeline, dataset.title, settings.seed, donors)
         sources = settings.model_dump(mode="json", include={"dataset", "pipeline"})
         title, conditions = f"{dataset.title}-{pipeline.name}", labeler.conditions.model_dump()
         folder = session.work_in(output_folder(settings.out, "label", title, conditions, sources))

@@ -23,11 +23,21 @@ from e2cam.report.tables import document_table
 Settings = Experiment
 _MANIFEST = "stages.json"
 _FIGURES = ("changes", "pareto", "curve", "heat_map")
-_MORE_ROWS = ("categories", "searches", "pairs", "consistency", "assignment", "repair")
+_MORE_ROWS = (
+    "categories",
+    "searches",
+    "corruptions",
+    "pairs",
+    "consistency",
+    "assignment",
+    "repair",
+)
 
 
 def run(settings: Experiment) -> None:
     tables = _tables(settings)
+    for sentence in settings.left_out:
+        tables.stages.session.warn(sentence)
     if settings.dry_run:
         tables.run()
         return

@@ -12,7 +12,13 @@ from e2cam.cli.config.settings import Count, Named, UserPath
 from e2cam.errors import E2camError
 from e2cam.simulation.synthetic import synthetic_problems, synthetic_tasks
 from e2cam.tasks.datasets import codecontests, codereval, mbpp
-from e2cam.tasks.datasets.benchmarks import Split, Splits, load_benchmark, pick_split
+from e2cam.tasks.datasets.benchmarks import (
+    Split,
+    Splits,
+    load_benchmark,
+    pick_split,
+    split_shuffled,
+)
 from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.tasks.task import Task
 
@@ -136,15 +142,37 @@ class _TaskFile(FileSource):
         return read_tasks(self.path)
 
 
+class _SplitFile(_TaskFile):
+    """In place of a benchmark, so it needs both splits."""
+
+    replaces: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.replaces}-{self.path.stem}"
+
+    def load(self, split: Split) -> list[Task]:
+        if not (tasks := pick_split(self.title, split_shuffled(read_tasks(self.path)), split)):
+            raise E2camError(f"{self.path} has too few distinct tasks to split. Give more.")
+        return tasks
+
+
 CodeBenchmark = Mbpp | CodeContests | CoderEval
 DatasetSettings = Annotated[
     Benchmark | CodeBenchmark | _Synthetic | _TaskFile, Field(discriminator="name")
 ]
 
 
-def dataset_named(name: DatasetName) -> DatasetSettings:
-    """With its default settings."""
-    return TypeAdapter(DatasetSettings).validate_python({"name": name})
+def dataset_named(name: DatasetName, path: Path | None = None) -> DatasetSettings:
+    """With its default settings. A `path` is in the publisher's format, or else a task file."""
+    if path and name not in ("codecontests", "codereval"):
+        return _SplitFile(name="file", path=path, replaces=name)
+    given = {"name": name} | ({"path": str(path)} if path else {})
+    return TypeAdapter(DatasetSettings).validate_python(given)
+
+
+def has_contest_sample() -> bool:
+    return bool((folder := _data_dir()) and (folder / codecontests.SAMPLE.path).exists())
 
 
 def _data_dir() -> Path | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
+from operator import not_
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -11,6 +12,7 @@ from e2cam.cli.config.datasets import DatasetSettings
 from e2cam.cli.config.settings import Count, OneOrMany, Section, UserPath
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.budget import AnyBudget, Budget
+from e2cam.io.limits import ROUNDS
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.pipeline_file import read_pipeline
@@ -20,9 +22,10 @@ from e2cam.tasks.task import Task
 
 
 class PipelineSettings(Section):
-    name: Literal["metagpt", "self_collaboration", "file"] = "metagpt"
+    name: Literal["metagpt", "self_collaboration", "compact", "file"] = "metagpt"
     path: UserPath | None = None
     max_chars: Count | None = None
+    runs_code: Annotated[Count | None, Field(le=ROUNDS.most, exclude_if=not_)] = None
     backends: dict[str, str] = Field(default_factory=dict)
 
     def load(self, backends: Collection[str]) -> Pipeline:
@@ -39,7 +42,9 @@ class PipelineSettings(Section):
                     f"Stage {stage.id} needs the back end {stage.backend!r}. Add it, as in "
                     f"+llm@backends.{stage.backend}=server."
                 )
-        return replace(pipeline, max_chars=self.max_chars or pipeline.max_chars)
+        coder = replace(pipeline.coder, runs_code=self.runs_code or pipeline.coder.runs_code)
+        max_chars = self.max_chars or pipeline.max_chars
+        return replace(pipeline, stages=(*pipeline.planners, coder), max_chars=max_chars)
 
 
 @dataclass(frozen=True, kw_only=True)

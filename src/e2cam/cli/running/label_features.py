@@ -15,11 +15,12 @@ from e2cam.hashing import digest
 from e2cam.io.files import write_csv
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.labeler import CamLabeler
+from e2cam.labeling.cam.meaning import load_models
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise
-from e2cam.report.feature_documents import ranking_document, search_notes
+from e2cam.report.feature_documents import plain_document, ranking_document, search_notes
 from e2cam.report.tables import document_table
 from e2cam.tasks.task import Task
 
@@ -30,12 +31,18 @@ def cam_labeler(
     pipeline: Pipeline,
     dataset: str,
     seed: int,
+    donors: Sequence[Task],
 ) -> CamLabeler:
-    llm = session.llm_of(pipeline)
+    """`donors` ignore `limit`, so that a problem's label does too."""
+    llm, options = session.llm_of(pipeline), settings.options
+    if llm.startswith("simulated/"):
+        options = options.simulated
+    if options.nli and not session.dry_run:  # before any call is paid for
+        load_models(options)
     samplings = {
         s.backend: session.sampling_of(s.backend, session.sampling) for s in pipeline.stages
     }
-    return CamLabeler(dataset, pipeline, settings.options, llm, samplings, seed)
+    return CamLabeler(dataset, pipeline, options, llm, samplings, seed, donors=donors)
 
 
 def affordable(
@@ -55,7 +62,7 @@ def affordable(
 
 
 def pipeline_digest(pipeline: Pipeline) -> str:
-    return digest(asdict(pipeline))[:12]
+    return digest(pipeline.plain)[:12]
 
 
 def ranking_inputs(labeler: CamLabeler, given: tuple[str, ...]) -> RankingInputs:
@@ -70,8 +77,11 @@ def report_ranking(inputs: RankingInputs, labels: Sequence[Label], folder: Path)
     summary = ranking.summary(inputs.given)
     write_csv(folder / "ranking.csv", rows)
     categories = list(map(asdict, ranking.categories()))
+    corruptions = list(map(asdict, ranking.acceptance()))
     report = {"format": FORMAT, **setting, **asdict(summary), "categories": categories}
-    write_json(folder / "ranking.json", report)
+    write_json(folder / "ranking.json", report | {"corruptions": corruptions})
+    if corruptions:
+        say(document_table(plain_document("Corruptions accepted", corruptions)))
     say(document_table(ranking_document("Feature Responsibility", rows, ())))
     say("\n".join(search_notes(summary)))
     cut_off = summarise(labels).cut_off

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from e2cam.api.folders import exclusive
-from e2cam.cli.config.datasets import dataset_named
 from e2cam.cli.config.pipelines import CamLabelerSettings, code_tasks
 from e2cam.cli.console import say
 from e2cam.cli.running.label_features import cam_labeler
@@ -34,12 +33,13 @@ class CamStages(Stages):
 
     def __init__(self, settings: Experiment, labeler: CamLabelerSettings) -> None:
         self._labeler = labeler
-        self.datasets: list[str] = list(dict.fromkeys(settings.datasets))
-        self._tasks = {
-            (str(name), split): code_tasks(dataset_named(name), split, settings.limit)
-            for name in settings.datasets
+        self._all = {
+            (dataset.title, split): code_tasks(dataset, split, None)
+            for dataset in settings.usable_datasets
             for split in _SPLITS
         }
+        self._tasks = {key: tasks[: settings.limit] for key, tasks in self._all.items()}
+        self.datasets = [dataset.title for dataset in settings.usable_datasets]
         self.left_out: dict[str, None] = {}  # a sentence for each comparison that cannot be made
         self._labelled: dict[tuple[Pipeline, str], tuple[Sequence[Label], Path] | None] = {}
         super().__init__(settings, [task for tasks in self._tasks.values() for task in tasks])
@@ -47,10 +47,9 @@ class CamStages(Stages):
     def labels(self, pipeline: Pipeline, dataset: str) -> Sequence[Label] | None:
         if (pipeline, dataset) not in self._labelled:
             shared = (self.session, pipeline, dataset, self._settings.seed)
+            labeler = cam_labeler(self._labeler, *shared, self._all[dataset, "calibration"])
             cases = [(task, pipeline.graph) for task in self._tasks[dataset, "calibration"]]
-            labelled = self.label(
-                cam_labeler(self._labeler, *shared), cases, f"{dataset}-{pipeline.name}"
-            )
+            labelled = self.label(labeler, cases, f"{dataset}-{pipeline.name}")
             self._labelled[pipeline, dataset] = labelled
         found = self._labelled[pipeline, dataset]
         return found[0] if found else None

@@ -76,16 +76,18 @@ class CamTables:
             for pipeline in self._pipelines
             for backend in (DEFAULT_BACKEND, *backends)
         ]
-        features, categories, searches = [], [], []
+        features, categories, searches, corruptions = [], [], [], []
         for names, ranking in self._rankings(variants):
             beside = partial(self._published.responsibility_of, names["pipeline"], names["dataset"])
             features += [names | asdict(rank) | beside(rank.feature) for rank in ranking.features]
             categories += [names | asdict(rank) for rank in ranking.categories()]
             searches.append(names | asdict(ranking.summary(self._labeler.ranking)))
+            corruptions += [names | asdict(share) for share in ranking.acceptance()]
 
         def finish() -> Reproduction:
             sections = [*_section("By category", categories), *search_documents(searches)]
-            more = {"categories": categories, "searches": searches}
+            sections += _section("Corruptions accepted", corruptions)
+            more = {"categories": categories, "searches": searches, "corruptions": corruptions}
             return self._of_features(features, "responsibility", sections, **more)
 
         return finish

@@ -7,7 +7,7 @@ from itertools import product
 from typing import TYPE_CHECKING, get_args
 
 from e2cam.cli.bundled import PUBLISHED
-from e2cam.cli.config.datasets import BenchmarkName, dataset_named
+from e2cam.cli.config.datasets import BenchmarkName
 from e2cam.cli.console import say
 from e2cam.cli.running.evaluating import evaluated_once, expect_evaluation, pruned_by
 from e2cam.cli.running.labelling import expect_labelling
@@ -37,7 +37,7 @@ class E2Tables:
     def __init__(self, settings: Experiment, table: E2Table, labeler: LabelerOptions) -> None:
         self._settings, self._table, self._labeler = settings, table, labeler
         self._sampling = settings.llm.sampling.resolve()
-        self._datasets = [dataset_named(name) for name in dict.fromkeys(settings.datasets)]
+        self._datasets = settings.usable_datasets
         self._training = (
             self._workloads(table.train_on, None, "calibration") if table.explainers else []
         )
@@ -130,7 +130,7 @@ class E2Tables:
     def _reproduction(self, cells: Sequence[Cell]) -> Reproduction:
         settings, table = self._settings, self._table
         published = Published.read(PUBLISHED / "e2_explainer.yaml", table.name)
-        if set(settings.datasets) != set(get_args(BenchmarkName)):
+        if {dataset.title for dataset in self._datasets} != set(get_args(BenchmarkName)):
             published = published.without_means()
         rows = [row | published.beside(row) for row in table_rows(cells, **settings.provenance)]
         method = comparison_note(settings, bool(table.explainers), "the unpruned team (none)")

@@ -1,11 +1,17 @@
 """The settings of `e2cam reproduce`, and the `table` config group."""
 
+from operator import not_
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from e2cam.cli.bundled import CONF
-from e2cam.cli.config.datasets import DatasetName
+from e2cam.cli.config.datasets import (
+    DatasetName,
+    DatasetSettings,
+    dataset_named,
+    has_contest_sample,
+)
 from e2cam.cli.config.pipelines import CamLabelerSettings, PipelineSettings
 from e2cam.cli.config.settings import Budgets, Count, OneOrMany, Section, Temperature, UserPath
 from e2cam.cli.config.topologies import DesignerName, TopologySettings
@@ -20,6 +26,7 @@ from e2cam.graph.pruning import PruningRule
 from e2cam.labeling.e2.options import LabelerOptions
 
 _Topology = Literal[DesignerName, ShapeName]
+_GivenOnly = BeforeValidator(lambda paths: {k: v for k, v in dict(paths).items() if v is not None})
 _Baseline = Literal["direct", "chain_of_thought", "self_consistency"]
 
 
@@ -64,6 +71,7 @@ class CamTable(Section):
 class Experiment(SessionSettings):
     table: Annotated[E2Table | CamTable, Field(discriminator="method")]
     datasets: Annotated[tuple[DatasetName, ...], Field(min_length=1), OneOrMany]
+    paths: Annotated[dict[DatasetName, UserPath], _GivenOnly, Field(exclude_if=not_)]
     topologies: dict[str, TopologySettings]
     pipelines: dict[str, PipelineSettings]
     stages_dir: UserPath
@@ -85,6 +93,31 @@ class Experiment(SessionSettings):
             names = sorted(path.stem for path in (CONF / "table").glob("*.yaml"))
             raise E2camError(f"Give table=NAME. Choose from: {', '.join(names)}.")
         return data
+
+    @property
+    def usable_datasets(self) -> list[DatasetSettings]:
+        if not (names := [name for name in dict.fromkeys(self.datasets) if not self._lack(name)]):
+            raise E2camError(" ".join(self.left_out))
+        return [dataset_named(name, self.paths.get(name)) for name in names]
+
+    @property
+    def left_out(self) -> list[str]:
+        """A sentence for each data set that needs what no download can bring."""
+        lacks = {name: self._lack(name) for name in self.datasets}
+        return [f"{name} is left out: {lack}" for name, lack in lacks.items() if lack]
+
+    def _lack(self, name: str) -> str:
+        if name == "codereval" and not self.codereval_command:
+            return (
+                "its tests run only in its authors' Docker image. To add it, give "
+                "codereval_command: see docs/tasks.md."
+            )
+        if name == "codecontests" and not (name in self.paths or has_contest_sample()):
+            return (
+                "it has no pinned download. To add it, export deepmind/code_contests as JSONL and "
+                "give paths.codecontests=FILE."
+            )
+        return ""
 
     @property
     def grouped_wandb(self) -> WandbSettings:

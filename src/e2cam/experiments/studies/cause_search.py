@@ -93,7 +93,8 @@ async def analyse_in_world(
 ) -> tuple[list[Label], int]:
     """The labels, and the number of calls that they took."""
     backend = SimulatedBackend(World(world.seed), tasks, world)
-    labeler = CamLabeler("", pipeline, options, backend.identity, {DEFAULT_BACKEND: Sampling()}, 0)
+    samplings = {DEFAULT_BACKEND: Sampling()}
+    labeler = CamLabeler("", pipeline, options.simulated, backend.identity, samplings, 0)
     async with LLM(backend, CallStore(None)) as llm:
         runner = Runner(llm, Sampling(), grader)
         return [await labeler.label(task, pipeline.graph, runner) for task in tasks], llm.usage.sent

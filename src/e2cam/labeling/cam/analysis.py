@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from operator import not_
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -14,11 +14,37 @@ from e2cam.labeling.cam.pipeline_file import pipeline_from_dict
 from e2cam.labeling.labels import Label
 from e2cam.runtime.runner import Outcome
 
+_Accepted = Literal["contradicts", "dissimilar", "other_signature", "says_less", "unchecked"]
+Verdict = Literal[_Accepted, "reworded", "other_form", "unchanged"]
+
 
 class Execution(BaseModel):
     features: tuple[str, ...]
     failed: bool | None  # None where the run gave no usable reply
     fresh_runs: tuple[bool | None, ...] = ()
+
+
+class Attempt(BaseModel):
+    """One try at corrupting a feature."""
+
+    feature: str
+    operator: str
+    value: Value | None  # None where the LLM gave no usable reply
+    verdict: Verdict
+
+    @property
+    def accepted(self) -> bool:
+        return self.verdict in get_args(_Accepted)
+
+
+class Retest(BaseModel):
+    """A cause on one fresh seed: corrupted anew, and as a control, paraphrased."""
+
+    features: tuple[str, ...]
+    corruptions: dict[str, Value]
+    failed: bool | None  # None where there was no new corruption, or no usable reply
+    paraphrases: dict[str, Value]
+    paraphrase_failed: bool | None
 
 
 class CauseSearch(BaseModel):
@@ -31,6 +57,10 @@ class CauseSearch(BaseModel):
     cured: int
     influence: dict[str, tuple[str, ...]]
     paraphrased: tuple[bool | None, ...]  # whether each run of the control failed
+    # Earlier releases stored none of these.
+    attempts: tuple[Attempt, ...] = Field((), exclude_if=not_)
+    retests: tuple[Retest, ...] = Field((), exclude_if=not_)
+    calls: int = Field(0, exclude_if=not_)  # distinct ones, to corrupt, search and confirm
 
 
 class Analysis(BaseModel):

@@ -1,29 +1,39 @@
 """Corrupts the documents of a solved problem, and searches them for causes of failure."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from e2cam.hashing import derive_seed
-from e2cam.labeling.cam.analysis import CauseSearch, Execution
+from e2cam.labeling.cam.analysis import CauseSearch, Execution, Retest
 from e2cam.labeling.cam.asking import Asker
+from e2cam.labeling.cam.corruption import Corrupter, accepted
 from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.influence import changed_in_meaning
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.oracle import ExecutionsSpentError, Features, Oracle
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
-from e2cam.labeling.cam.prompts import CORRUPT, PARAPHRASE
-from e2cam.labeling.cam.rewriting import changed_versions
 from e2cam.labeling.cam.search_by_size import search_as_the_paper, search_exhaustively
 from e2cam.labeling.cam.search_group import GroupSearch, audit
+from e2cam.labeling.cam.tally import current_tally
 from e2cam.labeling.cam.undecided import unless_unusable
 from e2cam.runtime.concurrency import all_or_none
+from e2cam.tasks.task import Task
+
+_RETEST = -1  # a fresh seed that no other run has
 
 
 class CauseFinder:
     """`baseline` is the asker of the unperturbed run, whose seeds the search's runs share."""
 
     def __init__(
-        self, pipeline: Pipeline, options: CamOptions, baseline: Asker, documents: Documents
+        self,
+        pipeline: Pipeline,
+        options: CamOptions,
+        baseline: Asker,
+        documents: Documents,
+        donors: Sequence[Task],
     ) -> None:
+        self._corrupter = Corrupter(pipeline, options, baseline, documents, donors)
         self._pipeline, self._options = pipeline, options
         self._baseline, self._documents = baseline, documents
         self._corruptions: Documents = {}
@@ -31,8 +41,9 @@ class CauseFinder:
         self._influence: dict[str, tuple[str, ...]] = {}
 
     async def find(self) -> CauseSearch:
-        options = self._options
-        self._corruptions = await self._versions(CORRUPT)
+        options, spent = self._options, len(current_tally())
+        attempts = await self._corrupter.corrupt(self._pipeline.features, self._asker(0))
+        self._corruptions = accepted(attempts, self._pipeline.features)
         limit = None if options.search == "exhaustive" else options.max_executions
         oracle = Oracle(list(self._corruptions), self._execute, limit, options.confirm)
         finished = await self._search(oracle)
@@ -41,9 +52,10 @@ class CauseFinder:
             return tuple(name for name in oracle.features if name in features)
 
         audited, cured = audit(oracle)
+        causes = tuple(ordered(c) for c in oracle.causes if len(c) <= options.max_size)
         return CauseSearch(
             corruptions=dict(self._corruptions),
-            causes=tuple(ordered(c) for c in oracle.causes if len(c) <= options.max_size),
+            causes=causes,
             unproved=tuple(
                 sorted(ordered(s) for s in oracle.unproved if not oracle.holds_a_cause(s))
             ),
@@ -55,7 +67,10 @@ class CauseFinder:
             audited=audited,
             cured=cured,
             influence=self._influence,
+            attempts=tuple(attempts),
+            calls=len(current_tally()) - spent,
             paraphrased=await self._control(),
+            retests=await self._retests(causes) if options.retest else (),
         )
 
     async def _search(self, oracle: Oracle) -> bool:
@@ -77,7 +92,7 @@ class CauseFinder:
         """Whether runs fail when one stage's features, each stage in turn, are only reworded."""
         if not self._options.paraphrases:
             return ()
-        reworded = await self._versions(PARAPHRASE)
+        reworded = await self._corrupter.paraphrase(self._pipeline.features, self._asker(0))
         planners = self._pipeline.planners
         stages = [{n: reworded[n] for n in stage.names if n in reworded} for stage in planners]
         if not (stages := list(filter(None, stages))):
@@ -86,8 +101,26 @@ class CauseFinder:
         results = await all_or_none(self._run(stages[i % len(stages)], i + 1) for i in runs)
         return tuple(result and result[0] for result in results)
 
-    async def _versions(self, instruction: str) -> Documents:
-        return await changed_versions(instruction, self._pipeline, self._documents, self._asker(0))
+    async def _retests(self, causes: Sequence[tuple[str, ...]]) -> tuple[Retest, ...]:
+        """Confirmation chose the causes, so this takes a seed and corruptions that it never saw."""
+        features = [name for name in self._pipeline.features if any(name in c for c in causes)]
+        attempts = await self._corrupter.corrupt(features, self._asker(_RETEST), self._corruptions)
+        anew = accepted(attempts, features)
+        reworded = await self._corrupter.paraphrase(features, self._asker(0))
+
+        async def retest(cause: tuple[str, ...]) -> Retest:
+            wrong, control = ({n: v[n] for n in cause if n in v} for v in (anew, reworded))
+            run = await self._run(wrong, _RETEST) if len(wrong) == len(cause) else None
+            control_run = await self._run(control, _RETEST) if control else None
+            return Retest(
+                features=cause,
+                corruptions=wrong,
+                failed=run and run[0],
+                paraphrases=control,
+                paraphrase_failed=control_run and control_run[0],
+            )
+
+        return tuple(await all_or_none(map(retest, causes)))
 
     async def _execute(self, features: Features, fresh_seed: int) -> bool | None:
         result = await self._run({name: self._corruptions[name] for name in features}, fresh_seed)

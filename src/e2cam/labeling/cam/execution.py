@@ -1,12 +1,16 @@
 """Runs a pipeline on a problem, with some of its features replaced."""
 
+import json
 from collections.abc import Awaitable, Mapping, Sequence
+from functools import partial
 
 from e2cam.labeling.cam.asking import Asker, properties_of
 from e2cam.labeling.cam.pipeline import PROBLEM, Documents, Field, Pipeline, Stage, Value
 from e2cam.labeling.cam.prompts import as_text, review_prompt, stage_prompt
+from e2cam.llm.calls import Message, Reply, Request
 from e2cam.runtime.concurrency import run_graph
 from e2cam.runtime.runner import Outcome
+from e2cam.runtime.running_code import complete_running_code, run_examples
 
 _FEEDBACK = Field("feedback", "")
 
@@ -23,9 +27,7 @@ async def run_pipeline(
     was then.
     """
     documents = await _run_stages(pipeline, pipeline.stages, asker, replaced or {}, pinned or {})
-    program = as_text(documents[pipeline.coder.names[0]])
-    reply = program if "```" in program else f"```python\n{program}\n```"
-    grade = await asker.runner.grader.grade(asker.task, reply)
+    grade = await asker.runner.grader.grade(asker.task, _fenced(documents[pipeline.coder.names[0]]))
     outcome = Outcome(
         grade.extracted, grade.answer_class, grade.correct, asker.tokens, asker.cut_off
     )
@@ -66,15 +68,14 @@ async def _run_stages(
 
 async def _write(pipeline: Pipeline, stage: Stage, inputs: Documents, asker: Asker) -> Documents:
     max_chars = pipeline.max_chars
-    properties = properties_of(stage.fields, max_chars)
     feedback: dict[str, Value] = {}
     rounds = stage.review.rounds if stage.review else 0
     for index in range(rounds + 1):
         prompt = stage_prompt(stage, {**inputs, **feedback}, stage is pipeline.coder)
-        draft = await asker.ask(stage.backend, prompt, properties, (stage.id, index))
+        draft, report = await _draft(pipeline, stage, prompt, inputs, asker, index)
         if stage.review is None or index == rounds:
             break
-        prompt = review_prompt(stage.review, inputs, draft)
+        prompt = review_prompt(stage.review, inputs, draft, report)
         wanted = {**properties_of([_FEEDBACK], max_chars), "approved": {"type": "boolean"}}
         verdict = await asker.ask(stage.backend, prompt, wanted, (stage.id, "review", index))
         if verdict["approved"]:
@@ -82,3 +83,37 @@ async def _write(pipeline: Pipeline, stage: Stage, inputs: Documents, asker: Ask
         feedback = {f"Your earlier {name}": value for name, value in draft.items()}
         feedback[f"Feedback from the {stage.review.role}"] = verdict["feedback"]
     return draft
+
+
+async def _draft(
+    pipeline: Pipeline,
+    stage: Stage,
+    prompt: tuple[Message, ...],
+    inputs: Documents,
+    asker: Asker,
+    index: int,
+) -> tuple[Documents, str]:
+    """With the report on its code, if the stage runs that."""
+    wanted, step = properties_of(stage.fields, pipeline.max_chars), (stage.id, index)
+    if not stage.runs_code:
+        return await asker.ask(stage.backend, prompt, wanted, step), ""
+
+    async def complete(request: Request) -> Reply:
+        """The asker sets the seed and the schema, and counts the tokens."""
+        values = await asker.ask(stage.backend, request.messages, wanted, step)
+        return Reply(json.dumps(values, ensure_ascii=False), "stop", 0, 0)
+
+    reply, report = await complete_running_code(
+        Request(prompt, asker.runner.sampling, 0),
+        complete,
+        partial(run_examples, asker.task, asker.runner.grader),
+        stage.runs_code,
+        heard=[_fenced(inputs[name]) for name in pipeline.programs_read_by(stage)],
+        code_in=lambda text: _fenced(json.loads(text)[stage.code]) if stage.code else "",
+    )
+    return json.loads(reply.text), report.text
+
+
+def _fenced(code: Value) -> str:
+    program = as_text(code)
+    return program if "```" in program else f"```python\n{program}\n```"

@@ -10,8 +10,9 @@ from e2cam.graph.team_file import graph_id, team_to_dict
 from e2cam.hashing import digest
 from e2cam.labeling.cam import prompts
 from e2cam.labeling.cam.analysis import Analysis, CauseSearch, responsibility
-from e2cam.labeling.cam.asking import ATTEMPTS, Asker
+from e2cam.labeling.cam.asking import Asker
 from e2cam.labeling.cam.causes import CauseFinder
+from e2cam.labeling.cam.corruption import most_rewrites
 from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
@@ -37,9 +38,11 @@ class CamLabeler:
     samplings: Mapping[str, Sampling]  # by back end
     seed: int
     allowance: int | None = None  # of calls for each problem, retries included
+    donors: Sequence[Task] = ()  # the problems whose features may be borrowed
 
     @property
     def conditions(self) -> Conditions:
+        options = asdict(self.options) | {"operators": ",".join(self.options.operators)}
         return Conditions(
             labeler="cam",
             llm=self.llm,
@@ -47,7 +50,7 @@ class CamLabeler:
             seed=self.seed,
             repetitions=self.options.repetitions,
             paired=True,
-            options=tuple(asdict(self.options).items()),
+            options=tuple(options.items()),
         )
 
     @property
@@ -62,9 +65,9 @@ class CamLabeler:
         executions = sum(math.comb(len(pipeline.features), size) for size in sizes)
         if options.search != "exhaustive":
             executions = min(options.max_executions, 2 ** len(pipeline.features))
-        perturbed = executions * (1 + options.confirm) + options.paraphrases
+        perturbed = executions * (1 + options.confirm + 2 * options.retest) + options.paraphrases
         whole = options.repetitions * (1 + len(self._variants()))
-        rewrites = ATTEMPTS * len(pipeline.planners) * (1 + bool(options.paraphrases))
+        rewrites = most_rewrites(pipeline, options)
         downstream = pipeline.most_calls - pipeline.stages[0].most_calls
         return whole * pipeline.most_calls + perturbed * downstream + rewrites + options.baselines
 
@@ -79,7 +82,7 @@ class CamLabeler:
             dataset=self.dataset,
             question=task.statement,
             team=team_to_dict(team),
-            inputs=digest(vars(task), asdict(self.pipeline), samplings, prompts.wording(task))[:16],
+            inputs=digest(vars(task), self.pipeline.plain, samplings, prompts.wording(task))[:16],
             conditions=self.conditions,
             grader=GRADER_VERSION,
             utility_rule=None,
@@ -87,7 +90,9 @@ class CamLabeler:
         )
 
     def is_complete(self, label: Label) -> bool:
-        return label.status == "ok" and label.grader >= GRADER_VERSION
+        """Labels from before corruptions were checked are made again, mostly from stored calls."""
+        is_current = label.grader >= GRADER_VERSION and "nli" in dict(label.conditions.options)
+        return label.status == "ok" and is_current
 
     def derived_again(self, label: Label) -> Label:
         return label
@@ -118,7 +123,7 @@ class CamLabeler:
         baseline, documents = [outcome for outcome, _ in intact], intact[0][1]
         search, nominated = None, None
         if baseline[0].correct:
-            search = await CauseFinder(pipeline, options, asker(0), documents).find()
+            search = await CauseFinder(pipeline, options, asker(0), documents, self.donors).find()
             if options.baselines:
                 nominated = await unless_unusable(nominate(pipeline, documents, asker(0)))
         variants = self._variants()

@@ -1,14 +1,15 @@
 """A code pipeline: stages, the fields that each emits, and what each reads."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.runtime.runner import DEFAULT_BACKEND
 
 PROBLEM = "problem"
+_UNUSED = ("runs_code", 0)
 Value = str | list[str]
 Documents = Mapping[str, Value]  # by field
 
@@ -39,6 +40,7 @@ class Stage:
     fields: tuple[Field, ...]
     backend: str = DEFAULT_BACKEND
     review: Review | None = None
+    runs_code: int = 0  # the turns that it gets to mend code which fails the visible examples
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -46,7 +48,13 @@ class Stage:
 
     @property
     def most_calls(self) -> int:
-        return 1 + 2 * (self.review.rounds if self.review else 0)
+        rounds = self.review.rounds if self.review else 0
+        return rounds + (1 + rounds) * (1 + self.runs_code * bool(self.code))
+
+    @property
+    def code(self) -> str | None:
+        """The name of the program that it writes."""
+        return next((field.name for field in self.fields if field.type == "code"), None)
 
 
 @dataclass(frozen=True)
@@ -97,8 +105,16 @@ class Pipeline:
                 edges += [Edge(stage.id, name) for name in stage.names]
         return Team(tuple(nodes), tuple(edges))
 
+    @property
+    def plain(self) -> dict[str, Any]:
+        """As data. Later keys are left out where unused, which keeps stored digests right."""
+        return asdict(self, dict_factory=lambda items: dict(i for i in items if i != _UNUSED))
+
     def stage_of(self, feature: str) -> Stage:
         return next(stage for stage in self.planners if feature in stage.names)
+
+    def programs_read_by(self, stage: Stage) -> list[str]:
+        return [name for name in stage.reads if name in {s.code for s in self.planners}]
 
     def all_reach_the_code(self, replaced: Collection[str]) -> bool:
         """False where one of these features is cut off, because all that it feeds is replaced."""

@@ -1,7 +1,6 @@
 """Pipelines as JSON or YAML."""
 
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -41,6 +40,7 @@ class _StageEntry(Entry):
     fields: Annotated[list[_FieldEntry], pydantic.Field(min_length=1)]
     backend: Name = DEFAULT_BACKEND
     review: _ReviewEntry | None = None
+    runs_code: Annotated[int, pydantic.Field(ge=0)] = 0
 
 
 class _PipelineEntry(Entry):
@@ -69,7 +69,7 @@ def pipeline_from_dict(data: object, default_name: str = "pipeline") -> Pipeline
 
 
 def pipeline_to_dict(pipeline: Pipeline) -> dict[str, Any]:
-    return {"format": FORMAT, **asdict(pipeline)}
+    return {"format": FORMAT, **pipeline.plain}
 
 
 def _stage(entry: _StageEntry, readable: dict[str, list[str]]) -> Stage:
@@ -83,7 +83,9 @@ def _stage(entry: _StageEntry, readable: dict[str, list[str]]) -> Stage:
     fields = tuple(Field(**field.model_dump()) for field in entry.fields)
     review = Review(**entry.review.model_dump()) if entry.review else None
     limits.ROUNDS.check(review.rounds if review else 0, f"The review of stage {entry.id}")
-    return Stage(entry.id, entry.role, entry.prompt, reads, fields, entry.backend, review)
+    limits.ROUNDS.check(entry.runs_code, f"The runs_code of stage {entry.id}")
+    how = entry.backend, review, entry.runs_code
+    return Stage(entry.id, entry.role, entry.prompt, reads, fields, *how)
 
 
 def _check_names(stages: list[_StageEntry]) -> None:
@@ -102,3 +104,9 @@ def _check_fields(pipeline: Pipeline) -> None:
             f"The last stage, {pipeline.coder.id}, writes the program. Give it one field, with "
             "`type: code`."
         )
+    for stage in pipeline.stages:
+        if stage.runs_code and not (stage.code or pipeline.programs_read_by(stage)):
+            raise E2camError(
+                f"Stage {stage.id} has runs_code, but neither writes nor reads a field with "
+                "`type: code`."
+            )

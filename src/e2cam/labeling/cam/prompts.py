@@ -43,12 +43,16 @@ def stage_prompt(stage: Stage, inputs: Documents, is_coder: bool) -> tuple[Messa
     return _prompt(system, inputs, _described(stage.fields), PROGRAM_RULE if is_coder else "")
 
 
-def review_prompt(review: Review, inputs: Documents, draft: Documents) -> tuple[Message, ...]:
+def review_prompt(
+    review: Review, inputs: Documents, draft: Documents, report: str = ""
+) -> tuple[Message, ...]:
     keys = {
         "feedback": "what is wrong and how to mend it, in a sentence or two",
         "approved": "true if nothing needs to change",
     }
-    return _prompt(f"{REVIEW_PREFIX}{review.role}\n{review.prompt}", {**inputs, **draft}, keys)
+    return _prompt(
+        f"{REVIEW_PREFIX}{review.role}\n{review.prompt}", {**inputs, **draft}, keys, report
+    )
 
 
 def rewrite_prompt(

@@ -19,6 +19,9 @@ class Tally:
         self.cut_off: set[Call] = set()
         self.unparsable: set[Call] = set()
 
+    def __len__(self) -> int:
+        return len(self._calls)
+
     def spend(self, call: Call) -> None:
         if call not in self._calls and len(self._calls) == self._limit:
             raise CallFailedError(
@@ -42,4 +45,4 @@ def counting(limit: int | None) -> Iterator[Tally]:
 
 
 def current_tally() -> Tally:
-    return _current.get(None) or Tally(None)
+    return _current.get(Tally(None))

@@ -22,7 +22,7 @@ from e2cam.tasks.datasets.rows import read_records
 from e2cam.tasks.grading.stdio import outputs_match, pack_tests
 from e2cam.tasks.task import Task
 
-_SAMPLE = PinnedFile(
+SAMPLE = PinnedFile(
     "codecontests/train_sample_300.tar.gz",
     None,
     "3a406808ac140e99e400cbbfb39a1e0e5fe74bb5bcf05f6f67d4f04201ebbb7c",
@@ -75,7 +75,7 @@ class _Record(BaseModel):
 
 def contest_problems(path: Path | None, data_dir: Path | None) -> list[Problem]:
     """All of them, with those that neither split holds."""
-    return list(_from_file(path) if path else _from_sample(fetch(_SAMPLE, data_dir)))
+    return list(_from_file(path) if path else _from_sample(fetch(SAMPLE, data_dir)))
 
 
 def contest_splits(problems: Iterable[Problem], several_outputs: bool = False) -> Splits:

@@ -1,0 +1,5 @@
+defaults:
+  - /parts/pipeline@_here_
+  - _self_
+
+name: compact

@@ -1,0 +1,127 @@
+"""Makes wrong versions of a solved problem's features, and reworded ones for the control."""
+
+import asyncio
+import random
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from e2cam.hashing import derive_seed
+from e2cam.labeling.cam.analysis import Attempt, Verdict
+from e2cam.labeling.cam.asking import Asker
+from e2cam.labeling.cam.edits import EDITS
+from e2cam.labeling.cam.execution import write_documents
+from e2cam.labeling.cam.meaning import compare
+from e2cam.labeling.cam.options import CamOptions, Operator
+from e2cam.labeling.cam.pipeline import Documents, Pipeline, Stage, Value
+from e2cam.labeling.cam.prompts import CORRUPT, PARAPHRASE, as_text
+from e2cam.labeling.cam.rewriting import rewrite
+from e2cam.labeling.cam.undecided import unless_unusable
+from e2cam.runtime.concurrency import all_or_none
+from e2cam.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Corrupter:
+    pipeline: Pipeline
+    options: CamOptions
+    baseline: Asker  # of the unperturbed run
+    documents: Documents
+    donors: Sequence[Task]
+
+    async def corrupt(
+        self, features: Collection[str], asker: Asker, used: Documents | None = None
+    ) -> list[Attempt]:
+        """Each operator tries the features that those before it left. `used` are not made again."""
+        return await self._attempts(CORRUPT, self.options.operators, features, asker, used or {})
+
+    async def paraphrase(self, features: Collection[str], asker: Asker) -> Documents:
+        """Less those that came back empty or unchanged at each attempt."""
+        operators: list[Operator] = ["llm"] * _llm_attempts(self.options)
+        return accepted(await self._attempts(PARAPHRASE, operators, features, asker, {}), features)
+
+    async def _attempts(
+        self,
+        instruction: str,
+        operators: Sequence[Operator],
+        features: Collection[str],
+        asker: Asker,
+        used: Documents,
+    ) -> list[Attempt]:
+        async def propose(turn: int, names: list[str]) -> dict[str, Value | None]:
+            operator = operators[turn]
+            rng = random.Random(derive_seed(asker.stream, asker.task.id, turn))
+            if operator == "llm":
+                attempt = operators[:turn].count("llm")
+                job = rewrite(instruction, self.pipeline, names, self.documents, asker, attempt)
+                return {**dict.fromkeys(names), **(await unless_unusable(job) or {})}
+            if operator == "borrow":
+                return {n: value for n, value in (await self._borrow(rng)).items() if n in names}
+            edits = {
+                n: [v for v in _edited(operator, self.documents[n]) if v != used.get(n)]
+                for n in names
+            }
+            return {name: rng.choice(values) for name, values in edits.items() if values}
+
+        async def judge(name: str, value: Value | None) -> Verdict:
+            original = self.documents[name]
+            if value is None or _words(value) in ([], _words(original), _words(used.get(name, ""))):
+                return "unchanged"
+            if instruction == PARAPHRASE or not self.options.nli:
+                return "unchecked"
+            return await asyncio.to_thread(compare, as_text(original), as_text(value), self.options)
+
+        async def of_stage(stage: Stage) -> list[Attempt]:
+            made: list[Attempt] = []
+            for turn, operator in enumerate(operators):
+                done = accepted(made, features)
+                if names := [n for n in stage.names if n in features and n not in done]:
+                    made += [
+                        Attempt(feature=n, operator=operator, value=v, verdict=await judge(n, v))
+                        for n, v in (await propose(turn, names)).items()
+                    ]
+            return made
+
+        stages = await all_or_none(map(of_stage, self.pipeline.planners))
+        return [attempt for made in stages for attempt in made]
+
+    async def _borrow(self, rng: random.Random) -> Documents:
+        """On the seeds of that problem's own unperturbed run, so a job pays for them once."""
+        own = self.baseline
+        if not (others := [task for task in self.donors if task.statement != own.task.statement]):
+            return {}
+        asker = Asker(own.runner, rng.choice(others), own.stream)
+        return await unless_unusable(write_documents(self.pipeline, asker)) or {}
+
+
+def accepted(attempts: Iterable[Attempt], features: Iterable[str]) -> Documents:
+    found = {attempt.feature: attempt.value for attempt in attempts if attempt.accepted}
+    return {name: value for name in features if (value := found.get(name))}
+
+
+def most_rewrites(pipeline: Pipeline, options: CamOptions) -> int:
+    """The calls that corrupt and paraphrase one problem's features, if every reply parses."""
+    stages, borrowed = len(pipeline.planners), pipeline.most_calls - pipeline.coder.most_calls
+    corrupting = sum({"llm": stages, "borrow": borrowed}.get(o, 0) for o in options.operators)
+    paraphrasing = _llm_attempts(options) * stages * (bool(options.paraphrases) + options.retest)
+    return corrupting * (1 + options.retest) + paraphrasing
+
+
+def _llm_attempts(options: CamOptions) -> int:
+    return max(1, options.operators.count("llm"))
+
+
+def _edited(operator: str, value: Value) -> Iterator[Value]:
+    if isinstance(value, str):
+        yield from EDITS[operator](value)
+        return
+    for place, item in enumerate(value):
+        before, after = value[:place], value[place + 1 :]
+        yield from ([*before, edited, *after] for edited in EDITS[operator](item))
+        if operator == "drop" and len(value) > 1:
+            yield before + after
+
+
+def _words(value: Value) -> list[str]:
+    """Case, spacing and closing punctuation change no meaning."""
+    words = (word.strip(".,;") for word in as_text(value).casefold().split())
+    return [word for word in words if word] if any(value) else []
