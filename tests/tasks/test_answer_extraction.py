@@ -236,8 +236,9 @@ def test_a_body_completes_the_prompt():
 
 
 def test_helpers_from_earlier_blocks_are_kept():
-    reply = f"```python\nimport math\nprint(1)\n```\n```python\n{DOUBLE}\n```"
-    assert extract_answer(CODE, reply) == f"import math\n\n{DOUBLE}"
+    program = "def double(x):\n    return math.fsum([x, x])"
+    reply = f"```python\nimport math\nprint(1)\n```\n```python\n{program}\n```"
+    assert extract_answer(CODE, reply) == f"import math\n\n{program}"
 
 
 def fenced(*blocks):

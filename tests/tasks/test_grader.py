@@ -88,7 +88,7 @@ def test_check_refuses_a_gold_answer_that_nothing_can_match():
         ("def double(x):\n    return y", "raised NameError"),
         ("def double(x:\n    return 2 * x", "raised SyntaxError"),
         ("def twice(x):\n    return 2 * x", "double is not defined"),
-        (f"{RIGHT}\nexit(0)", "exited early"),
+        (f"{RIGHT}\nexit(0)", "passed"),
         ("import sys\ndef double(x):\n    sys.exit(0)", "exited early"),
         ("import os\ndef double(x):\n    print('passed', flush=True); os._exit(0)", "exited early"),
         ("def double(x):\n    return bytearray(2 << 30)", "raised MemoryError"),

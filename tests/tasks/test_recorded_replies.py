@@ -1,9 +1,19 @@
+import asyncio
+import json
+import re
+
 import pytest
 
 from e2cam.errors import E2camError
 from e2cam.hashing import digest, question_digest
 from e2cam.tasks.datasets.benchmarks import BENCHMARKS
-from e2cam.tasks.datasets.recorded import RECORDED_MODELS, recorded_replies
+from e2cam.tasks.datasets.recorded import (
+    RECORDED_MODELS,
+    mmlu_pro_task,
+    recorded_replies,
+    recorded_rows,
+)
+from e2cam.tasks.grading.grader import Grader
 
 
 @pytest.mark.parametrize(
@@ -43,3 +53,50 @@ def test_a_reply_is_found_by_its_task(data_dir):
 def test_an_unknown_model_gets_a_suggestion():
     with pytest.raises(E2camError, match="Did you mean 'gemma-2-9b-it'"):
         recorded_replies("gsm8k", "gemma-2-9b", None)
+
+
+# These models often correct a first JSON object in a second, put a whole sum in the `answer` field
+# or leave it out. Their published figures count only the first number of the first such field.
+UNDERCOUNTED = {
+    ("gsm8k", "Phi-3.5-mini-instruct"),
+    ("gsm8k", "gemma-2-2b-it"),
+    ("math", "Qwen2.5-3B-Instruct"),
+}
+
+
+def opens_with_the_answer(task, reply):
+    first = re.search(r'"answer"\s*:\s*"?', reply.replace(",", ""))
+    number = first and re.match(r'[^"\n\d]*?(-?\d+(?:\.\d+)?)', first.string[first.end() :])
+    return bool(number) and float(number[1]) == float(task.answer)
+
+
+def replies_and_published_accuracy(name, model, data_dir):
+    if name == "mmlu_pro":
+        rows = recorded_rows(name, model, data_dir)
+        pairs = [(mmlu_pro_task(r), r.get("generated_text", r.get("model_outputs"))) for r in rows]
+        return pairs, 100 * sum(row["pred"] == row["answer"] for row in rows) / len(rows)
+    splits, replies = BENCHMARKS[name].load(data_dir), recorded_replies(name, model, data_dir)
+    pairs = [(t, replies[question_digest(t.statement)]) for t in splits["train"] + splits["rest"]]
+    summary = data_dir / "zeroeval" / f"{'gsm' if name == 'gsm8k' else 'math-l5'}.summary.json"
+    if not summary.exists():
+        pytest.skip(f"needs ZeroEval's published accuracies in {summary}")
+    rows = json.loads(summary.read_bytes())
+    return pairs, next(
+        float(r["Acc"]) for r in rows if (r["Model"], r["Mode"]) == (model, "greedy")
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "model"), [(name, m) for name, models in RECORDED_MODELS.items() for m in models]
+)
+def test_our_accuracy_is_within_a_point_of_the_publishers(name, model, data_dir):
+    async def those_right():
+        grader = Grader()
+        return [pair for pair in pairs if (await grader.grade(*pair)).correct]
+
+    pairs, published = replies_and_published_accuracy(name, model, data_dir)
+    right = asyncio.run(those_right())
+    if (name, model) in UNDERCOUNTED:
+        right = [pair for pair in right if opens_with_the_answer(*pair)]
+    assert 100 * len(right) / len(pairs) == pytest.approx(published, abs=1)

@@ -9,6 +9,10 @@ Domain = Literal["maths", "knowledge", "code"]
 # A function under assertions, a whole program on standard input and output, or a function whose
 # tests only a command of the user's can run.
 Harness = Literal["function", "stdio", "external"]
+# How a reply's answer was found: in the form that agents are asked for, in another, or not at all.
+Reading = Literal["strict", "fallback", "unreadable"]
+# Joins answers that are each right. A field for them would change the keys of stored calls.
+OR = "\nor: "
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,11 @@ class Task:
         return "function" if self.test else "external"
 
     @property
+    def answers(self) -> list[str]:
+        """Any of them is right."""
+        return self.answer.split(OR)
+
+    @property
     def statement(self) -> str:
         """All that an agent sees of the task."""
         options = (f"({ascii_uppercase[i]}) {text}" for i, text in enumerate(self.choices))
@@ -43,3 +52,4 @@ class Grade:
     extracted: str | None  # None where the reply gives no answer
     correct: bool
     answer_class: str  # equal for replies that mean the same; for programs, the test outcome
+    reading: Reading = "strict"

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -44,15 +45,18 @@ def run(settings: Settings) -> None:
     with exclusive(folder):
         grades = asyncio.run(_grade_all(grader, rows))
         lines = (
-            {"format": _FORMAT, "id": t.id, "extracted": grade.extracted, "correct": grade.correct}
-            for (t, _), grade in zip(rows, grades, strict=True)
+            {"format": _FORMAT, "id": task.id}
+            | {"extracted": grade.extracted, "correct": grade.correct, "reading": grade.reading}
+            for (task, _), grade in zip(rows, grades, strict=True)
         )
         record_run(folder, "grade", settings)
         write_atomically(folder / "grades.jsonl", "".join(json.dumps(x) + "\n" for x in lines))
-    right, silent = sum(g.correct for g in grades), sum(g.extracted is None for g in grades)
+    right, readings = sum(g.correct for g in grades), Counter(g.reading for g in grades)
     say(
         f"{right:,} of {len(grades):,} replies are correct ({100 * right / len(grades):.1f}%), and "
-        f"{silent:,} give no answer: {folder / 'grades.jsonl'}"
+        f"{readings['unreadable']:,} give no answer that can be read. {readings['strict']:,} are "
+        f"in the format that agents are asked for, and {readings['fallback']:,} were read by the "
+        f"fallback: {folder / 'grades.jsonl'}"
     )
 
 

@@ -112,7 +112,7 @@ def _result(solution: str) -> str:
     """GSM8K's worked solutions end in `#### 18`, and MATH's hold a `\\boxed{18}`."""
     answer = solution.rpartition("#### ")[2]
     working, box, rest = answer.rpartition("\\boxed{")
-    return braced(rest, 0).strip() if box and re.search(r"\w", working) else answer
+    return braced(rest).strip() if box and re.search(r"\w", working) else answer
 
 
 def _question(row: Row) -> str:

@@ -4,42 +4,42 @@ import logging
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from e2cam.io import limits
-from e2cam.tasks.grading.choices import canonical_letter, choice_in_prose, opening_choice
-from e2cam.tasks.grading.markup import braced, undress
-from e2cam.tasks.grading.numeric import number_in_prose, opening_number, stated_number
-from e2cam.tasks.grading.programs import (
-    extract_program,
-    extract_script,
-    longest_block,
-    out_of_class,
-)
-from e2cam.tasks.task import Task
+from e2cam.tasks.grading import latex
+from e2cam.tasks.grading.choices import canonical_letter, exact_choice, read_choice
+from e2cam.tasks.grading.markup import braced, undress, without_thinking
+from e2cam.tasks.grading.numeric import parse_number, read_number
+from e2cam.tasks.grading.programs import extract_program
+from e2cam.tasks.task import Reading, Task
 
 _MAX_SPAN = 1000  # characters read after a marker
-_MAX_PLACES = 20  # markers or lines tried, from the end
+_MAX_PLACES = 20  # markers or sentences tried, from the end
+_MAX_REMEMBERED = 10_000  # characters of a reply
 
 _PLAIN_ENDING = re.compile(r"Answer: (?:(0|-?[1-9][0-9]{0,30})|([A-Z]))")
-_THINKING_END = re.compile(r"</think(?:ing)?>")
-_THINKING_START = re.compile(r"<think(?:ing)?>")
+_ANSWER = (
+    "(?:answer|antwort|antwoord|réponse|respuesta|resposta|risposta|odpowiedź|jawaban|cevap|đáp án"
+    "|ответ|відповідь|答案|答え?|正解|정답|답|उत्तर|الإجابة|الجواب|คำตอบ)"
+)
 # The agreed form and its likes. They outrank a passing "answer is", which may quote a peer.
 _DECLARED = re.compile(
-    r"(?:(?:^|(?<=[.!?;] )|(?<=[.!?][*\"”$)] )|(?<=\*\* ))[ \t>#*_-]{0,12}"
-    r"(?:(?:the|my|correct) ){0,2}answer|\b(?:final|(?:the|my) (?:correct|right)) answer)"
-    r"[*_ ]{0,4}(?:[:：]|is\b(?! not\b):?|(?=\r?$))|\bfinal answer[*_ ]{0,4}="
-    r"|(?<=[,\d}] )[*_]{0,4}(?-i:Answer|ANSWER)[*_]{0,4}[:：]"
-    r"|(?P<box>\\(?:boxed|fbox) ?\{)|<answer>|^####(?= ?-?[\d,.]+\s*$)",
+    rf"(?:^|(?<=[.!?;] )|(?<=[.!?][*\"”$)] )|(?<=\*\* ))[ \t>#*_-]{{0,12}}(?:(?:the|my) )?{_ANSWER}"
+    r"(?: finale?)?[*_ ]{0,4}(?:[:：]|is\b:?|$)|(?<=[,\d}] )\**(?-i:Answer|ANSWER)\**:"
+    r"|\b(?:final|correct|right) answer[*_ ]{0,4}(?:[:：=]|is\b(?! not\b):?|$)"
+    r"|(?P<box>\\(?:boxed|fbox) ?\{)|<answer>|^####(?= ?-?[\d,.]+\s*$)"
+    r"""|["'](?:final[_ ]?)?answer["'] ?:\s*(?P<json>["'\[]*)""",
     re.IGNORECASE | re.MULTILINE,
 )
 _PASSING = re.compile(
-    r"\b(?:answer|(?:correct|best|right) (?:option|choice))[*_\" ]{0,4}"
-    r"(?:[:：=]|(?:is|(?:will|would|should|must) be)\b:?)"
-    r"|\bans(?::|(?:wer)? (?:- )?(?=(?-i:[A-Z])\.?\r?$))",
+    rf"(?:{_ANSWER}|\bans|(?:correct|best|right) (?:option|choice))[*_ ]{{0,4}}"
+    r"(?:[:：=是为は]|(?:is|ist|est|es|(?:will|would|should|must|to) be)\b:?|(?-i:(?=[A-Z]\.?$)))",
     re.IGNORECASE | re.MULTILINE,
 )
-_FENCED = re.compile(r"(?<!`)`{3,}+[^`\n]*+\n.*?(?:```|\Z)", re.DOTALL)
+_JSON_VALUE_END = re.compile(r"""["'\]]*\s*(?:,\s*["']\w+["'] ?:|\}\s*(?:`|$)|,?\n|\Z)""", re.M)
+_FENCED = re.compile(r"(?<!`)`{3,}+(?!json)[^`\n]*+\n.*?(?:```|\Z)", re.DOTALL)
 # The start of a line whose next words are someone else's.
 _QUOTING = re.compile(
     r"^\s*>|^[^\"]*+(?:\"[^\"]*+\"[^\"]*+)*+(?<!\d)\"[^\"]*+$|“[^”]*+$"
@@ -49,7 +49,14 @@ _QUOTING = re.compile(
     r"|claim(?:s|ed)|answered|concluded)(?: that)?(?: the)?[ *_$'`\\(]*+$",
     re.IGNORECASE,
 )
-_STEP = re.compile(r"[ *#]*(?:step (\d+)[.):]|(\d+)[.)](?=[ *]))[ *]*(?=\S)", re.IGNORECASE)
+# A model that is not stopped goes on to questions of its own making, or sums up its examples.
+_RUN_ON = re.compile(r"\n(?:Q|Question):|\nNow, [^\n]{0,40}(?:all the answers|总结)")
+_CONFIDENCE = re.compile(
+    r"(?im)(?:confidence|certainty|^\W*probability(?=\W*:))"
+    r"(?: level| score)?[\W_]*(?:is |of )?[\d./]+"
+    r"|[\d.]+ ?% (?:confid|sure|certain)"
+)
+_STEP = re.compile(r"(?im)^[ *#]*(?:step \d+[.):]|\d+[.)](?=[ *]+\w))|\bagent \d+")
 _VERDICT = r"(?:yes|no|true|false)\b"
 # Not "No. 5", nor a list such as "true, false".
 _EXPLAINED_VERDICT = re.compile(rf"(?!no\. \d)({_VERDICT})(?:[,.;:!]| -) (?!{_VERDICT}(?! \w))")
@@ -58,131 +65,149 @@ _TEXT_REMARK = re.compile(r" \(|,? (?:because|since) | — |(?<=\w{4})\. ")
 _log = logging.getLogger(__name__)
 
 
-class _Span(NamedTuple):
-    text: str
-    fenced: bool
+class _Statement(NamedTuple):
     quoted: bool
+    fenced: bool
+    passing: bool
     labelled: bool  # "The answer is" may only open a remark: "… based on 3 days"
+    text: str
 
 
 def extract_answer(task: Task, reply: str) -> str | None:
     """The answer in a canonical form: equal answers give equal strings."""
-    reply = _without_thinking(reply)
-    if task.kind == "code" and len(reply) > limits.ANALYSED_CODE:
-        return longest_block(reply, task.entry_point)
-    if task.harness == "stdio":
-        return extract_script(reply)
-    if task.kind == "code":
-        program = extract_program(reply, task.question, task.entry_point)
-        if program and task.harness == "external":
-            return out_of_class(program, task.entry_point)
-        return program
-    if len(reply) > limits.REPLY.most:
-        _log.warning("Only the last %s of a reply to task %s are read.", limits.REPLY, task.id)
-        reply = reply[-limits.REPLY.most :]
+    return read_answer(task, reply)[0]
+
+
+def read_answer(task: Task, reply: str) -> tuple[str | None, Reading]:
     # Simulations grade millions of replies that end just as agents are told to.
-    if plain := _PLAIN_ENDING.fullmatch(reply.rstrip().rpartition("\n")[2]):
+    plain = _PLAIN_ENDING.fullmatch(reply.rstrip().rpartition("\n")[2])
+    if plain and not re.search(r"[<\[◁]|\nQ", reply):
         if task.kind == "number" and plain[1]:
-            return plain[1]
-        if task.kind == "choice" and plain[2]:
-            return canonical_letter(plain[2], task.choices)
-    return next((answer for answer in _readings(task, reply) if answer is not None), None)
+            return plain[1], "strict"
+        if task.kind == "choice" and (letter := canonical_letter(plain[2] or "?", task.choices)):
+            return letter, "strict"
+    return (_read if len(reply) > _MAX_REMEMBERED else _remembered)(task, reply)
 
 
 def normalise_text(text: str, like: str | None = None) -> str | None:
     """Without case, accents, quotes, a leading article, closing punctuation or a remark.
 
-    What follows a yes or no is a remark, unless the task's answers are `like` "Yes, Minister".
+    Where the task's answers are `like` LaTeX, it is read as an expression. What follows a yes or
+    no is a remark, unless they are `like` "Yes, Minister".
     """
-    is_title = _TITLE.fullmatch(undress(text if like is None else like).strip('"“”!'))
-    text = _TEXT_REMARK.split(undress(text), maxsplit=1)[0]
-    text = unicodedata.normalize("NFKD", text).casefold().replace("’", "'")
-    text = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", text).strip(" .,;:!?\"'“”‘*_。")
-    if not is_title and (verdict := _EXPLAINED_VERDICT.match(text)):
+    text, like = undress(text), undress(text if like is None else like)
+    if re.search(r"\\[a-z]|\^", like) and (parsed := latex.parse(text.rstrip("."))) is not None:
+        return str(parsed)
+    text = unicodedata.normalize("NFKD", _TEXT_REMARK.split(text, maxsplit=1)[0]).casefold()
+    text = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", text).strip(" .,;:!?\"'“”‘*_>")
+    if not _TITLE.fullmatch(like.strip('"“”!')) and (verdict := _EXPLAINED_VERDICT.match(text)):
         return verdict[1]
     return re.sub(r"^(?:(?:the|an?) )+(?=\w\w)", "", text) or None
 
 
-def _without_thinking(reply: str) -> str:
-    if "think" not in reply:
-        return reply
-    # Some templates put the opening tag in the prompt, and a cut-off reply has no closing one.
-    return _THINKING_START.split(_THINKING_END.split(reply)[-1], maxsplit=1)[0]
+def _read(task: Task, reply: str) -> tuple[str | None, Reading]:
+    reply = without_thinking(reply).strip("\n")
+    if task.kind == "code":
+        answer = extract_program(reply, task)
+        is_strict = "```" in reply
+    else:
+        if len(reply) > limits.REPLY.most:
+            _log.warning("Only the last %s of a reply to task %s are read.", limits.REPLY, task.id)
+        reply = _without_run_on(reply[-limits.REPLY.most :]).rstrip()
+        is_strict = bool(answer := _strictly(task, reply))
+        answer = answer or next((a for a in _fallbacks(task, reply) if a is not None), None)
+    return (answer, "strict" if is_strict else "fallback") if answer else (None, "unreadable")
 
 
-def _readings(task: Task, reply: str) -> Iterator[str | None]:
-    """Attempts to read the answer, the most trustworthy first."""
-    declared, passing = _spans(task, _DECLARED, reply), _spans(task, _PASSING, reply)
-    ending = reply.rstrip()
-    if not ending.endswith("```"):  # the words after a program outrank its `answer = 0`
-        passing = [span for span in passing if not span.fenced]
-    # The reply's own words come first, then its fenced blocks, then what it quotes.
-    for place in sorted({(span.quoted, span.fenced) for span in declared + passing}):
-        for span in declared:
-            if (span.quoted, span.fenced) == place:
-                yield _opening(task, span.text)
-                if span.labelled and ending.endswith(span.text):  # "Answer: she has 18"
-                    yield _in_prose(task, span.text)
-        for span in passing:
-            if (span.quoted, span.fenced) == place:
-                yield _opening(task, span.text)
-    lines = [line.strip()[-_MAX_SPAN:] for line in reply.split("\n") if line.strip()]
+_remembered = lru_cache(maxsize=1 << 16)(_read)  # a vote reads each reply for every removal
+
+
+def _without_run_on(reply: str) -> str:
+    first = _RUN_ON.search(reply) and _PASSING.search(reply)
+    run_on = _RUN_ON.search(reply, first.end()) if first else None
+    return reply[: run_on.start()] if run_on else reply
+
+
+def _strictly(task: Task, reply: str) -> str | None:
+    """What agents are asked for: a last line of "Answer:" and the answer alone."""
+    label, _, text = undress(reply.rpartition("\n")[2][-_MAX_SPAN:]).partition(":")
+    if label.casefold() != "answer":
+        return None
     if task.kind == "text":
-        yield _opening(task, lines[-1]) if lines and not declared else None
-        return
-    for span in declared + passing:
+        return normalise_text(text, like=task.answer)
+    text = text.strip().removesuffix(".")
+    return parse_number(text) if task.kind == "number" else exact_choice(text, task.choices)
+
+
+def _fallbacks(task: Task, reply: str) -> Iterator[str | None]:
+    """Readings, the most trustworthy first. An empty one is a hedge, and ends the search."""
+    reply = re.sub(r"\}[$\\() ]* or [$\\() ]*\\boxed\{", " or ", reply)
+    statements = _statements(reply)
+    closing = [s for s in statements if reply.rstrip('"}`\n ').endswith(s.text) and s.labelled]
+    for statement in statements:
+        yield _value(task, statement.text, anywhere=statement in closing)  # "Answer: she has 18"
+    for statement in statements:
         # With a sum after it, it only opens the working.
-        if not span.fenced and "=" not in reply.rpartition(span.text)[2]:
-            yield _in_prose(task, span.text)
-    if declared and ending.endswith(declared[0].text):
-        return  # it ends on "Answer: unknown": no figure from the working stands in for that
+        if not statement.fenced and "=" not in reply.rpartition(statement.text)[2]:
+            yield _value(task, statement.text)
+    if closing:
+        return  # it ends on "Answer: unknown": nothing in the working stands in for that
+    lines = [line for line in _CONFIDENCE.sub("", reply).split("\n") if undress(line[:_MAX_SPAN])]
     if task.kind == "number":
-        for line in reversed(lines[-_MAX_PLACES:]):
-            yield opening_number(line) if len(line.split()) == 1 else _in_prose(task, line)
+        sentences = re.split(r"\n|(?<=\w\.) (?=[A-Z])", _STEP.sub("", "\n".join(lines)))
+        for sentence in reversed(sentences[-_MAX_PLACES:]):
+            yield _value(task, sentence[-_MAX_SPAN:])
+    elif task.kind == "text" and lines:
+        yield _value(task, lines[-1][-_MAX_SPAN:])
     elif lines:
         # A reply that goes through the options one by one has picked none by doing so.
-        picked = {_opening(task, line) for line in lines[-_MAX_PLACES:]} - {None}
-        if len(picked) == 1:
-            yield _opening(task, lines[-1]) or _opening(task, lines[0])
-        if _opening(task, lines[-1]) is None:
-            yield _in_prose(task, lines[-1])
+        labelled = [
+            line for line in lines[-_MAX_PLACES:] if re.match(r"\W*[A-Z](?:[).:]|\W*$)", line)
+        ]
+        picks = {_value(task, line[:_MAX_SPAN], anywhere=False) for line in labelled}
+        if len(picks) == 1 and {lines[0], lines[-1]} & {*labelled}:
+            yield picks.pop()
+        if lines[-1] not in labelled:
+            for sentence in reversed(re.split(r"\. |\n", "\n".join(lines)[-_MAX_SPAN:])[-2:]):
+                yield _value(task, sentence)
 
 
-def _spans(task: Task, marker: re.Pattern[str], reply: str) -> list[_Span]:
-    """What follows each marker, last first: the box's content, or the next line with any."""
+def _statements(reply: str) -> list[_Statement]:
+    """The reply's own words first, then its fenced blocks, then what it quotes; each last first."""
     fences = [range(*fence.span()) for fence in _FENCED.finditer(reply)]
-    spans = []
-    for match in reversed(list(marker.finditer(reply))[-_MAX_PLACES:]):
-        rest = reply[match.end() : match.end() + _MAX_SPAN].partition("</answer>")[0]
-        text = braced(rest, 0) if match.lastgroup == "box" else _stated_line(task, rest)
-        start = match.end() - len(match[0].lstrip(" \t>"))
-        before = reply[max(0, start - _MAX_SPAN) : start].rpartition("\n")[2]
-        fenced = any(start in fence for fence in fences)
-        labelled = "final" in match[0].lower() or not match[0].lower().endswith("is")
-        if text:
-            spans.append(_Span(text, fenced, bool(_QUOTING.search(before)), labelled))
-    return spans
+    found = []
+    for marker in (_DECLARED, _PASSING):
+        for match in reversed(list(marker.finditer(reply))[-_MAX_PLACES:]):
+            start = match.end() - len(match[0].lstrip(" \t>"))
+            before = reply[max(0, start - _MAX_SPAN) : start].rpartition("\n")[2]
+            quoted = match.lastgroup != "json" and bool(_QUOTING.search(before))
+            fenced = match.lastgroup != "json" and any(start in fence for fence in fences)
+            # The words after a program outrank its `answer = 0`.
+            is_variable = marker is _PASSING and fenced and not reply.endswith("```")
+            if (text := _stated(match)) and not is_variable:
+                labelled = marker is _DECLARED and not re.search(
+                    r"(?i)(?<!final )answer is$", match[0]
+                )
+                found.append(_Statement(quoted, fenced, marker is _PASSING, labelled, text))
+    return sorted(found, key=lambda statement: statement[:3])
 
 
-def _stated_line(task: Task, rest: str) -> str:
-    """The first line with anything on it or, where that opens numbered steps, the last step."""
-    lines = [line.strip() for line in rest.split("\n") if undress(line)]
-    if task.kind == "number" and lines and not rest.partition("\n")[0].strip(" *_\r"):
-        steps = [step for line in lines if (step := _STEP.match(line))]
-        if _STEP.match(lines[0]) and [step[1] or step[2] for step in steps[:2]] == ["1", "2"]:
-            return steps[-1].string[steps[-1].end() :]
-    return lines[0] if lines else ""
+def _stated(marker: re.Match[str]) -> str:
+    """What follows a marker: a box's content, a JSON value, or the next line with anything."""
+    rest = marker.string[marker.end() : marker.end() + _MAX_SPAN].partition("</answer>")[0]
+    if marker.lastgroup == "box":
+        return braced(rest)
+    if marker.lastgroup == "json":  # by hand, since models' JSON is often invalid
+        value = _JSON_VALUE_END.split(rest, maxsplit=1)[0].replace("\\\\", "\\")
+        return re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), value)
+    lines = [line.strip() for line in rest.split("\n") if undress(line).strip(":")]
+    opens_steps = len(lines) > 1 and not undress(rest.partition("\n")[0]) and _STEP.match(lines[0])
+    return lines[0] if lines and not opens_steps else ""
 
 
-def _opening(task: Task, span: str) -> str | None:
+def _value(task: Task, text: str, anywhere: bool = True) -> str | None:
     if task.kind == "number":
-        return stated_number(span, task.question)
+        return read_number(text, task.question, anywhere)
     if task.kind == "choice":
-        return opening_choice(span, task.choices)
-    return normalise_text(span, like=task.answer)
-
-
-def _in_prose(task: Task, span: str) -> str | None:
-    if task.kind == "number":
-        return number_in_prose(span, task.question)
-    return choice_in_prose(span, task.choices)
+        return read_choice(text, task.question, task.choices, anywhere)
+    return normalise_text(text, like=task.answer)

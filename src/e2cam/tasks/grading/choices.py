@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from e2cam.tasks.grading.markup import undress
-from e2cam.tasks.grading.numeric import opening_number
+from e2cam.tasks.grading.numeric import read_number
 
-_LEAD_IN = re.compile(r"(?:option|choice|letter) (?=\W?[a-z]\b)", re.IGNORECASE)
-_ALONE = re.compile(r"[(\[<\"']?([A-Za-z])[)\]>\"']?\.?")
-_LABEL = re.compile(r"[(\[]?([A-Za-z])[)\]]|([A-Z])(?:[:;]|[.,](?!\S)| ?[-—(] ?(?!\w*-))")
+_ALONE = re.compile(r"(?:(?:option|choice|letter) )?[\W_]*([a-z])[\W_]*", re.IGNORECASE | re.ASCII)
+_LABEL = re.compile(r"(?i:option |choice )?(?:[(\[]*([A-Za-z])[)\]]|([A-Z])(?:[:;.,] | ?[-—(] ))")
+_LETTER = re.compile(r"(?<![\w'°/^+-])(?<!\w\()[A-Z](?![\w'/^+-]|\.\w|\()", re.ASCII)
 # "A" and "I" are also words: "A tax on imports" picks no letter.
-_BEFORE_REMARK = re.compile(r"([B-HJ-Z]) |([AI]) (?:[^a-z]|(?:is|because|since|as)\b)")
-_SEVERAL = re.compile(r"\(?[A-Z]\)?(?:, | or | and |/)\(?[A-Z]\)?(?:[.,]|$| or | and )")
-_MENTION = re.compile(
-    r"(?<!\w)\(([A-Z])\)|\b(?:[Oo]ption|[Cc]hoice|is|choose|pick) ([A-Z])\b"
-    r"|\b([A-Z]) is (?:the )?(?:correct|right|best|answer)\b"
-)
+_WORD = re.compile(r"(?:^A|I) (?!(?:is|it|because|since|as|or|and|seems)\b)[a-zà-ÿ]")
+_FORMULA = re.compile(r"[=\\|]|\d [A-Z]\b")
+_SEVERAL = re.compile(r"\b[A-Z]\)?(?:,? and |, | ?[/&] ?)\(?[A-Z]\b(?![ ']\w)")
+_OR = re.compile(r",? \(?(?:or|ou|oder|или) |或")
+_JOINED = re.compile(r" or | and |, |/")
+_DENIAL = re.compile(r"\b(?:not|cannot|neither|incorrect|wrong|false|nicht)\b|n't\b|不", re.I)
+_CLAUSE_END = re.compile(r"[.;!?] |,(?! \(?[A-Z]\b)|(?= (?:because|since|but|while|and not|not) )")
 _MAX_LABELS = 5  # on one option: AQuA has "A)A)59"
-_DENIAL = re.compile(r"\b(?:not|incorrect|wrong|false)\b|n't\b", re.IGNORECASE)
 
 
 def canonical_letter(letter: str, choices: Sequence[str]) -> str | None:
@@ -30,47 +30,53 @@ def canonical_letter(letter: str, choices: Sequence[str]) -> str | None:
 def exact_choice(text: str, choices: Sequence[str]) -> str | None:
     """The option picked by a text that is only its letter or only its wording."""
     text = undress(text)
-    if (alone := _ALONE.fullmatch(text)) and (letter := canonical_letter(alone[1], choices)):
+    is_bare = text.strip("()[].").isalpha() or text not in choices  # "-x" may be an option
+    if (
+        is_bare
+        and (alone := _ALONE.fullmatch(text))
+        and (letter := canonical_letter(alone[1], choices))
+    ):
         return letter
-    options = [undress(choice).rstrip(".") for choice in choices]
-    for fold in (str, str.casefold):  # case can be all that differs: genotypes Aa and AA
-        matches = [fold(option) == fold(text.rstrip(".")) for option in options]
-        if letter := _only(matches, choices):
-            return letter
-    return None
+    options, text = _wordings(choices), text.rstrip(".")
+    # Case can be all that differs: genotypes Aa and AA.
+    return _only([option == text for option in options], choices) or _only(
+        [option.casefold() == text.casefold() for option in options], choices
+    )
 
 
-def opening_choice(text: str, choices: Sequence[str]) -> str | None:
-    """The option that a stated answer opens with."""
-    text = undress(text)
+def read_choice(text: str, question: str, choices: Sequence[str], anywhere: bool) -> str | None:
+    """The option that a text opens with or names. Empty if it hedges between several."""
     if letter := exact_choice(text, choices):
         return letter
-    if lead_in := _LEAD_IN.match(text):
-        text = text[lead_in.end() :]
-    if _SEVERAL.match(text):
-        return None
-    if label := _ALONE.fullmatch(text) or _LABEL.match(text):
-        return canonical_letter(label[label.lastindex or 1], choices)
-    options = [undress(choice).rstrip(".") for choice in choices]
-    lengths = [len(option) if _opens_with(text, option) else 0 for option in options]
-    if any(lengths):
-        return _only([length == max(lengths) for length in lengths], choices)
-    if label := _BEFORE_REMARK.match(text):
+    text, options = undress(text).lstrip(">- "), _wordings(choices)
+    clauses = [clause.strip() for clause in _CLAUSE_END.split(text)]
+    if _hedges(text, question, choices):
+        return ""
+    if label := _LABEL.match(text):
         return canonical_letter(label[1] or label[2], choices)
-    if len(re.findall(r"\d[\d.,/]*", text)) == 1 and (number := opening_number(text)):
+    opening = re.split(r" \(| ?—| is (?!not|wrong|incorrect|false)", clauses[0])[0]
+    if letter := exact_choice(opening, choices):
+        return letter
+    if len(re.findall(r"\d[\d.,/]*", text)) == 1 and (number := read_number(text, "", False)):
         return _only([_quantity(option) == number for option in options], choices)
-    return None
-
-
-def choice_in_prose(text: str, choices: Sequence[str]) -> str | None:
-    """The one option that a text names by letter, in a sentence that does not reject it."""
-    letters = {
-        canonical_letter("".join(groups), choices)
-        for sentence in undress(text).split(". ")
-        if not _DENIAL.search(sentence)
-        for groups in _MENTION.findall(sentence)
-    } - {None}
-    return letters.pop() if len(letters) == 1 else None
+    if not (anywhere or _LETTER.match(text)):
+        return None
+    clauses = [clause for clause in clauses if not _DENIAL.search(clause)]
+    # In a formula, or as in "vitamin C", a letter needs its brackets to be an option's.
+    symbols = set(_LETTER.findall(" ".join([question, *options]))) - {"A", "I"}
+    for clause in clauses:
+        named = {
+            canonical_letter(match[0], choices)
+            for match in _LETTER.finditer(clause)
+            if re.search(r"(?:\(|[Oo]ption |[Cc]hoice )$", clause[: match.start()])
+            or not (
+                match[0] in symbols or _FORMULA.search(text) or _WORD.match(clause, match.start())
+            )
+        } - {None}
+        if named:
+            return named.pop() if len(named) == 1 else None
+    said = " ".join(clauses).casefold().rstrip(".")
+    return _only([said.endswith(f" {o.casefold()}") and len(o) > 2 for o in options], choices)
 
 
 def strip_labels(options: Sequence[str]) -> tuple[str, ...]:
@@ -88,16 +94,23 @@ def strip_labels(options: Sequence[str]) -> tuple[str, ...]:
     return options
 
 
-def _opens_with(text: str, option: str) -> bool:
-    head, tail = text[: len(option)], text[len(option) :]
-    return head.casefold() == option.casefold() and bool(
-        re.match(r"[.,;] | \(| ?—| (?:because|since|is)\b", tail)
-    )
+def _hedges(text: str, question: str, choices: Sequence[str]) -> bool:
+    """Whether its first sentence offers several options."""
+    text = re.split(r"\. (?=[A-Z])| (?:because|since|as) ", text)[0]
+    if any(option in text for option in _wordings(choices) if _JOINED.search(option)):
+        return False
+    parts = _OR.split(text, maxsplit=3)
+    picks = {read_choice(part, question, choices, True) for part in parts if parts[1:]}
+    return len(picks - {None}) > 1 or bool(_SEVERAL.search(text))
+
+
+def _wordings(choices: Sequence[str]) -> list[str]:
+    return [undress(choice).rstrip(".") for choice in choices]
 
 
 def _quantity(option: str) -> str | None:
     """The 6 of "6 kmph". A ratio or a range has no single value."""
-    return opening_number(option) if len(re.findall(r"\d[\d.,/]*", option)) == 1 else None
+    return read_number(option, "", False) if len(re.findall(r"\d[\d.,/]*", option)) == 1 else None
 
 
 def _only(matches: Sequence[bool], choices: Sequence[str]) -> str | None:

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from e2cam.errors import E2camError
 from e2cam.hashing import digest
-from e2cam.tasks.grading.answers import extract_answer, normalise_text
+from e2cam.tasks.grading.answers import normalise_text, read_answer
 from e2cam.tasks.grading.choices import exact_choice
 from e2cam.tasks.grading.external import ExternalTests
 from e2cam.tasks.grading.harness import PASSED, run_tests
@@ -19,8 +19,8 @@ from e2cam.tasks.sandbox.sandbox import Isolation, Limits, Sandbox
 from e2cam.tasks.task import Grade, Harness, Kind, Task
 
 # Raise this with any change to a verdict, so that labelling jobs grade their stored replies again.
-GRADER_VERSION = 2
-NO_ANSWER = Grade(None, correct=False, answer_class="<no answer>")
+GRADER_VERSION = 3
+NO_ANSWER = Grade(None, correct=False, answer_class="<no answer>", reading="unreadable")
 _REMEMBERED_PROGRAMS = 20_000
 
 
@@ -47,22 +47,24 @@ class Grader:
             if task.harness:
                 first_of.setdefault(task.harness, task)
             else:
-                _gold(task)
+                _golds(task)
         if task_without_tests := first_of.pop("external", None):
             self._external_tests(task_without_tests).check(task_without_tests)
         if first_of:
             self._sandbox.check()
 
     async def grade(self, task: Task, reply: str) -> Grade:
-        answer = extract_answer(task, reply)
+        answer, reading = read_answer(task, reply)
         if answer is None:
             return NO_ANSWER
         if task.kind == "code":
             outcome = await self._outcome(task, answer)
-            return Grade(answer, outcome == PASSED, outcome)
-        gold = _gold(task)
-        correct = answer == gold or (task.kind == "number" and is_close(answer, gold))
-        return Grade(answer, correct, gold if correct else answer)
+            return Grade(answer, outcome == PASSED, outcome, reading)
+        golds = _golds(task)
+        correct = answer in golds or (
+            task.kind == "number" and any(is_close(answer, gold) for gold in golds)
+        )
+        return Grade(answer, correct, golds[0] if correct else answer, reading)
 
     async def in_sandbox(self, job: Callable[[Sandbox], str]) -> str:
         """For a run that is no grade. It takes its turn with those that are."""
@@ -100,11 +102,11 @@ class Grader:
         return self._external
 
 
-def _gold(task: Task) -> str:
-    gold = _canonical(task.kind, task.answer, task.choices)
-    if gold is None:
+def _golds(task: Task) -> list[str]:
+    golds = [_canonical(task.kind, answer, task.choices) for answer in task.answers]
+    if None in golds:
         raise E2camError(f"Task {task.id}: {task.answer!r} is not a valid {task.kind} answer.")
-    return gold
+    return list(filter(None, golds))
 
 
 @lru_cache(maxsize=16_384)

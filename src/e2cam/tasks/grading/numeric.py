@@ -1,122 +1,120 @@
 """Reading numbers as people and models write them, into one spelling for each value."""
 
 import re
+from collections.abc import Callable
 from fractions import Fraction
+from itertools import pairwise
+from typing import NamedTuple
 
 from e2cam.tasks.grading import latex
 from e2cam.tasks.grading.markup import undress
 
-_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
-_SMALL = {word: str(value) for value, word in enumerate(_WORDS.split())}
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-_MULTIPLES = "|".join(["half", "third", "quarter", "dozen", "hundred", *_SCALES])
-_VULGAR = str.maketrans({"½": " 1/2", "⅓": " 1/3", "⅔": " 2/3", "¼": " 1/4", "¾": " 3/4"})
+_UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_WORDS = {
+    w: i for i, w in enumerate(f"{_UNITS} fifteen sixteen seventeen eighteen nineteen".split())
+}
+_WORDS |= {word: 20 + 10 * i for i, word in enumerate(_TENS.split())}
+_IN_WORDS = re.compile(
+    r"({0})(?:[- ]({0}))?(?: (?!hundred|thousand|dozen|third|half|\w*illion)\w+)?\.?".format(
+        "|".join(_WORDS)
+    )
+)
+_SCALES = {"thousand": 3, "k": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "亿": 8}
+_SIGNS = {"times": "*", "x": "*", "multiplied by": "*", "divided by": "/", "plus": "+"}
+_SIGNS |= {"minus": "-"}
+# Each rewrites a way to spell a number as a decimal, a fraction or LaTeX.
+_SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
+    (r"(?<=[A-Za-z])(?<!pi)\^\{?-?\d\}?|(?<=\w)_\{?\d+\}?|^- ", ""),  # cm^2, a base, a bullet
+    (r"(?<![\d.,])\d{1,3}(?:\.\d{3})+(?=,\d)", lambda m: m[0].replace(".", "")),
+    (
+        r"(?<![\d.])[1-9]\d{0,2}(?:,\d\d){0,3}([, '])\d{3}(?:\1\d{3})*(?!\d)",  # 1,00,000 in India
+        lambda m: re.sub(r"\D", "", m[0]),
+    ),
+    (r"(?<![\d,(\[])(\d+),(\d{1,2})(?!,?\d)", r"\1.\2"),
+    (r"(?<=\d) and (?:a|one)[ -]half\b", " 1/2"),
+    (r"^(-?\d*) ?\\[dt]?frac\{(\d+)\}\{(\d+)\}$", r"\1 \2/\3"),
+    (
+        r"(?<![\d./^])(\d{1,30})(?: and)? +(\d{1,30})/(\d{1,30})(?![.,]?\d)",
+        lambda m: f"{int(m[1]) * int(m[3]) + int(m[2])}/{m[3]}",
+    ),
+    (
+        r"\b(\d{1,30}\.(\d{0,30}))\\(?:overline|bar)\{(\d{1,30})\}",
+        lambda m: str(Fraction(m[1]) + Fraction(f"{m[3]}/{'9' * len(m[3])}{'0' * len(m[2])}")),
+    ),
+    (rf"(?<=\d) ?({'|'.join(_SCALES)})(?![a-z])", lambda m: f"e{_SCALES[m[1]]}"),
+    (rf"(?<=\d) ({'|'.join(_SIGNS)}) (?=\d)", lambda m: f" {_SIGNS[m[1]]} "),
+    (r"(?<![\\a-z])(?:(pi)\b|sqrt(?=\())", lambda m: "π" if m[1] else "√"),
+    (r"(?<=^-) |(?<=[({]) +| +(?=[)}{π√]|\\(?:pi|sqrt))|(?<=\\sqrt) ", ""),
+]
+_PLAIN = re.compile(r"[-+]?(?:\d{1,100}/0*[1-9]\d{0,99}|\d{0,100}\.?\d{1,120}(?:[eE][-+]?\d\d?)?)")
+_PART = r"(?:\d*\.?\d+(?:[eE][-+]?\d+)?|[(){}π√]|\\(?:[dt]?frac|sqrt(?:\[[^ ]*\])?|pi)(?![a-z]))"
+_SIGN = r"(?: ?(?:\*\*|[-+*/^×÷·]|\\(?:cdot|times|div)) ?-?)"
+_TERM = re.compile(rf"(?<![A-Za-z\d_^.])(?![)}}])[-+]?{_PART}(?:{_SIGN}?{_PART})*+")
+_VARIABLE_AFTER = re.compile(r"[abd-fijnq-rt-z]\b|[a-z]? ?[-+*^] ?[a-z]\b|\^")
+_VARIABLE_BEFORE = re.compile(r"(?:\b[a-z] ?[-+*/^]|\b(?:sin|cos|tan|log|ln))[ ({]*$")
 
-_NUMBER = re.compile(
-    rf"""(?:(?<![\w)])(?P<sign>[-+])|(?<![A-Za-z\d_^])(?<!\d\.))
-    (?: (?:(?P<whole>\d{{1,30}})(?:\ and\ |\ |(?=\\)))?
-        (?: (?P<top>\d{{1,30}})\ ?/\ ?(?P<bottom>\d{{1,30}})(?![.,]?\d)
-          | \\[dt]?frac\{{(?P<tex_top>-?\d{{1,30}})\}}\{{(?P<tex_bottom>\d{{1,30}})\}} )
-      | (?P<grouped>[1-9]\d{{0,2}}(?:,\d\d){{0,3}}  # 1,00,000 in India
-            (?P<gap>[,\ '])\d{{3}}(?:(?P=gap)\d{{3}}){{0,20}}(?:\.\d{{1,60}})?)
-      | (?P<decimal>(?:\d{{1,100}}(?:\.\d{{1,120}}|,\d{{1,2}}(?!,\d))?|(?<![\w.])\.\d{{1,60}})
-            (?:[eE][-+]?\d{{1,2}})?)
-    )(?!\d)
-    (?:\ (?P<scale>{"|".join(_SCALES)})\b)?""",
-    re.VERBOSE,
+_REMARK = re.compile(r" \(|[,;!] |(?<!Rs)\. | (?:because|since|which|if|when|where)\b|—| - ")
+_REASON = re.compile(r" (?:because|since|if|when|(?:by|from) \w+ing)\b(?!.*=)")
+_OPENING = re.compile(r"(?i)\W*(?:(?:about|approx\w*|exactly|between|Rs|USD|\w+ ?=)\W*)*")
+_DENIED = re.compile(r"(?:\bnot|n't|\bnever|≠|\\neq?|\bthan|\bnicht)(?: be| equal to)? ?$")
+_RESULT = re.compile(r"(?!.*\b(?:for|with|at|given|using|assuming) \w ?=).*= ?$")
+_CIRCUMSTANCE = re.compile(  # "in 3 days"
+    r"(?i)\b(?:in|en|over|for|after|at|per|on|with|during|from|across|within|among|and|out of|step)"
+    r"(?: (?:the|all|each|every|of|those|these|a|his|her|their|first|last|next))* $"
 )
-_HEDGE = re.compile(r"(?:[=≈~] ?|\\approx ?|(?:about|approximately|exactly|Rs\.?|USD) ?)+", re.I)
-_REMARK = re.compile(
-    r"(?<=[\w%}.]) \(|[,;!] |(?<!Rs)\. | (?:because|since|as|which|if|when|where)\b| ?—"
+_COMPARISON = re.compile(r" (?:more|less|fewer) than")
+_VERB = re.compile(  # "3 bags hold 18"
+    r".* (?:is|are|has|have|(?:hold|contain|cost|weigh|make|need|take|give|earn|total)s?) $"
 )
-_WORD = re.compile(rf"({'|'.join(_SMALL)})(?: (?!{_MULTIPLES})\w+)?\.?", re.IGNORECASE)
-_OPERATORS = {"times": "*", "multiplied by": "*", "x": "*", "divided by": "/"}
-_OPERATORS |= {"plus": "+", "minus": "-"}
-_OPERATOR = re.compile(rf"(?<=\d) ({'|'.join(_OPERATORS)}) (?=\d)")
-_WORKED_SUM = re.compile(  # "3 times 6, which is 18"
-    rf"\d[\d.,]*+(?: [a-z]+)? (?:{'|'.join(_OPERATORS)}|[*×+÷]) \d(?:(?![,;.] )[^(=])*?"
-    r",? (?:which |that )?(?:is|equals|gives|makes) (?=-?\d)"
-)
-_CONDITION = re.compile(r"[-\d.,/]+[^\d=]*? (?=(?:for|with|at|given|using|assuming) \w+ ?=)")
-_LATER_BOLD = re.compile(r"(?:\*\* )?[^*]*\d[^*]* \$?\*\*([^*]+)\*\*")
-_BOLD = re.compile(r"\*\*([^*]+)\*\*")
-_MAX_BOLD = 5  # tried in a sentence, from its end: each may need math-verify
-_STATEMENT = re.compile(  # "3 bags hold 18 apples"
-    r"\d[\d,.]*+(?: [a-z]+){1,3}? (?:(?:will|would|can) )?"
-    r"(?:is|are|has|have|had|held|made|took|(?:hold|contain|cost|weigh|make|need|take|give|equal"
-    r"|earn|yield|produce|require|total)s?)(?: a total of)? "
-    r"(?P<result>\d[\d,.]*+(?: [a-z]+){0,3})\.?"
-)
+_OR = re.compile(r"(?: ?[^\W\d]+| ?%)?,? ?\(?(?:or|ou|oder|или|或者?)(?: [a-z]+){0,2} ?")
+
+
+class _Term(NamedTuple):
+    before: str  # the words since the term before it
+    text: str
+    after: str
+
+    @property
+    def value(self) -> str:
+        """Empty for algebra, and for what is no real number."""
+        if _VARIABLE_AFTER.match(self.after) or _VARIABLE_BEFORE.search(self.before):
+            return ""
+        return _value(self.text) or ""
+
+    @property
+    def unit(self) -> str:
+        return "".join(re.findall(r"^ ?(%|(?!or\b)[a-z]+)", self.after))
 
 
 def parse_number(text: str) -> str | None:
     """The value of a text that is one number and nothing else, as a gold answer is."""
-    text = _clean(text).removesuffix("%").strip()
-    if plain := _NUMBER.fullmatch(text):
-        return _spell(_value(plain))
+    text = _respell(text).removesuffix("%").strip().replace(" / ", "/")
     # Without these signs, "1914-1918" and "1/2/2024" are text, not sums.
-    return _spell(latex.evaluate(text)) if re.search(r"[\\^√π]", text) else None
+    is_number = _PLAIN.fullmatch(text) or (_TERM.fullmatch(text) and re.search(r"[\\^√π]", text))
+    return _value(text) if is_number else None
 
 
-def opening_number(text: str) -> str | None:
-    """The number that a stated answer opens with, or the result of the sum that it opens with."""
-    text = text.removeprefix("- ")  # a bullet
-    sentence = _clean(text)
-    if worked := _WORKED_SUM.match(sentence):
-        sentence = sentence[worked.end() :]
-    clause = _REMARK.split(sentence, maxsplit=1)[0]
-    # "3 bags hold **18**", unless the bold part is in a remark.
-    bold = _LATER_BOLD.match(text)
-    if bold and clause[:1].isdigit() and clause.startswith(_clean(bold[0])):
-        clause = _clean(bold[1]) if _NUMBER.match(_clean(bold[1])) else clause
-    if stated := _CONDITION.match(clause):  # "18 apples for x = 3"
-        clause = stated[0].strip()
-    clause = _OPERATOR.sub(lambda word: f" {_OPERATORS[word[1]]} ", clause)
-    if word := _WORD.fullmatch(clause):
-        return _SMALL.get(word[1].lower())
-    if re.match(r"[-+(\\\d.]|\w+ ?=", clause):
-        clause = clause.rpartition("=")[2].strip()
-    if hedge := _HEDGE.match(clause):
-        clause = clause[hedge.end() :]
-    plain, maths = _NUMBER.match(clause), latex.EXPRESSION.match(clause)
-    expression = maths[0].rstrip("-+*/(. ") if maths else ""
-    goes_on = expression[plain.end() if plain else 0 :].strip(")]}")
-    if goes_on and _is_sum(expression, rest=clause[len(expression) :]):
-        if (value := latex.evaluate(expression)) is not None:
-            return _spell(value)
-        if re.search(r"[\\^√]", expression):
-            return None  # its first digits are not its value
-    return _spell(_value(plain)) if plain else None
-
-
-def stated_number(text: str, question: str) -> str | None:
-    """The opening number, unless it only repeats the question's on the way to a new one."""
-    number = opening_number(text)
-    if statement := _STATEMENT.fullmatch(_clean(text)):
-        words = (_SMALL.get(word) for word in re.findall(r"[a-z]+", question.lower()))
-        given, result = {*_all_numbers(question), *words}, opening_number(statement["result"])
-        if number in given and result is not None and result not in given:
-            return result
-    return number
-
-
-def number_in_prose(sentence: str, question: str) -> str | None:
-    """The likeliest result in a sentence: the bold one, the sum's, or the last new one."""
-    for bold in reversed(_BOLD.findall(sentence)[-_MAX_BOLD:]):
-        if (number := opening_number(bold)) is not None:
-            return number
-    _, equals, result = sentence.rpartition("=")
-    if equals and ". " not in result and (number := opening_number(result)) is not None:
-        return number
-    expressions = latex.EXPRESSION.findall(_clean(sentence))
-    expressions = [part for part in expressions if re.search(r"\d", part)]
-    if expressions and re.search(r"\\sqrt|\\pi|[√π]|\d\^", expressions[-1]):
-        return opening_number(expressions[-1].lstrip(". "))
-    found = _all_numbers(sentence)
-    if len(found) > 1:
-        given = set(_all_numbers(question))
-        found = [number for number in found if number not in given] or found
-    return found[-1] if found else None
+def read_number(sentence: str, question: str, anywhere: bool) -> str | None:
+    """The result that a sentence gives. None if it has none, and empty if it hedges or denies."""
+    if words := _IN_WORDS.fullmatch(undress(sentence).lower()):
+        return str(_WORDS[words[1]] + _WORDS.get(words[2], 0))
+    if not (terms := _terms(sentence)):
+        return None
+    opens = bool(_OPENING.fullmatch(terms[0].before))
+    if not (found := [term for term in terms if not _DENIED.search(term.before)]):
+        return "" if anywhere else None
+    if not (opens or anywhere):
+        return None
+    picked = _result(found, sentence, question, opens) if found[1:] else found[0]
+    for left, right in pairwise(terms):
+        is_list = opens and left is terms[0] and re.fullmatch(r", ?| and | to ", left.after)
+        is_list = is_list and not _COMPARISON.match(right.after)
+        is_other_unit = left.unit != right.unit and (left.unit or right.unit == "%") and right.unit
+        is_hedge = (_OR.fullmatch(left.after) and not is_other_unit) or is_list
+        if is_hedge and picked in (left, right) and left.value != right.value:
+            return ""
+    return picked.value
 
 
 def is_close(answer: str, gold: str) -> bool:
@@ -127,36 +125,56 @@ def is_close(answer: str, gold: str) -> bool:
     return abs(Fraction(answer) - exact) <= min(Fraction(1, 10**6), abs(exact) / 10**5)
 
 
-def _is_sum(expression: str, rest: str) -> bool:
-    """Not so "12 3-packs", "18 [1]" or "18 - 9 eggs at 2 each". A unit may follow a sum."""
-    if re.search(r"[\\^√π]", expression):
-        return True
-    return len(rest.split("≈")[0].split()) <= 1 and not re.search(r"\d +[\d\[]", expression)
+def _result(terms: list[_Term], sentence: str, question: str, opens: bool) -> _Term:
+    """Which of several numbers a sentence is about."""
+    terms = [t for t in terms if "(" not in t.before.rpartition(")")[2]] or terms
+    end = _REMARK if opens else _REASON
+    terms = terms[: next((i for i, t in enumerate(terms) if i and end.search(t.before)), None)]
+    bold = {term.text for part in sentence.split("**")[1:-1:2] for term in _terms(part)}
+    given = {term.text for term in _terms(question)}
+    given |= {str(_WORDS[word]) for word in question.lower().split() if word in _WORDS}
+    terms = [t for t in terms if t.text in bold] or terms
+    terms = [t for t in terms if _RESULT.match(t.before)][-1:] or terms
+    if opens and not (terms[1:] and terms[0].text in given and _VERB.match(terms[1].before)):
+        return terms[0]
+    terms = [t for t in terms if t.text not in given] or terms[: 1 if opens else None]
+    if main := [
+        t for t in terms if not (_CIRCUMSTANCE.search(t.before) or _COMPARISON.match(t.after))
+    ]:
+        return main[-1]
+    # "After 3 days it takes in 46", and "It takes in 46 over 3 days".
+    return terms[
+        bool(terms[1:] and re.fullmatch(r"(?i)\W*(?:\w+, )?\w+ (?:the )?", terms[0].before))
+    ]
 
 
-def _clean(text: str) -> str:
-    return undress(text.translate(_VULGAR))
+def _terms(sentence: str) -> list[_Term]:
+    """Its numbers, with a sum as one."""
+    text, spans = _respell(sentence), []
+    for match in _TERM.finditer(text):
+        start, end = match.span()
+        plain = _PLAIN.search(text, start, end)
+        # A unit may follow a sum. With more words, "18 - 2 more than Bob" is 18 and a remark.
+        is_remark = plain and re.match(r" - [\d.]+ [a-z]+ \w", text[plain.end() :])
+        if plain and (is_remark or plain[0] == match[0].strip("(){}")):
+            spans.append(plain.span())
+        elif plain or re.search("π|pi", match[0]):
+            spans.append((start, end))
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    pieces = [text[start:end] for start, end in pairwise(edges)]
+    return [_Term(*pieces[i : i + 3]) for i in range(0, 2 * len(spans), 2)]
 
 
-def _all_numbers(text: str) -> list[str]:
-    spelt = (_spell(_value(match)) for match in _NUMBER.finditer(_clean(text)))
-    return [number for number in spelt if number is not None]
+def _respell(text: str) -> str:
+    text = undress(text)
+    for spelling, plain in _SPELLINGS:
+        text = re.sub(spelling, plain, text)
+    return text.strip()
 
 
-def _value(match: re.Match[str]) -> Fraction | None:
-    if match["grouped"]:
-        value = Fraction(re.sub("[, ']", "", match["grouped"]))
-    elif match["decimal"]:
-        value = Fraction(match["decimal"].replace(",", "."))
-    elif bottom := int(match["bottom"] or match["tex_bottom"]):
-        value = int(match["whole"] or 0) + Fraction(int(match["top"] or match["tex_top"]), bottom)
-    else:
-        return None
-    return value * _SCALES.get(match["scale"], 1) * (-1 if match["sign"] == "-" else 1)
-
-
-def _spell(value: Fraction | None) -> str | None:
+def _value(term: str) -> str | None:
     """A decimal where a finite one exists, else a fraction in lowest terms."""
+    value = Fraction(term) if _PLAIN.fullmatch(term) else latex.evaluate(term)
     if value is None:
         return None
     places = value.denominator.bit_length()

@@ -1,18 +1,24 @@
-"""Finding the program in a reply. Nothing here runs it."""
+"""Finding the program in a reply, with Python's own parser. Nothing here runs it."""
 
 import ast
+import json
 import re
+import sys
 import textwrap
+import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
+from contextlib import suppress
+
+from e2cam.io import limits
+from e2cam.tasks.task import Task
 
 _FENCE = re.compile(
-    r"(?<!`)`{3,}+[ \t]*+(?P<language>[\w+]*+)[ \t]*+\n(?P<code>.*?)"
-    r"(?:^[ \t]*```|```[ \t]*$|\Z)",  # a reply that was cut off has no closing fence
+    r"(?<![`~])(?P<fence>```|~~~)[`~]*+[ \t]*+(?P<language>[\w+]*+)(?:[ :][^`\n]*+)?\n(?P<code>.*?)"
+    r"(?:^[ \t]*(?P=fence)|```[ \t]*$|\Z)",  # a reply that was cut off has no closing fence
     re.DOTALL | re.MULTILINE,
 )
-_LANGUAGES = {"", "python", "python3", "py"}
 _CODE_START = re.compile(r"^(?:def |class |import \w|from [\w.]+ import |@\w)", re.MULTILINE)
 _SCRIPT_START = re.compile(
     rf"{_CODE_START.pattern}|^(?:\w+(?:, ?\w+)* ?= ?\S|print\(|(?:for|while) .*:$)", re.MULTILINE
@@ -20,64 +26,20 @@ _SCRIPT_START = re.compile(
 _READS = re.compile(r"\binput\(|\bsys\.stdin\b|\bstdin\.\w|\b(?:open|read)\(0")
 _WRITES = re.compile(r"\bprint\(|\bstdout\.write")
 _DEFINITIONS = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
-_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
-_MAX_TRIMS, _MAX_TRIMMED = 50, 500_000  # tries at cutting prose off, and their characters
+_USAGE = {"print", "input", "exit", "quit", "unittest", "pytest", "doctest", "__name__"}
+_MAX_TRIMS = 30  # tries at cutting prose off
+_PARSING = threading.RLock()
 
 
-def extract_program(reply: str, prompt: str, entry_point: str) -> str | None:
-    """The last program that defines the entry point, or else a body that completes the prompt."""
-    reply = reply.replace("\r\n", "\n")
-    blocks = _code_blocks(reply)
-    for i in reversed(range(len(blocks))):
-        if _defines(blocks[i], entry_point):
-            return _with_helpers(textwrap.dedent(blocks[i]), blocks[:i], entry_point)
-    for i, block in reversed(list(enumerate(blocks))):
-        body = textwrap.indent(textwrap.dedent(block), _body_margin(prompt))
-        completed = f"{prompt.rstrip()}\n{body}"
-        if re.search(r"\b(?:return|yield)\b", block) and not _is_module(block):
-            for program in (completed, f"{prompt.rstrip()}\n{block}"):
-                if parse(program):
-                    return _with_helpers(program, blocks[:i], entry_point)
-    # `f = cache(g)` may be the answer, and a function under another name is still an attempt.
-    for start in (re.compile(rf"^{re.escape(entry_point)} ?=", re.MULTILINE), _CODE_START):
-        for i in reversed(range(len(blocks))):
-            if start.search(block := textwrap.dedent(blocks[i])):
-                return _with_helpers(block, blocks[:i], entry_point)
-    return None
-
-
-def extract_script(reply: str) -> str | None:
-    """The last program that reads standard input, or else the last that prints."""
-    blocks = [*map(textwrap.dedent, _code_blocks(reply.replace("\r\n", "\n"), _SCRIPT_START))]
-    for sign in (_READS, _WRITES):
-        for i in reversed(range(len(blocks))):
-            if sign.search(blocks[i]):
-                # An earlier block that reads input by itself is a draft, and not a helper.
-                helpers = [b for b in blocks[:i] if _only_defines(b) or not _READS.search(b)]
-                return _with_helpers(_with_callers(blocks[i], blocks[i + 1 :]), helpers, "")
-    return None
-
-
-def longest_block(reply: str, entry_point: str) -> str | None:
-    """The likeliest program, as it stands, of a reply that is too long to parse."""
-    sign = re.compile(rf"\bdef {re.escape(entry_point)}\b") if entry_point else _READS
-    blocks = [
-        block for block in _fenced(reply.replace("\r\n", "\n")) or [reply] if sign.search(block)
-    ]
-    return textwrap.dedent(max(blocks, key=len)).strip() if blocks else None
-
-
-def out_of_class(program: str, entry_point: str) -> str:
-    """A method that was asked for without its class, taken out of one that the model made up."""
-    tree = parse(program)
-    if tree is None or _defines(program, entry_point):
-        return program
-    for place, owner in enumerate(tree.body):
-        members = owner.body if isinstance(owner, ast.ClassDef) else []
-        if methods := [node for node in members if _bound(node) == {entry_point}]:
-            tree.body[place] = methods[-1]
-            return _unparse(tree) or program
-    return program
+def extract_program(reply: str, task: Task) -> str | None:
+    name = task.entry_point
+    if len(reply) > limits.ANALYSED_CODE:  # the likeliest block, as it stands
+        sign = re.compile(rf"\bdef {re.escape(name)}\b") if name else _READS
+        blocks = list(filter(sign.search, _fenced(reply) or [reply]))
+        return textwrap.dedent(max(blocks, key=len)).strip() if blocks else None
+    if task.harness == "stdio":
+        return _script([textwrap.dedent(block) for block in _blocks(reply, _SCRIPT_START)])
+    return _function(_blocks(reply, _CODE_START), task)
 
 
 def function_stub(function: ast.FunctionDef, text: str) -> str:
@@ -90,148 +52,202 @@ def function_stub(function: ast.FunctionDef, text: str) -> str:
 
 
 def parse(source: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # models write "\d" in plain strings
+    """Use this for `ast.parse`, which on CPython 3.11 fails when two threads are inside it."""
+    with _PARSING, warnings.catch_warnings(action="ignore"):  # models write "\d" in plain strings
+        try:
+            with suppress(SystemError):  # a library's thread, which takes no lock, came between
+                return ast.parse(source)
             return ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return None
+
+
+def _function(blocks: list[str], task: Task) -> str | None:
+    """The last program that defines the entry point, or else a body that completes the prompt."""
+    name, prompt = task.entry_point, task.question.rstrip()
+    last = prompt.rpartition("\n")[2]
+    margin = last[: len(last) - len(last.lstrip())] or "    "
+    ranked: list[tuple[int, int, str]] = []
+    for i, block in enumerate(blocks):
+        code = textwrap.dedent(block)
+        statements = _statements(code)
+        is_body = any(isinstance(n, ast.Return | ast.Yield) for n in _outer_nodes(statements))
+        if not is_body and _defines(code, name):
+            ranked.append((3, i, code))
+        elif is_body or (not statements and "return" in block):
+            completed = (f"{prompt}\n{textwrap.indent(code, margin)}", f"{prompt}\n{block}")
+            ranked += [(2, i, program) for program in completed if parse(program)][:1]
+        # `f = cache(g)` may be the answer, and a function under another name is still an attempt.
+        if is_assigned := re.search(rf"^{re.escape(name)} ?=", code, re.MULTILINE):
+            ranked.append((1, i, code))
+        if not is_assigned and _CODE_START.search(code):
+            ranked.append((0, i, code))
+    if not ranked:
         return None
+    _, place, code = max(ranked)
+    statements = _statements(code)
+    if task.harness == "external":  # a method was asked for without its class
+        methods = [m for c in statements if isinstance(c, ast.ClassDef) for m in c.body]
+        if not _defines(code, name) and (method := [m for m in methods if name in _bound(m)]):
+            statements = [node for node in statements if not isinstance(node, ast.ClassDef)]
+            statements += method[-1:]
+    others = [*blocks[:place], *blocks[place + 1 :]]
+    return _assembled(_without_usage(statements, name), others, name) or code.strip()
+
+
+def _script(blocks: list[str]) -> str | None:
+    """The last program that reads standard input, or else the last that prints."""
+    places = [i for sign in (_WRITES, _READS) for i, code in enumerate(blocks) if sign.search(code)]
+    if not places:
+        return None
+    statements = last = _statements(blocks[places[-1]])
+    for block in blocks[
+        places[-1] + 1 :
+    ]:  # one that only defines things goes on where they're used
+        goes_on = all(isinstance(node, (*_DEFINITIONS, ast.Assign)) for node in last)
+        defined = {name for node in statements for name in _bound(node)}
+        if goes_on and any(_free(node) & defined for node in _statements(block)):
+            statements += (last := _statements(block))
+    return _assembled(statements, blocks[: places[-1]], "") or blocks[places[-1]].strip()
+
+
+def _without_usage(statements: list[ast.stmt], name: str) -> list[ast.stmt]:
+    """Examples and tests may fail or wait for input, and that says nothing of the function."""
+    answers = [n for n in statements if name in _bound(n) and not _uses(n, {name})]
+    if not answers:
+        return statements
+    examples = {node for node in statements if _uses(node, {name, "input"})}
+    needed = _needed(answers, [node for node in statements if node not in examples])
+    usage, kept = {name, *_USAGE}, []
+    for node in statements:
+        is_usage = (_free(node) | _bound(node)) & usage or isinstance(node, ast.Assert)
+        if node in needed or not (is_usage or _is_foreign(node)):
+            kept.append(node)
+        else:
+            usage |= _bound(node) - {used for part in needed for used in _free(part)}
+    return kept
+
+
+def _assembled(statements: list[ast.stmt], others: list[str], name: str) -> str | None:
+    """With what it needs of other blocks. Copies that differ in layout share a vote and a run."""
+    defined = {name}.union(*map(_bound, statements))
+    offered: list[ast.stmt] = [
+        node
+        for block in others
+        for node in _statements(textwrap.dedent(block))
+        if isinstance(node, (*_DEFINITIONS, ast.Assign))
+        and not (_bound(node) <= defined or name in _bound(node) or _uses(node, {name, "input"}))
+    ]
+    needed = _needed(statements, offered)
+    try:
+        helpers = [node for node in offered if node in needed]
+        return ast.unparse(ast.Module([*helpers, *statements], [])) if statements else None
+    except (RecursionError, ValueError):
+        return None
+
+
+def _needed(roots: list[ast.stmt], offered: list[ast.stmt]) -> set[ast.stmt]:
+    """The roots, and the statements that bind what they use, directly or not."""
+    binders: dict[str, list[ast.stmt]] = defaultdict(list)
+    for node in offered:
+        for name in _bound(node):
+            binders[name].append(node)
+    needed, wanted = set(roots), ["*", *(name for node in roots for name in _free(node))]
+    while wanted:
+        needed.update(more := binders.pop(wanted.pop(), []))
+        wanted += [name for node in more for name in _free(node)]
+    return needed
+
+
+def _blocks(reply: str, opening: re.Pattern[str]) -> list[str]:
+    with suppress(ValueError, RecursionError, AttributeError):
+        fields = json.loads(re.sub(r"^```json|```$", "", reply.strip()), strict=False).values()
+        texts = [text for text in fields if isinstance(text, str)]
+        return [block for text in texts for block in _blocks(text, opening)]
+    fenced = [] if parse(reply) else [block for block in _fenced(reply) if block.strip()]
+    return [_without_prose(block, opening) for block in fenced or [reply]]
 
 
 def _fenced(reply: str) -> list[str]:
-    return [m["code"] for m in _FENCE.finditer(reply) if m["language"].lower() in _LANGUAGES]
+    blocks = _FENCE.finditer(reply)
+    return [m["code"] for m in blocks if re.fullmatch(r"(?i)(?:py(?:thon)?3?)?", m["language"])]
 
 
-def _code_blocks(reply: str, opening: re.Pattern[str] = _CODE_START) -> list[str]:
-    fenced = _fenced(reply)
-    if parse(reply) or not any(block.strip() for block in fenced):
-        return [_without_prose(reply, opening)]
-    return fenced
+def _without_prose(text: str, opening: re.Pattern[str]) -> str:
+    """The longest run of whole statements. A function with a syntax error stays as it is."""
+    start = opening.search(text)
+    if not start or parse(textwrap.dedent(text)):
+        return text
+    code = text[start.start() :]
+    ends = [len(code), *reversed([line.start() for line in re.finditer(r"\n\S", code)])]
+    whole = (code[:end] for end in ends[:_MAX_TRIMS] if "\ndef " not in code[end:])
+    return next(filter(parse, whole), code)
 
 
-def _without_prose(reply: str, opening: re.Pattern[str]) -> str:
-    start = opening.search(reply)
-    if not start or parse(reply):
-        return reply
-    lines = reply[start.start() :].split("\n")
-    ends = [i for i, line in enumerate(lines) if i and line[:1].strip()] + [len(lines)]
-    trims = max(2, min(_MAX_TRIMS, _MAX_TRIMMED // len(reply)))
-    candidates = ("\n".join(lines[:end]) for end in reversed(ends[-trims:]))
-    return next((code for code in candidates if parse(code)), "\n".join(lines))
-
-
-def _defines(block: str, entry_point: str) -> bool:
-    """Whether the block makes a function of that name, not a variable that shares it."""
-    tree = parse(textwrap.dedent(block))
-    if tree is None:
-        return bool(re.search(rf"^[ \t]*def {re.escape(entry_point)}\b", block, re.MULTILINE))
-    functions = {node.name for node in _outer_nodes(tree) if isinstance(node, ast.FunctionDef)}
-    for node in tree.body:
-        if isinstance(node, ast.Assign) and (
-            isinstance(node.value, ast.Lambda) or getattr(node.value, "id", None) in functions
-        ):
+def _defines(code: str, name: str) -> bool:
+    """Whether it makes a function of that name: no variable, and no stub that only restates it."""
+    if not (statements := _statements(code)):
+        return bool(re.search(rf"^[ \t]*def {re.escape(name)}\b", code, re.MULTILINE))
+    functions = {
+        node.name
+        for node in _outer_nodes(statements)
+        if isinstance(node, ast.FunctionDef) and not all(map(_is_filler, node.body))
+    }
+    for node in statements:
+        value = node.value if isinstance(node, ast.Assign) else None
+        if isinstance(value, ast.Lambda) or getattr(value, "id", None) in functions:
             functions |= _bound(node)
-    return entry_point in functions and _is_module(block)
+    return name in functions
 
 
-def _only_defines(block: str) -> bool:
-    """Whether running the block would do nothing but bind names."""
-    tree = parse(block)
-    return tree is not None and all(
-        isinstance(node, _DEFINITIONS)
-        or (isinstance(node, ast.Assign) and not _READS.search(_unparse(node) or ""))
-        for node in tree.body
-    )
+def _is_filler(statement: ast.stmt) -> bool:
+    is_constant = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return is_constant or isinstance(statement, ast.Pass)
 
 
-def _with_callers(script: str, later: list[str]) -> str:
-    """A script that only defines things goes on in the later blocks that use them."""
-    parts, defined = [script], _defined(script)
-    goes_on = _only_defines(script)
-    for block in later:
-        if goes_on and (tree := parse(block)) and any(_free(node) & defined for node in tree.body):
-            parts.append(block)
-            defined |= _defined(block)
-            goes_on = _only_defines(block)
-    return "\n".join(parts)
+def _statements(code: str) -> list[ast.stmt]:
+    return tree.body if (tree := parse(code)) else []
 
 
-def _defined(block: str) -> set[str]:
-    return set[str]().union(*map(_bound, tree.body if (tree := parse(block)) else []))
+def _outer_nodes(statements: Iterable[ast.AST]) -> list[ast.AST]:
+    nodes = list(statements)
+    for node in nodes:
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Lambda):
+            nodes.extend(ast.iter_child_nodes(node))
+    return nodes
 
 
-def _is_module(block: str) -> bool:
-    """Whether it is valid outside a function, as a body with its `return` is not."""
-    tree = parse(textwrap.dedent(block))
-    exits = (ast.Return, ast.Yield, ast.YieldFrom)
-    return tree is not None and not any(isinstance(node, exits) for node in _outer_nodes(tree))
+def _uses(statement: ast.stmt, names: set[str]) -> bool:
+    """Whether running it calls one of them."""
+    calls = (node for node in _outer_nodes([statement]) if isinstance(node, ast.Call))
+    return any(getattr(call.func, "id", None) in names for call in calls)
 
 
-def _outer_nodes(tree: ast.AST) -> Iterator[ast.AST]:
-    pending = [tree]
-    while pending:
-        yield (node := pending.pop())
-        if not isinstance(node, _SCOPES):
-            pending.extend(ast.iter_child_nodes(node))
-
-
-def _with_helpers(program: str, earlier: list[str], entry_point: str) -> str:
-    """With the imports and helpers of earlier blocks, but not their examples or draft answers."""
-    statements = tree.body if (tree := parse(program)) else []
-    defined = {entry_point}.union(*map(_bound, statements))
-    used = set[str]().union(*map(_free, statements))
-    offered: list[ast.stmt] = []
-    kept: set[ast.stmt] = set()
-    for block in earlier:
-        if _is_module(block) and (tree := parse(textwrap.dedent(block))):
-            nodes = [n for n in tree.body if isinstance(n, (*_DEFINITIONS, ast.Assign))]
-            # An example may import the answer from a module that does not exist.
-            nodes = [n for n in nodes if entry_point not in _bound(n)]
-            offered += [n for n in nodes if type(n) in _DEFINITIONS or entry_point not in _free(n)]
-            # A draft lends only what is used: the rest may be the very fault that was fixed.
-            if not _defines(block, entry_point):
-                kept |= {node for node in nodes if isinstance(node, _DEFINITIONS)}
-    binders: dict[str, list[ast.stmt]] = defaultdict(list)
-    for node in offered:
-        for name in _bound(node) - defined:
-            binders[name].append(node)
-    wanted = ["*", *used.union(*map(_free, kept))]
-    while wanted:
-        more = set(binders.pop(wanted.pop(), ())) - kept
-        wanted += [name for node in more for name in _free(node)]
-        kept |= more
-    return _tidy("\n".join([*(_unparse(n) or "" for n in offered if n in kept), program]))
+def _is_foreign(statement: ast.stmt) -> bool:
+    """Whether it imports what the sandbox may lack."""
+    if not isinstance(statement, ast.Import | ast.ImportFrom):
+        return False
+    module = getattr(statement, "module", None) or statement.names[0].name
+    return module.partition(".")[0] not in {"numpy", *sys.stdlib_module_names}
 
 
 def _bound(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, ast.Import | ast.ImportFrom):
-        return {alias.asname or alias.name.partition(".")[0] for alias in statement.names}
-    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-        return {statement.name}
-    return _names(statement, ast.Store) if isinstance(statement, ast.Assign) else set()
+    names = set()
+    for node in _outer_nodes([statement]):
+        if isinstance(node, ast.alias):
+            names.add(node.asname or node.name.partition(".")[0])
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            names.add(node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.add(node.id)
+    return names
 
 
 def _free(statement: ast.stmt) -> set[str]:
-    arguments = {node.arg for node in ast.walk(statement) if isinstance(node, ast.arg)}
-    return _names(statement, ast.Load) - _names(statement, ast.Store) - arguments
-
-
-def _names(statement: ast.stmt, use: type[ast.expr_context]) -> set[str]:
-    return {n.id for n in ast.walk(statement) if isinstance(n, ast.Name) and type(n.ctx) is use}
-
-
-def _body_margin(prompt: str) -> str:
-    last = prompt.rstrip().rpartition("\n")[2]
-    return last[: len(last) - len(last.lstrip())] or "    "
-
-
-def _tidy(program: str) -> str:
-    """One layout and no comments, so that copies of a program share a vote and a sandbox run."""
-    tree = parse(program)
-    return (_unparse(tree) if tree else None) or program.strip()
-
-
-def _unparse(node: ast.AST) -> str | None:
-    try:
-        return ast.unparse(node)
-    except (RecursionError, ValueError):
-        return None
+    nodes = list(ast.walk(statement))
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    local = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    if isinstance(statement, ast.FunctionDef):
+        local |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        local -= {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    return {name.id for name in names if isinstance(name.ctx, ast.Load)} - local
