@@ -108,8 +108,8 @@ def read_number(sentence: str, question: str, anywhere: bool) -> str | None:
         return None
     picked = _result(found, sentence, question, opens) if found[1:] else found[0]
     for left, right in pairwise(terms):
-        is_list = opens and left is terms[0] and re.fullmatch(r", ?| and | to ", left.after)
-        is_list = is_list and not _COMPARISON.match(right.after)
+        follows = opens and left is terms[0] and re.fullmatch(r", ?| and | to ", left.after)
+        is_list = follows and not _COMPARISON.match(right.after)
         is_other_unit = left.unit != right.unit and (left.unit or right.unit == "%") and right.unit
         is_hedge = (_OR.fullmatch(left.after) and not is_other_unit) or is_list
         if is_hedge and picked in (left, right) and left.value != right.value:
