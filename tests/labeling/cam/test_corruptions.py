@@ -50,6 +50,7 @@ def only_rewords_b(request):
         ("number", "1. P0: the top 3, in utf8", ["top 4, in utf8", "top 5, in utf8"]),
         ("name", "def f(x): call f again", ["compute_f(x): call compute_f again", "get_f again"]),
         ("signature", "f(a: dict[int, int], b)", ["(limit, a: dict[int, int], b)", "int, int])"]),
+        ("parameter_names", "def f(self, a: int, *b):", ["f(self, the_a: int, *b):"]),
         ("drop", "Sort, e.g.by size. Keep ties.", ["Keep ties.", "by size."]),
     ],
 )

@@ -7,6 +7,7 @@ from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import CauseSearch, Execution, Retest
 from e2cam.labeling.cam.asking import Asker
 from e2cam.labeling.cam.corruption import Corrupter, accepted
+from e2cam.labeling.cam.edits import SAME_SIGNATURE
 from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.influence import changed_in_meaning
 from e2cam.labeling.cam.options import CamOptions
@@ -106,7 +107,7 @@ class CauseFinder:
         features = [name for name in self._pipeline.features if any(name in c for c in causes)]
         attempts = await self._corrupter.corrupt(features, self._asker(_RETEST), self._corruptions)
         anew = accepted(attempts, features)
-        reworded = await self._corrupter.paraphrase(features, self._asker(0))
+        reworded = await self._corrupter.paraphrase(features, self._asker(0), SAME_SIGNATURE)
 
         async def retest(cause: tuple[str, ...]) -> Retest:
             wrong, control = ({n: v[n] for n in cause if n in v} for v in (anew, reworded))

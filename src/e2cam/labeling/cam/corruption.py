@@ -11,7 +11,7 @@ from e2cam.labeling.cam.asking import Asker
 from e2cam.labeling.cam.edits import EDITS
 from e2cam.labeling.cam.execution import write_documents
 from e2cam.labeling.cam.meaning import compare
-from e2cam.labeling.cam.options import CamOptions, Operator
+from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Documents, Pipeline, Stage, Value
 from e2cam.labeling.cam.prompts import CORRUPT, PARAPHRASE, as_text
 from e2cam.labeling.cam.rewriting import rewrite
@@ -34,15 +34,15 @@ class Corrupter:
         """Each operator tries the features that those before it left. `used` are not made again."""
         return await self._attempts(CORRUPT, self.options.operators, features, asker, used or {})
 
-    async def paraphrase(self, features: Collection[str], asker: Asker) -> Documents:
-        """Less those that came back empty or unchanged at each attempt."""
-        operators: list[Operator] = ["llm"] * _llm_attempts(self.options)
+    async def paraphrase(self, features: Collection[str], asker: Asker, *then: str) -> Documents:
+        """Less those that neither the LLM nor the edits `then` could reword."""
+        operators = ["llm"] * _llm_attempts(self.options) + list(then)
         return accepted(await self._attempts(PARAPHRASE, operators, features, asker, {}), features)
 
     async def _attempts(
         self,
         instruction: str,
-        operators: Sequence[Operator],
+        operators: Sequence[str],
         features: Collection[str],
         asker: Asker,
         used: Documents,

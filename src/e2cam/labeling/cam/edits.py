@@ -15,6 +15,7 @@ _WORD = re.compile(r"[A-Za-z][\w-]*|[-<>=!]+")
 _NUMBER = re.compile(r"(?<![\w.])\d{1,18}(?!\w)(?!\. [A-Z])")  # not the number of a list's item
 _SENTENCE_END = re.compile(r"(?<=[a-z)][.;])\s+|\s*\n\s*")
 SIGNATURE = re.compile(r"(?:\bdef |^`?)(\w+) ?\(((?:[^()]|\([^()]*\))*)\)", re.MULTILINE)
+SAME_SIGNATURE = "parameter_names"  # no corruption: the only way to paraphrase a bare signature
 
 
 def sentences(text: str) -> list[str]:
@@ -49,6 +50,12 @@ def _signature(text: str) -> Iterator[str]:
             yield _put(text, function.span(2), ", ".join(changed))
 
 
+def _same_signature(text: str) -> Iterator[str]:
+    for function in SIGNATURE.finditer(text):
+        renamed = [re.sub(r"^(?!self\b)\b", "the_", part) for part in parameters(function[2])]
+        yield _put(text, function.span(2), ", ".join(renamed))
+
+
 def _drop(text: str) -> Iterator[str]:
     if len(parts := sentences(text)) > 1:
         yield from (re.sub(rf"{re.escape(part)}\s*", "", text, count=1).rstrip() for part in parts)
@@ -64,4 +71,5 @@ EDITS: Mapping[str, Callable[[str], Iterator[str]]] = {
     "signature": _signature,
     "name": _name,
     "drop": _drop,
+    SAME_SIGNATURE: _same_signature,
 }
