@@ -1,2 +1,13 @@
 name: file
 path: ???
+columns: # for names that e2cam does not know, as in dataset.columns.choices=[opa,opb,opc]
+  id: null
+  question: null
+  context: null
+  answer: null
+  choices: null
+  test: null
+  entry_point: null
+  solution: null
+  domain: null
+  reply: null

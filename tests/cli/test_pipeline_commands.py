@@ -96,6 +96,17 @@ def test_grade(e2cam):
     assert found == [("1", "2.5", True), ("2", "B", False)]
 
 
+def test_grade_maps_columns_and_counts_how_replies_were_read(e2cam):
+    rows = ["q,x,y,key,said", *(f"Pick,u,v,B,{reply}" for reply in ("Answer: B", "So B.", "No."))]
+    Path("replies.csv").write_text("\n".join(rows))
+    columns = "dataset.columns={question:q,choices:[x,y],answer:key} dataset.columns.reply=said"
+    said = " ".join(e2cam(f"grade dataset.path=replies.csv {columns} out=g").split())
+    assert "(B) v Right answer: B" in said
+    assert "1 give no answer that can be read. 1 are in the format" in said
+    grades = map(json.loads, Path("g/grades.jsonl").read_text().splitlines())
+    assert [grade["reading"] for grade in grades] == ["strict", "fallback", "unreadable"]
+
+
 def test_the_demo_runs_on_a_real_model(e2cam):
     tiny = "llm.model=HuggingFaceTB/SmolLM2-135M-Instruct llm.sampling.max_tokens=6 limit=2"
     output = e2cam(f"demo {tiny} out=demo")

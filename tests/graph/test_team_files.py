@@ -29,7 +29,7 @@ def test_yaml_from_windows_with_numeric_ids(tmp_path):
     path = tmp_path / "my team.yml"
     text = "nodes:\n- {id: 1, role: critic}\n- {id: 2, role: Café, prompt: Hi}\n"
     text += "edges:\n- {source: 1, target: 2}\ndecider: Vote\n"
-    path.write_bytes(text.replace("\n", "\r\n").encode("cp1252"))
+    path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     team = FixedTeam.from_file(path).team
     assert [(a.role, a.prompt) for a in team.agents] == [
         ("critic", ROLES["Critic"]),

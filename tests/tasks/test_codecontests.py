@@ -190,7 +190,7 @@ def test_problems_that_comparison_cannot_judge_are_left_out(tmp_path):
 @pytest.mark.parametrize(
     ("records", "cause"),
     [
-        ([], "holds no records"),
+        ([], "holds no rows"),
         ([{"name": "a", "description": "b"}], "line 1: public_tests: Field required"),
         ([record("a", private_tests={"input": ["1"], "output": []})], "1 inputs and 0 outputs"),
         ([record("a"), record("a")], "line 2: an earlier record has the name 'a'"),

@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import json
 from decimal import Decimal
@@ -32,7 +33,7 @@ def save(tmp_path):
         ("t.csv", 'id,question,answer\n1,"Café, tea?",2.5\n'),
         ("t.CSV", '\ufeff ID ,Question,Final Answer,\r\n,,,\r\n\r\n1.0,"Café, tea?",$2.50,\r\n'),
         ("t.csv", 'question, answer\n"Café, tea?", "5/2"'),
-        ("t.csv", "sep=;\nMy tasks;\nproblem;target\nCafé, tea?;2,5\n".encode("cp1252")),
+        ("t.csv", "sep=;\nMy tasks;\nproblem;target\nCafé, tea?;2,5\n"),
         ("t.txt", "input\tsolution\nCafé, tea?\t\\frac{5}{2}\n".encode("utf-16")),
         ("t.jsonl", '\n{"id": 1, "question": "Café, tea?", "answer": 2.5}\r\n\r\n'),
         ("t.json", '{"question": "Café, tea?", "answer": "5 / 2 = 2.5\\n#### 2.5"}'),
@@ -129,7 +130,7 @@ def test_json_by_column_or_by_id(content, save):
     ("content", "question", "answer"),
     [
         ("question;answer\nQ;192.168.100.200", "Q", "192.168.100.200"),
-        ("question,answer\nJäääär?,2".encode("cp1252"), "Jäääär?", "2"),
+        ("question,answer\nJäääär?,2".encode("utf-16-le"), "Jäääär?", "2"),
         ("question,answer,answer_1,answer_2\nQ,B,A,B", "Q", "B"),
         ("instruction,input,solution,answers\nAdd.,2 3,5,6", "2 3", "5"),
         (json.dumps(CODE | {"expected_output": "1"}), CODE["prompt"], ""),
@@ -237,7 +238,13 @@ def test_a_tsv_file_need_not_quote(save):
         ("question,A,B,C,answer\nQ,x,,z,A\n", "an option is empty"),
         ('{"question": "Q", "answer": 1}\n{"question": }', "line 2: not valid JSON"),
         ('{"question": "Q", "answer": 1}\n\n[1]', "line 3: expected an object"),
-        ('[{"question": "Q", "answer": [1, 2]}]', "item 1: the answer is a list"),
+        ('[{"question": "Q", "answer": {"a": 1}}]', "item 1: the answer is an object"),
+        ('{"question": "Q", "choices": ["x", "y", "z"], "answer": ["A", "B"]}', "none of the op"),
+        ("question,answer\nCafé,2\n".encode("cp1252"), "line 2: the text is not Unicode"),
+        (gzip.compress(b"question,answer")[:-9], "is damaged"),
+        (b"PAR1 and no more", "is damaged"),
+        ('{"input": [{"role": "user", "content": [{"image": "a"}]}], "target": 1}', "an object"),
+        ('{"messages": [{"role": "assistant", "content": "4"}]}', "ends with the assistant's"),
         ('{"question": "Q", "answer": "First add.\\nIt is 2."}', "final answer alone"),
         (json.dumps(CODE | {"entry_point": ""}), "the entry_point is empty"),
         (json.dumps(CODE | {"test": "assert f("}), "not valid Python"),
@@ -300,7 +307,7 @@ def test_any_file_gives_tasks_or_a_message_that_names_it(tmp_path_factory, start
     path = tmp_path_factory.getbasetemp() / "any.txt"
     path.write_bytes("".join([start, *pieces]).encode())
     try:
-        outcome = all(task.id and task.question and task.answer for task in read_tasks(path))
+        outcome = all(task.id and task.question for task in read_tasks(path))
     except E2camError as error:
         outcome = str(error).startswith(str(path))
     assert outcome

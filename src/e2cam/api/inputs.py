@@ -22,6 +22,7 @@ from e2cam.hashing import question_digest
 from e2cam.io.files import write_atomically
 from e2cam.runtime.roles import with_role_prompts
 from e2cam.tasks.datasets import task_file
+from e2cam.tasks.datasets.columns import Columns
 from e2cam.tasks.grading.choices import exact_choice
 from e2cam.tasks.grading.numeric import parse_number
 from e2cam.tasks.task import Task
@@ -74,9 +75,9 @@ def write_team(team: Team, path: StrPath) -> None:
         raise E2camError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
 
 
-def read_tasks(path: StrPath) -> list[Task]:
-    """Any file that `dataset=file` reads."""
-    return task_file.read_tasks(path_of(path))
+def read_tasks(path: StrPath, columns: Columns | None = None) -> list[Task]:
+    """Any file that `dataset=file` reads. `columns` is as in {"question": "stem"}."""
+    return task_file.read_tasks(path_of(path), columns)
 
 
 def make_task(

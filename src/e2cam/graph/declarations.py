@@ -53,24 +53,20 @@ class Entry(BaseModel):
 def read_declaration(path: Path, build: Callable[[object], _Declared]) -> _Declared:
     """What `build` makes of the file. Its refusals gain the file's name and, if known, the line."""
     text = read_text(path, limits.DECLARATION_BYTES)
+    where = ""  # a fault of syntax names its own place
     try:
-        return _built(text, path, build)
-    except E2camError as error:
-        if not (space := _NO_BREAK_SPACE.search(text)):
-            raise
-        line = text.count("\n", 0, space.end()) + 1
-        raise E2camError(f"{error} Line {line} has a no-break space. Retype it.") from error
-
-
-def _built(text: str, path: Path, build: Callable[[object], _Declared]) -> _Declared:
-    data = _decode(text, path)
-    try:
+        data, where = _decode(text, path), f"{path}: "
         return build(data)
     except E2camError as error:
-        line = None
-        if isinstance(error.__cause__, ValidationError):
-            line = line_of(error.__cause__.errors()[0]["loc"], text, path)
-        raise E2camError(f"{path}{f', line {line}' if line else ''}: {error}") from error
+        cause = error.__cause__
+        if isinstance(cause, ValidationError) and (line := line_of(cause.errors()[0]["loc"], text)):
+            where = f"{path}, line {line}: "
+        hint = ""
+        if space := _NO_BREAK_SPACE.search(text):
+            hint = (
+                f" Line {text.count(chr(10), 0, space.end()) + 1} has a no-break space. Retype it."
+            )
+        raise E2camError(f"{where}{error}{hint}") from error
 
 
 def _decode(text: str, path: Path) -> object:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import yaml
@@ -10,7 +10,8 @@ import yaml
 from e2cam.errors import E2camError
 from e2cam.io import limits
 
-_NUMBER_SIGN = re.compile(r" +#\d")  # as in "check step #2"
+_CUT = re.compile(r" +#\d")  # as in "check step #2"
+_TEXT = "tag:yaml.org,2002:str"
 _log = logging.getLogger(__name__)
 
 
@@ -18,9 +19,6 @@ class _Loader(yaml.CSafeLoader):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._checked: set[yaml.Node] = set()
-
-    def as_written(self, node: yaml.ScalarNode) -> object:
-        return self.construct_scalar(node)
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         if node not in self._checked:  # once merged, it rightly holds overridden keys
@@ -35,13 +33,16 @@ class _Loader(yaml.CSafeLoader):
 
 
 for _kind in ("bool", "int", "float", "timestamp", "value", "binary"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.as_written)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", _Loader.yaml_constructors[_TEXT])
 
 
 def decode_yaml(text: str, path: Path) -> object:
     try:
-        _check_size(text, path)
-        _warn_of_cut_texts(text, path)
+        lines = re.split("[\n\x85\u2028\u2029]", text)  # as YAML counts them
+        for event in _events(text, path):
+            is_plain = isinstance(event, yaml.ScalarEvent) and event.value and not event.style
+            if is_plain and (end := event.end_mark) and _CUT.match(lines[end.line], end.column):
+                _log.warning("%s, line %d: # ends the text. Quote it.", path, end.line + 1)
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
@@ -56,13 +57,11 @@ def decode_yaml(text: str, path: Path) -> object:
         raise E2camError(f"{path}, line {line + 1}: {error.reason}. Remove it.") from error
 
 
-def line_of(keys: Sequence[int | str], text: str, path: Path) -> int | None:
+def line_of(keys: Sequence[int | str], text: str) -> int | None:
     """Where the value under these keys starts, or else the nearest that holds it. JSON will do."""
-    text = text.replace("\t", " ")
     try:
-        _check_size(text, path)
-        node = yaml.compose(text, _Loader)
-    except (yaml.YAMLError, E2camError):
+        node = yaml.compose(text.replace("\t", " "), _Loader)
+    except yaml.YAMLError:
         return None
     for key in keys:
         if isinstance(node, yaml.SequenceNode):
@@ -72,17 +71,8 @@ def line_of(keys: Sequence[int | str], text: str, path: Path) -> int | None:
     return node.start_mark.line + 1 if node else None
 
 
-def _warn_of_cut_texts(text: str, path: Path) -> None:
-    lines = re.split("[\n\x85\u2028\u2029]", text)  # as YAML counts them
-    for event in yaml.parse(text, _Loader) if _NUMBER_SIGN.search(text) else ():
-        is_plain = isinstance(event, yaml.ScalarEvent) and event.value and not event.style
-        end = event.end_mark
-        if is_plain and end and _NUMBER_SIGN.match(lines[end.line], end.column):
-            _log.warning("%s, line %d: # ends the text. Quote it to keep all.", path, end.line + 1)
-
-
-def _check_size(text: str, path: Path) -> None:
-    """From the parser's events, before anything is built: a few aliases can stand for billions."""
+def _events(text: str, path: Path) -> Iterator[yaml.Event]:
+    """Sized before anything is built: a few aliases can stand for billions."""
     values = characters = 0
     unclosed: list[tuple[str | None, int, int]] = []
     sizes: dict[str | None, tuple[int, int]] = {}
@@ -104,3 +94,4 @@ def _check_size(text: str, path: Path) -> None:
         limits.YAML_VALUES.check(values, path)
         if characters > limits.DECLARATION_BYTES.most:
             raise limits.DECLARATION_BYTES.error(f"{path}, with its aliases written out,")
+        yield event

@@ -1,10 +1,8 @@
 """Reading users' text files, and writing ours so that a crash never leaves half of one."""
 
-import codecs
 import csv
 import io
 import json
-import logging
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,16 +13,7 @@ from typing import Any
 from e2cam.errors import E2camError
 from e2cam.io import limits
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# What another alphabet, or UTF-8 with a stray byte, looks like as Windows-1252.
-_GARBLED = re.compile(r"\b[À-ÿ]{4}|[ÂÃ][¡-¿]|â€")
 _FORMULA = re.compile(r"(?![-+]?\d[\d,]*(?:\.\d+)?(?:[eE][-+]?\d+)?%?\Z)\s*[-+=@]")
-_log = logging.getLogger(__name__)
 
 
 class Numeral(str):
@@ -57,20 +46,17 @@ def read_bytes(path: Path, limit: limits.Limit | None = None) -> bytes:
 
 
 def decode_text(data: bytes, path: Path) -> str:
-    """Decode UTF-8, UTF-16 or UTF-32 with a byte-order mark, or else Windows-1252."""
-    marked = [name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)]
-    for encoding in marked[:1] or ["utf-8-sig", "cp1252"]:
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" in text or (encoding == "cp1252" and _GARBLED.search(text)):
-            break
-        if encoding == "cp1252":
-            _log.warning("%s is read as Windows-1252. If it is not, save it as UTF-8.", path)
-        # A DOS editor ends a file with Ctrl-Z, and joined files keep their byte-order marks.
-        return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r\n?", "\n", text).rstrip("\x1a"))
-    raise E2camError(f"{path} is not a text file in a known encoding. Save it as UTF-8.")
+    """UTF-8, UTF-16 or UTF-32. Bytes do not say which older encoding they are in."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise E2camError(
+            f"{path}, line {line}: the text is not Unicode, so its letters are ambiguous. "
+            'Save it as UTF-8, which Excel calls "CSV UTF-8".'
+        ) from error
+    # A DOS editor ends a file with Ctrl-Z, and joined files keep their byte-order marks.
+    return re.sub(r"(?m)^\ufeff+", "", re.sub(r"\r\n?", "\n", text).rstrip("\x1a"))
 
 
 def read_text(path: Path, limit: limits.Limit = limits.FILE_BYTES) -> str:

@@ -1,5 +1,6 @@
 """A task, and the verdict on a reply to it."""
 
+import textwrap
 from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Literal
@@ -53,3 +54,14 @@ class Grade:
     correct: bool
     answer_class: str  # equal for replies that mean the same; for programs, the test outcome
     reading: Reading = "strict"
+
+
+def describe_task(task: Task) -> str:
+    """A task as it was understood, for its author to check before any call is paid for."""
+    shown = task.statement.rstrip()
+    if len(shown) > 900:
+        shown = f"{shown[:400]} …\n… {shown[-400:]}"
+    gold = f"Right answer: {' or '.join(task.answers)}" if task.answer else "No answer is given."
+    if task.kind == "code":
+        gold = f"Graded by tests of {task.entry_point or 'its output'}."
+    return f"Task {task.id} ({task.kind}):\n" + textwrap.indent(f"{shown}\n{gold}", "  ")

@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from e2cam.api.folders import exclusive
-from e2cam.cli.config.datasets import CodeBenchmark, CoderEval, FileSource
+from e2cam.cli.config.datasets import CodeBenchmark, CoderEval, TaskFile
 from e2cam.cli.config.settings import CommandSettings, Sandbox, UserPath
 from e2cam.cli.console import say
 from e2cam.cli.output import output_folder
@@ -23,13 +23,13 @@ from e2cam.tasks.datasets.task_file import read_replies, read_replies_to
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.grading.external import PREDICTIONS, predictions_text
 from e2cam.tasks.grading.grader import Grader
-from e2cam.tasks.task import Grade, Task
+from e2cam.tasks.task import Grade, Task, describe_task
 
 _FORMAT = "e2cam-grades/1"
 
 
 class Settings(CommandSettings):
-    dataset: Annotated[FileSource | CodeBenchmark, Field(discriminator="name")]
+    dataset: Annotated[TaskFile | CodeBenchmark, Field(discriminator="name")]
     replies: UserPath | None
     sandbox: Sandbox
 
@@ -40,6 +40,8 @@ def run(settings: Settings) -> None:
     folder = output_folder(settings.out, "grade", dataset.title, str(source.resolve()))
     if isinstance(dataset, CoderEval):  # first, so that they can be tested on another machine
         _write_predictions(folder, rows)
+    if isinstance(dataset, TaskFile):
+        say(describe_task(rows[0][0]))
     grader = Grader(settings.sandbox, command=getattr(dataset, "command", None))
     grader.check(task for task, _ in rows)
     with exclusive(folder):
@@ -62,10 +64,10 @@ def run(settings: Settings) -> None:
 
 def _read(settings: Settings) -> tuple[Path, list[tuple[Task, str]]]:
     dataset, replies = settings.dataset, settings.replies
-    if isinstance(dataset, FileSource):
+    if isinstance(dataset, TaskFile):
         if replies:
             raise E2camError("A task file holds its own replies. Leave out replies=….")
-        return dataset.path, read_replies(dataset.path)
+        return dataset.path, read_replies(dataset.path, dataset.columns)
     if replies is None:
         raise E2camError("Give replies=FILE, with an id and a reply in each row.")
     return replies, read_replies_to(dataset.problems(), replies)

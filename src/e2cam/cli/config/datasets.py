@@ -134,15 +134,17 @@ class _Synthetic(_Splits):
         return generate(split, self.size)
 
 
-class _TaskFile(FileSource):
+class TaskFile(FileSource):
+    columns: dict[str, str | tuple[str, ...] | None] | None = None
+
     def split_for(self, usual: Split) -> Split:
         return usual
 
     def load(self, split: Split) -> list[Task]:
-        return read_tasks(self.path)
+        return read_tasks(self.path, self.columns)
 
 
-class _SplitFile(_TaskFile):
+class _SplitFile(TaskFile):
     """In place of a benchmark, so it needs both splits."""
 
     replaces: str
@@ -159,7 +161,7 @@ class _SplitFile(_TaskFile):
 
 CodeBenchmark = Mbpp | CodeContests | CoderEval
 DatasetSettings = Annotated[
-    Benchmark | CodeBenchmark | _Synthetic | _TaskFile, Field(discriminator="name")
+    Benchmark | CodeBenchmark | _Synthetic | TaskFile, Field(discriminator="name")
 ]
 
 

@@ -13,12 +13,12 @@ from pydantic import BaseModel, Field, model_validator
 
 from e2cam.io.downloads import PinnedFile, fetch
 from e2cam.tasks.datasets.benchmarks import Splits, split_shuffled
+from e2cam.tasks.datasets.columns import read_records
 from e2cam.tasks.datasets.contest_statements import (
     allows_several_outputs,
     is_interactive,
     stated_tolerance,
 )
-from e2cam.tasks.datasets.rows import read_records
 from e2cam.tasks.grading.stdio import outputs_match, pack_tests
 from e2cam.tasks.task import Task
 

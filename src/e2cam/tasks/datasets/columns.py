@@ -1,77 +1,139 @@
-"""What the columns of a task file are called, and which row of a table names them."""
+"""What the columns of a task file are called, and the text in each field of a row."""
 
-import re
-from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from e2cam.errors import E2camError, describe_invalid, suggest
+from e2cam.io.files import Unreadable
+from e2cam.io.rows import COMPLETE, Row, column_name, is_filled, read_rows
+
+Columns = Mapping[str, str | Sequence[str] | None]  # a field's column, or several for a list
+_Record = TypeVar("_Record", bound=BaseModel)
 
 _SOLUTION = (
-    *("answer", "finalanswer", "correctanswer", "goldanswer", "expectedanswer", "target"),
-    *("gold", "groundtruth", "expected", "correct", "label", "solution", "canonicalsolution"),
+    "answer finalanswer correctanswer goldanswer expectedanswer target gold groundtruth expected "
+    "correct label solution canonicalsolution"
 )
 # Where a file has several names for a field, the earliest here wins. A new name goes last, or
 # users' tasks would change, and their calls be paid for again.
 NAMES = {
-    "id": ("id", "taskid", "questionid", "problemid", "uid"),
-    "question": (
-        *("question", "problem", "prompt", "input", "query", "task"),
-        *("questiontext", "questions", "instruction"),
-    ),
-    "answer": (*_SOLUTION, "answerkey", "bestanswer", "expectedoutput", "answers"),
-    "choices": ("choices", "options"),
-    "test": ("test", "tests"),
-    "entry_point": ("entrypoint",),
-    "domain": ("domain",),
-    "reply": ("reply", "response", "completion", "prediction", "modeloutput", "output"),
+    "id": "id taskid questionid problemid uid rowkey",
+    "question": "question problem prompt input query task questiontext questions instruction "
+    "questionstem messages text",
+    "context": "",  # the task file's reader joins `context`, `passage` and `body`
+    "answer": f"{_SOLUTION} answerkey bestanswer expectedoutput answers ideal targets answerindex "
+    "answerstext",
+    "choices": "choices options questionchoices",
+    "test": "test tests testlist",
+    "entry_point": "entrypoint",
+    "solution": _SOLUTION,
+    "domain": "domain",
+    "reply": "reply response completion prediction modeloutput output",
 }
-_COMPLETE = ({"question", "answer"}, {"question", "test", "entry_point"}, {"id", "reply"})
-_NUMBERING = re.compile(r"\s*(question|problem|task)\s*#\s*", re.IGNORECASE)
-_MAX_TITLE_ROWS = 20
+_ENOUGH = ({"question", "answer"}, {"question", "test", "entry_point"}, {"id", "reply"})
 
 
-class Header(NamedTuple):
-    number: int  # of its row, from 1
-    cells: list[str]
+class Fields:
+    """A row, with its cells found by what they hold."""
 
-    @property
-    def is_complete(self) -> bool:
-        return are_complete(self.cells)
+    def __init__(self, row: Row, columns: Columns) -> None:
+        self.row, self.error, self.cells = row, row.error, dict(row.cells)
+        for name, cell in row.cells.items():  # {"question": {"stem": …}} has a `question.stem`
+            for key, inner in cell.items() if isinstance(cell, dict) else ():
+                self.cells.setdefault(name + column_name(key), inner)
+        self.column = {field: self._column(field) for field in NAMES}
+        for field, given in columns.items():
+            names = [
+                column_name(name) for name in ([given] if isinstance(given, str) else given or ())
+            ]
+            if missing := next((name for name in names if name not in self.cells), None):
+                raise row.error(f"there is no column {missing!r}. {suggest(missing, self.cells)}")
+            if names:
+                cells, self.column[field] = [self.cells[name] for name in names], "+".join(names)
+                self.cells["+".join(names)] = cells if cells[1:] else cells[0]
+
+    def cell(self, field: str) -> object:
+        return self.cells.get(self.column[field])
+
+    def text(self, field: str) -> str:
+        return self.as_text(field, self.cell(field))
+
+    def required(self, field: str) -> str:
+        if (text := self.text(field)).strip():
+            return text
+        if self.column[field]:
+            raise self.error(f"the {field} is empty. Fill it in or remove the row.")
+        raise self.missing(field)
+
+    def as_text(self, noun: str, cell: object) -> str:
+        """A list is its lines, and a chat its messages."""
+        if isinstance(cell, Unreadable):
+            raise self.error(f"the {noun} {cell.reason}")
+        if isinstance(cell, list):
+            turns = [item.get("role") for item in cell if isinstance(item, dict)]
+            if turns[-1:] == ["assistant"] and noun == "question":
+                raise self.error("the chat ends with the assistant's reply. Make that the answer.")
+            return "\n".join(
+                f"{item['role']}: " * ("assistant" in turns[:-1]) + self.as_text(noun, item)
+                if isinstance(item, dict) and "role" in item
+                else self.as_text(noun, item)
+                for item in cell
+            )
+        if isinstance(cell, dict):
+            if not (key := next((key for key in ("content", "text") if key in cell), None)):
+                raise self.error(f"the {noun} is an object. Name its text with dataset.columns.")
+            return self.as_text(noun, cell[key])
+        # Half a surrogate pair is legal in JSON, but cannot be sent or saved.
+        return "" if cell is None else str(cell).encode(errors="replace").decode()
+
+    def missing(self, field: str) -> E2camError:
+        return self.error(
+            f"there is no {field}; found only: {', '.join(list(self.cells)[:20])}. "
+            f"Add a column named {field!r}, or set dataset.columns.{field}=NAME."
+        )
+
+    def _column(self, field: str) -> str:
+        present = [name for name in NAMES[field].split() if name in self.cells]
+        # A table of mixed kinds has both `question` and `prompt`, and fills one.
+        usable = [
+            name
+            for name in present
+            if (field == "choices" or not isinstance(self.cells[name], dict))
+            and (field != "question" or is_filled(self.cells[name]))
+        ]
+        return next(iter(usable + present), "")
 
 
-def names_of(field: str) -> tuple[str, ...]:
-    return _SOLUTION if field == "solution" else NAMES[field]
+def read_fields(path: Path, columns: Columns | None) -> list[Fields]:
+    def fit(headers: Sequence[str]) -> int:
+        names = set(map(column_name, headers))
+        fields = {field for field, known in NAMES.items() if not names.isdisjoint(known.split())}
+        for field, name in given.items():
+            if name and column_name(name if isinstance(name, str) else name[0]) in names:
+                fields.add(field)
+        return (
+            COMPLETE if any(enough <= fields for enough in _ENOUGH) else len(fields - {"solution"})
+        )
+
+    if not isinstance(given := columns or {}, Mapping):
+        raise E2camError('Give columns by field, as in columns={"question": "stem"}.')
+    if unknown := next((field for field in given if field not in NAMES), None):
+        raise E2camError(f"A task has no field {unknown!r}. {suggest(str(unknown), NAMES)}")
+    return [Fields(row, given) for row in read_rows(path, fit)]
 
 
-def column_name(header: str) -> str:
-    name = re.sub(r"[\W_]+", "", header).casefold()
-    return f"{name}number" if _NUMBERING.fullmatch(header) else name
-
-
-def are_complete(headers: Iterable[str]) -> bool:
-    """Whether these columns are enough for a task, or for a reply to one."""
-    fields = _fields(set(map(column_name, headers)))
-    return any(needed <= fields for needed in _COMPLETE)
-
-
-def find_header(table: Iterable[Sequence[object]]) -> Header | None:
-    """The first complete one. Failing that, the first with two known names, to say what lacks."""
-    found = partial = None
-    for number, cells in enumerate(islice(table, _MAX_TITLE_ROWS + 1), 1):
-        header = Header(number, [cell if isinstance(cell, str) else "" for cell in cells])
-        if header.is_complete and (found is None or _names_groups(found, above=header)):
-            found = header
-        elif found:
-            break
-        elif partial is None and len(_fields(set(map(column_name, header.cells)))) >= 2:
-            partial = header
-    return found or partial
-
-
-def _names_groups(header: Header, above: Header) -> bool:
-    """Not so where the row below is a task whose other cells say "gold" or "test"."""
-    pairs = zip(map(column_name, header.cells), map(column_name, above.cells), strict=False)
-    return all(lower == "question" for upper, lower in pairs if upper == "question")
-
-
-def _fields(names: Collection[str]) -> set[str]:
-    return {field for field, known in NAMES.items() if any(name in names for name in known)}
+def read_records(path: Path, model: type[_Record], unique: str) -> list[_Record]:
+    """A publisher's file, in which the field `unique` names each record."""
+    records: dict[object, _Record] = {}
+    for row in read_rows(path, lambda names: COMPLETE * (unique in map(column_name, names))):
+        cells = {name: row.cells.get(column_name(name)) for name in model.model_fields}
+        try:
+            record = model.model_validate({k: v for k, v in cells.items() if v is not None})
+        except ValidationError as error:
+            raise row.error(f"{describe_invalid(error)}. Keep the publisher's fields.") from error
+        if records.setdefault(cells[unique], record) is not record:
+            raise row.error(f"an earlier record has the {unique} {cells[unique]!r}. Remove one.")
+    return list(records.values())

@@ -59,20 +59,25 @@ def _text(row: dict[str, Any]) -> str:
 
 
 def _task(row: dict[str, Any]) -> Task:
-    solution, setup = (
-        re.sub(r"\r\n?", "\n", row.get(key, "")) for key in ("code", "test_setup_code")
-    )
-    assertions = [line.strip() for line in row["test_list"]]
-    checks = "\n".join(filter(None, [setup, *assertions]))
-    code, tests = parse(solution), parse(checks)
-    assert code is not None, "the file is pinned"
-    assert tests is not None, "the file is pinned"
+    setup = row.get("test_setup_code", "")
+    task = mbpp_task(f"mbpp/{row['task_id']}", _text(row), row["code"], setup, row["test_list"])
+    assert task, "the file is pinned"
+    return task
 
-    used = {node.id for node in ast.walk(tests) if isinstance(node, ast.Name)}
+
+def mbpp_task(task_id: str, text: str, solution: str, setup: str, tests: list[str]) -> Task | None:
+    """None unless the tests call a function of the solution, which gives its signature."""
+    solution, setup = (re.sub(r"\r\n?", "\n", code) for code in (solution, setup))
+    assertions = [line.strip() for line in tests]
+    checks = "\n".join(filter(None, [setup, *assertions]))
+    if not ((code := parse(solution)) and (tree := parse(checks))):
+        return None
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     shared = [
         n for n in code.body if isinstance(n, ast.FunctionDef | ast.ClassDef) and n.name in used
     ]
-    function = [node for node in shared if isinstance(node, ast.FunctionDef)][-1]
+    if not (function := next((n for n in shared[::-1] if isinstance(n, ast.FunctionDef)), None)):
+        return None
     # The tests build these, and no model could guess their fields.
     classes = [ast.unparse(node) for node in shared if isinstance(node, ast.ClassDef)]
     # This covers `test_imports`, and the test that borrows its solution's `import sys`.
@@ -81,12 +86,12 @@ def _task(row: dict[str, Any]) -> Task:
     ]
 
     # Without the set-up, which builds the hidden inputs too, an assertion would say nothing.
-    text = _text(row) if setup else f"{_text(row)}\n\nFor example:\n{assertions[0]}"
+    example = "" if setup else "\n\nFor example:\n" + assertions[0].partition("\nassert")[0]
     return Task(
-        f"mbpp/{row['task_id']}",
+        task_id,
         "code",
         "code",
-        "\n\n".join([*classes, function_stub(function, text)]),
+        "\n\n".join([*classes, function_stub(function, text.strip() + example)]),
         answer=solution,
         test="\n".join([*imports, checks]),
         entry_point=function.name,

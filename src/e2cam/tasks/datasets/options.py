@@ -3,46 +3,84 @@
 import ast
 import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import takewhile
 from string import ascii_lowercase, ascii_uppercase
 
-from e2cam.io.files import Unreadable
-from e2cam.tasks.datasets.row import Row, is_filled
+from e2cam.hashing import digest
+from e2cam.io.files import Numeral
+from e2cam.io.rows import is_filled
+from e2cam.tasks.datasets.columns import Fields
 from e2cam.tasks.grading.choices import canonical_letter, exact_choice, strip_labels
+from e2cam.tasks.grading.programs import parse
 
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""")
-_ARRAY = re.compile(rf"\[(?:(?:{_QUOTED.pattern})\s*+)++\]")  # NumPy prints no commas
+LETTER = re.compile(r"\(?[A-J]\)?")
+_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")[\s,]*""")
 _BEFORE_LABEL = re.compile(r"[,;]? (?=\(?[B-Z]\) )")
-_LABELLED = re.compile(r"(?:option |choice )?\(?([a-z])(?:[).:] +(.+))?", re.IGNORECASE)
+_IN_QUESTION = re.compile(r"(?s)(.*\S)\s+(\(?A[).] .*\s\(?[B-Z][).] [^\n]*)(.*)")
+_LABELLED = re.compile(r"\(?([a-z])[).:] +(.+)", re.IGNORECASE)
+_WRONG = re.compile(r"(?:(?:incorrect|wrong)(?:answer|option)|distractor)(?:\d+|(s))")
 _NUMBERS = [str(number) for number in range(len(ascii_uppercase) + 1)]
 
 
-def read_options(row: Row) -> tuple[str, ...]:
-    """Empty where the row is not multiple choice."""
+def read_options(row: Fields, question: str, answer: str) -> tuple[str, tuple[str, ...], str]:
+    """The question, the options and the answer, with labels of the file's own made letters."""
     cell = row.cell("choices")
-    if not is_filled(cell):
-        cell = _in_columns(row)
-    elif isinstance(cell, str):
-        cell = _in_text(cell.strip())
-    if isinstance(cell, dict):
-        cell = _in_object(cell)
-    if cell == []:
-        return ()
-    for option in cell if isinstance(cell, list) else [cell]:
-        if isinstance(option, Unreadable):
-            raise row.error(f"an option {option.reason}")
-    if not isinstance(cell, list | tuple) or not 2 <= len(cell) <= len(ascii_uppercase):
+    if isinstance(cell, str):
+        cell = _in_text(cell.strip()) if is_filled(cell) else None
+    if isinstance(cell, list) and cell and all(isinstance(item, dict) for item in cell):
+        cell = {item.get("label"): item.get("text") for item in cell}
+    if isinstance(cell, dict):  # {"A": …, "B": …}, or ARC's {"label": ["1", "2"], "text": […]}
+        labels, texts = cell.get("label", list(cell)), cell.get("text", list(cell.values()))
+        labels = [str(label).upper() for label in labels] if isinstance(labels, list) else []
+        letters = dict(zip(labels, ascii_uppercase, strict=False))
+        cell, answer = texts, letters.get(answer.upper(), answer)
+    if not (cell := cell or _in_columns(row, answer)):
+        if wrong := _wrong_answers(row):  # GPQA. Its right answer must not always come first.
+            cell = sorted([answer, *wrong], key=lambda text: digest("option", question, text))
+            answer = ascii_uppercase[cell.index(answer) % len(ascii_uppercase)]
+        elif LETTER.fullmatch(answer) and (parts := _IN_QUESTION.fullmatch(question)):  # BBH
+            cell = _in_text(parts[2])
+            if (
+                not isinstance(cell, list)
+                or not cell[1:]
+                or strip_labels(cell)[0] == cell[0].strip()
+            ):
+                return question, (), answer
+            question = parts[1] + parts[3]
+        else:
+            return question, (), answer
+    if isinstance(cell, list) and "+" in row.column["choices"]:
+        cell = _without_empty_end(cell)
+    if not isinstance(cell, list) or not 2 <= len(cell) <= len(ascii_uppercase):
         raise row.error('choices must list 2 to 26 options. Write them as ["red", "green"].')
-    if not all(isinstance(option, str | int | float) and is_filled(option) for option in cell):
-        raise row.error("an option is empty or is not text. Fill it in or remove it.")
-    return strip_labels([row.as_text("option", option) for option in cell])
+    if not all(map(is_filled, options := [row.as_text("option", option) for option in cell])):
+        raise row.error("an option is empty. Fill it in or remove it.")
+    return question, strip_labels(options), answer
 
 
-def gold_letter(row: Row, answer: str, options: tuple[str, ...]) -> str:
-    whole = re.sub(r"^(\d+)\.0$", r"\1", answer)  # pandas makes floats of whole numbers
-    if not (letter := exact_choice(answer, options)):
-        answer, letter = whole, exact_choice(whole, options) or _labelled(answer, options)
-    if answer in _NUMBERS[: len(options) + 1]:  # data sets often give a position
+def first_position(rows: Sequence[tuple[Fields, tuple[str, ...], str]]) -> int | None:
+    """0 or 1 where a file's answers are the positions of options, and it shows how they count."""
+    if not rows or not all(answer in _NUMBERS[: len(options) + 1] for _, options, answer in rows):
+        return None
+    first = rows[0][0]
+    is_mmlu = isinstance(first.cell("answer"), Numeral) and "subject" in first.cells
+    if not is_mmlu and all(answer in options for _, options, answer in rows):
+        return None
+    has_zero = any(answer == "0" for *_, answer in rows)
+    has_last = any(int(answer) == len(options) for _, options, answer in rows)
+    return int(has_last) if has_zero != has_last or (is_mmlu and not has_zero) else None
+
+
+def gold_letter(row: Fields, options: tuple[str, ...], answer: str, first: int | None) -> str:
+    if first is not None:
+        return ascii_uppercase[int(answer) - first]
+    letter = exact_choice(answer, options) or exact_choice(row.text("answer"), options)
+    if labelled := not letter and _LABELLED.fullmatch(answer):  # "B) neon", where B is neon
+        letter = canonical_letter(labelled[1], options)
+        letter = letter if letter == exact_choice(labelled[2], options) else None
+    if answer in _NUMBERS[: len(options) + 1]:
         cause = "could be an option or its position" if letter else "could count from 0 or from 1"
     elif letter:
         return letter
@@ -52,58 +90,41 @@ def gold_letter(row: Row, answer: str, options: tuple[str, ...]) -> str:
     raise row.error(f"the answer {answer[:60]!r} {cause}. Give a letter from A to {last}.")
 
 
-def _labelled(answer: str, options: tuple[str, ...]) -> str | None:
-    """The letter of "Option B", or of "B) neon" where B is neon."""
-    if not (match := _LABELLED.fullmatch(answer)):
-        return None
-    letter = canonical_letter(match[1], options)
-    return letter if not match[2] or exact_choice(match[2], options) == letter else None
-
-
 def _in_text(cell: str) -> object:
     if not cell.startswith("["):
-        for mark in "\n|":
-            if mark in cell:
-                return cell.split(mark)
+        if mark := next((mark for mark in "\n|" if mark in cell), None):
+            return cell.split(mark)
         parts = _BEFORE_LABEL.split(cell)
         return parts if parts[1:] and strip_labels(parts) != tuple(parts) else cell.split(";")
-    try:
+    with suppress(ValueError, RecursionError):
         return json.loads(cell, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
-        pass
-    try:
-        if _ARRAY.fullmatch(cell):
-            return list(map(ast.literal_eval, _QUOTED.findall(cell)))
-        # pandas writes a list as Python does, where a missing comma would join two options.
-        return None if re.search(r"['\"]\s+['\"]", cell) else ast.literal_eval(cell)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
+    # pandas writes a list as Python does, and NumPy leaves out its commas.
+    with suppress(ValueError, TypeError, AttributeError, RecursionError):
+        tree = parse(_QUOTED.sub(r"\1,", cell))
+        return ast.literal_eval(tree.body[0].value)  # type: ignore[union-attr]
+    return cell
 
 
-def _in_object(cell: dict[str, object]) -> object:
-    """`{"A": …, "B": …}`, or ARC's `{"label": ["A", "B"], "text": […]}`."""
-    labels, texts = cell.get("label"), cell.get("text")
-    if not (isinstance(labels, list) and isinstance(texts, list)):
-        labels, texts = list(cell), list(cell.values())
-    return texts if "".join(map(str, labels)).upper() == ascii_uppercase[: len(texts)] else None
-
-
-def _in_columns(row: Row) -> list[object]:
-    """The cells of columns A, B, … or option_a, … or choice_1, …, up to the last filled one."""
-    words = ["choice", "option"]
+def _in_columns(row: Fields, answer: str) -> list[object]:
+    """The cells of columns A, B, … or option_a, … or choice_1, …"""
     # Elsewhere, answer_1 and answer_2 may be two models' answers, or two that are both right.
-    if row.column("answer") != "answer" and is_letter(row.text("answer")):
-        words.append("answer")
-    schemes = [("", list(ascii_lowercase))]
-    schemes += [(word, ends) for word in words for ends in (schemes[0][1], _NUMBERS, _NUMBERS[1:])]
-    for word, ends in schemes:
+    words = ["choice", "option"]
+    words += ["answer"] if row.column["answer"] != "answer" and LETTER.fullmatch(answer) else []
+    endings = (list(ascii_lowercase), _NUMBERS, _NUMBERS[1:])
+    for word, ends in [("", endings[0]), *((word, ends) for word in words for ends in endings)]:
         names = takewhile(row.cells.__contains__, (word + end for end in ends))
         if len(cells := [row.cells[name] for name in names]) >= 2:
-            while cells and not is_filled(cells[-1]):
-                cells.pop()
-            return cells
+            return _without_empty_end(cells)
     return []
 
 
-def is_letter(answer: str) -> bool:
-    return bool(re.fullmatch(r"\s*\(?[A-J]\)?\s*", answer))
+def _without_empty_end(cells: list[object]) -> list[object]:
+    return cells[: max((i for i, cell in enumerate(cells, 1) if is_filled(cell)), default=0)]
+
+
+def _wrong_answers(row: Fields) -> list[str]:
+    cells: list[object] = []
+    for name, cell in row.cells.items():
+        if match := _WRONG.fullmatch(name):
+            cells += cell if isinstance(cell, list) else [] if match[1] else [cell]
+    return [row.as_text("option", cell).strip() for cell in cells if is_filled(cell)]

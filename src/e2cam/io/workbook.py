@@ -16,7 +16,8 @@ from e2cam.io.files import Numeral, Unreadable
 
 Table = list[list[object]]
 
-_MERGED = re.compile(rb"mergeCell ref=\"([A-Z]+\d+:[A-Z]+\d+)\"")
+_MERGED = re.compile(r'mergeCell ref="([A-Z]+)(\d+):[A-Z]+(\d+)"')
+_FORMULA = re.compile(r'<c [^>]*?\br="(\w+)"[^>]*><f\b')
 _LITERALS = re.compile(r"\"[^\"]*\"|\\.|\[[^\]]*\]")  # in a number format
 _UNCOMPUTED = Unreadable("is a formula with no saved value. Open the workbook, and save it again.")
 # Excel turns 3/4 into the 4th of March, and 3:4 into four minutes past three.
@@ -34,12 +35,8 @@ def read_sheets(content: bytes, path: Path) -> dict[str, Table]:
         with ZipFile(io.BytesIO(content)) as archive:
             limits.WORKBOOK_BYTES.check(sum(part.file_size for part in archive.infolist()), path)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
-            values, formulas = (
-                load_workbook(io.BytesIO(content), read_only=True, data_only=saved).worksheets
-                for saved in (True, False)
-            )
-            pairs = [(v, f) for v, f in zip(values, formulas, strict=True) if _is_visible(v)]
-            return dict(_tables(pairs, path))
+            sheets = load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets
+            return dict(_tables([s for s in sheets if s.sheet_state == "visible"], path))
     except (E2camError, MemoryError):
         raise
     except Exception as error:  # the readers of zip, XML and cells share no base class
@@ -49,49 +46,35 @@ def read_sheets(content: bytes, path: Path) -> dict[str, Table]:
         ) from error
 
 
-def _is_visible(sheet: Any) -> bool:
-    return bool(sheet.sheet_state == "visible")
-
-
-def _tables(sheets: list[tuple[Any, Any]], path: Path) -> Iterator[tuple[str, Table]]:
-    from openpyxl.cell.read_only import EMPTY_CELL
+def _tables(sheets: list[Any], path: Path) -> Iterator[tuple[str, Table]]:
+    from openpyxl.utils import column_index_from_string as column_index
 
     rows = cells = 0
-    for values, formulas in sheets:
-        values.reset_dimensions()  # many programs state them wrongly
-        formulas.reset_dimensions()
+    for sheet in sheets:
+        # Only openpyxl's editing mode tells of these, and that builds every cell of every range.
+        with sheet._get_source() as source:
+            xml = source.read().decode()
+        formulas = set(_FORMULA.findall(xml))
+        sheet.reset_dimensions()  # many programs state them wrongly
         table: Table = []
-        for row, sources in zip(values.rows, formulas.rows, strict=True):
+        for row in sheet.rows:
             limits.ROWS.check(rows := rows + 1, path)
             limits.WORKBOOK_CELLS.check(cells := cells + len(row), path)
-            pairs = zip(row, sources, strict=True)
-            table.append(["" if x is EMPTY_CELL else _cell(x, source) for x, source in pairs])
-        _fill_merged(table, values)
-        yield values.title, table
+            table.append([_cell(cell, formulas) for cell in row])
+        # A passage that is merged down across several questions belongs to each.
+        for letters, top, bottom in _MERGED.findall(xml):
+            column = column_index(letters) - 1
+            first, *below = table[int(top) - 1 : int(bottom)] or [[]]
+            for lower in filter(any, below) if first[column:] else ():
+                lower += [""] * (column + 1 - len(lower))
+                lower[column] = first[column]
+        yield sheet.title, table
 
 
-def _fill_merged(table: Table, sheet: Any) -> None:
-    """A passage that is merged across several questions belongs to each."""
-    from openpyxl.worksheet.cell_range import CellRange
-
-    # Only openpyxl's editing mode lists them, and that builds every cell of every range.
-    with sheet._get_source() as source:
-        areas = [CellRange(name.decode()) for name in _MERGED.findall(source.read())]
-    filled_to: dict[int, int] = {}
-    for area in sorted(areas, key=lambda area: area.min_row):
-        top, column = area.min_row - 1, area.min_col - 1
-        if filled_to.get(column, 0) <= top < len(table) and column < len(table[top]):
-            filled_to[column] = area.max_row
-            for row in table[top + 1 : area.max_row]:
-                if any(row):
-                    row += [""] * (column + 1 - len(row))
-                    row[column] = table[top][column]
-
-
-def _cell(cell: Any, source: Any) -> object:
-    value = cell.value
-    if value is None:  # a formula that gave "" is saved as text
-        return _UNCOMPUTED if source.data_type == "f" and cell.data_type != "str" else ""
+def _cell(cell: Any, formulas: set[str]) -> object:
+    if (value := cell.value) is None:  # a formula that gave "" is saved as text
+        is_formula = formulas and getattr(cell, "coordinate", "") in formulas
+        return _UNCOMPUTED if is_formula and cell.data_type != "str" else ""
     if cell.data_type == "e":
         return Unreadable(f"is the error {value}. Correct the cell.")
     if isinstance(value, str):
