@@ -102,6 +102,7 @@ def long_replies():
     program, script = "def f():\n    return g0()", "print(input())"
     chain = "".join(f"def g{i}(): g{i + 1}()\n" for i in range(1500))
     yield NUMBER, "1 " * 8_000_000 + "\nAnswer: 18.", "18"
+    yield NUMBER, "So 18.\n" + "9" * 500_000 + "\nIt is 18.", "18"
     yield TEXT, "Answer: \\boxed{" * 20_000 + "\nAnswer: Lima", "lima"
     yield FUNCTION, "x = 1\n" * 2_000_000 + fenced(program), program
     yield FUNCTION, fenced(f"{chain}def f(): pass") + fenced(program), program

@@ -162,6 +162,8 @@ def test_numbers_in_other_languages():
         ("-221_3", "-221"),
         ("3.5 or 7/2", "3.5"),
         ("2 hours, or 120 minutes", "2"),
+        ("1.5 million / 3 thousand", "500"),
+        ("2 * 1e999999999", None),
         ("46x", None),
         ("x + 46", None),
         ("46 - x", None),

@@ -61,7 +61,7 @@ def read_rows(path: Path, fit: Fit) -> list[Row]:
         rows = _sheet_rows(path, read_sheets(content, path), fit)
     else:
         text = _parquet(path, content) if content[:4] == b"PAR1" else decode_text(content, path)
-        is_json = re.match(r"\s*(?:\Z|\[\s*\]|(\[\s*)?\{\s*[\"'])", text)
+        is_json = re.match(r"\s*(?:(?://|#|```).*\s*)?(?:\Z|\[\s*\]|(\[\s*)?\{\s*[\"'])", text)
         rows = _json_rows(path, text, fit) if is_json else _delimited_rows(path, text, fit)
     if filled := [row for row in rows if any(map(is_filled, row.cells.values()))]:
         return filled

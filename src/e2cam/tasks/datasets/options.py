@@ -9,7 +9,6 @@ from itertools import takewhile
 from string import ascii_lowercase, ascii_uppercase
 
 from e2cam.hashing import digest
-from e2cam.io.files import Numeral
 from e2cam.io.rows import is_filled
 from e2cam.tasks.datasets.columns import Fields
 from e2cam.tasks.grading.choices import canonical_letter, exact_choice, strip_labels
@@ -64,8 +63,7 @@ def first_position(rows: Sequence[tuple[Fields, tuple[str, ...], str]]) -> int |
     """0 or 1 where a file's answers are the positions of options, and it shows how they count."""
     if not rows or not all(answer in _NUMBERS[: len(options) + 1] for _, options, answer in rows):
         return None
-    first = rows[0][0]
-    is_mmlu = isinstance(first.cell("answer"), Numeral) and "subject" in first.cells
+    is_mmlu = {"subject", "choices", "answer"} <= rows[0][0].cells.keys()  # as on Hugging Face
     if not is_mmlu and all(answer in options for _, options, answer in rows):
         return None
     has_zero = any(answer == "0" for *_, answer in rows)

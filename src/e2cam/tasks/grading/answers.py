@@ -52,9 +52,9 @@ _QUOTING = re.compile(
 # A model that is not stopped goes on to questions of its own making, or sums up its examples.
 _RUN_ON = re.compile(r"\n(?:Q|Question):|\nNow, [^\n]{0,40}(?:all the answers|总结)")
 _CONFIDENCE = re.compile(
-    r"(?im)(?:confidence|certainty|^\W*probability(?=\W*:))"
+    r"(?im)(?:confidence|certainty|^\W{0,9}probability(?=\W*:))"
     r"(?: level| score)?[\W_]*(?:is |of )?[\d./]+"
-    r"|[\d.]+ ?% (?:confid|sure|certain)"
+    r"|[\d.]{1,9} ?% (?:confid|sure|certain)"
 )
 _STEP = re.compile(r"(?im)^[ *#]*(?:step \d+[.):]|\d+[.)](?=[ *]+\w))|\bagent \d+")
 _VERDICT = r"(?:yes|no|true|false)\b"
@@ -199,7 +199,7 @@ def _stated(marker: re.Match[str]) -> str:
         return braced(rest)
     if marker.lastgroup == "json":  # by hand, since models' JSON is often invalid
         value = _JSON_VALUE_END.split(rest, maxsplit=1)[0].replace("\\\\", "\\")
-        return re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), value)
+        return re.sub(r"\\u(?![dD])([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), value)
     lines = [line.strip() for line in rest.split("\n") if undress(line).strip(":")]
     opens_steps = len(lines) > 1 and not undress(rest.partition("\n")[0]) and _STEP.match(lines[0])
     return lines[0] if lines and not opens_steps else ""

@@ -10,7 +10,7 @@ _SYMBOLS = str.maketrans({"×": r"\times ", "·": r"\cdot ", "÷": r"\div ", "π
 # math-verify's timeout is a signal: it works in the main thread only, and would make a grade
 # depend on the machine's load. So the input is bounded in place of the time.
 _UNBOUNDED = re.compile(
-    r".{101}|!|\\(?!(?:[dt]?frac|sqrt|pi|cdot|times|div|infty|cup|[lg]eq?|sin|cos|tan)(?![a-z])|\W)"
+    r".{101}|!|\\(?!(?:[dt]?frac|sqrt|pi|cdot|times|div|infty|cup|[lg]eq?)(?![a-z])|\W)"
     r"|\^(?! ?(?:[a-z]|\{-?\d{1,3}(?:/\d{1,3})?\})(?! ?\^))"
     r"|\\sqrt *\[(?! *\d{1,3} *\])"  # the 0.001th root is a power
 )
@@ -22,6 +22,7 @@ def parse(expression: str) -> Any:
     """As SymPy holds it, not evaluated. None if it is no expression, or could take long."""
     expression = expression.replace("**", "^").translate(_SYMBOLS)
     expression = re.sub(r"√ ?([\d.]+|\([^()]*\))", r"\\sqrt{\1}", expression)
+    expression = re.sub(r"([\d.]+)[eE]([-+]?\d+)", r"{\1 \\cdot 10^{\2}}", expression)
     expression = re.sub(r"\^(?:(-?[\d.]+)|\(([-\d/]+)\))", r"^{\1\2}", expression)
     expression = re.sub(r"(?<=\d)\(", "*(", expression)  # or 2(3) is read as a mixed number
     if _UNBOUNDED.search(expression) or sum(map(expression.count, "({[")) > _MAX_BRACKETS:
