@@ -35,6 +35,8 @@ if "--die-at-start" in arguments:
     print("(APIServer pid=6)   File async_llm.py, in from_vllm_config\n" * 200, end="")
     print("RuntimeError: Engine core initialization failed. See root cause above.", flush=True)
     sys.exit(3)
+if "--bad-setting" in arguments:
+    sys.exit("ValidationError: 1 validation error for ModelConfig\n  Value error, Too long")
 if "--never-ready" in arguments:
     signal.pause()
 port = int(arguments[arguments.index("--port") + 1])

@@ -99,6 +99,7 @@ def tiny(tokenizer, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_greedy_replies_of_a_real_model_equal_transformers_own(tokenizer):
     requests = [
         ask("What is the capital of France?"),
@@ -116,6 +117,29 @@ def test_rows_that_join_and_leave_midway_equal_transformers_own(tiny):
         for i, limit in enumerate([50, 3, 1, 20, 7])
     ]
     assert_as_generated(tiny, requests, run(tiny, requests, batch_size=2))
+
+
+def test_the_mean_log_probability_is_the_models_own(tiny):
+    import torch
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    request, model = ask("Hello"), AutoModelForCausalLM.from_pretrained(tiny)
+    inputs = AutoTokenizer.from_pretrained(tiny).apply_chat_template(
+        [vars(message) for message in request.messages],
+        add_generation_prompt=True,
+        return_tensors="pt",
+        return_dict=True,
+    )
+    steps = model.generate(
+        **inputs,
+        do_sample=False,
+        max_new_tokens=10,
+        output_logits=True,
+        return_dict_in_generate=True,
+    ).logits
+    expected = torch.cat(steps).log_softmax(1).amax(1).mean().item()
+    assert run(tiny, [request], logprobs=True)[0].logprob == pytest.approx(expected, abs=1e-4)
+    assert run(tiny, [request])[0].logprob is None
 
 
 def test_a_seed_fixes_the_reply_whatever_its_batch_mates(tiny):

@@ -15,6 +15,7 @@ def test_the_throughput_study_sends_every_call_and_cannot_beat_the_ideal():
     assert bench_table("throughput", rows).row_count == 2
 
 
+@pytest.mark.slow
 def test_the_scaling_study_measures_the_command_and_not_its_caller():
     ballast = b"x" * (300 << 20)
     small, large = rows = list(ScalingStudy(tasks=1).rows())

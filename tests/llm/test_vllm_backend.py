@@ -85,6 +85,7 @@ def test_a_command_with_placeholders_gets_only_the_users_flags(launch):
     ("options", "message"),
     [
         ({"extra_args": ["--die-at-start"]}, r"ready. Cause: torch.Out.*of memory\nThe end of"),
+        ({"extra_args": ["--bad-setting"]}, "Cause: Value error, Too long"),
         ({"extra_args": ["--die-on-call"]}, r"(?s)status 4 during the job.*EngineDeadError"),
         ({"extra_args": ["--never-ready"], "startup_timeout": 0.5}, r"llm\.startup_timeout"),
         ({"command": ["no-such-program"]}, "no-such-program, which is not a program"),

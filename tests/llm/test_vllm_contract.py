@@ -10,6 +10,7 @@ import pytest
 from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Message, Request, Sampling
+from e2cam.llm.dialect import Dialect
 from e2cam.llm.server import ServerBackend
 
 URL = os.environ.get("E2CAM_VLLM_URL", "")
@@ -31,9 +32,9 @@ def model():
         return client.models.list().data[0]
 
 
-def call(name, prompt, sampling=SHORT, seed=0, schema=None):
+def call(name, prompt, sampling=SHORT, seed=0, schema=None, dialect=None):
     async def main():
-        backend = ServerBackend(URL, name, api_key=API_KEY)
+        backend = ServerBackend(URL, name, api_key=API_KEY, dialect=dialect)
         await backend.start()
         try:
             request = Request((Message("user", prompt),), sampling, seed, schema)
@@ -50,6 +51,10 @@ def test_the_seed_decides_the_sample(model):
     other, first, again, another = (call(model.id, STORY, hot, seed).text for seed in (1, 2, 2, 3))
     assert first == again
     assert len({other, first, another}) > 1
+
+
+def test_log_probabilities_come_when_asked_for(model):
+    assert -20 < call(model.id, STORY, dialect=Dialect(logprobs=True)).logprob < 0
 
 
 def test_a_long_reply_is_cut_off_at_max_tokens(model):

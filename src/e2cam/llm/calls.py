@@ -49,7 +49,9 @@ class Request:
     messages: tuple[Message, ...]
     sampling: Sampling
     seed: int
-    schema: str | None = None  # a JSON Schema for the reply, as text: its properties' order counts
+    # A JSON Schema for the reply, as text, since its properties' order counts. The model is not
+    # shown it, and a server may ignore it.
+    schema: str | None = None
     model: str | None = None  # in place of the back end's own
     # Calls of one task begin alike, so they go to one server. No part of the call's key.
     affinity: str = field(default="", compare=False)

@@ -1,7 +1,6 @@
 """The back end that starts a vLLM server, calls it, and stops it."""
 
 import asyncio
-import http.client
 import os
 import re
 import shlex
@@ -15,15 +14,16 @@ from pathlib import Path
 
 from e2cam.errors import E2camError
 from e2cam.llm import watchdog
-from e2cam.llm.backend import Backend, TransientError
+from e2cam.llm.backend import TransientError
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.dialect import Dialect
+from e2cam.llm.endpoint import Endpoint
 from e2cam.llm.server import ServerBackend
 
 _HOST = "127.0.0.1"
 _POLL = 0.2
 _TAIL_LINES = 10
-_ERROR = re.compile(r"(\b[\w.]*(Error|Exception)|\berror): .{1,1000}")
+_ERROR = re.compile(r"(\b[\w.]*(Error|Exception)|\berror): .{1,1000}|Value error, .{1,1000}")
 _NO_CAUSE = re.compile(r"\b(DEBUG|INFO|WARNING)\b|root cause")
 _OTHER_BACK_ENDS = (
     "Or choose another back end: llm=server for a running OpenAI-compatible server, llm=local for "
@@ -31,7 +31,7 @@ _OTHER_BACK_ENDS = (
 )
 
 
-class VllmBackend(Backend):
+class VllmBackend(ServerBackend):
     def __init__(
         self,
         model: str = "Qwen/Qwen3-8B",
@@ -50,9 +50,10 @@ class VllmBackend(Backend):
     ) -> None:
         if min(tensor_parallel, data_parallel) < 1:
             raise E2camError("llm.tensor_parallel and llm.data_parallel must be at least 1.")
-        self._dialect = dialect or Dialect()
-        self.model, self.identity = model, model + self._dialect.suffix
-        self.concurrency = concurrency
+        url = f"http://{_HOST}/v1"  # until `start` has chosen the port
+        super().__init__(
+            url, model, api_key=None, concurrency=concurrency, timeout=timeout, dialect=dialect
+        )
         self._command = list(command or ())
         self._is_template = any("{model}" in word or "{port}" in word for word in self._command)
         if self._is_template and not port and not any("{port}" in word for word in self._command):
@@ -69,28 +70,21 @@ class VllmBackend(Backend):
         self._flags += extra_args
         self._port = port
         self._startup_timeout = startup_timeout
-        self._timeout = timeout
         self._log_file = log_file
         self._log_start = 0
         self._watchdog: subprocess.Popen[bytes] | None = None
-        self._server: ServerBackend | None = None
 
     async def start(self) -> None:
         program = self._command or [await asyncio.to_thread(_find_usable_vllm), "serve"]
         port = _free_port(self._port)
         command = self._command_line(program, port)
-        api_key = re.search(r"(?i)api[-_]key[= ](\S+)", " ".join(command))
-        self._server = ServerBackend(
-            f"http://{_HOST}:{port}/v1",
-            self.model,
-            api_key=api_key[1] if api_key else os.environ.get("VLLM_API_KEY"),
-            concurrency=self.concurrency,
-            timeout=self._timeout,
-            dialect=self._dialect,
-        )
+        given = re.search(r"(?i)api[-_]key[= ](\S+)", " ".join(command))
+        self.url = f"http://{_HOST}:{port}/v1"
+        self._endpoint = Endpoint(self.url, given[1] if given else os.environ.get("VLLM_API_KEY"))
+        await super().start()
         self._launch(command)
         deadline = time.monotonic() + self._startup_timeout
-        while not await asyncio.to_thread(_is_healthy, port):
+        while not await self._is_healthy():
             self._check_alive("before it was ready")
             if time.monotonic() > deadline:
                 raise E2camError(
@@ -98,27 +92,27 @@ class VllmBackend(Backend):
                     f"loading, raise llm.startup_timeout. {self._log_tail()}"
                 )
             await asyncio.sleep(_POLL)
-        await self._server.start()
 
     async def close(self) -> None:
         try:
-            if self._server is not None:
-                await self._server.close()
+            await super().close()
         finally:
             if self._watchdog is not None:
                 self._watchdog.terminate()
                 await asyncio.to_thread(self._watchdog.communicate)
 
     async def complete(self, request: Request) -> Reply:
-        assert self._server is not None, "start() comes first"
         try:
-            return await self._server.complete(request)
+            return await super().complete(request)
         except (TransientError, E2camError):
             self._check_alive("during the job")  # nothing restarts it, so retries would be futile
             raise
 
-    async def is_answering(self) -> bool:
-        return self._server is not None and await self._server.is_answering()
+    async def _is_healthy(self) -> bool:
+        try:
+            return (await self._endpoint.request("../health", None, timeout=2)).status == 200
+        except TransientError:
+            return False
 
     def _command_line(self, program: list[str], port: int) -> list[str]:
         if self._is_template:
@@ -206,14 +200,3 @@ def _free_port(wanted: int | None) -> int:
             f"llm.port={wanted} is not free. Leave it unset, or use llm=server to call a server "
             "that is already running."
         ) from error
-
-
-def _is_healthy(port: int) -> bool:
-    connection = http.client.HTTPConnection(_HOST, port, timeout=2)
-    try:
-        connection.request("GET", "/health")
-        return connection.getresponse().status == 200
-    except (OSError, http.client.HTTPException):
-        return False
-    finally:
-        connection.close()
