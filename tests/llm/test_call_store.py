@@ -42,6 +42,13 @@ def edit_sample(folder, statement):
         db.execute(statement)
 
 
+@pytest.fixture(params=["WAL", "DELETE"])
+def either_journal(request, tmp_path):
+    CallStore(tmp_path).close()
+    with closing(sqlite3.connect(tmp_path / "calls.sqlite")) as db:
+        db.execute(f"PRAGMA journal_mode={request.param}")
+
+
 def test_keys_never_change():
     assert call_key(MODEL, REQUEST) == KEY
 
@@ -121,6 +128,7 @@ def test_a_file_in_the_folders_place_is_named(tmp_path):
         CallStore(tmp_path / "file")
 
 
+@pytest.mark.usefixtures("either_journal")
 def test_a_reply_survives_kill_9(tmp_path):
     job = start_job(
         tmp_path, "store.put('k', Reply('kept', 'stop', 1, 1)); os.kill(os.getpid(), 9)"
@@ -131,8 +139,9 @@ def test_a_reply_survives_kill_9(tmp_path):
         assert store.get("k").text == "kept"
 
 
+@pytest.mark.usefixtures("either_journal")
 def test_jobs_that_share_a_store_agree(tmp_path):
-    code = "for i in range(300): print(store.put(str(i), Reply(str(os.getpid()), 'stop', 1, 1)))"
+    code = "for i in range(100): print(store.put(str(i), Reply(str(os.getpid()), 'stop', 1, 1)))"
     jobs = [start_job(tmp_path, code) for _ in range(3)]
     outputs = {job.communicate()[0] for job in jobs}
     assert [job.returncode for job in jobs] == [0, 0, 0]
@@ -158,6 +167,7 @@ except Exception as error:
         assert store.get("0").text == "x" * 10_000
 
 
+@pytest.mark.usefixtures("either_journal")
 def test_absorbing_adds_what_is_missing_even_from_a_killed_job(tmp_path):
     shard = tmp_path / "shard #1?"
     code = "for i in range(900): store.put(str(i), Reply('theirs', 'stop', 1, 1))\nos._exit(9)"

@@ -108,11 +108,13 @@ def _read_rows(path: Path) -> Iterator[list[tuple[str, str]]]:
     with _explained(path), _connect(path, "immutable=1" if is_frozen else "mode=rw") as db:
         if not _has_tables(db, path):
             return
-        cursor = db.execute("SELECT key, reply FROM calls")
-        while rows := cursor.fetchmany(_ROWS_AT_ONCE):
-            for _, text in rows:
+        # A query for each part, since with no write-ahead log an open one locks writers out.
+        select, last = "SELECT rowid, * FROM calls WHERE rowid > ? ORDER BY rowid LIMIT ?", 0
+        while rows := db.execute(select, (last, _ROWS_AT_ONCE)).fetchall():
+            for *_, text in rows:
                 _parse(text)
-            yield rows
+            last = rows[-1][0]
+            yield [row[1:] for row in rows]
 
 
 def _connect(path: Path, mode: str, wait: float = _LOCK_WAIT) -> closing[sqlite3.Connection]:
