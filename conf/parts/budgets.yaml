@@ -10,3 +10,4 @@ pruning:
   min_agents: 2
   order: edges_first # or agents_first
   tie_seed: 0
+  cost_weight: 0.05 # where agents have prices: what the dearest loses of its score

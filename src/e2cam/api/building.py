@@ -1,14 +1,14 @@
 """`e2cam.to_langgraph` and `e2cam.to_graphflow`."""
 
-from dataclasses import replace
 from typing import Any
 
 from e2cam.api.inputs import spelled_out
 from e2cam.api.models import Server, backend_of
+from e2cam.errors import E2camError
 from e2cam.frameworks.needs import needing
 from e2cam.frameworks.steps import Ask, Steps
 from e2cam.graph.team import Team
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Reply, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
 from e2cam.llm.store import CallStore
 from e2cam.tasks.task import Kind
@@ -22,7 +22,7 @@ def to_langgraph(team: Team, llm: Any = None, *, kind: Kind) -> Any:
     with needing("langgraph"):
         from e2cam.frameworks.to_langgraph import asking, build
 
-    steps, ask = Steps(spelled_out(team), kind), _own_way(team, llm)
+    steps, ask = _steps(team, llm, kind), _own_way(team, llm)
     return build(steps, ask, ask) if ask else build(steps, *asking(llm))
 
 
@@ -34,7 +34,14 @@ def to_graphflow(team: Team, llm: Any = None, *, kind: Kind) -> Any:
     with needing("autogen"):
         from e2cam.frameworks.to_graphflow import asking, build
 
-    return build(Steps(spelled_out(team), kind), _own_way(team, llm) or asking(llm))
+    return build(_steps(team, llm, kind), _own_way(team, llm) or asking(llm))
+
+
+def _steps(team: Team, llm: object, kind: Kind) -> Steps:
+    team = spelled_out(team)
+    if not isinstance(llm, Server) and any(a.model or a.sampling for a in team.agents):
+        raise E2camError("Agents with a model or sampling of their own need llm=e2cam.Server(…).")
+    return Steps(team, kind, llm.sampling if isinstance(llm, Server) else Sampling())
 
 
 def _own_way(team: Team, llm: object) -> Ask | None:
@@ -44,6 +51,6 @@ def _own_way(team: Team, llm: object) -> Ask | None:
         assert isinstance(llm, Server)
         # A framework may run each step in another loop, and never says when it is done.
         async with LLM(backend_of(llm), CallStore(None), RetryPolicy(llm.attempts)) as client:
-            return await client.complete(replace(request, sampling=llm.sampling))
+            return await client.complete(request)
 
     return ask if isinstance(llm, Server) or not team.needs_model else None

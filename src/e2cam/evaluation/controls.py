@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from collections.abc import Mapping
 
-from e2cam.graph.pruning import Scores
+from e2cam.graph.pruning import Scores, with_random_edges
 from e2cam.graph.team import VOTE, Agent, Team
 from e2cam.runtime.executor import Trace
 
@@ -45,13 +45,14 @@ def prune_to_tokens(team: Team, like: Team, trace: Trace, seed: int) -> Team:
     `trace` is a run of the whole team. Only the lengths of its replies are read.
     """
     rng = random.Random(seed)
+    fixed = [agent for agent in team.agent_ids if agent in team.pinned]
+    free = [agent for agent in team.agent_ids if agent not in team.pinned]
 
     def draw() -> Team:
         # One agent more or fewer lets edges and agents trade against each other.
         size = min(len(team.agents), max(1, len(like.agents) + rng.randint(-1, 1)))
-        agents = rng.sample(team.agent_ids, size)
-        edges = team.edges_among(agents)
-        return team.keeping(agents, rng.sample(edges, rng.randint(0, len(edges))))
+        agents = fixed + rng.sample(free, max(0, size - len(fixed)))
+        return with_random_edges(team, agents, rng.randint(0, len(team.edges_among(agents))), rng)
 
     target = _predicted_tokens(like, team, trace)
     candidates = (draw() for _ in range(_CANDIDATES))

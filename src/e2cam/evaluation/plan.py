@@ -109,7 +109,7 @@ class Comparison:
     ) -> Sequence[Team | TokenMatch]:
         """Random arms match each explainer's team or, with no explainer, follow the budget."""
         if name == "no_edges":
-            return [team.keeping(team.agent_ids, ())]
+            return [team.keeping(team.agent_ids, (e for e in team.edges if e in team.pinned))]
         if isinstance(self.budget, Budget):
             if name == "degree":
                 return [prune(team, degree_scores(team), self.budget, self.rule, salt=str(seed))]

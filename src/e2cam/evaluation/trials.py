@@ -10,7 +10,7 @@ from e2cam.graph.team_file import graph_id
 from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.concurrency import for_each, settle, width_to_fill
-from e2cam.runtime.executor import Run, execute
+from e2cam.runtime.executor import Run
 from e2cam.runtime.runner import Outcome, Runner
 
 Outcomes = dict[Run, Outcome | Failure]
@@ -45,7 +45,7 @@ async def _run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Reco
             whole = trial.run(trial.team, entry.repeat)
             if isinstance(failure := known[whole], Failure):
                 return None, failure
-            trace = await execute(whole, runner.llm, runner.sampling)  # from the store
+            trace = await runner.trace(whole)  # from the store
             choice = prune_to_tokens(trial.team, choice.like, trace, choice.seed)
         if isinstance(choice, Failure):
             return None, choice

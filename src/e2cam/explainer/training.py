@@ -145,5 +145,6 @@ def _fingerprint(examples: Sequence[Example], recipe: Recipe) -> str:
     for key in ("averaging", "min_steps"):
         if not schedule[key]:
             del schedule[key]  # stored checkpoints were made without these keys
-    settings = [asdict(recipe.architecture), asdict(recipe.pruning), schedule, recipe.seed]
+    pruning = {k: v for k, v in asdict(recipe.pruning).items() if k != "cost_weight"}
+    settings = [asdict(recipe.architecture), pruning, schedule, recipe.seed]
     return digest(data, settings, list(map(str, recipe.budgets)))

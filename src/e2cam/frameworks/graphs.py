@@ -12,7 +12,9 @@ from e2cam.errors import E2camError
 from e2cam.frameworks.importing import assemble, described
 from e2cam.frameworks.needs import require_team
 from e2cam.graph.function import Function
-from e2cam.graph.team import VOTE, Agent, Edge, Team
+from e2cam.graph.price import Price
+from e2cam.graph.team import Agent, Edge, Team
+from e2cam.graph.team_file import team_to_dict
 
 
 def from_networkx(graph: Any, agents: Iterable[Agent] = (), *, decider: str | None = None) -> Team:
@@ -34,7 +36,8 @@ def from_networkx(graph: Any, agents: Iterable[Agent] = (), *, decider: str | No
     if decider:
         return team
     function = _function(graph.graph.get("decider_function"))
-    return replace(team, decider=graph.graph.get("decider"), decider_function=function)
+    ending = {key: graph.graph.get(key) for key in ("decider", "output")}
+    return replace(team, **ending, decider_function=function, keep=graph.graph.get("keep", ()))
 
 
 def from_adjacency(
@@ -75,13 +78,10 @@ def to_networkx(team: Team) -> Any:
     require_team(team)
     parallel = len({(edge.source, edge.target) for edge in team.edges}) < len(team.edges)
     graph = nx.MultiDiGraph() if parallel else nx.DiGraph()
-    graph.graph.update(
-        _filled(rounds=team.rounds, decider=team.decider, decider_function=team.decider_function)
-    )
-    for agent in team.agents:
-        graph.add_node(
-            agent.id, **_filled(role=agent.role, prompt=agent.prompt, function=agent.function)
-        )
+    plain = team_to_dict(team)  # plain data, so that networkx can write the graph
+    for node in plain.pop("nodes"):
+        graph.add_node(node.pop("id"), **node)
+    graph.graph.update({k: v for k, v in plain.items() if v and k not in ("format", "edges")})
     for edge in team.edges:
         graph.add_edge(edge.source, edge.target, temporal=edge.temporal)
     return graph
@@ -92,11 +92,11 @@ def to_mermaid(team: Team) -> str:
     require_team(team)
     names = {agent_id: f"n{index}" for index, agent_id in enumerate(team.agent_ids)}
     lines = [f'{names[a.id]}["{_as_text(a.id)}<br>{_as_text(a.role)}"]' for a in team.agents]
-    lines.append(f'decider(["{VOTE if team.decider == VOTE else "decider"}"])')
+    lines.append(f'decider(["{team.decided_by}"])')
     for edge in team.edges:
         arrow = "-->|previous round|" if edge.temporal else "-->"
         lines.append(f"{names[edge.source]} {arrow} {names[edge.target]}")
-    lines += [f"{name} -.-> decider" for name in names.values()]
+    lines += [f"{name} -.-> decider" for a, name in names.items() if team.output in (None, a)]
     return "\n    ".join(["flowchart LR", *lines]) + "\n"
 
 
@@ -137,14 +137,17 @@ def _listed(matrix: Any) -> Any:
 
 def _agent(name: str, attributes: Mapping[str, Any]) -> Agent | None:
     agent = described(name, attributes)
-    return agent and replace(agent, function=_function(attributes.get("function")))
+    if agent is None:
+        return None
+    price = attributes.get("price")
+    return replace(
+        agent,
+        function=_function(attributes.get("function")),
+        model=attributes.get("model"),
+        sampling=attributes.get("sampling", ()),
+        price=Price(**price) if isinstance(price, Mapping) else price,
+    )
 
 
 def _function(value: Any) -> Any:
     return Function.parse(value) if isinstance(value, str) else value
-
-
-def _filled(**attributes: object) -> dict[str, object]:
-    """Functions go by name and None is left out, so that networkx can write the graph."""
-    filled = {key: value for key, value in attributes.items() if value is not None}
-    return {key: str(v) if isinstance(v, Function) else v for key, v in filled.items()}

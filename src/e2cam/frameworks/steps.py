@@ -34,11 +34,11 @@ class Step:
 class Steps:
     """Each agent in each round, and then the decider."""
 
-    def __init__(self, team: Team, kind: Kind) -> None:
+    def __init__(self, team: Team, kind: Kind, sampling: Sampling = Sampling()) -> None:
         if kind not in get_args(Kind):
             raise E2camError(f"There is no kind {kind!r}. {suggest(str(kind), get_args(Kind))}")
         require_code(team)
-        self._team, self._kind = with_role_prompts(team), kind
+        self._team, self._kind, self._sampling = with_role_prompts(team), kind, sampling
 
     def __iter__(self) -> Iterator[Step]:
         team, names = self._team, self._names()
@@ -56,9 +56,11 @@ class Steps:
         """`said` may hold every reply so far. Only those that the step hears are passed on."""
         inbox = [Delivery(agent, said[name], temporal) for name, agent, temporal in step.hears]
         task, seed = self._task(question), derive_seed("use", question, step.name)
+        if step.agent is None and self._team.output:
+            return Reply(inbox[self._team.agent_ids.index(self._team.output)].text, "stop", 0, 0)
         if step.agent is None and self._team.decider == VOTE:
             return Reply(vote(task, inbox, seed), "stop", 0, 0)
-        request = request_of(self._team, step.agent, task, inbox, Sampling(), seed)
+        request = request_of(self._team, step.agent, task, inbox, self._sampling, seed)
         try:
             return await (
                 request.answer() if isinstance(request, FunctionRequest) else ask(request)

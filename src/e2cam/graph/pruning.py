@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
 from itertools import combinations
-from math import comb
+from math import comb, inf
+from statistics import fmean
 from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
@@ -32,6 +33,8 @@ class PruningRule:
     # With agents_first, the edges of removed agents count towards the edge quota.
     order: Literal["edges_first", "agents_first"] = "edges_first"
     tie_seed: int = 0
+    # What the dearest agent of a team loses of its score. The others lose less, by their price.
+    cost_weight: Annotated[float, Field(ge=0, le=1)] = 0.05
 
     def agents_kept(self, team: Team, budget: Budget) -> int:
         total = len(team.agents)
@@ -49,26 +52,47 @@ class PruningRule:
 
 
 def prune(team: Team, scores: Scores, budget: Cut, rule: PruningRule, salt: str = "") -> Team:
-    """Keep the best agents and edges. Ties fall by a seeded shuffle that `salt` varies."""
-
-    def best(items: Sequence[_Item], score: Mapping[_Item, float], count: int) -> list[_Item]:
-        return best_of(items, score, count, rule.tie_seed, salt)
-
+    """Keep what is pinned, and the best of the rest. Ties fall by a shuffle that `salt` varies."""
+    scores = _weighed(team, scores, rule)
     if isinstance(budget, Threshold):
         lowest = float(budget.score)
         count = max(rule.min_agents, sum(scores.agents[a] >= lowest for a in team.agent_ids))
         passing = (edge for edge in team.edges if scores.edges[edge] >= lowest)
-        return team.keeping(best(team.agent_ids, scores.agents, count), passing)
-    agents = best(team.agent_ids, scores.agents, rule.agents_kept(team, budget))
-    edges = best(rule.edge_candidates(team, agents), scores.edges, rule.edges_kept(team, budget))
-    return team.keeping(agents, edges)
+        return team.keeping(_best(team.agent_ids, scores.agents, count, rule, salt), passing)
+    agents = _best(team.agent_ids, scores.agents, rule.agents_kept(team, budget), rule, salt)
+    candidates, count = rule.edge_candidates(team, agents), rule.edges_kept(team, budget)
+    return team.keeping(agents, _best(candidates, scores.edges, count, rule, salt))
 
 
 def prune_like(team: Team, scores: Scores, like: Team, rule: PruningRule, salt: str) -> Team:
     """Keep as many agents as `like` has and, where they have them, as many edges."""
-    agents = best_of(team.agent_ids, scores.agents, len(like.agents), rule.tie_seed, salt)
-    edges = best_of(team.edges_among(agents), scores.edges, len(like.edges), rule.tie_seed, salt)
+    scores = _weighed(team, scores, rule)
+    agents = _best(team.agent_ids, scores.agents, len(like.agents), rule, salt)
+    edges = _best(team.edges_among(agents), scores.edges, len(like.edges), rule, salt)
     return team.keeping(agents, edges)
+
+
+def _weighed(team: Team, scores: Scores, rule: PruningRule) -> Scores:
+    """Less each agent's price, and with pinned parts above all others."""
+    prices = {a.id: a.price.input + a.price.output for a in team.agents if a.price}
+    if not (prices or team.pinned):
+        return scores
+    usual, dearest = fmean(prices.values() or [0]), max(prices.values(), default=0) or 1
+    agents = {
+        a: scores.agents[a] - rule.cost_weight * prices.get(a, usual) / dearest
+        for a in team.agent_ids
+    }
+    return Scores(
+        {a: inf if a in team.pinned else score for a, score in agents.items()},
+        {e: inf if e in team.pinned else scores.edges[e] for e in team.edges},
+    )
+
+
+def _best(
+    items: Sequence[_Item], score: Mapping[_Item, float], count: int, rule: PruningRule, salt: str
+) -> list[_Item]:
+    pinned = sum(score[item] == inf for item in items)
+    return best_of(items, score, max(count, pinned), rule.tie_seed, salt)
 
 
 def best_of(
@@ -113,21 +137,30 @@ def top_k_chances(
 def prune_at_random(team: Team, like: Team, seed: int) -> Team:
     """A random part of `team` with exactly as many agents and edges as its part `like`."""
     rng = random.Random(seed)
+    fixed = [agent for agent in team.agent_ids if agent in team.pinned]
+    free = [agent for agent in team.agent_ids if agent not in team.pinned]
 
     def has_room(agents: Collection[str]) -> bool:
-        return len(team.edges_among(agents)) >= len(like.edges)
+        return len(team.edges_among([*fixed, *agents])) >= len(like.edges)
 
-    roomy = [s for s in _subsets(team.agent_ids, len(like.agents), rng) if has_room(s)]
+    roomy = [s for s in _subsets(free, len(like.agents) - len(fixed), rng) if has_room(s)]
     if roomy:
         kept = set(rng.choice(roomy))
     else:
         # In a large sparse team few sets have room, so walk among them from the one we know.
-        kept = set(like.agent_ids)
+        kept = set(like.agent_ids) - set(fixed)
         for _ in range(_MOST_SUBSETS):
-            swapped = (kept - {rng.choice(sorted(kept))}) | {rng.choice(team.agent_ids)}
+            swapped = (kept - {rng.choice(sorted(kept))}) | {rng.choice(free)}
             if len(swapped) == len(kept) and has_room(swapped):
                 kept = swapped
-    return team.keeping(kept, rng.sample(team.edges_among(kept), len(like.edges)))
+    return with_random_edges(team, kept.union(fixed), len(like.edges), rng)
+
+
+def with_random_edges(team: Team, agents: Collection[str], count: int, rng: random.Random) -> Team:
+    """These agents, with `count` of their edges, the pinned ones first."""
+    fixed = [edge for edge in team.edges if edge in team.pinned]
+    free = [edge for edge in team.edges_among(agents) if edge not in team.pinned]
+    return team.keeping(agents, fixed + rng.sample(free, max(0, count - len(fixed))))
 
 
 def _subsets(items: Sequence[str], size: int, rng: random.Random) -> Iterator[Sequence[str]]:

@@ -1,14 +1,17 @@
 """A team: agents, the messages between them, and the decider that reads them all."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.function import AnyFunction, Function, versioned
+from e2cam.graph.price import Price
 from e2cam.io import limits
+from e2cam.llm.calls import Sampling
 
 VOTE = "vote"
 _NO_AGENTS = "The team has no agents. List at least one."
@@ -22,16 +25,37 @@ class Agent:
     role: str
     prompt: str
     function: Function | None
+    model: str | None  # in place of the job's own
+    sampling: tuple[tuple[str, float], ...]  # the settings that differ from the job's
+    price: Price | None
 
     def __init__(
-        self, id: str, role: str, prompt: str = "", function: AnyFunction | None = None
+        self,
+        id: str,
+        role: str,
+        prompt: str = "",
+        function: AnyFunction | None = None,
+        *,
+        model: str | None = None,
+        sampling: Mapping[str, float] | Iterable[tuple[str, float]] = (),
+        price: Price | None = None,
     ) -> None:
-        if not all(isinstance(text, str) for text in (id, role, prompt)):
+        if not all(isinstance(text, str) for text in (id, role, prompt, model or "")):
             raise E2camError(
-                f"The id, role and prompt of agent {id!r} must be text. Give a function as "
+                f"The id, role, prompt and model of agent {id!r} must be text. Give a function as "
                 "function=."
             )
-        vars(self).update(id=id, role=role, prompt=prompt, function=_optional(function))
+        if not isinstance(price, Price | None):
+            raise E2camError(f"Give the price of agent {id!r} as e2cam.Price(input, output).")
+        vars(self).update(
+            id=id,
+            role=role,
+            prompt=prompt,
+            function=_optional(function),
+            model=model or None,
+            sampling=_checked_sampling(id, sampling),
+            price=price,
+        )
 
 
 @dataclass(frozen=True)
@@ -44,6 +68,9 @@ class Edge:
         return f"{self.source} -> {self.target}" + (" (temporal)" if self.temporal else "")
 
 
+Part = str | Edge  # an agent's id, or an edge
+
+
 @dataclass(frozen=True, init=False)
 class Team:
     """Valid by construction. Messages arrive in the order in which the agents are listed."""
@@ -53,6 +80,8 @@ class Team:
     decider: str | None  # a prompt, VOTE, or None for the built-in judge
     rounds: int
     decider_function: Function | None  # decides in the model's place
+    output: str | None  # the agent whose reply is the team's answer, in place of a decider's
+    keep: frozenset[Part]  # no pruner removes these
 
     def __init__(
         self,
@@ -61,6 +90,9 @@ class Team:
         decider: str | None = None,
         rounds: int = 1,
         decider_function: AnyFunction | None = None,
+        *,
+        output: str | None = None,
+        keep: Iterable[Part] = (),
     ) -> None:
         if not isinstance(decider, str | None):
             raise E2camError("The decider is a prompt. Give a function as decider_function=.")
@@ -71,8 +103,10 @@ class Team:
             decider=VOTE if decider.lower() == VOTE else decider or None,
             rounds=rounds,
             decider_function=_optional(decider_function),
+            output=output,
         )
         self._check_members()
+        object.__setattr__(self, "keep", frozenset(self._named(keep)))
         position = {agent_id: index for index, agent_id in enumerate(self.agent_ids)}
         ordered = sorted(
             self.edges, key=lambda e: (e.temporal, position[e.source], position[e.target])
@@ -104,14 +138,30 @@ class Team:
         found = (*(agent.function for agent in self.agents), self.decider_function)
         return tuple(function for function in found if function)
 
+    @cached_property
+    def pinned(self) -> frozenset[Part]:
+        """What pruning must leave: `keep`, the ends of its edges, and the output agent."""
+        edges = [part for part in self.keep if isinstance(part, Edge)]
+        ends = [end for edge in edges for end in (edge.source, edge.target)]
+        return self.keep.union(ends, [self.output] if self.output else [])
+
+    @property
+    def calls_decider(self) -> bool:
+        return self.decider != VOTE and self.output is None
+
+    @property
+    def decided_by(self) -> str:
+        """A word for pages and diagrams."""
+        return "decider" if self.calls_decider else "answer" if self.output else VOTE
+
     @property
     def needs_model(self) -> bool:
-        return len(self.functions) < len(self.agents) + (self.decider != VOTE)
+        return len(self.functions) < len(self.agents) + self.calls_decider
 
     @property
     def calls(self) -> int:
         """Calls of one run, to a model or a function."""
-        return len(self.agents) * self.rounds + (self.decider != VOTE)
+        return len(self.agents) * self.rounds + self.calls_decider
 
     def agent(self, agent_id: str) -> Agent:
         return self.agents[self.agent_ids.index(agent_id)]
@@ -131,7 +181,16 @@ class Team:
         )
         if not part.agents:
             raise E2camError(_NO_AGENTS)
+        if self.output and self.output not in agent_ids:
+            raise E2camError(f"{self.output} gives the team's answer, and cannot be removed.")
+        if self.keep:
+            vars(part)["keep"] = self.keep & {*part.agent_ids, *part.edges}
         return part
+
+    def pinning(self, parts: Iterable[Part]) -> "Team":
+        """With more to keep: agents by their ids, and edges, also written as `a->b`."""
+        more = self._named(parts)
+        return replace(self, keep=self.keep.union(more)) if more else self
 
     def edges_among(self, agent_ids: Collection[str]) -> list[Edge]:
         return [e for e in self.edges if e.source in agent_ids and e.target in agent_ids]
@@ -142,6 +201,18 @@ class Team:
     def without_agent(self, agent_id: str) -> "Team":
         return self.keeping(set(self.agent_ids) - {agent_id}, self.edges)
 
+    def _named(self, parts: Iterable[Part]) -> list[Part]:
+        names = [parts] if isinstance(parts, Part) else list(parts)
+        known: dict[str, Part] = {_squeezed(e): e for e in self.edges} if names else {}
+        found = []
+        for name in names:
+            part = name if name in self.agent_ids else known.get(_squeezed(name))
+            if part is None:
+                hint = suggest(str(name), [*self.agent_ids, *known])
+                raise E2camError(f"The team has no agent or edge {str(name)!r} to keep. {hint}")
+            found.append(part)
+        return found
+
     def _check_members(self) -> None:
         if not self.agents:
             raise E2camError(_NO_AGENTS)
@@ -149,6 +220,11 @@ class Team:
             raise E2camError('Give each member of a team as Agent("its id", "its role").')
         if self.decider == VOTE and self.decider_function:
             raise E2camError("The team both votes and has a decider's function. Choose one.")
+        if self.output is not None and (self.decider or self.decider_function):
+            raise E2camError("The team has both an output agent and a decider. Choose one.")
+        if self.output is not None and self.output not in self.agent_ids:
+            hint = suggest(str(self.output), self.agent_ids)
+            raise E2camError(f"The output {self.output!r} is no agent of the team. {hint}")
         if not isinstance(self.rounds, int) or self.rounds < 1:
             raise E2camError(f"The team has {self.rounds!r} rounds. Give an int of at least 1.")
         limits.AGENTS.check(len(self.agents), "The team")
@@ -170,6 +246,28 @@ class Team:
 
 def _optional(function: AnyFunction | None) -> Function | None:
     return None if function is None else versioned(function)
+
+
+def _checked_sampling(
+    agent_id: str, sampling: Mapping[str, float] | Iterable[tuple[str, float]]
+) -> tuple[tuple[str, float], ...]:
+    if not sampling:
+        return ()
+    given: dict[str, Any] = vars(sampling) if isinstance(sampling, Sampling) else dict(sampling)
+    for key in sorted(given.keys() - vars(Sampling()).keys()):
+        hint = suggest(key, vars(Sampling()))
+        raise E2camError(f"The sampling of agent {agent_id} has no setting {key!r}. {hint}")
+    Sampling(**given)  # refuses a value that is out of range
+    return tuple(sorted((k, v if k == "thinking" else _plain(v)) for k, v in given.items()))
+
+
+def _plain(number: float) -> float:
+    """1 and 1.0 must give one graph id."""
+    return int(number) if number == int(number) else float(number)
+
+
+def _squeezed(edge: object) -> str:
+    return "".join(str(edge).split())
 
 
 def _edge(ends: object) -> Edge:

@@ -9,16 +9,31 @@ from typing import Any
 
 from e2cam.graph.declarations import Entry, Name, read_declaration
 from e2cam.graph.function import Function
+from e2cam.graph.price import Price
 from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.hashing import digest
 
 FORMAT = "e2cam-team/1"
-# Any other text is a judge's prompt, so these would be sent to it as its whole instruction.
 _log = logging.getLogger(__name__)
+# Any other text is a judge's prompt, so these would be sent to it as its whole instruction.
 _NO_PROMPT = re.compile(
     r"(?:majority[ _-]?)?(?:vote?[sr]?|voting)\.?|majority|none|no|yes|true|false|on|off|judge|llm",
     re.IGNORECASE,
 )
+
+
+class _PriceEntry(Entry):
+    input: float
+    output: float
+
+
+class _SamplingEntry(Entry):
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    max_tokens: int | None = None
+    thinking: bool | None = None
 
 
 class _NodeEntry(Entry):
@@ -26,6 +41,17 @@ class _NodeEntry(Entry):
     role: Name
     prompt: str | None = None
     function: Name | None = None
+    model: Name | None = None
+    sampling: _SamplingEntry | None = None
+    price: _PriceEntry | None = None
+
+    def agent(self) -> Agent:
+        return Agent(
+            *(self.id, self.role, (self.prompt or "").strip(), _function(self.function)),
+            model=self.model,
+            sampling=self.sampling.model_dump(exclude_none=True) if self.sampling else (),
+            price=Price(**dict(self.price)) if self.price else None,
+        )
 
 
 class _EdgeEntry(Entry):
@@ -41,34 +67,45 @@ class _TeamEntry(Entry):
     decider: str | None = None
     rounds: int = 1
     decider_function: Name | None = None
+    output: Name | None = None
+    keep: list[Name] | None = None
 
 
 def team_from_dict(data: object) -> Team:
     entry = _TeamEntry.parse(data, FORMAT, "The team")
     return Team(
-        agents=tuple(
-            Agent(n.id, n.role, (n.prompt or "").strip(), _function(n.function))
-            for n in entry.nodes
-        ),
+        agents=tuple(node.agent() for node in entry.nodes),
         edges=tuple(Edge(e.source, e.target, e.temporal) for e in entry.edges or ()),
         decider=entry.decider,
         rounds=entry.rounds,
         decider_function=_function(entry.decider_function),
+        output=entry.output,
+        keep=entry.keep or (),
     )
 
 
 def team_to_dict(team: Team) -> dict[str, Any]:
     return {
         "format": FORMAT,
-        "nodes": [
-            {"id": a.id, "role": a.role, "prompt": a.prompt, **_named("function", a.function)}
-            for a in team.agents
-        ],
+        "nodes": [_agent_to_dict(agent) for agent in team.agents],
         "edges": [edge_to_dict(edge) for edge in team.edges],
         "decider": team.decider,
         "rounds": team.rounds,
-        **_named("decider_function", team.decider_function),
+        **_if_any(
+            decider_function=str(team.decider_function or ""),
+            output=team.output,
+            keep=sorted(map(str, team.keep)),
+        ),
     }
+
+
+def _agent_to_dict(agent: Agent) -> dict[str, Any]:
+    return {"id": agent.id, "role": agent.role, "prompt": agent.prompt} | _if_any(
+        function=str(agent.function or ""),
+        model=agent.model,
+        sampling=dict(agent.sampling),
+        price=agent.price and dict(vars(agent.price)),
+    )
 
 
 def edge_to_dict(edge: Edge) -> dict[str, Any]:
@@ -76,11 +113,17 @@ def edge_to_dict(edge: Edge) -> dict[str, Any]:
 
 
 def graph_id(team: Team) -> str:
-    """Equal for equal teams. Spelled out, because stored labels and seeds depend on it."""
+    """Equal for teams that run alike, whatever their prices and pins.
+
+    Spelled out, because stored labels and seeds depend on it.
+    """
     agents = [[agent.id, agent.role, agent.prompt] for agent in team.agents]
     edges = [[edge.source, edge.target, edge.temporal] for edge in team.edges]
     functions = [*(agent.function for agent in team.agents), team.decider_function]
-    if_any = [str(function or "") for function in functions] if team.functions else []
+    if_any: list[object] = [str(f or "") for f in functions] if team.functions else []
+    models = {a.id: [a.model, a.sampling] for a in team.agents if a.model or a.sampling}
+    if later_keys := _if_any(models=models, output=team.output):
+        if_any.append(later_keys)
     return digest(agents, edges, team.decider, team.rounds, *if_any)[:16]
 
 
@@ -105,6 +148,6 @@ def _function(text: str | None) -> Function | None:
     return None if text is None else Function.parse(text)
 
 
-def _named(key: str, function: Function | None) -> dict[str, str]:
-    """Only a team with functions has these keys, which an older release refuses."""
-    return {key: str(function)} if function else {}
+def _if_any(**keys: object) -> dict[str, object]:
+    """Only a team that uses these keys has them, since an older release refuses them."""
+    return {key: value for key, value in keys.items() if value}

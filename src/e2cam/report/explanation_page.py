@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from e2cam.graph.team import VOTE, Edge, Team
+from e2cam.graph.team import Edge, Team
 from e2cam.graph.team_file import team_to_dict
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import Pipeline
@@ -18,6 +18,7 @@ from e2cam.report.marks import Part
 from e2cam.report.page import write_page
 from e2cam.report.part_details import PartDetails, pipeline_details, spoken_texts, team_details
 from e2cam.report.pipeline_diagram import pipeline_diagram
+from e2cam.report.tables import describe_ending
 from e2cam.report.team_diagram import team_diagram
 
 
@@ -73,7 +74,7 @@ def write_explanation_page(
         ["explanation.js"],
         subject=subject,
         is_team=isinstance(whole, Team),
-        votes=isinstance(whole, Team) and whole.decider == VOTE,
+        ending=describe_ending(whole) if isinstance(whole, Team) else "",
         label=label,
         analysis=Analysis.of(label) if label and label.analysis else None,
         sweep=sweep,

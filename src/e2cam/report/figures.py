@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.graph.team import Team
 from e2cam.report.drawing import arm_name, arm_styles, saved_figure
-from e2cam.report.tables import decider_name, describe
+from e2cam.report.tables import describe, describe_ending
 
 _KEPT, _REMOVED = "#0072b2", "#d0d0d0"
 _NODE_SIZE = 4200
@@ -46,9 +46,7 @@ def draw_pruning(path: Path, before: Team, after: Team, caption: str) -> None:
             axes.set_title(f"{title}: {len(team.agents)} agents, {len(team.edges)} edges")
         lines = [textwrap.fill(line, 110) for line in caption.splitlines()]
         figure.suptitle("\n".join(lines), fontsize="medium")
-        note = (
-            f"Grey parts are removed. Every remaining agent reports to the {decider_name(before)}."
-        )
+        note = f"Grey parts are removed. {describe_ending(before)}"
         figure.supxlabel(note, fontsize="small")
 
 

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from e2cam.evaluation.agreement import Agreement
 from e2cam.evaluation.results import ArmResult, Setting
-from e2cam.graph.team import VOTE, Team
+from e2cam.graph.team import Team
 from e2cam.report.documents import Document
 
 if TYPE_CHECKING:
@@ -107,14 +107,17 @@ def pruning_table(before: Team, after: Team) -> Table:
         if agent not in team.agent_ids:
             return "(removed)"
         hearers = dict.fromkeys(edge.target for edge in team.edges if edge.source == agent)
-        return f"{agent} ──► {', '.join([*hearers, decider_name(team)])}"
+        ending = [team.decided_by] if team.output in (None, agent) else []
+        return f"{agent} ──► {', '.join([*hearers, *ending]) or '(nobody)'}"
 
     rows = ((arrows(before, agent), arrows(after, agent)) for agent in before.agent_ids)
     return plain_table("", ("before", "after"), rows)
 
 
-def decider_name(team: Team) -> str:
-    return "vote" if team.decider == VOTE else "decider"
+def describe_ending(team: Team) -> str:
+    if team.output:
+        return f"{team.output} gives the team's answer."
+    return f"Every remaining agent reports to the {team.decided_by}."
 
 
 def plain_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:

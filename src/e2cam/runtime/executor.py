@@ -2,8 +2,8 @@
 
 from collections import Counter
 from collections.abc import Awaitable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 from e2cam.graph.team import VOTE, Agent, Team
 from e2cam.hashing import derive_seed
@@ -14,12 +14,23 @@ from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.task import Task
 
+DECIDER = ""  # in place of an id, which no agent's can be
 Case = tuple[Task, Team]
-_Turn = tuple[str, int]  # an agent's id and a round, from 0
+Turn = tuple[str, int]  # an agent's id and a round, from 0
 
 
 class Completer(Protocol):
     async def complete(self, request: Request) -> Reply: ...
+
+
+class Host(Protocol):
+    """A back end other than the job's own."""
+
+    @property
+    def llm(self) -> Completer: ...
+
+    @property
+    def sampling(self) -> Sampling: ...
 
 
 @dataclass(frozen=True)
@@ -44,47 +55,88 @@ class Run:
 
 
 @dataclass(frozen=True)
+class Usage:
+    """Tokens."""
+
+    input: int
+    output: int
+
+
+@dataclass(frozen=True)
 class Trace:
-    replies: Mapping[_Turn, Reply]
-    verdict: Reply | None  # the decider's, unless the team votes
+    replies: Mapping[Turn, Reply]
+    verdict: Reply | None  # the decider's, where the team calls one
     answer: str  # the reply to grade
 
     @property
     def tokens(self) -> int:
         """What the run would cost without the call store."""
-        return sum(reply.tokens for reply in self._all_replies)
+        return sum(reply.tokens for reply in self.turns.values())
+
+    @property
+    def usage(self) -> dict[str, Usage]:
+        """By agent, over all rounds. The decider's is under DECIDER."""
+        usage: dict[str, Usage] = {}
+        for (agent, _), reply in self.turns.items():
+            so_far = usage.get(agent, Usage(0, 0))
+            usage[agent] = Usage(
+                so_far.input + reply.prompt_tokens, so_far.output + reply.completion_tokens
+            )
+        return usage
 
     @property
     def cut_off(self) -> int:
-        return sum(reply.cut_off for reply in self._all_replies)
+        return sum(reply.cut_off for reply in self.turns.values())
 
     @property
-    def _all_replies(self) -> list[Reply]:
-        return [*self.replies.values(), *([self.verdict] if self.verdict else [])]
+    def turns(self) -> Mapping[Turn, Reply]:
+        """The decider's too."""
+        return {**self.replies, (DECIDER, 0): self.verdict} if self.verdict else self.replies
 
 
-async def execute(run: Run, llm: Completer, sampling: Sampling) -> Trace:
-    """Each agent starts once its inputs are ready. If any call fails, so does the run."""
+async def execute(
+    run: Run, llm: Completer, sampling: Sampling, hosts: Mapping[str, Host] | None = None
+) -> Trace:
+    """Each agent starts once its inputs are ready. If any call fails, so does the run.
+
+    `hosts` serve some of the agents' models. Any other model is asked of `llm`.
+    """
     team, task = run.team, run.task
     require_code(team)
 
-    async def speak(turn: _Turn, turns: Mapping[_Turn, Awaitable[Reply]]) -> Reply:
+    async def speak(turn: Turn, turns: Mapping[Turn, Awaitable[Reply]]) -> Reply:
         agent, round_index, inbox = team.agent(turn[0]), turn[1], []
         for edge in team.edges_into(agent.id):
             if (sent_in := round_index - edge.temporal) >= 0:
                 reply = await turns[edge.source, sent_in]
                 inbox.append(Delivery(team.agent(edge.source), reply.text, edge.temporal))
-        seed = run.seed(agent.id, round_index)
-        return await llm.complete(request_of(team, agent, task, inbox, sampling, seed))
+        return await ask(run, agent, round_index, inbox, llm, sampling, hosts)
 
     replies = await run_graph(((a, i) for i in range(team.rounds) for a in team.agent_ids), speak)
 
     last_words = [Delivery(a, replies[a.id, team.rounds - 1].text) for a in team.agents]
-    decider_seed = run.seed(None, 0)
+    if team.output:
+        return Trace(replies, None, replies[team.output, team.rounds - 1].text)
     if team.decider == VOTE:
-        return Trace(replies, None, vote(task, last_words, decider_seed))
-    verdict = await llm.complete(request_of(team, None, task, last_words, sampling, decider_seed))
+        return Trace(replies, None, vote(task, last_words, run.seed(None, 0)))
+    verdict = await ask(run, None, 0, last_words, llm, sampling)
     return Trace(replies, verdict, verdict.text)
+
+
+async def ask(
+    run: Run,
+    agent: Agent | None,
+    round_index: int,
+    inbox: Sequence[Delivery],
+    llm: Completer,
+    sampling: Sampling,
+    hosts: Mapping[str, Host] | None = None,
+) -> Reply:
+    """One turn of an agent or, for None, of the decider."""
+    seed = run.seed(agent.id if agent else None, round_index)
+    if agent and agent.model and hosts and (host := hosts.get(agent.model)):
+        agent, llm, sampling = replace(agent, model=None), host.llm, host.sampling
+    return await llm.complete(request_of(run.team, agent, run.task, inbox, sampling, seed))
 
 
 def request_of(
@@ -102,7 +154,10 @@ def request_of(
         prompt, function = decider_prompt(team.decider, task, inbox), team.decider_function
     if function:
         return turn_request(function, agent, task, inbox, prompt, seed)
-    return Request(prompt, sampling, seed, affinity=task.id)
+    if agent and agent.sampling:
+        own: dict[str, Any] = dict(agent.sampling)
+        sampling = replace(sampling, **own)
+    return Request(prompt, sampling, seed, model=agent.model if agent else None, affinity=task.id)
 
 
 def vote(task: Task, ballots: Sequence[Delivery], seed: int) -> str:
