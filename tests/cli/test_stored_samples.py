@@ -17,7 +17,6 @@ from e2cam.graph.team_file import graph_id, read_team
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline_file import read_pipeline
 from e2cam.labeling.label_file import read_labels
-from e2cam.tasks.grading.grader import GRADER_VERSION
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 LABEL = (
@@ -52,12 +51,17 @@ TRAIN = "train model.width=2 model.layers=1 wandb.mode=disabled"
         (read_labels, "labels-1/labels.jsonl"),
         (read_labels, "labels-1-cam/labels.jsonl"),
         (read_labels, "labels-1-fast/labels.jsonl"),
+        (read_labels, "labels-2/labels.jsonl"),
         (read_records, "records-1.jsonl"),
     ],
 )
 def test_lines_open_whole(read, file):
     lines = (SAMPLES / file).read_text().splitlines()
-    assert [x.model_dump(mode="json") for x in read(SAMPLES / file)] == list(map(json.loads, lines))
+    opened = [x.model_dump(mode="json", exclude_unset=True) for x in read(SAMPLES / file)]
+    for line in opened:
+        if line["format"] == "e2cam-labels/1":
+            (line["pruning_rule"] or {}).pop("cost_weight", None)
+    assert opened == list(map(json.loads, lines))
 
 
 @pytest.mark.parametrize(
@@ -69,12 +73,18 @@ def test_prompts_and_seeds_still_give_the_stored_labels(e2cam, command, sample):
     shutil.copy(SAMPLES / "pipeline-1.yaml", ".")
     e2cam(command, "out=new")
     assert calls(e2cam(command, "out=old")) == 0  # an older grader's labels, from stored replies
-    stored = [
-        label.model_copy(update={"grader": GRADER_VERSION})
-        for label in read_labels(SAMPLES / sample)
-    ]
     assert read_labels(Path("new")) == read_labels(Path("old"))
-    assert list(map(as_released, read_labels(Path("new")))) == stored
+    assert [*map(measured, read_labels(Path("new")))] == [
+        *map(measured, read_labels(SAMPLES / sample))
+    ]
+
+
+def measured(label):
+    """What the model's replies decide, and no rule of ours."""
+    label = as_released(label)
+    runs = [label.baseline[:1], *(part.outcomes[:1] for part in (*label.edges, *label.nodes))]
+    outcomes = [(o.answer, o.correct, o.tokens) for first in runs for o in first]
+    return label.key, label.inputs, label.conditions, label.replies, label.analysis, outcomes
 
 
 def as_released(label):

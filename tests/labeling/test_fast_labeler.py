@@ -110,6 +110,22 @@ def test_the_kept_agent_of_a_redundant_pair_is_the_sender_of_the_kept_edge():
     assert edge.joint.removed == (f"{other} -> c",)
 
 
+def test_a_needed_agent_that_is_wrong_itself_scores_above_a_useless_one():
+    def is_right(speaker, right, heard):
+        return {"a": False, None: "a" in heard}.get(speaker, True)
+
+    score = utilities(label(planted(is_right), team_of("abc")))
+    assert score["a"] > score["b"] == score["c"] == 0.5
+
+
+def test_a_label_holds_each_distinct_call_with_what_it_heard():
+    backend = noisy()
+    (calls,) = label(backend, team_of("abc", "ab bc"), repetitions=1, joint=False).calls
+    assert len(calls) == len(backend.requests)
+    heard = {(call.agent, *(calls[name].agent for name in call.heard)) for call in calls.values()}
+    assert {("a",), ("b",), ("b", "a"), ("c", "b"), ("", "a", "b", "c")} <= heard
+
+
 def test_an_adviser_that_gives_no_answer_is_not_counted_as_wrong():
     backend = Scripted(lambda request: "Add them." if role_of(request) == "a" else "Answer: 4")
     assert set(utilities(label(backend, team_of("abc", "ab"))).values()) == {0.5}

@@ -120,4 +120,5 @@ def _classed(measured: Measurements, classes: Mapping[str, str]) -> Measurements
             part: JointRuns(runs.removed, again(runs.baseline), again(runs.outcomes))
             for part, runs in measured.joint.items()
         },
+        measured.calls,
     )

@@ -10,14 +10,14 @@ from e2cam.errors import E2camError
 from e2cam.explainer.options import EdgeTargets
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, retention, top_k_chances
-from e2cam.graph.team import Edge, Team
+from e2cam.graph.team import Edge, Part, Team
 from e2cam.graph.team_file import team_from_dict
 from e2cam.hashing import digest, question_digest
 from e2cam.labeling.cam.analysis import global_means
 from e2cam.labeling.e2.allowance import WITH_SEARCH, first_pass
 from e2cam.labeling.labels import Label
 from e2cam.labeling.signed import NEUTRAL, SignedRule
-from e2cam.labeling.utility import Part, UtilityRule
+from e2cam.labeling.utility import UtilityRule
 
 _Part = TypeVar("_Part", str, Edge)
 _KEEPER, _KEEPER_AT_MOST = 5.0, 40.0  # its weight in the loss

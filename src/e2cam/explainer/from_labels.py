@@ -8,7 +8,7 @@ from typing import Any
 from e2cam.errors import E2camError
 from e2cam.explainer.examples import Example, FeatureExample, SignedExample, with_keepers_weighed
 from e2cam.labeling.labels import Label
-from e2cam.labeling.signed import SignedRule, SupportedOutcome
+from e2cam.labeling.signed import SignedRule
 from e2cam.labeling.utility import UtilityRule
 
 _log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ def _rule(
             f"labeler.{next(iter(paper_changes))} belongs to the paper's utility, and "
             "labeler.agent_weight to the fast one. Give only one of them."
         )
-    if agent_weight and not isinstance(label.baseline[0], SupportedOutcome):
+    if agent_weight and not label.calls and label.baseline[0].support is None:
         raise E2camError(
             "These labels did not grade the agents' own answers. Use labeler.agent_weight=0, or "
             "label again with labeler=fast; the calls already stored are reused."

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from e2cam.errors import E2camError, describe_invalid
 from e2cam.io.files import check_format, write_atomically
-from e2cam.labeling.labels import FORMAT, Label
+from e2cam.labeling.labels import FORMAT, OLDER_FORMATS, Label
 
 FILE_NAME = "labels.jsonl"
 _HEAD = b'{"format":"e2cam-labels/'
@@ -68,7 +68,8 @@ class LabelFile:
                 _log.warning("%s is half written, and is left out.", where)
                 return None
             raise E2camError(f"{where} is not JSON. {_REPAIR}") from error
-        check_format(data.get("format") if isinstance(data, dict) else None, FORMAT, where)
+        if (found := data.get("format") if isinstance(data, dict) else None) not in OLDER_FORMATS:
+            check_format(found, FORMAT, where)
         try:
             return Label.model_validate(data)
         except ValidationError as error:

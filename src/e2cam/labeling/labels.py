@@ -2,23 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule, prune
-from e2cam.graph.team import Edge
+from e2cam.graph.team import Edge, Part
 from e2cam.graph.team_file import team_from_dict
+from e2cam.labeling.calls import Call
 from e2cam.labeling.effects import task_effect
-from e2cam.labeling.signed import NEUTRAL, SignedRule, SupportedOutcome
-from e2cam.labeling.utility import JointRuns, Measurements, Part, UtilityRule
+from e2cam.labeling.signed import NEUTRAL, SignedRule
+from e2cam.labeling.utility import JointRuns, Measurements, UtilityRule
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.runner import Outcome
 
-FORMAT = "e2cam-labels/1"
-_Outcomes = tuple[Annotated[SupportedOutcome | Outcome, Field(union_mode="left_to_right")], ...]
+FORMAT = "e2cam-labels/2"
+OLDER_FORMATS = ("e2cam-labels/1",)  # which have no `calls`, and `support` in place of `grades`
+_Outcomes = tuple[Outcome, ...]
 
 
 def _is_absent(value: object) -> bool:
@@ -112,6 +114,7 @@ class Label(_Stored):
     nodes: tuple[NodeLabel, ...] = ()
     baseline: _Outcomes = ()
     replies: dict[str, tuple[str, ...]] = {}  # of the first intact run, by agent, then round
+    calls: tuple[dict[str, Call], ...] = Field((), exclude_if=_is_absent)  # by repetition and name
     subgraphs: dict[str, Subgraph] = {}
     analysis: dict[str, Any] | None = Field(None, exclude_if=_is_absent)  # CAM's raw findings
 
@@ -142,6 +145,7 @@ class Label(_Stored):
                 for part, removal in parts.items()
                 if (joint := removal.joint)
             },
+            self.calls,
         )
 
 
@@ -201,6 +205,7 @@ class Derivation:
                 "edges": tuple(edges),
                 "nodes": tuple(nodes),
                 "baseline": tuple(measured.baseline),
+                "calls": measured.calls,
                 "subgraphs": {str(budget): subgraph(budget) for budget in self.budgets},
             }
         )

@@ -8,34 +8,40 @@ from typing import Annotated
 from pydantic import Field
 
 from e2cam.graph.pruning import Scores
-from e2cam.labeling.utility import DIGITS, Measurements, Part
+from e2cam.graph.team import Edge, Part
+from e2cam.labeling.utility import DIGITS, Measurements
 from e2cam.runtime.runner import Outcome
 
 NEUTRAL = 0.5
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-@dataclass(frozen=True)
-class SupportedOutcome(Outcome):
-    """One run gives one bit. Grading each agent's own answer gives several more, with no call."""
+def support_lost(part: Part, before: Outcome, after: Outcome) -> float:
+    """The share of agents that a removal turns wrong, less the share that it turns right.
 
-    support: float  # the share that is right, of the agents that gave an answer
-
-
-def support_of(outcome: Outcome) -> float:
-    """Where the agents were not graded, the final answer stands for them."""
-    return outcome.support if isinstance(outcome, SupportedOutcome) else float(outcome.correct)
+    One run gives one bit, and each agent's own answer gives several more, with no call. Only
+    agents that are on both sides count: a removed one may be wrong itself, and still be needed.
+    Where there are none to compare, the final answer stands for them.
+    """
+    if before.grades is not None and after.grades is not None:
+        pairs = [(before.grades[agent], grade) for agent, grade in after.grades.items()]
+        if changes := [(a or 0) - (b or 0) for a, b in pairs if (a, b) != (None, None)]:
+            return fmean(changes)
+    elif isinstance(part, Edge) and before.support is not None and after.support is not None:
+        return before.support - after.support
+    return before.correct - after.correct
 
 
 @dataclass(frozen=True)
 class SignedRule:
-    agent_weight: Share = 0.9  # of the support, beside the final answer
+    # Of the agents' own answers. Above a half, they could outweigh a broken final answer.
+    agent_weight: Share = 0.5
 
     def utilities(self, measured: Measurements) -> Scores:
         def utility(part: Part, without: Sequence[Outcome]) -> float:
-            effect = self._effect(measured.baseline, without)
+            effect = self._effect(part, measured.baseline, without)
             if joint := measured.joint.get(part):
-                effect = max(effect, self._effect(joint.baseline, joint.outcomes))
+                effect = max(effect, self._effect(part, joint.baseline, joint.outcomes))
             return round(NEUTRAL + effect / 2, DIGITS)
 
         return Scores(
@@ -43,9 +49,10 @@ class SignedRule:
             {edge: utility(edge, outcomes) for edge, outcomes in measured.without_edge.items()},
         )
 
-    def _effect(self, baseline: Sequence[Outcome], without: Sequence[Outcome]) -> float:
-        pairs = zip(baseline, without, strict=False)  # a settled part has fewer runs
-        return fmean([self._score(a) - self._score(b) for a, b in pairs] or [0.0])
-
-    def _score(self, outcome: Outcome) -> float:
-        return (1 - self.agent_weight) * outcome.correct + self.agent_weight * support_of(outcome)
+    def _effect(self, part: Part, baseline: Sequence[Outcome], without: Sequence[Outcome]) -> float:
+        weight = self.agent_weight
+        effects = [
+            (1 - weight) * (a.correct - b.correct) + weight * support_lost(part, a, b)
+            for a, b in zip(baseline, without, strict=False)  # a settled part has fewer runs
+        ]
+        return fmean(effects or [0.0])

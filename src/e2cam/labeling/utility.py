@@ -10,11 +10,11 @@ from pydantic import Field
 
 from e2cam.errors import E2camError
 from e2cam.graph.pruning import Scores
-from e2cam.graph.team import Edge, Team
+from e2cam.graph.team import Edge, Part, Team
+from e2cam.labeling.calls import Call
 from e2cam.labeling.effects import semantic_entropy
 from e2cam.runtime.runner import Outcome
 
-Part = str | Edge  # an agent's id, or an edge
 _Part = TypeVar("_Part", str, Edge)
 NodeUtility = Literal["incident", "removal"]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -39,6 +39,7 @@ class Measurements:
     without_edge: Mapping[Edge, Sequence[Outcome]]
     without_agent: Mapping[str, Sequence[Outcome]]  # empty unless agents were removed
     joint: Mapping[Part, JointRuns] = field(default_factory=dict)
+    calls: tuple[dict[str, Call], ...] = ()  # by repetition and name
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ class UtilityRule:
                 "These labels did not remove agents. Label again with labeler.nodes=removal; "
                 "the calls already stored are reused."
             )
-        return Scores(self._combine(measured.baseline, measured.without_agent), edges)
+        removed = self._combine(measured.baseline, measured.without_agent)
+        return Scores({agent: removed.get(agent, 0.0) for agent in team.agent_ids}, edges)
 
     def entropy_change(self, baseline: Sequence[Outcome], without: Sequence[Outcome]) -> float:
         change = self._entropy(without) - self._entropy(baseline)

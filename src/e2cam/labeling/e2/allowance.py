@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from e2cam.errors import E2camError
-from e2cam.graph.team import VOTE, Team
+from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest
+from e2cam.labeling.calls import call_names
 from e2cam.labeling.e2.paired_runs import parts_of, without
 from e2cam.runtime.executor import Case
 
@@ -61,17 +62,5 @@ def first_pass(team: Team) -> int:
     return len({call for each in teams for call in _calls(each)})
 
 
-@lru_cache(maxsize=512)
-def _calls(team: Team) -> tuple[str, ...]:
-    """Each call is named by its speaker, its round and the calls that it hears."""
-    names: dict[tuple[str, int], str] = {}
-    for index in range(team.rounds):
-        for agent in team.speaking_order:
-            heard = [
-                names[edge.source, index - edge.temporal]
-                for edge in team.edges_into(agent.id)
-                if index >= edge.temporal
-            ]
-            names[agent.id, index] = digest(agent.id, index, heard)
-    last_words = [names[agent, team.rounds - 1] for agent in team.agent_ids]
-    return (*names.values(), *([] if team.decider == VOTE else [digest(last_words)]))
+def _calls(team: Team) -> list[str]:
+    return [name for name, _ in call_names(team).values()]

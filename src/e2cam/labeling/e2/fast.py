@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from e2cam.graph.team import Team
+from e2cam.graph.team import Part, Team
 from e2cam.graph.team_file import graph_id
 from e2cam.labeling.e2.allowance import WITH_SEARCH, Allowance, first_pass, share_out
 from e2cam.labeling.e2.paired_runs import PairedRuns, parts_of, without
@@ -12,8 +12,8 @@ from e2cam.labeling.e2.redundancy import find_keepers
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.effects import task_effect
 from e2cam.labeling.labels import Label
-from e2cam.labeling.signed import SignedRule, SupportedOutcome, support_of
-from e2cam.labeling.utility import JointRuns, Measurements, Part
+from e2cam.labeling.signed import SignedRule, support_lost
+from e2cam.labeling.utility import JointRuns, Measurements
 from e2cam.runtime.concurrency import all_or_none, let_others_pass
 from e2cam.runtime.executor import Case, Trace
 from e2cam.runtime.runner import Outcome, Runner
@@ -37,7 +37,7 @@ class FastLabeler(TeamLabeler):
     def is_complete(self, label: Label) -> bool:
         if not super().is_complete(label):
             return False
-        if self._grades_agents and not isinstance(label.baseline[0], SupportedOutcome):
+        if self._grades_agents and not label.calls:
             return False
         if label.allowance is None or self.allowances is None:
             return label.allowance is None
@@ -74,7 +74,8 @@ class FastLabeler(TeamLabeler):
             undecided = _undecided(baseline, {part: singles[part] for part in undecided})
         edges = {edge: singles[edge] for edge in team.edges}
         agents = {agent: singles[agent] for agent in team.agent_ids if agent in singles}
-        return Measurements(team, baseline, edges, agents, joint or {}), traces[0]
+        calls = runs.calls(len(baseline))
+        return Measurements(team, baseline, edges, agents, joint or {}, calls), traces[0]
 
     @property
     def _searches(self) -> bool:
@@ -96,17 +97,18 @@ class FastLabeler(TeamLabeler):
 def _undecided(baseline: Sequence[Outcome], singles: dict[Part, list[Outcome]]) -> list[Part]:
     """The parts whose sign another run could change."""
 
-    def verdict(outcome: Outcome) -> tuple[bool, float]:
-        return outcome.correct, support_of(outcome)
+    def is_idle(part: Part) -> bool:
+        pairs = zip(baseline, singles[part], strict=True)
+        return all(a.correct == b.correct and not support_lost(part, a, b) for a, b in pairs)
 
     # A task that is far too easy or too hard for the team says nothing about any part.
-    if len({verdict(o) for outcomes in (baseline, *singles.values()) for o in outcomes}) == 1:
+    if len({outcome.correct for outcome in baseline}) == 1 and all(map(is_idle, singles)):
         return []
 
-    def is_settled(outcomes: Sequence[Outcome]) -> bool:
-        if len(outcomes) > 1 and list(map(verdict, outcomes)) == list(map(verdict, baseline)):
+    def is_settled(part: Part, outcomes: Sequence[Outcome]) -> bool:
+        if len(outcomes) > 1 and is_idle(part):
             return True
         effect = task_effect([o.correct for o in baseline], [o.correct for o in outcomes], True)
         return effect.low > 0 or effect.high < 0
 
-    return [part for part, outcomes in singles.items() if not is_settled(outcomes)]
+    return [part for part, outcomes in singles.items() if not is_settled(part, outcomes)]

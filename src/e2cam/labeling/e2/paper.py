@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Self
 
 from e2cam.errors import E2camError
-from e2cam.graph.team import Team
+from e2cam.graph.team import Part, Team
 from e2cam.graph.team_file import graph_id
+from e2cam.labeling.e2.paired_runs import removable_agents
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.labels import Label
-from e2cam.labeling.utility import Measurements, Part, UtilityRule
+from e2cam.labeling.utility import Measurements, UtilityRule
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.runtime.executor import Case, Run, Trace
 from e2cam.runtime.forecast import CallCounter
@@ -27,7 +28,7 @@ class PaperLabeler(TeamLabeler):
     def is_complete(self, label: Label) -> bool:
         if not super().is_complete(label):
             return False
-        return not self._removes_agents(len(label.nodes)) or all(n.outcomes for n in label.nodes)
+        return not self._removes_agents(len(label.nodes)) or any(n.outcomes for n in label.nodes)
 
     async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
         counter = CallCounter(self.conditions.llm, None)
@@ -77,7 +78,7 @@ class PaperLabeler(TeamLabeler):
         variants: dict[_Removed, Team] = {None: team}
         variants.update({edge: team.without_edge(edge) for edge in team.edges})
         if self._removes_agents(len(team.agents)):
-            variants.update({agent: team.without_agent(agent) for agent in team.agent_ids})
+            variants.update({agent: team.without_agent(agent) for agent in removable_agents(team)})
         conditions, plan = self.conditions, {}
         for removed, variant in variants.items():
             apart = () if conditions.paired else (graph_id(variant),)

@@ -8,12 +8,12 @@ removal that does no harm stays. Of a redundant set, only the last then proves t
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from e2cam.graph.team import Edge, Team
+from e2cam.graph.team import Edge, Part, Team
 from e2cam.hashing import digest
 from e2cam.labeling.e2.allowance import Allowance
 from e2cam.labeling.e2.paired_runs import PairedRuns, without
-from e2cam.labeling.signed import support_of
-from e2cam.labeling.utility import JointRuns, Part
+from e2cam.labeling.signed import support_lost
+from e2cam.labeling.utility import JointRuns
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.runtime.runner import Outcome
 
@@ -83,8 +83,8 @@ class _Search:
 
 
 def _hurt(part: Part, before: Outcome, after: Outcome) -> bool:
-    """Without an agent the share of right ones shifts by itself, so only the answer counts."""
-    fewer_right = isinstance(part, Edge) and support_of(after) < support_of(before)
+    """An agent is spare as long as the team's answer holds without it."""
+    fewer_right = isinstance(part, Edge) and support_lost(part, before, after) > 0
     return fewer_right or after.correct < before.correct
 
 

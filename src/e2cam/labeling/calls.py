@@ -1,0 +1,62 @@
+"""What a label keeps of each call, so that parts of its runs can be replayed with no LLM."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+from e2cam.graph.team import Team
+from e2cam.hashing import digest
+from e2cam.llm.calls import Reply
+from e2cam.runtime.executor import DECIDER, Turn
+
+_ENDING = 160  # characters: a reply's conclusion, which is all that is embedded
+_LONGEST_ANSWER = 40
+
+
+@dataclass(frozen=True)
+class Said:
+    """All that can be seen of a reply with no gold answer."""
+
+    answer: str | None  # equal for replies that agree
+    ending: str
+    input: int  # tokens
+    output: int
+    logprob: float | None = None  # the mean of its tokens', where the server gives them
+
+    @classmethod
+    def of(cls, reply: Reply, answer: str | None) -> "Said":
+        short = answer if len(answer or "") <= _LONGEST_ANSWER else digest(answer)[:16]
+        tokens = reply.prompt_tokens, reply.completion_tokens
+        return cls(short, reply.text.strip()[-_ENDING:], *tokens, reply.logprob)
+
+
+@dataclass(frozen=True)
+class Call:
+    agent: str  # DECIDER for the decider
+    round: int
+    heard: tuple[str, ...]  # the names of calls
+    said: Said
+    correct: bool
+
+
+@lru_cache(maxsize=512)
+def call_names(team: Team) -> dict[Turn, tuple[str, tuple[str, ...]]]:
+    """Each call of a run, named by its speaker, its round and what it hears; and what it hears.
+
+    Paired runs of two teams share just the calls whose names are equal.
+    """
+    names: dict[Turn, tuple[str, tuple[str, ...]]] = {}
+
+    def add(turn: Turn, senders: list[Turn]) -> None:
+        heard = tuple(names[sender][0] for sender in senders)
+        names[turn] = digest(turn, heard)[:12], heard
+
+    for index in range(team.rounds):
+        for agent in team.speaking_order:
+            edges = team.edges_into(agent.id)
+            add(
+                (agent.id, index),
+                [(e.source, index - e.temporal) for e in edges if index >= e.temporal],
+            )
+    if team.calls_decider:
+        add((DECIDER, 0), [(agent, team.rounds - 1) for agent in team.agent_ids])
+    return names
