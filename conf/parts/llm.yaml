@@ -6,4 +6,5 @@ sampling:
   min_p: 0.0
   max_tokens: null # null: 1000, or 16384 when thinking
 attempts: 8
+price: null # for a million tokens, as in llm.price={input:0.1,output:0.4}
 tag: null # keeps apart the stored calls of models that share a name

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from e2cam.api.explainer import Explainer, load_explainer
     from e2cam.api.inputs import make_task, read_tasks, read_team, write_team
     from e2cam.api.labelling import label, label_async
-    from e2cam.api.models import Local, Server, Simulated, Vllm
+    from e2cam.api.models import Local, Recorded, Server, Simulated, Vllm
     from e2cam.api.training import train
     from e2cam.errors import E2camError
     from e2cam.evaluation.results import ArmResult
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         to_networkx,
     )
     from e2cam.graph.function import versioned
+    from e2cam.graph.price import Price
     from e2cam.graph.pruning import Scores
     from e2cam.graph.team import Agent, Edge, Team
     from e2cam.labeling.summary import LabelSummary
@@ -42,7 +43,7 @@ _HOMES = {
     "api.explainer": ("Explainer", "load_explainer"),
     "api.inputs": ("make_task", "read_tasks", "read_team", "write_team"),
     "api.labelling": ("label", "label_async"),
-    "api.models": ("Local", "Server", "Simulated", "Vllm"),
+    "api.models": ("Local", "Recorded", "Server", "Simulated", "Vllm"),
     "api.training": ("train",),
     "labeling.summary": ("LabelSummary",),
     "errors": ("E2camError",),
@@ -57,6 +58,7 @@ _HOMES = {
         "to_networkx",
     ),
     "graph.function": ("versioned",),
+    "graph.price": ("Price",),
     "graph.pruning": ("Scores",),
     "graph.team": ("Agent", "Edge", "Team"),
     "llm.calls": ("Sampling",),
@@ -66,6 +68,7 @@ _HOMES = {
 
 __all__ = [
     "Agent", "ArmResult", "E2camError", "Edge", "Explainer", "LabelSummary", "Local", "Message",
+    "Price", "Recorded",
     "Reply", "Sampling", "Scores", "Server", "Simulated", "Task", "Team", "Turn", "Vllm",
     "__version__", "evaluate", "evaluate_async", "from_adjacency", "from_graphflow",
     "from_langgraph", "from_networkx", "from_pyg", "label", "label_async", "load_explainer",

@@ -16,11 +16,14 @@ EVALUATE = (
     "(explainer, team, tasks, llm=None, *, budget, out, grader=None, same_answer=None, repeats=3, "
     f"{JOB})"
 )
-MODEL = f"*, sampling={e2cam.Sampling()}, attempts=8, tag=None"
+MODEL = f"*, sampling={e2cam.Sampling()}, attempts=8, tag=None, price=None"
 CALLS = {
-    "Agent": "(id, role, prompt='', function=None)",
+    "Agent": "(id, role, prompt='', function=None, *, model=None, sampling=(), price=None)",
+    "Price": "(input, output)",
     "Edge": "(source, target, temporal=False)",
-    "Team": "(agents, edges=(), decider=None, rounds=1, decider_function=None)",
+    "Team": (
+        "(agents, edges=(), decider=None, rounds=1, decider_function=None, *, output=None, keep=())"
+    ),
     "read_team": "(path, functions=())",
     "write_team": "(team, path)",
     "read_tasks": "(path)",
@@ -47,6 +50,7 @@ CALLS = {
         f"(model='HuggingFaceTB/SmolLM2-360M-Instruct', {MODEL}, device='auto', batch_size=32, "
         "logprobs=False)"
     ),
+    "Recorded": f"(model=None, {MODEL})",
     "Simulated": f"(world=0, {MODEL})",
     "Reply": "(text, prompt_tokens=0, completion_tokens=0)",
     "versioned": "(function, version=None)",

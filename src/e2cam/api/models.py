@@ -11,6 +11,8 @@ from typing import get_type_hints
 from pydantic import PositiveInt, TypeAdapter, ValidationError
 
 from e2cam.errors import E2camError
+from e2cam.graph.price import Price
+from e2cam.io.downloads import data_dir
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import Sampling
 from e2cam.llm.dialect import Dialect
@@ -18,6 +20,7 @@ from e2cam.llm.local import LocalBackend
 from e2cam.llm.server import ServerBackend
 from e2cam.llm.server_group import ServerGroup
 from e2cam.llm.vllm import VllmBackend
+from e2cam.runtime.replay import RecordedBackend
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.world import World
 from e2cam.tasks.task import Task
@@ -28,6 +31,7 @@ class Model(ABC):
     sampling: Sampling = Sampling()
     attempts: int = 8
     tag: str | None = None  # keeps apart the stored calls of models that share a name
+    price: Price | None = None
 
     def __post_init__(self) -> None:
         for name, expected in get_type_hints(type(self), include_extras=True).items():
@@ -123,6 +127,16 @@ class Local(Model):
         return LocalBackend(
             self.model, device=self.device, batch_size=self.batch_size, logprobs=self.logprobs
         )
+
+
+@dataclass(frozen=True)
+class Recorded(Model):
+    """Published replies of real models, for a voting team with no edges."""
+
+    model: str | None = None  # for agents that name none
+
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        return RecordedBackend(self.model, tasks, data_dir())
 
 
 @dataclass(frozen=True)

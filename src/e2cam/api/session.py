@@ -64,7 +64,7 @@ class Session:
         self._backend = backend_of(llm, self.tasks, self._cache_dir) if llm else None
         self.identity = (self._backend or FunctionBackend).identity
         self.sampling = llm.sampling if llm else Sampling()
-        self.usage = Usage()
+        self.usage, self._price = Usage(), llm.price if llm else None
 
     @property
     def config(self) -> dict[str, Any]:
@@ -87,7 +87,8 @@ class Session:
             grader = OwnGrader(self._judges, verdicts, self._sandbox)
             grader.check(self.tasks)
             stack.callback(asyncio.create_task(self._report(progress)).cancel)
-            yield Runner(llm, self.sampling, grader)
+            model = self._backend.model if self._backend else ""
+            yield Runner(llm, self.sampling, grader, model=model, price=self._price)
 
     async def _report(self, progress: Callable[[], str]) -> None:
         while True:

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import os
 import zlib
 from dataclasses import dataclass
 from http.client import HTTPException
@@ -36,6 +37,11 @@ class PinnedFile:
         except (gzip.BadGzipFile, EOFError, zlib.error):
             return None
         return content if self.matches(content) else None
+
+
+def data_dir() -> Path | None:
+    folder = os.environ.get("E2CAM_DATA_DIR")
+    return Path(folder).resolve() if folder else None
 
 
 def fetch(file: PinnedFile, data_dir: Path | None, cache_dir: Path | None = None) -> bytes:

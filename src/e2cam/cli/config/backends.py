@@ -7,13 +7,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainSerializer
 
-from e2cam.api.models import Local, Server, Simulated, Vllm, backend_of
+from e2cam.api.models import Local, Recorded, Server, Simulated, Vllm, backend_of
 from e2cam.cli.config.settings import Count, OneOrMany, Section
+from e2cam.graph.price import Price
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import Sampling
 from e2cam.tasks.task import Task
 
-_MODELS = {"vllm": Vllm, "server": Server, "local": Local, "simulated": Simulated}
+_MODELS = {
+    "vllm": Vllm,
+    "server": Server,
+    "local": Local,
+    "recorded": Recorded,
+    "simulated": Simulated,
+}
 _WHEN_THINKING = {"temperature": 0.6, "top_p": 0.95, "max_tokens": 16384}
 _Seconds = Annotated[float, Field(gt=0)]
 _Words = Annotated[
@@ -44,6 +51,7 @@ class _Llm(Section):
     sampling: SamplingSettings
     attempts: Count
     tag: str | None
+    price: Price | None = None
 
     def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
         """The keys are the arguments of the Python API's class."""
@@ -87,9 +95,16 @@ class _Local(_Llm):
     logprobs: bool = False
 
 
+class _Recorded(_Llm):
+    name: Literal["recorded"]
+    model: str | None
+
+
 class _Simulated(_Llm):
     name: Literal["simulated"]
     world: int
 
 
-LlmSettings = Annotated[_Vllm | _Server | _Local | _Simulated, Field(discriminator="name")]
+LlmSettings = Annotated[
+    _Vllm | _Server | _Local | _Recorded | _Simulated, Field(discriminator="name")
+]

@@ -1,6 +1,5 @@
 """The `dataset` config group."""
 
-import os
 from abc import abstractmethod
 from functools import cache
 from pathlib import Path
@@ -10,6 +9,7 @@ from pydantic import Field, TypeAdapter
 
 from e2cam.cli.config.settings import Count, Named, UserPath
 from e2cam.errors import E2camError
+from e2cam.io.downloads import data_dir
 from e2cam.simulation.synthetic import synthetic_problems, synthetic_tasks
 from e2cam.tasks.datasets import codecontests, codereval, mbpp
 from e2cam.tasks.datasets.benchmarks import (
@@ -19,6 +19,7 @@ from e2cam.tasks.datasets.benchmarks import (
     pick_split,
     split_shuffled,
 )
+from e2cam.tasks.datasets.specialists import Roles, specialist_tasks
 from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.tasks.task import Task
 
@@ -26,7 +27,12 @@ BenchmarkName = Literal["mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humanev
 CodeBenchmarkName = Literal["mbpp", "codecontests", "codereval"]
 OtherBenchmarkName = Literal["math", "mmlu_pro"]  # not in the papers' tables
 DatasetName = Literal[
-    BenchmarkName, OtherBenchmarkName, CodeBenchmarkName, "synthetic", "synthetic_code"
+    BenchmarkName,
+    OtherBenchmarkName,
+    CodeBenchmarkName,
+    "specialists",
+    "synthetic",
+    "synthetic_code",
 ]
 Command = str | tuple[str, ...]
 _load_benchmark = cache(load_benchmark)  # a table asks for each many times
@@ -52,7 +58,7 @@ class Benchmark(_Splits):
     name: Literal[BenchmarkName, OtherBenchmarkName]
 
     def load(self, split: Split) -> list[Task]:
-        return list(_load_benchmark(self.name, split, _data_dir()))
+        return list(_load_benchmark(self.name, split, data_dir()))
 
 
 class _CodeBenchmark(_Splits):
@@ -83,10 +89,10 @@ class Mbpp(_CodeBenchmark):
         return self.name if self.version == "sanitized" else f"{self.name}-{self.version}"
 
     def problems(self) -> list[Task]:
-        return mbpp.mbpp_problems(self.version, _data_dir())
+        return mbpp.mbpp_problems(self.version, data_dir())
 
     def _splits(self) -> Splits:
-        return mbpp.mbpp_splits(self.version, _data_dir())
+        return mbpp.mbpp_splits(self.version, data_dir())
 
 
 class CodeContests(_CodeBenchmark):
@@ -100,10 +106,10 @@ class CodeContests(_CodeBenchmark):
         return f"{source}-all" if self.several_outputs else source
 
     def problems(self) -> list[Task]:
-        return [problem.task for problem in codecontests.contest_problems(self.path, _data_dir())]
+        return [problem.task for problem in codecontests.contest_problems(self.path, data_dir())]
 
     def _splits(self) -> Splits:
-        problems = codecontests.contest_problems(self.path, _data_dir())
+        problems = codecontests.contest_problems(self.path, data_dir())
         return codecontests.contest_splits(problems, self.several_outputs)
 
 
@@ -118,7 +124,7 @@ class CoderEval(_CodeBenchmark):
         return self.name if self.version == "raw" else f"{self.name}-{self.version}"
 
     def problems(self) -> list[Task]:
-        return codereval.codereval_problems(self.version, self.path, _data_dir())
+        return codereval.codereval_problems(self.version, self.path, data_dir())
 
     def _splits(self) -> Splits:
         return codereval.codereval_splits(self.problems())
@@ -132,6 +138,20 @@ class _Synthetic(_Splits):
     def load(self, split: Split) -> list[Task]:
         generate = synthetic_tasks if self.name == "synthetic" else synthetic_problems
         return generate(split, self.size)
+
+
+class _Specialists(_Splits):
+    name: Literal["specialists"]
+    split: Literal["calibration", "test", "holdout"] | None = None
+    size: Count = 120
+    roles: Roles = "seen"
+
+    @property
+    def title(self) -> str:
+        return self.name if self.roles == "seen" else f"{self.name}-{self.roles}"
+
+    def load(self, split: Split) -> list[Task]:
+        return specialist_tasks(split, self.size, self.roles)
 
 
 class TaskFile(FileSource):
@@ -161,7 +181,7 @@ class _SplitFile(TaskFile):
 
 CodeBenchmark = Mbpp | CodeContests | CoderEval
 DatasetSettings = Annotated[
-    Benchmark | CodeBenchmark | _Synthetic | TaskFile, Field(discriminator="name")
+    Benchmark | CodeBenchmark | _Specialists | _Synthetic | TaskFile, Field(discriminator="name")
 ]
 
 
@@ -174,9 +194,4 @@ def dataset_named(name: DatasetName, path: Path | None = None) -> DatasetSetting
 
 
 def has_contest_sample() -> bool:
-    return bool((folder := _data_dir()) and (folder / codecontests.SAMPLE.path).exists())
-
-
-def _data_dir() -> Path | None:
-    folder = os.environ.get("E2CAM_DATA_DIR")
-    return Path(folder).resolve() if folder else None
+    return bool((folder := data_dir()) and (folder / codecontests.SAMPLE.path).exists())

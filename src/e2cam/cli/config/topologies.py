@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
+from e2cam.cli.bundled import TEAMS
 from e2cam.cli.config.datasets import DatasetName, FileSource
 from e2cam.cli.config.settings import Count, Named, OneOrMany, Temperature, UserPath
 from e2cam.designers.designer import FixedTeam, propose_all
 from e2cam.designers.options import OPTIONS, DesignerOptions
 from e2cam.designers.shapes import Shape, ShapeName
+from e2cam.designers.specialists import SpecialistsTeam
 from e2cam.errors import E2camError, describe_invalid, suggest
 from e2cam.graph.team_file import check_decider
 from e2cam.runtime.executor import Case
@@ -40,6 +42,27 @@ class HandMade(Named):
 class _TeamFile(FileSource):
     def cases(self, tasks: list[Task]) -> list[Case]:
         return propose_all(FixedTeam.from_file(self.path), tasks, 1)
+
+
+class _Shipped(Named):
+    name: Literal["shipped"]
+    team: str
+
+    @property
+    def title(self) -> str:
+        return self.team
+
+    def cases(self, tasks: list[Task]) -> list[Case]:
+        if self.team not in (known := sorted(path.stem for path in TEAMS.glob("*.yaml"))):
+            raise E2camError(f"No team {self.team!r} is shipped. {suggest(self.team, known)}")
+        return propose_all(FixedTeam.from_file(TEAMS / f"{self.team}.yaml"), tasks, 1)
+
+
+class _Specialists(Named):
+    name: Literal["specialists"]
+
+    def cases(self, tasks: list[Task]) -> list[Case]:
+        return propose_all(SpecialistsTeam(), tasks, 1)
 
 
 class Learned(Named):
@@ -79,4 +102,6 @@ class Learned(Named):
         return self
 
 
-TopologySettings = Annotated[HandMade | _TeamFile | Learned, Field(discriminator="name")]
+TopologySettings = Annotated[
+    HandMade | _TeamFile | _Shipped | _Specialists | Learned, Field(discriminator="name")
+]

@@ -177,7 +177,13 @@ class Session:
                 llm.usage = self.usage
                 self._clients.push_async_exit(llm)
         runners = {
-            name: Runner(llm, self.sampling_of(name, sampling), self._grader)
+            name: Runner(
+                llm,
+                self.sampling_of(name, sampling),
+                self._grader,
+                model=self._backends[name].model,
+                price=self._options[name].price,
+            )
             for name, llm in self._llms.items()
         }
         return replace(runners.pop(DEFAULT_BACKEND), others=runners)

@@ -1,0 +1,1 @@
+name: specialists # the team of dataset=specialists

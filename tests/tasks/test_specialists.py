@@ -1,0 +1,39 @@
+import re
+
+import pytest
+
+from e2cam.designers.specialists import SpecialistsTeam, needed_edges
+from e2cam.tasks.datasets.specialists import specialist_tasks
+
+
+def solved_from(team, task, edges):
+    """What a flawless reader gets from the prompts that these edges lead from."""
+    prompts = {edge.source: team.agent(edge.source).prompt for edge in edges}
+    homes = dict(re.findall(r"(\w+) lives in (\w+)\.", prompts.pop("registrar", "")))
+    words = re.findall(r"\w+", task.question)
+    facts = re.findall(r"(\w+) has (\d+) (\w+)\.", " ".join(prompts.values()))
+    towns = {*words, *(homes.get(word) for word in words)}
+    return sum(int(n) for town, n, things in facts if town in towns and things in words)
+
+
+@pytest.mark.parametrize("roles", ["seen", "unseen"])
+def test_the_needed_edges_suffice_and_each_is_necessary(roles):
+    for task in specialist_tasks("test", 80, roles):
+        team, needed = SpecialistsTeam().propose(task), needed_edges(task.id)
+        assert needed <= set(team.edges)
+        assert solved_from(team, task, needed) == int(task.answer)
+        assert all(solved_from(team, task, needed - {e}) != int(task.answer) for e in needed)
+
+
+def test_no_two_splits_share_a_name_or_a_wording():
+    names, wordings = [], []
+    for split in ("calibration", "test", "holdout"):
+        questions = [task.question for task in specialist_tasks(split, 120)]
+        names.append({name for q in questions for name in re.findall(r"(?<!^)\b[A-Z]\w+", q)})
+        wordings.append({" ".join(q.split()[:2]) for q in questions})
+    for sets in (names, wordings):
+        assert len(set.union(*sets)) == sum(map(len, sets))
+
+
+def test_a_larger_size_only_adds_questions():
+    assert specialist_tasks("test", 90)[:50] == specialist_tasks("test", 50)
