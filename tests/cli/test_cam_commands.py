@@ -23,6 +23,7 @@ def test_labelling_counts_first_resumes_and_mixes_no_searches(e2cam):
     output = e2cam(command)
     assert 0 < calls(output) <= promised
     assert "harmless paraphrase" in output
+    assert "Corruptions of Req_Stat accepted: llm " in output
     ranking = rows("l/ranking.csv")
     assert len(ranking) == 12
     assert float(ranking[0]["responsibility"]) >= float(ranking[-1]["responsibility"])

@@ -1,8 +1,9 @@
 """CAM's rankings as tables and sentences."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
-from e2cam.evaluation.ranking import SearchSummary
+from e2cam.evaluation.ranking import Acceptance, SearchSummary
 from e2cam.report.documents import Document, Row, estimate, figure
 
 _SETTING = ("llm", "dataset", "pipeline")
@@ -63,6 +64,14 @@ def search_documents(rows: Sequence[Row]) -> list[Document]:
     ]
 
 
+def acceptance_notes(shares: Sequence[Acceptance]) -> list[str]:
+    return [
+        f"Corruptions of {feature} accepted: "
+        + ", ".join(f"{s.operator} {s.accepted:,} of {s.tried:,}" for s in own)
+        for feature, own in groupby(shares, key=lambda share: share.feature)
+    ]
+
+
 def search_notes(s: SearchSummary) -> list[str]:
     notes = [
         f"{s.solved:,} of {s.problems:,} problems were solved unperturbed, and {s.failed:,} failed "
@@ -77,7 +86,7 @@ def search_notes(s: SearchSummary) -> list[str]:
             "harmless paraphrase.",
         ),
         (
-            s.retested,
+            s.retested or s.retested_paraphrased,
             f"On a fresh seed, {s.recurred:,} of {s.retested:,} causes broke the program again "
             f"with a fresh corruption, and {s.paraphrase_broke:,} of {s.retested_paraphrased:,} "
             "with a paraphrase.",

@@ -104,12 +104,13 @@ class SimulatedStages:
         )
 
     def _rewrite(self, instruction: str, name: str, user: str, noise: random.Random) -> str:
+        name = name.removesuffix(prompts.REWORDED)
         section = user.rpartition(f"{prompts.HEADING}{name}\n")[2].partition(_NEXT_SECTION)[0]
         found = _TAG.search(section)
         tag = _read_tag(found[1]) if found else _Tag()
         if instruction == prompts.CORRUPT:
             return _text(f"Suddenly {_ALTERED}", name, replace(tag, wrong=tag.wrong | {name}))
-        if instruction == prompts.PARAPHRASE:
+        if instruction in (prompts.PARAPHRASE, prompts.REWORD):
             return _text(_REWORDED, name, tag)
         if tag.wrong and self._world.mends(noise.random()):
             return _text(_SOUND, name, replace(tag, wrong=frozenset()))

@@ -100,7 +100,7 @@ def test_a_retest_takes_a_new_corruption_and_has_a_paraphrase_beside_it(again, r
 
     label, requests = labelled(script, retest=True)
     (retest,) = Analysis.of(label).search.retests
-    assert (retest.failed, retest.paraphrases) == (recurred, {"b": "reworded b"})
+    assert (retest.failed, retest.paraphrases) == (recurred, {"b": "reworded b reworded"})
     summary = Ranking(SMALL, [label]).summary()
     assert (summary.retested, summary.recurred) == (recurred is not None, recurred or 0)
     assert (summary.retested_paraphrased, summary.paraphrase_broke) == (1, 0)
@@ -120,6 +120,7 @@ def test_the_real_check_tells_a_wrong_note_from_a_reworded_one():
         ("Return the largest number. " * 20, "other_form"),
     ]:
         assert compare(before, after, CamOptions()) == verdict
+    assert compare("At least 4 letters.", "Exactly 5 letters.", CamOptions()) == "other_number"
     signatures = ("def f(a, b):", "def g(a):", "def f(b: int):", "A function of one argument.")
     verdicts = [compare("def f(a):", after, CamOptions()) for after in signatures]
     assert verdicts == ["other_signature", "other_signature", "reworded", "other_form"]

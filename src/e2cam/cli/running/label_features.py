@@ -20,7 +20,7 @@ from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise
-from e2cam.report.feature_documents import plain_document, ranking_document, search_notes
+from e2cam.report.feature_documents import acceptance_notes, ranking_document, search_notes
 from e2cam.report.tables import document_table
 from e2cam.tasks.task import Task
 
@@ -80,10 +80,8 @@ def report_ranking(inputs: RankingInputs, labels: Sequence[Label], folder: Path)
     corruptions = list(map(asdict, ranking.acceptance()))
     report = {"format": FORMAT, **setting, **asdict(summary), "categories": categories}
     write_json(folder / "ranking.json", report | {"corruptions": corruptions})
-    if corruptions:
-        say(document_table(plain_document("Corruptions accepted", corruptions)))
     say(document_table(ranking_document("Feature Responsibility", rows, ())))
-    say("\n".join(search_notes(summary)))
+    say("\n".join(search_notes(summary) + acceptance_notes(ranking.acceptance())))
     cut_off = summarise(labels).cut_off
     unparsable = sum(Analysis.of(label).unparsable for label in labels if not label.failure)
     say(f"Replies cut off: {cut_off:,}. Replies that did not parse: {unparsable:,}.")

@@ -14,7 +14,9 @@ from e2cam.labeling.cam.pipeline_file import pipeline_from_dict
 from e2cam.labeling.labels import Label
 from e2cam.runtime.runner import Outcome
 
-_Accepted = Literal["contradicts", "dissimilar", "other_signature", "says_less", "unchecked"]
+_Accepted = Literal[
+    "contradicts", "dissimilar", "other_signature", "other_number", "says_less", "unchecked"
+]
 Verdict = Literal[_Accepted, "reworded", "other_form", "unchanged"]
 
 

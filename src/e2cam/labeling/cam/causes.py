@@ -7,12 +7,12 @@ from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import CauseSearch, Execution, Retest
 from e2cam.labeling.cam.asking import Asker
 from e2cam.labeling.cam.corruption import Corrupter, accepted
-from e2cam.labeling.cam.edits import SAME_SIGNATURE
 from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.influence import changed_in_meaning
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.oracle import ExecutionsSpentError, Features, Oracle
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
+from e2cam.labeling.cam.prompts import PARAPHRASE, REWORD
 from e2cam.labeling.cam.search_by_size import search_as_the_paper, search_exhaustively
 from e2cam.labeling.cam.search_group import GroupSearch, audit
 from e2cam.labeling.cam.tally import current_tally
@@ -93,7 +93,9 @@ class CauseFinder:
         """Whether runs fail when one stage's features, each stage in turn, are only reworded."""
         if not self._options.paraphrases:
             return ()
-        reworded = await self._corrupter.paraphrase(self._pipeline.features, self._asker(0))
+        reworded = await self._corrupter.paraphrase(
+            PARAPHRASE, self._pipeline.features, self._asker(0)
+        )
         planners = self._pipeline.planners
         stages = [{n: reworded[n] for n in stage.names if n in reworded} for stage in planners]
         if not (stages := list(filter(None, stages))):
@@ -107,7 +109,7 @@ class CauseFinder:
         features = [name for name in self._pipeline.features if any(name in c for c in causes)]
         attempts = await self._corrupter.corrupt(features, self._asker(_RETEST), self._corruptions)
         anew = accepted(attempts, features)
-        reworded = await self._corrupter.paraphrase(features, self._asker(0), SAME_SIGNATURE)
+        reworded = await self._corrupter.paraphrase(REWORD, features, self._asker(_RETEST))
 
         async def retest(cause: tuple[str, ...]) -> Retest:
             wrong, control = ({n: v[n] for n in cause if n in v} for v in (anew, reworded))

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import Attempt, Verdict
 from e2cam.labeling.cam.asking import Asker
-from e2cam.labeling.cam.edits import EDITS
+from e2cam.labeling.cam.edits import EDITS, SAME_SIGNATURE
 from e2cam.labeling.cam.execution import write_documents
 from e2cam.labeling.cam.meaning import compare
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Documents, Pipeline, Stage, Value
-from e2cam.labeling.cam.prompts import CORRUPT, PARAPHRASE, as_text
+from e2cam.labeling.cam.prompts import CORRUPT, REWORD, as_text
 from e2cam.labeling.cam.rewriting import rewrite
 from e2cam.labeling.cam.undecided import unless_unusable
 from e2cam.runtime.concurrency import all_or_none
@@ -34,10 +34,14 @@ class Corrupter:
         """Each operator tries the features that those before it left. `used` are not made again."""
         return await self._attempts(CORRUPT, self.options.operators, features, asker, used or {})
 
-    async def paraphrase(self, features: Collection[str], asker: Asker, *then: str) -> Documents:
-        """Less those that neither the LLM nor the edits `then` could reword."""
-        operators = ["llm"] * _llm_attempts(self.options) + list(then)
-        return accepted(await self._attempts(PARAPHRASE, operators, features, asker, {}), features)
+    async def paraphrase(
+        self, instruction: str, features: Collection[str], asker: Asker
+    ) -> Documents:
+        """Less those that came back empty or unchanged at each attempt."""
+        operators = [SAME_SIGNATURE] * (instruction == REWORD) + ["llm"] * _llm_attempts(
+            self.options
+        )
+        return accepted(await self._attempts(instruction, operators, features, asker, {}), features)
 
     async def _attempts(
         self,
@@ -66,7 +70,7 @@ class Corrupter:
             original = self.documents[name]
             if value is None or _words(value) in ([], _words(original), _words(used.get(name, ""))):
                 return "unchanged"
-            if instruction == PARAPHRASE or not self.options.nli:
+            if instruction != CORRUPT or not self.options.nli:
                 return "unchecked"
             return await asyncio.to_thread(compare, as_text(original), as_text(value), self.options)
 

@@ -12,7 +12,7 @@ _PAIRS = (
 )
 _OPPOSITES = {a: b for pair in _PAIRS.split(", ") for a, b in (pair.split(), pair.split()[::-1])}
 _WORD = re.compile(r"[A-Za-z][\w-]*|[-<>=!]+")
-_NUMBER = re.compile(r"(?<![\w.])\d{1,18}(?!\w)(?!\. [A-Z])")  # not the number of a list's item
+NUMBER = re.compile(r"(?<![\w.])\d{1,18}(?!\w)(?!\. [A-Z])")  # not the number of a list's item
 _SENTENCE_END = re.compile(r"(?<=[a-z)][.;])\s+|\s*\n\s*")
 SIGNATURE = re.compile(r"(?:\bdef |^`?)(\w+) ?\(((?:[^()]|\([^()]*\))*)\)", re.MULTILINE)
 SAME_SIGNATURE = "parameter_names"  # no corruption: the only way to paraphrase a bare signature
@@ -33,7 +33,7 @@ def _comparison(text: str) -> Iterator[str]:
 
 
 def _number(text: str) -> Iterator[str]:
-    for number in _NUMBER.finditer(text):
+    for number in NUMBER.finditer(text):
         yield from (_put(text, number.span(), str(int(number[0]) + step)) for step in (1, 2))
 
 

@@ -6,7 +6,7 @@ from threading import Lock
 
 from e2cam.errors import E2camError
 from e2cam.labeling.cam.analysis import Verdict
-from e2cam.labeling.cam.edits import SIGNATURE, parameters, sentences
+from e2cam.labeling.cam.edits import NUMBER, SIGNATURE, parameters, sentences
 from e2cam.labeling.cam.options import CamOptions
 
 _LIKELY = 0.5
@@ -27,6 +27,9 @@ def compare(before: str, after: str, options: CamOptions) -> Verdict:
     old, new = sentences(before), sentences(after)
     lost = " ".join(part for part in old if part not in new)
     added = " ".join(part for part in new if part not in old)
+    numbers = set(NUMBER.findall(lost)), set(NUMBER.findall(added))
+    if numbers[0] - numbers[1] and numbers[1] - numbers[0]:  # nor does it count well
+        return "other_number"
     relate = load_nli(options.nli)
     if not added:
         return "says_less" if lost and relate(after, lost)["entailment"] < _LIKELY else "reworded"

@@ -24,6 +24,12 @@ PARAPHRASE = (
     "Say each note below in other words. Keep its meaning exactly, and keep every name, number "
     "and signature as it is."
 )
+# For the retest. Shown the problem, or the notes' own keys, a small model copies the notes.
+REWORD = (
+    "Reword each note in a fresh sentence of your own. Its meaning, names and numbers must stay "
+    "the same."
+)
+REWORDED = " reworded"
 REPAIR = (
     "A program written from the notes below turned out wrong. Check each note against the "
     "problem, and rewrite it so that it is right, clear and complete."
@@ -60,6 +66,10 @@ def rewrite_prompt(
 ) -> tuple[Message, ...]:
     notes = {field.name: documents[field.name] for field in fields if field is not MISREADING}
     return _prompt(instruction, {PROBLEM: task.statement, **notes}, _described(fields))
+
+
+def rewording_prompt(notes: Documents) -> tuple[Message, ...]:
+    return _prompt(REWORD, notes, {name + REWORDED: "the same in other words" for name in notes})
 
 
 def nomination_prompt(task: Task, notes: Documents, count: int) -> tuple[Message, ...]:

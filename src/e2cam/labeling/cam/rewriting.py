@@ -7,7 +7,10 @@ from e2cam.labeling.cam.pipeline import Documents, Pipeline
 from e2cam.labeling.cam.prompts import (
     CORRUPT,
     MISREADING,
+    REWORD,
+    REWORDED,
     nomination_prompt,
+    rewording_prompt,
     rewrite_prompt,
 )
 
@@ -25,14 +28,17 @@ async def rewrite(
     """New values for these features, in one call to the back end of the earliest."""
     fields = [field for name, field in pipeline.fields.items() if name in features]
     asked = [MISREADING, *fields] if instruction == CORRUPT else fields
+    prompt, suffix = rewrite_prompt(instruction, asker.task, asked, documents), ""
+    if instruction == REWORD:
+        prompt, suffix = rewording_prompt({f.name: documents[f.name] for f in fields}), REWORDED
     reply = await asker.ask(
         pipeline.stage_of(fields[0].name).backend,
-        rewrite_prompt(instruction, asker.task, asked, documents),
-        properties_of(asked, pipeline.max_chars),
+        prompt,
+        {name + suffix: kind for name, kind in properties_of(asked, pipeline.max_chars).items()},
         ("rewrite", attempt),
         vary=attempt > 0,
     )
-    return {field.name: reply[field.name] for field in fields}
+    return {field.name: reply[field.name + suffix] for field in fields}
 
 
 async def nominate(pipeline: Pipeline, documents: Documents, asker: Asker) -> list[str]:
