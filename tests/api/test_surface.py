@@ -18,7 +18,9 @@ EVALUATE = (
 )
 MODEL = f"*, sampling={e2cam.Sampling()}, attempts=8, tag=None, price=None"
 CALLS = {
-    "Agent": "(id, role, prompt='', function=None, *, model=None, sampling=(), price=None)",
+    "Agent": (
+        "(id, role, prompt='', function=None, *, model=None, sampling=(), price=None, runs_code=0)"
+    ),
     "Price": "(input, output)",
     "Edge": "(source, target, temporal=False)",
     "Team": (
@@ -26,7 +28,7 @@ CALLS = {
     ),
     "read_team": "(path, functions=())",
     "write_team": "(team, path)",
-    "read_tasks": "(path)",
+    "read_tasks": "(path, columns=None)",
     "make_task": "(question, answer='', *, choices=(), id=None)",
     "label": LABEL,
     "label_async": LABEL,

@@ -3,14 +3,21 @@ import json
 from dataclasses import replace
 
 import pytest
-from builders import Scripted, with_runner
+from builders import Scripted, role_of, with_runner
 from pipelines import keys_of, stage
 
 from e2cam.errors import E2camError
+from e2cam.frameworks.graphs import from_networkx, to_networkx
+from e2cam.frameworks.steps import Steps
+from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
 from e2cam.labeling.cam.asking import Asker
 from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
+from e2cam.labeling.e2.allowance import Allowance
+from e2cam.llm.calls import Sampling
 from e2cam.runtime.examples import examples_of
+from e2cam.runtime.executor import Run
+from e2cam.runtime.forecast import CallCounter
 from e2cam.runtime.running_code import run_examples
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.grading.stdio import pack_tests
@@ -127,3 +134,55 @@ def test_a_stage_with_no_code_to_run_is_refused():
     stages = [stage("s", "problem", "a", runs_code=1), stage("coder", "s", "code")]
     with pytest.raises(E2camError, match="neither writes nor reads"):
         pipeline_from_dict({"stages": stages})
+
+
+def chain(**runs_code):
+    """A coder, a tester that only comments, and a fixer that gives the answer."""
+    nodes = [{"id": n, "role": f"Role {n}", "prompt": "Go."} for n in "ctf"]
+    nodes = [node | {"runs_code": runs_code.get(node["id"], 0)} for node in nodes]
+    edges = [{"source": a, "target": b} for a, b in ("ct", "tf")]
+    return team_from_dict({"nodes": nodes, "edges": edges, "output": "f"})
+
+
+@pytest.mark.parametrize(
+    ("runs_code", "correct", "calls"), [({}, False, 3), ({"t": 1}, True, 3), ({"c": 2}, True, 5)]
+)
+def test_an_agents_run_changes_what_the_next_one_hears(runs_code, correct, calls):
+    def script(request):
+        prompt = request.messages[1].content
+        if role_of(request) == "t":
+            return "It squares." if GAVE_NINE in prompt else "Looks fine."
+        return f"```python\n{RIGHT if 'It squares.' in prompt else WRONG}\n```"
+
+    backend, run = Scripted(script), Run(chain(**runs_code), TWICE, ())
+    outcome, _ = with_runner(backend, lambda runner: runner.run(run))
+    assert (outcome.correct, len(backend.requests), outcome.tokens) == (correct, calls, 15 * calls)
+    assert hides_the_tests(backend.requests)
+
+
+@pytest.mark.parametrize("reply", [RIGHT, "    return 2 * x", f"```python\n{RIGHT}"])
+def test_a_report_after_a_reply_does_not_change_its_grade(reply):
+    run = Run(chain(f=1), TWICE, ())
+    outcome, trace = with_runner(Scripted(lambda request: reply), lambda runner: runner.run(run))
+    assert outcome.correct
+    assert trace.answer.endswith("1 example(s) passed.")
+
+
+def test_every_bound_on_calls_counts_the_turns_to_mend():
+    team, counter = chain(c=2, f=1), CallCounter("", None)
+    backend, run = Scripted(lambda request: WRONG), Run(team, TWICE, ())
+    with_runner(backend, lambda runner: runner.run(run))
+    asyncio.run(counter.add([run], Sampling()))
+    assert len(backend.requests) == team.calls == counter.distinct == 6
+    assert [Allowance(calls).spend([team], 0) for calls in (5, 6)] == [False, True]
+
+
+def test_runs_code_is_stored_and_is_part_of_the_graph_id():
+    team = chain(t=1)
+    assert team_from_dict(team_to_dict(team)) == from_networkx(to_networkx(team)) == team
+    assert graph_id(team) != graph_id(chain())
+    assert "runs_code" not in json.dumps(team_to_dict(chain()))
+    with pytest.raises(E2camError, match="number of turns"):
+        chain(t=-1)
+    with pytest.raises(E2camError, match="no sandbox"):
+        Steps(team, "code")

@@ -146,6 +146,7 @@ def _agent(name: str, attributes: Mapping[str, Any]) -> Agent | None:
         model=attributes.get("model"),
         sampling=attributes.get("sampling", ()),
         price=Price(**price) if isinstance(price, Mapping) else price,
+        runs_code=attributes.get("runs_code", 0),
     )
 
 

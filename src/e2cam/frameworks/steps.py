@@ -38,6 +38,11 @@ class Steps:
         if kind not in get_args(Kind):
             raise E2camError(f"There is no kind {kind!r}. {suggest(str(kind), get_args(Kind))}")
         require_code(team)
+        if runner := next((agent for agent in team.agents if agent.runs_code), None):
+            raise E2camError(
+                f"Agent {runner.id} has runs_code, and an exported team has no sandbox. Remove it, "
+                "or give the agent a function that runs the code."
+            )
         self._team, self._kind, self._sampling = with_role_prompts(team), kind, sampling
 
     def __iter__(self) -> Iterator[Step]:

@@ -28,6 +28,7 @@ class Agent:
     model: str | None  # in place of the job's own
     sampling: tuple[tuple[str, float], ...]  # the settings that differ from the job's
     price: Price | None
+    runs_code: int  # the turns that it gets to mend code which fails the visible examples
 
     def __init__(
         self,
@@ -39,6 +40,7 @@ class Agent:
         model: str | None = None,
         sampling: Mapping[str, float] | Iterable[tuple[str, float]] = (),
         price: Price | None = None,
+        runs_code: int = 0,
     ) -> None:
         if not all(isinstance(text, str) for text in (id, role, prompt, model or "")):
             raise E2camError(
@@ -47,6 +49,12 @@ class Agent:
             )
         if not isinstance(price, Price | None):
             raise E2camError(f"Give the price of agent {id!r} as e2cam.Price(input, output).")
+        if not isinstance(runs_code, int) or runs_code < 0 or (runs_code and function):
+            raise E2camError(
+                f"Give the runs_code of agent {id!r} as a number of turns, and only where a model "
+                "answers."
+            )
+        limits.ROUNDS.check(runs_code, f"The runs_code of agent {id!r}")
         vars(self).update(
             id=id,
             role=role,
@@ -55,6 +63,7 @@ class Agent:
             model=model or None,
             sampling=_checked_sampling(id, sampling),
             price=price,
+            runs_code=int(runs_code),
         )
 
 
@@ -160,8 +169,8 @@ class Team:
 
     @property
     def calls(self) -> int:
-        """Calls of one run, to a model or a function."""
-        return len(self.agents) * self.rounds + self.calls_decider
+        """Calls of one run, to a model or a function. Agents that run code may need fewer."""
+        return sum(1 + agent.runs_code for agent in self.agents) * self.rounds + self.calls_decider
 
     def agent(self, agent_id: str) -> Agent:
         return self.agents[self.agent_ids.index(agent_id)]

@@ -44,6 +44,7 @@ class _NodeEntry(Entry):
     model: Name | None = None
     sampling: _SamplingEntry | None = None
     price: _PriceEntry | None = None
+    runs_code: int = 0
 
     def agent(self) -> Agent:
         return Agent(
@@ -51,6 +52,7 @@ class _NodeEntry(Entry):
             model=self.model,
             sampling=self.sampling.model_dump(exclude_none=True) if self.sampling else (),
             price=Price(**dict(self.price)) if self.price else None,
+            runs_code=self.runs_code,
         )
 
 
@@ -105,6 +107,7 @@ def _agent_to_dict(agent: Agent) -> dict[str, Any]:
         model=agent.model,
         sampling=dict(agent.sampling),
         price=agent.price and dict(vars(agent.price)),
+        runs_code=agent.runs_code,
     )
 
 
@@ -122,7 +125,8 @@ def graph_id(team: Team) -> str:
     functions = [*(agent.function for agent in team.agents), team.decider_function]
     if_any: list[object] = [str(f or "") for f in functions] if team.functions else []
     models = {a.id: [a.model, a.sampling] for a in team.agents if a.model or a.sampling}
-    if later_keys := _if_any(models=models, output=team.output):
+    runs_code = {a.id: a.runs_code for a in team.agents if a.runs_code}
+    if later_keys := _if_any(models=models, output=team.output, runs_code=runs_code):
         if_any.append(later_keys)
     return digest(agents, edges, team.decider, team.rounds, *if_any)[:16]
 

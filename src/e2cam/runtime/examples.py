@@ -43,7 +43,7 @@ def first_fault(task: Task, program: str, sandbox: Sandbox) -> str:
             seen = run.stderr.strip().rpartition("\n")[2] if run.exit_code else run.stdout
             fault = f"{how} on {given!r}: {seen[:_SHOWN]!r} in place of {wanted!r}" if how else ""
         if fault:
-            return _ADDRESS.sub("", fault).replace("\n", " ").strip()
+            return re.sub(r"[\r\n\0]|```", " ", _ADDRESS.sub("", fault)).strip()
     return ""
 
 

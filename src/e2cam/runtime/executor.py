@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 from e2cam.graph.team import VOTE, Agent, Team
@@ -11,7 +12,9 @@ from e2cam.llm.calls import Reply, Request, Sampling
 from e2cam.runtime.concurrency import run_graph
 from e2cam.runtime.functions import require_code, turn_request
 from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
+from e2cam.runtime.running_code import complete_running_code, run_examples
 from e2cam.tasks.grading.answers import extract_answer
+from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
 
 DECIDER = ""  # in place of an id, which no agent's can be
@@ -95,11 +98,16 @@ class Trace:
 
 
 async def execute(
-    run: Run, llm: Completer, sampling: Sampling, hosts: Mapping[str, Host] | None = None
+    run: Run,
+    llm: Completer,
+    sampling: Sampling,
+    hosts: Mapping[str, Host] | None = None,
+    grader: Grader | None = None,
 ) -> Trace:
     """Each agent starts once its inputs are ready. If any call fails, so does the run.
 
-    `hosts` serve some of the agents' models. Any other model is asked of `llm`.
+    `hosts` serve some of the agents' models. Any other model is asked of `llm`. Code runs in
+    the sandbox of `grader`.
     """
     team, task = run.team, run.task
     require_code(team)
@@ -110,7 +118,7 @@ async def execute(
             if (sent_in := round_index - edge.temporal) >= 0:
                 reply = await turns[edge.source, sent_in]
                 inbox.append(Delivery(team.agent(edge.source), reply.text, edge.temporal))
-        return await ask(run, agent, round_index, inbox, llm, sampling, hosts)
+        return await ask(run, agent, round_index, inbox, llm, sampling, hosts, grader)
 
     replies = await run_graph(((a, i) for i in range(team.rounds) for a in team.agent_ids), speak)
 
@@ -131,12 +139,20 @@ async def ask(
     llm: Completer,
     sampling: Sampling,
     hosts: Mapping[str, Host] | None = None,
+    grader: Grader | None = None,
 ) -> Reply:
     """One turn of an agent or, for None, of the decider."""
     seed = run.seed(agent.id if agent else None, round_index)
     if agent and agent.model and hosts and (host := hosts.get(agent.model)):
         agent, llm, sampling = replace(agent, model=None), host.llm, host.sampling
-    return await llm.complete(request_of(run.team, agent, run.task, inbox, sampling, seed))
+    request = request_of(run.team, agent, run.task, inbox, sampling, seed)
+    if not (agent and agent.runs_code):
+        return await llm.complete(request)
+    run_code, heard = partial(run_examples, run.task, grader), [each.text for each in inbox]
+    reply, report = await complete_running_code(
+        request, llm.complete, run_code, agent.runs_code, heard
+    )
+    return replace(reply, text=reply.text + report.text)
 
 
 def request_of(

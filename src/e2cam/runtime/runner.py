@@ -55,7 +55,7 @@ class Runner:
         return {other.model: other for other in self.others.values()} | dict(self.others)
 
     async def trace(self, run: Run) -> Trace:
-        return await execute(run, self.llm, self.sampling, self.by_model)
+        return await execute(run, self.llm, self.sampling, self.by_model, self.grader)
 
     async def run(self, run: Run) -> tuple[Outcome, Trace]:
         trace = await self.trace(run)

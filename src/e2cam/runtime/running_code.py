@@ -11,7 +11,8 @@ from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
 
-REPORT_PREFIX = "\n\nResult of running the code: "  # the rest of the report is one line
+# A report is one line of comment, so it cannot change the program in a reply that it follows.
+REPORT_PREFIX = "\n\n# Result of running the code: "
 _AGAIN = "Mend it, and reply again in full."
 
 
@@ -21,10 +22,13 @@ class Report:
     failed: bool = False
 
 
-async def run_examples(task: Task, grader: Grader, text: str) -> Report:
-    """Of the program in `text`, if it has one that can run here."""
-    program = extract_answer(task, text) if task.harness in ("function", "stdio") else None
-    if program is None:
+async def run_examples(task: Task, grader: Grader | None, text: str) -> Report:
+    """Of the program in `text`, if it has one. A dry run has no grader, and counts the worst."""
+    if task.harness not in ("function", "stdio"):
+        return Report()
+    if grader is None:
+        return Report(REPORT_PREFIX, failed=True)
+    if (program := extract_answer(task, text)) is None:
         return Report()
     if fault := await grader.in_sandbox(partial(first_fault, task, program)):
         return Report(REPORT_PREFIX + fault, failed=True)

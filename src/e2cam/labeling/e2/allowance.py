@@ -63,4 +63,7 @@ def first_pass(team: Team) -> int:
 
 
 def _calls(team: Team) -> list[str]:
-    return [name for name, _ in call_names(team).values()]
+    """With the turns that an agent may take to mend its code."""
+    turns = {agent.id: agent.runs_code for agent in team.agents}
+    named = ((name, turns.get(agent, 0)) for (agent, _), (name, _) in call_names(team).items())
+    return [name + "+" * turn for name, more in named for turn in range(1 + more)]
