@@ -4,8 +4,11 @@ defaults:
   - parts/training
   - parts/wandb
   - _self_
+  - experiment: null
+  - debug: null
 
 labels: null # a label folder, or a list of them; null: the example labels, into runs/explainer
+test_labels: null # held-out labels, to score the explainer against at the end
 seed: 0
 labeler: # null: as labelled. Any other value is derived from the stored outcomes.
   alpha: null

@@ -10,15 +10,15 @@ command: ["${env}", "${interpreter}", "${program}", "${args_no_hyphens}"]
 parameters:
   labels:
     value: runs/labels
-  trainer.learning_rate:
+  optimizer.lr:
     distribution: log_uniform_values
     min: 0.0001
     max: 0.01
-  trainer.lambda_wd:
+  module.lambda_wd:
     values: [0, 0.00001, 0.0001, 0.001]
   model.width:
     values: [64, 128, 256]
   model.layers:
     values: [1, 2, 3]
-  model.query_noise:
+  module.query_noise:
     values: [0.5, 1, 2, 4]

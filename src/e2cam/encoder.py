@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from hashlib import sha256
 from threading import Lock
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -13,6 +14,11 @@ from torch import Tensor
 from e2cam.errors import E2camError
 
 _REMEMBERED = 32_768  # texts: about 70 MB with the default encoder
+
+
+class Encoder(Protocol):
+    def embed(self, texts: Sequence[str]) -> Tensor:
+        """One unit vector for each text."""
 
 
 class TextEncoder:
@@ -34,7 +40,6 @@ class TextEncoder:
         self._lock = Lock()  # a service's threads share the encoder
 
     def embed(self, texts: Sequence[str]) -> Tensor:
-        """One unit vector for each text."""
         # Half a surrogate pair is legal in JSON, but the tokenizer refuses it.
         encoded = [text.encode(errors="replace") for text in texts]
         # Digests and copies, so that neither a long text nor a whole batch is kept alive.

@@ -3,9 +3,9 @@ from statistics import fmean
 import pytest
 from pipelines import SMALL
 
-from e2cam.explainer.examples import FeatureExample
-from e2cam.explainer.options import Architecture, Schedule
-from e2cam.explainer.training import Recipe, Training
+from e2cam.explainer.examples import Example
+from e2cam.explainer.options import TrainingOptions
+from e2cam.explainer.training import Training
 from e2cam.graph.budget import Budget
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.options import CamOptions
@@ -38,13 +38,13 @@ def pruner():
             NodeLabel(id=name, effect=effect, utility=effect, responsibility=name == "c")
             for name, effect in effects.items()
         ]
-        return FeatureExample.of(
-            LABELER.blank(task, SMALL.graph).model_copy(update={"nodes": nodes})
+        return Example.of(
+            LABELER.blank(task, SMALL.graph).model_copy(update={"nodes": nodes}), None
         )
 
     examples = [example(*pair) for pair in enumerate(problems("calibration", 150))]
-    schedule = Schedule(epochs=25, batch_size=8, learning_rate=3e-3)
-    return Training(examples, Recipe(Architecture(width=32), schedule, budgets=(BUDGET,))).run()
+    changes = {"model": {"width": 32}, "trainer": {"max_epochs": 25}, "data": {"batch_size": 8}}
+    return Training(examples, TrainingOptions().changed(**changes, budgets=[str(BUDGET)])).run()
 
 
 def test_it_finds_the_feature_that_a_new_problem_needs_where_no_global_ranking_can(pruner):

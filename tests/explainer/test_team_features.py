@@ -11,10 +11,8 @@ from torch_geometric.data import Batch
 
 from e2cam import encoder
 from e2cam.experiments.studies.prune import PruneStudy
-from e2cam.explainer.features import budget_features, team_batch, team_graphs
-from e2cam.explainer.network import ExplainerNetwork
-from e2cam.explainer.options import Architecture
-from e2cam.graph.budget import BUDGET_GRID
+from e2cam.explainer.data import Graphs
+from e2cam.explainer.features import collated, team_tensors
 from e2cam.report.bench_tables import bench_table
 
 LENGTHS = SimpleNamespace(embed=lambda texts: torch.tensor([[len(t) / 99, 1] for t in texts]))
@@ -33,21 +31,17 @@ def structure(team):
 
 @settings(max_examples=25)
 @given(st.lists(teams(), min_size=1, max_size=3))
-def test_one_batch_scores_as_the_graphs_of_training_do(some):
+def test_a_batch_holds_each_teams_structure_in_any_order(some):
     questions = ["?" * len(team.edges) for team in some]
-    graphs = team_graphs(some, questions, LENGTHS)
+    graphs = Graphs(team_tensors(some, questions, LENGTHS))
     for team, graph in zip(some, graphs, strict=True):
-        assert graph.structure.equal(torch.tensor(list(structure(team))))
+        assert graph.x[:, 4:12].equal(torch.tensor(list(structure(team))))
         ends = [(team.agent_ids[a], team.agent_ids[b]) for a, b in graph.edge_index.T]
         assert ends == [(edge.source, edge.target) for edge in team.edges]
-    network, budgets = (
-        ExplainerNetwork(Architecture(width=8), 2).eval(),
-        budget_features(BUDGET_GRID),
-    )
-    torch.testing.assert_close(
-        network(team_batch(some, questions, LENGTHS), budgets),
-        network(Batch.from_data_list(graphs), budgets),
-    )
+    backwards = collated(team_tensors(some[::-1], questions[::-1], LENGTHS))
+    for batch in (graphs.batch(range(len(some))[::-1]), Batch.from_data_list(list(graphs)[::-1])):
+        for name in ("x", "edge_index", "edge_attr", "batch"):
+            torch.testing.assert_close(batch[name], backwards[name])
 
 
 def test_the_encoder_embeds_each_text_once_and_forgets_the_least_used(monkeypatch):

@@ -1,40 +1,48 @@
 """`e2cam.load_explainer`, and pruning with what it returns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import overload
 
+import torch
+from torch_geometric.explain import Explanation
+
 from e2cam.api.inputs import StrPath, path_of, spelled_out
 from e2cam.errors import E2camError
-from e2cam.explainer.pruner import Pruner
+from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import parse_budget
 from e2cam.graph.pruning import Scores
-from e2cam.graph.team import Team
+from e2cam.graph.team import Part, Team
 from e2cam.tasks.task import Task
 
 Question = str | Task
+Keep = Collection[Part]
 Teams = Team | Iterable[Team]
 
 
 class Explainer:
     """Prunes teams with no LLM call. A budget is `E25+N20`, a threshold as `T0.4`, or `auto`."""
 
-    def __init__(self, folder: StrPath) -> None:
+    def __init__(self, folder: StrPath, trust_code: bool = False) -> None:
         self.folder: Path = path_of(folder)
-        self._pruner = Pruner.load(self.folder)
+        self._pruner = TrainedExplainer.load(self.folder, trust_code)
 
     def __repr__(self) -> str:
         return f"Explainer({str(self.folder)!r})"
 
     @overload
-    def prune(self, team: Team, question: Question, budget: str) -> Team: ...  # type: ignore[overload-overlap]
+    def prune(self, team: Team, question: Question, budget: str, keep: Keep = ()) -> Team: ...  # type: ignore[overload-overlap]
     @overload
-    def prune(self, team: Teams, question: Iterable[Question], budget: str) -> list[Team]: ...
     def prune(
-        self, team: Teams, question: Question | Iterable[Question], budget: str
+        self, team: Teams, question: Iterable[Question], budget: str, keep: Keep = ()
+    ) -> list[Team]: ...
+    def prune(
+        self, team: Teams, question: Question | Iterable[Question], budget: str, keep: Keep = ()
     ) -> Team | list[Team]:
         """The smaller team for a question, or a list for many, with one team or one for each."""
-        pruned = self._pruner.prune(*_paired(team, question), parse_budget(str(budget)))
+        teams, questions = _paired(team, question)
+        pinned = [each.pinning(keep) for each in teams]
+        pruned = self._pruner.prune(pinned, questions, parse_budget(str(budget)))
         return pruned[0] if isinstance(question, Question) else pruned
 
     @overload
@@ -48,10 +56,23 @@ class Explainer:
         scores = self._pruner.score(*_paired(team, question), parse_budget(str(budget)))
         return scores[0] if isinstance(question, Question) else scores
 
+    def explain(self, team: Team, question: Question, budget: str) -> Explanation:
+        """`score` as a PyG explanation, whose rows follow `team.agents` and `team.edges`."""
+        (team,), questions = _paired(team, question)
+        scores, graph = self.score(team, question, budget), self._pruner.graphs([team], questions)
+        return Explanation(
+            **{key: graph[key] for key in ("x", "edge_index", "edge_attr")},
+            node_mask=torch.tensor(list(scores.agents.values())).view(-1, 1),
+            edge_mask=torch.tensor(list(scores.edges.values())),
+        )
 
-def load_explainer(folder: StrPath) -> Explainer:
-    """From the output folder of `e2cam.train` or of `e2cam train`."""
-    return Explainer(folder)
+
+def load_explainer(folder: StrPath, trust_code: bool = False) -> Explainer:
+    """From the output folder of `e2cam.train` or of `e2cam train`.
+
+    One with a model or an encoder from outside e2cam imports that code, and so needs `trust_code`.
+    """
+    return Explainer(folder, trust_code)
 
 
 def _paired(team: Teams, question: Question | Iterable[Question]) -> tuple[list[Team], list[str]]:

@@ -1,55 +1,69 @@
-"""`e2cam.train`."""
+"""`e2cam.train`, and the labels as a PyG data set."""
 
-import signal
-from collections.abc import Iterable
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
 
 from e2cam.api.explainer import Explainer
-from e2cam.api.folders import exclusive, record_config
 from e2cam.api.inputs import StrPath, path_of
-from e2cam.api.options import Options, at_least, checked
-from e2cam.explainer.from_labels import examples_from
-from e2cam.explainer.options import Architecture, Schedule
-from e2cam.explainer.training import Recipe, Training
-from e2cam.labeling.label_file import read_labels
+from e2cam.compat import current_settings
+from e2cam.errors import E2camError, describe_invalid, suggest
+from e2cam.explainer.data import LabelDataset
+from e2cam.explainer.options import TrainingOptions
+from e2cam.plugins import TARGET, shipped
+from e2cam.workflows import training
+
+Labels = StrPath | Iterable[StrPath]
+_GROUPS = ("model", "loss", "encoder", "optimizer", "callbacks")
 
 
 def train(
-    labels: StrPath | Iterable[StrPath],
+    labels: Labels,
     *,
     out: StrPath,
-    model: Options = None,
-    trainer: Options = None,
+    model: Any = None,
+    trainer: Any = None,
     seed: int = 0,
+    **settings: Any,
 ) -> Explainer:
     """Distil one label folder, or several, into an explainer in `out`. The same call resumes.
 
-    `model` and `trainer` hold the keys under those names of `e2cam train`, such as `epochs`.
+    The settings are those of `e2cam train`. A group takes an option's name, as in `model="gine"`,
+    a class of your own, or a dict of keys, as in `trainer={"max_epochs": 50}`.
     """
-    at_least(0, seed=seed)
-    folder = path_of(out)
+    options = _options(settings | {"model": model, "trainer": trainer, "seed": seed})
+    training.train(training.prepare(_paths(labels), options), path_of(out))
+    return Explainer(out, trust_code=True)
+
+
+def load_dataset(labels: Labels, **settings: Any) -> LabelDataset:
+    """A graph for each label, with the features and targets that `train` would learn from."""
+    return LabelDataset.read(_paths(labels), _options(settings))
+
+
+def _paths(labels: Labels) -> list[Path]:
     many = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
-    sources = list(map(path_of, many))
-    architecture = checked(Architecture, model, "model")
-    recipe = Recipe(architecture, checked(Schedule, trainer, "trainer"), seed=seed)
-    training = Training(examples_from(x for path in sources for x in read_labels(path)), recipe)
-    config = {  # as the command writes it, since `no_message_passing` trains a twin from it
-        "out": str(folder),
-        "labels": list(map(str, sources)),
-        "seed": seed,
-        "model": asdict(architecture),
-        "trainer": asdict(recipe.schedule),
-        "labeler": {},
-        "budgets": list(map(str, recipe.budgets)),
-        "pruning": asdict(recipe.pruning),
-    }
-    with exclusive(folder):
-        training.resume_from(folder)
-        record_config(folder, "train", config)
-        on_ctrl_c = signal.getsignal(signal.SIGINT)
-        try:
-            training.run().save(folder)
-        except KeyboardInterrupt:
-            signal.signal(signal.SIGINT, on_ctrl_c)  # Lightning ignores it from now on
-            raise
-    return Explainer(folder)
+    return list(map(path_of, many))
+
+
+def _options(settings: Mapping[str, Any]) -> TrainingOptions:
+    given = {key: value for key, value in settings.items() if value is not None}
+    if given.get("model") == "adaptive":
+        given |= {"model": "gated", "adaptive": shipped("model", "adaptive")["adaptive"]} | {
+            k: v for k, v in given.items() if k == "adaptive"
+        }
+    for key, value in given.items():
+        if key not in TrainingOptions.model_fields:
+            raise E2camError(
+                f"There is no setting {key!r}. {suggest(key, TrainingOptions.model_fields)}"
+            )
+        if key in _GROUPS and isinstance(value, str):
+            given[key] = shipped(key, value)
+        elif key in _GROUPS and callable(value):
+            given[key] = {TARGET: f"{value.__module__}.{value.__qualname__}"}
+    try:
+        return TrainingOptions().changed(**current_settings(given))
+    except ValidationError as error:
+        raise E2camError(f"Bad setting. {describe_invalid(error)}") from error

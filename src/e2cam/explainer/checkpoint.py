@@ -15,26 +15,29 @@ from e2cam.errors import E2camError
 from e2cam.io.files import check_format, write_atomically
 
 FORMAT = "e2cam-checkpoint/2"
-FILE_NAME = "last.ckpt"
 _PICKLED_FORMAT, _PICKLED_START = "e2cam-checkpoint/1", b"PK\x03\x04"
-_NEEDED = {"epoch", "state_dict", "optimizer_states", "best", "fingerprint"}
+_NEEDED = {"epoch", "state_dict", "optimizer_states", "fingerprint"}
+_FOLDER = "<folder>"
 _DAMAGE = (SafetensorError, pickle.UnpicklingError, EOFError, OSError, RuntimeError)
 
 
-class GuardedCheckpoints(TorchCheckpointIO):
-    """Writes atomically, loads only tensors and primitives, and resumes only the same run."""
+class SafeCheckpoints(TorchCheckpointIO):
+    """Writes atomically, and loads only tensors and primitives. `stamp` goes into each."""
 
-    def __init__(self, fingerprint: str) -> None:
-        self._fingerprint = fingerprint
+    def __init__(self, **stamp: str) -> None:
+        self._stamp = stamp
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
     ) -> None:
-        # The callbacks' state is only this machine's paths, and a folder may be moved or shared.
-        own = {"callbacks": {}, "fingerprint": self._fingerprint}
         tensors: dict[str, Tensor] = {}
-        header = {"format": FORMAT, "state": json.dumps(_packed(checkpoint | own, tensors))}
-        write_atomically(Path(path), safetensors.torch.save(tensors, header))
+        # Callbacks note this machine's paths, and a folder may be moved or shared.
+        state = json.dumps(_packed(checkpoint | self._stamp, tensors)).replace(
+            _spelled(path), _FOLDER
+        )
+        write_atomically(
+            Path(path), safetensors.torch.save(tensors, {"format": FORMAT, "state": state})
+        )
 
     def load_checkpoint(self, path: str | Path, *_: Any, **__: Any) -> dict[str, Any]:
         try:
@@ -43,12 +46,11 @@ class GuardedCheckpoints(TorchCheckpointIO):
                 raise KeyError(missing)
         except (*_DAMAGE, ValueError, LookupError, TypeError, AttributeError) as error:
             raise E2camError(f"{path} is damaged. Delete it to train from the start.") from error
-        if checkpoint["fingerprint"] != self._fingerprint:
-            raise E2camError(
-                f"{Path(path).parent} holds an explainer that was trained on other labels or "
-                "settings. Choose another out=DIR, or delete that folder."
-            )
         return checkpoint
+
+
+def _spelled(path: str | Path) -> str:
+    return json.dumps(str(Path(path).resolve().parent))[1:-1]
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -61,7 +63,7 @@ def _read(path: Path) -> dict[str, Any]:
     with safe_open(path, "pt") as file:
         header = file.metadata() or {}
         check_format(header.get("format"), FORMAT, path)
-        return dict(_unpacked(json.loads(header["state"]), file))
+        return dict(_unpacked(json.loads(header["state"].replace(_FOLDER, _spelled(path))), file))
 
 
 def _packed(value: Any, tensors: dict[str, Tensor]) -> Any:

@@ -3,72 +3,81 @@
 Stored explainers depend on these features: a change needs a new explainer format.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Batch
 
-from e2cam.encoder import TextEncoder
+from e2cam.encoder import Encoder
+from e2cam.explainer.role_averages import role_of
 from e2cam.graph.budget import Budget
 from e2cam.graph.team import VOTE, Team
 
-STRUCTURE_FEATURES = 8
+NODE_FEATURES = 11  # after the question's embedding and the role's
+EDGE_FEATURES = 1
+_SIMILARITY = 10  # cosines differ by tenths
 
 
-def team_graphs(
-    teams: Sequence[Team], questions: Sequence[str], encoder: TextEncoder
-) -> list[Data]:
-    """One graph for each team, for a loader to shuffle and batch."""
-    whole = team_batch(teams, questions, encoder)
-    graphs, first_node, first_edge = [], 0, 0
-    for team, query in zip(teams, whole.query.split(1), strict=True):
-        nodes = slice(first_node, first_node + len(team.agents))
-        edges = slice(first_edge, first_edge + len(team.edges))
-        graph = Data(
-            num_nodes=len(team.agents),
-            query=query,
-            role=whole.role[whole.role_of_node[nodes]],
-            structure=whole.structure[nodes],
-            edge_index=whole.edge_index[:, edges] - first_node,
-            temporal=whole.temporal[edges],
-        )
-        graphs.append(graph)
-        first_node, first_edge = nodes.stop, edges.stop
-    return graphs
-
-
-def team_batch(teams: Sequence[Team], questions: Sequence[str], encoder: TextEncoder) -> Data:
-    """The teams as one graph, which is far quicker than collating them. Each role is in it once."""
-    roles: dict[tuple[str, str], int] = {}
+def team_tensors(
+    teams: Sequence[Team], questions: Sequence[str], encoder: Encoder
+) -> dict[str, Tensor]:
+    """The teams end to end, with each role's embedding once. Edges count within their team."""
+    roles: dict[str, int] = {}
     nodes: list[int] = []
     links: list[int] = []
     first = 0
     for index, team in enumerate(teams):
-        place = {agent_id: first + offset for offset, agent_id in enumerate(team.agent_ids)}
+        place = {agent_id: offset for offset, agent_id in enumerate(team.agent_ids)}
         for edge in team.edges:
-            links += (place[edge.source], place[edge.target], edge.temporal)
+            links += (place[edge.source], place[edge.target], edge.temporal, first)
         for agent, relatives in zip(team.agents, _relatives(team), strict=True):
-            role = roles.setdefault((agent.role, agent.prompt), len(roles))
-            nodes += (index, role, len(place), team.decider == VOTE, *relatives)
+            role = roles.setdefault(f"{role_of(agent)}: {agent.prompt}", len(roles))
+            nodes += (index, role, team.decider == VOTE, agent.id == team.output, *relatives)
         first += len(place)
-    batch, role_of_node, size, votes, ancestors, descendants = _columns(nodes, 6)
-    source, target, temporal = edges = _columns(links, 3)
+    graph, role_of_node, votes, answers, ancestors, descendants = _columns(nodes, 6)
+    source, target, temporal, offset = edges = _columns(links, 4)
     degrees = [
-        np.bincount(end[temporal == kind], minlength=first)
+        np.bincount((end + offset)[temporal == kind], minlength=first)
         for kind in (0, 1)
         for end in (target, source)
     ]
-    shares = np.array([*degrees, ancestors, descendants]) / np.maximum(1, size - 1)
-    return Data(
-        batch=torch.from_numpy(batch),
-        query=encoder.embed(questions),
-        role=encoder.embed([f"{role}: {prompt}" for role, prompt in roles]),
-        role_of_node=torch.from_numpy(role_of_node),
-        structure=torch.from_numpy(np.column_stack([*shares, 1 / size, votes])).float(),
-        edge_index=torch.from_numpy(edges[:2]),
-        temporal=torch.from_numpy(temporal).float().view(-1, 1),
+    sizes = np.bincount(graph)
+    shares = np.array([*degrees, ancestors, descendants]) / np.maximum(1, sizes[graph] - 1)
+    query, role_table = encoder.embed(questions), encoder.embed(list(roles))
+    # How near a role is to the question carries over to roles that training never saw.
+    near = _SIMILARITY * np.einsum(
+        "ij,ij->i", query.numpy()[graph], role_table.numpy()[role_of_node]
+    )
+    nearest = np.maximum.reduceat(near, np.cumsum(sizes) - sizes)[graph]
+    similarity = near - (np.bincount(graph, near) / sizes)[graph], near - nearest
+    features = np.column_stack([*shares, 1 / sizes[graph], votes, answers, *similarity])
+    return {
+        "query": query,
+        "role": role_table,
+        "node_count": torch.from_numpy(sizes),
+        "node_role": torch.from_numpy(role_of_node),
+        "node_features": torch.from_numpy(features).float(),
+        "edge_count": torch.tensor([len(team.edges) for team in teams]),
+        "edge_ends": torch.from_numpy(edges[:2].T.copy()),
+        "edge_attr": torch.from_numpy(temporal).float().view(-1, 1),
+    }
+
+
+def collated(tensors: Mapping[str, Tensor]) -> Batch:
+    """As one PyG batch, which is far quicker than collating a graph for each team."""
+    sizes = tensors["node_count"]
+    batch = torch.repeat_interleave(sizes)
+    edge_batch = torch.repeat_interleave(tensors["edge_count"])
+    ptr = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
+    known = tensors["query"][batch], tensors["role"][tensors["node_role"]], tensors["node_features"]
+    return Batch(
+        x=torch.cat(known, dim=1),
+        edge_index=(tensors["edge_ends"] + ptr[edge_batch, None]).T.contiguous(),
+        edge_attr=tensors["edge_attr"],
+        batch=batch,
+        ptr=ptr,
     )
 
 

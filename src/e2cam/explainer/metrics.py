@@ -1,32 +1,34 @@
 """How well scores rank the items within each graph, which is all that pruning uses."""
 
-import torch
-from torch import Tensor
-from torch_geometric.utils import to_dense_batch
+import numpy as np
+
+from e2cam.explainer.ranks import Floats, Ints, mean_ranks, membership
 
 
-def ranking_metrics(scores: Tensor, targets: Tensor, graph_of_item: Tensor) -> dict[str, Tensor]:
-    """One value for each graph and budget whose targets are not all tied.
+def ranking_metrics(scores: Floats, effects: Floats, graph: Ints, graphs: int) -> dict[str, Floats]:
+    """A value for each graph, and NaN where its effects are all tied.
 
-    `auc` is the share of unequal pairs that are in the right order (0.5 by chance). `precision`
-    is the target mass on the k best-scored items over the most there could be, where k is the
-    number of items kept.
+    An item is useful if its effect is above its graph's mean. `auc` is the chance that a useful
+    item scores above another (0.5 by chance). `top_k` is the share of useful items among as many
+    of the best scored. `spearman` is the correlation of the two rankings. `lead` is how far the
+    best scored are above the mean effect, over every number that a budget might keep.
     """
-    if not len(scores):
-        return {}
-    dense_scores, present = to_dense_batch(scores, graph_of_item, fill_value=-torch.inf)
-    dense_targets, _ = to_dense_batch(targets, graph_of_item)
-    score, target = dense_scores.mT, dense_targets.mT  # [graphs, budgets, items]
 
-    both_present = (present[:, :, None] & present[:, None, :]).unsqueeze(1)
-    better = (target[..., :, None] > target[..., None, :] + 1e-6) & both_present
-    first, second = score[..., :, None], score[..., None, :]
-    agreement = (first > second) + 0.5 * (first == second)
-    pairs = better.sum((-1, -2))
-    auc = (agreement * better).sum((-1, -2)) / pairs
+    def total(values: Floats) -> Floats:
+        return np.bincount(graph, values, graphs)
 
-    k = target.sum(-1, keepdim=True).round().clamp(min=1)
-    top = torch.arange(target.size(-1), device=target.device) < k
-    found = (target.gather(-1, score.argsort(-1, descending=True)) * top).sum(-1)
-    possible = (target.sort(-1, descending=True).values * top).sum(-1)
-    return {"auc": auc[pairs > 0], "precision": (found / possible)[pairs > 0]}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        size = total(np.ones(len(graph)))
+        centred = effects - (total(effects) / size)[graph]
+        useful = (centred > 1e-6).astype(float)
+        count, middle = total(useful), ((size - 1) / 2)[graph]
+        ours, theirs = middle - mean_ranks(scores, graph), middle - mean_ranks(effects, graph)
+        chosen = membership(scores, graph, count.astype(int)[:, None])[:, 0]
+        spreads = np.sqrt(total(ours**2) * total(theirs**2))
+        found = {
+            "auc": 0.5 + total(ours * useful) / (count * (size - count)),
+            "spearman": np.nan_to_num(total(ours * theirs) / spreads),  # 0 where all scores tie
+            "top_k": total(chosen * useful) / count,
+            "lead": total(ours * centred) / size,
+        }
+    return {name: np.where(count > 0, values, np.nan) for name, values in found.items()}

@@ -1,127 +1,96 @@
-"""The loss, the optimiser and validation."""
+"""The Lightning module: the loss over both kinds of part, the optimiser and validation."""
 
-import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from copy import deepcopy
-from typing import Any, NamedTuple
+from collections.abc import Callable
 
+import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
 from torch_geometric.data import Batch
 
 from e2cam.explainer.features import budget_features
+from e2cam.explainer.losses.bce import BCE
 from e2cam.explainer.metrics import ranking_metrics
-from e2cam.explainer.network import ExplainerNetwork
-from e2cam.explainer.options import Schedule
-from e2cam.graph.budget import Budget
+from e2cam.explainer.network import Network
+from e2cam.explainer.options import TrainingOptions
+from e2cam.explainer.targets import PARTS, PartKind
 from e2cam.hashing import derive_seed
+from e2cam.plugins import build, takes
 
 # Responsibility is known for fewer problems, and at full weight it ends training too early.
-_BLAME_WEIGHT = 0.25
+_RESPONSIBILITY_WEIGHT = 0.25
+
+
+def graph_of(graphs: Batch, part: PartKind) -> Tensor:
+    found: Tensor = graphs.batch if part == "node" else graphs.batch[graphs.edge_index[0]]
+    return found
 
 
 class ExplainerModule(LightningModule):
-    """Keeps a copy of its best network, so that one checkpoint holds all that resuming needs."""
-
     budgets: Tensor
 
-    def __init__(
-        self, network: ExplainerNetwork, budgets: Sequence[Budget], schedule: Schedule, seed: int
-    ) -> None:
+    def __init__(self, network: Network, options: TrainingOptions) -> None:
         super().__init__()
-        self.network = network
-        self.best_network = deepcopy(network).requires_grad_(False)
-        # The running mean of the weights is what is validated and kept, where there is one.
-        self.mean_network = deepcopy(self.best_network) if schedule.averaging else None
-        self.best: dict[str, float] = {}  # that network's epoch and validation metrics
-        self.register_buffer("budgets", budget_features(budgets))
-        self._schedule, self._seed = schedule, seed
-        self._validated: dict[str, list[Tensor]] = defaultdict(list)
+        self.network, self._options = network, options
+        network.query_noise = options.module.query_noise
+        network.text_dropout = options.module.text_dropout
+        self.criterion: Callable[..., Tensor] = build(options.loss)
+        self._takes_weight = takes(getattr(self.criterion, "forward", self.criterion), "weight")
+        self.register_buffer("budgets", budget_features(options.budgets))
+        self._metrics = defaultdict[str, list[float]](list)
 
-    def loss(self, graphs: Batch) -> Tensor:
-        """Edge BCE + λ_node · node BCE + λ_wd‖θ‖²."""
-        fit = self._fit({part: items.bce() for part, items in self._measured(graphs, self.network)})
-        norm = torch.stack([weights.square().sum() for weights in self.network.parameters()]).sum()
-        return fit + (self._schedule.lambda_wd or 0.0) * norm
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        assert self._schedule.learning_rate, "Training fills it in"
-        # Plain Adam: the penalty is in the loss, and AdamW's decay is a different thing.
-        return torch.optim.Adam(self.network.parameters(), lr=self._schedule.learning_rate)
-
-    def on_train_epoch_start(self) -> None:
-        torch.manual_seed(derive_seed("epoch", self._seed, self.current_epoch))
+    def fit(self, graphs: Batch, logits: dict[str, Tensor]) -> Tensor:
+        """The edges' loss + λ_node · the agents' loss."""
+        edges, nodes = (self._loss(graphs, logits[part], part) for part in PARTS)
+        if "responsibility" in logits and (known := ~graphs.node_responsibility.isnan()).any():
+            rows = logits["responsibility"], graphs.node_responsibility[:, None], graphs.batch
+            nodes = nodes + _RESPONSIBILITY_WEIGHT * BCE()(*(values[known] for values in rows))
+        return edges + self._options.module.lambda_node * nodes
 
     def training_step(self, graphs: Batch) -> Tensor:
-        loss = self.loss(graphs)
+        loss = self.fit(graphs, self.network(graphs, self.budgets))
         self.log("train/loss", loss, on_step=False, on_epoch=True, batch_size=graphs.num_graphs)
-        return loss
+        # The paper's λ‖θ‖², which differs from AdamW's decay.
+        norm = torch.stack([weights.square().sum() for weights in self.network.parameters()]).sum()
+        return loss + self._options.module.lambda_wd * norm
 
-    def on_train_batch_end(self, *_: Any) -> None:
-        if self.mean_network and self._schedule.averaging:
-            share = max(1 - self._schedule.averaging, 1 / self.global_step)
-            pairs = zip(self.mean_network.parameters(), self.network.parameters(), strict=True)
-            for mean, weights in pairs:
-                mean.lerp_(weights.detach(), share)
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        optimizer: torch.optim.Optimizer = build(self._options.optimizer, self.parameters())
+        return optimizer
+
+    def on_train_epoch_start(self) -> None:
+        torch.manual_seed(derive_seed("epoch", self._options.seed, self.current_epoch))
 
     def validation_step(self, graphs: Batch) -> None:
-        for part, items in self._measured(graphs, self.mean_network or self.network):
-            self._validated[f"{part}_bce"].append(items.bce())
-            for name, values in ranking_metrics(items.logits, items.targets, items.graphs).items():
-                self._validated[f"{part}_{name}"].append(values)
+        logits = self.network(graphs, self.budgets)
+        self.log("val/loss", self.fit(graphs, logits), batch_size=graphs.num_graphs)
+        for part in PARTS if "node_effect" in graphs else ():
+            for name, values in metrics_of(graphs, logits[part].mean(1), part).items():
+                self._metrics[f"val/{part}_{name}"] += values[~np.isnan(values)].tolist()
 
     def on_validation_epoch_end(self) -> None:
-        values = {name: torch.cat(parts) for name, parts in self._validated.items()}
-        self._validated.clear()
-        metrics = {f"val/{name}": float(v.mean()) for name, v in values.items() if len(v)}
-        losses = {name.removesuffix("_bce"): v for name, v in values.items() if "_bce" in name}
-        metrics["val/loss"] = float(self._fit(losses))
-        self.log_dict(metrics)
-        is_early = self.global_step <= (self._schedule.min_steps or 0)
-        to_beat = math.inf if is_early else self.best.get("val/loss", math.inf)
-        if metrics["val/loss"] < to_beat:  # which NaN never is
-            self.best = {"epoch": self.current_epoch, **metrics}
-            self.best_network.load_state_dict((self.mean_network or self.network).state_dict())
-        self.trainer.should_stop |= self.is_done_after(self.current_epoch)
+        self.log_dict({name: float(np.mean(v)) for name, v in self._metrics.items() if v})
+        self._metrics.clear()
 
-    def is_done_after(self, epoch: int) -> bool:
-        stale = epoch - self.best.get("epoch", 0) >= self._schedule.patience
-        return stale or epoch + 1 >= self._schedule.epochs
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["best"] = self.best
-
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.best = checkpoint["best"]
-
-    def _measured(self, graphs: Batch, network: ExplainerNetwork) -> Iterator[tuple[str, "_Items"]]:
-        """For each head, the items that are not masked."""
-        graph_of_edge = graphs.batch[graphs.edge_index[0]]
-        truth = {
-            "edge": (graphs.edge_target, graphs.edge_weight, graph_of_edge),
-            "node": (graphs.node_target, graphs.node_weight, graphs.batch),
-            "responsibility": (graphs.responsibility, torch.ones_like(graphs.batch), graphs.batch),
-        }
-        for part, logits in network(graphs, self.budgets).items():
-            known = ~truth[part][0][:, 0].isnan()
-            yield part, _Items(*(values[known] for values in (logits, *truth[part])))
-
-    def _fit(self, losses: Mapping[str, Tensor]) -> Tensor:
-        # A batch may have no item of some kind, and an empty mean is not a number.
-        means = {part: values.sum() / max(1, len(values)) for part, values in losses.items()}
-        nodes = means["node"] + _BLAME_WEIGHT * means.get("responsibility", 0.0)
-        return means["edge"] + self._schedule.lambda_node * nodes
+    def _loss(self, graphs: Batch, logits: Tensor, part: PartKind) -> Tensor:
+        weight = graphs[f"{part}_weight"]
+        if not (known := weight > 0).any():
+            return logits.sum() * 0
+        if getattr(self.criterion, "learns_from", "target") == "effect":
+            targets = graphs[f"{part}_effect"][:, None].expand_as(logits)
+        else:
+            targets = graphs[f"{part}_target"]
+        weighed = {"weight": weight[known]} if self._takes_weight else {}
+        return self.criterion(
+            logits[known], targets[known], graph_of(graphs, part)[known], **weighed
+        )
 
 
-class _Items(NamedTuple):
-    logits: Tensor
-    targets: Tensor
-    weights: Tensor
-    graphs: Tensor
-
-    def bce(self) -> Tensor:
-        losses = binary_cross_entropy_with_logits(self.logits, self.targets, reduction="none")
-        return (losses * self.weights[:, None]).flatten()
+def metrics_of(graphs: Batch, scores: Tensor, part: PartKind) -> dict[str, np.ndarray]:
+    effects = graphs[f"{part}_effect"]
+    known = ~effects.isnan()
+    columns = (
+        values[known].cpu().numpy() for values in (scores.float(), effects, graph_of(graphs, part))
+    )
+    return ranking_metrics(next(columns), next(columns), next(columns), graphs.num_graphs)

@@ -1,55 +1,87 @@
-"""The explainer's settings. They import no torch, so a bad one is refused at once."""
+"""The settings of a training. They import no torch, so a bad one is refused at once."""
 
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, TypeVar
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from e2cam.labeling.utility import Weight
+from e2cam.graph.budget import BUDGET_GRID, Budgets
+from e2cam.graph.pruning import PruningRule
+from e2cam.labeling.signed import Share
+from e2cam.labeling.utility import NodeUtility, Weight
+from e2cam.plugins import Spec, shipped
 
 Count = Annotated[int, Field(ge=1)]
+Rate = Annotated[float, Field(ge=0, lt=1)]
 EdgeTargets = Literal["subgraph", "top_k"]
-_Options = TypeVar("_Options", "Architecture", "Schedule")
 
 
-@dataclass(frozen=True)
-class Architecture:
-    encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    width: Count = 128
-    layers: Annotated[int, Field(ge=0)] = 2  # rounds of message passing
-    query_noise: Weight | None = None
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.3
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
-@dataclass(frozen=True)
-class Schedule:
-    epochs: Count = 200
-    patience: Count = 30
-    batch_size: Count | None = None
-    learning_rate: Annotated[float, Field(gt=0)] | None = None
-    lambda_node: Weight = 1.0
-    lambda_wd: Weight | None = None
-    validation_share: Annotated[float, Field(gt=0, lt=1)] | None = None
-    edge_targets: EdgeTargets = "top_k"
-    accelerator: Literal["auto", "cpu", "cuda"] = "auto"
-    averaging: Annotated[float, Field(ge=0, lt=1)] | None = None  # the decay of a running mean
-    min_steps: Annotated[int, Field(ge=0)] | None = None  # before validation picks an epoch
+class UtilityChanges(_Section):
+    """None leaves a setting as it was labelled."""
+
+    alpha: Weight | None = None
+    beta: Weight | None = None
+    nodes: NodeUtility | None = None
+    normalise: Literal["graph_max", "none"] | None = None
+    scale_entropy: bool | None = None
+    equivalence: Literal["answer", "correctness"] | None = None
+    agent_weight: Share | None = None
 
 
-# What None stands for, with signed labels and with all others. One run's signed effect is far
-# noisier than a ranking from five. So it is learned under more restraint, the weights are averaged,
-# and validation, which is as noisy, has no say at first.
-_DEFAULTS: dict[str, tuple[Any, Any]] = {
-    "query_noise": (4.0, 2.0),
-    "batch_size": (128, 64),
-    "learning_rate": (3e-3, 1e-3),
-    "lambda_wd": (5e-4, 1e-4),
-    "validation_share": (0.1, 0.2),
-    "averaging": (0.97, 0.0),
-    "min_steps": (200, 0),
-}
+class DataOptions(_Section):
+    batch_size: Count
+    validation_share: Annotated[float, Field(gt=0, lt=1)]
+    edge_targets: EdgeTargets
+    cache_dir: Path | None
 
 
-def filled_in(options: _Options, signed: bool) -> _Options:
-    unset = [key for key, value in vars(options).items() if value is None]
-    return replace(options, **{key: _DEFAULTS[key][0 if signed else 1] for key in unset})
+class ModuleOptions(_Section):
+    lambda_node: Weight
+    lambda_wd: Weight
+    query_noise: Weight
+    text_dropout: Rate
+    monitor: str
+    fallback: bool
+    threads: Count
+
+    @property
+    def mode(self) -> str:
+        return "min" if self.monitor.endswith("loss") else "max"
+
+
+def _default(group: str, name: str = "default") -> Any:
+    return Field(default_factory=partial(shipped, group, name), validate_default=True)
+
+
+class TrainingOptions(_Section):
+    """Each default is the one in conf/, so commands and Python agree."""
+
+    model: Spec = _default("model", "gated")
+    loss: Spec = _default("loss", "bce")
+    encoder: Spec = _default("encoder", "minilm")
+    optimizer: Spec = _default("optimizer", "adam")
+    trainer: Spec = _default("trainer")
+    callbacks: dict[str, Spec | None] = _default("callbacks")
+    data: DataOptions = _default("data")
+    module: ModuleOptions = _default("module")
+    adaptive: dict[str, Any] | None = None  # the changes for the network that reads the run
+    labeler: UtilityChanges = UtilityChanges()
+    budgets: Budgets = BUDGET_GRID
+    pruning: PruningRule = PruningRule()
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    def changed(self, **changes: Any) -> "TrainingOptions":
+        """A dict changes single keys of its section, unless it names another `_target_`."""
+        own = self.model_dump(include=set(TrainingOptions.model_fields))
+        return TrainingOptions.model_validate(_merged(own, changes))
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)) or "_target_" in new:
+        return new
+    return old | {key: _merged(old.get(key), value) for key, value in new.items()}

@@ -14,8 +14,9 @@ from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
 from e2cam.evaluation.statistics import mean_change
 from e2cam.experiments.studies.labelling import accuracies, label_in_world, random_accuracies
-from e2cam.explainer.from_labels import examples_from
-from e2cam.explainer.training import Recipe, Training
+from e2cam.explainer.examples import examples_from
+from e2cam.explainer.options import TrainingOptions, UtilityChanges
+from e2cam.explainer.training import Training
 from e2cam.graph.budget import Budget
 from e2cam.labeling.e2.options import FastOptions, PaperOptions
 from e2cam.labeling.labels import Label
@@ -40,7 +41,7 @@ _LEAST_GRAPHS = 2  # training needs one to validate
 class LabelEfficiencyStudy:
     calls: int = 30_000  # the paper's protocol gets these, and every labeler fractions of them
     test_tasks: int = 300
-    recipe: Recipe = Recipe()
+    training: TrainingOptions = TrainingOptions()
 
     def rows(self, world: World) -> Iterator[Row]:
         """One row for each labeler, number of calls and budget."""
@@ -50,7 +51,9 @@ class LabelEfficiencyStudy:
         for labeler, calls, sent, labels, agent_weight in self._labellings(world):
             if len(labels) < _LEAST_GRAPHS:
                 continue
-            pruner = Training(examples_from(labels, agent_weight), self.recipe).run()
+            pruner = Training(
+                examples_from(labels, UtilityChanges(agent_weight=agent_weight)), self.training
+            ).run()
             for budget in _BUDGETS:
                 pruned = pruner.prune([team for _, team in test], questions, budget)
                 yield {

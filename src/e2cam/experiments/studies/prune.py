@@ -10,13 +10,13 @@ from statistics import fmean, median
 from time import perf_counter
 
 from e2cam.designers.shapes import Shape
-from e2cam.encoder import load_encoder
-from e2cam.explainer.network import ExplainerNetwork
-from e2cam.explainer.options import Architecture
-from e2cam.explainer.pruner import Card, Pruner
-from e2cam.graph.budget import BUDGET_GRID, Budget
-from e2cam.graph.pruning import PruningRule
+from e2cam.explainer.card import Card
+from e2cam.explainer.network import Network
+from e2cam.explainer.options import TrainingOptions
+from e2cam.explainer.trained import TrainedExplainer
+from e2cam.graph.budget import Budget
 from e2cam.graph.team import Team
+from e2cam.plugins import shared
 from e2cam.runtime.roles import ROLES
 from e2cam.simulation.synthetic import synthetic_tasks
 
@@ -33,19 +33,11 @@ class PruneStudy:
 
     def rows(self) -> Iterator[dict[str, object]]:
         """The network has the default size. It is untrained, which costs the same."""
-        architecture, rng = Architecture(), random.Random(0)
-        encoder = load_encoder(architecture.encoder)
+        options, rng = TrainingOptions(), random.Random(0)
+        encoder = shared(options.encoder)
         size = encoder.embed(["How wide is an embedding?"]).size(1)
-        card = Card(
-            architecture=architecture,
-            embedding_size=size,
-            pruning=PruningRule(),
-            budgets=tuple(map(str, BUDGET_GRID)),
-            llms=(),
-            validation={},
-            questions=(),
-        )
-        pruner = Pruner(card, ExplainerNetwork(architecture, size))
+        card = Card(model=options.model, encoder=options.encoder, embedding_size=size, budgets=())
+        pruner = TrainedExplainer(card, Network(options.model, size))
         tasks = synthetic_tasks("test", self.batch + 2 * self.singles * self.rounds)
         embedded = [task.statement for task in tasks[: self.batch]]
         new = (f"{task.statement} ({rng.random():.4f})" for task in tasks[self.batch :])

@@ -3,9 +3,8 @@
 Pruned teams are scored by their exact accuracy, so only labelling and training add noise.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
@@ -16,11 +15,12 @@ from e2cam.designers.shapes import Shape
 from e2cam.evaluation.statistics import mean_change
 from e2cam.experiments.studies.labelling import accuracies, label_in_world, random_accuracies
 from e2cam.explainer.examples import Example
-from e2cam.explainer.pruner import Pruner
-from e2cam.explainer.training import Recipe, Training
+from e2cam.explainer.options import TrainingOptions
+from e2cam.explainer.role_averages import RoleAverages
+from e2cam.explainer.trained import TrainedExplainer
+from e2cam.explainer.training import Training
 from e2cam.graph.budget import Budget
-from e2cam.graph.pruning import PruningRule, Scores, prune
-from e2cam.graph.team import Edge, Team
+from e2cam.graph.pruning import PruningRule, prune
 from e2cam.labeling.e2.options import PaperOptions
 from e2cam.labeling.labels import Derivation, Label
 from e2cam.labeling.summary import summarise
@@ -42,7 +42,7 @@ class RecoveryStudy:
     train_tasks: int
     test_tasks: int
     training_seeds: int
-    recipe: Recipe = Recipe()
+    training: TrainingOptions = TrainingOptions()
 
     def rows(self, world: World) -> Iterator[Row]:
         """One row for each labelling option and budget."""
@@ -57,9 +57,9 @@ class RecoveryStudy:
             for nodes in _NODE_UTILITIES:
                 rule = UtilityRule(nodes=nodes)
                 derived = [Derivation(rule, budgets=()).fill(x, x.measurements()) for x in labels]
-                examples = [Example.from_label(label, rule) for label in labels]
+                examples = [Example.of(label, rule) for label in labels]
                 pruners = [
-                    Training(examples, replace(self.recipe, seed=seed)).run()
+                    Training(examples, self.training.changed(seed=seed)).run()
                     for seed in range(self.training_seeds)
                 ]
                 for budget in _BUDGETS:
@@ -72,7 +72,7 @@ class RecoveryStudy:
                         "coverage": 100 * coverage,
                         "interval_width": 100 * width,
                         "no_signal": summarise(derived).no_signal,
-                        **_compare(world, test, pruners, RoleAverages(examples), budget),
+                        **_compare(world, test, pruners, RoleAverages.of(examples), budget),
                     }
 
 
@@ -89,32 +89,10 @@ def interval_coverage(
     return float(np.mean((low <= exact) & (exact <= high))), float(np.mean(high - low))
 
 
-class RoleAverages:
-    """A baseline that ignores the question: mean utility by role, and by pair of roles."""
-
-    def __init__(self, examples: Sequence[Example]) -> None:
-        seen: dict[object, list[float]] = defaultdict(list)
-        for example in examples:
-            for agent in example.team.agents:
-                seen[agent.role].append(example.utilities.agents[agent.id])
-            for edge, utility in example.utilities.edges.items():
-                seen[_roles(example.team, edge)].append(utility)
-        self._means = defaultdict(float, {key: fmean(values) for key, values in seen.items()})
-
-    def prune(self, team: Team, budget: Budget) -> Team:
-        agents = {agent.id: self._means[agent.role] for agent in team.agents}
-        edges = {edge: self._means[_roles(team, edge)] for edge in team.edges}
-        return prune(team, Scores(agents, edges), budget, PruningRule())
-
-
-def _roles(team: Team, edge: Edge) -> tuple[str, str]:
-    return team.agent(edge.source).role, team.agent(edge.target).role
-
-
 def _compare(
     world: World,
     test: Sequence[Case],
-    pruners: Sequence[Pruner],
+    pruners: Sequence[TrainedExplainer],
     table: RoleAverages,
     budget: Budget,
 ) -> Row:
@@ -127,7 +105,9 @@ def _compare(
         "random": np.array(
             [random_accuracies(world, test, like, seed) for seed, like in enumerate(pruned)]
         ),
-        "role_averages": accuracy([table.prune(team, budget) for team in teams]),
+        "role_averages": accuracy(
+            [prune(team, table.scores(team), budget, PruningRule()) for team in teams]
+        ),
     }
     row: Row = {"unpruned": float(accuracy(teams).mean()), "explainer": float(explainer.mean())}
     for name, rival in rivals.items():

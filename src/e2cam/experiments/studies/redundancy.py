@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from e2cam.experiments.studies.labelling import accuracies, label_in_world
-from e2cam.explainer.from_labels import examples_from
-from e2cam.explainer.training import Recipe, Training
+from e2cam.explainer.examples import examples_from
+from e2cam.explainer.options import TrainingOptions
+from e2cam.explainer.training import Training
 from e2cam.graph.budget import Budget
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import team_from_dict
@@ -62,7 +63,7 @@ class RedundantWorld(World):
 class RedundancyStudy:
     calls: int = 3000
     test_tasks: int = 300
-    recipe: Recipe = Recipe()
+    training: TrainingOptions = TrainingOptions()
 
     def rows(self, world: World) -> Iterator[dict[str, object]]:
         """One row for each labeler, whose explainer prunes the team for new questions."""
@@ -72,7 +73,7 @@ class RedundancyStudy:
         test = [(task, team) for task in synthetic_tasks("test", self.test_tasks)]
         for name, options in _LABELERS.items():
             labels, sent = label_in_world(world, cases, options, self.calls)
-            pruner = Training(examples_from(labels), self.recipe).run()
+            pruner = Training(examples_from(labels), self.training).run()
             pruned = pruner.prune([team] * len(test), [t.statement for t, _ in test], _BUDGET)
             yield {
                 "evidence": "simulated",

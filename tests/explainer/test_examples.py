@@ -4,7 +4,8 @@ import random
 import pytest
 from builders import SUM, Scripted, role_of, team_of, with_runner
 
-from e2cam.explainer.from_labels import examples_from
+from e2cam.explainer.examples import examples_from
+from e2cam.explainer.options import UtilityChanges
 from e2cam.labeling.e2.options import FastOptions, PaperOptions
 from e2cam.llm.calls import Sampling
 
@@ -30,15 +31,13 @@ def label(options, script=None, max_calls=None):
 @pytest.mark.parametrize("options", [FastOptions(), PaperOptions(nodes="removal")])
 @pytest.mark.parametrize("changes", [{}, {"agent_weight": 0}, {"alpha": 1}])
 @pytest.mark.parametrize(("script", "is_flat"), [(None, True), (needs_a, False)])
-def test_labels_with_no_signal_get_a_warning_under_any_rule(
-    warnings, options, changes, script, is_flat
-):
-    examples_from([label(options, script)], **changes)
-    assert ["teach the explainer nothing" in text for text in warnings()] == [True] * is_flat
+def test_labels_with_no_signal_are_known_under_any_rule(options, changes, script, is_flat):
+    (example,) = examples_from([label(options, script)], UtilityChanges(**changes))
+    assert example.has_signal != is_flat
 
 
 def test_signed_utilities_of_agents_that_were_never_removed_get_a_warning(warnings):
-    examples_from([label(PaperOptions(), noisy)], agent_weight=0)
+    examples_from([label(PaperOptions(), noisy)], UtilityChanges(agent_weight=0))
     assert ["1 label(s) did not remove agents" in text for text in warnings()] == [True]
 
 

@@ -2,9 +2,11 @@
 
 import json
 import platform
+import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from filelock import FileLock, Timeout
 from e2cam.errors import E2camError
 from e2cam.io.files import write_atomically
 from e2cam.labeling.summary import LabelSummary
+from e2cam.plugins import code_digest
 
 RUN_FORMAT = "e2cam-run/1"
 SUMMARY_FORMAT = "e2cam-label-summary/1"
@@ -43,14 +46,26 @@ def exclusive(
         lock.release()
 
 
-def record_config(folder: Path, command: str, config: Mapping[str, object]) -> None:
+def record_config(folder: Path, command: str, config: Mapping[str, object], code: str = "") -> None:
     """Save the config, which holds every seed, and the versions. Commands may share a folder."""
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    record = {"format": RUN_FORMAT, "config": dict(config), "versions": versions}
+    record = {"format": RUN_FORMAT, "config": dict(config), "versions": versions, **_commit()}
+    record["code"] = code or code_digest((), "e2cam")
     write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))
+
+
+@cache
+def _commit() -> dict[str, object]:
+    """Of the repository that the command runs in, or else of e2cam's own checkout."""
+    for folder in (Path.cwd(), Path(__file__).parent):
+        with suppress(OSError, subprocess.CalledProcessError):
+            git = partial(subprocess.check_output, cwd=folder, text=True, stderr=subprocess.DEVNULL)
+            commit = git(["git", "rev-parse", "HEAD"]).strip()
+            return {"commit": commit, "dirty": bool(git(["git", "status", "--porcelain"]))}
+    return {"commit": None, "dirty": None}
 
 
 def write_summary(folder: Path, summary: LabelSummary, spent: Mapping[str, int]) -> None:

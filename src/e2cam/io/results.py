@@ -28,16 +28,17 @@ def replacing(folder: Path, companions: Collection[str] = ()) -> Iterator[Path]:
         old = [folder / name for name in {*names, *companions} if (folder / name).exists()]
         results = (path for path in old if path.name not in companions)
         if not all(filecmp.cmp(path, draft / path.name, shallow=False) for path in results):
-            _set_aside(old, folder / "earlier")
+            set_aside(old, folder)
         for name in names:
             (draft / name).replace(folder / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _set_aside(files: Collection[Path], parent: Path) -> None:
+def set_aside(files: Collection[Path], folder: Path) -> None:
+    parent = folder / "earlier"
     kept = next(path for number in count(1) if not (path := parent / str(number)).exists())
     kept.mkdir(parents=True)
     for path in files:
         path.replace(kept / path.name)
-    _log.warning("%s held other results, which are now in %s.", parent.parent, kept)
+    _log.warning("%s held other results, which are now in %s.", folder, kept)

@@ -8,6 +8,7 @@ _ROOT = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.pa
 CONF = _ROOT / "conf"
 EXAMPLES = _ROOT / "data" / "examples"
 EXAMPLE_LABELS = EXAMPLES / "labels"
+EXAMPLE_HELD_OUT = EXAMPLES / "specialists" / "held_out"
 PIPELINES = _ROOT / "data" / "pipelines"
 TEAMS = _ROOT / "data" / "teams"
 PUBLISHED = _ROOT / "data" / "published"

@@ -1,0 +1,3 @@
+wandb:
+  _target_: lightning.pytorch.loggers.WandbLogger
+  experiment: null # null: the run that wandb.* describes

@@ -1,0 +1,96 @@
+"""From the network's view of a run so far to the next step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import fmean
+
+import torch
+
+from e2cam.explainer.adaptive.state import RunGraph, State
+from e2cam.explainer.features import collated
+from e2cam.explainer.network import Network
+from e2cam.explainer.role_averages import role_of
+from e2cam.graph.price import Price
+from e2cam.graph.team import Edge
+from e2cam.runtime.executor import DECIDER, Turn
+from e2cam.runtime.prompts import HEADER_TOKENS
+from e2cam.runtime.stepwise import Step
+
+ONE_BUDGET = torch.full((1, 2), 0.5)  # the budget acts through the threshold, and not the network
+_PER_TOKEN = Price(1, 1)
+
+
+@dataclass(frozen=True)
+class Decision:
+    step: Step  # empty where the run stops
+    answer: Turn | None  # the turn whose answer it trusts most so far
+    chances: Mapping[Turn, float]  # that a taken turn is right, or that another would mend it
+    reason: str
+
+
+class Policy:
+    """A turn is taken if its chance of mending the answer is above `threshold` times its cost.
+
+    Costs are shares of the whole run's: in money where every agent has a price, or else in tokens.
+    """
+
+    def __init__(
+        self, network: Network, graph: RunGraph, tokens: Mapping[str, tuple[float, float]]
+    ) -> None:
+        self._network, self.graph = network, graph
+        known = [agent.price for agent in graph.team.agents if agent.price]
+        is_priced = len(known) == len(graph.team.agents) and any(p.of(1, 1) for p in known)
+        usual = (
+            Price(fmean(p.input for p in known), fmean(p.output for p in known))
+            if is_priced
+            else _PER_TOKEN
+        )
+        turns = dict(zip(graph.turns, graph.agents, strict=True))
+        self.prices = {turn: (is_priced and agent.price) or usual for turn, agent in turns.items()}
+        typical = tuple(map(fmean, zip(*tokens.values(), strict=True)))
+        costs = {t: self.prices[t].of(*tokens.get(role_of(a), typical)) for t, a in turns.items()}
+        self._total = sum(costs.values()) or 1.0
+        self._costs = {turn: cost / self._total for turn, cost in costs.items()}
+        self._seen: dict[object, tuple[dict[Turn, float], dict[tuple[Turn, Turn], float]]] = {}
+
+    def decide(self, state: State, threshold: float, steps_left: int | None = None) -> Decision:
+        chances, needs = self._predict(state)
+        answered = [turn for turn, said in state.items() if said.answer is not None]
+        answer = max(answered or state, key=chances.__getitem__, default=None)
+        worth = {
+            t: chances[t] - threshold * self._costs[t] for t in self.graph.turns if t not in state
+        }
+        ranked = sorted(worth, key=worth.__getitem__, reverse=True)
+        wanted = [turn for turn in ranked if worth[turn] >= 0] or ([] if answered else ranked[:1])
+        # Under a bound on the steps, the turns that are wanted now are spread over those left.
+        chosen = wanted[: max(1, len(wanted) // steps_left) if steps_left else 1]
+        if pinned := [turn for turn in worth if self._is_pinned(turn)]:
+            ready = [t for t in pinned if not any(s in pinned for s in self.graph.senders[t])]
+            chosen = [*pinned, *chosen] if steps_left == 1 else ready
+        if steps_left == 0 or not chosen:
+            reason = "no other turn was worth its cost" if worth else "every turn was taken"
+            return Decision({}, answer, chances, "it reached max_steps" if chosen else reason)
+
+        def reads(turn: Turn, sender: Turn) -> bool:
+            cost = self.prices[turn].of(state[sender].output + HEADER_TOKENS, 0) / self._total
+            edge = Edge(sender[0], turn[0], sender[1] < turn[1])
+            is_fixed = turn[0] == DECIDER or edge in self.graph.team.keep
+            return is_fixed or needs[sender, turn] >= threshold * cost
+
+        step = {t: [s for s in self.graph.senders[t] if s in state and reads(t, s)] for t in chosen}
+        return Decision(step, answer, chances, "")
+
+    def _is_pinned(self, turn: Turn) -> bool:
+        ends = (p if isinstance(p, str) else (p.source, p.target) for p in self.graph.team.keep)
+        return any(turn[0] == end if isinstance(end, str) else turn[0] in end for end in ends)
+
+    def _predict(self, state: State) -> tuple[dict[Turn, float], dict[tuple[Turn, Turn], float]]:
+        if (key := frozenset(state.items())) not in self._seen:
+            with torch.inference_mode():
+                logits = self._network(collated(self.graph.tensors(state)), ONE_BUDGET)
+            nodes, edges = (logits[part].flatten().sigmoid().tolist() for part in ("node", "edge"))
+            self._seen[key] = (
+                dict(zip(self.graph.turns, nodes, strict=True)),
+                dict(zip(self.graph.messages, edges, strict=False)),
+            )
+        return self._seen[key]

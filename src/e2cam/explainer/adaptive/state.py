@@ -1,0 +1,90 @@
+"""A run so far as a graph: a node for each turn, with what was said on those that were taken."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import permutations
+from math import log1p
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from e2cam.encoder import Encoder
+from e2cam.explainer.features import team_tensors
+from e2cam.graph.team import Agent, Team
+from e2cam.labeling.calls import Said
+from e2cam.runtime.executor import DECIDER, Turn, senders_by_turn
+
+State = Mapping[Turn, Said]
+_REPLY_DIM = 8  # of a reply's embedding, which whole would be learned by heart
+MORE_FEATURES = 14 + _REPLY_DIM, 2  # of a node, and of an edge
+_DECIDER_AGENT = Agent("decider", "Decider", "Makes the team's final decision.")
+
+
+class RunGraph:
+    """Of one team and question. Nothing in it depends on a gold answer, or on an untaken turn."""
+
+    def __init__(self, team: Team, question: str, encoder: Encoder) -> None:
+        self.team, self.senders, self._encoder = team, senders_by_turn(team), encoder
+        self.turns = list(self.senders)
+        self._place = {turn: place for place, turn in enumerate(self.turns)}
+        self.agents = [_DECIDER_AGENT if a == DECIDER else team.agent(a) for a, _ in self.turns]
+        unrolled = Team(
+            [replace(agent, id=str(place)) for place, agent in enumerate(self.agents)],
+            [
+                (str(self._place[s]), str(self._place[t]))
+                for t, of in self.senders.items()
+                for s in of
+            ],
+        )
+        self.base = team_tensors([unrolled], [question], encoder)
+        self.messages = [(self.turns[s], self.turns[t]) for s, t in self.base["edge_ends"].tolist()]
+        self._replies: dict[str, list[float]] = {}
+
+    def tensors(self, state: State) -> dict[str, Tensor]:
+        """The messages come first among its edges. The others join turns that gave an answer."""
+        answers = {turn: said.answer for turn, said in state.items() if said.answer is not None}
+        votes = Counter(answers.values())
+        first, second, *_ = *sorted(votes.values(), reverse=True), 0, 0
+        whole = [len(state) / len(self.turns), min(first - second, 3), min(len(votes), 4) / 2]
+        self._embed([said.ending for said in state.values()])
+        nodes = []
+        for turn, senders in self.senders.items():
+            is_last = turn[0] in (DECIDER, self.team.output)
+            ready = sum(sender in state for sender in senders) / max(1, len(senders))
+            own = [0.0] * (8 + _REPLY_DIM)
+            if said := state.get(turn):
+                agreeing = votes[answers[turn]] if turn in answers else 0
+                own = [
+                    2,
+                    min(agreeing, 4),
+                    2 * agreeing / max(1, len(answers)),
+                    agreeing == first > 0,
+                ]
+                own += [log1p(said.output) - 5, said.logprob is not None, 5 * (said.logprob or 0)]
+                own += self._replies[said.ending]
+            nodes.append([*whole, is_last, turn[1] / self.team.rounds, ready, *own])
+        pairs = list(permutations(answers, 2))
+        ends = [[self._place[a], self._place[b]] for a, b in [*self.messages, *pairs]]
+        kinds = [[sender in state, 0, 0] for sender, _ in self.messages]
+        kinds += [[0, answers[a] == answers[b], answers[a] != answers[b]] for a, b in pairs]
+        return self.base | {
+            "node_features": torch.cat([self.base["node_features"], torch.tensor(nodes)], dim=1),
+            "edge_count": torch.tensor([len(ends)]),
+            "edge_ends": torch.tensor(ends, dtype=torch.long).view(-1, 2),
+            "edge_attr": torch.tensor(kinds, dtype=torch.float).view(-1, 3),
+        }
+
+    def _embed(self, endings: Sequence[str]) -> None:
+        if new := [text for text in dict.fromkeys(endings) if text not in self._replies]:
+            vectors = self._encoder.embed(new)
+            both = torch.cat([3 * self.base["query"].T, _projection(vectors.size(1))], dim=1)
+            self._replies.update(zip(new, (vectors @ both).tolist(), strict=True))
+
+
+@cache
+def _projection(width: int) -> Tensor:
+    """RandomState's stream is frozen, and stored explainers depend on it."""
+    return torch.from_numpy(np.random.RandomState(0).normal(0, 0.3, (width, _REPLY_DIM))).float()

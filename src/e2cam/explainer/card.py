@@ -1,0 +1,37 @@
+"""explainer.json: all that an explainer is, beside its weights."""
+
+from pydantic import BaseModel
+
+from e2cam.explainer.role_averages import RoleAverages
+from e2cam.graph.pruning import PruningRule
+from e2cam.plugins import Spec
+
+FORMAT = "e2cam-explainer/2"
+CARD_FILE, WEIGHTS_FILE = "explainer.json", "explainer.safetensors"
+
+
+class AdaptiveCard(BaseModel):
+    model: Spec
+    tokens: dict[str, tuple[float, float]]  # by role: the mean input and output of a turn
+    thresholds: tuple[float, ...]
+    savings: dict[int, tuple[float, ...]]  # on validation tasks, by the most steps (0 for any)
+    validation: dict[str, float]
+
+
+class Card(BaseModel):
+    format: str = FORMAT
+    model: Spec
+    encoder: Spec
+    embedding_size: int
+    pruning: PruningRule = PruningRule()
+    budgets: tuple[str, ...]  # those that it was trained on
+    llms: tuple[str, ...] = ()  # whose labels it learned from
+    validation: dict[str, float] = {}
+    role_averages: RoleAverages | None = None
+    falls_back: bool = False  # to role averages, which the network did not beat in validation
+    adaptive: AdaptiveCard | None = None
+    predicts_responsibility: bool = False
+    features: dict[str, dict[str, dict[str, float]]] = {}  # by graph, measure and feature
+    code: str = ""  # a digest of the code that trained it
+    weights_sha256: str = ""
+    questions: tuple[str, ...] = ()  # digests of those that it has seen

@@ -1,0 +1,128 @@
+"""One run of Lightning's trainer, which resumes from its folder and ends with the best epoch."""
+
+import logging
+import math
+import signal
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.fabric.utilities.warnings import PossibleUserWarning
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.loggers import Logger
+from torch.utils.data import DataLoader
+
+from e2cam.errors import E2camError, suggest
+from e2cam.explainer.checkpoint import SafeCheckpoints
+from e2cam.explainer.options import TrainingOptions
+from e2cam.plugins import build
+
+LAST, BEST = "last.ckpt", "best.ckpt"
+Curves = list[dict[str, float]]  # a row for each epoch
+
+
+class History(Callback):
+    def __init__(self, monitor: str) -> None:
+        self.rows: Curves = []
+        self._monitor = monitor
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        metrics = {name: float(value) for name, value in sorted(trainer.callback_metrics.items())}
+        if self._monitor not in metrics:
+            hint = suggest(self._monitor, metrics)
+            raise E2camError(f"module.monitor={self._monitor} is not measured here. {hint}")
+        if not math.isfinite(metrics["val/loss"]):
+            raise E2camError("The loss is not a number. Lower optimizer.lr.")
+        self.rows.append({"epoch": trainer.current_epoch, **metrics})
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": self.rows}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.rows = state_dict["rows"]
+
+
+@dataclass(frozen=True)
+class Fitting:
+    options: TrainingOptions
+    checkpoints: SafeCheckpoints
+    loggers: Sequence[Logger] = ()
+    callbacks: Sequence[Callback] = ()
+
+    def run(
+        self,
+        module: LightningModule,
+        loaders: Sequence[DataLoader[Any]],
+        folder: Path,
+        first_epoch: int = 0,
+    ) -> tuple[dict[str, float], Curves]:
+        """The module gets the best epoch's weights. Its metrics come first, and then all."""
+        history, last = History(self.options.module.monitor), folder / LAST
+        with self._quietly():
+            trainer = self._trainer(history, folder.resolve())
+            progress: Any = trainer.fit_loop.epoch_progress.current
+            progress.completed = progress.processed = first_epoch
+            stored = self.checkpoints.load_checkpoint(last) if last.exists() else None
+            if stored and _is_finished(trainer, stored):
+                history.load_state_dict(stored["callbacks"][history.state_key])
+            else:
+                trainer.fit(module, loaders[0], loaders[1], ckpt_path=last if stored else None)
+        best = self.checkpoints.load_checkpoint(folder / BEST)
+        module.cpu().load_state_dict(best["state_dict"])
+        module.eval()
+        rows = [row for row in history.rows if row["epoch"] == best["epoch"]]
+        return rows[0] if rows else {"epoch": best["epoch"]}, history.rows
+
+    def _trainer(self, history: History, folder: Path) -> Trainer:
+        options = self.options
+        watched: dict[str, Any] = {"monitor": options.module.monitor, "mode": options.module.mode}
+        specs = filter(None, options.callbacks.values())
+        own = [build(spec, **watched if spec.get("monitor", "") is None else {}) for spec in specs]
+        saving: dict[str, Any] = {"enable_version_counter": False, "save_on_train_epoch_end": True}
+        checkpoints = [
+            ModelCheckpoint(folder, Path(BEST).stem, **watched | saving),
+            ModelCheckpoint(folder, Path(LAST).stem, **saving),
+        ]
+        trainer: Trainer = build(
+            options.trainer,
+            logger=list(self.loggers) or False,
+            callbacks=[history, *own, *self.callbacks, *checkpoints],
+            # This environment means one process, even inside a cluster's job.
+            plugins=[self.checkpoints, LightningEnvironment()],
+        )
+        return trainer
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+        threads, on_ctrl_c = torch.get_num_threads(), signal.getsignal(signal.SIGINT)
+        torch.set_num_threads(self.options.module.threads)
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", category=PossibleUserWarning)
+                warnings.filterwarnings("ignore", ".*(exists and is not empty|LeafSpec)")
+                yield
+        except SystemExit:
+            # Lightning answers Ctrl-C and SIGTERM so, and ignores Ctrl-C from then on.
+            signal.signal(signal.SIGINT, on_ctrl_c)
+            raise KeyboardInterrupt from None
+        except MisconfigurationException as error:
+            raise E2camError(f"Bad setting of the trainer or a callback. {error}") from error
+        finally:
+            torch.set_num_threads(threads)
+
+
+def _is_finished(trainer: Trainer, stored: dict[str, Any]) -> bool:
+    """Lightning would go on for an epoch after an early stop."""
+    for callback in trainer.early_stopping_callbacks:
+        waited = stored["callbacks"].get(callback.state_key, {}).get("wait_count", 0)
+        if waited >= callback.patience and stored["global_step"] >= (trainer.min_steps or 0):
+            return True
+    return 0 <= (trainer.max_epochs or 0) <= stored["epoch"] + 1

@@ -1,0 +1,1 @@
+"""Losses over the agents or the edges of a batch. docs/explainer.md gives their interface."""

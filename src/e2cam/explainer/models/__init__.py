@@ -1,0 +1,1 @@
+"""Networks that score agents and edges. docs/explainer.md gives their interface."""

@@ -1,0 +1,52 @@
+"""One table and one figure for a sweep of trainings."""
+
+import csv
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from e2cam.evaluation.statistics import mean_of_runs
+from e2cam.explainer.card import CARD_FILE, Card
+from e2cam.io.files import read_text, write_atomically, write_csv
+from e2cam.report.documents import Document, estimate
+from e2cam.report.training_figures import draw_comparison
+
+FORMAT = "e2cam-comparison/1"
+
+
+def compare_trainings(folders: Mapping[str, Sequence[Path]], out: Path) -> Document:
+    """`folders` has the explainers of each setting, one for each seed."""
+    runs = {setting: [_metrics(folder) for folder in own] for setting, own in folders.items()}
+    every = [run for own in runs.values() for run in own]
+    metrics = [name for name in every[0] if all(name in run for run in every)]
+    rows: list[dict[str, Any]] = []
+    for setting, own in runs.items():
+        row: dict[str, Any] = {"setting": setting, "runs": len(own)}
+        for name in metrics:
+            row |= mean_of_runs([run[name] for run in own]).columns(name)
+        rows.append(row | {"format": FORMAT})
+    lines = [
+        {"setting": r["setting"], "runs": str(r["runs"])}
+        | {m: estimate(r, m, ".3f") for m in metrics}
+        for r in rows
+    ]
+    note = "Means over the runs, with 95% t intervals. Validation tasks also chose the epoch."
+    document = Document.of_lines("Trainings compared", lines, [note])
+    write_csv(out / "comparison.csv", rows)
+    write_atomically(out / "comparison.md", document.markdown())
+    write_atomically(out / "comparison.tex", document.latex())
+    draw_comparison(out / "comparison.png", rows, metrics)
+    return document
+
+
+def _metrics(folder: Path) -> dict[str, float]:
+    """Losses are left out where there is anything else, since two kinds do not compare."""
+    validation = Card.model_validate_json(read_text(folder / CARD_FILE)).validation
+    found = {k: v for k, v in validation.items() if k.endswith("auc")}
+    if (scores := folder / "scores.csv").exists():
+        for row in csv.DictReader(read_text(scores).splitlines()):
+            if (row["pruner"], row["by"]) == ("explainer", "all"):
+                found |= {
+                    f"test/{row['part']}_{name}": float(row[name]) for name in ("auc", "top_k")
+                }
+    return found or {"val/loss": validation["val/loss"]}

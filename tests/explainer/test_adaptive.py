@@ -1,0 +1,125 @@
+import random
+import re
+from dataclasses import replace
+
+import pytest
+from builders import SUM, Scripted, role_of, team_of, with_runner
+from explaining import SMALL
+
+from e2cam.errors import E2camError
+from e2cam.explainer.adaptive.replay import Replay, Taken
+from e2cam.explainer.examples import examples_from
+from e2cam.explainer.trained import TrainedExplainer
+from e2cam.explainer.training import Training
+from e2cam.graph.budget import parse_budget
+from e2cam.labeling.e2.options import FastOptions
+from e2cam.llm.calls import Reply, Sampling
+from e2cam.plugins import shipped
+from e2cam.pruners.adaptive import AdaptiveStrategy
+from e2cam.runtime.executor import Run, senders_by_turn
+
+VOTING = team_of("abcde", decider="vote")
+DEBATE = team_of("abc", "ab a~c b~a", rounds=2)
+OPTIONS = SMALL.changed(adaptive=shipped("model", "adaptive")["adaptive"]).changed(
+    adaptive={"model": {"width": 16}, "trainer": {"max_epochs": 6}, "optimizer": {"lr": 0.01}}
+)
+
+
+def tasks(name, count):
+    return [replace(SUM, id=f"{name}{n}", question=f"Sum {name}{n}") for n in range(count)]
+
+
+def solver(request):
+    """Each agent is right three times in four, and wrong answers seldom match."""
+    question = re.search(r"Sum \w+", request.messages[1].content)[0]
+    rng = random.Random(f"{question} {role_of(request)}")
+    answer = 4 if rng.random() < 0.75 else rng.randint(5, 50)
+    return Reply(f"Answer: {answer}", "stop", len(request.messages[1].content), rng.randint(20, 40))
+
+
+def labels(team, count):
+    labeler = FastOptions(repetitions=1, joint=False).labeler("sums", "scripted", Sampling(), 0)
+
+    async def label_all(runner):
+        return [await labeler.label(task, team, runner) for task in tasks("train", count)]
+
+    return with_runner(Scripted(solver), label_all)
+
+
+@pytest.fixture(scope="module")
+def explainer(tmp_path_factory):
+    examples = examples_from(labels(VOTING, 120) + labels(DEBATE, 10), with_calls=True)
+    Training(examples, OPTIONS).run().save(folder := tmp_path_factory.mktemp("adaptive"))
+    return TrainedExplainer.load(folder, trust_code=True)
+
+
+def run(explainer, budget, task, team=VOTING, script=solver):
+    backend, strategy = Scripted(script), AdaptiveStrategy(explainer, parse_budget(budget))
+    ran, trace, decisions = with_runner(
+        backend, lambda r: strategy.explained(Run(team, task, ()), r)
+    )
+    return backend.requests, ran, trace, decisions
+
+
+def test_it_saves_what_was_asked_and_beats_as_many_agents_chosen_beforehand(explainer):
+    test = tasks("test", 150)
+    traces = {
+        budget: [run(explainer, budget, task)[2] for task in test] for budget in ("A0", "A45")
+    }
+    whole, spent = (sum(trace.tokens for trace in traces[budget]) for budget in traces)
+    assert 100 * (1 - spent / whole) == pytest.approx(45, abs=6)
+    # Three agents that vote cost more, and are right about 88% of the time.
+    assert sum(trace.answer == "Answer: 4" for trace in traces["A45"]) >= 0.92 * len(test)
+
+
+@pytest.mark.parametrize("team", [VOTING, DEBATE])
+def test_skipped_agents_are_never_called_and_the_cost_is_the_servers(explainer, team):
+    for task in tasks("test", 10):
+        requests, ran, trace, _ = run(explainer, "A55", task, team)
+        assert {role_of(request) for request in requests} - {None} == set(ran.agent_ids)
+        assert trace.tokens == sum(solver(request).tokens for request in requests)
+        assert len(requests) == trace.steps
+    assert len(requests) < team.calls
+
+
+def test_neither_the_gold_answer_nor_an_unasked_reply_changes_a_decision(explainer):
+    for task in tasks("test", 10):
+        _, ran, _, decisions = run(explainer, "A55", task)
+
+        def others_differ(request, asked=ran.agent_ids):
+            return solver(request) if role_of(request) in asked else "Answer: 999"
+
+        explainer.policy.cache_clear()
+        assert (
+            run(explainer, "A55", replace(task, answer="7"), script=others_differ)[3] == decisions
+        )
+
+
+@pytest.mark.parametrize("steps", [1, 2])
+def test_max_steps_bounds_the_calls_in_sequence(explainer, steps):
+    traces = [run(explainer, f"A30+S{steps}", task)[2] for task in tasks("test", 10)]
+    assert max(trace.steps for trace in traces) <= steps < max(len(t.replies) for t in traces)
+
+
+def test_a_pinned_agent_always_speaks(explainer):
+    team = VOTING.pinning(["e", "d"])
+    assert all(
+        {"d", "e"} <= set(run(explainer, "A80", t, team)[1].agent_ids) for t in tasks("test", 5)
+    )
+
+
+def test_a_replay_of_the_whole_run_is_the_run():
+    (label,) = labels(DEBATE, 1)
+    replay, taken = Replay(DEBATE, label.calls[0]), Taken()
+    for turn, senders in senders_by_turn(DEBATE).items():
+        taken[turn] = replay.ask(turn, senders, taken)
+    assert taken == replay.whole
+    assert sum(c.said.input + c.said.output for _, c in taken.values()) == label.baseline[0].tokens
+
+
+def test_labels_without_calls_and_static_explainers_are_refused_with_the_fix():
+    examples = examples_from(labels(VOTING, 4))
+    with pytest.raises(E2camError, match="Run `e2cam label` again"):
+        Training(examples, OPTIONS).run()
+    with pytest.raises(E2camError, match="model=adaptive"):
+        Training(examples, SMALL).run().threshold(parse_budget("A50"))

@@ -1,0 +1,48 @@
+"""Examples and settings for quick trainings."""
+
+from zlib import crc32
+
+import torch
+
+from e2cam.explainer.examples import Example
+from e2cam.explainer.options import TrainingOptions
+from e2cam.graph.pruning import Scores
+from e2cam.graph.team import Agent, Edge, Team
+from e2cam.runtime.roles import ROLES
+from e2cam.simulation.synthetic import synthetic_tasks
+from e2cam.simulation.topics import TOPICS, topic_of
+
+_ROLES = dict(zip(TOPICS, ["Critic", "Doctor", "Lawyer", "Historian", "Inspector"], strict=True))
+CHAIN = Team(
+    tuple(Agent(topic, role, ROLES[role]) for topic, role in _ROLES.items()),
+    tuple(map(Edge, TOPICS, TOPICS[1:])),
+)
+
+
+class Words:
+    """An encoder that needs no download."""
+
+    def embed(self, texts):
+        vectors = torch.zeros(len(texts), 64)
+        for row, text in enumerate(texts):
+            for word in text.lower().split():
+                vectors[row, crc32(word.encode(errors="replace")) % 64] += 1
+        return torch.nn.functional.normalize(vectors)
+
+
+SMALL = TrainingOptions().changed(
+    encoder={"_target_": "explaining.Words"},
+    model={"width": 16},
+    trainer={"max_epochs": 4},
+    data={"batch_size": 8, "cache_dir": None},
+)
+
+
+def example(question, team=CHAIN, needed=None):
+    """The topic's specialist is the one agent that matters, and the first edge the one edge."""
+    agents = {agent: float(agent == (needed or topic_of(question))) for agent in team.agent_ids}
+    edges = {edge: float(edge == team.edges[0]) for edge in team.edges}
+    return Example(question, team, Scores(agents, edges), "x")
+
+
+EXAMPLES = [example(task.statement) for task in synthetic_tasks("calibration", 150)]
