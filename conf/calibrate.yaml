@@ -7,9 +7,11 @@ defaults:
   - _self_
 
 explainer: ??? # the output folder of `e2cam train`; the result is saved there too
+keep: [] # agents and edges that must stay, as in 'keep=[checker,solver->checker]'
+trust_code: false # true lets an explainer load a model or encoder from outside e2cam
 max_drop: 1 # the most accuracy to lose, in points
 confidence: 0.95
-budgets: null # the budgets to try; null: those that the explainer was trained on
+budgets: null # the budgets to try; null: those that the explainer was trained on, or A20 to A80
 thresholds: 7 # how many thresholds on the explainer's scores to try as well
 repeats: 1 # runs of each task; more help where tasks are scarce and replies vary
 seed: 0

@@ -15,6 +15,8 @@ defaults:
   - topology@topologies.layered: layered
   - topology@topologies.chain: chain
   - topology@topologies.star: star
+  - topology@topologies.even: even
+  - topology@topologies.uneven: uneven
   - pipeline@pipelines.metagpt: metagpt
   - pipeline@pipelines.self_collaboration: self_collaboration
   - pipeline@pipelines.compact: compact

@@ -1,10 +1,13 @@
 # @package table
 method: e2
-train_on: g_designer # the topology whose graphs are labelled
+train_on: g_designer # the topology whose graphs are labelled; null: each one's own
+splits: [calibration, test] # to label, and to evaluate
+test_limit: null # the most test tasks of a data set
+fast_labels: true # add a row that learns from our default labels
 topologies: [g_designer]
 agents: [] # team sizes to test; empty: the topology's own
 budgets: [E25+N20]
 explainers: {} # by arm: the changes to labeler.* that it learns from
-controls: [] # besides random: degree, no_edges, random_tokens
+controls: [] # more pruners, as `e2cam evaluate` names them
 baselines: [] # direct, chain_of_thought, self_consistency
-figure: changes # or pareto, curve
+figure: changes # or pareto, curve, panels

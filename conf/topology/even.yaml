@@ -1,2 +1,2 @@
 name: shipped
-team: ${oc.select:dataset.name,gsm8k}_even # a file in data/teams, for llm=recorded
+team: even # five recorded models of the data set, which vote: see data/teams

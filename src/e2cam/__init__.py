@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from e2cam.api.inputs import make_task, read_tasks, read_team, write_team
     from e2cam.api.labelling import label, label_async
     from e2cam.api.models import Local, Recorded, Server, Simulated, Vllm
-    from e2cam.api.training import train
+    from e2cam.api.training import load_dataset, train
     from e2cam.errors import E2camError
     from e2cam.evaluation.results import ArmResult
     from e2cam.frameworks.from_graphflow import from_graphflow
@@ -44,7 +44,7 @@ _HOMES = {
     "api.inputs": ("make_task", "read_tasks", "read_team", "write_team"),
     "api.labelling": ("label", "label_async"),
     "api.models": ("Local", "Recorded", "Server", "Simulated", "Vllm"),
-    "api.training": ("train",),
+    "api.training": ("load_dataset", "train"),
     "labeling.summary": ("LabelSummary",),
     "errors": ("E2camError",),
     "evaluation.results": ("ArmResult",),
@@ -71,7 +71,8 @@ __all__ = [
     "Price", "Recorded",
     "Reply", "Sampling", "Scores", "Server", "Simulated", "Task", "Team", "Turn", "Vllm",
     "__version__", "evaluate", "evaluate_async", "from_adjacency", "from_graphflow",
-    "from_langgraph", "from_networkx", "from_pyg", "label", "label_async", "load_explainer",
+    "from_langgraph", "from_networkx", "from_pyg", "label", "label_async", "load_dataset",
+    "load_explainer",
     "make_task", "read_tasks", "read_team", "to_graphflow", "to_langgraph", "to_mermaid",
     "to_networkx", "train", "versioned", "write_team",
 ]  # fmt: skip

@@ -32,8 +32,9 @@ CALLS = {
     "make_task": "(question, answer='', *, choices=(), id=None)",
     "label": LABEL,
     "label_async": LABEL,
-    "train": "(labels, *, out, model=None, trainer=None, seed=0)",
-    "load_explainer": "(folder)",
+    "train": "(labels, *, out, model=None, trainer=None, seed=0, **settings)",
+    "load_dataset": "(labels, **settings)",
+    "load_explainer": "(folder, trust_code=False)",
     "evaluate": EVALUATE,
     "evaluate_async": EVALUATE,
     "Sampling": (
@@ -96,7 +97,8 @@ def test_these_are_all_the_names():
 def test_calls_keep_their_arguments_and_defaults():
     assert {name: spelled(getattr(e2cam, name)) for name in CALLS} == CALLS
     methods = {k: spelled(v) for k, v in vars(e2cam.Explainer).items() if not k.startswith("_")}
-    assert methods == dict.fromkeys(("prune", "score"), "(self, team, question, budget)")
+    plain = dict.fromkeys(("score", "explain"), "(self, team, question, budget)")
+    assert methods == plain | {"prune": "(self, team, question, budget, keep=())"}
 
 
 def test_results_keep_their_attributes():

@@ -7,17 +7,19 @@ from e2cam.experiments.studies.label_efficiency import LabelEfficiencyStudy, ove
 from e2cam.experiments.studies.labelling import label_in_world
 from e2cam.experiments.studies.recovery import RecoveryStudy
 from e2cam.experiments.studies.redundancy import RedundancyStudy, RedundantWorld
-from e2cam.explainer.from_labels import examples_from
-from e2cam.explainer.options import Architecture, Schedule
-from e2cam.explainer.training import Recipe, Training
+from e2cam.explainer.examples import examples_from
+from e2cam.explainer.options import TrainingOptions
+from e2cam.explainer.targets import targets_of
+from e2cam.explainer.training import Training
 from e2cam.graph.budget import Budget
+from e2cam.graph.pruning import PruningRule
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.simulation.synthetic import synthetic_tasks
 
 
 @pytest.fixture(autouse=True)
 def _brief_training(monkeypatch):
-    brief = Recipe(Architecture(width=4), Schedule(epochs=1))
+    brief = TrainingOptions().changed(model={"width": 4}, trainer={"max_epochs": 1})
     for study in (LabelEfficiencyStudy, RecoveryStudy, RedundancyStudy):
         defaults = (*study.__init__.__defaults__[:-1], brief)
         monkeypatch.setattr(study.__init__, "__defaults__", defaults)
@@ -65,7 +67,7 @@ def test_an_explainer_of_fast_labels_keeps_one_edge_of_each_redundant_pair():
     team = world.team
     cases = [(task, team) for task in synthetic_tasks("calibration", 10)]
     labels, _ = label_in_world(world, cases, FastOptions())
-    pruner = Training(examples_from(labels), Recipe(budgets=(budget,))).run()
+    pruner = Training(examples_from(labels), TrainingOptions(budgets=[str(budget)])).run()
     questions = [task.statement for task in synthetic_tasks("test", 10)]
     assert {world.pairs_kept(t) for t in pruner.prune([team] * 10, questions, budget)} == {1}
 
@@ -75,4 +77,8 @@ def test_a_keeper_weighs_more_where_few_graphs_were_searched(max_calls, weight):
     world = RedundantWorld(101)
     cases = [(task, world.team) for task in synthetic_tasks("calibration", 16 if max_calls else 3)]
     examples = examples_from(label_in_world(world, cases, FastOptions(), max_calls)[0])
-    assert {w for example in examples for w in example.weights.edges.values()} == {weight}
+    for example in (e for e in examples if e.representatives & {*e.team.edges}):
+        weights = targets_of([example, *examples], "edge", [Budget.parse("E75+N0")], PruningRule())
+        own = weights["weight"][: len(example.team.edges)]
+        assert own.max() / own.min() == pytest.approx(weight, rel=0.4)
+    assert any(example.representatives for example in examples)

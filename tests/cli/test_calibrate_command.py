@@ -10,7 +10,7 @@ from sharding import answer, write_tasks
 
 from e2cam.evaluation.records import read_records
 from e2cam.explainer.calibration import Calibration
-from e2cam.explainer.pruner import Pruner
+from e2cam.explainer.trained import TrainedExplainer
 from e2cam.llm.backend import CallFailedError
 from e2cam.simulation.backend import SimulatedBackend
 
@@ -58,7 +58,7 @@ def test_too_few_tasks_prune_nothing_and_cost_nothing(e2cam):
     assert "2 of the tasks are left out" in output
     assert "198 tasks are too few" in output
     assert "needs 708 tasks if pruning changes no answer, and about 6,900" in output
-    assert (calls(output), str(Pruner.load(SAVED.parent).resolve("auto"))) == (0, "E0+N0")
+    assert (calls(output), str(TrainedExplainer.load(SAVED.parent).resolve("auto"))) == (0, "E0+N0")
     assert "prunes nothing" in e2cam(EVALUATE, "budget=auto", "dry_run=true")
 
 
@@ -97,7 +97,7 @@ def test_tasks_that_shaped_the_designer_prove_nothing(e2cam):
 def test_a_stored_calibration_opens_whole_and_only_for_its_weights(e2cam):
     stored = json.loads((SAMPLES / "calibration-1.json").read_text())
     SAVED.write_text(json.dumps(stored))
-    pruner, team = Pruner.load(SAVED.parent), team_of("abcd", "ab bc")
+    pruner, team = TrainedExplainer.load(SAVED.parent), team_of("abcd", "ab bc")
     assert pruner.calibration.model_dump(mode="json") == stored
     assert pruner.prune([team], ["Why?"], "auto") == pruner.prune(
         [team], ["Why?"], pruner.calibration.budget

@@ -7,7 +7,7 @@ from loopback import LoopbackServer
 from outputs import calls, rows
 from pipelines import declared
 
-from e2cam.explainer.pruner import Pruner
+from e2cam.explainer.trained import TrainedExplainer
 from e2cam.labeling.label_file import read_labels
 
 WORLD = "llm=simulated dataset=synthetic_code"
@@ -41,7 +41,7 @@ def test_one_explainer_learns_from_pipelines_and_teams(e2cam):
     output = e2cam(TRAIN, "labels=[features,teams]", "out=both")
     assert "from 8 graphs" in output
     assert "nan" not in output
-    assert Pruner.load(Path("both")).card.blames
+    assert TrainedExplainer.load(Path("both")).card.predicts_responsibility
 
     promised = calls(e2cam(EVALUATE, "explainer=both", "dry_run=true"))
     assert 0 < calls(e2cam(EVALUATE, "explainer=both", "budget=E0+N50", "out=pruned")) <= promised

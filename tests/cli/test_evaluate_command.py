@@ -1,12 +1,14 @@
 import json
 import logging
 import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from outputs import calls, rows
 
-from e2cam.explainer.pruner import Pruner
+from e2cam.explainer.trained import TrainedExplainer
 from e2cam.labeling.label_file import read_labels
 
 WORLD = "llm=simulated dataset=synthetic topology=random"
@@ -39,12 +41,12 @@ def test_every_other_pruner_is_shown_beside_the_explainer(e2cam):
     promised = calls(e2cam(command, "dry_run=true"))
     assert 0 < calls(e2cam(command)) <= promised
     arms = {row["pruner"]: row for row in rows("e/results.csv")}
-    assert set(arms) == {"none", "explainer", "random", *others}
+    assert set(arms) == {"none", "explainer", "random", "role_averages", "best_single", *others}
     assert all(arms[arm]["vs_random_low"] for arm in others)
     assert float(arms["no_edges"]["edges_kept"]) == 0
 
     (twin,) = Path("model/no_message_passing").iterdir()
-    assert Pruner.load(twin).card.architecture.layers == 0
+    assert TrainedExplainer.load(twin).card.model["layers"] == 0
     records = map(json.loads, Path("e/records.jsonl").read_text().splitlines())
     ran = [tuple(r["nodes"]) for r in records if r["pruner"] == "causal" and r["repeat"] == 0]
     assert ran == [x.subgraphs["E25+N20"].nodes for x in read_labels(Path("e/causal_labels"))]
@@ -63,7 +65,7 @@ def test_a_twin_without_its_labels_is_refused_before_any_call(e2cam):
 def test_several_training_seeds_make_one_row(e2cam):
     e2cam(TRAIN, "seed=1", "out=second")
     e2cam(EVALUATE, "explainer=[model,second]", "out=e")
-    assert [row["training_seeds"] for row in rows("e/results.csv")] == ["1", "2", "2"]
+    assert [row["training_seeds"] for row in rows("e/results.csv")] == ["1", "2", "2", "1", "1"]
     assert "listed twice" in e2cam(EVALUATE, "explainer=[model,model]", status=1)
 
 
@@ -82,3 +84,45 @@ def test_agreement_of_two_labellings(e2cam):
     assert float(other["value"]) < 1
     e2cam(f"label {WORLD} limit=2 topology.agents=3 out=small")
     assert "share no finished graph" in e2cam("agreement labels=[labels,small]", status=1)
+
+
+class FirstTwo:
+    def prune(self, case):
+        return case.team.keeping(case.team.agent_ids[:2], case.team.edges)
+
+
+def test_prices_pins_and_a_pruner_of_ones_own_reach_the_results(e2cam, monkeypatch):
+    monkeypatch.setitem(sys.modules, "own_pruner", SimpleNamespace(FirstTwo=FirstTwo))
+    words = (
+        "llm.price={input:1000,output:4000}",
+        "keep=[a5]",
+        "+pruner.mine._target_=own_pruner.FirstTwo",
+    )
+    output = e2cam(f"{EVALUATE} explainer=model budget=E0+N60 out=e", *words)
+    assert "money saved: explainer" in output
+    assert "too few to tell whether the explainer beats" in output
+    for record in map(json.loads, Path("e/records.jsonl").read_text().splitlines()):
+        outcome, nodes = record["outcome"], record["nodes"]
+        read, written = (
+            sum(u[side] for u in outcome["usage"].values()) for side in ("input", "output")
+        )
+        assert (read + written, outcome["money"]) == (
+            outcome["tokens"],
+            pytest.approx((read + 4 * written) / 1000),
+        )
+        assert outcome["usage"].keys() - {"(decider)"} == set(nodes)
+        assert (
+            nodes == ["a1", "a2"]
+            if record["pruner"] == "mine"
+            else "a5" in nodes or record["pruner"] == "best_single"
+        )
+    assert "no agent or edge 'a9'" in e2cam(f"{EVALUATE} explainer=model keep=[a9]", status=1)
+
+
+def test_held_out_labels_score_an_explainer_with_no_llm(e2cam):
+    e2cam("label llm=simulated dataset=synthetic dataset.split=test limit=4 topology=chain out=new")
+    output = e2cam("evaluate explainer=model labels=new out=e")
+    assert "The worst cases: synthetic-test" in output
+    assert {row["by"] for row in rows("e/scores.csv")} == {"all", "dataset", "agents", "role"}
+    assert {row["pruner"] for row in rows("e/scores.csv")} == {"explainer", "role_averages"}
+    assert "No held-out label" in e2cam("evaluate explainer=model labels=labels", status=1)

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from e2cam.cli.bundled import EXAMPLES, PIPELINES
 from e2cam.explainer.calibration import Calibration, Scope
-from e2cam.explainer.pruner import Pruner
+from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import parse_budget
 from e2cam.graph.team_file import graph_id, read_team, team_from_dict, team_to_dict
+from e2cam.io.bundled import EXAMPLES, PIPELINES
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.applications import prune_pipeline
 from e2cam.labeling.cam.pipeline_file import read_pipeline
@@ -92,7 +92,10 @@ def test_the_sliders_show_what_the_pruner_keeps(e2cam, visit):
     question = f"Is 3, or 4, = 5? {MARKUP}"
     team = "topology=complete topology.agents=3 topology.rounds=2 domain=code budget=E0+N0"
     e2cam(f"explain {team} out=whole", EXPLAINER, f"question={question}")
-    team, pruner = read_team(Path("whole/pruned.json")), Pruner.load(SAMPLES / "explainer-1")
+    team, pruner = (
+        read_team(Path("whole/pruned.json")),
+        TrainedExplainer.load(SAMPLES / "explainer-1"),
+    )
     assert [agent.role for agent in team.agents] == list(POOLS["code"][:3])
     Path("question.txt").write_text(question + "\n")
     line = "explain topology=file topology.path=whole/pruned.json question_file=question.txt"
@@ -182,7 +185,7 @@ def test_fast_labels_show_the_share_of_right_agents_that_their_utility_rests_on(
     assert "With it 1 of 1 right 100% of the agents right" in single
     assert "With it 3 of 3 right 100% of the agents right" in joint
     assert "Without it 3 of 3 right 50% of the agents right" in joint
-    assert "0.72 (no effect: 0.5). The share of agents that were right makes up 90%" in joint
+    assert "0.62 (no effect: 0.5). The share of agents that were right makes up 50%" in joint
     assert "stand in" not in click(page, f"{second.source} → {second.target}")
     assert page.get_by_text("has stand-ins").count() == 1
 
@@ -239,7 +242,7 @@ def test_cam_labels_need_no_explainer(e2cam, visit):
 def test_a_pipeline_is_pruned_as_evaluation_prunes_it(e2cam, visit):
     e2cam("explain pipeline=metagpt budget=E0+N33 question=Sort. out=out", CAM_EXPLAINER)
     pipeline = read_pipeline(PIPELINES / "metagpt.yaml")
-    pruner, page = Pruner.load(SAMPLES / "explainer-1-cam"), visit()
+    pruner, page = TrainedExplainer.load(SAMPLES / "explainer-1-cam"), visit()
     assert len(read_pipeline(Path("out/pruned.json")).features) == 8
     assert download(page).read_text() == Path("out/pruned.json").read_text()
     budget = slide(page, 0, 11)
@@ -262,7 +265,7 @@ def test_with_no_settings_it_explains_the_example_and_auto_is_the_calibrated_bud
     (file,) = Path("runs/explain").glob("*/pruned.json")
     assert len(read_team(file).agents) == 3
 
-    pruner = Pruner.load(folder)
+    pruner = TrainedExplainer.load(folder)
     Calibration(
         weights_sha256=pruner.card.weights_sha256,
         budget="T0.52",

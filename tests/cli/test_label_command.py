@@ -12,11 +12,10 @@ import yaml
 from filelock import FileLock
 from loopback import HANG, LoopbackServer, error
 
-from e2cam.cli.bundled import CONF
 from e2cam.cli.main import COMMANDS
-from e2cam.explainer.options import Architecture, Schedule
 from e2cam.graph.budget import BUDGET_GRID
 from e2cam.graph.pruning import PruningRule
+from e2cam.io.bundled import CONF
 from e2cam.labeling.label_file import read_labels
 from e2cam.labeling.utility import UtilityRule
 
@@ -204,8 +203,6 @@ def test_config_files_and_code_have_the_same_defaults():
     def config(name):
         return yaml.safe_load((CONF / f"{name}.yaml").read_text())
 
-    assert config("parts/training")["model"] == asdict(Architecture())
-    assert config("parts/training")["trainer"] == asdict(Schedule())
     assert config("parts/budgets")["pruning"] == asdict(PruningRule())
     assert config("parts/budgets")["budgets"] == list(map(str, BUDGET_GRID))
     assert config("labeler/paper").items() >= asdict(UtilityRule()).items()

@@ -7,8 +7,8 @@ from pathlib import Path
 from offline_wandb import offline_runs
 from outputs import calls, rows
 
-from e2cam.cli.bundled import CONF
 from e2cam.graph.team_file import read_team
+from e2cam.io.bundled import CONF
 from e2cam.labeling.label_file import read_labels
 
 WORLD = "llm=simulated dataset=synthetic topology=random"
@@ -21,7 +21,7 @@ def test_label_train_and_evaluate(e2cam):
     train = f"train labels=[one,two] {QUICK} out=model"
     assert "from 10 graphs" in e2cam(train)
     (logged,) = offline_runs("model")
-    assert logged.config["trainer"]["epochs"] == 3
+    assert logged.config["trainer"]["max_epochs"] == 3
     assert {"val/edge_auc", "train/loss"} <= set(logged.metrics)
     assert "Resuming after epoch 3" in e2cam(train)
     assert "other labels or settings" in e2cam(train, "labeler.alpha=0.1", status=1)
@@ -31,7 +31,7 @@ def test_label_train_and_evaluate(e2cam):
     output = e2cam(evaluate, "out=results")
     assert 0 < calls(output) <= promised
     assert "trained on" not in output
-    none, explainer, random = rows("results/results.csv")
+    none, explainer, random, *_ = rows("results/results.csv")
     assert list(none)[:10] == [
         *("llm", "dataset", "topology", "agents", "budget", "pruner"),
         *("n", "failed", "accuracy", "tokens"),

@@ -26,7 +26,7 @@ def stages(folder):
     [
         ("e2_main", "topology", 7, 5),
         ("e2_scale", "agents", 5, 4),
-        ("e2_ablation", "pruner", 5, 0),
+        ("e2_ablation", "pruner", 8, 0),
         ("e2_handcrafted", "topology", 5, 6),
         ("e2_budgets", "budget", 15, 4),
         ("e2_redundancy", "budget", 16, 0),
@@ -69,8 +69,8 @@ def test_stages_are_reused_until_their_inputs_change(e2cam):
     first, ablation = stages("first"), stages("ablation")
     assert ablation["labels"] == first["labels"]
     assert ablation["explainers"]["explainer"][:1] == first["explainers"]["explainer"]
-    assert len({path for paths in ablation["explainers"].values() for path in paths}) == 6
-    assert [row["training_seeds"] for row in rows("ablation/results.csv")] == list("12222")
+    assert len({path for paths in ablation["explainers"].values() for path in paths}) == 8
+    assert [row["training_seeds"] for row in rows("ablation/results.csv")] == list("12222211")
 
     hotter = e2cam(main, "llm.sampling.temperature=0.5", "out=hotter")
     assert calls(hotter) > 0
@@ -80,8 +80,9 @@ def test_stages_are_reused_until_their_inputs_change(e2cam):
 
 def test_the_explainer_learns_only_from_five_agent_graphs(e2cam):
     e2cam(f"{SYNTHETIC} table=e2_scale table.agents=[4,8] out=t")
-    (folder,) = stages("t")["labels"]
-    assert [len(label.nodes) for label in read_labels(Path(folder))] == [5, 5]
+    labels = [label for folder in stages("t")["labels"] for label in read_labels(Path(folder))]
+    sizes = [(label.conditions.labeler, len(label.nodes)) for label in labels]
+    assert sizes == [("paper", 5)] * 2 + [("fast", 5)] * 2
     unpruned = [row for row in rows("t/results.csv") if row["pruner"] == "none"]
     assert [float(row["agents_kept"]) for row in unpruned] == [4, 8]
 
@@ -97,10 +98,41 @@ def test_each_stage_has_its_temperature_and_a_rerun_retries_only_what_failed(e2c
     with LoopbackServer(refuse_one_test_task) as server:
         served = f"llm=server llm.base_url={server.url} llm.model={server.model}"
         teams = "table.train_on=star table.topologies=chain labeler.repetitions=2"
+        teams += " table.fast_labels=false"
         command = f"{SYNTHETIC.replace('llm=simulated', served)} table=e2_handcrafted {teams} out=t"
         assert "1 failed as rejected" in e2cam(command, status=3)
         assert {(row["n"], row["failed"]) for row in rows("t/results.csv")} == {("1", "1")}
         assert sum(body["temperature"] == 0.7 for body in server.requests) == 2 * 2 * 5 * 6
         server.respond = reply
-        assert 0 < calls(e2cam(command)) <= 6 + 5 + 5
+        assert 0 < calls(e2cam(command)) <= 6 + 5 + 5 + 5 + 1
     assert {(row["n"], row["failed"]) for row in rows("t/results.csv")} == {("2", "0")}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("words", "more_arms"),
+    [
+        ("table=real_teams", set()),
+        ("table=adaptive table.budgets=[A50,A70]", {"static", "two_agree", "settled_vote"}),
+    ],
+)
+def test_the_tables_of_recorded_teams_complete(e2cam, data_dir, words, more_arms):
+    e2cam(
+        f"reproduce {words} datasets=[gsm8k,math] limit=6 training_seeds=1 out=t",
+        "wandb.mode=disabled",
+    )
+    found = rows("t/results.csv")
+    assert {r["pruner"] for r in found} == {
+        "none",
+        "explainer",
+        "random",
+        "role_averages",
+        "best_single",
+        *more_arms,
+    }
+    assert {(r["topology"], r["n"]) for r in found if r["dataset"] == "math"} == {
+        ("even", "6"),
+        ("uneven", "6"),
+    }
+    assert "replay recorded replies" in Path("t/table.md").read_text()
+    assert "paper" not in Path("t/table.md").read_text()

@@ -11,7 +11,7 @@ from outputs import calls, rows
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.records import read_records
-from e2cam.explainer.pruner import Pruner
+from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import Budget
 from e2cam.graph.team_file import graph_id, read_team
 from e2cam.labeling.cam.analysis import Analysis
@@ -156,7 +156,7 @@ def test_an_analysis_opens_whole_with_its_pipeline():
 
 def test_an_explainer_gives_the_responsibility_that_it_gave():
     folder, graph = SAMPLES / "explainer-1-cam", read_pipeline(SAMPLES / "pipeline-1.yaml").graph
-    (blame,) = Pruner.load(folder).responsibility(graph, ["How many days?"])
+    (blame,) = TrainedExplainer.load(folder).responsibility(graph, ["How many days?"])
     assert blame == pytest.approx(yaml.safe_load((folder / "scores.yaml").read_text()), abs=1e-4)
 
 
@@ -167,10 +167,14 @@ def test_a_team_keeps_its_graph_id():
     )
 
 
-def test_an_explainer_gives_the_scores_that_it_gave():
-    pruner, team = Pruner.load(SAMPLES / "explainer-1"), read_team(SAMPLES / "team-1.json")
+@pytest.mark.parametrize("sample", ["explainer-1", "explainer-2"])
+def test_an_explainer_gives_the_scores_that_it_gave(sample):
+    pruner, team = (
+        TrainedExplainer.load(SAMPLES / sample),
+        read_team(SAMPLES / "team-1.json"),
+    )
     (scores,) = pruner.score([team], ["How many days?"], Budget.parse("E25+N20"))
-    expected = yaml.safe_load((SAMPLES / "explainer-1" / "scores.yaml").read_text())
+    expected = yaml.safe_load((SAMPLES / sample / "scores.yaml").read_text())
     assert [*scores.agents.values(), *scores.edges.values()] == pytest.approx(expected, abs=1e-4)
 
 

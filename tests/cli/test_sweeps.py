@@ -5,7 +5,7 @@ import yaml
 from offline_wandb import offline_runs
 from outputs import rows
 
-from e2cam.cli.bundled import CONF
+from e2cam.io.bundled import CONF
 
 WORLD = "llm=simulated dataset=synthetic topology=random"
 TRAIN = "train labels=labels trainer.epochs=2 model.width=8"
@@ -30,7 +30,7 @@ def test_a_budget_sweep_gives_one_grouped_run_for_each_budget(e2cam):
             for key in ("accuracy", "tokens_saved", "delta_low"):
                 logged = run.metrics[f"{row['pruner']}/{key}"]
                 assert logged == pytest.approx(float(row[key]), abs=1e-3)
-        assert (run.metrics["results._type"], run.metrics["results.nrows"]) == ("table-file", 3)
+        assert (run.metrics["results._type"], run.metrics["results.nrows"]) == ("table-file", 5)
         assert run.metrics["accuracy_vs_tokens._type"] == "image-file"
         assert run.artifacts["explainer"] == EXPLAINER_FILES
     soft, hard = runs["E25+N20"], runs["E25+N40"]

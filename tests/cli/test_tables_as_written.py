@@ -10,8 +10,8 @@ import pytest
 from loopback import LoopbackServer
 from outputs import rows
 
-from e2cam.cli.bundled import CONF, EXAMPLES
 from e2cam.io import downloads
+from e2cam.io.bundled import CONF, EXAMPLES
 
 TABLES = sorted(path.stem for path in (CONF / "table").glob("*.yaml"))
 E2 = {"mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval", "mean"}

@@ -91,9 +91,7 @@ def test_the_worst_and_best_case_fill_in_only_the_runs_that_failed():
             raise CallFailedError("overflow", "too long")
         return "Answer: 5" if decider_hears_d(request) and "Q1" in heard else "Answer: 4"
 
-    results = evaluate(
-        script, replace(COMPARISON, controls=()).plan(CASES, {"explainer": [DROPS_D]})
-    )
+    results = evaluate(script, replace(COMPARISON, rivals={}).plan(CASES, {"explainer": [DROPS_D]}))
     extremes = [
         (r.accuracy_worst, r.accuracy_best, r.delta_worst, r.delta_best) for r in results.values()
     ]

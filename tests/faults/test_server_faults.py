@@ -224,7 +224,7 @@ def test_a_fit_reports_the_runs_that_it_left_out_and_design_retries_them(undistu
 def test_a_table_says_what_failed_in_each_stage():
     with LoopbackServer(with_task_faults) as server:
         output = run(JOBS["reproduce"].line(server, "llm.attempts=2"), status=3)
-    assert failed_as(output) == dict.fromkeys(KINDS, 2)  # one to label, and one to evaluate
+    assert failed_as(output) == dict.fromkeys(KINDS, 3)  # one for each labeler, and one to evaluate
     for row in rows("out/results.csv"):
         assert (row["n"], row["failed"], int(row["cut_off"]) > 0) == ("3", "5", True)
         assert float(row["accuracy_best"]) - float(row["accuracy_worst"]) == 100 * 5 / 8

@@ -1,8 +1,8 @@
 from markdown_it import MarkdownIt
 
-from e2cam.cli.bundled import PUBLISHED
 from e2cam.evaluation.published import Published
 from e2cam.evaluation.results import ArmResult, Setting, result_row
+from e2cam.io.bundled import PUBLISHED
 from e2cam.report.documents import Document
 from e2cam.report.table_figures import draw_table_figure, pareto_front
 

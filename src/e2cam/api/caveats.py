@@ -10,12 +10,12 @@ from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:
     from e2cam.explainer.calibration import Calibration, Scope
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
 _log = logging.getLogger(__name__)
 
 
-def count_seen(explainers: Sequence["Pruner"], tasks: Sequence[Task]) -> int:
+def count_seen(explainers: Sequence["TrainedExplainer"], tasks: Sequence[Task]) -> int:
     questions = list({task.statement for task in tasks})
     if seen := max(explainer.count_seen(questions) for explainer in explainers):
         _log.warning("The explainer was trained on %d of these tasks, which flatters it.", seen)

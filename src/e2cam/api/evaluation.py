@@ -5,15 +5,13 @@ from collections.abc import Iterable
 
 from e2cam.api.caveats import count_seen, warn_of_reuse, warn_of_scope
 from e2cam.api.explainer import Explainer
-from e2cam.api.folders import exclusive, record_config
 from e2cam.api.inputs import StrPath, path_of
 from e2cam.api.judging import GraderFunction, Judges, SameAnswer
 from e2cam.api.models import Model
 from e2cam.api.options import at_least
-from e2cam.api.result_files import replacing
 from e2cam.api.session import CACHE_DIR, Session, report_failures
 from e2cam.errors import E2camError
-from e2cam.evaluation.plan import EXPLAINER, Comparison
+from e2cam.evaluation.plan import Comparison, explainer_arms
 from e2cam.evaluation.records import FILE_NAME, failures_by_task, write_records
 from e2cam.evaluation.results import ArmResult, Setting, compare_arms, result_row, score_arms
 from e2cam.evaluation.trials import run_trials
@@ -22,10 +20,13 @@ from e2cam.graph.budget import AUTO, parse_budget
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.io.files import write_csv
+from e2cam.io.results import replacing
+from e2cam.pruners.rules import rules_for
 from e2cam.report.evaluation_page import write_evaluation_page
 from e2cam.runtime.blocking import blocking
 from e2cam.tasks.sandbox.sandbox import Isolation
 from e2cam.tasks.task import Task
+from e2cam.workflows.folders import exclusive, record_config
 
 
 async def evaluate_async(
@@ -60,9 +61,11 @@ async def evaluate_async(
         warn_of_reuse(calibration, session.tasks)
         if asked == AUTO:
             warn_of_scope(calibration, _scope(session, dataset))
-    pruned = await asyncio.to_thread(explainer.prune, session.team, session.tasks, budget)
-    comparison = Comparison(cut, pruner.card.pruning, repeats=repeats, seed=seed)
-    trials = comparison.plan(session.cases, {EXPLAINER: [pruned]})
+    pruned = await asyncio.to_thread(explainer_arms, [pruner], session.cases, asked)
+    averages = pruner.card.role_averages
+    rivals = rules_for(cut, (), averages is not None)
+    comparison = Comparison(cut, pruner.card.pruning, rivals, repeats, seed, averages)
+    trials = comparison.plan(session.cases, pruned)
     with exclusive(folder):
         async with session.runner(lambda: "Evaluating") as runner:
             records = await run_trials(trials, runner)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Literal
 
-from e2cam.api.folders import exclusive, record_config, write_summary
 from e2cam.api.inputs import StrPath, path_of
 from e2cam.api.judged_labeler import JudgedLabeler
 from e2cam.api.judging import GraderFunction, Judges, SameAnswer
@@ -19,6 +18,7 @@ from e2cam.labeling.summary import LabelSummary, summarise
 from e2cam.runtime.blocking import blocking
 from e2cam.tasks.sandbox.sandbox import Isolation
 from e2cam.tasks.task import Task
+from e2cam.workflows.folders import exclusive, record_config, write_summary
 
 _LABELERS: dict[str, type[LabelerOptions]] = {"fast": FastOptions, "paper": PaperOptions}
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from e2cam.api.folders import record_config
 from e2cam.cli.config.redaction import hide_keys
 from e2cam.cli.config.settings import CommandSettings
+from e2cam.workflows.folders import record_config
 
 
 def record_run(folder: Path, command: str, settings: CommandSettings) -> None:

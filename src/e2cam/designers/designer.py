@@ -1,5 +1,6 @@
 """The interface of everything that proposes a team."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -31,6 +32,21 @@ class FixedTeam:
 
     def propose(self, task: Task, draw: int = 0) -> Team:
         return self.team
+
+
+def pinning(cases: Sequence[Case], keep: Sequence[str]) -> Sequence[Case]:
+    """Each team pins those parts that it has. A part that none has is refused."""
+    teams = {team: team for _, team in cases} if keep else {}
+    for part in keep:
+        errors = []
+        for team in teams:
+            try:
+                teams[team] = teams[team].pinning([part])
+            except E2camError as error:
+                errors.append(error)
+        if errors and len(errors) == len(teams):
+            raise errors[0]
+    return [(task, teams[team]) for task, team in cases] if keep else cases
 
 
 def propose_all(designer: Designer, tasks: list[Task], graphs: int) -> list[Case]:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from e2cam.evaluation.plan import UNPRUNED, Comparison, Trial
+from e2cam.evaluation.plan import UNPRUNED, Comparison, Trial, choices
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.safe_budget import Paired, survey_size
 from e2cam.graph.budget import NO_PRUNING, Cut, Threshold
@@ -46,7 +46,7 @@ class BudgetTrials:
         seed: int = 0,
     ) -> None:
         self._explainer, self._tasks = explainer, tasks
-        self._comparison = Comparison(NO_PRUNING, controls=(), repeats=repeats, seed=seed)
+        self._comparison = Comparison(NO_PRUNING, rivals={}, repeats=repeats, seed=seed)
         self._teams: dict[Task, list[Team]] = defaultdict(list)
         for task, team in cases:
             self._teams[task].append(team)
@@ -67,15 +67,14 @@ class BudgetTrials:
         values = [value for s in scores for value in (*s.agents.values(), *s.edges.values())]
         quantiles = np.quantile(values, np.arange(1, thresholds + 1) / (thresholds + 1))
         cuts = [*budgets, *(Threshold(Decimal(f"{value:.6f}")) for value in quantiles)]
-        distinct: dict[tuple[Team, ...], Cut] = {tuple(teams): NO_PRUNING}
+        distinct: dict[tuple[object, ...], Cut] = {tuple(teams): NO_PRUNING}
         for cut in cuts:
-            distinct.setdefault(tuple(self._explainer.prune(teams, questions, cut)), cut)
+            distinct.setdefault(tuple(choices(self._explainer, self.cases(self.survey), cut)), cut)
         return list(distinct.values())[1:]
 
     def plan(self, budgets: Sequence[Cut], part: slice) -> list[Trial]:
         cases = self.cases(part)
-        inputs = _teams_and_questions(cases)
-        pruned = {str(budget): [self._explainer.prune(*inputs, budget)] for budget in budgets}
+        pruned = {str(b): [choices(self._explainer, cases, b)] for b in budgets}
         return self._comparison.plan(cases, pruned)
 
     def measure(

@@ -8,16 +8,16 @@ from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import Scores
 
 if TYPE_CHECKING:
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
 
-def have_learned(explainers: Sequence["Pruner"], measure: str) -> bool:
+def have_learned(explainers: Sequence["TrainedExplainer"], measure: str) -> bool:
     """Whether each had labels of `responsibility`, `omission` or `hiding`, for any pipeline."""
     return all(any(measure in means for means in e.card.features.values()) for e in explainers)
 
 
 def predicted_omission(
-    explainers: Sequence["Pruner"], trials: PipelineTrials, budget: Budget
+    explainers: Sequence["TrainedExplainer"], trials: PipelineTrials, budget: Budget
 ) -> list[dict[str, Scores]]:
     ids, questions = zip(*((task.id, task.statement) for task in trials.tasks), strict=True)
     graphs = [trials.pipeline.graph] * len(ids)
@@ -25,9 +25,9 @@ def predicted_omission(
 
 
 def predicted_responsibility(
-    explainers: Sequence["Pruner"], trials: PipelineTrials
+    explainers: Sequence["TrainedExplainer"], trials: PipelineTrials
 ) -> list[dict[str, dict[str, float]]]:
     """An explainer whose labels held no solved problem predicts none, and is left out."""
     ids, questions = zip(*((task.id, task.statement) for task in trials.tasks), strict=True)
-    graph, able = trials.pipeline.graph, [e for e in explainers if e.card.blames]
+    graph, able = trials.pipeline.graph, [e for e in explainers if e.card.predicts_responsibility]
     return [dict(zip(ids, e.responsibility(graph, questions), strict=True)) for e in able]

@@ -7,7 +7,6 @@ from functools import partial
 from itertools import combinations
 from math import inf
 
-from e2cam.evaluation.controls import random_scores
 from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
@@ -23,6 +22,7 @@ from e2cam.labeling.cam.pipeline import Documents, Pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
+from e2cam.pruners.static import random_scores
 from e2cam.runtime.concurrency import for_each, settle, width_to_fill
 from e2cam.runtime.runner import Outcome, Runner
 from e2cam.tasks.task import Task

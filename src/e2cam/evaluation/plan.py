@@ -1,35 +1,34 @@
-"""Which team each arm of a comparison runs, on each task and repeat."""
+"""What each arm of a comparison runs, on each task and repeat."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Final, Literal
+from typing import TYPE_CHECKING, Any, Final
 
-from e2cam.evaluation.controls import degree_scores, random_scores
-from e2cam.graph.budget import AnyBudget, Budget
-from e2cam.graph.pruning import PruningRule, prune, prune_at_random, prune_like
+from e2cam.explainer.role_averages import RoleAverages
+from e2cam.graph.budget import AUTO, Adaptive, AnyBudget, Budget
+from e2cam.graph.pruning import PruningRule
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import derive_seed, digest
 from e2cam.labeling.labels import Failure
+from e2cam.pruners.adaptive import AdaptiveStrategy
+from e2cam.pruners.base import PruningCase, Strategy
+from e2cam.pruners.rules import RULES, Rule
 from e2cam.runtime.executor import Case, Run
 from e2cam.tasks.task import Task
 
+if TYPE_CHECKING:
+    from e2cam.explainer.trained import TrainedExplainer
+
 UNPRUNED: Final = "none"
 EXPLAINER: Final = "explainer"
+STATIC: Final = "static"  # under an adaptive budget, the same explainer with the question alone
 RANDOM: Final = "random"
+ROLE_AVERAGES: Final = "role_averages"
 GLOBAL: Final = "global_"  # begins the arms that prune a pipeline alike for every problem
-Control = Literal["random", "random_tokens", "degree", "no_edges"]
-# By arm, then training seed, then case. A Failure stands where no team could be chosen.
-Pruned = Mapping[str, Sequence[Sequence[Team | Failure]]]
-
-
-@dataclass(frozen=True)
-class TokenMatch:
-    """A random team that costs what `like` does. It is drawn once the whole team has run."""
-
-    like: Team
-    seed: int
+Choice = Team | Strategy | Failure  # a Failure stands where nothing could be chosen
+Pruned = Mapping[str, Sequence[Sequence[Choice]]]  # by arm, then training seed, then case
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Entry:
     pruner: str
     training: int
     repeat: int
-    choice: Team | TokenMatch | Failure
+    choice: Choice
 
 
 @dataclass(frozen=True)
@@ -59,17 +58,17 @@ class Trial:
 
     @property
     def most_other_calls(self) -> int:
-        undrawn = sum(isinstance(entry.choice, TokenMatch) for entry in self.entries)
-        return undrawn * self.team.calls
+        return self.team.calls * sum(not isinstance(e.choice, Team | Failure) for e in self.entries)
 
 
 @dataclass(frozen=True)
 class Comparison:
-    budget: AnyBudget  # unless it is in percentages, the controls follow the explainer's teams
+    budget: AnyBudget  # unless it is in percentages, the rules follow the explainer's teams
     rule: PruningRule = PruningRule()
-    controls: tuple[Control, ...] = ("random",)
+    rivals: Mapping[str, Rule] = field(default_factory=lambda: {RANDOM: RULES[RANDOM]})
     repeats: int = 3
     seed: int = 0
+    averages: RoleAverages | None = None
 
     def plan(self, cases: Sequence[Case], pruned: Pruned) -> list[Trial]:
         return [
@@ -80,57 +79,70 @@ class Comparison:
     def most_calls(self, team: Team, pruned_arms: int, trainings: int) -> tuple[int, int]:
         """Bounds for one task: the calls of the unpruned arm, and those of all the others."""
         whole = part = team.calls
-        degrees = trainings
         if isinstance(self.budget, Budget):
-            part -= (len(team.agents) - self.rule.agents_kept(team, self.budget)) * team.rounds
-            degrees = 1
-        costs = {
-            "random": trainings * part,
-            "random_tokens": trainings * whole,
-            "degree": degrees * part,
-            "no_edges": whole,
-        }
-        others = pruned_arms * part + sum(costs[control] for control in self.controls)
+            kept = max(
+                self.rule.agents_kept(team, self.budget), len(team.pinned & {*team.agent_ids})
+            )
+            part -= (len(team.agents) - kept) * team.rounds
+        others = pruned_arms * part + trainings * whole * isinstance(self.budget, Adaptive)
+        alone = 1 + max(agent.runs_code for agent in team.agents)
+        for name, rival in self.rivals.items():
+            calls = part if rival.keeps_budget else alone if name == "best_single" else whole
+            others += calls * (trainings if self._follows_explainer(rival) else 1)
         return self.repeats * whole, self.repeats * others
 
     def _entries(self, task: Task, team: Team, pruned: Pruned, index: int) -> Iterator[Entry]:
         chosen = {arm: [teams[index] for teams in trainings] for arm, trainings in pruned.items()}
-        leads = [kept for kept in chosen.get(EXPLAINER, ()) if isinstance(kept, Team)]
+        leads = [t for t in chosen.get(STATIC, chosen.get(EXPLAINER, ())) if isinstance(t, Team)]
+        budget = self.budget.static if isinstance(self.budget, Adaptive) else self.budget
         for repeat in range(self.repeats):
             seed = derive_seed("control", self.seed, repeat, task.id, graph_id(team))
-            arms: dict[str, Sequence[Team | TokenMatch | Failure]] = {UNPRUNED: [team], **chosen}
-            arms |= {name: self._control(name, team, leads, seed) for name in self.controls}
+            case = PruningCase(task.statement, team, budget, self.rule, seed, None, self.averages)
+            following = [replace(case, like=like, seed=seed + n) for n, like in enumerate(leads)]
+            arms: dict[str, Sequence[Choice]] = {UNPRUNED: [team], **chosen}
+            for name, rival in self.rivals.items():
+                cases = following[: None if self._follows_explainer(rival) else 1] or [case]
+                arms[name] = list(map(rival.prune, cases))
             for arm, choices in arms.items():
                 for training, choice in enumerate(choices):
                     yield Entry(arm, training, repeat, choice)
 
-    def _control(
-        self, name: Control, team: Team, leads: Sequence[Team], seed: int
-    ) -> Sequence[Team | TokenMatch]:
-        """Random arms match each explainer's team or, with no explainer, follow the budget."""
-        if name == "no_edges":
-            return [team.keeping(team.agent_ids, (e for e in team.edges if e in team.pinned))]
-        if isinstance(self.budget, Budget):
-            if name == "degree":
-                return [prune(team, degree_scores(team), self.budget, self.rule, salt=str(seed))]
-            if not leads:
-                return [prune(team, random_scores(team, seed), self.budget, self.rule)]
-        if name == "degree":
-            scores = degree_scores(team)
-            return [prune_like(team, scores, like, self.rule, salt=str(seed)) for like in leads]
-        if name == "random_tokens":
-            return [TokenMatch(like, seed + training) for training, like in enumerate(leads)]
-        return [prune_at_random(team, like, seed + training) for training, like in enumerate(leads)]
+    def _follows_explainer(self, rival: Rule) -> bool:
+        is_fixed = isinstance(self.budget, Budget | Adaptive)
+        return rival.follows_explainer or (rival.keeps_budget and not is_fixed)
+
+
+def choices(explainer: Any, cases: Sequence[Case], budget: AnyBudget) -> Sequence[Choice]:
+    """An explainer's, for each case."""
+    cut = explainer.resolve(budget) if budget == AUTO else budget
+    if isinstance(cut, Adaptive):
+        explainer.threshold(cut)  # refuses an explainer that is not adaptive
+        return [AdaptiveStrategy(explainer, cut)] * len(cases)
+    teams, questions = [team for _, team in cases], [task.statement for task, _ in cases]
+    return list(explainer.prune(teams, questions, budget))
+
+
+def explainer_arms(
+    explainers: Sequence["TrainedExplainer"], cases: Sequence[Case], budget: AnyBudget
+) -> dict[str, Sequence[Sequence[Choice]]]:
+    """An adaptive budget brings the static arm with it."""
+    cuts = [explainer.resolve(budget) for explainer in explainers]
+    arms: dict[str, Sequence[Sequence[Choice]]] = {
+        EXPLAINER: [choices(e, cases, budget) for e in explainers]
+    }
+    if any(isinstance(cut, Adaptive) for cut in cuts):
+        shares = (cut.static if isinstance(cut, Adaptive) else cut for cut in cuts)
+        arms[STATIC] = [choices(e, cases, cut) for e, cut in zip(explainers, shares, strict=True)]
+    return arms
 
 
 def plan_digest(trials: Sequence[Trial]) -> str:
-    """Equal where the same tasks would be run with the same teams and seeds."""
-    team_id = lru_cache(maxsize=1024)(graph_id)
+    """Equal where the same tasks would be run with the same teams, prices and seeds."""
+    team_id = lru_cache(maxsize=1024)(lambda t: [graph_id(t), [str(a.price) for a in t.agents]])
 
     def describe(entry: Entry) -> list[object]:
         choice = entry.choice
-        if isinstance(choice, TokenMatch):
-            return [entry.pruner, entry.repeat, team_id(choice.like), choice.seed]
-        return [entry.pruner, entry.repeat, team_id(choice) if isinstance(choice, Team) else None]
+        name = team_id(choice) if isinstance(choice, Team) else getattr(choice, "name", None)
+        return [entry.pruner, entry.repeat, name]
 
     return digest([digest(vars(t.task), t.seed, list(map(describe, t.entries))) for t in trials])

@@ -39,6 +39,8 @@ class Published(BaseModel):
     def read(cls, path: Path, table: str) -> Self:
         data = yaml.safe_load(read_text(path))
         own = data.pop("tables").get(table, {})
+        if not table.startswith(("e2_", "cam_")):  # one of our own
+            return cls(source="")
         return cls(**data | own | {"remarks": [*own.get("remarks", ()), *data.get("remarks", ())]})
 
     def without_means(self) -> "Published":

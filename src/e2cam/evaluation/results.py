@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, replace
+from math import isnan, nan
 from statistics import fmean
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED
+from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, ROLE_AVERAGES, UNPRUNED
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.statistics import Estimate, mean_of_strata
 
@@ -62,12 +63,20 @@ class ArmResult:
     accuracy_best: float | None = None
     delta_worst: float | None = None
     delta_best: float | None = None
+    vs_role_averages: float | None = None
+    vs_role_averages_low: float | None = None
+    vs_role_averages_high: float | None = None
+    money: float | None = None  # of a thousand runs, where every agent has a price
+    money_saved: float | None = None
+    steps: float | None = None  # the mean number of calls in sequence
 
 
 @dataclass(frozen=True)
 class ArmScores:
     accuracy: _Table
     tokens: _Table
+    money: _Table  # NaN where it is not known
+    steps: _Table
     agents: _Table
     edges: _Table
     failed: int
@@ -143,6 +152,8 @@ def _score(runs: Sequence[Record], tasks: Sequence[str], dropped: Mapping[str, S
     return ArmScores(
         accuracy=table(lambda run: 100 * run.outcome.correct),
         tokens=table(lambda run: run.outcome.tokens),
+        money=table(lambda run: nan if run.outcome.money is None else 1000 * run.outcome.money),
+        steps=table(lambda run: run.outcome.steps or nan),
         agents=table(lambda run: len(run.nodes)),
         edges=table(lambda run: len(run.edges)),
         failed=len({task for task, _ in failures}),
@@ -182,19 +193,26 @@ def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
     def lead_over(rival: str) -> Estimate:
         return mean_of_strata([d[arm].accuracy - d[rival].accuracy for d in datasets], -100, 100)
 
-    tokens = _run_mean([score.tokens for score in scores])
-    reference_tokens = _run_mean([dataset[reference].tokens for dataset in datasets])
+    def cost(name: str) -> dict[str, float | None]:
+        own, whole = (_run_mean([getattr(d[a], name) for d in datasets]) for a in (arm, reference))
+        # A team of functions may report no tokens.
+        return {
+            name: own,
+            f"{name}_saved": 100 * (1 - own / whole) if own is not None and whole else None,
+        }
+
     figures: dict[str, Any] = {
         **mean_of_strata([score.accuracy for score in scores], 0, 100).columns("accuracy"),
         **(Estimate(0.0, 0.0, 0.0) if arm == reference else lead_over(reference)).columns("delta"),
-        "tokens": tokens,
-        # A team of functions may report no tokens.
-        "tokens_saved": 100 * (1 - tokens / reference_tokens) if reference_tokens else None,
+        **cost("tokens"),
+        **cost("money"),
+        "steps": _run_mean([score.steps for score in scores]),
         "agents_kept": _run_mean([score.agents for score in scores]),
         "edges_kept": _run_mean([score.edges for score in scores]),
     }
-    if RANDOM in datasets[0] and arm not in (reference, RANDOM):
-        figures |= lead_over(RANDOM).columns("vs_random")
+    for rival in (RANDOM, ROLE_AVERAGES):
+        if rival in datasets[0] and arm not in (reference, RANDOM, rival):
+            figures |= lead_over(rival).columns(f"vs_{rival}")
     if arm == EXPLAINER and (rivals := [name for name in datasets[0] if name.startswith(GLOBAL)]):
         figures |= min(map(lead_over, rivals), key=lambda lead: lead.mean).columns("vs_global")
     return replace(result, **figures)
@@ -207,5 +225,6 @@ def _extremes(scores: Sequence[ArmScores]) -> list[float]:
     return [float(value) for value in np.mean(means, axis=0)] if means else []
 
 
-def _run_mean(tables: Sequence[_Table]) -> float:
-    return float(np.concatenate(tables, axis=1).mean())
+def _run_mean(tables: Sequence[_Table]) -> float | None:
+    mean = float(np.concatenate(tables, axis=1).mean())
+    return None if isnan(mean) else mean

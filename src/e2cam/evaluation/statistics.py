@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,8 +17,9 @@ class Estimate:
     low: float
     high: float
 
-    def columns(self, name: str) -> dict[str, float]:
-        return {name: self.mean, f"{name}_low": self.low, f"{name}_high": self.high}
+    def columns(self, name: str) -> dict[str, Any]:
+        low, high = (None, None) if np.isnan(self.low) else (self.low, self.high)
+        return {name: self.mean, f"{name}_low": low, f"{name}_high": high}
 
 
 def mean_change(points: ArrayLike) -> Estimate:
@@ -26,6 +28,14 @@ def mean_change(points: ArrayLike) -> Estimate:
     Given a row for each training seed, the rows are resampled as well as the tasks.
     """
     return mean_of_strata([points], -100, 100)
+
+
+def mean_of_runs(values: Sequence[float]) -> Estimate:
+    """With Student's interval, which is NaN for one run."""
+    from scipy.stats import sem, t
+
+    margin = t.ppf(0.975, len(values) - 1) * sem(values) if len(values) > 1 else np.nan
+    return Estimate(fmean(values), fmean(values) - float(margin), fmean(values) + float(margin))
 
 
 def mean_of_strata(strata: Sequence[ArrayLike], lowest: float, highest: float) -> Estimate:

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from e2cam.evaluation.controls import prune_to_tokens
-from e2cam.evaluation.plan import Entry, TokenMatch, Trial
+from e2cam.evaluation.plan import Entry, Trial
 from e2cam.evaluation.records import Record
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
@@ -31,27 +30,25 @@ async def run_trials(
 
 
 async def _run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Record]:
-    async def measure(run: Run) -> Outcome | Failure:
-        if run not in known:
-            try:
-                known[run], _ = await runner.run(run)
-            except CallFailedError as error:
-                known[run] = Failure.of(error)
-        return known[run]
+    async def measure(run: Run) -> None:
+        try:
+            known[run] = await runner.accounted(run, await runner.trace(run))
+        except CallFailedError as error:
+            known[run] = Failure.of(error)
 
     async def resolve(entry: Entry) -> tuple[Team | None, Outcome | Failure]:
-        choice = entry.choice
-        if isinstance(choice, TokenMatch):
-            whole = trial.run(trial.team, entry.repeat)
-            if isinstance(failure := known[whole], Failure):
-                return None, failure
-            trace = await runner.trace(whole)  # from the store
-            choice = prune_to_tokens(trial.team, choice.like, trace, choice.seed)
-        if isinstance(choice, Failure):
+        if isinstance(choice := entry.choice, Failure):
             return None, choice
-        return choice, await measure(trial.run(choice, entry.repeat))
+        if isinstance(choice, Team):
+            return choice, known[trial.run(choice, entry.repeat)]
+        whole = trial.run(trial.team, entry.repeat)
+        try:
+            ran, trace = await choice.run(whole, runner)
+            return ran, await runner.accounted(whole, trace, ran)
+        except CallFailedError as error:
+            return None, Failure.of(error)
 
-    await settle(map(measure, trial.known_runs))
+    await settle(measure(run) for run in trial.known_runs if run not in known)
     results = await settle(map(resolve, trial.entries))
     records, names = [], (trial.task.id, graph_id(trial.team))
     for entry, (team, result) in zip(trial.entries, results, strict=True):

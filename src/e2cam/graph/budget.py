@@ -1,12 +1,15 @@
 """Budgets: E25+N20 removes 25% of the edges and 20% of the agents, T0.4 whatever scores under
-0.4, and `auto` is the budget that calibration chose."""
+0.4, A50 saves 50% of the cost by deciding as a run unfolds,
+and `auto` is the budget that calibration chose."""
 
 import logging
 import re
 from dataclasses import dataclass
 from decimal import Decimal
 from difflib import get_close_matches
-from typing import Final, Literal
+from typing import Annotated, Final, Literal
+
+from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from e2cam.errors import E2camError
 
@@ -15,9 +18,13 @@ AUTO: Final = "auto"
 _NUMBER = r"([0-9]{1,3}(?:\.[0-9]{1,6})?)"
 _BUDGET = re.compile(rf"\s*E{_NUMBER}\s*\+\s*N{_NUMBER}\s*", re.IGNORECASE)
 _THRESHOLD = re.compile(rf"\s*T{_NUMBER}\s*", re.IGNORECASE)
+_ADAPTIVE = re.compile(rf"\s*A{_NUMBER}\s*(?:\+\s*S([1-9][0-9]{{0,3}})\s*)?", re.IGNORECASE)
 _LOOSE_TERM = re.compile(r"(?:([a-z])[a-z_]*[\s=:]*)?(\d{0,3}\.\d{1,6}|\d{1,3})", re.ASCII)
 _SHARES = "E<edges>+N<agents> with the percentages to remove, each from 0 to 100, as in E25+N20."
-_ANY = f"auto, or T<score> to remove what scores under it (from 0 to 1, as in T0.4), or {_SHARES}"
+_ANY = (
+    "auto, A<saving> for an adaptive explainer (in percent, as in A50), T<score> to remove what "
+    f"scores under it (from 0 to 1, as in T0.4), or {_SHARES}"
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,23 @@ class Threshold:
         return f"T{self.score.normalize():f}"
 
 
-Cut = Budget | Threshold  # says by itself what to remove
+@dataclass(frozen=True)
+class Adaptive:
+    """Saves this percentage of the cost on average. A50+S2 takes at most two steps in sequence."""
+
+    share: Decimal
+    max_steps: int | None = None
+
+    @property
+    def static(self) -> Budget:
+        """The nearest budget for rules that choose beforehand."""
+        return Budget(Decimal(0), self.share)
+
+    def __str__(self) -> str:
+        return f"A{self.share.normalize():f}" + (f"+S{self.max_steps}" if self.max_steps else "")
+
+
+Cut = Budget | Threshold | Adaptive  # needs no calibration
 AnyBudget = Cut | Literal["auto"]
 
 NO_PRUNING = Budget(Decimal(0), Decimal(0))
@@ -60,17 +83,42 @@ BUDGET_GRID = tuple(
 )
 
 
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+# For settings, which hold budgets as text.
+BudgetText = Annotated[
+    Budget, PlainValidator(lambda value: Budget.parse(str(value))), PlainSerializer(str)
+]
+Budgets = Annotated[tuple[BudgetText, ...], Field(min_length=1), BeforeValidator(_listed)]
+
+
 def parse_budget(text: str) -> AnyBudget:
     """Whatever a user may write as a budget. `str` of the result reads back as the same."""
     if text.strip().lower() == AUTO:
         return AUTO
     if (match := _THRESHOLD.fullmatch(text)) and Decimal(match[1]) <= 1:
         return Threshold(Decimal(match[1]))
+    if (
+        (match := _ADAPTIVE.fullmatch(text))
+        and not 0 < Decimal(match[1]) < 1
+        and Decimal(match[1]) < 100
+    ):
+        return Adaptive(Decimal(match[1]), int(match[2]) if match[2] else None)
     if budget := _shares(text):
         if _are_fractions(budget.edges, budget.agents) and (guess := _guess(text)):
             _log.warning("%s removes under 1%%. Did you mean %s?", budget, guess)
         return budget
     raise _refusal(text, _guess(text), _ANY)
+
+
+def bounded(budget: AnyBudget, max_steps: int | None) -> AnyBudget:
+    if max_steps is None:
+        return budget
+    if not (isinstance(budget, Adaptive) and isinstance(max_steps, int) and max_steps >= 1):
+        raise E2camError("max_steps is a number from 1 up, for an adaptive budget such as A50.")
+    return Adaptive(budget.share, max_steps)
 
 
 def _shares(text: str) -> Budget | None:

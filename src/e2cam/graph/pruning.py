@@ -11,7 +11,8 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from e2cam.graph.budget import Budget, Cut, Threshold
+from e2cam.errors import E2camError
+from e2cam.graph.budget import Adaptive, Budget, Cut, Threshold
 from e2cam.graph.team import Edge, Team
 from e2cam.hashing import digest
 
@@ -53,6 +54,11 @@ class PruningRule:
 
 def prune(team: Team, scores: Scores, budget: Cut, rule: PruningRule, salt: str = "") -> Team:
     """Keep what is pinned, and the best of the rest. Ties fall by a shuffle that `salt` varies."""
+    if isinstance(budget, Adaptive):
+        raise E2camError(
+            f"{budget} decides as a run unfolds, so it gives no team beforehand. Use "
+            "explainer.run, or a budget such as E25+N20."
+        )
     scores = _weighed(team, scores, rule)
     if isinstance(budget, Threshold):
         lowest = float(budget.score)

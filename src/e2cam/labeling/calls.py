@@ -6,7 +6,7 @@ from functools import lru_cache
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
 from e2cam.llm.calls import Reply
-from e2cam.runtime.executor import DECIDER, Turn
+from e2cam.runtime.executor import Turn, senders_by_turn
 
 _ENDING = 160  # characters: a reply's conclusion, which is all that is embedded
 _LONGEST_ANSWER = 40
@@ -45,18 +45,7 @@ def call_names(team: Team) -> dict[Turn, tuple[str, tuple[str, ...]]]:
     Paired runs of two teams share just the calls whose names are equal.
     """
     names: dict[Turn, tuple[str, tuple[str, ...]]] = {}
-
-    def add(turn: Turn, senders: list[Turn]) -> None:
+    for turn, senders in senders_by_turn(team).items():
         heard = tuple(names[sender][0] for sender in senders)
         names[turn] = digest(turn, heard)[:12], heard
-
-    for index in range(team.rounds):
-        for agent in team.speaking_order:
-            edges = team.edges_into(agent.id)
-            add(
-                (agent.id, index),
-                [(e.source, index - e.temporal) for e in edges if index >= e.temporal],
-            )
-    if team.calls_decider:
-        add((DECIDER, 0), [(agent, team.rounds - 1) for agent in team.agent_ids])
     return names

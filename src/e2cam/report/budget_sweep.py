@@ -6,14 +6,14 @@ from decimal import Decimal
 from itertools import product
 from typing import TYPE_CHECKING
 
-from e2cam.graph.budget import Budget, Cut, Threshold
+from e2cam.graph.budget import Adaptive, Budget, Cut, Threshold
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Team
 from e2cam.labeling.cam.applications import prune_pipeline
 from e2cam.labeling.cam.pipeline import Pipeline
 
 if TYPE_CHECKING:
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
 _MOST_SINGLE_STEPS = 12  # with more parts than this, a slider moves by tenths
 _THRESHOLD_STEPS = 20
@@ -46,7 +46,9 @@ class Sweep:
         return next(stop for stop in self.stops if stop.budget == self.budget)
 
 
-def sweep_team(pruner: "Pruner", team: Team, question: str, budget: Cut) -> Sweep:
+def sweep_team(pruner: "TrainedExplainer", team: Team, question: str, budget: Cut) -> Sweep:
+    budget = budget.static if isinstance(budget, Adaptive) else budget
+
     def stop(cut: Cut) -> Stop:
         (scores,) = pruner.score([team], [question], cut)
         (kept,) = pruner.prune([team], [question], cut)
@@ -70,7 +72,12 @@ def sweep_team(pruner: "Pruner", team: Team, question: str, budget: Cut) -> Swee
 
 
 def sweep_pipeline(
-    pruner: "Pruner", pipeline: Pipeline, question: str, budget: Budget, salt: str, may_hide: bool
+    pruner: "TrainedExplainer",
+    pipeline: Pipeline,
+    question: str,
+    budget: Budget,
+    salt: str,
+    may_hide: bool,
 ) -> Sweep:
     """Unless `may_hide`, readings stay at the budget's share."""
     rule, features, readings = pruner.card.pruning, len(pipeline.features), len(pipeline.readings)
@@ -95,10 +102,10 @@ def sweep_pipeline(
     )
 
 
-def _untrained(pruner: "Pruner", cut: Cut) -> str:
+def _untrained(pruner: "TrainedExplainer", cut: Cut) -> str:
     trained = [Budget.parse(text) for text in pruner.card.budgets]
     edges, agents = [budget.edges for budget in trained], [budget.agents for budget in trained]
-    if isinstance(cut, Threshold) or (
+    if not isinstance(cut, Budget) or (
         min(edges) <= cut.edges <= max(edges) and min(agents) <= cut.agents <= max(agents)
     ):
         return ""

@@ -9,7 +9,8 @@ from e2cam.evaluation.plan import UNPRUNED
 
 Row = Mapping[str, Any]
 _SETTING = ("llm", "dataset", "topology", "pipeline", "agents", "features", "budget")
-_NAMES = (*_SETTING, "pruner", "arm", "feature", "category", "pair", "stage", "backend")
+_NAMES = (*_SETTING, "pruner", "arm", "feature", "category", "pair", "stage", "backend", "setting")
+_IF_ANY = ("budget", "vs global", "vs roles", "money saved %", "steps")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -45,7 +46,8 @@ class Document:
     ) -> "Document":
         """Of the rows of results.csv. `headers` renames columns."""
         lines = _unrepeated(list(map(_cells, results)))
-        unused = [key for key in ("budget", "vs global") if not any(line[key] for line in lines)]
+        groups = [[key] for key in _IF_ANY] + [[key for key in lines[0] if key.startswith("paper")]]
+        unused = [k for keys in groups if not any(x[k] for x in lines for k in keys) for k in keys]
         names = {key: (headers or {}).get(key, key) for key in lines[0] if key not in unused}
         return cls.of_lines(title, [{names[k]: line[k] for k in names} for line in lines], notes)
 
@@ -128,7 +130,7 @@ def figure(row: Row, key: str, form: str) -> str:
 
 def estimate(row: Row, key: str, form: str) -> str:
     mean, low, high = (figure(row, key + end, form) for end in ("", "_low", "_high"))
-    return mean and f"{mean} [{low}, {high}]"
+    return f"{mean} [{low}, {high}]" if low else mean
 
 
 def is_reference(row: Row) -> bool:
@@ -147,9 +149,12 @@ def _cells(row: Row) -> dict[str, str]:
         "accuracy": estimate(row, "accuracy", ".1f"),
         "change": estimate(row, "delta", "+.1f") if is_pruned else "",
         "vs random": estimate(row, "vs_random", "+.1f"),
+        "vs roles": estimate(row, "vs_role_averages", "+.1f"),
         "vs global": estimate(row, "vs_global", "+.1f"),
         "tokens": figure(row, "tokens", ",.0f"),
         "saved %": figure(row, "tokens_saved", ".1f") if is_pruned else "",
+        "money saved %": figure(row, "money_saved", ".1f") if is_pruned else "",
+        "steps": figure(row, "steps", ".1f") if is_pruned and row["budget"].startswith("A") else "",
         "paper accuracy": paper("accuracy", ".2f"),
         "paper change": paper("delta", "+.2f"),
         "paper saved %": paper("tokens_saved", ".2f"),

@@ -9,6 +9,7 @@ from statistics import fmean
 from e2cam.evaluation.plan import EXPLAINER, UNPRUNED
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import ArmResult, Setting
+from e2cam.evaluation.verdict import verdict
 from e2cam.report.documents import estimate, figure
 from e2cam.report.page import write_page
 from e2cam.runtime.runner import Outcome
@@ -76,6 +77,7 @@ def write_evaluation_page(
         tasks_run=results[0].n,
         reference=reference,
         lead=lead,
+        verdict=verdict(list(map(asdict, results))),
         is_pruning=reference == UNPRUNED,
         arms=[_arm_cells(r, changes[r.pruner].values(), r is results[0]) for r in results],
         broken=listed([task_id for task_id in largest_first if changes[lead][task_id] < 0]),
@@ -108,8 +110,15 @@ def _arm_cells(result: ArmResult, changes: Iterable[float], is_reference: bool) 
         "accuracy % [95%]": estimate(row, "accuracy", ".1f"),
         "change [95%]": relative(estimate(row, "delta", "+.1f")),
         "vs random [95%]": estimate(row, "vs_random", "+.1f"),
+        "vs role averages [95%]": estimate(row, "vs_role_averages", "+.1f"),
         "tokens": figure(row, "tokens", ",.0f"),
         "saved %": relative(figure(row, "tokens_saved", ".1f")),
+        **(
+            {}
+            if result.money is None
+            else {"money saved %": relative(figure(row, "money_saved", ".1f"))}
+        ),
+        "steps": figure(row, "steps", ".1f"),
         "broke": relative(f"{signs[-1]:,}"),
         "fixed": relative(f"{signs[1]:,}"),
         "failed": f"{result.failed:,}",

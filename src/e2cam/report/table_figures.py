@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from e2cam.evaluation.plan import EXPLAINER
+from e2cam.evaluation.results import MEAN
 from e2cam.graph.budget import Budget
 from e2cam.report.documents import Row, is_reference
 from e2cam.report.drawing import arm_styles, saved_figure
@@ -19,9 +20,14 @@ _CHANGE = "paired change in accuracy (points, 95% interval)"
 
 
 def draw_table_figure(
-    path: Path, kind: Literal["changes", "pareto", "curve"], title: str, rows: Sequence[Row]
+    path: Path,
+    kind: Literal["changes", "pareto", "curve", "panels"],
+    title: str,
+    rows: Sequence[Row],
 ) -> None:
     """Draws the first data set of `rows`, which is the mean where there are several."""
+    if kind == "panels":
+        return _panels(path, title, [row for row in rows if row["dataset"] != MEAN])
     dataset = rows[0]["dataset"]
     pruned = [row for row in rows if not is_reference(row) and row["delta"] is not None]
     shown = [row for row in pruned if row["dataset"] == dataset]
@@ -32,6 +38,38 @@ def draw_table_figure(
             axes.legend(fontsize="small")
         size = shown[0]["n"] if shown else 0
         axes.set_title(f"{title}\n{rows[0]['llm']}, {dataset} (n={size:,})", fontsize="medium")
+
+
+def _panels(path: Path, title: str, rows: Sequence[Row]) -> None:
+    """Accuracy against cost, for each topology and data set."""
+    topologies, datasets = (list(dict.fromkeys(_column(rows, k))) for k in ("topology", "dataset"))
+    pruned = [row for row in rows if not is_reference(row) and row["delta"] is not None]
+    styles = arm_styles(row["pruner"] for row in pruned)
+    with saved_figure(path, (1.6 + 3.3 * len(datasets), 0.6 + 2.8 * len(topologies))) as figure:
+        grid = figure.subplots(len(topologies), len(datasets), sharex=True, squeeze=False)
+        for (y, x), axes in np.ndenumerate(grid):
+            panel = [
+                r for r in pruned if (r["topology"], r["dataset"]) == (topologies[y], datasets[x])
+            ]
+            for arm, (colour, marker) in styles.items():
+                own = sorted(
+                    (r for r in panel if r["pruner"] == arm), key=lambda r: r["tokens_saved"]
+                )
+                saved = _column(own, "tokens_saved")
+                axes.plot(
+                    saved, _column(own, "delta"), f"{marker}-", color=colour, label=arm, ms=4, lw=1
+                )
+                if arm == EXPLAINER:
+                    band = _column(own, "delta_low"), _column(own, "delta_high")
+                    axes.fill_between(saved, *band, color=colour, alpha=0.15)
+            axes.axhline(0, color="#444444", linewidth=0.8, linestyle=":")
+            axes.set_title(f"{datasets[x]}, {topologies[y]}", fontsize="medium")
+        figure.legend(
+            *axes.get_legend_handles_labels(), loc="outside right center", fontsize="small"
+        )
+        figure.suptitle(f"{title} ({rows[0]['llm']})")
+        figure.supxlabel("tokens saved (%)", fontsize="medium")
+        figure.supylabel(_CHANGE, fontsize="medium")
 
 
 def pareto_front(rows: Sequence[Row]) -> list[Row]:

@@ -8,9 +8,10 @@ from rich.table import Table
 from rich.text import Text
 
 from e2cam.evaluation.agreement import Agreement
+from e2cam.evaluation.plan import EXPLAINER
 from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.graph.team import Team
-from e2cam.report.documents import Document
+from e2cam.report.documents import Document, Row, estimate
 
 if TYPE_CHECKING:
     from e2cam.evaluation.safe_budget import Finding
@@ -31,6 +32,19 @@ def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
         for r in results
     )
     remarks = [
+        f"{r.pruner} against role averages: "
+        + _change(r.vs_role_averages, r.vs_role_averages_low, r.vs_role_averages_high)
+        for r in results
+        if r.pruner == EXPLAINER and r.vs_role_averages is not None
+    ]
+    if priced := [
+        f"{r.pruner} {r.money_saved:.0f}%" for r in results[1:] if r.money_saved is not None
+    ]:
+        remarks.append(f"money saved: {', '.join(priced)}")
+    if setting.budget.startswith("A"):
+        steps = (f"{r.pruner} {_figure(r.steps)}" for r in results)
+        remarks.append(f"steps in sequence: {', '.join(steps)}")
+    remarks += [
         f"{r.pruner} against the better global ranking: "
         + _change(r.vs_global, r.vs_global_low, r.vs_global_high)
         for r in results
@@ -79,6 +93,21 @@ def document_table(document: Document) -> Table:
     shown = {key: cells for key, cells in ours.items() if key not in same}
     title = f"{document.title}\n{', '.join(filter(None, setting))}"
     return plain_table(title, list(shown), zip(*shown.values(), strict=True))
+
+
+def scores_table(title: str, rows: Sequence[Row]) -> Table:
+    cells = (
+        (
+            r["pruner"],
+            r["part"],
+            r["n"],
+            *(estimate(r, m, ".2f") for m in ("auc", "spearman", "top_k")),
+        )
+        for r in rows
+    )
+    return plain_table(
+        title, ("", "part", "graphs", "AUC [95%]", "Spearman", "top-k overlap"), cells
+    )
 
 
 def agreement_table(title: str, figures: Sequence[Agreement]) -> Table:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Protocol
 
 from e2cam.graph.team import VOTE, Agent, Team
@@ -70,6 +70,7 @@ class Trace:
     replies: Mapping[Turn, Reply]
     verdict: Reply | None  # the decider's, where the team calls one
     answer: str  # the reply to grade
+    steps: int | None = None  # of calls, one after another, where a strategy chose them
 
     @property
     def tokens(self) -> int:
@@ -95,6 +96,31 @@ class Trace:
     def turns(self) -> Mapping[Turn, Reply]:
         """The decider's too."""
         return {**self.replies, (DECIDER, 0): self.verdict} if self.verdict else self.replies
+
+
+@lru_cache(maxsize=512)
+def senders_by_turn(team: Team) -> dict[Turn, tuple[Turn, ...]]:
+    """Every turn of a run, each after those that it hears."""
+    senders = {
+        (agent.id, index): tuple(
+            (edge.source, index - edge.temporal)
+            for edge in team.edges_into(agent.id)
+            if index >= edge.temporal
+        )
+        for index in range(team.rounds)
+        for agent in team.speaking_order
+    }
+    if team.calls_decider:
+        senders[DECIDER, 0] = tuple((agent, team.rounds - 1) for agent in team.agent_ids)
+    return senders
+
+
+def depth(team: Team) -> int:
+    """The longest chain of calls that wait for each other."""
+    depths: dict[Turn, int] = {}
+    for turn, senders in senders_by_turn(team).items():
+        depths[turn] = 1 + max((depths[sender] for sender in senders), default=0)
+    return max(depths.values())
 
 
 async def execute(

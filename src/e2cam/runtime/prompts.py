@@ -15,6 +15,7 @@ ROLE_PREFIX = "Your role: "
 TASK_PREFIX = "Task:\n"
 MESSAGE_PREFIX = "Message from "
 PREVIOUS_ROUND = ", previous round"
+HEADER_TOKENS = 8  # about what naming a message's sender costs
 DECIDER_HEADING = "You make the team's final decision."
 
 _JUDGE = "Weigh the messages against each other and against the task. Some may be wrong."

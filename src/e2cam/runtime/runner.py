@@ -11,7 +11,7 @@ from e2cam.graph.price import Price
 from e2cam.graph.team import Team
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
-from e2cam.runtime.executor import DECIDER, Run, Trace, execute
+from e2cam.runtime.executor import DECIDER, Run, Trace, Usage, depth, execute
 from e2cam.tasks.grading.grader import Grader
 
 DEFAULT_BACKEND = "default"
@@ -30,6 +30,16 @@ class Outcome:
     # Each agent's own last answer, or None where it gave none. The first labels had only a share.
     grades: Annotated[dict[str, bool | None] | None, _IF_ANY] = None
     support: Annotated[float | None, _IF_ANY] = None
+    # In an evaluation: the tokens of each agent and of "(decider)", and the calls in sequence.
+    usage: Annotated[dict[str, Usage] | None, _IF_ANY] = None
+    money: Annotated[float | None, _IF_ANY] = None
+    steps: Annotated[int | None, _IF_ANY] = None
+
+    @property
+    def share_right(self) -> float | None:
+        """Of the agents that gave an answer."""
+        grades = [grade for grade in (self.grades or {}).values() if grade is not None]
+        return sum(grades) / len(grades) if grades else self.support
 
 
 @dataclass(frozen=True)
@@ -59,17 +69,28 @@ class Runner:
 
     async def run(self, run: Run) -> tuple[Outcome, Trace]:
         trace = await self.trace(run)
+        return await self._graded(run, trace), trace
+
+    async def accounted(self, run: Run, trace: Trace, ran: Team | None = None) -> Outcome:
+        """With its costs. `ran` is the team behind the trace, where a strategy chose that."""
+        usage, prices = trace.usage, self._prices(run.team) | self._prices(ran or run.team)
+        spent = [p.of(u.input, u.output) for a, u in usage.items() if (p := prices[a])]
+        return replace(
+            await self._graded(run, trace),
+            usage={agent or "(decider)": own for agent, own in usage.items()},
+            money=sum(spent) if len(spent) == len(usage) else None,
+            steps=trace.steps or depth(ran or run.team),
+        )
+
+    async def _graded(self, run: Run, trace: Trace) -> Outcome:
         grade = await self.grader.grade(run.task, trace.answer)
-        outcome = Outcome(
+        return Outcome(
             grade.extracted, grade.answer_class, grade.correct, trace.tokens, trace.cut_off
         )
-        return outcome, trace
 
-    def prices(self, team: Team) -> dict[str, Price] | None:
-        """Of each agent and the decider, or None unless all are known."""
-        prices = {DECIDER: self.price} if team.calls_decider else {}
+    def _prices(self, team: Team) -> dict[str, Price | None]:
+        prices = {DECIDER: self.price}
         for agent in team.agents:
             host = self if agent.model in (None, self.model) else self.by_model.get(agent.model)
             prices[agent.id] = agent.price or (host.price if host else None)
-        known = {speaker: price for speaker, price in prices.items() if price}
-        return known if len(known) == len(prices) else None
+        return prices

@@ -5,7 +5,6 @@ import pytest
 from builders import Scripted, with_runner
 from pipelines import METAGPT, ONE, RIGHT, SMALL, WRONG, declared, keys_of, stages_that_break_on
 
-from e2cam.evaluation.controls import random_scores
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule
 from e2cam.labeling.cam.analysis import Analysis
@@ -17,6 +16,7 @@ from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline_file import pipeline_from_dict
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
+from e2cam.pruners.static import random_scores
 
 DOCUMENTS = {"a": "fine a", "b": "fine b", "c": "fine c"}
 

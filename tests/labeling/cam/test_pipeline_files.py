@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pipelines import METAGPT, SMALL, declared, stage
 
-from e2cam.cli.bundled import PIPELINES
 from e2cam.errors import E2camError
 from e2cam.graph.team import Edge
+from e2cam.io.bundled import PIPELINES
 from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict, read_pipeline
 
 

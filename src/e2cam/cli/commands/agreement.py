@@ -3,16 +3,17 @@
 import logging
 from dataclasses import asdict
 
-from e2cam.api.folders import exclusive
-from e2cam.cli.config.settings import BudgetText, CommandSettings, Paths
+from e2cam.cli.config.settings import CommandSettings, Paths
 from e2cam.cli.console import say
 from e2cam.cli.output import output_folder
 from e2cam.cli.run_record import record_run
 from e2cam.errors import E2camError
 from e2cam.evaluation.agreement import measure_agreement, shared_graphs
+from e2cam.graph.budget import BudgetText
 from e2cam.io.files import write_csv
 from e2cam.labeling.label_file import read_labels
 from e2cam.report.tables import agreement_table
+from e2cam.workflows.folders import exclusive
 
 _FORMAT = "e2cam-agreement/1"
 _log = logging.getLogger(__name__)

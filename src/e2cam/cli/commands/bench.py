@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from e2cam.api.folders import exclusive
 from e2cam.cli.config.pipelines import PipelineSettings
 from e2cam.cli.config.settings import CommandSettings, Count, OneOrMany
 from e2cam.cli.console import say
@@ -16,6 +15,7 @@ from e2cam.io.files import write_csv
 from e2cam.labeling.e2.options import FastOptions, PaperOptions
 from e2cam.report.bench_tables import bench_table
 from e2cam.simulation.world import World
+from e2cam.workflows.folders import exclusive
 
 _Row = dict[str, Any]
 _WORLDS = {"label_efficiency": 12, "redundancy": 4}  # the others have 2

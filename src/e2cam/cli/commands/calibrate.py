@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
-from e2cam.api.folders import exclusive
-from e2cam.api.result_files import replacing
 from e2cam.cli.config.settings import AnyBudgetText, Count, OneOrMany, UserPath
 from e2cam.cli.console import TasksFailedError, say
 from e2cam.cli.output import output_folder, sweep_name
@@ -32,24 +30,28 @@ from e2cam.evaluation.safe_budget import (
     tasks_for_more,
 )
 from e2cam.evaluation.trials import Outcomes, run_trials
-from e2cam.graph.budget import NO_PRUNING, Budget, Cut
+from e2cam.graph.budget import NO_PRUNING, Cut, parse_budget
 from e2cam.hashing import question_digest
 from e2cam.io.files import write_csv
+from e2cam.io.results import replacing
 from e2cam.report.tables import candidates_table
 from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task
+from e2cam.workflows.folders import exclusive
 
 if TYPE_CHECKING:
     from e2cam.explainer.calibration import Calibration
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
 _CANDIDATES = "candidates.csv"
+_ADAPTIVE_BUDGETS = tuple(f"A{share}" for share in range(20, 81, 10))
 _USUAL_CHANGE = 0.05  # a share of the answers, for the example in the advice
 _log = logging.getLogger(__name__)
 
 
 class Settings(WorkloadSettings):
     explainer: UserPath
+    trust_code: bool
     max_drop: Annotated[float, Field(ge=0.001, lt=100)]
     confidence: Annotated[float, Field(ge=0.5, lt=1)]
     budgets: Annotated[tuple[AnyBudgetText, ...], OneOrMany] | None
@@ -62,7 +64,7 @@ def run(settings: Settings) -> Path:
         raise E2camError("`auto` is what calibration finds. List budgets such as E25+N20 or T0.4.")
     workload = Workload(settings, settings.dataset, settings.topology, "holdout")
     session = Session(settings, workload.tasks_to_run)
-    (explainer,) = load_explainers([settings.explainer])
+    (explainer,) = load_explainers([settings.explainer], settings.trust_code)
     job = _Job(settings, workload, session, explainer)
     identity = work_identity(public_config(settings))
     folder = output_folder(settings.out, "calibrate", workload.title, identity)
@@ -97,20 +99,26 @@ def run(settings: Settings) -> Path:
 
 class _Job:
     def __init__(
-        self, settings: Settings, workload: Workload, session: Session, explainer: "Pruner"
+        self,
+        settings: Settings,
+        workload: Workload,
+        session: Session,
+        explainer: "TrainedExplainer",
     ) -> None:
         self._settings, self._workload, self._session = settings, workload, session
         self._explainer, self._promise = explainer, Promise(settings.max_drop, settings.confidence)
         self._sampling = settings.llm.sampling.resolve()
+        is_adaptive = explainer.card.adaptive and settings.budgets is None
+        self._thresholds = 0 if is_adaptive else settings.thresholds
         listed = (
-            map(Budget.parse, explainer.card.budgets)
+            map(parse_budget, _ADAPTIVE_BUDGETS if is_adaptive else explainer.card.budgets)
             if settings.budgets is None
             else settings.budgets
         )
         self._budgets = [
             b for b in dict.fromkeys(map(explainer.resolve, listed)) if b != NO_PRUNING
         ]
-        self._most_candidates = len(self._budgets) + settings.thresholds
+        self._most_candidates = len(self._budgets) + self._thresholds
         if not self._most_candidates:
             raise E2camError("There is nothing to try. List some budgets, or raise thresholds.")
         self._tasks = _unseen_tasks(workload, explainer, settings.seed)
@@ -121,15 +129,15 @@ class _Job:
         if not self._has_enough_tasks():
             return
         settings, session, budgets = self._settings, self._session, self._budgets
-        cuts: list[Cut | None] = [*budgets, *[None] * settings.thresholds]
+        cuts: list[Cut | None] = [*budgets, *[None] * self._thresholds]
         unlisted = set(self._tasks)
         if trials := self._trials():
-            cuts = list(candidates := trials.candidates(budgets, settings.thresholds))
+            cuts = list(candidates := trials.candidates(budgets, self._thresholds))
             runs = (run for t in trials.plan(candidates, trials.survey) for run in t.known_runs)
             session.forecast("survey", runs, self._sampling)
             unlisted -= set(self._tasks[trials.survey])
         rule, calls = self._explainer.card.pruning, 0
-        arms = [Comparison(cut or NO_PRUNING, rule, (), settings.repeats) for cut in (None, *cuts)]
+        arms = [Comparison(cut or NO_PRUNING, rule, {}, settings.repeats) for cut in (None, *cuts)]
         for task, team in self._workload.largest_cases():
             if task in unlisted:
                 calls += sum(arm.most_calls(team, 1, 1)[1] for arm in arms)
@@ -139,7 +147,7 @@ class _Job:
     def choose(self) -> tuple[Choice, list[Record]]:
         if not (self._has_enough_tasks() and (trials := self._trials())):
             return Choice(), []
-        candidates = trials.candidates(self._budgets, self._settings.thresholds)
+        candidates = trials.candidates(self._budgets, self._thresholds)
         if not candidates:
             say("None of the budgets removes anything from this team.")
             return Choice(), []
@@ -219,11 +227,12 @@ class _Job:
         arms = list(dict.fromkeys(entry.pruner for entry in trials[0].entries))[1:]
         title = "Surveying" if len(arms) > 1 else f"Testing {arms[0]}"
         calls = sum(run.calls for t in trials for run in t.known_runs if run not in self._known)
+        calls += sum(trial.most_other_calls for trial in trials)
         work = partial(run_trials, trials, known=self._known)
         return self._session.run(title, calls, work, self._sampling)
 
 
-def _unseen_tasks(workload: Workload, explainer: "Pruner", seed: int) -> list[Task]:
+def _unseen_tasks(workload: Workload, explainer: "TrainedExplainer", seed: int) -> list[Task]:
     tasks = fresh_tasks(workload.tasks, explainer.card.questions, seed)
     if left_out := len(workload.tasks) - len(tasks):
         _log.warning(

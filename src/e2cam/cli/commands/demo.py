@@ -6,7 +6,6 @@ from typing import Any
 from hydra import compose
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from e2cam.cli.bundled import EXAMPLES
 from e2cam.cli.commands import evaluate, label, train
 from e2cam.cli.config.backends import LlmSettings
 from e2cam.cli.config.checking import parse_settings
@@ -17,6 +16,7 @@ from e2cam.cli.run_record import record_run
 from e2cam.designers.designer import FixedTeam
 from e2cam.graph.budget import Budget
 from e2cam.graph.team_file import team_to_dict
+from e2cam.io.bundled import EXAMPLES
 from e2cam.report.figures import draw_pruning
 from e2cam.report.tables import pruning_table
 from e2cam.tasks.datasets.task_file import read_tasks
@@ -87,13 +87,13 @@ def _config(command: str, *overrides: str, **values: Any) -> DictConfig:
 
 
 def _show_pruning(explainer: Path, out: Path) -> None:
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
     team, question = (
         FixedTeam.from_file(_TEAM).team,
         read_tasks(EXAMPLES / "test.jsonl")[0].statement,
     )
-    pruner = Pruner.load(explainer)
+    pruner = TrainedExplainer.load(explainer)
     (pruned,) = pruner.prune([team], [question], Budget.parse(_BUDGET))
     caption = f"{question}\nPruned to {_BUDGET}, from labels by {', '.join(pruner.card.llms)}"
     draw_pruning(out / "before_and_after.png", team, pruned, caption)

@@ -2,8 +2,6 @@
 
 from contextlib import ExitStack
 
-from e2cam.api.folders import exclusive
-from e2cam.api.result_files import replacing
 from e2cam.cli.config.datasets import DatasetSettings
 from e2cam.cli.config.topologies import Learned, TopologySettings
 from e2cam.cli.console import TasksFailedError, say
@@ -12,7 +10,9 @@ from e2cam.cli.running.fitting import Fitting
 from e2cam.cli.running.session import Session, SessionSettings
 from e2cam.designers.options import OPTIONS
 from e2cam.errors import E2camError
+from e2cam.io.results import replacing
 from e2cam.labeling.labels import Failure
+from e2cam.workflows.folders import exclusive
 
 
 class Settings(SessionSettings):

@@ -1,13 +1,12 @@
 """`e2cam evaluate`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from e2cam.api.caveats import count_seen
-from e2cam.api.folders import exclusive
-from e2cam.api.result_files import replacing
 from e2cam.cli.config.shards import Shard
-from e2cam.cli.console import TasksFailedError
+from e2cam.cli.console import TasksFailedError, say
 from e2cam.cli.output import output_folder
 from e2cam.cli.run_record import public_config, record_run, work_identity
 from e2cam.cli.running import evaluate_settings, shard_file
@@ -18,9 +17,12 @@ from e2cam.cli.running.evaluation_files import write_results
 from e2cam.cli.running.session import Session
 from e2cam.cli.running.shard_file import EvaluationInputs, ShardFile, describe_job
 from e2cam.cli.running.tracking import log_explainer, tracked
-from e2cam.cli.running.training import without_message_passing
 from e2cam.cli.running.workload import ShardSettings
 from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
+from e2cam.io.results import replacing
+from e2cam.report.tables import scores_table
+from e2cam.workflows.folders import exclusive
+from e2cam.workflows.training import without_message_passing
 
 
 class Settings(evaluate_settings.Settings, ShardSettings):
@@ -28,6 +30,8 @@ class Settings(evaluate_settings.Settings, ShardSettings):
 
 
 def run(settings: Settings) -> Path:
+    if settings.labels:
+        return _against_labels(settings, settings.labels)
     evaluation = _Evaluation(settings)
     if settings.dry_run:
         evaluation.measure()
@@ -40,12 +44,28 @@ def run(settings: Settings) -> Path:
     return evaluation.folder
 
 
+def _against_labels(settings: Settings, labels: Sequence[Path]) -> Path:
+    from e2cam.workflows.held_out import score_held_out
+
+    explainers = load_explainers(settings.explainer, settings.trust_code)
+    folder = output_folder(
+        settings.out, "evaluate", "labels", work_identity(public_config(settings))
+    )
+    with exclusive(folder), replacing(folder, ["evaluate.yaml"]) as draft:
+        rows, worst = score_held_out(explainers, labels, settings.budget, draft)
+        record_run(draft, "evaluate", settings)
+    say(scores_table("On held-out labels", [row for row in rows if row["by"] == "all"]))
+    say(f"The worst cases: {', '.join(dict.fromkeys(case['task_id'] for case in worst[:5]))}")
+    say(f"scores.csv, by role, data set and team size, and worst.csv are in {folder}")
+    return folder
+
+
 class _Evaluation:
     def __init__(self, settings: Settings) -> None:
         self._settings, pipeline = settings, settings.pipeline
         subject = FeatureEvaluation(settings, pipeline) if pipeline else TeamEvaluation(settings)
         self._subject, self._session = subject, Session(settings, subject.tasks_to_run)
-        self._explainers = load_explainers(settings.explainer)
+        self._explainers = load_explainers(settings.explainer, settings.trust_code)
         self._provenance = {
             "repeats": settings.repeats,
             "seed": settings.seed,
@@ -97,8 +117,11 @@ class _Evaluation:
         if "no_message_passing" in settings.pruners:
             for folder in settings.explainer:
                 with exclusive(folder / "no_message_passing", wait=True):
-                    twins.append(without_message_passing(folder, settings.wandb, may_train=True))
-        models = [*self._explainers, *load_explainers(list(filter(None, twins)))]
+                    twins.append(without_message_passing(folder, True, settings.trust_code))
+        models = [
+            *self._explainers,
+            *load_explainers(list(filter(None, twins)), settings.trust_code),
+        ]
         return {
             "explainer": [model.card.weights_sha256[:12] for model in models],
             "budget": [str(model.resolve(settings.budget)) for model in self._explainers],

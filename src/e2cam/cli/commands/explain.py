@@ -4,8 +4,6 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from e2cam.api.folders import exclusive
-from e2cam.api.result_files import replacing
 from e2cam.cli.commands.explain_subject import SubjectSettings, choose_subject
 from e2cam.cli.config.pipelines import pipeline_budget
 from e2cam.cli.config.settings import AnyBudgetText, UserPath
@@ -18,6 +16,7 @@ from e2cam.evaluation.pipeline_predictions import have_learned
 from e2cam.graph.budget import AUTO, AnyBudget
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
+from e2cam.io.results import replacing
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.report.budget_sweep import Stop, Sweep, sweep_pipeline, sweep_team
 from e2cam.report.explanation_page import (
@@ -28,9 +27,10 @@ from e2cam.report.explanation_page import (
     write_explanation_page,
 )
 from e2cam.report.tables import pruning_table
+from e2cam.workflows.folders import exclusive
 
 if TYPE_CHECKING:
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
 _PRUNED, _PAGE = "pruned.json", "explanation.html"
 _MOST_PRINTED = 10  # agents; the table of a larger team is too wide for a terminal
@@ -38,6 +38,7 @@ _MOST_PRINTED = 10  # agents; the table of a larger team is too wide for a termi
 
 class Settings(SubjectSettings):
     explainer: UserPath | None
+    trust_code: bool
     budget: AnyBudgetText
 
 
@@ -84,7 +85,7 @@ def _report(whole: Team | Pipeline, stop: Stop, file: Path) -> None:
         say(stop.caveat)
 
 
-def _explainer(settings: Settings, subject: Subject) -> "Pruner | None":
+def _explainer(settings: Settings, subject: Subject) -> "TrainedExplainer | None":
     """None where none was asked for, the usual one will not do, and there is a label to show."""
     is_optional = settings.explainer is None and subject.label is not None
     if settings.explainer is None and not DEFAULT_EXPLAINER.is_dir():
@@ -94,7 +95,7 @@ def _explainer(settings: Settings, subject: Subject) -> "Pruner | None":
             f"There is no explainer in {DEFAULT_EXPLAINER}. Make one with `e2cam train`, or give "
             "explainer=DIR."
         )
-    (pruner,) = load_explainers([settings.explainer or DEFAULT_EXPLAINER])
+    (pruner,) = load_explainers([settings.explainer or DEFAULT_EXPLAINER], settings.trust_code)
     if isinstance(subject.whole, Team) or have_learned([pruner], "omission"):
         return pruner
     if is_optional:
@@ -105,7 +106,7 @@ def _explainer(settings: Settings, subject: Subject) -> "Pruner | None":
     )
 
 
-def _sweep(pruner: "Pruner", subject: Subject, budget: AnyBudget) -> Sweep:
+def _sweep(pruner: "TrainedExplainer", subject: Subject, budget: AnyBudget) -> Sweep:
     if isinstance(subject.whole, Team):
         return sweep_team(pruner, subject.whole, subject.question, pruner.resolve(budget))
     cut = pipeline_budget(budget)
@@ -117,7 +118,7 @@ def _sweep(pruner: "Pruner", subject: Subject, budget: AnyBudget) -> Sweep:
     return sweep_pipeline(pruner, subject.whole, subject.question, cut, salt, may_hide)
 
 
-def _caveats(pruner: "Pruner", subject: Subject, budget: AnyBudget) -> list[str]:
+def _caveats(pruner: "TrainedExplainer", subject: Subject, budget: AnyBudget) -> list[str]:
     notes = []
     if pruner.count_seen([subject.question]):
         notes.append("The explainer was trained on this question, which flatters its scores.")

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Self, get_args
+from typing import Annotated, Self, get_args
 
 from pydantic import model_validator
 
-from e2cam.cli.bundled import EXAMPLE_LABELS, EXAMPLES
 from e2cam.cli.config.pipelines import PipelineSettings
-from e2cam.cli.config.settings import CommandSettings, UserPath
+from e2cam.cli.config.settings import CommandSettings, OneOrMany, UserPath
 from e2cam.cli.config.topologies import Learned, TopologySettings
 from e2cam.designers.designer import propose_all
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id, team_from_dict
+from e2cam.io.bundled import EXAMPLE_LABELS, EXAMPLES
 from e2cam.io.files import read_text
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import Pipeline
@@ -35,6 +35,7 @@ class SubjectSettings(CommandSettings):
     labels: UserPath | None
     task_id: str | None
     graph_id: str | None
+    keep: Annotated[tuple[str, ...], OneOrMany]
 
     @model_validator(mode="after")
     def _check_choices(self) -> Self:
@@ -89,7 +90,12 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
 
     by_id = {graph_id(graph_of(whole)): whole for whole in wholes}
     label = next((label.read() for label in [*own, *labels] if label.graph_id in by_id), None)
-    subject = Subject(by_id[label.graph_id] if label else wholes[0], question, label)
+    whole = by_id[label.graph_id] if label else wholes[0]
+    if settings.keep and not isinstance(whole, Team):
+        raise E2camError("`keep` is for teams. Leave it out for a pipeline.")
+    subject = Subject(
+        whole.pinning(settings.keep) if isinstance(whole, Team) else whole, question, label
+    )
     if labels and not label:
         notes.append(
             "The labels are of another team or pipeline, so no measurement is shown. Leave out "

@@ -10,7 +10,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from e2cam.api.folders import exclusive
 from e2cam.cli.config.datasets import CodeBenchmark, CoderEval, TaskFile
 from e2cam.cli.config.settings import CommandSettings, Sandbox, UserPath
 from e2cam.cli.console import say
@@ -24,6 +23,7 @@ from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.grading.external import PREDICTIONS, predictions_text
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Grade, Task, describe_task
+from e2cam.workflows.folders import exclusive
 
 _FORMAT = "e2cam-grades/1"
 

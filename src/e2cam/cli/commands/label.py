@@ -8,7 +8,7 @@ from pydantic import Field
 
 from e2cam.cli.config.default_labeler import holds_paper_labels, is_left_to_us
 from e2cam.cli.config.pipelines import CamLabelerSettings, PipelineSettings, code_tasks
-from e2cam.cli.config.settings import Budgets, Count
+from e2cam.cli.config.settings import Count
 from e2cam.cli.console import TasksFailedError, say
 from e2cam.cli.output import output_folder
 from e2cam.cli.running.label_features import (
@@ -24,6 +24,7 @@ from e2cam.cli.running.shard_file import RankingInputs, ShardFile, describe_job
 from e2cam.cli.running.workload import ShardSettings, Workload, WorkloadSettings, own_cases
 from e2cam.errors import E2camError
 from e2cam.evaluation.ranking import check_given_ranking
+from e2cam.graph.budget import Budgets
 from e2cam.graph.pruning import PruningRule
 from e2cam.labeling.e2.options import FastOptions, LabelerOptions, PaperOptions
 from e2cam.labeling.label_file import FILE_NAME

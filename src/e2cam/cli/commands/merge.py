@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 import yaml
 
-from e2cam.api.folders import RUN_FORMAT, SUMMARY_FORMAT, exclusive, write_summary
 from e2cam.cli.commands.label import show_summary
 from e2cam.cli.config.settings import CommandSettings, Paths, UserPath
 from e2cam.cli.console import TasksFailedError, say
@@ -28,6 +27,7 @@ from e2cam.labeling import label_file
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise
 from e2cam.llm import store
+from e2cam.workflows.folders import RUN_FORMAT, SUMMARY_FORMAT, exclusive, write_summary
 
 _Item = TypeVar("_Item")
 _SUMMARY = "summary.json"

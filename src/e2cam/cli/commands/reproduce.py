@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from e2cam.api.folders import exclusive
-from e2cam.api.result_files import replacing
 from e2cam.cli.config.pipelines import CamLabelerSettings
 from e2cam.cli.console import TasksFailedError, say
 from e2cam.cli.output import output_folder, write_json
@@ -17,12 +15,14 @@ from e2cam.cli.tables.experiment import CamTable, E2Table, Experiment
 from e2cam.cli.tables.reproduction import Reproduction
 from e2cam.errors import E2camError
 from e2cam.io.files import write_atomically, write_csv
+from e2cam.io.results import replacing
 from e2cam.labeling.e2.options import LabelerOptions
 from e2cam.report.tables import document_table
+from e2cam.workflows.folders import exclusive
 
 Settings = Experiment
 _MANIFEST = "stages.json"
-_FIGURES = ("changes", "pareto", "curve", "heat_map")
+_FIGURES = ("changes", "pareto", "curve", "panels", "heat_map")
 _MORE_ROWS = (
     "categories",
     "searches",
@@ -55,6 +55,8 @@ def run(settings: Experiment) -> None:
             tracker.log({f"spent/{k}": count for k, count in asdict(stages.session.usage).items()})
             log_results(tracker, made.rows, folder / made.figure)
     say(document_table(made.overview))
+    for note in made.overview.notes:
+        say(note)
     say(f"results.csv, table.md, table.tex and {made.figure} are in {folder}")
     if stages.failures:
         raise TasksFailedError(stages.failures)

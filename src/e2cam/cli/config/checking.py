@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from e2cam.errors import E2camError, describe_invalid, suggest
 
-GROUPS = ("llm", "topology", "dataset", "labeler", "pipeline", "table")
+GROUPS = ("llm", "topology", "dataset", "labeler", "pipeline", "table", "model", "loss")
 _Settings = TypeVar("_Settings", bound=BaseModel)
 
 

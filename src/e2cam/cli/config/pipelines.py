@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from e2cam.cli.bundled import PIPELINES
 from e2cam.cli.config.datasets import DatasetSettings
 from e2cam.cli.config.settings import Count, OneOrMany, Section, UserPath
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.budget import AnyBudget, Budget
+from e2cam.io.bundled import PIPELINES
 from e2cam.io.limits import ROUNDS
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Pipeline

@@ -12,7 +12,7 @@ from pydantic import (
     PlainValidator,
 )
 
-from e2cam.graph.budget import AnyBudget, Budget, parse_budget
+from e2cam.graph.budget import AnyBudget, parse_budget
 from e2cam.tasks.datasets.benchmarks import CALIBRATION_SIZE
 
 
@@ -29,13 +29,9 @@ def _path(value: Any) -> Path:
 Count = Annotated[int, Field(ge=1)]
 OneOrMany = BeforeValidator(_listed)
 UserPath = Annotated[Path, BeforeValidator(_path)]
-BudgetText = Annotated[
-    Budget, PlainValidator(lambda value: Budget.parse(str(value))), PlainSerializer(str)
-]
 AnyBudgetText = Annotated[
     AnyBudget, PlainValidator(lambda value: parse_budget(str(value))), PlainSerializer(str)
 ]
-Budgets = Annotated[tuple[BudgetText, ...], Field(min_length=1), OneOrMany]
 Paths = Annotated[tuple[UserPath, ...], Field(min_length=1), OneOrMany]
 Temperature = Annotated[float, Field(ge=0)]
 Sandbox = Literal["bubblewrap", "process"]

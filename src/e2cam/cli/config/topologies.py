@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
-from e2cam.cli.bundled import TEAMS
 from e2cam.cli.config.datasets import DatasetName, FileSource
 from e2cam.cli.config.settings import Count, Named, OneOrMany, Temperature, UserPath
 from e2cam.designers.designer import FixedTeam, propose_all
@@ -15,6 +14,7 @@ from e2cam.designers.shapes import Shape, ShapeName
 from e2cam.designers.specialists import SpecialistsTeam
 from e2cam.errors import E2camError, describe_invalid, suggest
 from e2cam.graph.team_file import check_decider
+from e2cam.io.bundled import TEAMS
 from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task
 
@@ -46,16 +46,20 @@ class _TeamFile(FileSource):
 
 class _Shipped(Named):
     name: Literal["shipped"]
-    team: str
+    team: Literal["even", "uneven"]
 
     @property
     def title(self) -> str:
         return self.team
 
     def cases(self, tasks: list[Task]) -> list[Case]:
-        if self.team not in (known := sorted(path.stem for path in TEAMS.glob("*.yaml"))):
-            raise E2camError(f"No team {self.team!r} is shipped. {suggest(self.team, known)}")
-        return propose_all(FixedTeam.from_file(TEAMS / f"{self.team}.yaml"), tasks, 1)
+        dataset = tasks[0].id.partition("/")[0]
+        if not (path := TEAMS / f"{dataset}_{self.team}.yaml").exists():
+            raise E2camError(
+                f"topology={self.team} is for dataset=gsm8k, math or mmlu_pro. For other tasks, "
+                f"give a file of {TEAMS} as topology.path."
+            )
+        return propose_all(FixedTeam.from_file(path), tasks, 1)
 
 
 class _Specialists(Named):

@@ -14,7 +14,6 @@ from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from e2cam.cli.bundled import CONF
 from e2cam.cli.config.checking import GROUPS, dotted, nearest_key
 from e2cam.cli.config.default_labeler import FAST_KEYS, PAPER_KEYS, with_implied_labeler
 from e2cam.cli.config.redaction import hiding_keys_in_stderr
@@ -23,7 +22,9 @@ from e2cam.cli.launching.gpus import SIDE_BY_SIDE
 from e2cam.cli.launching.job import Job
 from e2cam.cli.launching.sweep import run_sweep
 from e2cam.cli.output import sweep_name
+from e2cam.compat import current_overrides
 from e2cam.errors import E2camError, suggest
+from e2cam.io.bundled import CONF
 from e2cam.llm.vllm import visible_gpus
 
 _LAUNCHER = "hydra/launcher"
@@ -32,6 +33,7 @@ _EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
 
 def launch(command: str, typed: Sequence[str]) -> None:
+    typed = current_overrides(typed)
     arguments = Arguments.parse(with_implied_labeler(typed) if command == "label" else typed)
     gpus = visible_gpus() if arguments.launcher in SIDE_BY_SIDE else []  # workers are shown none
     job = Job(command, arguments.texts, gpus=gpus)

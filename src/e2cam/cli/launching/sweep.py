@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import hydra
@@ -52,6 +53,11 @@ def run_sweep(job: Job, arguments: Arguments, conf: Path) -> None:
     endings = [result.return_value for batch in batches for result in batch]
     if launcher:
         _show(endings)
+    command = import_module(f"e2cam.cli.commands.{job.command}")
+    if (folders := {e.job: e.folder for e in endings if e.folder}) and hasattr(
+        command, "after_sweep"
+    ):
+        command.after_sweep(folders)
     _raise_problems(endings)
 
 

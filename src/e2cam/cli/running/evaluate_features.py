@@ -23,7 +23,7 @@ from e2cam.evaluation.results import Setting
 from e2cam.graph.team_file import graph_id
 
 if TYPE_CHECKING:
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
 _log = logging.getLogger(__name__)
 
@@ -37,13 +37,13 @@ class FeatureEvaluation:
         self.title = f"{settings.dataset.title}-{self._pipeline.name}"
         self.reference = RETRY if settings.repair else UNPRUNED
 
-    def setting(self, session: Session, explainers: Sequence["Pruner"]) -> Setting:
+    def setting(self, session: Session, explainers: Sequence["TrainedExplainer"]) -> Setting:
         settings, pipeline = self._settings, self._pipeline
         budget = "" if settings.repair else str(settings.budget)
         return pipeline_setting(pipeline, session.llm_of(pipeline), settings.dataset.title, budget)
 
     def measure(
-        self, session: Session, explainers: Sequence["Pruner"], folder: Path
+        self, session: Session, explainers: Sequence["TrainedExplainer"], folder: Path
     ) -> list[Record] | None:
         settings, card = self._settings, explainers[0].card
         budget = pipeline_budget(settings.budget)

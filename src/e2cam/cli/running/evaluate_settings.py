@@ -1,23 +1,25 @@
 """The settings of `e2cam evaluate`."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from e2cam.cli.config.pipelines import PipelineSettings, pipeline_budget
 from e2cam.cli.config.settings import AnyBudgetText, Count, OneOrMany, Paths
 from e2cam.cli.running.tracking import WandbSettings
 from e2cam.cli.running.workload import WorkloadSettings
-from e2cam.evaluation.plan import Control
 from e2cam.labeling.e2.options import LabelerOptions
-
-_Arm = Literal["explainer", Control, "no_message_passing", "causal"]
+from e2cam.plugins import Spec
 
 
 class Settings(WorkloadSettings):
     explainer: Paths
     budget: AnyBudgetText
-    pruners: Annotated[tuple[_Arm, ...], OneOrMany]
+    pruners: Annotated[tuple[str, ...], OneOrMany]
+    pruner: dict[str, Spec] = Field(default_factory=dict)
+    max_steps: Count | None = None
+    trust_code: bool = False
+    labels: Paths | None = None
     pipeline: PipelineSettings | None = None
     repair: Count | None
     repeats: Count

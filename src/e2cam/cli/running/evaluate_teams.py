@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 from e2cam.api.caveats import warn_of_reuse, warn_of_scope
 from e2cam.cli.running.evaluate_settings import Settings
@@ -10,24 +10,25 @@ from e2cam.cli.running.evaluating import (
     evaluate_trials,
     expect_evaluation,
     load_explainers,
-    pruned_by,
     scope_of,
 )
 from e2cam.cli.running.labelling import expect_labelling, label_cases
 from e2cam.cli.running.session import Session
-from e2cam.cli.running.training import without_message_passing
 from e2cam.cli.running.workload import Workload
 from e2cam.errors import E2camError
-from e2cam.evaluation.plan import EXPLAINER, RANDOM, UNPRUNED, Comparison, Control
+from e2cam.evaluation.plan import EXPLAINER, UNPRUNED, Choice, Comparison, choices, explainer_arms
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
-from e2cam.graph.budget import AUTO, AnyBudget, Budget
+from e2cam.graph.budget import AUTO, AnyBudget, Budget, bounded
 from e2cam.graph.team import Team
 from e2cam.labeling.labels import Failure, Label
+from e2cam.plugins import build
+from e2cam.pruners.rules import rules_for
 from e2cam.runtime.executor import Case
+from e2cam.workflows.training import without_message_passing
 
 if TYPE_CHECKING:
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
 _PLAIN, _CAUSAL = "no_message_passing", "causal"
 
@@ -46,43 +47,50 @@ class TeamEvaluation:
             workload.tasks_to_run,
         )
 
-    def setting(self, session: Session, explainers: Sequence["Pruner"]) -> Setting:
+    def setting(self, session: Session, explainers: Sequence["TrainedExplainer"]) -> Setting:
         settings = self._settings
         agents = max(len(team.agents) for _, team in self._workload.largest_cases())
         names = (session.identity, settings.dataset.title, settings.topology.title)
         return Setting(*names, agents, str(self._budget(explainers)))
 
     def measure(
-        self, session: Session, explainers: Sequence["Pruner"], folder: Path
+        self, session: Session, explainers: Sequence["TrainedExplainer"], folder: Path
     ) -> list[Record] | None:
         """None in a dry run."""
         settings, workload = self._settings, self._workload
         budget, rule = self._budget(explainers), explainers[0].card.pruning
         sampling, trainings = settings.llm.sampling.resolve(), len(explainers)
-        asked: dict[Any, None] = dict.fromkeys([RANDOM, *settings.pruners])
+        asked: dict[Any, None] = dict.fromkeys(settings.pruners)
         if not isinstance(budget, Budget) and (unfit := asked.keys() & {_PLAIN, _CAUSAL}):
             raise E2camError(
                 f"The pruner {min(unfit)} needs a budget in percentages, and this one is {budget}. "
                 "Leave that pruner out, or give a budget such as E25+N20."
             )
-        controls = tuple(name for name in asked if name in get_args(Control))
-        comparison = Comparison(budget, rule, controls, settings.repeats, settings.seed)
+        more, averages = (
+            (n for n in asked if n not in (EXPLAINER, _PLAIN, _CAUSAL)),
+            explainers[0].card.role_averages,
+        )
+        own = {name: build(spec) for name, spec in settings.pruner.items()}
+        rivals = rules_for(budget, more, averages is not None, own)
+        comparison = Comparison(budget, rule, rivals, settings.repeats, settings.seed, averages)
 
-        learned = {EXPLAINER: explainers}
+        twins: Sequence[TrainedExplainer] = ()
         if _PLAIN in asked:  # before any call, since its labels may be missing
             may_train = not session.dry_run
             plain = [
-                without_message_passing(f, settings.wandb, may_train) for f in settings.explainer
+                without_message_passing(f, may_train, settings.trust_code)
+                for f in settings.explainer
             ]
             if all(plain):
-                learned[_PLAIN] = load_explainers(list(filter(None, plain)))
+                twins = load_explainers(list(filter(None, plain)), settings.trust_code)
         cases = workload.cases(session)
         self._check_calibrations(session, explainers, cases or ())
-        pruned: dict[str, Sequence[Sequence[Team | Failure]]] = {
-            arm: pruned_by(models, cases, settings.budget if arm == EXPLAINER else budget)
-            for arm, models in learned.items()
-            if cases
-        }
+        pruned: dict[str, Sequence[Sequence[Choice]]] = {}
+        if cases:
+            pruned |= explainer_arms(
+                explainers, cases, budget if settings.max_steps else settings.budget
+            )
+            pruned |= {_PLAIN: [choices(twin, cases, budget) for twin in twins]} if twins else {}
         if _CAUSAL in asked and isinstance(budget, Budget):
             labeler = settings.labeler.labeler(
                 settings.dataset.title, session.identity, sampling, settings.seed, rule, (budget,)
@@ -103,7 +111,7 @@ class TeamEvaluation:
         return evaluate_trials(session, comparison.plan(cases, pruned), sampling)
 
     def _check_calibrations(
-        self, session: Session, explainers: Sequence["Pruner"], cases: Sequence[Case]
+        self, session: Session, explainers: Sequence["TrainedExplainer"], cases: Sequence[Case]
     ) -> None:
         calibrations = [e.calibration for e in explainers if e.calibration]
         for calibration in calibrations:
@@ -114,10 +122,10 @@ class TeamEvaluation:
             for calibration in calibrations:
                 warn_of_scope(calibration, scope_of(self._settings, session, cases))
 
-    def _budget(self, explainers: Sequence["Pruner"]) -> AnyBudget:
+    def _budget(self, explainers: Sequence["TrainedExplainer"]) -> AnyBudget:
         """It stays `auto` only where the explainers were calibrated to different budgets."""
         cuts = {explainer.resolve(self._settings.budget) for explainer in explainers}
-        return cuts.pop() if len(cuts) == 1 else AUTO
+        return bounded(cuts.pop() if len(cuts) == 1 else AUTO, self._settings.max_steps)
 
 
 def _as_labelled(label: Label, team: Team, budget: Budget) -> Team | Failure:

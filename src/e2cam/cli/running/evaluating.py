@@ -5,41 +5,32 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from e2cam.api.folders import exclusive
 from e2cam.cli.running.session import Session
 from e2cam.cli.running.workload import WorkloadSettings
 from e2cam.errors import E2camError
 from e2cam.evaluation.plan import Comparison, Trial, plan_digest
 from e2cam.evaluation.records import FILE_NAME, Record, read_records, write_records
 from e2cam.evaluation.trials import Outcomes, run_trials
-from e2cam.graph.budget import AnyBudget
-from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.executor import Case
 from e2cam.runtime.prompts import wording_digest
 from e2cam.tasks.grading.grader import GRADER_VERSION
+from e2cam.workflows.folders import exclusive
 
 if TYPE_CHECKING:
     from e2cam.explainer.calibration import Scope
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
 
-def load_explainers(folders: Sequence[Path]) -> list["Pruner"]:
-    from e2cam.explainer.pruner import Pruner
+def load_explainers(folders: Sequence[Path], trust_code: bool = False) -> list["TrainedExplainer"]:
+    from e2cam.explainer.trained import TrainedExplainer
 
-    explainers = [Pruner.load(folder) for folder in folders]
+    explainers = [TrainedExplainer.load(folder, trust_code) for folder in folders]
     if len({explainer.card.weights_sha256 for explainer in explainers}) < len(explainers):
         raise E2camError("One explainer is listed twice. Give one for each training seed.")
     return explainers
-
-
-def pruned_by(
-    explainers: Sequence["Pruner"], cases: Sequence[Case], budget: AnyBudget
-) -> list[list[Team]]:
-    teams, questions = [team for _, team in cases], [task.statement for task, _ in cases]
-    return [explainer.prune(teams, questions, budget) for explainer in explainers]
 
 
 def scope_of(settings: WorkloadSettings, session: Session, cases: Sequence[Case]) -> "Scope":

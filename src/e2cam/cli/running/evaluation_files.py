@@ -5,7 +5,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from e2cam.api.result_files import replacing
 from e2cam.cli.config.settings import CommandSettings
 from e2cam.cli.console import say
 from e2cam.cli.run_record import record_run
@@ -13,7 +12,9 @@ from e2cam.cli.running.shard_file import EvaluationInputs
 from e2cam.cli.running.tracking import log_results
 from e2cam.evaluation.records import FILE_NAME, Record, write_records
 from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
+from e2cam.evaluation.verdict import verdict
 from e2cam.io.files import write_csv
+from e2cam.io.results import replacing
 from e2cam.report.evaluation_page import write_evaluation_page
 from e2cam.report.figures import draw_tradeoff
 from e2cam.report.tables import results_table
@@ -44,6 +45,8 @@ def write_results(
     tracker.log(_metrics(inputs.spent, results))
     log_results(tracker, rows, folder / _FIGURE)
     say(results_table(setting, results))
+    if warning := verdict(rows):
+        say(warning)
     say(f"results.csv, {FILE_NAME}, {_FIGURE} and {_PAGE} are in {folder}")
 
 

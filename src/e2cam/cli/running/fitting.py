@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, get_args
 
 from hydra.core.hydra_config import HydraConfig
 
-from e2cam.api.folders import exclusive
-from e2cam.api.result_files import replacing
 from e2cam.cli.config.datasets import Benchmark, BenchmarkName, DatasetSettings, dataset_named
 from e2cam.cli.config.settings import training_share
 from e2cam.cli.config.shards import copy_calls
@@ -22,9 +20,11 @@ from e2cam.designers.card import CARD_FILE
 from e2cam.errors import E2camError
 from e2cam.hashing import digest, question_digest
 from e2cam.io.files import read_text, write_atomically
+from e2cam.io.results import replacing
 from e2cam.llm.calls import Sampling
 from e2cam.llm.store import CallStore
 from e2cam.tasks.task import Task
+from e2cam.workflows.folders import exclusive
 
 if TYPE_CHECKING:
     from e2cam.designers.learned import LearnedDesigner

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
-from e2cam.api.folders import exclusive, write_summary
 from e2cam.cli.config.settings import CommandSettings
 from e2cam.cli.console import say
 from e2cam.cli.run_record import record_run
@@ -18,6 +17,7 @@ from e2cam.labeling.job import LabelJob
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise
 from e2cam.runtime.executor import Case, Run
+from e2cam.workflows.folders import exclusive, write_summary
 
 AnyLabeler = TeamLabeler | CamLabeler
 _Labeler = TypeVar("_Labeler", bound=TeamLabeler)

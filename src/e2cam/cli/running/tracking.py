@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from e2cam.cli.config.settings import Section
 from e2cam.cli.output import sweep_name
 from e2cam.errors import E2camError
+from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -76,8 +77,6 @@ def log_results(run: "Run", rows: Sequence[Mapping[str, Any]], figure: Path) -> 
 def log_explainer(run: "Run", folder: Path) -> None:
     """As an artifact that `explainer=` can load once it is downloaded."""
     import wandb
-
-    from e2cam.explainer.pruner import CARD_FILE, WEIGHTS_FILE
 
     artifact = wandb.Artifact("explainer", type="model")
     for name in (CARD_FILE, WEIGHTS_FILE):

@@ -7,12 +7,12 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from e2cam.cli.config.datasets import DatasetSettings
-from e2cam.cli.config.settings import Count
+from e2cam.cli.config.settings import Count, OneOrMany
 from e2cam.cli.config.shards import Shard
 from e2cam.cli.config.topologies import Learned, TopologySettings
 from e2cam.cli.running.fitting import Fitting
 from e2cam.cli.running.session import Session, SessionSettings
-from e2cam.designers.designer import propose_all
+from e2cam.designers.designer import pinning, propose_all
 from e2cam.errors import E2camError
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest, question_digest
@@ -27,6 +27,7 @@ class WorkloadSettings(SessionSettings):
     dataset: DatasetSettings
     topology: TopologySettings
     seed: int
+    keep: Annotated[tuple[str, ...], OneOrMany] = ()
 
 
 class ShardSettings(SessionSettings):
@@ -67,6 +68,7 @@ class Workload:
         self.dataset, self.topology = dataset, topology
         self.tasks = dataset.load(dataset.split_for(usual_split))[: settings.limit]
         self._shard = settings.own_shard
+        self._keep = getattr(settings, "keep", ())
         self._is_test = usual_split == "test"
         self._cases: list[Case] | None = None
         self._fitting: Fitting | None = None
@@ -96,7 +98,7 @@ class Workload:
     def cases(self, session: Session) -> Sequence[Case] | None:
         """Those of `all_cases` that this process runs."""
         cases = self.all_cases(session)
-        return None if cases is None else own_cases(self._shard, cases)
+        return None if cases is None else own_cases(self._shard, pinning(cases, self._keep))
 
     def all_cases(self, session: Session) -> Sequence[Case] | None:
         """None only in a dry run, where the designer has yet to be fitted."""

@@ -21,7 +21,7 @@ from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.runtime.runner import DEFAULT_BACKEND
 
 if TYPE_CHECKING:
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class CamComparisons:
     pipeline: Pipeline
     dataset: str
 
-    def pruning(self, explainers: Sequence["Pruner"] | None) -> Iterator[Cell]:
+    def pruning(self, explainers: Sequence["TrainedExplainer"] | None) -> Iterator[Cell]:
         """`explainers` is None where a dry run has none yet."""
         ranking, trials = (
             self._ranking(self.pipeline),
@@ -46,7 +46,7 @@ class CamComparisons:
                 setting = self.stages.setting(self.pipeline, self.dataset, str(budget))
                 yield self.stages.evaluate(setting, calls, work)
 
-    def repair(self, explainers: Sequence["Pruner"] | None) -> Iterator[Cell]:
+    def repair(self, explainers: Sequence["TrainedExplainer"] | None) -> Iterator[Cell]:
         trials = self.stages.trials(self.pipeline, self.dataset)
         calls = trials.most_repair_calls(self._count(explainers))
         if ranking := self._ready(self._ranking(self.pipeline), calls, bool(explainers)):
@@ -110,5 +110,5 @@ class CamComparisons:
         name = f"{self.pipeline.name} on {self.dataset}"
         self.stages.left_out[f"{name} is not compared: on its calibration split, {reason}."] = None
 
-    def _count(self, explainers: Sequence["Pruner"] | None) -> int:
+    def _count(self, explainers: Sequence["TrainedExplainer"] | None) -> int:
         return self.settings.training_seeds if explainers is None else len(explainers)

@@ -5,25 +5,25 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from e2cam.api.folders import exclusive
 from e2cam.cli.config.pipelines import CamLabelerSettings, code_tasks
 from e2cam.cli.console import say
 from e2cam.cli.running.label_features import cam_labeler
-from e2cam.cli.running.training import UtilityChanges
 from e2cam.cli.tables.experiment import Experiment
 from e2cam.cli.tables.stages import Stages
 from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_trials import PipelineTrials, pipeline_setting
 from e2cam.evaluation.records import FILE_NAME, Record, write_records
 from e2cam.evaluation.results import Cell, Setting, score_arms
+from e2cam.explainer.options import UtilityChanges
 from e2cam.hashing import digest
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.labels import Label
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.datasets.benchmarks import Split
+from e2cam.workflows.folders import exclusive
 
 if TYPE_CHECKING:
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
 _SPLITS: tuple[Split, ...] = ("calibration", "test")
 
@@ -54,7 +54,7 @@ class CamStages(Stages):
         found = self._labelled[pipeline, dataset]
         return found[0] if found else None
 
-    def explainers(self, pipeline: Pipeline) -> list["Pruner"] | None:
+    def explainers(self, pipeline: Pipeline) -> list["TrainedExplainer"] | None:
         """Trained on the pipeline's labels of all the data sets."""
         if sum(len(self._tasks[dataset, "calibration"]) for dataset in self.datasets) < 2:
             raise E2camError("Training an explainer needs at least 2 problems. Raise limit.")

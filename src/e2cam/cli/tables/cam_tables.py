@@ -7,7 +7,6 @@ from functools import partial
 from itertools import product
 from typing import Any
 
-from e2cam.cli.bundled import PUBLISHED
 from e2cam.cli.config.pipelines import CamLabelerSettings
 from e2cam.cli.tables.cam_comparisons import CamComparisons
 from e2cam.cli.tables.cam_stages import CamStages
@@ -19,6 +18,7 @@ from e2cam.evaluation.plan import UNPRUNED
 from e2cam.evaluation.published import PublishedFeatures
 from e2cam.evaluation.ranking import FORMAT, Ranking, check_given_ranking
 from e2cam.evaluation.results import Cell, table_rows
+from e2cam.io.bundled import PUBLISHED
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.report.documents import Document, Row
 from e2cam.report.feature_documents import (

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from e2cam.cli.bundled import CONF
 from e2cam.cli.config.datasets import (
     DatasetName,
     DatasetSettings,
@@ -13,19 +12,27 @@ from e2cam.cli.config.datasets import (
     has_contest_sample,
 )
 from e2cam.cli.config.pipelines import CamLabelerSettings, PipelineSettings
-from e2cam.cli.config.settings import Budgets, Count, OneOrMany, Section, Temperature, UserPath
+from e2cam.cli.config.settings import (
+    AnyBudgetText,
+    Count,
+    OneOrMany,
+    Section,
+    Temperature,
+    UserPath,
+)
 from e2cam.cli.config.topologies import DesignerName, TopologySettings
 from e2cam.cli.running.session import SessionSettings
 from e2cam.cli.running.tracking import WandbSettings
-from e2cam.cli.running.training import UtilityChanges
+from e2cam.cli.running.training import TrainingSettings
 from e2cam.designers.shapes import ShapeName
 from e2cam.errors import E2camError
-from e2cam.evaluation.plan import Control
-from e2cam.explainer.options import Architecture, Schedule
-from e2cam.graph.pruning import PruningRule
+from e2cam.explainer.options import UtilityChanges
+from e2cam.graph.budget import Budgets
+from e2cam.io.bundled import CONF
 from e2cam.labeling.e2.options import LabelerOptions
+from e2cam.tasks.datasets.benchmarks import Split
 
-_Topology = Literal[DesignerName, ShapeName]
+_Topology = Literal[DesignerName, ShapeName, "even", "uneven"]
 _GivenOnly = BeforeValidator(lambda paths: {k: v for k, v in dict(paths).items() if v is not None})
 _Baseline = Literal["direct", "chain_of_thought", "self_consistency"]
 
@@ -34,14 +41,17 @@ class E2Table(Section):
     method: Literal["e2"]
     name: str
     title: str
-    train_on: _Topology
+    train_on: _Topology | None  # None: each topology on each data set gets an explainer of its own
+    splits: tuple[Split, Split] = ("calibration", "test")
+    test_limit: Count | None = None
+    fast_labels: bool = False
     explainers: dict[str, UtilityChanges]  # by the name of their arm
     topologies: Annotated[tuple[_Topology, ...], Field(min_length=1), OneOrMany]
     agents: Annotated[tuple[Annotated[int, Field(ge=2)], ...], OneOrMany]
-    budgets: Budgets
-    controls: Annotated[tuple[Control, ...], OneOrMany]
+    budgets: Annotated[tuple[AnyBudgetText, ...], Field(min_length=1), OneOrMany]
+    controls: Annotated[tuple[str, ...], OneOrMany]
     baselines: Annotated[tuple[_Baseline, ...], OneOrMany]
-    figure: Literal["changes", "pareto", "curve"]
+    figure: Literal["changes", "pareto", "curve", "panels"]
 
     @model_validator(mode="after")
     def _has_a_team_to_match(self) -> Self:
@@ -68,7 +78,7 @@ class CamTable(Section):
     stages: Count
 
 
-class Experiment(SessionSettings):
+class Experiment(TrainingSettings, SessionSettings):
     table: Annotated[E2Table | CamTable, Field(discriminator="method")]
     datasets: Annotated[tuple[DatasetName, ...], Field(min_length=1), OneOrMany]
     paths: Annotated[dict[DatasetName, UserPath], _GivenOnly, Field(exclude_if=not_)]
@@ -79,12 +89,7 @@ class Experiment(SessionSettings):
     repeats: Count
     training_seeds: Count
     label_temperature: Temperature
-    labeler: Annotated[LabelerOptions | CamLabelerSettings, Field(discriminator="name")]
-    budgets: Budgets
-    pruning: PruningRule
-    model: Architecture
-    trainer: Schedule
-    wandb: WandbSettings
+    labeler: Annotated[LabelerOptions | CamLabelerSettings, Field(discriminator="name")]  # type: ignore[assignment]
 
     @model_validator(mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from pathlib import Path
 from e2cam.cli.tables.experiment import Experiment
 from e2cam.evaluation.published import Published
 from e2cam.report.documents import Document, Row
+from e2cam.runtime.replay import TOKENIZER
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,12 @@ def evidence_notes(settings: Experiment, published: Published) -> list[str]:
     notes = []
     if any(llm.name == "simulated" for llm in (settings.llm, *settings.backends.values())):
         notes.append("Our figures are simulated, and say nothing about any real model.")
+    if settings.llm.name == "recorded":
+        notes.append(f"Our figures replay recorded replies. Tokens are those of {TOKENIZER}.")
     if settings.limit:
         notes.append(f"Every stage used at most {settings.limit} tasks of each data set.")
+    if not published.source:
+        return notes
     notes.append(
         f"The columns headed paper are published figures of {published.source}, and not ours. "
         "Blank ones are unknown to us, and † marks what we found in only one third-party note."

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,18 +11,19 @@ from e2cam.cli.config.settings import training_share
 from e2cam.cli.output import in_turn
 from e2cam.cli.running.labelling import AnyLabeler, label_cases
 from e2cam.cli.running.session import Session
-from e2cam.cli.running.training import TrainingSettings, UtilityChanges, trained_once
 from e2cam.cli.tables.experiment import Experiment
 from e2cam.evaluation.records import Record, failures_by_task
 from e2cam.evaluation.results import Setting
+from e2cam.explainer.options import UtilityChanges
 from e2cam.hashing import digest
 from e2cam.labeling.labels import Failure, Label
 from e2cam.labeling.summary import summarise
 from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task
+from e2cam.workflows.training import trained_once
 
 if TYPE_CHECKING:
-    from e2cam.explainer.pruner import Pruner
+    from e2cam.explainer.trained import TrainedExplainer
 
 _FORMAT = "e2cam-stages/1"
 
@@ -63,32 +64,26 @@ class Stages:
         return labels, folder
 
     def train(
-        self, name: str, labels: Sequence[Path], utility: UtilityChanges
-    ) -> list["Pruner"] | None:
+        self, name: str, labels: Sequence[Path], utility: UtilityChanges, fallback: bool = True
+    ) -> list["TrainedExplainer"] | None:
         """One explainer for each training seed."""
-        from e2cam.explainer.pruner import Pruner
+        from e2cam.explainer.trained import TrainedExplainer
 
         settings, explainers = self._settings, []
-        epochs = math.ceil(settings.trainer.epochs * training_share(settings.limit))
+        watched = settings.model_copy(update={"wandb": settings.grouped_wandb, "labeler": utility})
+        epochs = math.ceil(settings.trainer["max_epochs"] * training_share(settings.limit))
+        module = {"fallback": fallback and settings.module.fallback}
         for seed in range(settings.seed, settings.seed + settings.training_seeds):
-            training = TrainingSettings(
-                out=None,
-                labels=tuple(labels),
-                seed=seed,
-                model=settings.model,
-                trainer=replace(settings.trainer, epochs=epochs),
-                labeler=utility,
-                budgets=settings.budgets,
-                pruning=settings.pruning,
-                wandb=settings.grouped_wandb,
+            options = watched.options.changed(
+                seed=seed, trainer={"max_epochs": epochs}, module=module
             )
             parent = settings.stages_dir / "explainers"
             with self._in_turn(parent):
-                folder = trained_once(training, parent, not settings.dry_run)
+                folder = trained_once(labels, options, parent, not settings.dry_run, watched.watch)
             if not folder:
                 return None
             self.manifest["explainers"].setdefault(name, []).append(str(folder))
-            explainers.append(Pruner.load(folder))
+            explainers.append(TrainedExplainer.load(folder, trust_code=True))
         return explainers
 
     def note_evaluation(self, setting: Setting, records: Sequence[Record], folder: Path) -> None:

@@ -1,42 +1,43 @@
-"""Ways to prune that learn nothing, and teams that do not communicate."""
+"""Rivals that spend as many tokens as the explainer. They are drawn once the whole team has run."""
 
 import random
-from collections import Counter
-from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
-from e2cam.graph.pruning import Scores, with_random_edges
+from e2cam.graph.pruning import with_random_edges
 from e2cam.graph.team import VOTE, Agent, Team
-from e2cam.runtime.executor import Trace
+from e2cam.graph.team_file import graph_id
+from e2cam.runtime.executor import Run, Trace
+from e2cam.runtime.prompts import HEADER_TOKENS
+from e2cam.runtime.runner import Runner
 
 _CANDIDATES = 100
-_HEADER_TOKENS = 8  # about what naming a message's sender costs
-_REASON = "Reason step by step before you answer."
 
 
-def _alone(prompt: str, samples: int = 1) -> Team:
-    return Team(tuple(Agent(f"a{i + 1}", "Solver", prompt) for i in range(samples)), decider=VOTE)
+@dataclass(frozen=True)
+class TokenMatch:
+    """A random part of the team or, given an `agent`, a vote among samples of that one."""
 
+    like: Team
+    seed: int
+    agent: Agent | None = None
 
-BASELINES: Mapping[str, Team] = {
-    "direct": _alone("Give the answer at once, and show no working."),
-    "chain_of_thought": _alone(_REASON),
-    "self_consistency": _alone(_REASON, samples=5),
-}
+    @property
+    def name(self) -> str:
+        return f"{graph_id(self.like)} {self.seed} {self.agent.id if self.agent else ''}"
 
-
-def degree_scores(team: Team) -> Scores:
-    """An agent scores its number of edges, and an edge the sum of its two agents' scores."""
-    degree = Counter(end for edge in team.edges for end in (edge.source, edge.target))
-    return Scores(
-        {agent: degree[agent] for agent in team.agent_ids},
-        {edge: degree[edge.source] + degree[edge.target] for edge in team.edges},
-    )
-
-
-def random_scores(team: Team, seed: int) -> Scores:
-    """Under one seed, a harder budget removes all that a softer one does."""
-    rng = random.Random(seed)
-    return Scores({a: rng.random() for a in team.agent_ids}, {e: rng.random() for e in team.edges})
+    async def run(self, run: Run, runner: Runner) -> tuple[Team, Trace]:
+        whole = await runner.trace(run)  # from the store
+        if self.agent is None:
+            team = prune_to_tokens(run.team, self.like, whole, self.seed)
+        else:
+            one = await runner.trace(replace(run, team=Team([self.agent], decider=VOTE)))
+            count = round(_predicted_tokens(self.like, run.team, whole) / max(1, one.tokens))
+            others = (
+                replace(self.agent, id=f"{self.agent.id}#{n}")
+                for n in range(2, min(count, run.calls) + 1)
+            )
+            team = Team([self.agent, *others], decider=VOTE)
+        return team, await runner.trace(replace(run, team=team))
 
 
 def prune_to_tokens(team: Team, like: Team, trace: Trace, seed: int) -> Team:
@@ -65,7 +66,7 @@ def _predicted_tokens(part: Team, whole: Team, trace: Trace) -> float:
     def message(agent_id: str, round_index: int) -> float:
         reply = trace.replies[agent_id, round_index]
         sent_on = len(reply.text) / (len(reply.text) + len(reply.reasoning))
-        return _HEADER_TOKENS + sent_on * reply.completion_tokens
+        return HEADER_TOKENS + sent_on * reply.completion_tokens
 
     cost = float(trace.tokens)
     for agent_id in whole.agent_ids:

@@ -1,22 +1,29 @@
 from dataclasses import replace
 from itertools import pairwise
 
-from builders import SUM, Scripted, budgets, team_of, teams, with_runner
+import pytest
+from builders import SUM, Scripted, budgets, role_of, team_of, teams, with_runner
 from hypothesis import given
 
-from e2cam.evaluation.controls import BASELINES
 from e2cam.evaluation.plan import Comparison
 from e2cam.evaluation.results import compare_arms, score_arms
 from e2cam.evaluation.trials import run_trials
+from e2cam.explainer.role_averages import RoleAverages
 from e2cam.graph.budget import Budget
 from e2cam.llm.calls import Reply
+from e2cam.pruners.rules import RULES
+from e2cam.pruners.static import BASELINES
 from e2cam.runtime.executor import Run
 
 COMPLETE = team_of("abcde", "ab ac ad ae bc bd be cd ce de")
 
 
+def rivals(*names):
+    return {name: RULES[name] for name in names}
+
+
 def chosen(control, team, budget):
-    (trial,) = Comparison(Budget.parse(budget), controls=(control,)).plan([(SUM, team)], {})
+    (trial,) = Comparison(Budget.parse(budget), rivals=rivals(control)).plan([(SUM, team)], {})
     return [entry.choice for entry in trial.entries if entry.pruner == control]
 
 
@@ -47,7 +54,7 @@ def test_matching_tokens_follows_the_cost_where_matching_counts_does_not():
         return Reply("word " * words + "Answer: 4", "stop", prompt, words + 2)
 
     cases = [(replace(SUM, id=f"t{index}"), COMPLETE) for index in range(10)]
-    comparison = Comparison(Budget.parse("E25+N20"), controls=("random", "random_tokens"))
+    comparison = Comparison(Budget.parse("E25+N20"), rivals=rivals("random", "random_tokens"))
     trials = comparison.plan(cases, {"explainer": [[COMPLETE.without_agent("a")] * 10]})
     records = with_runner(Scripted(a_is_wordy), lambda runner: run_trials(trials, runner))
     tokens = {result.pruner: result.tokens for result in compare_arms(score_arms(records))}
@@ -58,10 +65,45 @@ def test_matching_tokens_follows_the_cost_where_matching_counts_does_not():
 
 @given(teams(), budgets)
 def test_the_bound_of_a_dry_run_covers_every_arm(team, budget):
-    comparison = Comparison(budget, controls=("random", "degree", "no_edges"))
+    comparison = Comparison(budget, rivals=rivals("random", "degree", "no_edges"))
     (trial,) = comparison.plan([(SUM, team)], {})
     assert sum(run.calls for run in trial.known_runs) <= sum(comparison.most_calls(team, 0, 1))
 
 
 def test_baselines_cost_one_call_for_each_sample():
     assert [Run(team, SUM, ()).calls for team in BASELINES.values()] == [1, 1, 5]
+
+
+ACCURACY = {"Role a": 0.1, "Role b": 0.9, "Role c": 0.5, "Role d": 0.6, "Role e": 0.2}
+EFFECTS = {"Role a": 0.3, "Role b": 0.0, "Role c": 0.2, "Role d": -0.1, "Role e": 0.1}
+AVERAGES = RoleAverages(agents=EFFECTS, edges={}, spread=1, solo_accuracy=ACCURACY)
+VOTING = team_of("abcde", decider="vote")
+
+
+def outcome_of(rule, answers, team=VOTING):
+    """Agents a to e give these answers."""
+    comparison = Comparison(
+        Budget.parse("E0+N40"), rivals=rivals(rule), repeats=1, averages=AVERAGES
+    )
+    trials = comparison.plan([(SUM, team)], {"explainer": [[team.keeping("abc", ())]]})
+    backend = Scripted(lambda request: f"Answer: {answers['abcde'.index(role_of(request))]}")
+    *_, record = with_runner(backend, lambda runner: run_trials(trials, runner))
+    return "".join(record.nodes), record.outcome.answer, record.outcome.steps
+
+
+@pytest.mark.parametrize(
+    ("rule", "answers", "expected"),
+    [
+        ("role_averages", "11233", ("ace", None, 1)),
+        ("best_single", "12345", ("b", "2", 1)),
+        ("self_consistency", "12345", ("bb#2b#3", "2", 1)),
+        ("two_agree", "14345", ("bd", "4", 1)),
+        ("two_agree", "12335", ("bcd", "3", 2)),
+        ("two_agree", "12345", ("abcde", "2", 4)),
+        ("settled_vote", "14445", ("bcd", "4", 1)),
+        ("settled_vote", "14454", ("bcde", "4", 2)),
+    ],
+)
+def test_a_rule_asks_whom_it_should(rule, answers, expected):
+    nodes, answer, steps = outcome_of(rule, answers)
+    assert (nodes, expected[1] and answer, steps) == expected

@@ -1,0 +1,21 @@
+# @package _global_
+defaults:
+  - /parts/table
+  - override /llm: recorded
+  - override /labeler: fast
+  - override /model: adaptive
+  - _self_
+
+datasets: [gsm8k, math, mmlu_pro]
+repeats: 1 # a recorded reply is the same each time
+training_seeds: 5
+table:
+  name: adaptive
+  title: Deciding as the run unfolds
+  train_on: null
+  topologies: [even, uneven]
+  splits: [train, rest]
+  budgets: [A30, A40, A50, A55, A60, A65, A70, A75, A80]
+  test_limit: 2000
+  explainers: {explainer: {}}
+  figure: panels

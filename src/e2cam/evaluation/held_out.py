@@ -1,0 +1,96 @@
+"""Scores against labels that training never saw. It needs no LLM."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from e2cam.evaluation.statistics import mean_of_strata
+from e2cam.explainer.examples import Example
+from e2cam.explainer.metrics import ranking_metrics
+from e2cam.explainer.ranks import Floats
+from e2cam.explainer.role_averages import name_of
+from e2cam.explainer.targets import PARTS, PartKind, effects_of, parts
+from e2cam.graph.pruning import Scores
+
+FORMAT = "e2cam-scores/1"
+METRICS = {"auc": 0.0, "spearman": -1.0, "top_k": 0.0}  # with the lowest value of each
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    examples: Sequence[Example]
+    scores: Mapping[str, Sequence[Sequence[Scores]]]  # by pruner, training seed and example
+
+    def rows(self) -> Iterator[Row]:
+        """Over all graphs, by data set and by team size; then, across its graphs, for each role."""
+        groups: dict[str, list[Any]] = {
+            "all": ["" for _ in self.examples],
+            "dataset": [example.dataset for example in self.examples],
+            "agents": [len(example.team.agents) for example in self.examples],
+        }
+        for part in PARTS:
+            names = [name_of(e.team, item) for e in self.examples for item in parts(e.team, part)]
+            roles, role_of_item = np.unique(names, return_inverse=True)
+            for pruner in self.scores:
+                by_graph = self._metrics(pruner, part)
+                for by, values in groups.items():
+                    for value in sorted(set(values)):
+                        chosen = np.array(values) == value
+                        yield from _row(
+                            pruner, part, by, value, {m: v[:, chosen] for m, v in by_graph.items()}
+                        )
+                by_role = self._metrics(pruner, part, role_of_item)
+                for index, role in enumerate(roles):
+                    yield from _row(
+                        pruner,
+                        part,
+                        "role",
+                        str(role),
+                        {m: v[:, [index]] for m, v in by_role.items()},
+                    )
+
+    def worst(self, pruner: str, count: int = 10) -> list[Row]:
+        """The graphs whose useful agents and edges it ranks lowest."""
+        auc = {part: self._metrics(pruner, part)["auc"].mean(0) for part in PARTS}
+        cases: list[Row] = [
+            {
+                "dataset": e.dataset,
+                "task_id": e.task_id,
+                "part": part,
+                "auc": float(value),
+                "question": e.question,
+            }
+            for part in PARTS
+            for e, value in zip(self.examples, auc[part], strict=True)
+            if not np.isnan(value)
+        ]
+        return sorted(cases, key=lambda case: case["auc"])[:count]
+
+    def _metrics(self, pruner: str, part: PartKind, groups: Any = None) -> dict[str, Floats]:
+        """A row for each training seed, and a column for each graph or other group."""
+        effects, graph = effects_of(self.examples, part)
+        size = len(self.examples) if groups is None else int(groups.max(initial=-1)) + 1
+        known, found = ~np.isnan(effects), []
+        for training in self.scores[pruner]:
+            merged = (
+                ({**s.agents, **s.edges}, e.team)
+                for s, e in zip(training, self.examples, strict=True)
+            )
+            scores = np.array([own[item] for own, team in merged for item in parts(team, part)])
+            within = graph if groups is None else groups
+            found.append(ranking_metrics(scores[known], effects[known], within[known], size))
+        return {name: np.array([metrics[name] for metrics in found]) for name in METRICS}
+
+
+def _row(
+    pruner: str, part: str, by: str, group: object, found: Mapping[str, Floats]
+) -> Iterator[Row]:
+    """None where no graph has any signal."""
+    if (has_signal := ~np.isnan(found["auc"][0])).any():
+        row = {"pruner": pruner, "part": part, "by": by, "group": group, "n": int(has_signal.sum())}
+        for name, lowest in METRICS.items():
+            row |= mean_of_strata([found[name][:, has_signal]], lowest, 1).columns(name)
+        yield row | {"format": FORMAT}

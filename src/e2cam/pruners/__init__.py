@@ -1,0 +1,1 @@
+"""One interface for the explainer and for every rule that it is measured against."""
