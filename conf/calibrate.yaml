@@ -14,6 +14,7 @@ confidence: 0.95
 budgets: null # the budgets to try; null: those that the explainer was trained on, or A20 to A80
 thresholds: 7 # how many thresholds on the explainer's scores to try as well
 repeats: 1 # runs of each task; more help where tasks are scarce and replies vary
+fidelity: false # true: ignore the answers, and measure agreement with the whole team
 seed: 0
 
 hydra:

@@ -22,6 +22,7 @@ pruners: []
 pruner: {} # your own, as in +pruner.mine._target_=my_package.MyPruner
 repair: null # with a pipeline: repair this many features of each failed run, and prune none
 repeats: 3
+fidelity: false # true: ignore the answers, and measure agreement with the whole team
 seed: 0
 
 hydra:

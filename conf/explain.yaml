@@ -2,12 +2,14 @@ defaults:
   - parts/command
   - topology: null # null: the team of the labels, or else the example team
   - pipeline: null # give one to explain its features in place of a team
+  - llm: null # for an adaptive budget on a question that has no label
   - _self_
 
 explainer: null # the output folder of `e2cam train`; null: runs/explainer
-budget: E25+N20 # the percentages of edges and agents to remove; or a threshold, as in T0.4; or auto
+budget: E25+N20 # the percentages of edges and agents to remove; or T0.4, A50 or auto
 keep: [] # agents and edges that must stay, as in 'keep=[checker,solver->checker]'
 trust_code: false # true lets an explainer load a model or encoder from outside e2cam
+cache_dir: runs/calls # the call store, for llm
 question: null # null: that of the labelled task, or else an example
 question_file: null # a text file that holds the question
 domain: null # the role pool of a shape or a designer: maths, knowledge or code; null: maths

@@ -10,6 +10,7 @@ defaults:
   - pipeline: null # with labeler=cam, null means metagpt
   - _self_
 
+fidelity: false # true: ignore the answers, and measure agreement with the whole team
 seed: 0
 max_calls: null # a hard limit; it labels as many graphs as this many calls pay for
 

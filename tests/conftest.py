@@ -20,6 +20,8 @@ settings.load_profile("seeded")
 
 _DATA_DIR = os.environ.get("E2CAM_DATA_DIR")
 DATA_DIR = Path(_DATA_DIR).resolve() if _DATA_DIR else None
+if DATA_DIR:  # tests change their working directory
+    os.environ["E2CAM_DATA_DIR"] = str(DATA_DIR)
 
 
 @pytest.fixture(scope="session", autouse=True)

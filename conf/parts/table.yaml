@@ -3,6 +3,7 @@ method: e2
 train_on: g_designer # the topology whose graphs are labelled; null: each one's own
 splits: [calibration, test] # to label, and to evaluate
 test_limit: null # the most test tasks of a data set
+fidelity: false # true: label with no gold answers
 fast_labels: true # add a row that learns from our default labels
 topologies: [g_designer]
 agents: [] # team sizes to test; empty: the topology's own

@@ -9,11 +9,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from e2cam.api.building import to_graphflow, to_langgraph
-    from e2cam.api.evaluation import evaluate, evaluate_async
+    from e2cam.api.commands import run
     from e2cam.api.explainer import Explainer, load_explainer
     from e2cam.api.inputs import make_task, read_tasks, read_team, write_team
-    from e2cam.api.labelling import label, label_async
-    from e2cam.api.models import Local, Recorded, Server, Simulated, Vllm
+    from e2cam.api.jobs import (
+        calibrate,
+        calibrate_async,
+        evaluate,
+        evaluate_async,
+        label,
+        label_async,
+    )
     from e2cam.api.training import load_dataset, train
     from e2cam.errors import E2camError
     from e2cam.evaluation.results import ArmResult
@@ -32,18 +38,30 @@ if TYPE_CHECKING:
     from e2cam.graph.team import Agent, Edge, Team
     from e2cam.labeling.summary import LabelSummary
     from e2cam.llm.calls import Sampling
+    from e2cam.report.steps import Answer
     from e2cam.runtime.functions import Message, Reply, Turn
     from e2cam.tasks.task import Task
+    from e2cam.workflows.result import Result
+    from e2cam.workflows.settings.models import Local, Recorded, Server, Simulated, Vllm
 
     __version__: str
 
 _HOMES = {
     "api.building": ("to_graphflow", "to_langgraph"),
-    "api.evaluation": ("evaluate", "evaluate_async"),
+    "api.commands": ("run",),
     "api.explainer": ("Explainer", "load_explainer"),
     "api.inputs": ("make_task", "read_tasks", "read_team", "write_team"),
-    "api.labelling": ("label", "label_async"),
-    "api.models": ("Local", "Recorded", "Server", "Simulated", "Vllm"),
+    "api.jobs": (
+        "calibrate",
+        "calibrate_async",
+        "evaluate",
+        "evaluate_async",
+        "label",
+        "label_async",
+    ),
+    "report.steps": ("Answer",),
+    "workflows.result": ("Result",),
+    "workflows.settings.models": ("Local", "Recorded", "Server", "Simulated", "Vllm"),
     "api.training": ("load_dataset", "train"),
     "labeling.summary": ("LabelSummary",),
     "errors": ("E2camError",),
@@ -67,14 +85,13 @@ _HOMES = {
 }
 
 __all__ = [
-    "Agent", "ArmResult", "E2camError", "Edge", "Explainer", "LabelSummary", "Local", "Message",
-    "Price", "Recorded",
-    "Reply", "Sampling", "Scores", "Server", "Simulated", "Task", "Team", "Turn", "Vllm",
-    "__version__", "evaluate", "evaluate_async", "from_adjacency", "from_graphflow",
-    "from_langgraph", "from_networkx", "from_pyg", "label", "label_async", "load_dataset",
-    "load_explainer",
-    "make_task", "read_tasks", "read_team", "to_graphflow", "to_langgraph", "to_mermaid",
-    "to_networkx", "train", "versioned", "write_team",
+    "Agent", "Answer", "ArmResult", "E2camError", "Edge", "Explainer", "LabelSummary", "Local",
+    "Message", "Price", "Recorded", "Reply", "Result", "Sampling", "Scores", "Server", "Simulated",
+    "Task", "Team", "Turn", "Vllm", "__version__", "calibrate", "calibrate_async", "evaluate",
+    "evaluate_async", "from_adjacency", "from_graphflow", "from_langgraph", "from_networkx",
+    "from_pyg", "label", "label_async", "load_dataset", "load_explainer", "make_task", "read_tasks",
+    "read_team", "run", "to_graphflow", "to_langgraph", "to_mermaid", "to_networkx", "train",
+    "versioned", "write_team",
 ]  # fmt: skip
 
 if not TYPE_CHECKING:  # or else a type checker would accept any misspelt name

@@ -54,6 +54,6 @@ def test_every_public_name_is_documented():
 def test_no_example_trains_into_the_folder_of_the_example_explainer():
     """The README's first step fills it, and training then refuses other labels there."""
     root = DOCS.parent
-    for pattern in ("README.md", "docs/*.md", "conf/*.yaml", "src/e2cam/cli/commands/*.py"):
+    for pattern in ("README.md", "docs/*.md", "conf/*.yaml", "src/e2cam/experiments/*.py"):
         for path in root.glob(pattern):
             assert not re.search(r'out="?runs/explainer(?![\w-])', path.read_text()), path

@@ -104,7 +104,7 @@ def test_an_explainer_prunes_one_or_many_and_is_evaluated():
         ({"tasks": []}, "list of tasks"),
         ({"tasks": "tasks.csv"}, "read_tasks"),
         ({"tasks": TASKS[:1] * 2}, "2 tasks have the id '0'"),
-        ({"tasks": [e2cam.make_task("Why?")]}, "not a valid text answer"),
+        ({"tasks": [e2cam.make_task("Why?", "?")]}, "not a valid text answer"),
         ({"team": e2cam.Team([e2cam.Agent("a", "Poet")])}, "not built in"),
         ({"labeler": "fats"}, "Did you mean 'fast'"),
         ({"options": {"repetition": 2}}, "Did you mean 'repetitions'"),
@@ -115,8 +115,8 @@ def test_an_explainer_prunes_one_or_many_and_is_evaluated():
         ({"tasks": [e2cam.Task("1", "sum", "maths", "1 + 1?", "2")]}, "Bad task 0.kind"),
         ({"out": None}, "Expected the path"),
         ({"options": 2}, "must be a dict"),
-        ({"sandbox": None}, "No sandbox"),
-        ({"seed": None}, "whole number"),
+        ({"sandbox": None}, "sandbox: Input should be 'bubblewrap'"),
+        ({"seed": None}, "seed: Input should be a valid integer"),
     ],
 )
 def test_bad_input_is_named(change, cause):

@@ -96,7 +96,7 @@ def test_a_function_that_raises_fails_its_task_and_is_tried_again(caplog):
         ({"team": relay(lambda turn: " ")}, "3 of 3 tasks failed.*returned no text"),
         ({"team": relay(cancels_itself)}, "3 of 3 tasks failed.*CancelledError"),
         ({"grader": lambda task, reply: "no"}, "returned 'no'. Return True or False"),
-        ({"grader": lambda task, reply: 0.5}, "Return True or False"),
+        ({"grader": lambda task, reply: 1.5}, "a score from 0 to 1"),
         ({"grader": lambda task, reply: 1 / 0}, "3 of 3 tasks failed.*ZeroDivisionError"),
         ({"tasks": CITY, "same_answer": lambda task, a, b: None}, "Return True or False"),
         (

@@ -16,6 +16,11 @@ EVALUATE = (
     "(explainer, team, tasks, llm=None, *, budget, out, grader=None, same_answer=None, repeats=3, "
     f"{JOB})"
 )
+CALIBRATE = (
+    "(explainer, team, tasks, llm=None, *, out, max_drop=1.0, confidence=0.95, budgets=None, "
+    f"grader=None, same_answer=None, repeats=1, {JOB})"
+)
+RUN = "(self, team, question, llm=None, *, budget='A50', max_steps=None, seed=0, cache_dir=None)"
 MODEL = f"*, sampling={e2cam.Sampling()}, attempts=8, tag=None, price=None"
 CALLS = {
     "Agent": (
@@ -29,7 +34,7 @@ CALLS = {
     "read_team": "(path, functions=())",
     "write_team": "(team, path)",
     "read_tasks": "(path, columns=None)",
-    "make_task": "(question, answer='', *, choices=(), id=None)",
+    "make_task": "(question, answer='', *, choices=(), id=None, open_ended=False)",
     "label": LABEL,
     "label_async": LABEL,
     "train": "(labels, *, out, model=None, trainer=None, seed=0, **settings)",
@@ -37,6 +42,9 @@ CALLS = {
     "load_explainer": "(folder, trust_code=False)",
     "evaluate": EVALUATE,
     "evaluate_async": EVALUATE,
+    "calibrate": CALIBRATE,
+    "calibrate_async": CALIBRATE,
+    "run": "(command, *overrides, **settings)",
     "Sampling": (
         "(temperature=0.7, top_p=0.8, top_k=20, min_p=0.0, max_tokens=1000, thinking=False)"
     ),
@@ -74,7 +82,9 @@ ATTRIBUTES = {
     "Turn": "agent question messages seed chat",
     "Message": "sender role text temporal",
     "Scores": "agents edges",
-    "LabelSummary": "labelled failed failures accuracy no_signal cut_off",
+    "Answer": "answer reply steps stopped tokens money",
+    "Result": "folder calls failures value",
+    "LabelSummary": "labelled failed failures accuracy no_signal cut_off agreement",
     "ArmResult": (
         "pruner n failed accuracy accuracy_low accuracy_high tokens tokens_saved delta delta_low "
         "delta_high vs_random vs_random_low vs_random_high agents_kept edges_kept"
@@ -98,6 +108,7 @@ def test_calls_keep_their_arguments_and_defaults():
     assert {name: spelled(getattr(e2cam, name)) for name in CALLS} == CALLS
     methods = {k: spelled(v) for k, v in vars(e2cam.Explainer).items() if not k.startswith("_")}
     plain = dict.fromkeys(("score", "explain"), "(self, team, question, budget)")
+    plain |= {"run": RUN, "run_async": RUN}
     assert methods == plain | {"prune": "(self, team, question, budget, keep=())"}
 
 

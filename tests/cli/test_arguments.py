@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from e2cam.cli.config.settings import CommandSettings, Section
-from e2cam.cli.launching import launch
-from e2cam.cli.launching.arguments import Arguments
-from e2cam.cli.run_record import public_config
+from e2cam import Result
+from e2cam.cli import launch
+from e2cam.cli.arguments import Arguments
+from e2cam.workflows.output.run_record import public_config
+from e2cam.workflows.settings.common import CommandSettings, Section
 
 QUESTIONS = [
     'Ann has 3, Bob has 4: who\'s got "more"?',
@@ -30,8 +31,8 @@ class Settings(Section):
 
 def test_a_question_arrives_as_it_was_typed(tmp_path, monkeypatch):
     received = []
-    command = SimpleNamespace(Settings=Settings, run=lambda s: received.append(s.question))
-    monkeypatch.setitem(sys.modules, "e2cam.cli.commands.ask", command)
+    command = SimpleNamespace(Settings=Settings, run=lambda s: Result(received.append(s.question)))
+    monkeypatch.setitem(sys.modules, "e2cam.workflows.ask", command)
     monkeypatch.setattr(launch, "CONF", tmp_path)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "ask.yaml").write_text(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from omegaconf import OmegaConf
 
-from e2cam.cli.launching.gpus import own_gpus
+from e2cam.cli.gpus import own_gpus
 from e2cam.errors import E2camError
 
 SERVE = """
@@ -28,9 +28,9 @@ def vllm(gpus):
 
 def test_a_job_waits_while_every_gpu_is_held(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setattr("e2cam.cli.launching.gpus._POLL", 0.01)
+    monkeypatch.setattr("e2cam.cli.gpus._POLL", 0.01)
     waits, given = threading.Event(), []
-    monkeypatch.setattr("e2cam.cli.launching.gpus.say", lambda text: waits.set())
+    monkeypatch.setattr("e2cam.cli.gpus.say", lambda text: waits.set())
 
     def job():
         with own_gpus(vllm(1), "0123", tmp_path):

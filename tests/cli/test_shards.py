@@ -11,8 +11,8 @@ from offline_wandb import offline_runs
 from outputs import calls, rows
 from sharding import SMALL, against, answer, write_tasks
 
-from e2cam.cli.config.shards import Shard
-from e2cam.workflows.folders import exclusive
+from e2cam.workflows.output.folders import exclusive
+from e2cam.workflows.settings.shards import Shard
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 WORLD = "llm=simulated dataset=synthetic topology=random topology.agents=3"

@@ -21,8 +21,8 @@ from filelock import FileLock
 from loopback import HANG, LoopbackServer
 from outputs import calls
 
-from e2cam.cli.running.tracking import WandbSettings, tracked
 from e2cam.llm.database import Database
+from e2cam.workflows.output.tracking import WandbSettings, tracked
 
 STOPPED = "Stopped. Finished work is saved, and the same command resumes."
 

@@ -53,9 +53,9 @@ def test_the_complete_team_costs_what_the_dry_run_says_and_only_once(tmp_path, p
     )
 
     def forecast():
-        counter = CallCounter("scripted", store)
+        counter = CallCounter(lambda _: "scripted", store)
         asyncio.run(counter.add(how.runs(*cases[0]), Sampling()))
-        return counter.forecast.to_send, counter.forecast.stored
+        return counter.distinct - counter.stored, counter.stored
 
     assert forecast() == (calls, 0)
     first, sent = label(tmp_path / "one", how, cases, store=store)

@@ -8,10 +8,10 @@ import pytest
 from loopback import MODEL, LoopbackServer, completion
 
 from e2cam import E2camError, Local, Server, Simulated, Vllm
-from e2cam.api.models import backend_of
 from e2cam.llm.calls import Message, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
+from e2cam.workflows.settings.models import backend_of
 
 URL = "http://127.0.0.1:1/v1"  # never called
 ASK = Request((Message("user", "6 × 7?"),), Sampling(), 7)

@@ -169,7 +169,7 @@ def test_a_report_after_a_reply_does_not_change_its_grade(reply):
 
 
 def test_every_bound_on_calls_counts_the_turns_to_mend():
-    team, counter = chain(c=2, f=1), CallCounter("", None)
+    team, counter = chain(c=2, f=1), CallCounter()
     backend, run = Scripted(lambda request: WRONG), Run(team, TWICE, ())
     with_runner(backend, lambda runner: runner.run(run))
     asyncio.run(counter.add([run], Sampling()))

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from e2cam.api.inputs import spelled_out
-from e2cam.api.models import Server, backend_of
 from e2cam.errors import E2camError
 from e2cam.frameworks.needs import needing
 from e2cam.frameworks.steps import Ask, Steps
@@ -12,6 +10,8 @@ from e2cam.llm.calls import Reply, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
 from e2cam.llm.store import CallStore
 from e2cam.tasks.task import Kind
+from e2cam.workflows.settings.given import spelled_out
+from e2cam.workflows.settings.models import Server, backend_of
 
 
 def to_langgraph(team: Team, llm: Any = None, *, kind: Kind) -> Any:

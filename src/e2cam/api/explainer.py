@@ -1,19 +1,27 @@
 """`e2cam.load_explainer`, and pruning with what it returns."""
 
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import overload
 
 import torch
 from torch_geometric.explain import Explanation
 
-from e2cam.api.inputs import StrPath, path_of, spelled_out
+from e2cam.api.inputs import CACHE_DIR, StrPath, make_task, model_or_none, path_of
 from e2cam.errors import E2camError
 from e2cam.explainer.trained import TrainedExplainer
-from e2cam.graph.budget import parse_budget
+from e2cam.graph.budget import bounded, parse_budget
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Part, Team
+from e2cam.report.steps import Answer
+from e2cam.runtime.blocking import blocking, hosted
 from e2cam.tasks.task import Task
+from e2cam.workflows.answer import answer
+from e2cam.workflows.session import SessionSettings
+from e2cam.workflows.settings.checking import checked
+from e2cam.workflows.settings.given import spelled_out
+from e2cam.workflows.settings.models import Model
 
 Question = str | Task
 Keep = Collection[Part]
@@ -21,11 +29,11 @@ Teams = Team | Iterable[Team]
 
 
 class Explainer:
-    """Prunes teams with no LLM call. A budget is `E25+N20`, a threshold as `T0.4`, or `auto`."""
+    """Prunes teams with no LLM call. A budget is `E25+N20`, `T0.4`, `A50` or `auto`."""
 
     def __init__(self, folder: StrPath, trust_code: bool = False) -> None:
         self.folder: Path = path_of(folder)
-        self._pruner = TrainedExplainer.load(self.folder, trust_code)
+        self._trained = TrainedExplainer.load(self.folder, trust_code)
 
     def __repr__(self) -> str:
         return f"Explainer({str(self.folder)!r})"
@@ -42,7 +50,7 @@ class Explainer:
         """The smaller team for a question, or a list for many, with one team or one for each."""
         teams, questions = _paired(team, question)
         pinned = [each.pinning(keep) for each in teams]
-        pruned = self._pruner.prune(pinned, questions, parse_budget(str(budget)))
+        pruned = self._trained.prune(pinned, questions, parse_budget(str(budget)))
         return pruned[0] if isinstance(question, Question) else pruned
 
     @overload
@@ -53,18 +61,45 @@ class Explainer:
         self, team: Teams, question: Question | Iterable[Question], budget: str
     ) -> Scores | list[Scores]:
         """What `prune` goes by: a score from 0 to 1 for each agent and edge. The lowest go."""
-        scores = self._pruner.score(*_paired(team, question), parse_budget(str(budget)))
+        scores = self._trained.score(*_paired(team, question), parse_budget(str(budget)))
         return scores[0] if isinstance(question, Question) else scores
 
     def explain(self, team: Team, question: Question, budget: str) -> Explanation:
         """`score` as a PyG explanation, whose rows follow `team.agents` and `team.edges`."""
         (team,), questions = _paired(team, question)
-        scores, graph = self.score(team, question, budget), self._pruner.graphs([team], questions)
+        scores, graph = self.score(team, question, budget), self._trained.graphs([team], questions)
         return Explanation(
             **{key: graph[key] for key in ("x", "edge_index", "edge_attr")},
             node_mask=torch.tensor(list(scores.agents.values())).view(-1, 1),
             edge_mask=torch.tensor(list(scores.edges.values())),
         )
+
+    async def run_async(
+        self,
+        team: Team,
+        question: Question,
+        llm: Model | None = None,
+        *,
+        budget: str = "A50",
+        max_steps: int | None = None,
+        seed: int = 0,
+        cache_dir: StrPath | None = None,
+    ) -> Answer:
+        """Ask only as much of the team as the budget allows. Only a `cache_dir` stores calls."""
+        (team,), (text,) = _paired(team, question)
+        task = question if isinstance(question, Task) else make_task(text)
+        cut = self._trained.resolve(
+            bounded(self._trained.resolve(parse_budget(str(budget))), max_steps)
+        )
+        calls = {
+            "out": None,
+            "llm": model_or_none(llm),
+            "cache_dir": path_of(cache_dir or CACHE_DIR),
+        }
+        asked = team, task, cut, checked(SessionSettings, calls), seed, cache_dir is not None
+        return await hosted(partial(answer, self._trained, *asked))
+
+    run = blocking(run_async)
 
 
 def load_explainer(folder: StrPath, trust_code: bool = False) -> Explainer:

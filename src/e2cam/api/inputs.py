@@ -1,8 +1,6 @@
 """Teams and tasks, from files or from code."""
 
-import json
 import logging
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from numbers import Number
@@ -10,24 +8,23 @@ from os import PathLike, fspath
 from pathlib import Path
 from string import ascii_uppercase
 
-from pydantic import TypeAdapter, ValidationError
-
 from e2cam.designers.designer import FixedTeam
-from e2cam.errors import E2camError, describe_invalid
-from e2cam.frameworks.needs import require_team
+from e2cam.errors import E2camError
 from e2cam.graph import team_file
 from e2cam.graph.function import AnyFunction, Function, versioned
 from e2cam.graph.team import Team
 from e2cam.hashing import question_digest
-from e2cam.io.files import write_atomically
-from e2cam.runtime.roles import with_role_prompts
+from e2cam.io.files import write_json
 from e2cam.tasks.datasets import task_file
 from e2cam.tasks.datasets.columns import Columns
 from e2cam.tasks.grading.choices import exact_choice
 from e2cam.tasks.grading.numeric import parse_number
 from e2cam.tasks.task import Task
+from e2cam.workflows.settings.given import spelled_out
+from e2cam.workflows.settings.models import NEEDS_A_MODEL, Model, NoModel
 
 StrPath = str | PathLike[str]
+CACHE_DIR = "runs/calls"
 _log = logging.getLogger(__name__)
 
 
@@ -35,6 +32,12 @@ def path_of(path: StrPath) -> Path:
     if not (isinstance(path, str | PathLike) and fspath(path)):
         raise E2camError(f"Expected the path of a file or folder, and got {path!r:.60}.")
     return Path(path).expanduser()
+
+
+def model_or_none(llm: Model | None) -> Model:
+    if not isinstance(llm, Model | None):
+        raise E2camError(NEEDS_A_MODEL)
+    return llm or NoModel()
 
 
 def read_team(path: StrPath, functions: Iterable[AnyFunction] = ()) -> Team:
@@ -70,7 +73,7 @@ def write_team(team: Team, path: StrPath) -> None:
     """As JSON, which `read_team` and `topology=file` read."""
     data = team_file.team_to_dict(spelled_out(team))
     try:
-        write_atomically(path_of(path), json.dumps(data, indent=2) + "\n")
+        write_json(path_of(path), data)
     except OSError as error:
         raise E2camError(f"Cannot write {path}: {error.strerror}. Choose another path.") from error
 
@@ -81,9 +84,14 @@ def read_tasks(path: StrPath, columns: Columns | None = None) -> list[Task]:
 
 
 def make_task(
-    question: str, answer: str | float = "", *, choices: Sequence[str] = (), id: str | None = None
+    question: str,
+    answer: str | float = "",
+    *,
+    choices: Sequence[str] = (),
+    id: str | None = None,
+    open_ended: bool = False,
 ) -> Task:
-    """Multiple choice, a number or free text. Only your own grader can do without an answer."""
+    """Multiple choice, a number or free text. An open-ended one asks for no short answer."""
     if not (isinstance(question, str) and question.strip()):
         raise E2camError(f"A question must be text, not {question!r:.60}.")
     if not isinstance(answer, str | Number) or answer != answer:  # NaN: a table's empty cell
@@ -93,35 +101,11 @@ def make_task(
     if (options := tuple(map(str, choices)) if is_list else ()) or not is_list:
         if not 2 <= len(options) <= len(ascii_uppercase):
             raise E2camError('choices must list 2 to 26 options, as in ["red", "green"].')
-        if not (letter := exact_choice(task.answer, options)):
+        if (letter := task.answer and exact_choice(task.answer, options)) is None:
             raise E2camError(f"The answer {answer!r:.60} is none of the options. Give its letter.")
         task = replace(task, kind="choice", answer=letter, choices=options)
+    elif open_ended:
+        task = replace(task, kind="open")
     elif (number := parse_number(task.answer)) is not None:
         task = replace(task, kind="number", domain="maths", answer=number)
     return replace(task, id=question_digest(task.statement) if id is None else str(id))
-
-
-def spelled_out(team: Team) -> Team:
-    """As it would come back from a file, so that its graph id and its calls are the same."""
-    require_team(team)
-    for agent in team.agents:
-        if not all(name and name == name.strip() for name in (agent.id, agent.role)):
-            raise E2camError(
-                f"Agent {agent.id!r} needs an id and a role with no space at the ends."
-            )
-    agents = tuple(replace(agent, prompt=agent.prompt.strip()) for agent in team.agents)
-    return with_role_prompts(replace(team, agents=agents))
-
-
-def listed_tasks(tasks: Iterable[Task]) -> list[Task]:
-    found = list(tasks) if isinstance(tasks, Iterable) else []
-    if not found or not all(isinstance(task, Task) for task in found):
-        raise E2camError("Give a list of tasks, from e2cam.read_tasks or e2cam.make_task.")
-    try:
-        found = TypeAdapter(list[Task]).validate_python(map(vars, found))
-    except ValidationError as error:
-        raise E2camError(f"Bad task {describe_invalid(error)}. Use e2cam.make_task.") from None
-    task_id, count = Counter(task.id for task in found).most_common(1)[0]
-    if count > 1:
-        raise E2camError(f"{count} tasks have the id {task_id!r}. Give each an id of its own.")
-    return found

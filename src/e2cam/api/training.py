@@ -13,7 +13,7 @@ from e2cam.errors import E2camError, describe_invalid, suggest
 from e2cam.explainer.data import LabelDataset
 from e2cam.explainer.options import TrainingOptions
 from e2cam.plugins import TARGET, shipped
-from e2cam.workflows import training
+from e2cam.workflows.stages import training
 
 Labels = StrPath | Iterable[StrPath]
 _GROUPS = ("model", "loss", "encoder", "optimizer", "callbacks")

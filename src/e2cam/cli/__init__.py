@@ -1,1 +1,1 @@
-"""The commands. Hydra and W&B live only here."""
+"""From typed words to a workflow's settings, alone or in a sweep."""

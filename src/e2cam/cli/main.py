@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from e2cam import __version__
-from e2cam.cli.signals import on_sigterm
+from e2cam.io.signals import on_sigterm
 
 COMMANDS = {
     "demo": "label, train and evaluate with a small model on this machine",
@@ -52,8 +52,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 
 def _run(command: str, arguments: Sequence[str]) -> None:
-    from e2cam.cli.console import TasksFailedError
-    from e2cam.cli.launching.launch import launch
+    from e2cam.cli.launch import launch
+    from e2cam.cli.printing import TasksFailedError
     from e2cam.errors import E2camError, suggest
 
     try:

@@ -99,8 +99,8 @@ def _teams_and_questions(cases: Sequence[Case]) -> tuple[list[Team], list[str]]:
 
 def _pair(pruned: Sequence[Record], unpruned: Sequence[Record]) -> tuple[float, float, float]:
     """A failed run counts as right if unpruned and as wrong if pruned, so it helps no budget."""
-    before = fmean(r.outcome.correct if r.outcome else True for r in unpruned)
-    loss = before - fmean(r.outcome.correct if r.outcome else False for r in pruned)
+    before = fmean(r.outcome.value if r.outcome else True for r in unpruned)
+    loss = before - fmean(r.outcome.value if r.outcome else False for r in pruned)
     if any(record.failure for record in (*pruned, *unpruned)):
         return loss, 0.0, 0.0
     tokens = [fmean(r.outcome.tokens for r in side if r.outcome) for side in (pruned, unpruned)]

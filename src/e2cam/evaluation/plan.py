@@ -58,7 +58,8 @@ class Trial:
 
     @property
     def most_other_calls(self) -> int:
-        return self.team.calls * sum(not isinstance(e.choice, Team | Failure) for e in self.entries)
+        strategies = sum(not isinstance(e.choice, Team | Failure) for e in self.entries)
+        return self.team.calls * (strategies + self.task.lacks_answer)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass, replace
 from math import isnan, nan
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from e2cam.evaluation.statistics import Estimate, mean_of_strata
 
 FORMAT = "e2cam-results/1"
 MEAN = "mean"  # in place of a data set's name
+Measure = Literal["accuracy", "agreement"]  # with the whole team, where tasks have no answer
 _Table = NDArray[np.float64]  # a row for each training seed, and a column for each task
 
 
@@ -26,6 +27,7 @@ class Setting:
     topology: str
     agents: int
     budget: str
+    measure: Measure = "accuracy"
 
     @property
     def title(self) -> str:
@@ -69,6 +71,19 @@ class ArmResult:
     money: float | None = None  # of a thousand runs, where every agent has a price
     money_saved: float | None = None
     steps: float | None = None  # the mean number of calls in sequence
+    agreement: float | None = None  # in place of accuracy, where tasks have no gold answer
+    agreement_low: float | None = None
+    agreement_high: float | None = None
+
+    def as_measure(self, measure: Measure) -> "ArmResult":
+        """Arms are compared under the name accuracy, and must not be reported so."""
+        if measure == "accuracy":
+            return self
+        unknown: dict[str, Any] = {key: None for key in vars(self) if key.startswith("accuracy")}
+        low, high = self.accuracy_low, self.accuracy_high
+        return replace(
+            self, **unknown, agreement=self.accuracy, agreement_low=low, agreement_high=high
+        )
 
 
 @dataclass(frozen=True)
@@ -131,7 +146,10 @@ def table_rows(
 
 
 def result_row(setting: Setting, result: ArmResult, **provenance: object) -> dict[str, Any]:
-    return asdict(setting) | asdict(result) | provenance | {"format": FORMAT}
+    row = asdict(setting) | {k: v for k, v in vars(result).items() if not k.startswith("agreement")}
+    measure = row.pop("measure")
+    named = {key.replace("accuracy", measure): value for key, value in row.items()}
+    return named | provenance | {"format": FORMAT}
 
 
 def _score(runs: Sequence[Record], tasks: Sequence[str], dropped: Mapping[str, Sized]) -> ArmScores:
@@ -144,13 +162,13 @@ def _score(runs: Sequence[Record], tasks: Sequence[str], dropped: Mapping[str, S
         return np.array([[fmean(map(value, cells[t, task])) for task in tasks] for t in trainings])
 
     def allowed(task: str) -> tuple[float, float]:
-        known = [run.outcome.correct for t in trainings for run in cells[t, task] if run.outcome]
+        known = [run.outcome.value for t in trainings for run in cells[t, task] if run.outcome]
         planned = len(dropped[task]) * len(trainings)
-        return 100 * sum(known) / planned, 100 * (1 - known.count(False) / planned)
+        return 100 * sum(known) / planned, 100 * (1 - (len(known) - sum(known)) / planned)
 
     failures = [(run.task_id, run.failure.kind) for run in runs if run.failure]
     return ArmScores(
-        accuracy=table(lambda run: 100 * run.outcome.correct),
+        accuracy=table(lambda run: 100 * run.outcome.value),
         tokens=table(lambda run: run.outcome.tokens),
         money=table(lambda run: nan if run.outcome.money is None else 1000 * run.outcome.money),
         steps=table(lambda run: run.outcome.steps or nan),

@@ -1,6 +1,7 @@
 """Runs the unpruned team and its pruned versions on the same tasks and seeds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from e2cam.evaluation.plan import Entry, Trial
 from e2cam.evaluation.records import Record
@@ -30,6 +31,12 @@ async def run_trials(
 
 
 async def _run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Record]:
+    try:
+        runner = await runner.judging_by(Run(trial.team, trial.task, ("reference", trial.seed)))
+    except CallFailedError as error:
+        failed = (replace(entry, choice=Failure.of(error)) for entry in trial.entries)
+        trial = replace(trial, entries=tuple(failed))
+
     async def measure(run: Run) -> None:
         try:
             known[run] = await runner.accounted(run, await runner.trace(run))

@@ -18,7 +18,7 @@ from e2cam.labeling.signed import NEUTRAL, SignedRule
 from e2cam.labeling.utility import UtilityRule
 
 Kind = Literal["paper", "signed", "features"]
-_Rule = UtilityRule | SignedRule | None  # None for a pipeline's features
+_Rule = UtilityRule | SignedRule | None  # None for a pipeline's features, and a user's labeler
 _log = logging.getLogger(__name__)
 
 
@@ -41,7 +41,7 @@ class Example:
     def of(cls, label: Label, rule: _Rule) -> "Example":
         about: tuple[str, Kind, str, str] = (
             label.conditions.llm,
-            "features",
+            "features" if label.intervention == "omit" else "signed",
             label.dataset,
             label.task_id,
         )

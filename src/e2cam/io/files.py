@@ -138,3 +138,7 @@ def check_format(found: object, expected: str, where: object) -> None:
             f"{where} has format {found}, and this release reads {expected}. Upgrade e2cam."
         )
     raise E2camError(f"{where} is not in the {name} format. Check the path.")
+
+
+def write_json(path: Path, data: object) -> None:
+    write_atomically(path, json.dumps(data, indent=2) + "\n")

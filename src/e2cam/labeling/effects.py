@@ -17,7 +17,7 @@ class Effect:
     high: float
 
 
-def task_effect(with_part: Sequence[bool], without: Sequence[bool], paired: bool) -> Effect:
+def task_effect(with_part: Sequence[float], without: Sequence[float], paired: bool) -> Effect:
     """Intervals are Bonett and Price's for paired runs, else Agresti and Caffo's.
 
     Both add pseudo-counts: with five runs, a plain interval often has no width at all.
@@ -25,8 +25,8 @@ def task_effect(with_part: Sequence[bool], without: Sequence[bool], paired: bool
     runs = len(with_part)
     padded = runs + 2
     if paired:
-        pairs = Counter(zip(with_part, without, strict=True))
-        broke, fixed = (pairs[True, False] + 1) / padded, (pairs[False, True] + 1) / padded
+        losses = [a - b for a, b in zip(with_part, without, strict=True)]
+        broke, fixed = ((1 + sum(max(0, s * loss) for loss in losses)) / padded for s in (1, -1))
         centre = broke - fixed
         variance = (broke + fixed - centre**2) / padded
     else:

@@ -112,6 +112,7 @@ class Label(_Stored):
     allowance: int | None = Field(None, exclude_if=_is_absent)  # this graph's share of max_calls
     edges: tuple[EdgeLabel, ...] = ()
     nodes: tuple[NodeLabel, ...] = ()
+    reference: str | None = Field(None, exclude_if=_is_absent)  # the answer that counts as right
     baseline: _Outcomes = ()
     replies: dict[str, tuple[str, ...]] = {}  # of the first intact run, by agent, then round
     calls: tuple[dict[str, Call], ...] = Field((), exclude_if=_is_absent)  # by repetition and name
@@ -153,7 +154,7 @@ def effect_fields(
     baseline: Sequence[Outcome], without: Sequence[Outcome], paired: bool
 ) -> dict[str, Any]:
     """What an edge's or a node's label stores of the runs without it."""
-    effect = task_effect([o.correct for o in baseline], [o.correct for o in without], paired)
+    effect = task_effect([o.value for o in baseline], [o.value for o in without], paired)
     return {
         "effect": effect.value,
         "effect_low": round(effect.low, 6),

@@ -29,7 +29,7 @@ def support_lost(part: Part, before: Outcome, after: Outcome) -> float:
             return fmean(changes)
     elif isinstance(part, Edge) and before.support is not None and after.support is not None:
         return before.support - after.support
-    return before.correct - after.correct
+    return before.value - after.value
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class SignedRule:
     def _effect(self, part: Part, baseline: Sequence[Outcome], without: Sequence[Outcome]) -> float:
         weight = self.agent_weight
         effects = [
-            (1 - weight) * (a.correct - b.correct) + weight * support_lost(part, a, b)
+            (1 - weight) * (a.value - b.value) + weight * support_lost(part, a, b)
             for a, b in zip(baseline, without, strict=False)  # a settled part has fewer runs
         ]
         return fmean(effects or [0.0])

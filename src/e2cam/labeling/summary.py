@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import fmean
 
 from e2cam.labeling.labels import Label
 
@@ -15,24 +16,31 @@ class LabelSummary:
     accuracy: float | None  # of the intact teams, 0-100
     no_signal: float | None  # the percentage of graphs whose utilities all say "no effect"
     cut_off: int  # replies; of a team, counted in every stored run that used them
+    agreement: float | None = None  # with no gold answers: of an intact team's later runs, 0-100
 
 
 def summarise(labels: Iterable[Label]) -> LabelSummary:
-    failures, done, silent, cut_off, accuracy = Counter[str](), 0, 0, 0, 0.0
+    failures, done, silent, cut_off = Counter[str](), 0, 0, 0
+    accuracy, agreement = list[float](), list[float]()
     for label in labels:
         if label.failure:
             failures[label.failure.kind] += 1
             continue
         parts = (*label.edges, *label.nodes)
         done += 1
-        accuracy += sum(outcome.correct for outcome in label.baseline) / len(label.baseline)
+        values = [100 * outcome.value for outcome in label.baseline]
+        if label.reference is None:
+            accuracy.append(fmean(values))
+        else:
+            agreement += values[1:]  # the first run is the reference
         silent += all(part.utility in (None, label.neutral_utility) for part in parts)
         cut_off += _cut_off(label)
     return LabelSummary(
         labelled=done,
         failed=failures.total(),
         failures=dict(failures),
-        accuracy=100 * accuracy / done if done else None,
+        accuracy=fmean(accuracy) if accuracy else None,
+        agreement=fmean(agreement) if agreement else None,
         no_signal=100 * silent / done if done else None,
         cut_off=cut_off,
     )

@@ -93,7 +93,7 @@ class UtilityRule:
 
 
 def _accuracy(outcomes: Sequence[Outcome]) -> float:
-    return sum(outcome.correct for outcome in outcomes) / len(outcomes)
+    return sum(outcome.value for outcome in outcomes) / len(outcomes)
 
 
 def _mean_incident(agent_id: str, edges: Mapping[Edge, float]) -> float:

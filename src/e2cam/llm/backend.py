@@ -10,7 +10,14 @@ from typing import Literal
 from e2cam.llm.calls import Reply, Request
 
 FailureKind = Literal[
-    "overflow", "cut_off", "empty", "rejected", "unavailable", "unparsable", "over_budget"
+    "overflow",
+    "cut_off",
+    "empty",
+    "rejected",
+    "unavailable",
+    "unparsable",
+    "over_budget",
+    "no_answer",
 ]
 
 

@@ -79,7 +79,10 @@ def write_evaluation_page(
         lead=lead,
         verdict=verdict(list(map(asdict, results))),
         is_pruning=reference == UNPRUNED,
-        arms=[_arm_cells(r, changes[r.pruner].values(), r is results[0]) for r in results],
+        arms=[
+            _arm_cells(r, setting.measure, changes[r.pruner].values(), r is results[0])
+            for r in results
+        ],
         broken=listed([task_id for task_id in largest_first if changes[lead][task_id] < 0]),
         fixed=listed([task_id for task_id in largest_first if changes[lead][task_id] > 0]),
         failed=listed(list(failed)),
@@ -90,7 +93,7 @@ def _changes(runs: Mapping[str, _Arms], arm: str, reference: str) -> dict[str, f
     """For each task, the change in the share of its runs that are right."""
 
     def accuracy(records: Sequence[Record]) -> float:
-        return fmean(record.outcome.correct for record in records if record.outcome)
+        return fmean(record.outcome.value for record in records if record.outcome)
 
     return {
         task_id: accuracy(arms[arm]) - accuracy(arms[reference])
@@ -99,7 +102,9 @@ def _changes(runs: Mapping[str, _Arms], arm: str, reference: str) -> dict[str, f
     }
 
 
-def _arm_cells(result: ArmResult, changes: Iterable[float], is_reference: bool) -> dict[str, str]:
+def _arm_cells(
+    result: ArmResult, measure: str, changes: Iterable[float], is_reference: bool
+) -> dict[str, str]:
     row, signs = asdict(result), Counter((change > 0) - (change < 0) for change in changes)
 
     def relative(cell: str) -> str:
@@ -107,7 +112,7 @@ def _arm_cells(result: ArmResult, changes: Iterable[float], is_reference: bool) 
 
     return {
         "arm": result.pruner,
-        "accuracy % [95%]": estimate(row, "accuracy", ".1f"),
+        f"{measure} % [95%]": estimate(row, "accuracy", ".1f"),
         "change [95%]": relative(estimate(row, "delta", "+.1f")),
         "vs random [95%]": estimate(row, "vs_random", "+.1f"),
         "vs role averages [95%]": estimate(row, "vs_role_averages", "+.1f"),

@@ -18,6 +18,7 @@ from e2cam.report.marks import Part
 from e2cam.report.page import write_page
 from e2cam.report.part_details import PartDetails, pipeline_details, spoken_texts, team_details
 from e2cam.report.pipeline_diagram import pipeline_diagram
+from e2cam.report.steps import Answer
 from e2cam.report.tables import describe_ending
 from e2cam.report.team_diagram import team_diagram
 
@@ -55,7 +56,12 @@ def describe_kept(whole: Team | Pipeline, kept: Team | Pipeline) -> str:
 
 
 def write_explanation_page(
-    path: Path, subject: Subject, sweep: Sweep | None, llms: Sequence[str], notes: Sequence[str]
+    path: Path,
+    subject: Subject,
+    sweep: Sweep | None,
+    llms: Sequence[str],
+    notes: Sequence[str],
+    run: Answer | None = None,
 ) -> None:
     """`llms` are behind the explainer. With no sweep, the diagram shows what the label measured."""
     whole, label = subject.whole, subject.label
@@ -78,6 +84,7 @@ def write_explanation_page(
         label=label,
         analysis=Analysis.of(label) if label and label.analysis else None,
         sweep=sweep,
+        run=run,
         llms=llms,
         notes=notes,
         diagram=diagram,

@@ -34,7 +34,7 @@ def draw_tradeoff(path: Path, setting: Setting, results: Sequence[ArmResult]) ->
         if measured:
             axes.set_xlim(0, 1.1 * max(tokens for _, _, tokens in measured))
             axes.legend(title="bars: 95% interval of\nthe paired change", title_fontsize="small")
-        axes.set(xlabel="tokens per run", ylabel="accuracy (%)")
+        axes.set(xlabel="tokens per run", ylabel=f"{setting.measure} (%)")
         axes.set_title(describe(setting, results), fontsize="medium")
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
     """Fits 80 columns, so what is seldom there goes in the caption."""
-    headers = ("pruner", "accuracy", "change [95%]", "vs random [95%]", "tokens", "saved")
+    headers = ("pruner", setting.measure, "change [95%]", "vs random [95%]", "tokens", "saved")
     rows = (
         (
             r.pruner,
@@ -59,28 +59,28 @@ def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
             remarks.append(f"{name}: {', '.join(by_arm)}")
     if any(r.failed for r in results):
         remarks.append("worst and best case with the failed tasks:")
-        remarks += [_extremes(r, is_reference=r is results[0]) for r in results]
+        remarks += [_extremes(r, setting.measure, r is results[0]) for r in results]
     table = plain_table(describe(setting, results), headers, rows)
     table.caption = Text("\n".join(remarks)) if remarks else None
     table.caption_justify = "left"
     return table
 
 
-def _extremes(result: ArmResult, is_reference: bool) -> str:
+def _extremes(result: ArmResult, measure: str, is_reference: bool) -> str:
     accuracy = f"{_figure(result.accuracy_worst)} to {_figure(result.accuracy_best)}"
     change = f"{_figure(result.delta_worst, '+.1f')} to {_figure(result.delta_best, '+.1f')}"
-    return f"  {result.pruner}: accuracy {accuracy}" + (
+    return f"  {result.pruner}: {measure} {accuracy}" + (
         "" if is_reference else f", change {change}"
     )
 
 
-def candidates_table(title: str, findings: Sequence["Finding"]) -> Table:
+def candidates_table(title: str, findings: Sequence["Finding"], measure: str) -> Table:
     rows = (
         (f.budget, f"{f.tokens_saved:.0f}%", f"{0 - f.loss:+.1f}", f"{f.tasks:,}", f.verdict)
         for f in findings
     )
     return plain_table(
-        title, ("budget", "tokens saved", "accuracy change", "tasks", "verdict"), rows
+        title, ("budget", "tokens saved", f"{measure} change", "tasks", "verdict"), rows
     )
 
 

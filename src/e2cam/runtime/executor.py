@@ -1,6 +1,6 @@
 """Runs a team on a task. An intervention is simply a smaller team."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -115,12 +115,15 @@ def senders_by_turn(team: Team) -> dict[Turn, tuple[Turn, ...]]:
     return senders
 
 
-def depth(team: Team) -> int:
-    """The longest chain of calls that wait for each other."""
+@lru_cache(maxsize=512)
+def in_steps(team: Team) -> list[Mapping[Turn, Sequence[Turn]]]:
+    """The turns of a whole run, grouped by the longest chain of calls that each waits for."""
     depths: dict[Turn, int] = {}
+    steps = defaultdict[int, dict[Turn, tuple[Turn, ...]]](dict)
     for turn, senders in senders_by_turn(team).items():
         depths[turn] = 1 + max((depths[sender] for sender in senders), default=0)
-    return max(depths.values())
+        steps[depths[turn]][turn] = senders
+    return list(steps.values())
 
 
 async def execute(

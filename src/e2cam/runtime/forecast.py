@@ -1,46 +1,52 @@
 """Counts a job's calls without sending any, by running it on placeholder replies."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from e2cam.llm.calls import Reply, Request, Sampling
 from e2cam.llm.store import CallStore, call_key
-from e2cam.runtime.executor import Run, execute
-
-
-@dataclass(frozen=True)
-class Forecast:
-    stored: int
-    to_send: int  # at most: where two replies happen to be equal, later calls merge
+from e2cam.runtime.executor import Host, Run, execute
+from e2cam.runtime.functions import FunctionBackend, FunctionRequest
 
 
 class CallCounter:
     """Stands in for the LLM. It answers from the store, or with a text unique to the call.
 
-    Give a task's runs together. Tasks share no calls, so it remembers only the current one's.
+    So `distinct` is a bound: where two real replies happen to be equal, later calls merge. Give a
+    task's runs together. Tasks share no calls, so it remembers only the current one's.
     """
 
-    def __init__(self, identity: str, store: CallStore | None) -> None:
-        self._identity, self._store = identity, store
+    def __init__(
+        self,
+        identity_of: Callable[[Request], str] = lambda request: request.model or "",
+        store: CallStore | None = None,
+    ) -> None:
+        self._identity_of, self._store = identity_of, store
         self._task = ""
         self._replies: dict[str, Reply] = {}
-        self._stored = self.distinct = 0
+        self.stored = self.distinct = 0
 
-    async def add(self, runs: Iterable[Run], sampling: Sampling) -> None:
+    async def add(
+        self, runs: Iterable[Run], sampling: Sampling, hosts: Mapping[str, Host] | None = None
+    ) -> None:
         for run in runs:
             if run.task.id != self._task:
                 self._task, self._replies = run.task.id, {}
-            await execute(run, self, sampling)
+            await execute(run, self, sampling, hosts)
 
     async def complete(self, request: Request) -> Reply:
-        key = call_key(self._identity, request)
-        if key not in self._replies:
+        is_function = isinstance(request, FunctionRequest)
+        identity = FunctionBackend.identity if is_function else self._identity_of(request)
+        if (key := call_key(identity, request)) not in self._replies:
             stored = None if self._store is None else self._store.get(key)
             self._replies[key] = stored or Reply(f"Reply {key}", "stop", 0, 0)
-            self._stored += stored is not None
+            self.stored += stored is not None
             self.distinct += 1
         return self._replies[key]
 
-    @property
-    def forecast(self) -> Forecast:
-        return Forecast(self._stored, self.distinct - self._stored)
+
+class Counted(NamedTuple):
+    """Stands in for a named back end."""
+
+    llm: CallCounter
+    sampling: Sampling

@@ -7,6 +7,7 @@ import json
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -16,6 +17,7 @@ from e2cam.graph.function import Function
 from e2cam.graph.team import Agent, Team
 from e2cam.llm import calls
 from e2cam.llm.backend import Backend, CallFailedError
+from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM, RetryPolicy
 from e2cam.llm.store import CallStore
 from e2cam.runtime.prompts import Delivery
@@ -106,9 +108,9 @@ class LLMWithFunctions(LLM):
     """Functions have a client of their own, so a slow tool keeps no slot of the model's busy."""
 
     def __init__(
-        self, backend: Backend, store: CallStore, retry: RetryPolicy, functions: LLM
+        self, backend: Backend, store: CallStore, retry: RetryPolicy, cap: CallCap, functions: LLM
     ) -> None:
-        super().__init__(backend, store, retry)
+        super().__init__(backend, store, retry, cap)
         self._functions = functions
 
     async def complete(self, request: calls.Request) -> calls.Reply:
@@ -152,6 +154,25 @@ def require_code(team: Team) -> None:
                 f"The team has the Python function {function}, and a file holds only its name. "
                 f"Run it from Python, with e2cam.read_team(path, functions=[{function.name}])."
             )
+
+
+def check_functions(team: Team) -> None:
+    require_code(team)
+    for function in team.functions:
+        check_function(function, "turn")
+
+
+def check_function(function: Function | None, *arguments: str) -> None:
+    if function is None or function.call is None:
+        return
+    function.refuse_if_changed()
+    try:
+        with suppress(ValueError):  # a built-in function may have no signature
+            inspect.signature(function.call, follow_wrapped=False).bind(*arguments)
+    except TypeError:
+        raise E2camError(
+            f"The function {function.name} must take the arguments ({', '.join(arguments)})."
+        ) from None
 
 
 def _in_thread(call: Callable[..., Any], arguments: tuple[object, ...]) -> object:

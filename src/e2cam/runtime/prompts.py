@@ -23,6 +23,7 @@ _ANSWER_FORMAT: dict[Kind, str] = {
     "number": 'End with "Answer:" and the number.',
     "choice": 'End with "Answer:" and the letter of one option.',
     "text": 'End with "Answer:" and a short answer.',
+    "open": "",
     "code": "Give the complete function in one ```python block.",
 }
 _WHOLE_PROGRAM = "Give the complete program in one ```python block."
@@ -64,7 +65,7 @@ def _prompt(
     system: str, task: Task, inbox: Sequence[Delivery], answer_format: str
 ) -> tuple[Message, ...]:
     blocks = [TASK_PREFIX + task.statement, *map(_render, inbox), answer_format]
-    return Message("system", system), Message("user", "\n\n".join(blocks))
+    return Message("system", system), Message("user", "\n\n".join(filter(None, blocks)))
 
 
 def _render(delivery: Delivery) -> str:

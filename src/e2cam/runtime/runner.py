@@ -9,10 +9,13 @@ from pydantic import Field
 
 from e2cam.graph.price import Price
 from e2cam.graph.team import Team
+from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
-from e2cam.runtime.executor import DECIDER, Run, Trace, Usage, depth, execute
+from e2cam.runtime.executor import DECIDER, Run, Trace, Usage, execute, in_steps
+from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.grading.grader import Grader
+from e2cam.tasks.task import Grade, Task
 
 DEFAULT_BACKEND = "default"
 _IF_ANY = Field(exclude_if=lambda value: value is None)
@@ -34,6 +37,11 @@ class Outcome:
     usage: Annotated[dict[str, Usage] | None, _IF_ANY] = None
     money: Annotated[float | None, _IF_ANY] = None
     steps: Annotated[int | None, _IF_ANY] = None
+    score: Annotated[float | None, _IF_ANY] = None  # a user's grader's, between 0 and 1
+
+    @property
+    def value(self) -> float:
+        return self.correct if self.score is None else self.score
 
     @property
     def share_right(self) -> float | None:
@@ -50,6 +58,18 @@ class Runner:
     others: Mapping[str, "Runner"] = field(default_factory=dict)  # named back ends
     model: str = ""
     price: Price | None = None
+    reference: str | None = None  # the whole team's answer, in place of a gold one
+
+    async def judging_by(self, whole: Run) -> "Runner":
+        """Where the task has no gold answer, one that grades by agreement with this run."""
+        if not self.grader.needs_reference(whole.task):
+            return self
+        if (answer := extract_answer(whole.task, (await self.trace(whole)).answer)) is None:
+            raise CallFailedError("no_answer", "The whole team gave no answer to agree with.")
+        return replace(self, reference=answer)
+
+    async def grade(self, task: Task, reply: str) -> Grade:
+        return await self.grader.grade(task, reply, self.reference)
 
     def on(self, backend: str) -> "Runner":
         return self if backend == DEFAULT_BACKEND else self.others[backend]
@@ -73,19 +93,28 @@ class Runner:
 
     async def accounted(self, run: Run, trace: Trace, ran: Team | None = None) -> Outcome:
         """With its costs. `ran` is the team behind the trace, where a strategy chose that."""
-        usage, prices = trace.usage, self._prices(run.team) | self._prices(ran or run.team)
-        spent = [p.of(u.input, u.output) for a, u in usage.items() if (p := prices[a])]
         return replace(
             await self._graded(run, trace),
-            usage={agent or "(decider)": own for agent, own in usage.items()},
-            money=sum(spent) if len(spent) == len(usage) else None,
-            steps=trace.steps or depth(ran or run.team),
+            usage={agent or "(decider)": own for agent, own in trace.usage.items()},
+            money=self.money(trace, ran or run.team),
+            steps=trace.steps or len(in_steps(ran or run.team)),
         )
 
+    def money(self, trace: Trace, team: Team) -> float | None:
+        """None unless every model that was asked has a price."""
+        usage, prices = trace.usage, self._prices(team)
+        spent = [p.of(u.input, u.output) for a, u in usage.items() if (p := prices[a])]
+        return sum(spent) if len(spent) == len(usage) else None
+
     async def _graded(self, run: Run, trace: Trace) -> Outcome:
-        grade = await self.grader.grade(run.task, trace.answer)
+        grade = await self.grade(run.task, trace.answer)
         return Outcome(
-            grade.extracted, grade.answer_class, grade.correct, trace.tokens, trace.cut_off
+            grade.extracted,
+            grade.answer_class,
+            grade.correct,
+            trace.tokens,
+            trace.cut_off,
+            score=grade.score,
         )
 
     def _prices(self, team: Team) -> dict[str, Price | None]:

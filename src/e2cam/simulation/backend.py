@@ -3,7 +3,7 @@
 import random
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 
 from e2cam.designers.written_pairs import WRITER_HEADING
@@ -101,6 +101,7 @@ def _endings(task: Task) -> list[str]:
             )
         broken = [f"{opening}raise {fault}" for fault in ("ValueError", "KeyError", "IndexError")]
         return [f"```python\n{code}\n```" for code in [right, *broken]]
+    task = replace(task, answer=task.answer or ("A" if task.choices else "1"))
     if task.kind == "choice":
         right_text = task.choices[ascii_uppercase.index(task.answer)]
         wrong = [ascii_uppercase[i] for i, text in enumerate(task.choices) if text != right_text]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Literal
 
-Kind = Literal["number", "choice", "code", "text"]
+Kind = Literal["number", "choice", "code", "text", "open"]  # open: the whole reply is the answer
 Domain = Literal["maths", "knowledge", "code"]
 # A function under assertions, a whole program on standard input and output, or a function whose
 # tests only a command of the user's can run.
@@ -37,6 +37,10 @@ class Task:
         return "function" if self.test else "external"
 
     @property
+    def lacks_answer(self) -> bool:
+        return not self.answer and self.kind != "code"
+
+    @property
     def answers(self) -> list[str]:
         """Any of them is right."""
         return self.answer.split(OR)
@@ -54,6 +58,7 @@ class Grade:
     correct: bool
     answer_class: str  # equal for replies that mean the same; for programs, the test outcome
     reading: Reading = "strict"
+    score: float | None = None  # a user's grader's, where it lies between 0 and 1
 
 
 def describe_task(task: Task) -> str:

@@ -6,6 +6,7 @@ from statistics import fmean
 
 import torch
 
+from e2cam.explainer.adaptive.replay import Replay, Taken
 from e2cam.explainer.adaptive.state import RunGraph, State
 from e2cam.explainer.features import collated
 from e2cam.explainer.network import Network
@@ -94,3 +95,17 @@ class Policy:
                 dict(zip(self.graph.messages, edges, strict=False)),
             )
         return self._seen[key]
+
+
+def replayed(
+    policy: Policy, replay: Replay, threshold: float, max_steps: int | None = None
+) -> tuple[list[Decision], Taken]:
+    """A run on a label's calls, with no LLM. The last decision is to stop."""
+    decisions, taken, left = list[Decision](), Taken(), max_steps
+    while True:
+        state = {turn: call.said for turn, (_, call) in taken.items()}
+        decisions.append(decision := policy.decide(state, threshold, left))
+        if not decision.step:
+            return decisions, taken
+        taken |= {turn: replay.ask(turn, heard, taken) for turn, heard in decision.step.items()}
+        left = left and left - 1

@@ -14,7 +14,7 @@ from torch_geometric.utils import to_dense_batch
 
 from e2cam.errors import E2camError
 from e2cam.explainer.adaptive.episodes import Episode, sampled_states
-from e2cam.explainer.adaptive.policy import ONE_BUDGET, Policy
+from e2cam.explainer.adaptive.policy import ONE_BUDGET, Policy, replayed
 from e2cam.explainer.adaptive.replay import Replay, Taken
 from e2cam.explainer.adaptive.state import MORE_FEATURES, RunGraph
 from e2cam.explainer.card import AdaptiveCard
@@ -121,12 +121,7 @@ def _saving(
     """The percentage of the whole runs' cost."""
     spent = whole = 0.0
     for policy, episode in zip(policies, episodes, strict=True):
-        taken, left = Taken(), steps
-        while step := policy.decide(
-            {t: call.said for t, (_, call) in taken.items()}, threshold, left
-        ).step:
-            taken |= {turn: episode.replay.ask(turn, heard, taken) for turn, heard in step.items()}
-            left = left and left - 1
+        _, taken = replayed(policy, episode.replay, threshold, steps)
         spent, whole = spent + _cost(policy, taken), whole + _cost(policy, episode.replay.whole)
     return round(100 * (1 - spent / whole), 3) if whole else 0.0
 

@@ -50,7 +50,9 @@ class FastLabeler(TeamLabeler):
     async def most_calls(self, cases: Sequence[Case]) -> int:
         return sum(self._most(*case) for case in cases)
 
-    async def _measure(self, task: Task, team: Team, runner: Runner) -> tuple[Measurements, Trace]:
+    async def _fill(
+        self, label: Label, task: Task, team: Team, runner: Runner
+    ) -> tuple[Label, Trace]:
         allowance = Allowance(self._most(task, team))
         runs = PairedRuns(task, runner, self.conditions.seed, self._grades_agents)
         variants = {part: without(team, [part]) for part in parts_of(team)}
@@ -75,7 +77,8 @@ class FastLabeler(TeamLabeler):
         edges = {edge: singles[edge] for edge in team.edges}
         agents = {agent: singles[agent] for agent in team.agent_ids if agent in singles}
         calls = runs.calls(len(baseline))
-        return Measurements(team, baseline, edges, agents, joint or {}, calls), traces[0]
+        measured = Measurements(team, baseline, edges, agents, joint or {}, calls)
+        return self.derivation.fill(label, measured), traces[0]
 
     @property
     def _searches(self) -> bool:
@@ -99,16 +102,16 @@ def _undecided(baseline: Sequence[Outcome], singles: dict[Part, list[Outcome]]) 
 
     def is_idle(part: Part) -> bool:
         pairs = zip(baseline, singles[part], strict=True)
-        return all(a.correct == b.correct and not support_lost(part, a, b) for a, b in pairs)
+        return all(a.value == b.value and not support_lost(part, a, b) for a, b in pairs)
 
     # A task that is far too easy or too hard for the team says nothing about any part.
-    if len({outcome.correct for outcome in baseline}) == 1 and all(map(is_idle, singles)):
+    if len({outcome.value for outcome in baseline}) == 1 and all(map(is_idle, singles)):
         return []
 
     def is_settled(part: Part, outcomes: Sequence[Outcome]) -> bool:
         if len(outcomes) > 1 and is_idle(part):
             return True
-        effect = task_effect([o.correct for o in baseline], [o.correct for o in outcomes], True)
+        effect = task_effect([o.value for o in baseline], [o.value for o in outcomes], True)
         return effect.low > 0 or effect.high < 0
 
     return [part for part, outcomes in singles.items() if not is_settled(part, outcomes)]

@@ -1,5 +1,6 @@
-"""The settings of the two labelers of teams."""
+"""The settings of the labelers of teams."""
 
+import json
 import logging
 from abc import abstractmethod
 from typing import Annotated, ClassVar, Literal
@@ -9,12 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field
 from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule
 from e2cam.labeling.e2.fast import FastLabeler
+from e2cam.labeling.e2.own import OwnLabeler
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.labels import Conditions, Derivation
 from e2cam.labeling.signed import Share, SignedRule
 from e2cam.labeling.utility import NodeUtility, UtilityRule, Weight
 from e2cam.llm.calls import Sampling
+from e2cam.plugins import TARGET, Spec, build, code_digest
 
 _log = logging.getLogger(__name__)
 
@@ -88,6 +91,35 @@ class FastOptions(_Options):
 
     def _utility(self) -> SignedRule:
         return SignedRule(self.agent_weight)
+
+
+class OwnOptions(BaseModel):
+    """A labeler that a config names by `_target_`."""
+
+    name: Literal["own"] = "own"
+    spec: Spec
+
+    def labeler(
+        self, dataset: str, llm: str, sampling: Sampling, seed: int, *_: object
+    ) -> TeamLabeler:
+        return OwnLabeler(dataset, self.conditions(llm, sampling, seed), method=build(self.spec))
+
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> Conditions:
+        """Labels from before an edit of its code are never mixed with new ones."""
+        own = ("settings", json.dumps(self.spec, sort_keys=True)), ("code", code_digest(self.spec))
+        return Conditions(
+            labeler="own",
+            llm=llm,
+            sampling=sampling,
+            seed=seed,
+            repetitions=1,
+            paired=True,
+            options=own,
+        )
+
+
+def own_if_named(value: object) -> object:
+    return OwnOptions(spec=value) if isinstance(value, dict) and TARGET in value else value
 
 
 LabelerOptions = PaperOptions | FastOptions

@@ -59,4 +59,4 @@ class PairedRuns:
         return replace(outcome, grades=grades), trace
 
     async def _grade(self, reply: str) -> None:
-        self._grades[reply] = await self._runner.grader.grade(self._task, reply)
+        self._grades[reply] = await self._runner.grade(self._task, reply)

@@ -6,7 +6,6 @@ from typing import Self
 
 from e2cam.errors import E2camError
 from e2cam.graph.team import Part, Team
-from e2cam.graph.team_file import graph_id
 from e2cam.labeling.e2.paired_runs import removable_agents
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.labels import Label
@@ -31,7 +30,7 @@ class PaperLabeler(TeamLabeler):
         return not self._removes_agents(len(label.nodes)) or any(n.outcomes for n in label.nodes)
 
     async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
-        counter = CallCounter(self.conditions.llm, None)
+        counter = CallCounter()
         for index, case in enumerate(cases):
             await counter.add(self.runs(*case), self.conditions.sampling)
             if counter.distinct <= max_calls:
@@ -48,12 +47,14 @@ class PaperLabeler(TeamLabeler):
         costs = {}
         for task, team in cases:
             if team not in costs:
-                counter = CallCounter(self.conditions.llm, None)
+                counter = CallCounter()
                 await counter.add(self.runs(task, team), self.conditions.sampling)
                 costs[team] = counter.distinct
         return sum(costs[team] for _, team in cases)
 
-    async def _measure(self, task: Task, team: Team, runner: Runner) -> tuple[Measurements, Trace]:
+    async def _fill(
+        self, label: Label, task: Task, team: Team, runner: Runner
+    ) -> tuple[Label, Trace]:
         plan = self._plan(task, team)
         # One failure voids the label, so its remaining calls are not worth sending.
         results = await all_or_none(all_or_none(map(runner.run, runs)) for runs in plan.values())
@@ -68,7 +69,7 @@ class PaperLabeler(TeamLabeler):
             without_agent={a: outcomes[a] for a in team.agent_ids if a in outcomes},
         )
         _, first_trace = results[0][0]
-        return measured, first_trace
+        return self.derivation.fill(label, measured), first_trace
 
     def _removes_agents(self, team_size: int) -> bool:
         rule = self.derivation.utility
@@ -79,11 +80,8 @@ class PaperLabeler(TeamLabeler):
         variants.update({edge: team.without_edge(edge) for edge in team.edges})
         if self._removes_agents(len(team.agents)):
             variants.update({agent: team.without_agent(agent) for agent in removable_agents(team)})
-        conditions, plan = self.conditions, {}
-        for removed, variant in variants.items():
-            apart = () if conditions.paired else (graph_id(variant),)
-            plan[removed] = [
-                Run(variant, task, ("label", conditions.seed, repetition, *apart))
-                for repetition in range(conditions.repetitions)
-            ]
-        return plan
+        repetitions = range(self.conditions.repetitions)
+        return {
+            removed: [self._run(task, variant, repetition) for repetition in repetitions]
+            for removed, variant in variants.items()
+        }

@@ -8,9 +8,8 @@ from typing import Self
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id, team_to_dict
 from e2cam.labeling.labels import Conditions, Derivation, Failure, Label
-from e2cam.labeling.utility import Measurements
 from e2cam.llm.backend import CallFailedError
-from e2cam.runtime.executor import Case, Trace
+from e2cam.runtime.executor import Case, Run, Trace
 from e2cam.runtime.prompts import wording_digest
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.grading.grader import GRADER_VERSION
@@ -49,14 +48,19 @@ class TeamLabeler(ABC):
     async def label(self, task: Task, team: Team, runner: Runner) -> Label:
         blank = self.blank(task, team)
         try:
-            measured, trace = await self._measure(task, team, runner)
+            runner = await runner.judging_by(self._run(task, team, 0))  # which is paid for anyway
+            label, trace = await self._fill(blank, task, team, runner)
         except CallFailedError as error:
             return blank.model_copy(update={"status": "failed", "failure": Failure.of(error)})
         replies = {
             agent: tuple(trace.replies[agent, index].text for index in range(team.rounds))
             for agent in team.agent_ids
         }
-        return self.derivation.fill(blank.model_copy(update={"replies": replies}), measured)
+        return label.model_copy(update={"replies": replies, "reference": runner.reference})
+
+    def _run(self, task: Task, team: Team, repetition: int) -> Run:
+        apart = () if self.conditions.paired else (graph_id(team),)
+        return Run(team, task, ("label", self.conditions.seed, repetition, *apart))
 
     @abstractmethod
     async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
@@ -66,5 +70,7 @@ class TeamLabeler(ABC):
     async def most_calls(self, cases: Sequence[Case]) -> int: ...
 
     @abstractmethod
-    async def _measure(self, task: Task, team: Team, runner: Runner) -> tuple[Measurements, Trace]:
+    async def _fill(
+        self, label: Label, task: Task, team: Team, runner: Runner
+    ) -> tuple[Label, Trace]:
         """With the trace of the first intact run."""

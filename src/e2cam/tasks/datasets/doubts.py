@@ -34,7 +34,10 @@ def warn_of_doubts(tasks: Sequence[tuple[Fields, Task]]) -> None:
 
 def _doubts(row: Fields, task: Task, are_numbers: bool, are_letters: bool) -> Iterator[str]:
     if not task.answer:
-        yield "there is no answer. If a column holds it, set dataset.columns.answer=NAME."
+        yield (
+            "there is no answer, so agreement with the whole team is measured. "
+            "If a column holds it, set dataset.columns.answer=NAME."
+        )
     if not task.choices and row.column["answer"] != "answer" and "answer2" in row.cells:
         yield "agents do not see answer_1, answer_2, … As options, name them A, B, …"
     if row.column["question"] == "input" and is_filled(row.cells.get("instruction")):

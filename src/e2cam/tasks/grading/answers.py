@@ -107,7 +107,9 @@ def normalise_text(text: str, like: str | None = None) -> str | None:
 
 def _read(task: Task, reply: str) -> tuple[str | None, Reading]:
     reply = without_thinking(reply).strip("\n")
-    if task.kind == "code":
+    if task.kind == "open":
+        answer, is_strict = reply.strip() or None, True
+    elif task.kind == "code":
         answer = extract_program(reply, task)
         is_strict = "```" in reply
     else:
@@ -134,7 +136,7 @@ def _strictly(task: Task, reply: str) -> str | None:
     if label.casefold() != "answer":
         return None
     if task.kind == "text":
-        return normalise_text(text, like=task.answer)
+        return _text(task, text)
     text = text.strip().removesuffix(".")
     return parse_number(text) if task.kind == "number" else exact_choice(text, task.choices)
 
@@ -210,4 +212,11 @@ def _value(task: Task, text: str, anywhere: bool = True) -> str | None:
         return read_number(text, task.question, anywhere)
     if task.kind == "choice":
         return read_choice(text, task.question, task.choices, anywhere)
-    return normalise_text(text, like=task.answer)
+    return _text(task, text)
+
+
+def _text(task: Task, text: str) -> str | None:
+    """With no gold answer to show the form, numbers are still equal however they are written."""
+    if task.answer:
+        return normalise_text(text, like=task.answer)
+    return parse_number(undress(text).strip().removesuffix(".")) or normalise_text(text)

@@ -46,21 +46,31 @@ class Grader:
         for task in tasks:
             if task.harness:
                 first_of.setdefault(task.harness, task)
-            else:
+            elif task.kind == "open":
+                raise E2camError(
+                    f"Task {task.id} is open-ended, so only your own function can judge it. Give "
+                    "grader= or same_answer=."
+                )
+            elif not task.lacks_answer:
                 _golds(task)
         if task_without_tests := first_of.pop("external", None):
             self._external_tests(task_without_tests).check(task_without_tests)
         if first_of:
             self._sandbox.check()
 
-    async def grade(self, task: Task, reply: str) -> Grade:
+    def needs_reference(self, task: Task) -> bool:
+        """Whether a reply is good when it agrees with the whole team's."""
+        return task.lacks_answer
+
+    async def grade(self, task: Task, reply: str, reference: str | None = None) -> Grade:
+        """A `reference` is an answer as it was extracted, and stands in for the gold one."""
         answer, reading = read_answer(task, reply)
         if answer is None:
             return NO_ANSWER
         if task.kind == "code":
             outcome = await self._outcome(task, answer)
             return Grade(answer, outcome == PASSED, outcome, reading)
-        golds = _golds(task)
+        golds = _golds(task) if reference is None else [reference]
         correct = answer in golds or (
             task.kind == "number" and any(is_close(answer, gold) for gold in golds)
         )

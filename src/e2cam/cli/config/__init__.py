@@ -1,1 +1,0 @@
-"""Config groups, as checked and typed settings."""

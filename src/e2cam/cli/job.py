@@ -1,0 +1,70 @@
+"""One run of a command, in this process or on a launcher's worker."""
+
+import os
+from collections.abc import Sequence
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from e2cam.api.commands import workflow_of
+from e2cam.cli.default_labeler import chooses_labeler
+from e2cam.cli.gpus import own_gpus
+from e2cam.cli.printing import TasksFailedError, print_messages
+from e2cam.errors import E2camError
+from e2cam.workflows.output.naming import Launch, current_launch
+from e2cam.workflows.output.redaction import hide_keys_in_file
+from e2cam.workflows.result import Result
+from e2cam.workflows.settings.checking import parse_settings
+
+_PASSED_ON = ("E2CAM_DATA_DIR", "WANDB_MODE")  # never a key: launchers write jobs to disk
+
+
+def _environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+
+
+@dataclass(frozen=True)
+class Job:
+    """It is made where the command was typed, and a launcher may pickle it."""
+
+    command: str
+    texts: dict[str, str]
+    typed_in: Path = field(default_factory=Path.cwd)
+    environment: dict[str, str] = field(default_factory=_environment)
+    gpus: Sequence[str] = ()  # to share out among jobs that run side by side
+    swept: frozenset[str] | None = None  # keys, where they were typed
+
+    def run(self, config: DictConfig) -> Result:
+        print_messages()
+        hydra, folder = HydraConfig.get(), self.typed_in
+        overrides = tuple(hydra.overrides.task)
+        launch = Launch(overrides, chooses_labeler(overrides))
+        if hydra.mode == RunMode.MULTIRUN:
+            folder /= hydra.sweep.dir
+            launch = replace(launch, sweep=folder.name, swept=self.swept, number=hydra.job.num)
+            record = folder / "multirun.yaml"
+            if hydra.runtime.choices["hydra/launcher"] != "basic":
+                self._settle_on_worker(record)
+            hide_keys_in_file(record)  # Hydra saves the command line there, and never reads it
+        workflow, context = workflow_of(self.command), copy_context()
+        settings = parse_settings(workflow.Settings, config, **self.texts)
+        context.run(current_launch.set, launch)
+        with own_gpus(config, self.gpus, folder):
+            result: Result = context.run(workflow.run, settings)
+        if result.failures:
+            raise TasksFailedError(result.problem)
+        return result
+
+    def _settle_on_worker(self, record: Path) -> None:
+        # Hydra creates the sweep's folder on any worker, but writes this file only at the launch.
+        if not record.exists():
+            raise E2camError(
+                f"A worker does not share the folder {self.typed_in}. Launch from a shared file "
+                "system, or run one shard=K on each machine with no launcher."
+            )
+        os.chdir(self.typed_in)
+        os.environ.update(self.environment)

@@ -1,1 +1,0 @@
-"""From typed words to a running command, alone or in a sweep."""

@@ -1,1 +1,0 @@
-"""The stages of work that commands and tables share."""

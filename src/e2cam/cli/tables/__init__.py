@@ -1,1 +1,0 @@
-"""The papers' tables, which `e2cam reproduce` makes."""

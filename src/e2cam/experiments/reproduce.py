@@ -1,0 +1,87 @@
+"""`e2cam reproduce`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from e2cam.errors import E2camError
+from e2cam.experiments.tables.cam_tables import CamTables
+from e2cam.experiments.tables.e2_tables import E2Tables
+from e2cam.experiments.tables.experiment import CamTable, E2Table, Experiment
+from e2cam.experiments.tables.reproduction import Reproduction
+from e2cam.io.files import write_atomically, write_csv, write_json
+from e2cam.io.results import replacing
+from e2cam.labeling.e2.options import LabelerOptions
+from e2cam.report.tables import document_table
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.folders import exclusive
+from e2cam.workflows.output.naming import output_folder
+from e2cam.workflows.output.run_record import public_config, record_run, work_identity
+from e2cam.workflows.output.tracking import log_results, tracked
+from e2cam.workflows.result import Result
+from e2cam.workflows.settings.pipelines import CamLabelerSettings
+
+Settings = Experiment
+_MANIFEST = "stages.json"
+_FIGURES = ("changes", "pareto", "curve", "panels", "heat_map")
+_MORE_ROWS = (
+    "categories",
+    "searches",
+    "corruptions",
+    "pairs",
+    "consistency",
+    "assignment",
+    "repair",
+)
+
+
+def run(settings: Experiment) -> Result:
+    tables = _tables(settings)
+    for sentence in settings.left_out:
+        tables.stages.session.warn(sentence)
+    if settings.dry_run:
+        tables.run()
+        return Result(calls=tables.stages.session.calls)
+    config, stages = public_config(settings), tables.stages
+    identity = work_identity(config)
+    folder = output_folder(settings.out, "reproduce", settings.table.name, identity)
+    with exclusive(folder):
+        made = tables.run()
+        assert made is not None
+        with replacing(folder, ["reproduce.yaml", _MANIFEST, *_of_other_tables(made)]) as draft:
+            record_run(draft, "reproduce", settings, stages.session.notes)
+            write_json(draft / _MANIFEST, stages.manifest)
+            _write(made, stages.session.caveats, draft)
+        with tracked(settings.grouped_wandb, "reproduce", folder, config) as tracker:
+            spent = {f"spent/{k}": count for k, count in asdict(stages.session.usage).items()}
+            log_results(tracker, made.rows, folder / made.figure, spent)
+    say(document_table(made.overview))
+    for note in made.overview.notes:
+        say(note)
+    say(f"results.csv, table.md, table.tex and {made.figure} are in {folder}")
+    return Result(folder, stages.session.calls, stages.failures, made.rows)
+
+
+def _tables(settings: Experiment) -> E2Tables | CamTables:
+    table, labeler = settings.table, settings.labeler
+    if isinstance(table, E2Table) and isinstance(labeler, LabelerOptions):
+        return E2Tables(settings, table, labeler)
+    if isinstance(table, CamTable) and isinstance(labeler, CamLabelerSettings):
+        return CamTables(settings, table, labeler)
+    raise E2camError(f"table={table.name} cannot use labeler={labeler.name}. Leave that out.")
+
+
+def _of_other_tables(made: Reproduction) -> set[str]:
+    """Files that would seem to belong to this table, were they left beside it."""
+    figures = {f"{name}.png" for name in _FIGURES} - {made.figure}
+    return figures | {f"{name}.csv" for name in _MORE_ROWS if name not in made.more_rows}
+
+
+def _write(made: Reproduction, caveats: Sequence[str], folder: Path) -> None:
+    first, *others = made.documents
+    documents = [replace(first, notes=[*first.notes, *caveats]), *others]
+    for name, rows in {"results": made.rows, **made.more_rows}.items():
+        write_csv(folder / f"{name}.csv", rows)
+    write_atomically(folder / "table.md", "\n".join(part.markdown() for part in documents))
+    write_atomically(folder / "table.tex", "\n".join(part.latex() for part in documents))
+    made.draw(folder / made.figure)

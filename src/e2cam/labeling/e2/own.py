@@ -1,0 +1,62 @@
+"""A labeler from outside e2cam, which chooses its own runs and gives each part's effect."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Protocol, Self
+
+from e2cam.errors import E2camError
+from e2cam.graph.pruning import Scores
+from e2cam.graph.team import Team
+from e2cam.labeling.e2.team_labeler import TeamLabeler
+from e2cam.labeling.labels import EdgeLabel, Label, NodeLabel
+from e2cam.runtime.executor import Case, Trace
+from e2cam.runtime.runner import Outcome, Runner
+from e2cam.tasks.task import Task
+
+
+class Method(Protocol):
+    def most_calls(self, team: Team) -> int: ...
+
+    async def effects(self, team: Team, run: Callable[[Team, int], Awaitable[Outcome]]) -> Scores:
+        """From -1 to 1. `run` takes a part of the team and a repetition, and pairs its seeds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnLabeler(TeamLabeler):
+    method: Method
+
+    def derived_again(self, label: Label) -> Label:
+        return label
+
+    async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
+        costs = accumulate(self._most(team) for _, team in cases)
+        if not (affordable := sum(cost <= max_calls for cost in costs)):
+            raise E2camError(f"max_calls={max_calls} is too few for the first graph. Raise it.")
+        return self, cases[:affordable]
+
+    async def most_calls(self, cases: Sequence[Case]) -> int:
+        return sum(self._most(team) for _, team in cases)
+
+    async def _fill(
+        self, label: Label, task: Task, team: Team, runner: Runner
+    ) -> tuple[Label, Trace]:
+        async def run(part: Team, repetition: int = 0) -> Outcome:
+            return (await runner.run(self._run(task, part, repetition)))[0]
+
+        intact, trace = await runner.run(self._run(task, team, 0))
+        found = await self.method.effects(team, run)
+        agents = {agent: float(found.agents.get(agent, 0)) for agent in team.agent_ids}
+        edges = {edge: float(found.edges.get(edge, 0)) for edge in team.edges}
+        if not all(-1 <= effect <= 1 for effect in (*agents.values(), *edges.values())):
+            raise E2camError(f"{type(self.method).__name__} must give effects from -1 to 1.")
+        measured = {
+            "nodes": tuple(NodeLabel(id=a, effect=v, utility=v) for a, v in agents.items()),
+            "edges": tuple(EdgeLabel(**vars(e), effect=v, utility=v) for e, v in edges.items()),
+            "baseline": (intact,),
+            "utility_rule": None,
+        }
+        return label.model_copy(update=measured), trace
+
+    def _most(self, team: Team) -> int:
+        return team.calls + self.method.most_calls(team)

@@ -1,0 +1,48 @@
+"""A run as the turns that it took, for a page or a program."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from e2cam.labeling.calls import Said
+from e2cam.runtime.executor import Turn
+
+
+@dataclass(frozen=True)
+class Step:
+    number: int  # from 1; turns that were taken together share one
+    agent: str  # "(decider)" for the decider
+    round: int  # from 1
+    read: tuple[str, ...]  # the agents whose messages it was sent
+    answer: str | None
+    reply: str
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Answer:
+    answer: str | None  # as a grader would read it
+    reply: str
+    steps: Sequence[Step]  # each agent's turn, in the order of asking
+    stopped: str  # why
+    tokens: int
+    money: float | None  # where every model that was asked has a price
+
+
+def steps_of(
+    plan: Sequence[Mapping[Turn, Sequence[Turn]]],
+    said: Mapping[Turn, Said],
+    texts: Mapping[Turn, str],
+) -> list[Step]:
+    return [
+        Step(
+            number,
+            turn[0] or "(decider)",
+            turn[1] + 1,
+            tuple(sender for sender, _ in heard),
+            said[turn].answer,
+            texts[turn],
+            said[turn].input + said[turn].output,
+        )
+        for number, together in enumerate(plan, start=1)
+        for turn, heard in together.items()
+    ]

@@ -1,0 +1,87 @@
+"""The user's own grader, and their own test of whether two answers mean the same."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from e2cam.errors import E2camError
+from e2cam.graph.function import Function
+from e2cam.llm.calls import Reply
+from e2cam.llm.client import LLM
+from e2cam.runtime.functions import check_function, function_request
+from e2cam.tasks.grading.answers import extract_answer
+from e2cam.tasks.grading.grader import NO_ANSWER, Grader
+from e2cam.tasks.sandbox.sandbox import Isolation
+from e2cam.tasks.task import Grade, Task
+
+GraderFunction = Function | Callable[[Task, str], float | Awaitable[float]]
+SameAnswer = Function | Callable[[Task, str, str], bool | Awaitable[bool]]
+_CORRECT = "<correct>"
+
+
+@dataclass(frozen=True)
+class Judges:
+    grader: Function | None
+    same_answer: Function | None
+
+    def __post_init__(self) -> None:
+        check_function(self.grader, "task", "reply")
+        check_function(self.same_answer, "task", "first", "second")
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {key: str(function) for key, function in vars(self).items() if function}
+
+
+class JudgedGrader(Grader):
+    """Verdicts are stored like calls, so a noisy judge still gives one reply one grade."""
+
+    verdicts: LLM  # set once the call store is open
+
+    def __init__(
+        self, judges: Judges, sandbox: Isolation, command: str | Sequence[str] | None = None
+    ) -> None:
+        super().__init__(sandbox, command=command)
+        self._judges = judges
+
+    def check(self, tasks: Iterable[Task]) -> None:
+        if not self._judges.grader:
+            super().check(task for task in tasks if not self.compares(task))
+
+    def needs_reference(self, task: Task) -> bool:
+        return task.lacks_answer and not self._judges.grader
+
+    async def grade(self, task: Task, reply: str, reference: str | None = None) -> Grade:
+        if self._judges.grader:
+            verdict = await self._ask(self._judges.grader, task, reply)
+            correct, score = verdict >= 0.5, None if verdict in (0, 1) else verdict
+            if (answer := extract_answer(task, reply)) is None and not correct:
+                return replace(NO_ANSWER, score=score)
+            answer = answer or reply.strip()
+            return Grade(answer, correct, _CORRECT if correct else answer, score=score)
+        grade = await super().grade(task, reply, reference)
+        if grade.correct or grade.extracted is None or not self.compares(task):
+            return grade
+        is_same = await self.same(task, grade.extracted, reference or task.answer)
+        return replace(grade, correct=is_same)
+
+    def compares(self, task: Task) -> bool:
+        return self._judges.same_answer is not None and task.kind in ("text", "open")
+
+    async def same(self, task: Task, first: str, second: str) -> bool:
+        assert self._judges.same_answer
+        return await self._ask(self._judges.same_answer, task, first, second) >= 0.5
+
+    async def _ask(self, judge: Function, *arguments: object) -> float:
+        reply = await self.verdicts.complete(function_request(judge, arguments, _read_verdict))
+        return float({"True": "1", "False": "0"}.get(reply.text, reply.text))
+
+
+def _read_verdict(judge: Function, result: Any) -> Reply:
+    verdict = result.item() if getattr(result, "shape", None) == () else result  # numpy or torch
+    if not (isinstance(verdict, int | float) and 0 <= verdict <= 1):
+        raise E2camError(
+            f"The function {judge.name} returned {result!r:.80}. Return True or False, or a score "
+            "from 0 to 1."
+        )
+    return Reply(str(verdict), "stop", 0, 0)

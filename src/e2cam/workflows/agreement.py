@@ -1,0 +1,52 @@
+"""How well two labellings of the same graphs agree."""
+
+import logging
+from dataclasses import asdict
+
+from e2cam.errors import E2camError
+from e2cam.evaluation.agreement import measure_agreement, shared_graphs
+from e2cam.graph.budget import BudgetText
+from e2cam.io.files import write_csv
+from e2cam.labeling.label_file import read_labels
+from e2cam.report.tables import agreement_table
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.folders import exclusive
+from e2cam.workflows.output.naming import output_folder
+from e2cam.workflows.output.run_record import record_run
+from e2cam.workflows.result import Result
+from e2cam.workflows.settings.common import CommandSettings, Paths
+
+_FORMAT = "e2cam-agreement/1"
+_log = logging.getLogger(__name__)
+
+
+class Settings(CommandSettings):
+    labels: Paths
+    budget: BudgetText
+
+
+def run(settings: Settings) -> Result:
+    if len(settings.labels) != 2:
+        raise E2camError("Give two label folders, as in 'labels=[runs/seed0,runs/seed1]'.")
+    first, second = map(read_labels, settings.labels)
+    if any(label.intervention != "remove" for label in (*first, *second)):
+        raise E2camError("This compares labels of teams. For CAM's rankings, see labeler.ranking.")
+    pairs = shared_graphs(first, second)
+    if not pairs:
+        raise E2camError(
+            "The two folders share no finished graph. Label the same tasks and teams twice, with "
+            "another seed=N or another model."
+        )
+    if any(one.conditions == other.conditions for one, other in pairs):
+        _log.warning("Both labellings have the same model and seed, so they share their replies.")
+    llms = " and ".join(dict.fromkeys(label.conditions.llm for pair in pairs for label in pair))
+    found = measure_agreement(pairs, settings.budget)
+    setting = {"llm": llms, "budget": str(settings.budget), "shared_graphs": len(pairs)}
+    folder = output_folder(settings.out, "agreement", "labels", settings.model_dump(mode="json"))
+    with exclusive(folder):
+        record_run(folder, "agreement", settings)
+        rows = [setting | asdict(figure) | {"format": _FORMAT} for figure in found]
+        write_csv(folder / "agreement.csv", rows)
+    say(agreement_table(f"{llms}\n{len(pairs):,} shared graphs, {settings.budget}", found))
+    say(f"The figures are in {folder / 'agreement.csv'}")
+    return Result(folder, value=rows)

@@ -1,0 +1,257 @@
+"""Calibration: the budget that saves most within a stated loss."""
+
+import logging
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from e2cam.errors import E2camError
+from e2cam.evaluation.budget_trials import BudgetTrials, fresh_tasks
+from e2cam.evaluation.plan import Comparison, Trial
+from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
+from e2cam.evaluation.safe_budget import (
+    FORMAT,
+    Choice,
+    Promise,
+    choose_budget,
+    tasks_for_more,
+)
+from e2cam.evaluation.trials import Outcomes, run_trials
+from e2cam.graph.budget import NO_PRUNING, Cut, parse_budget
+from e2cam.hashing import question_digest
+from e2cam.io.files import write_csv
+from e2cam.io.results import replacing
+from e2cam.report.tables import candidates_table
+from e2cam.runtime.executor import Case
+from e2cam.tasks.task import Task
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.folders import exclusive
+from e2cam.workflows.output.naming import current_launch, output_folder
+from e2cam.workflows.output.run_record import public_config, record_run, work_identity
+from e2cam.workflows.result import Result
+from e2cam.workflows.session import Session
+from e2cam.workflows.settings.common import AnyBudgetText, Count, OneOrMany, UserPath
+from e2cam.workflows.stages.evaluating import ExplainerSettings, scope_of
+from e2cam.workflows.stages.workload import Workload, WorkloadSettings
+
+if TYPE_CHECKING:
+    from e2cam.explainer.calibration import Calibration
+    from e2cam.explainer.trained import TrainedExplainer
+
+_CANDIDATES = "candidates.csv"
+_ADAPTIVE_BUDGETS = tuple(f"A{share}" for share in range(20, 81, 10))
+_USUAL_CHANGE = 0.05  # a share of the answers, for the example in the advice
+_log = logging.getLogger(__name__)
+
+
+class Settings(WorkloadSettings, ExplainerSettings):
+    explainer: UserPath
+    max_drop: Annotated[float, Field(ge=0.001, lt=100)]
+    confidence: Annotated[float, Field(ge=0.5, lt=1)]
+    budgets: Annotated[tuple[AnyBudgetText, ...], OneOrMany] | None
+    thresholds: Annotated[int, Field(ge=0, le=100)]
+    repeats: Count
+
+
+def run(settings: Settings) -> Result:
+    if "auto" in (settings.budgets or ()):
+        raise E2camError("`auto` is what calibration finds. List budgets such as E25+N20 or T0.4.")
+    workload = Workload.of(settings, "holdout")
+    session = Session(settings, workload.tasks_to_run)
+    (explainer,) = settings.explainers([settings.explainer])
+    job = _Job(settings, workload, session, explainer)
+    identity = work_identity(public_config(settings))
+    folder = output_folder(settings.out, "calibrate", workload.title, identity)
+    if settings.dry_run:
+        with session:
+            job.count_calls()
+        return Result(folder, session.calls)
+    if not os.access(settings.explainer, os.W_OK):
+        raise E2camError(f"The result cannot be saved in {settings.explainer}. Calibrate a copy.")
+
+    with exclusive(folder):
+        with session:
+            choice, records = job.choose()
+        calibration = job.calibration(choice)
+        rows = [asdict(f) | {"budget": str(f.budget), "format": FORMAT} for f in choice.findings]
+        with replacing(folder, ["calibrate.yaml", *([] if rows else [_CANDIDATES])]) as draft:
+            record_run(draft, "calibrate", settings, session.notes)
+            write_records(draft / FILE_NAME, records)
+            calibration.save(draft)
+            if rows:
+                write_csv(draft / _CANDIDATES, rows)
+        if rows:
+            say(
+                candidates_table(
+                    f"{session.identity}\n{workload.title}", choice.findings, workload.measure
+                )
+            )
+        if cut_off := sum(record.outcome.cut_off for record in records if record.outcome):
+            say(f"Replies cut off: {cut_off:,}.")
+        job.adopt(choice, calibration, folder)
+    if failures := failures_by_task(records):
+        say("Each failed run counted against the budget: as right if unpruned, as wrong if pruned.")
+    return Result(folder, session.calls, list(failures.values()), str(choice.budget))
+
+
+class _Job:
+    def __init__(
+        self,
+        settings: Settings,
+        workload: Workload,
+        session: Session,
+        explainer: "TrainedExplainer",
+    ) -> None:
+        self._settings, self._workload, self._session = settings, workload, session
+        self._explainer, self._promise = explainer, Promise(settings.max_drop, settings.confidence)
+        self._sampling = settings.llm.sampling.resolve()
+        is_adaptive = explainer.card.adaptive and settings.budgets is None
+        self._thresholds = 0 if is_adaptive else settings.thresholds
+        listed = (
+            map(parse_budget, _ADAPTIVE_BUDGETS if is_adaptive else explainer.card.budgets)
+            if settings.budgets is None
+            else settings.budgets
+        )
+        self._budgets = [
+            b for b in dict.fromkeys(map(explainer.resolve, listed)) if b != NO_PRUNING
+        ]
+        self._most_candidates = len(self._budgets) + self._thresholds
+        if not self._most_candidates:
+            raise E2camError("There is nothing to try. List some budgets, or raise thresholds.")
+        self._tasks = _unseen_tasks(workload, explainer, settings.seed)
+        self._cases: Sequence[Case] = ()
+        self._known: Outcomes = {}
+
+    def count_calls(self) -> None:
+        if not self._has_enough_tasks():
+            return
+        settings, session, budgets = self._settings, self._session, self._budgets
+        cuts: list[Cut | None] = [*budgets, *[None] * self._thresholds]
+        unlisted = set(self._tasks)
+        if trials := self._trials():
+            cuts = list(candidates := trials.candidates(budgets, self._thresholds))
+            runs = (run for t in trials.plan(candidates, trials.survey) for run in t.known_runs)
+            session.forecast("survey", runs, self._sampling)
+            unlisted -= set(self._tasks[trials.survey])
+        rule, calls = self._explainer.card.pruning, 0
+        arms = [Comparison(cut or NO_PRUNING, rule, {}, settings.repeats) for cut in (None, *cuts)]
+        for task, team in self._workload.largest_cases():
+            if task in unlisted:
+                calls += sum(arm.most_calls(team, 1, 1)[1] for arm in arms)
+                calls += team.calls * task.lacks_answer
+        session.expect("test", calls)
+        say("The count allows for every budget on every task. Most tests stop far sooner.")
+
+    def choose(self) -> tuple[Choice, list[Record]]:
+        if not (self._has_enough_tasks() and (trials := self._trials())):
+            return Choice(), []
+        candidates = trials.candidates(self._budgets, self._thresholds)
+        if not candidates:
+            say("None of the budgets removes anything from this team.")
+            return Choice(), []
+        say(f"Trying {len(candidates)} budgets on up to {len(self._tasks):,} tasks.")
+        measure = partial(trials.measure, self._run)
+        return choose_budget(candidates, len(self._tasks), measure, self._promise), trials.records
+
+    def calibration(self, choice: Choice) -> "Calibration":
+        from e2cam.explainer.calibration import Calibration
+
+        settings, used = self._settings, self._tasks[: choice.tasks_used]
+        return Calibration(
+            weights_sha256=self._explainer.card.weights_sha256,
+            budget=choice.budget,
+            max_drop=settings.max_drop,
+            confidence=settings.confidence,
+            scope=scope_of(settings, self._session, self._cases),
+            questions=tuple(sorted(question_digest(task.statement) for task in used)),
+        )
+
+    def adopt(self, choice: Choice, calibration: "Calibration", folder: Path) -> None:
+        from e2cam.explainer.calibration import FILE_NAME
+
+        settings = self._settings
+        if choice.findings:
+            say(self._conclusion(choice))
+        if current_launch.get().sweep:  # its jobs would overwrite each other's
+            say(f"To use it, copy {folder / FILE_NAME} to {settings.explainer}")
+            return
+        with suppress(E2camError):  # a damaged one is simply replaced
+            if (old := self._explainer.calibration) and old.budget not in (
+                NO_PRUNING,
+                choice.budget,
+            ):
+                say(
+                    f"This replaces {old.budget}. Its command would restore it from the call store."
+                )
+        calibration.save(settings.explainer)
+        meaning = "prunes nothing" if choice.budget == NO_PRUNING else f"means {choice.budget}"
+        say(f"budget=auto now {meaning} for {settings.explainer}. The details are in {folder}")
+
+    def _conclusion(self, choice: Choice) -> str:
+        text = f"No budget was shown to have {self._promise}."
+        for finding in choice.findings:
+            if finding.verdict == "chosen":
+                saved = f"{finding.tokens_saved:.0f}% of the tokens"
+                text = f"{choice.budget} saves {saved}, with {self._promise}."
+        if more := tasks_for_more(choice, self._promise):
+            needed = _rounded(max(more[1], 1.2 * len(self._tasks)))
+            return f"{text} {more[0]} looks safe so far, and needs about {needed:,} tasks."
+        if choice.budget == NO_PRUNING:
+            return f"{text} Raise max_drop, try milder budgets, or train on more labels."
+        return text
+
+    def _has_enough_tasks(self) -> bool:
+        promise, count = self._promise, self._most_candidates
+        if len(self._tasks) >= (fewest := promise.tasks_needed(count)):
+            return True
+        usual = _rounded(promise.tasks_needed(count, variance=_USUAL_CHANGE))
+        more = f", and about {usual:,} if it changes 1 in {1 / _USUAL_CHANGE:g}"
+        say(
+            f"{len(self._tasks):,} tasks are too few to show {promise}. That needs {fewest:,} "
+            f"tasks if pruning changes no answer{more if usual > 1.2 * fewest else ''}. Give more "
+            "tasks, raise max_drop, or try fewer budgets."
+        )
+        return False
+
+    def _trials(self) -> BudgetTrials | None:
+        """None only in a dry run, where the designer has yet to be fitted."""
+        self._cases = self._workload.cases(self._session) or ()
+        runs = self._settings.repeats, self._settings.seed
+        return (
+            BudgetTrials(self._explainer, self._tasks, self._cases, *runs) if self._cases else None
+        )
+
+    def _run(self, trials: list[Trial]) -> list[Record]:
+        arms = list(dict.fromkeys(entry.pruner for entry in trials[0].entries))[1:]
+        title = "Surveying" if len(arms) > 1 else f"Testing {arms[0]}"
+        calls = sum(run.calls for t in trials for run in t.known_runs if run not in self._known)
+        calls += sum(trial.most_other_calls for trial in trials)
+        work = partial(run_trials, trials, known=self._known)
+        return self._session.run(title, calls, work, self._sampling)
+
+
+def _unseen_tasks(workload: Workload, explainer: "TrainedExplainer", seed: int) -> list[Task]:
+    tasks = fresh_tasks(workload.tasks, explainer.card.questions, seed)
+    if left_out := len(workload.tasks) - len(tasks):
+        _log.warning(
+            "%d of the tasks are left out: they repeat, or the explainer was trained on them.",
+            left_out,
+        )
+    unseen = fresh_tasks(tasks, workload.design_questions(), seed)
+    if left_out := len(tasks) - len(unseen):
+        _log.warning(
+            "%d of the tasks are left out, since the designer is fitted on them. To keep them, fit "
+            "one on others with `e2cam design`, and give its folder as topology.path.",
+            left_out,
+        )
+    return unseen
+
+
+def _rounded(tasks: float) -> int:
+    return int(float(f"{tasks:.2g}"))

@@ -1,0 +1,146 @@
+"""Evaluation: an explainer beside its rivals, on paired runs or against held-out labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
+from e2cam.evaluation.results import ArmResult
+from e2cam.io.results import replacing
+from e2cam.report.tables import scores_table
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.folders import exclusive
+from e2cam.workflows.output.naming import output_folder
+from e2cam.workflows.output.run_record import public_config, record_run, work_identity
+from e2cam.workflows.output.tracking import log_explainer, tracked
+from e2cam.workflows.result import Result
+from e2cam.workflows.session import Session
+from e2cam.workflows.settings.shards import Shard
+from e2cam.workflows.stages import evaluate_settings, shard_file
+from e2cam.workflows.stages.caveats import count_seen
+from e2cam.workflows.stages.evaluate_features import FeatureEvaluation
+from e2cam.workflows.stages.evaluate_teams import TeamEvaluation
+from e2cam.workflows.stages.evaluating import load_explainers
+from e2cam.workflows.stages.evaluation_files import write_results
+from e2cam.workflows.stages.shard_file import EvaluationInputs, ShardFile, describe_job
+from e2cam.workflows.stages.training import without_message_passing
+from e2cam.workflows.stages.workload import ShardSettings
+
+
+class Settings(evaluate_settings.Settings, ShardSettings):
+    pass
+
+
+def run(settings: Settings) -> Result:
+    if settings.labels:
+        return _against_labels(settings, settings.labels)
+    evaluation = _Evaluation(settings)
+    if settings.dry_run:
+        evaluation.measure()
+        return Result(evaluation.folder, evaluation.session.calls)
+    with exclusive(evaluation.folder):
+        shard = settings.own_shard
+        records, arms = (evaluation.run_shard(shard), None) if shard else evaluation.run_whole()
+    failures = list(failures_by_task(records).values())
+    return Result(evaluation.folder, evaluation.session.calls, failures, arms)
+
+
+def after_sweep(folders: Mapping[str, Path]) -> None:
+    from e2cam.workflows.stages.comparing import draw_budget_curve
+
+    draw_budget_curve(list(folders.values()))
+
+
+def _against_labels(settings: Settings, labels: Sequence[Path]) -> Result:
+    from e2cam.workflows.stages.held_out import score_held_out
+
+    explainers = settings.explainers(settings.explainer)
+    folder = output_folder(
+        settings.out, "evaluate", "labels", work_identity(public_config(settings))
+    )
+    with exclusive(folder), replacing(folder, ["evaluate.yaml"]) as draft:
+        rows, worst = score_held_out(explainers, labels, settings.budget, draft)
+        record_run(draft, "evaluate", settings)
+    say(scores_table("On held-out labels", [row for row in rows if row["by"] == "all"]))
+    say(f"The worst cases: {', '.join(dict.fromkeys(case['task_id'] for case in worst[:5]))}")
+    say(f"scores.csv, by role, data set and team size, and worst.csv are in {folder}")
+    return Result(folder, value=rows)
+
+
+class _Evaluation:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, pipeline = settings, settings.pipeline
+        subject = FeatureEvaluation(settings, pipeline) if pipeline else TeamEvaluation(settings)
+        self._subject, self.session = subject, Session(settings, subject.tasks_to_run)
+        self._explainers = settings.explainers(settings.explainer)
+        self._provenance = {
+            "repeats": settings.repeats,
+            "seed": settings.seed,
+            "explainer": " ".join(e.card.weights_sha256[:12] for e in self._explainers),
+            "seen": count_seen(self._explainers, subject.tasks),
+        }
+        self._tasks = settings.own_tasks(subject.tasks)
+        title, config = f"{subject.title}-{settings.budget}", public_config(settings)
+        folder = output_folder(settings.out, "evaluate", title, work_identity(config))
+        self.folder = self.session.work_in(folder)
+
+    def measure(self) -> list[Record]:
+        """Empty in a dry run, and in a shard that has no task."""
+        with self.session as session:
+            if not self._tasks:
+                return []
+            return self._subject.measure(session, self._explainers, self.folder) or []
+
+    def run_whole(self) -> tuple[list[Record], dict[str, ArmResult]]:
+        settings, folder = self._settings, self.folder
+        with tracked(settings.wandb, "evaluate", folder, public_config(settings)) as tracker:
+            records = self.measure()
+            arms = write_results(
+                folder, self._inputs(), records, tracker, settings, self.session.notes
+            )
+            for explainer in settings.explainer:
+                log_explainer(tracker, explainer)
+        return records, arms
+
+    def run_shard(self, shard: Shard) -> list[Record]:
+        """Results and the W&B run wait for the merge."""
+        settings, subject, models = self._settings, self._subject, self._models()
+        records = self.measure()
+        with replacing(self.folder, ["evaluate.yaml", shard_file.FILE_NAME]) as draft:
+            record_run(draft, "evaluate", settings, self.session.notes)
+            write_records(draft / FILE_NAME, records)
+        places = {task.id: place for place, task in enumerate(subject.tasks)}
+        ShardFile(
+            command="evaluate",
+            shard=shard,
+            job=describe_job(settings, self.session, subject.title, subject.tasks) | models,
+            places=[places[record.task_id] for record in records],
+            failures=list(failures_by_task(records).values()),
+            evaluation=self._inputs() if self._tasks else None,
+        ).write(self.folder, settings.cache_dir)
+        return records
+
+    def _models(self) -> dict[str, list[str]]:
+        """Of the shards that need an explainer's twin, one trains it while the others wait."""
+        settings, twins = self._settings, []
+        if "no_message_passing" in settings.pruners:
+            for folder in settings.explainer:
+                with exclusive(folder / "no_message_passing", wait=True):
+                    twins.append(without_message_passing(folder, True, settings.trust_code))
+        models = [
+            *self._explainers,
+            *load_explainers(list(filter(None, twins)), settings.trust_code),
+        ]
+        return {
+            "explainer": [model.card.weights_sha256[:12] for model in models],
+            "budget": [str(model.resolve(settings.budget)) for model in self._explainers],
+        }
+
+    def _inputs(self) -> EvaluationInputs:
+        return EvaluationInputs(
+            setting=self._subject.setting(self.session, self._explainers),
+            reference=self._subject.reference,
+            provenance=self._provenance,
+            tasks=[replace(task, test="") for task in self._tasks],  # tests are large, and unshown
+            spent=asdict(self.session.usage),
+        )

@@ -1,0 +1,167 @@
+"""Pruning one team for one question, with a page that shows why."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field
+
+from e2cam.errors import E2camError
+from e2cam.evaluation.pipeline_predictions import have_learned
+from e2cam.graph.budget import AUTO, Adaptive, AnyBudget
+from e2cam.graph.team import Team
+from e2cam.graph.team_file import graph_id
+from e2cam.hashing import question_digest
+from e2cam.io.files import write_json
+from e2cam.io.results import replacing
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.report.budget_sweep import Stop, Sweep, sweep_pipeline, sweep_team
+from e2cam.report.explanation_page import (
+    Subject,
+    describe_kept,
+    graph_of,
+    pruned_file,
+    write_explanation_page,
+)
+from e2cam.report.steps import Answer
+from e2cam.report.tables import pruning_table
+from e2cam.tasks.task import Task
+from e2cam.workflows.answer import answer, replayed_answer
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.folders import exclusive
+from e2cam.workflows.output.naming import DEFAULT_EXPLAINER, output_folder
+from e2cam.workflows.output.run_record import public_config, record_run, work_identity
+from e2cam.workflows.result import Result
+from e2cam.workflows.session import SessionSettings
+from e2cam.workflows.settings.backends import LlmSettings
+from e2cam.workflows.settings.common import IF_SET, AnyBudgetText, UserPath
+from e2cam.workflows.settings.pipelines import pipeline_budget
+from e2cam.workflows.stages.evaluating import ExplainerSettings
+from e2cam.workflows.stages.subject import SubjectSettings, choose_subject
+
+if TYPE_CHECKING:
+    from e2cam.explainer.trained import TrainedExplainer
+
+_PRUNED, _PAGE = "pruned.json", "explanation.html"
+_MOST_PRINTED = 10  # agents; the table of a larger team is too wide for a terminal
+
+
+class Settings(SubjectSettings, ExplainerSettings):
+    explainer: UserPath | None
+    budget: AnyBudgetText
+    llm: Annotated[LlmSettings | None, IF_SET] = None
+    cache_dir: UserPath = Field(exclude=True)
+
+
+def run(settings: Settings) -> Result:
+    subject, notes = choose_subject(settings)
+    whole, pruner, sweep, run = subject.whole, _explainer(settings, subject), None, None
+    if pruner:
+        sweep = _sweep(pruner, subject, settings.budget)
+        notes += _caveats(pruner, subject, settings.budget)
+        if isinstance(cut := pruner.resolve(settings.budget), Adaptive):
+            run = _adaptive_run(settings, pruner, subject, cut)
+    else:
+        notes.append(
+            "Only the labels are shown, and nothing is pruned. To prune, run `e2cam train` or add "
+            "explainer=DIR."
+        )
+
+    llms = pruner.card.llms if pruner else ()
+    title = "team" if isinstance(whole, Team) else "pipeline"
+    identity = work_identity(public_config(settings))
+    folder = output_folder(settings.out, "explain", title, identity, subject.question)
+    companions = ["explain.yaml", *([] if sweep else [_PRUNED])]
+    with exclusive(folder), replacing(folder, companions) as draft:
+        write_explanation_page(draft / _PAGE, subject, sweep, llms, notes, run)
+        if sweep:
+            write_json(draft / _PRUNED, pruned_file(sweep.chosen.kept))
+        record_run(draft, "explain", settings)
+    say(f"Question: {textwrap.shorten(subject.question, 200, placeholder=' …')}")
+    for note in notes:
+        say(note)
+    if subject.label:
+        say(f"The labels are runs of {subject.label.conditions.llm}.")
+    if sweep:
+        say(f"The explainer learned from runs of {', '.join(llms)}.")
+        _report(whole, sweep.chosen, folder / _PRUNED)
+    if run:
+        asked = ", ".join(step.agent for step in run.steps)
+        say(f"{settings.budget} asks {asked}, and stops at the answer {run.answer}: {run.stopped}.")
+    say(f"Open {folder / _PAGE} in a browser.")
+    return Result(folder, value=run)
+
+
+def _adaptive_run(
+    settings: Settings, explainer: "TrainedExplainer", subject: Subject, budget: Adaptive
+) -> Answer:
+    team, label = graph_of(subject.whole), subject.label
+    if settings.llm:
+        task = Task(
+            question_digest(subject.question), "text", settings.domain or "maths", subject.question
+        )
+        calls = SessionSettings(out=None, llm=settings.llm, cache_dir=settings.cache_dir)
+        return answer(explainer, team, task, budget, calls, seed=0)
+    if not (label and label.calls and subject.is_labelled):
+        raise E2camError(
+            f"{budget} reads the agents' replies. Add a model, as in llm=server, or choose a task "
+            "that labeler=fast has labelled, with labels=DIR task_id=ID."
+        )
+    return replayed_answer(explainer, team, label, budget)
+
+
+def _report(whole: Team | Pipeline, stop: Stop, file: Path) -> None:
+    kept = stop.kept
+    if isinstance(whole, Team) and isinstance(kept, Team) and len(whole.agents) <= _MOST_PRINTED:
+        say(pruning_table(whole, kept))
+    say(f"{stop.budget} keeps {describe_kept(whole, kept)}: {file}")
+    if stop.caveat:
+        say(stop.caveat)
+
+
+def _explainer(settings: Settings, subject: Subject) -> "TrainedExplainer | None":
+    """None where none was asked for, the usual one will not do, and there is a label to show."""
+    is_optional = settings.explainer is None and subject.label is not None
+    if settings.explainer is None and not DEFAULT_EXPLAINER.is_dir():
+        if is_optional:
+            return None
+        raise E2camError(
+            f"There is no explainer in {DEFAULT_EXPLAINER}. Make one with `e2cam train`, or give "
+            "explainer=DIR."
+        )
+    (pruner,) = settings.explainers([settings.explainer or DEFAULT_EXPLAINER])
+    if isinstance(subject.whole, Team) or have_learned([pruner], "omission"):
+        return pruner
+    if is_optional:
+        return None
+    raise E2camError(
+        "The explainer has never seen a feature omitted, so it cannot prune a pipeline. Train one "
+        "on the output of `e2cam label labeler=cam`."
+    )
+
+
+def _sweep(pruner: "TrainedExplainer", subject: Subject, budget: AnyBudget) -> Sweep:
+    if isinstance(subject.whole, Team):
+        return sweep_team(pruner, subject.whole, subject.question, pruner.resolve(budget))
+    cut = pipeline_budget(budget)
+    may_hide = have_learned([pruner], "hiding")
+    if cut.edges and not may_hide:
+        raise E2camError("The explainer has never seen a reading hidden. Use a budget like E0+N33.")
+    # Evaluation breaks a pipeline's ties by the task's id.
+    salt = subject.label.task_id if subject.label and subject.is_labelled else subject.question
+    return sweep_pipeline(pruner, subject.whole, subject.question, cut, salt, may_hide)
+
+
+def _caveats(pruner: "TrainedExplainer", subject: Subject, budget: AnyBudget) -> list[str]:
+    notes = []
+    if pruner.count_seen([subject.question]):
+        notes.append("The explainer was trained on this question, which flatters its scores.")
+    if budget == AUTO and (found := pruner.calibration):
+        notes.append(
+            f"auto stands for {found.budget}, calibrated to lose at most {found.max_drop:g} "
+            f"point(s) on {found.scope.dataset} with {found.scope.llm}. That holds for no other "
+            "position of the sliders."
+        )
+        if found.scope.graph_id not in (None, graph_id(graph_of(subject.whole))):
+            notes.append("It was calibrated on another team, so its promise may not hold.")
+    return notes

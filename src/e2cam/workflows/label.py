@@ -1,0 +1,193 @@
+"""Labelling: what each part of a team or a pipeline contributes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from e2cam.errors import E2camError
+from e2cam.evaluation.ranking import check_given_ranking
+from e2cam.graph.budget import BUDGET_GRID, Budgets
+from e2cam.graph.pruning import PruningRule
+from e2cam.labeling.e2.options import (
+    FastOptions,
+    LabelerOptions,
+    OwnOptions,
+    PaperOptions,
+    own_if_named,
+)
+from e2cam.labeling.label_file import FILE_NAME, LabelFile
+from e2cam.labeling.labels import Label
+from e2cam.labeling.summary import LabelSummary, summarise
+from e2cam.runtime.executor import Case
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.naming import current_launch, output_folder
+from e2cam.workflows.result import Result
+from e2cam.workflows.session import Session
+from e2cam.workflows.settings.common import Count
+from e2cam.workflows.settings.pipelines import CamLabelerSettings, PipelineSettings, code_tasks
+from e2cam.workflows.stages.label_features import (
+    affordable,
+    cam_labeler,
+    pipeline_digest,
+    ranking_inputs,
+    report_ranking,
+)
+from e2cam.workflows.stages.labelling import AnyLabeler, expect_labelling, label_cases, within_calls
+from e2cam.workflows.stages.shard_file import RankingInputs, ShardFile, describe_job
+from e2cam.workflows.stages.workload import (
+    ShardSettings,
+    Workload,
+    WorkloadSettings,
+    own_cases,
+    show_first_task,
+)
+
+
+class Settings(WorkloadSettings, ShardSettings):
+    labeler: Annotated[
+        LabelerOptions | OwnOptions | CamLabelerSettings,
+        Field(discriminator="name"),
+        BeforeValidator(own_if_named),
+    ]
+    pipeline: PipelineSettings | None = None
+    budgets: Budgets = BUDGET_GRID
+    pruning: PruningRule = PruningRule()
+    max_calls: Count | None
+
+
+def run(settings: Settings) -> Result:
+    if isinstance(settings.labeler, CamLabelerSettings):
+        return _label_features(settings, settings.labeler)
+    if settings.pipeline:
+        raise E2camError("A pipeline is labelled by CAM. Add labeler=cam.")
+    return _label_teams(settings, settings.labeler)
+
+
+def _label_features(settings: Settings, options: CamLabelerSettings) -> Result:
+    if settings.topology.name != "complete":  # the default, which is not used
+        raise E2camError("labeler=cam labels a pipeline. Give pipeline= in place of topology=.")
+    pipeline = (settings.pipeline or PipelineSettings()).load(settings.backends)
+    check_given_ranking([pipeline], options.ranking)
+    tasks, dataset = code_tasks(settings.dataset, "calibration", settings.limit), settings.dataset
+    with Session(settings, tasks, settings.max_calls) as session:
+        show_first_task(settings.dataset, tasks)
+        donors = code_tasks(dataset, "calibration", None)
+        labeler = cam_labeler(options, session, pipeline, dataset.title, settings.seed, donors)
+        sources = settings.model_dump(mode="json", include={"dataset", "pipeline"})
+        title, conditions = f"{dataset.title}-{pipeline.name}", labeler.conditions.model_dump()
+        folder = session.work_in(output_folder(settings.out, "label", title, conditions, sources))
+        session.inputs["pipeline"] = pipeline_digest(pipeline)
+        labeler, leading = affordable(labeler, tasks, settings.max_calls)
+        cases = [(task, pipeline.graph) for task in leading]
+        labels = _label_own(settings, session, labeler, cases, folder)
+    ranking = ranking_inputs(labeler, options.ranking)
+    return _finish(settings, session, title, cases, labels, folder, ranking)
+
+
+def _label_teams(settings: Settings, options: LabelerOptions | OwnOptions) -> Result:
+    workload = Workload.of(settings, "calibration")
+    with Session(settings, workload.tasks_to_run, settings.max_calls) as session:
+        show_first_task(settings.dataset, workload.tasks)
+        title, how = workload.title, (session.identity, session.sampling, settings.seed)
+
+        def folder_of(options: LabelerOptions | OwnOptions) -> Path:
+            sources = settings.model_dump(mode="json", include={"dataset", "topology"})
+            conditions = options.conditions(*how).model_dump()
+            return output_folder(settings.out, "label", title, conditions, sources)
+
+        if isinstance(options, FastOptions) and _is_left_to_us(options):
+            paper = PaperOptions(repetitions=options.repetitions)
+            if _holds_paper_labels(folder_of(paper)):
+                say("Going on with labeler=paper, which made the labels of this command before.")
+                options, settings = paper, settings.model_copy(update={"labeler": paper})
+        labeler = options.labeler(settings.dataset.title, *how, settings.pruning, settings.budgets)
+        folder, max_calls = session.work_in(folder_of(options)), settings.max_calls
+        if max_calls:
+            max_calls = _left_after_designing(max_calls, workload.most_design_calls)
+            max_calls //= 2 if session.judges.names else 1  # each reply may need a verdict
+        cases = workload.all_cases(session)
+        if cases is None:
+            if max_calls is None:
+                expect_labelling(session, labeler, workload.largest_cases())
+            session.expect("label", max_calls or 0)
+            return Result(folder, session.calls)
+        labeler, cases = within_calls(labeler, cases, max_calls)
+        labels = _label_own(settings, session, labeler, cases, folder)
+    return _finish(settings, session, title, cases, labels, folder)
+
+
+def _is_left_to_us(options: FastOptions) -> bool:
+    is_default = options == FastOptions(repetitions=options.repetitions)
+    return is_default and not current_launch.get().chose_labeler
+
+
+def _holds_paper_labels(folder: Path) -> bool:
+    first = next(LabelFile(folder).scan(), None) if (folder / FILE_NAME).exists() else None
+    return first is not None and first[0].conditions.labeler == "paper"
+
+
+def _left_after_designing(max_calls: int, design_calls: int) -> int:
+    """A fit counts even once it is stored, so that the same command always buys the same labels."""
+    if design_calls >= max_calls:
+        raise E2camError(
+            f"Fitting the designer may take {design_calls:,} calls, which leaves none of "
+            f"max_calls={max_calls}. Raise it, or fit with `e2cam design out=DIR` and give "
+            "topology.path=DIR."
+        )
+    if design_calls:
+        say(f"{design_calls:,} of max_calls={max_calls} are set aside for fitting the designer.")
+    return max_calls - design_calls
+
+
+def _label_own(
+    settings: Settings, session: Session, labeler: AnyLabeler, cases: Sequence[Case], folder: Path
+) -> Sequence[Label] | None:
+    """`cases` are the whole job's, within its `limit` and `max_calls`."""
+    own = own_cases(session.shard, cases)
+    return label_cases(session, labeler, own, folder, ("label", settings))
+
+
+def _finish(
+    settings: Settings,
+    session: Session,
+    title: str,
+    cases: Sequence[Case],
+    labels: Sequence[Label] | None,
+    folder: Path,
+    ranking: RankingInputs | None = None,
+) -> Result:
+    if labels is None or settings.dry_run:
+        return Result(folder, session.calls)
+    summary = summarise(labels)
+    failures = [label.failure for label in labels if label.failure] if summary.failed else []
+    if shard := session.shard:
+        tasks = [task for task, _ in cases]
+        ShardFile(
+            command="label",
+            shard=shard,
+            job=describe_job(settings, session, title, tasks),
+            places=shard.places(task.id for task in tasks),
+            failures=failures,
+            ranking=ranking,
+        ).write(folder, settings.cache_dir)
+    elif ranking:
+        report_ranking(ranking, labels, folder)
+    else:
+        show_summary(summary, folder)
+    return Result(folder, session.calls, failures, summary)
+
+
+def show_summary(summary: LabelSummary, folder: Path) -> None:
+    say(f"{summary.labelled:,} graphs labelled and {summary.failed:,} failed: {folder / FILE_NAME}")
+    if summary.labelled:
+        team = "With no gold answers, these labels measure agreement with the whole team."
+        if summary.accuracy is not None:
+            team = f"The intact team scores {summary.accuracy:.1f}%."
+        elif summary.agreement is not None:
+            team += f" It agrees with itself in {summary.agreement:.1f}% of its later runs."
+        say(
+            f"{team} {summary.no_signal:.0f}% of the "
+            f"graphs have no signal (all utilities neutral). Replies cut off: {summary.cut_off:,}."
+        )

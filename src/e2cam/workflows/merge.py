@@ -1,0 +1,163 @@
+"""Joining the shards of a labelling or an evaluation."""
+
+import heapq
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from math import inf
+from operator import gt, itemgetter
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from e2cam.errors import E2camError
+from e2cam.evaluation import records
+from e2cam.io.files import check_format, read_text, write_atomically
+from e2cam.labeling import label_file
+from e2cam.labeling.labels import Label
+from e2cam.labeling.summary import summarise
+from e2cam.llm import store
+from e2cam.workflows.label import show_summary
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.folders import RUN_FORMAT, SUMMARY_FORMAT, exclusive, write_summary
+from e2cam.workflows.output.run_record import record_run
+from e2cam.workflows.output.tracking import WandbSettings, tracked
+from e2cam.workflows.result import Result
+from e2cam.workflows.settings.common import CommandSettings, Paths, UserPath
+from e2cam.workflows.stages.label_features import report_ranking
+from e2cam.workflows.stages.shard_search import Finished, find_folders, read_whole_job
+
+_Item = TypeVar("_Item")
+_SUMMARY = "summary.json"
+
+
+class Settings(CommandSettings):
+    shards: Paths
+    cache_dir: UserPath
+    calls_only: bool
+    wandb: WandbSettings
+
+
+def run(settings: Settings) -> Result:
+    folders = find_folders(settings.shards)
+    with ExitStack() as locks:
+        for folder in folders:
+            locks.enter_context(exclusive(folder, "Merge when it has finished."))
+        if settings.calls_only:
+            _merge_calls(folders, settings.cache_dir)
+            return Result()
+        shards, out = read_whole_job(folders), _out(settings, folders)
+        locks.enter_context(exclusive(out))
+        _merge_calls(folders, settings.cache_dir)
+        first_folder, first = next(iter(shards.items()))
+        run_file = f"{first.command}.yaml"
+        run_record = _read(first_folder / run_file, yaml.safe_load)
+        run_record["config"]["shard"] = None
+        if first.command == "label":
+            _merge_labels(shards, out)
+        else:
+            _merge_evaluation(shards, out, settings.wandb, run_record["config"])
+        write_atomically(out / run_file, yaml.safe_dump(run_record, sort_keys=False))
+        record_run(out, "merge", settings)
+    failed = {str(folder): file.failures for folder, file in shards.items() if file.failures}
+    advice = f"They are in {', '.join(failed)}. Run those again, and then merge again."
+    return Result(out, failures=[x for each in failed.values() for x in each], advice=advice)
+
+
+def _out(settings: Settings, folders: Sequence[Path]) -> Path:
+    parents = {folder.parent for folder in folders}
+    if settings.out is None and len(parents) > 1:
+        raise E2camError("The shards lie in several folders. Say where they join, with out=DIR.")
+    out = settings.out or parents.pop()
+    if out.resolve() in {folder.resolve() for folder in folders}:
+        raise E2camError(f"{out} is one of the shards. Choose another out=DIR.")
+    return out
+
+
+def _merge_calls(folders: Sequence[Path], cache_dir: Path) -> None:
+    with closing(store.CallStore(cache_dir)) as calls:
+        added = sum(calls.absorb(f) for f in folders if (f / store.FILE_NAME).exists())
+    say(f"{len(folders):,} shards added {added:,} calls to the store in {cache_dir}.")
+
+
+def _merge_labels(shards: Finished, out: Path) -> None:
+    parts = {folder: label_file.read_labels(folder) for folder in shards}
+    spent = _total(_read(folder / _SUMMARY, json.loads)["spent"] for folder in shards)
+    _refuse_to_lose_labels(out, _in_order(shards, parts))
+    label_file.write_labels(out, _in_order(shards, parts))
+    labels, first = label_file.read_labels(out), next(iter(shards.values()))
+    write_summary(out, summary := summarise(labels), spent)
+    if first.ranking:
+        report_ranking(first.ranking, labels, out)
+    else:
+        show_summary(summary, out)
+
+
+def _refuse_to_lose_labels(out: Path, merged: Iterable[Label]) -> None:
+    if not (out / label_file.FILE_NAME).exists():
+        return
+    old, new = _extents(label_file.read_labels(out)), _extents(merged)
+    if lost := sum(key not in new or any(map(gt, old[key], new[key])) for key in old):
+        raise E2camError(
+            f"{out} holds {lost:,} label(s) that the shards do not, or hold with fewer runs, and "
+            "that a merge would overwrite. Choose another out=DIR."
+        )
+
+
+def _extents(labels: Iterable[Label]) -> dict[int, tuple[float, int]]:
+    """Of each finished label, the calls that it was allowed and the agents that it measured."""
+    return {
+        hash((label.key, label.inputs, label.conditions)): (
+            label.allowance or inf,
+            sum(bool(node.outcomes) for node in label.nodes),
+        )
+        for label in labels
+        if not label.failure
+    }
+
+
+def _merge_evaluation(
+    shards: Finished, out: Path, wandb: WandbSettings, config: dict[str, Any]
+) -> None:
+    # Loads matplotlib, which labels do not need.
+    from e2cam.workflows.stages.evaluation_files import write_results
+
+    parts = [file.evaluation for file in shards.values() if file.evaluation]
+    agents = max(part.setting.agents for part in parts)  # a designer's teams differ in size
+    whole = parts[0].model_copy(
+        update={
+            "setting": replace(parts[0].setting, agents=agents),
+            "tasks": [task for part in parts for task in part.tasks],
+            "spent": _total(part.spent for part in parts),
+        }
+    )
+    found = {folder: records.read_records(folder / records.FILE_NAME) for folder in shards}
+    with tracked(wandb, "evaluate", out, config) as tracker:
+        write_results(out, whole, list(_in_order(shards, found)), tracker)
+
+
+def _in_order(shards: Finished, parts: Mapping[Path, Iterable[_Item]]) -> Iterator[_Item]:
+    """A shard's file may end with labels from a higher `limit`. Those have no place."""
+    placed = (zip(file.places, parts[folder], strict=False) for folder, file in shards.items())
+    return (item for _, item in heapq.merge(*placed, key=itemgetter(0)))
+
+
+def _total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total = Counter[str]()
+    for count in counts:
+        total.update(count)
+    return dict(total)
+
+
+def _read(path: Path, parse: Callable[[str], Any]) -> Any:
+    try:
+        if isinstance(data := parse(read_text(path)), dict):
+            expected = SUMMARY_FORMAT if path.name == _SUMMARY else RUN_FORMAT
+            check_format(data.get("format"), expected, path)
+            return data
+    except (ValueError, yaml.YAMLError):
+        pass
+    raise E2camError(f"{path} is damaged. Run that shard's command again: it sends no call.")

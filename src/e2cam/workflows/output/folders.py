@@ -1,0 +1,79 @@
+"""An output folder: one job at a time, and the record of what made it."""
+
+import platform
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from functools import cache, partial
+from importlib import metadata
+from pathlib import Path
+
+import yaml
+from filelock import FileLock, Timeout
+
+from e2cam.errors import E2camError
+from e2cam.io.files import write_atomically, write_json
+from e2cam.labeling.summary import LabelSummary
+from e2cam.plugins import code_digest
+
+RUN_FORMAT = "e2cam-run/1"
+SUMMARY_FORMAT = "e2cam-label-summary/1"
+_PACKAGES = (
+    *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
+    *("math-verify", "aiohttp", "vllm", "numpy"),
+)
+
+
+@contextmanager
+def exclusive(
+    folder: Path, fix: str = "Wait for it, or choose another out=DIR.", wait: bool = False
+) -> Iterator[None]:
+    lock = FileLock(folder / ".lock")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=wait, poll_interval=0.5)
+    except Timeout:
+        raise E2camError(f"Another job is writing to {folder}. {fix}") from None
+    except OSError as error:
+        raise E2camError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another out=DIR."
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def record_config(
+    folder: Path,
+    command: str,
+    config: Mapping[str, object],
+    code: str = "",
+    notes: Sequence[str] = (),
+) -> None:
+    """Save the config, which holds every seed, and the versions. Commands may share a folder."""
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    record = {"format": RUN_FORMAT, "config": dict(config), "versions": versions, **_commit()}
+    record["code"] = code or code_digest((), "e2cam")
+    record |= {"notes": list(notes)} if notes else {}
+    write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))
+
+
+@cache
+def _commit() -> dict[str, object]:
+    """Of the repository that the command runs in, or else of e2cam's own checkout."""
+    for folder in (Path.cwd(), Path(__file__).parent):
+        with suppress(OSError, subprocess.CalledProcessError):
+            git = partial(subprocess.check_output, cwd=folder, text=True, stderr=subprocess.DEVNULL)
+            commit = git(["git", "rev-parse", "HEAD"]).strip()
+            return {"commit": commit, "dirty": bool(git(["git", "status", "--porcelain"]))}
+    return {"commit": None, "dirty": None}
+
+
+def write_summary(folder: Path, summary: LabelSummary, spent: Mapping[str, int]) -> None:
+    report = {"format": SUMMARY_FORMAT, **asdict(summary), "spent": spent}
+    write_json(folder / "summary.json", report)

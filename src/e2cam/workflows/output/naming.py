@@ -1,0 +1,77 @@
+"""Which folder a job writes to, alone or in a sweep."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from e2cam.hashing import digest
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.redaction import without_keys
+
+DEFAULT_EXPLAINER = Path("runs", "explainer")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How a command was typed. A call from Python has the defaults."""
+
+    overrides: tuple[str, ...] = ()
+    chose_labeler: bool = True
+    sweep: str | None = None  # what the jobs of one `-m` have in common: the time at which it began
+    swept: frozenset[str] | None = None  # keys; None where a sweeper chooses them
+    number: int = 0  # of this job in its sweep
+
+    @property
+    def swept_words(self) -> list[str]:
+        return [word for word in self.overrides if word.partition("=")[0] in (self.swept or ())]
+
+
+current_launch = ContextVar("current_launch", default=Launch())  # noqa: B039
+
+
+def output_folder(out: Path | None, command: str, title: str, *identity: object) -> Path:
+    """`out`, or a name that the same work gets again. In a sweep, each job has one under `out`.
+
+    The shards of one job count as one, so that a sweep and a shard run by hand agree.
+    """
+    launch = current_launch.get()
+    overrides = sorted(word for word in launch.overrides if not re.fullmatch(r"shard=\d+", word))
+    is_shard = len(overrides) < len(launch.overrides)
+    only_shards = is_shard and launch.swept is not None and launch.swept <= {"shard"}
+    if not launch.sweep or only_shards:
+        return out or Path("runs", command, f"{title}-{digest(identity)[:8]}")
+    parent, job = out or Path("runs", command), digest(identity, overrides)[:8]
+    swept = without_keys(" ".join(word for word in launch.swept_words if word in overrides))
+    if not swept or (parent / f"{title}-{job}").exists():  # as release 0.1 named them
+        return parent / f"{title}-{job}"
+    named = parent / re.sub(r"[^\w.+-]+", "-", swept.replace(" ", "_")).strip("+.-")[:120]
+    return named if _claim(named, job) else named.with_name(f"{named.name}-{job}")
+
+
+def _claim(folder: Path, job: str) -> bool:
+    """Another sweep may have given its job the same name."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".job.lock"):
+        with suppress(FileExistsError), (folder / ".job").open("x") as file:
+            file.write(job)
+        return (folder / ".job").read_text() == job
+
+
+@contextmanager
+def in_turn(stage: Path) -> Iterator[None]:
+    """Jobs that share a cache_dir share its stages, so one makes a stage while the others wait."""
+    lock = FileLock(stage.with_name(f".{stage.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        say(f"Waiting for another job, which is writing to {stage}")
+        lock.acquire(poll_interval=0.5)
+    try:
+        yield
+    finally:
+        lock.release()

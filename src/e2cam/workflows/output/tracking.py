@@ -1,0 +1,94 @@
+"""W&B runs. Without a login they are offline, and nothing prompts."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from e2cam.errors import E2camError
+from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE
+from e2cam.workflows.output.naming import current_launch
+from e2cam.workflows.settings.common import Section
+
+if TYPE_CHECKING:
+    from wandb import Run
+
+
+class WandbSettings(Section):
+    mode: Literal["auto", "online", "offline", "disabled"]
+    project: str
+    entity: str | None
+    group: str | None
+
+
+@contextmanager
+def tracked(
+    settings: WandbSettings | None, job: str, folder: Path, config: dict[str, Any]
+) -> Iterator["Run | None"]:
+    if settings is None or settings.mode == "disabled":
+        yield None
+        return
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    logging.raiseExceptions = False  # on a full disk, each line of its log would print a traceback
+    import wandb
+
+    sweep = current_launch.get().sweep
+    # W&B saves the command line, where a URL may hold a password. `config` has the rest of it.
+    typed, sys.argv = sys.argv, sys.argv[:1]
+    try:
+        mode: Any = os.environ.get("WANDB_MODE") if settings.mode == "auto" else settings.mode
+        if mode in (None, "", "online"):
+            logged_in = wandb.login(prompt=False, verify=False)
+            if mode == "online" and not logged_in:
+                raise E2camError("W&B has no login. Run `wandb login`, or use wandb.mode=offline.")
+            mode = "online" if logged_in else "offline"
+        run = wandb.init(
+            mode=mode,
+            project=settings.project,
+            entity=settings.entity,
+            group=settings.group or (sweep and f"{job}-{sweep}"),
+            job_type=job,
+            name=folder.resolve().name,
+            dir=folder.resolve(),  # its service process may have another working directory
+            config=config,
+            settings=wandb.Settings(console="off", silent=mode != "online"),
+        )
+    except wandb.Error as error:
+        raise E2camError(f"W&B did not start: {error} To go on, use wandb.mode=offline.") from error
+    finally:
+        sys.argv = typed
+    # Finished on every exit, or a sweep's next job would log into this run. `with run` would print
+    # a traceback for each expected error, and for Ctrl-C.
+    status = 1
+    try:
+        yield run
+        status = 0
+    finally:
+        run.finish(exit_code=status)
+
+
+def log_results(
+    run: "Run | None", rows: Sequence[Mapping[str, Any]], figure: Path, metrics: Mapping[str, float]
+) -> None:
+    if run is None:
+        return
+    import wandb
+
+    run.log(dict(metrics))
+    table = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
+    run.log({"results": table, figure.stem: wandb.Image(str(figure.resolve()))})
+
+
+def log_explainer(run: "Run | None", folder: Path) -> None:
+    """As an artifact that `explainer=` can load once it is downloaded."""
+    if run is None:
+        return
+    import wandb
+
+    artifact = wandb.Artifact("explainer", type="model")
+    for name in (CARD_FILE, WEIGHTS_FILE):
+        artifact.add_file(str(folder.resolve() / name))
+    run.log_artifact(artifact)

@@ -1,0 +1,266 @@
+"""One back end, call store and grader for all the stages of a job, so vLLM starts once."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AsyncExitStack, ExitStack, closing, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+from pydantic import Field
+
+from e2cam.errors import E2camError
+from e2cam.io.signals import on_sigterm
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.llm.calls import Sampling
+from e2cam.llm.cap import CallCap
+from e2cam.llm.client import LLM, RetryPolicy, Usage
+from e2cam.llm.store import FILE_NAME, CallStore
+from e2cam.runtime.blocking import current_host
+from e2cam.runtime.executor import Case, Run
+from e2cam.runtime.forecast import CallCounter, Counted
+from e2cam.runtime.functions import FunctionBackend, LLMWithFunctions, check_functions
+from e2cam.runtime.judging import JudgedGrader, Judges
+from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
+from e2cam.tasks.task import Task
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.progress import call_progress
+from e2cam.workflows.settings.backends import LlmSettings
+from e2cam.workflows.settings.common import CommandSettings, Count, Sandbox, UserPath
+from e2cam.workflows.settings.datasets import Command
+from e2cam.workflows.settings.given import OwnFunction
+from e2cam.workflows.settings.models import NEEDS_A_MODEL
+from e2cam.workflows.settings.shards import Shard, copy_calls
+
+_Result = TypeVar("_Result")
+_log = logging.getLogger(__name__)
+
+
+class SessionSettings(CommandSettings):
+    llm: LlmSettings
+    backends: dict[str, LlmSettings] = Field(default_factory=dict)
+    cache_dir: UserPath
+    limit: Count | None = None
+    dry_run: bool = False
+    sandbox: Sandbox = "bubblewrap"
+    codereval_command: Command | None = None
+    grader: OwnFunction = None
+    same_answer: OwnFunction = None
+
+    @property
+    def own_shard(self) -> Shard | None:
+        return None
+
+    def own_tasks(self, tasks: Sequence[Task]) -> Sequence[Task]:
+        """Of the whole job's tasks, those that this process runs."""
+        shard = self.own_shard
+        return [tasks[i] for i in shard.places(task.id for task in tasks)] if shard else tasks
+
+
+class Session:
+    """Construction checks the tasks and the sandbox. Leaving `with` closes the back end.
+
+    In a dry run, stages call `forecast` or `expect` in place of `run`.
+    """
+
+    def __init__(
+        self,
+        settings: SessionSettings,
+        tasks: Sequence[Task],
+        max_calls: int | None = None,
+        serves: bool = False,  # it only answers, and grades nothing
+        stores_calls: bool = True,
+    ) -> None:
+        self.cache_dir, self.dry_run = settings.cache_dir, settings.dry_run
+        if DEFAULT_BACKEND in settings.backends:
+            raise E2camError(f"backends.{DEFAULT_BACKEND} is the one that llm= sets. Rename it.")
+        self.sampling = settings.llm.sampling.resolve()
+        self._options = {DEFAULT_BACKEND: settings.llm, **settings.backends}
+        self.shard, self.calls_dir = settings.own_shard, settings.cache_dir
+        log_dir = self.cache_dir / self.shard.name if self.shard else self.cache_dir
+        self._backends = {
+            name: options.backend(tasks, log_dir=log_dir) for name, options in self._options.items()
+        }
+        # What results depend on that the settings only point to. Stages add to it.
+        self.inputs: dict[str, Any] = {
+            "llm" if name == DEFAULT_BACKEND else f"backends.{name}": {
+                "model": backend.identity,
+                "sampling": vars(self.sampling_of(name, self.sampling)),
+            }
+            for name, backend in self._backends.items()
+        }
+        self.identity, self.usage = self._backends[DEFAULT_BACKEND].identity, Usage()
+        self.judges = Judges(settings.grader, settings.same_answer)
+        self.grader = JudgedGrader(self.judges, settings.sandbox, settings.codereval_command)
+        self.grader.check(() if serves else tasks)
+        self._cap, self._stores_calls = CallCap(max_calls), stores_calls
+        self._cleanup, self._loop, self._host = ExitStack(), asyncio.Runner(), current_host.get()
+        self._clients, self._llms = AsyncExitStack(), dict[str, LLM]()
+        self._to_send, self._stored = Counter[str](), 0
+        self._expected: set[object] = set()
+        self.caveats: list[str] = []
+
+    def __enter__(self) -> Self:
+        self._cleanup.enter_context(on_sigterm())  # on a launcher's worker too
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        with self._cleanup, closing(self._loop):
+            if self._llms:
+                closed = self._clients.__aexit__(kind, error, traceback)
+                self._host.run(closed, is_cleanup=True) if self._host else self._loop.run(closed)
+        if error is None:
+            say(self._forecast_text() if self.dry_run else self._usage_text())
+
+    @property
+    def calls(self) -> int:
+        """Those sent or, in a dry run, the most that would be."""
+        return self._to_send.total() if self.dry_run else self.usage.sent
+
+    @property
+    def notes(self) -> list[str]:
+        """What was adapted for a server, or is amiss in its replies."""
+        return [note for llm in self._llms.values() for note in llm.notes]
+
+    def check(self, cases: Iterable[Case]) -> None:
+        """Now, since a decider is first called when its run has been paid for."""
+        name = self._options[DEFAULT_BACKEND].name
+        for team in {id(team): team for _, team in cases}.values():
+            check_functions(team)
+            if name == "functions" and team.needs_model:
+                raise E2camError(NEEDS_A_MODEL)
+            if name == "simulated" and team.needs_model and any(a.function for a in team.agents):
+                raise E2camError(
+                    "Simulated agents cannot read a function's reply. Use a real model."
+                )
+
+    def work_in(self, folder: Path) -> Path:
+        """The job's folder, or for a shard its own one in it, which also gets its calls."""
+        if not self.shard:
+            return folder
+        self.calls_dir = folder / self.shard.name
+        return self.calls_dir
+
+    def warn(self, caveat: str) -> None:
+        """Of a fault in one stage that bears on the results of later ones."""
+        if caveat not in self.caveats:
+            self.caveats.append(caveat)
+            _log.warning("%s", caveat)
+
+    def describe(self, backends: Iterable[str]) -> str:
+        return " + ".join(dict.fromkeys(self._backends[name].identity for name in backends))
+
+    def llm_of(self, pipeline: Pipeline) -> str:
+        return self.describe(stage.backend for stage in pipeline.stages)
+
+    def sampling_of(self, backend: str, sampling: Sampling) -> Sampling:
+        """A named back end has its own settings, and takes the stage's where they are null."""
+        if backend == DEFAULT_BACKEND:
+            return sampling
+        return replace(sampling, **self._options[backend].sampling.model_dump(exclude_none=True))
+
+    def run(
+        self,
+        title: str | None,
+        requests: int,
+        work: Callable[[Runner], Awaitable[_Result]],
+        sampling: Sampling,
+        done: Callable[[], int] | None = None,
+    ) -> _Result:
+        """Do `work` under a progress bar that expects so many requests, or so many `done`."""
+        assert not self.dry_run
+
+        async def watched() -> _Result:
+            runner = self._runner(sampling)
+            async with call_progress(title, self.usage, requests, done) if title else nullcontext():
+                return await work(runner)
+
+        if self._host:
+            return self._host.run(watched())
+
+        async def main() -> _Result:
+            task, loop = asyncio.current_task(), asyncio.get_running_loop()
+            assert task is not None
+            with on_sigterm(lambda *_: loop.call_soon_threadsafe(task.cancel)):
+                return await watched()
+
+        try:
+            return self._loop.run(main())
+        except asyncio.CancelledError:
+            raise KeyboardInterrupt from None
+
+    def forecast(self, stage: str, runs: Iterable[Run], sampling: Sampling) -> None:
+        """Count the calls of these runs that the store lacks."""
+        stores = (f for f in (self.calls_dir, self.cache_dir) if (f / FILE_NAME).exists())
+        with closing(CallStore(next(stores, None))) as store:
+            counters = {n: CallCounter(b.identity_of, store) for n, b in self._backends.items()}
+            hosts = {
+                key: Counted(counters[name], self.sampling_of(name, sampling))
+                for name, backend in self._backends.items()
+                if name != DEFAULT_BACKEND
+                for key in (backend.model, name)
+            }
+            asyncio.run(counters[DEFAULT_BACKEND].add(runs, sampling, hosts))
+        for counter in counters.values():
+            self._to_send[stage] += counter.distinct - counter.stored
+            self._stored += counter.stored
+
+    def expect(self, stage: str, most_calls: int, once_for: object = None) -> None:
+        """Count calls that cannot be listed yet, because an earlier stage has not run."""
+        if once_for is None or once_for not in self._expected:
+            self._expected.add(once_for)
+            self._to_send[stage] += most_calls
+
+    def _runner(self, sampling: Sampling) -> Runner:
+        if not self._llms:
+            self._open()
+        runners = {
+            name: Runner(
+                llm,
+                self.sampling_of(name, sampling),
+                self.grader,
+                model=self._backends[name].model,
+                price=self._options[name].price,
+            )
+            for name, llm in self._llms.items()
+        }
+        return replace(runners.pop(DEFAULT_BACKEND), others=runners)
+
+    def _open(self) -> None:
+        store = CallStore(self.calls_dir if self._stores_calls else None)
+        self._clients.callback(store.close)
+        if self.shard:
+            copy_calls(self.cache_dir, store)  # what earlier jobs paid for
+        width = self._backends[DEFAULT_BACKEND].concurrency
+        functions, verdicts = (LLM(FunctionBackend(width), store, cap=self._cap) for _ in range(2))
+        functions.usage, self.grader.verdicts = self.usage, verdicts  # no part of a team's cost
+        for name, backend in self._backends.items():
+            retry = RetryPolicy(self._options[name].attempts)
+            self._llms[name] = LLMWithFunctions(backend, store, retry, self._cap, functions)
+            self._llms[name].usage = self.usage
+        for client in (functions, verdicts, *self._llms.values()):
+            self._clients.push_async_exit(client)
+
+    def _forecast_text(self) -> str:
+        text = f"At most {self._to_send.total():,} calls to send; {self._stored:,} more are stored."
+        parts = [f"{calls:,} to {stage}" for stage, calls in self._to_send.items()]
+        return f"{text} By stage: {', '.join(parts)}." if len(parts) > 1 else text
+
+    def _usage_text(self) -> str:
+        usage = self.usage
+        text = (
+            f"Sent {usage.sent:,} calls to {self.describe(self._backends)}, for "
+            f"{usage.prompt_tokens:,} prompt and "
+            f"{usage.completion_tokens:,} reply tokens. The store answered {usage.hits:,}."
+        )
+        if usage.retries or usage.cut_off:
+            text += f" Retries: {usage.retries:,}. New replies cut off: {usage.cut_off:,}."
+        return text

@@ -1,0 +1,1 @@
+"""Checked settings: the typed arguments of the workflows, by config group."""

@@ -1,0 +1,76 @@
+"""The `pipeline` config group, and the settings of `labeler=cam`."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, replace
+from operator import not_
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from e2cam.errors import E2camError, suggest
+from e2cam.graph.budget import AnyBudget, Budget
+from e2cam.io.bundled import PIPELINES
+from e2cam.io.limits import ROUNDS
+from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.runtime.runner import DEFAULT_BACKEND
+from e2cam.tasks.datasets.benchmarks import Split
+from e2cam.tasks.task import Task
+from e2cam.workflows.settings.common import Count, OneOrMany, Section, UserPath
+from e2cam.workflows.settings.datasets import DatasetSettings
+
+
+class PipelineSettings(Section):
+    name: Literal["metagpt", "self_collaboration", "compact", "file"] = "metagpt"
+    path: UserPath | None = None
+    max_chars: Count | None = None
+    runs_code: Annotated[Count | None, Field(le=ROUNDS.most, exclude_if=not_)] = None
+    backends: dict[str, str] = Field(default_factory=dict)
+
+    def load(self, backends: Collection[str]) -> Pipeline:
+        """`backends` names those that the command has besides its own."""
+        pipeline = read_pipeline(self.path or PIPELINES / f"{self.name}.yaml")
+        stages = [stage.id for stage in pipeline.stages]
+        for name in self.backends:
+            if name not in stages:
+                raise E2camError(f"{pipeline.name} has no stage {name!r}. {suggest(name, stages)}")
+        pipeline = pipeline.assigned(self.backends)
+        for stage in pipeline.stages:
+            if stage.backend not in (DEFAULT_BACKEND, *backends):
+                raise E2camError(
+                    f"Stage {stage.id} needs the back end {stage.backend!r}. Add it, as in "
+                    f"+llm@backends.{stage.backend}=server."
+                )
+        coder = replace(pipeline.coder, runs_code=self.runs_code or pipeline.coder.runs_code)
+        max_chars = self.max_chars or pipeline.max_chars
+        return replace(pipeline, stages=(*pipeline.planners, coder), max_chars=max_chars)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CamLabelerSettings(CamOptions):
+    name: Literal["cam"]
+    ranking: Annotated[tuple[str, ...], OneOrMany]
+
+    @property
+    def options(self) -> CamOptions:
+        return CamOptions(**{k: v for k, v in asdict(self).items() if k not in ("name", "ranking")})
+
+
+def pipeline_budget(budget: AnyBudget) -> Budget:
+    if not isinstance(budget, Budget):
+        raise E2camError(
+            f"budget={budget} is for teams, as `e2cam calibrate` is. Give a pipeline the "
+            "percentages to remove, as in budget=E0+N20."
+        )
+    return budget
+
+
+def code_tasks(dataset: DatasetSettings, split: Split, limit: int | None) -> Sequence[Task]:
+    tasks = dataset.load(dataset.split_for(split))[:limit]
+    if other := next((task for task in tasks if task.kind != "code"), None):
+        raise E2camError(
+            f"A pipeline writes programs, and {other.id} is no code task. Use dataset=humaneval, "
+            "mbpp or codecontests, or a file with prompt, test and entry_point."
+        )
+    return tasks

@@ -1,0 +1,1 @@
+"""The steps that several workflows, and the papers' tables, share."""

@@ -1,0 +1,87 @@
+"""One table and one figure for a sweep of trainings, or of adaptive budgets."""
+
+import csv
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from e2cam.evaluation.statistics import mean_of_runs
+from e2cam.explainer.card import CARD_FILE, Card
+from e2cam.io.files import read_text, write_atomically, write_csv
+from e2cam.report.documents import Document, estimate
+from e2cam.report.table_figures import draw_table_figure
+from e2cam.report.training_figures import draw_comparison
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.tracking import WandbSettings, log_results, tracked
+
+FORMAT = "e2cam-comparison/1"
+
+
+def compare_trainings(folders: Mapping[str, Sequence[Path]], out: Path) -> Document:
+    """`folders` has the explainers of each setting, one for each seed."""
+    runs = {setting: [_metrics(folder) for folder in own] for setting, own in folders.items()}
+    every = [run for own in runs.values() for run in own]
+    metrics = [name for name in every[0] if all(name in run for run in every)]
+    rows: list[dict[str, Any]] = []
+    for setting, own in runs.items():
+        row: dict[str, Any] = {"setting": setting, "runs": len(own)}
+        for name in metrics:
+            row |= mean_of_runs([run[name] for run in own]).columns(name)
+        rows.append(row | {"format": FORMAT})
+    lines = [
+        {"setting": r["setting"], "runs": str(r["runs"])}
+        | {m: estimate(r, m, ".3f") for m in metrics}
+        for r in rows
+    ]
+    note = "Means over the runs, with 95% t intervals. Validation tasks also chose the epoch."
+    document = Document.of_lines("Trainings compared", lines, [note])
+    write_csv(out / "comparison.csv", rows)
+    write_atomically(out / "comparison.md", document.markdown())
+    write_atomically(out / "comparison.tex", document.latex())
+    draw_comparison(out / "comparison.png", rows, metrics)
+    return document
+
+
+def draw_budget_curve(folders: Sequence[Path]) -> None:
+    """Where evaluations differ only in their adaptive budget."""
+    files = [path for folder in folders if (path := folder / "results.csv").exists()]
+    rows = [
+        {key: _number(text) for key, text in row.items()}
+        for file in files
+        for row in csv.DictReader(read_text(file).splitlines())
+    ]
+    budgets = {str(row["budget"]) for row in rows}
+    if len(budgets) < max(2, len(files)) or not all(budget[:1] == "A" for budget in budgets):
+        return
+    out, config = (
+        folders[0].parent,
+        yaml.safe_load(read_text(folders[0] / "evaluate.yaml"))["config"],
+    )
+    write_csv(out / "curve.csv", rows)
+    draw_table_figure(out / "curve.png", "panels", "Accuracy against cost", rows)
+    with tracked(WandbSettings(**config["wandb"]), "curve", out, config) as tracker:
+        log_results(tracker, rows, out / "curve.png", {})
+    say(f"curve.csv and curve.png are in {out}")
+
+
+def _number(text: str) -> Any:
+    return (
+        json.loads(text) if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?(e-\d+)?", text) else text or None
+    )
+
+
+def _metrics(folder: Path) -> dict[str, float]:
+    """Losses are left out where there is anything else, since two kinds do not compare."""
+    validation = Card.model_validate_json(read_text(folder / CARD_FILE)).validation
+    found = {k: v for k, v in validation.items() if k.endswith("auc")}
+    if (scores := folder / "scores.csv").exists():
+        for row in csv.DictReader(read_text(scores).splitlines()):
+            if (row["pruner"], row["by"]) == ("explainer", "all"):
+                found |= {
+                    f"test/{row['part']}_{name}": float(row[name]) for name in ("auc", "top_k")
+                }
+    return found or {"val/loss": validation["val/loss"]}

@@ -1,0 +1,78 @@
+"""`e2cam evaluate` on a pipeline: pruning or repairing its features, for each problem."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from e2cam.errors import E2camError
+from e2cam.evaluation.pipeline_predictions import (
+    have_learned,
+    predicted_omission,
+    predicted_responsibility,
+)
+from e2cam.evaluation.pipeline_trials import RETRY, PipelineTrials, pipeline_setting
+from e2cam.evaluation.plan import UNPRUNED
+from e2cam.evaluation.records import Record
+from e2cam.evaluation.results import Setting
+from e2cam.graph.team_file import graph_id
+from e2cam.workflows.session import Session
+from e2cam.workflows.settings.pipelines import PipelineSettings, code_tasks, pipeline_budget
+from e2cam.workflows.stages.evaluate_settings import Settings
+from e2cam.workflows.stages.label_features import pipeline_digest
+
+if TYPE_CHECKING:
+    from e2cam.explainer.trained import TrainedExplainer
+
+_log = logging.getLogger(__name__)
+
+
+class FeatureEvaluation:
+    def __init__(self, settings: Settings, pipeline: PipelineSettings) -> None:
+        if settings.pruners:
+            raise E2camError("`pruners` is for teams. A pipeline has arms of its own.")
+        self._settings, self._pipeline = settings, pipeline.load(settings.backends)
+        self.tasks = self.tasks_to_run = code_tasks(settings.dataset, "test", settings.limit)
+        self.title = f"{settings.dataset.title}-{self._pipeline.name}"
+        self.reference = RETRY if settings.repair else UNPRUNED
+
+    def setting(self, session: Session, explainers: Sequence["TrainedExplainer"]) -> Setting:
+        settings, pipeline = self._settings, self._pipeline
+        budget = "" if settings.repair else str(settings.budget)
+        return pipeline_setting(pipeline, session.llm_of(pipeline), settings.dataset.title, budget)
+
+    def measure(
+        self, session: Session, explainers: Sequence["TrainedExplainer"], folder: Path
+    ) -> list[Record] | None:
+        settings, card = self._settings, explainers[0].card
+        budget = pipeline_budget(settings.budget)
+        session.inputs["pipeline"] = pipeline_digest(self._pipeline)
+        tasks = settings.own_tasks(self.tasks)
+        trials = PipelineTrials(self._pipeline, tasks, settings.repeats, settings.seed)
+        sampling = settings.llm.sampling.resolve()
+        needed = "responsibility" if settings.repair else "omission"
+        if not have_learned(explainers, needed):
+            raise E2camError(
+                f"The explainer has learned from no label of {needed}. Train it on the output of "
+                "`e2cam label labeler=cam`."
+            )
+        if budget.edges and not settings.repair and not have_learned(explainers, "hiding"):
+            raise E2camError(
+                "The explainer's labels hid no reading. Use a budget with E0, or label with "
+                "labeler.hide_readings=true."
+            )
+        if not (means := card.features.get(graph_id(self._pipeline.graph), {})):
+            _log.warning("The explainer has not seen this pipeline, so it has no global ranking.")
+        if settings.repair:
+            calls = trials.most_repair_calls(len(explainers))
+            blame = means.get("responsibility", {}), predicted_responsibility(explainers, trials)
+            work = partial(trials.repairs, settings.repair, *blame)
+        else:
+            calls = trials.most_pruning_calls(len(explainers))
+            scores = predicted_omission(explainers, trials, budget)
+            work = partial(trials.pruning, budget, card.pruning, means, scores)
+        if session.dry_run:
+            session.expect("evaluate", calls)
+            return None
+        return session.run("Evaluating", calls, work, sampling)

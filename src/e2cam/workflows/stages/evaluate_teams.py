@@ -1,0 +1,135 @@
+"""Evaluating teams."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from e2cam.errors import E2camError
+from e2cam.evaluation.plan import EXPLAINER, UNPRUNED, Choice, Comparison, choices, explainer_arms
+from e2cam.evaluation.records import Record
+from e2cam.evaluation.results import Setting
+from e2cam.graph.budget import AUTO, AnyBudget, Budget, bounded
+from e2cam.graph.team import Team
+from e2cam.labeling.labels import Failure, Label
+from e2cam.plugins import build
+from e2cam.pruners.rules import rules_for
+from e2cam.runtime.executor import Case
+from e2cam.workflows.session import Session
+from e2cam.workflows.stages.caveats import warn_of_reuse, warn_of_scope
+from e2cam.workflows.stages.evaluate_settings import Settings
+from e2cam.workflows.stages.evaluating import (
+    evaluate_trials,
+    expect_evaluation,
+    load_explainers,
+    scope_of,
+)
+from e2cam.workflows.stages.labelling import expect_labelling, label_cases
+from e2cam.workflows.stages.training import without_message_passing
+from e2cam.workflows.stages.workload import Workload, show_first_task
+
+if TYPE_CHECKING:
+    from e2cam.explainer.trained import TrainedExplainer
+
+_PLAIN, _CAUSAL = "no_message_passing", "causal"
+
+
+class TeamEvaluation:
+    reference: str = UNPRUNED
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.repair:
+            raise E2camError("`repair` is for pipelines. Add one, as in pipeline=metagpt.")
+        self._more = [name for name in settings.pruners if name not in (EXPLAINER, _PLAIN, _CAUSAL)]
+        rules_for(settings.budget, self._more, has_averages=True)  # refuses a misspelt name at once
+        self._settings = settings
+        self._workload = workload = Workload.of(settings, "test")
+        self.title, self.tasks, self.tasks_to_run = (
+            workload.title,
+            workload.tasks,
+            workload.tasks_to_run,
+        )
+
+    def setting(self, session: Session, explainers: Sequence["TrainedExplainer"]) -> Setting:
+        settings = self._settings
+        agents = max(len(team.agents) for _, team in self._workload.largest_cases())
+        names = (session.identity, settings.dataset.title, settings.topology.title)
+        return Setting(*names, agents, str(self._budget(explainers)), self._workload.measure)
+
+    def measure(
+        self, session: Session, explainers: Sequence["TrainedExplainer"], folder: Path
+    ) -> list[Record] | None:
+        """None in a dry run."""
+        settings, workload = self._settings, self._workload
+        budget, rule = self._budget(explainers), explainers[0].card.pruning
+        sampling, trainings = settings.llm.sampling.resolve(), len(explainers)
+        asked: dict[Any, None] = dict.fromkeys(settings.pruners)
+        if not isinstance(budget, Budget) and (unfit := asked.keys() & {_PLAIN, _CAUSAL}):
+            raise E2camError(
+                f"The pruner {min(unfit)} needs a budget in percentages, and this one is {budget}. "
+                "Leave that pruner out, or give a budget such as E25+N20."
+            )
+        averages = explainers[0].card.role_averages
+        own = {name: build(spec) for name, spec in settings.pruner.items()}
+        rivals = rules_for(budget, self._more, averages is not None, own)
+        comparison = Comparison(budget, rule, rivals, settings.repeats, settings.seed, averages)
+
+        twins: Sequence[TrainedExplainer] = ()
+        if _PLAIN in asked:  # before any call, since its labels may be missing
+            may_train = not session.dry_run
+            plain = [
+                without_message_passing(f, may_train, settings.trust_code)
+                for f in settings.explainer
+            ]
+            if all(plain):
+                twins = load_explainers(list(filter(None, plain)), settings.trust_code)
+        show_first_task(settings.dataset, self.tasks)
+        cases = workload.cases(session)
+        self._check_calibrations(session, explainers, cases or ())
+        pruned: dict[str, Sequence[Sequence[Choice]]] = {}
+        if cases:
+            pruned |= explainer_arms(
+                explainers, cases, budget if settings.max_steps else settings.budget
+            )
+            pruned |= {_PLAIN: [choices(twin, cases, budget) for twin in twins]} if twins else {}
+        if _CAUSAL in asked and isinstance(budget, Budget):
+            labeler = settings.labeler.labeler(
+                settings.dataset.title, session.identity, sampling, settings.seed, rule, (budget,)
+            )
+            made_by = ("evaluate", settings)
+            if cases is None:
+                expect_labelling(session, labeler, workload.largest_cases())
+            elif labels := label_cases(session, labeler, cases, folder / "causal_labels", made_by):
+                teams = (team for _, team in cases)
+                pruned[_CAUSAL] = [
+                    [_as_labelled(*pair, budget) for pair in zip(labels, teams, strict=True)]
+                ]
+
+        if cases is None or (asked.keys() & {_PLAIN, _CAUSAL}) - pruned.keys():
+            arms = trainings * (1 + (_PLAIN in asked)) + (_CAUSAL in asked)
+            expect_evaluation(session, comparison, workload.largest_cases(), arms, trainings)
+            return None
+        return evaluate_trials(session, comparison.plan(cases, pruned), sampling)
+
+    def _check_calibrations(
+        self, session: Session, explainers: Sequence["TrainedExplainer"], cases: Sequence[Case]
+    ) -> None:
+        calibrations = [e.calibration for e in explainers if e.calibration]
+        for calibration in calibrations:
+            warn_of_reuse(calibration, self.tasks)
+        if self._settings.budget == AUTO:
+            # Shards that ran under different calibrations must not merge.
+            session.inputs["calibrated"] = " ".join(str(c.budget) for c in calibrations)
+            for calibration in calibrations:
+                warn_of_scope(calibration, scope_of(self._settings, session, cases))
+
+    def _budget(self, explainers: Sequence["TrainedExplainer"]) -> AnyBudget:
+        """It stays `auto` only where the explainers were calibrated to different budgets."""
+        cuts = {explainer.resolve(self._settings.budget) for explainer in explainers}
+        return bounded(cuts.pop() if len(cuts) == 1 else AUTO, self._settings.max_steps)
+
+
+def _as_labelled(label: Label, team: Team, budget: Budget) -> Team | Failure:
+    if label.failure:
+        return label.failure
+    kept = label.subgraphs[str(budget)]
+    return team.keeping(kept.nodes, (label.edges[index].edge for index in kept.edges))

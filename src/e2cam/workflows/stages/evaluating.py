@@ -1,0 +1,102 @@
+"""The evaluation stage, for every command that has one."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import Field
+
+from e2cam.errors import E2camError
+from e2cam.evaluation.plan import Comparison, Trial, plan_digest
+from e2cam.evaluation.records import FILE_NAME, Record, read_records, write_records
+from e2cam.evaluation.trials import Outcomes, run_trials
+from e2cam.graph.team_file import graph_id
+from e2cam.hashing import digest
+from e2cam.llm.calls import Sampling
+from e2cam.runtime.executor import Case
+from e2cam.runtime.prompts import wording_digest
+from e2cam.tasks.grading.grader import GRADER_VERSION
+from e2cam.workflows.output.folders import exclusive
+from e2cam.workflows.session import Session
+from e2cam.workflows.settings.common import IF_SET, Section
+from e2cam.workflows.stages.workload import WorkloadSettings
+
+if TYPE_CHECKING:
+    from e2cam.explainer.calibration import Scope
+    from e2cam.explainer.trained import TrainedExplainer
+
+
+class ExplainerSettings(Section):
+    trust_code: Annotated[bool, IF_SET] = False
+    loaded: Any = Field(None, exclude=True)  # from Python, in place of what its folder holds now
+
+    def explainers(self, folders: Sequence[Path]) -> list["TrainedExplainer"]:
+        return [self.loaded] if self.loaded else load_explainers(folders, self.trust_code)
+
+
+def load_explainers(folders: Sequence[Path], trust_code: bool = False) -> list["TrainedExplainer"]:
+    from e2cam.explainer.trained import TrainedExplainer
+
+    explainers = [TrainedExplainer.load(folder, trust_code) for folder in folders]
+    if len({explainer.card.weights_sha256 for explainer in explainers}) < len(explainers):
+        raise E2camError("One explainer is listed twice. Give one for each training seed.")
+    return explainers
+
+
+def scope_of(settings: WorkloadSettings, session: Session, cases: Sequence[Case]) -> "Scope":
+    from e2cam.explainer.calibration import Scope
+
+    teams = {team for _, team in cases}
+    return Scope(
+        llm=session.identity,
+        sampling=vars(settings.llm.sampling.resolve()),
+        dataset=settings.dataset.title,
+        topology=settings.topology.model_dump(mode="json", exclude={"graphs", "limit"}),
+        graph_id=graph_id(teams.pop()) if len(teams) == 1 else None,
+    )
+
+
+def evaluate_trials(
+    session: Session, trials: Sequence[Trial], sampling: Sampling, known: Outcomes | None = None
+) -> list[Record] | None:
+    """A dry run counts the calls, and gets None."""
+    runs = [run for trial in trials for run in trial.known_runs if run not in (known or ())]
+    other_calls = sum(trial.most_other_calls for trial in trials)
+    if session.dry_run:
+        session.forecast("evaluate", runs, sampling)
+        session.expect("evaluate", other_calls)
+        return None
+    requests = other_calls + sum(run.calls for run in runs)
+    return session.run("Evaluating", requests, partial(run_trials, trials, known=known), sampling)
+
+
+def evaluated_once(
+    session: Session, trials: Sequence[Trial], sampling: Sampling, stem: Path, known: Outcomes
+) -> tuple[list[Record] | None, Path]:
+    """Records are kept in a folder named after all that they depend on. Failures are retried."""
+    wording = wording_digest(trials[0].task, trials[0].team)
+    inputs = digest(plan_digest(trials), session.identity, vars(sampling), wording, GRADER_VERSION)
+    folder = stem.with_name(f"{stem.name}-{inputs[:12]}")
+    if (folder / FILE_NAME).exists():
+        stored = read_records(folder / FILE_NAME)
+        if stored and not any(record.failure for record in stored):
+            return stored, folder
+    if records := evaluate_trials(session, trials, sampling, known):
+        with exclusive(folder, wait=True):
+            write_records(folder / FILE_NAME, records)
+    return records, folder
+
+
+def expect_evaluation(
+    session: Session,
+    comparison: Comparison,
+    stand_ins: Sequence[Case],
+    pruned_arms: int,
+    trainings: int,
+    workload: object = None,
+) -> None:
+    """For a dry run whose teams are not known yet. Budgets share a workload's unpruned runs."""
+    bounds = [comparison.most_calls(team, pruned_arms, trainings) for _, team in stand_ins]
+    session.expect("evaluate", sum(unpruned for unpruned, _ in bounds), once_for=workload)
+    session.expect("evaluate", sum(pruned for _, pruned in bounds))

@@ -1,0 +1,60 @@
+"""The results of an evaluation, whether one job ran it or its shards were merged."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from e2cam.evaluation.records import FILE_NAME, Record, write_records
+from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
+from e2cam.evaluation.verdict import verdict
+from e2cam.io.files import write_csv
+from e2cam.io.results import replacing
+from e2cam.report.evaluation_page import write_evaluation_page
+from e2cam.report.figures import draw_tradeoff
+from e2cam.report.tables import results_table
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.run_record import record_run
+from e2cam.workflows.output.tracking import log_results
+from e2cam.workflows.settings.common import CommandSettings
+from e2cam.workflows.stages.shard_file import EvaluationInputs
+
+if TYPE_CHECKING:
+    from wandb import Run
+
+_FIGURE, _PAGE = "accuracy_vs_tokens.png", "evaluation.html"
+
+
+def write_results(
+    folder: Path,
+    inputs: EvaluationInputs,
+    records: Sequence[Record],
+    tracker: "Run | None",
+    made_by: CommandSettings | None = None,
+    notes: Sequence[str] = (),
+) -> dict[str, ArmResult]:
+    setting = inputs.setting
+    results = compare_arms(score_arms(records, [inputs.reference]), reference=inputs.reference)
+    rows = [result_row(setting, result, **inputs.provenance) for result in results]
+    with replacing(folder, ["evaluate.yaml"]) as draft:
+        if made_by:
+            record_run(draft, "evaluate", made_by, notes)
+        write_records(draft / FILE_NAME, records)
+        write_csv(draft / "results.csv", rows)
+        draw_tradeoff(draft / _FIGURE, setting, results)
+        write_evaluation_page(draft / _PAGE, setting, results, records, inputs.tasks)
+    arms = {result.pruner: result.as_measure(setting.measure) for result in results}
+    log_results(tracker, rows, folder / _FIGURE, _metrics(inputs.spent, list(arms.values())))
+    say(results_table(setting, results))
+    if warning := verdict(rows):
+        say(warning)
+    say(f"results.csv, {FILE_NAME}, {_FIGURE} and {_PAGE} are in {folder}")
+    return arms
+
+
+def _metrics(spent: dict[str, int], results: Sequence[ArmResult]) -> dict[str, float]:
+    metrics: dict[str, float] = {f"spent/{name}": value for name, value in spent.items()}
+    for result in results:
+        figures = {k: v for k, v in asdict(result).items() if isinstance(v, int | float)}
+        metrics |= {f"{result.pruner}/{name}": value for name, value in figures.items()}
+    return metrics

@@ -1,0 +1,88 @@
+"""The labelling stage, for every job that has one."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TypeVar
+
+from e2cam.labeling.cam.labeler import CamLabeler
+from e2cam.labeling.e2.judged import JudgedLabeler
+from e2cam.labeling.e2.paper import PaperLabeler
+from e2cam.labeling.e2.team_labeler import TeamLabeler
+from e2cam.labeling.job import Labeler, LabelJob
+from e2cam.labeling.labels import Label
+from e2cam.labeling.summary import summarise
+from e2cam.runtime.executor import Case, Run
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.folders import exclusive, write_summary
+from e2cam.workflows.output.run_record import record_run
+from e2cam.workflows.session import Session
+from e2cam.workflows.settings.common import CommandSettings
+
+AnyLabeler = TeamLabeler | CamLabeler
+_Labeler = TypeVar("_Labeler", bound=TeamLabeler)
+
+
+def label_cases(
+    session: Session,
+    labeler: AnyLabeler,
+    cases: Sequence[Case],
+    folder: Path,
+    made_by: tuple[str, CommandSettings],
+) -> Sequence[Label] | None:
+    """Label what `folder` lacks. A dry run counts that, and gets labels only if it lacks none."""
+    sampling = session.sampling if isinstance(labeler, CamLabeler) else labeler.conditions.sampling
+
+    def open_job() -> LabelJob:
+        judged: Labeler = labeler
+        if isinstance(labeler, TeamLabeler):
+            judged = own = JudgedLabeler(labeler, session.judges)
+            own.refuse_other_judges(folder)
+        job = LabelJob(judged, cases, folder)
+        say(f"{labeler.dataset}: {len(job.pending):,} of {len(cases):,} graphs are still to label.")
+        return job
+
+    if session.dry_run:
+        job = open_job()
+        if isinstance(labeler, PaperLabeler):
+            session.forecast("label", _runs(labeler, job.pending), sampling)
+        elif isinstance(labeler, TeamLabeler):
+            expect_labelling(session, labeler, job.pending)
+        else:
+            session.expect("label", labeler.most_calls * len(job.pending))
+        return None if job.pending else job.stored()
+    with exclusive(folder):
+        job, before = open_job(), asdict(session.usage)
+        record_run(folder, *made_by)
+        if isinstance(labeler, PaperLabeler):
+            requests = sum(run.calls for run in _runs(labeler, job.pending))
+            labels = session.run("Labelling", requests, job.run, sampling)
+        else:
+            labels = session.run(
+                "Labelling", len(job.pending), job.run, sampling, lambda: job.finished
+            )
+        spent = {name: count - before[name] for name, count in asdict(session.usage).items()}
+        write_summary(folder, summarise(labels), spent)
+        if session.notes:
+            record_run(folder, *made_by, notes=session.notes)
+    return labels
+
+
+def expect_labelling(session: Session, labeler: TeamLabeler, cases: Sequence[Case]) -> None:
+    """For a dry run whose calls cannot be listed."""
+    session.expect("label", asyncio.run(labeler.most_calls(cases)))
+
+
+def within_calls(
+    labeler: _Labeler, cases: Sequence[Case], max_calls: int | None
+) -> tuple[_Labeler, Sequence[Case]]:
+    if max_calls is None:
+        return labeler, cases
+    labeler, leading = asyncio.run(labeler.within(cases, max_calls))
+    say(f"max_calls={max_calls} pays for {len(leading)} of {len(cases)} graphs.")
+    return labeler, leading
+
+
+def _runs(labeler: PaperLabeler, cases: Sequence[Case]) -> Iterator[Run]:
+    return (run for case in cases for run in labeler.runs(*case))

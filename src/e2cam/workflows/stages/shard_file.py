@@ -1,0 +1,106 @@
+"""shard.json: a shard writes it last, with all that a merge needs beside its labels or records."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from e2cam.errors import E2camError, describe_invalid
+from e2cam.evaluation import records
+from e2cam.evaluation.results import Setting
+from e2cam.hashing import digest
+from e2cam.io.files import check_format, read_bytes, write_json
+from e2cam.labeling import label_file
+from e2cam.labeling.labels import Failure
+from e2cam.tasks.grading.grader import GRADER_VERSION
+from e2cam.tasks.task import Task
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.run_record import public_config, work_identity
+from e2cam.workflows.session import Session, SessionSettings
+from e2cam.workflows.settings.checking import dotted
+from e2cam.workflows.settings.shards import Shard, merge_advice
+
+FORMAT = "e2cam-shard/1"
+FILE_NAME = "shard.json"
+Command = Literal["label", "evaluate"]
+
+_OUTPUTS = {"label": label_file.FILE_NAME, "evaluate": records.FILE_NAME}
+# Paths and servers may differ between machines. What they lead to is compared in their place.
+_LOCAL_KEYS = (
+    *("llm", "backends", "dataset", "topology", "pipeline", "explainer"),
+    *("cache_dir", "sandbox", "codereval_command"),
+)
+
+
+class RankingInputs(BaseModel):
+    """What CAM's ranking needs beside the labels."""
+
+    llm: str
+    dataset: str
+    pipeline: dict[str, Any]
+    given: tuple[str, ...]
+
+
+class EvaluationInputs(BaseModel):
+    """What the results of an evaluation need beside the records."""
+
+    setting: Setting
+    reference: str
+    provenance: dict[str, Any]
+    tasks: list[Task]
+    spent: dict[str, int]
+
+
+class ShardFile(BaseModel):
+    format: str = FORMAT
+    command: Command
+    shard: Shard
+    job: dict[str, Any]  # equal in all the shards of one job
+    places: list[int]  # for each of its labels or records, a key that gives a single run's order
+    failures: list[Failure]
+    sha256: str = ""  # of its labels or records
+    ranking: RankingInputs | None = None
+    evaluation: EvaluationInputs | None = None  # also None in a shard that has no task
+
+    def write(self, folder: Path, cache_dir: Path) -> None:
+        self.sha256 = self._output_sha256(folder)
+        write_json(folder / FILE_NAME, self.model_dump())
+        say(f"This shard is in {folder}. {merge_advice(folder, cache_dir)}")
+
+    @classmethod
+    def read(cls, folder: Path) -> "ShardFile | None":
+        """None if the shard has not finished, or has been at work again since."""
+        path = folder / FILE_NAME
+        if not path.exists():
+            return None
+        try:
+            data = json.loads(read_bytes(path))
+            check_format(data.get("format") if isinstance(data, dict) else None, FORMAT, path)
+            found = cls.model_validate(data)
+        except ValueError as error:
+            cause = describe_invalid(error) if isinstance(error, ValidationError) else "not JSON"
+            raise E2camError(
+                f"{path} is damaged ({cause}). Run that shard's command again: it sends no call."
+            ) from error
+        is_whole = (folder / _OUTPUTS[found.command]).exists()
+        return found if is_whole and found._output_sha256(folder) == found.sha256 else None
+
+    def _output_sha256(self, folder: Path) -> str:
+        with (folder / _OUTPUTS[self.command]).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def describe_job(
+    settings: SessionSettings, session: Session, title: str, tasks: Sequence[Task]
+) -> dict[str, Any]:
+    """All that the results of the whole job depend on, by dotted key."""
+    config = work_identity(public_config(settings))
+    job = {key: value for key, value in config.items() if key not in _LOCAL_KEYS}
+    found = {"title": title, "tasks": digest([digest(vars(task)) for task in tasks])[:12]}
+    release = {"e2cam": version("e2cam"), "grader": GRADER_VERSION}
+    entries = dotted(job | found | session.inputs | release)
+    return {key: value for key, value in entries if not isinstance(value, dict)}

@@ -1,0 +1,169 @@
+"""Which question, which team or pipeline, and which label `e2cam explain` is about."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Self, get_args
+
+from pydantic import model_validator
+
+from e2cam.designers.designer import propose_all
+from e2cam.errors import E2camError, suggest
+from e2cam.graph.team import Team
+from e2cam.graph.team_file import graph_id, team_from_dict
+from e2cam.io.bundled import EXAMPLE_LABELS, EXAMPLES
+from e2cam.io.files import read_text
+from e2cam.labeling.cam.analysis import Analysis
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.label_file import read_labels
+from e2cam.labeling.labels import Failure, Label
+from e2cam.report.explanation_page import Subject, graph_of
+from e2cam.tasks.datasets.task_file import read_tasks
+from e2cam.tasks.task import Domain, Task
+from e2cam.workflows.settings.common import IF_SET, CommandSettings, OneOrMany, UserPath
+from e2cam.workflows.settings.pipelines import PipelineSettings
+from e2cam.workflows.settings.topologies import Learned, TopologySettings
+
+
+class SubjectSettings(CommandSettings):
+    topology: TopologySettings | None = None
+    pipeline: PipelineSettings | None = None
+    question: str | None
+    question_file: UserPath | None
+    domain: Domain | None
+    labels: UserPath | None
+    task_id: str | None
+    graph_id: str | None
+    keep: Annotated[tuple[str, ...], OneOrMany, IF_SET]
+
+    @model_validator(mode="after")
+    def _check_choices(self) -> Self:
+        for one, other in (("topology", "pipeline"), ("question", "question_file")):
+            if getattr(self, one) is not None and getattr(self, other) is not None:
+                raise E2camError(f"Give {one} or {other}, and not both.")
+        if not self.labels and (self.topology or self.pipeline) and (self.task_id or self.graph_id):
+            raise E2camError("task_id and graph_id choose among labels. Add labels=DIR.")
+        return self
+
+
+@dataclass(frozen=True)
+class _Heading:
+    """Enough of a label to choose it by. A file's labels may not all fit in memory."""
+
+    task_id: str
+    graph_id: str
+    question: str
+    failure: Failure | None
+    read: Callable[[], Label]
+
+
+def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
+    """With notes on all that was chosen for the user."""
+    notes = []
+    if not (settings.labels or settings.topology or settings.pipeline):
+        settings = settings.model_copy(update={"labels": EXAMPLE_LABELS})
+        notes.append("This is the example team. Give your own with topology=file topology.path=….")
+    question, labels = _given_question(settings), _candidates(settings)
+    if question is None and labels:
+        question = labels[0].question
+        if settings.task_id is None:
+            notes.append(
+                f"This is the first labelled task, {labels[0].task_id}. task_id= picks another."
+            )
+    elif question is None:
+        examples = EXAMPLES / ("code.jsonl" if settings.pipeline else "calibration.jsonl")
+        question = read_tasks(examples)[0].statement
+        notes.append('This is an example question. Give your own with question="…".')
+    own = [label for label in labels if label.question.split() == question.split()]
+    question = own[0].question if own else question
+
+    wholes: Sequence[Team | Pipeline]
+    if settings.pipeline:
+        wholes = [_pipeline(settings.pipeline)]
+    elif settings.topology:
+        wholes = _teams(settings, settings.topology, question, own[0].task_id if own else "")
+    else:
+        wholes = [_labelled((own or labels)[0].read())]
+        if others := list(dict.fromkeys(label.graph_id for label in own))[1:]:
+            notes.append(f"The task has other labelled teams. graph_id= picks {', '.join(others)}.")
+
+    by_id = {graph_id(graph_of(whole)): whole for whole in wholes}
+    label = next((label.read() for label in [*own, *labels] if label.graph_id in by_id), None)
+    whole = by_id[label.graph_id] if label else wholes[0]
+    if settings.keep and not isinstance(whole, Team):
+        raise E2camError("`keep` is for teams. Leave it out for a pipeline.")
+    subject = Subject(
+        whole.pinning(settings.keep) if isinstance(whole, Team) else whole, question, label
+    )
+    if labels and not label:
+        notes.append(
+            "The labels are of another team or pipeline, so no measurement is shown. Leave out "
+            "topology and pipeline to see the labelled one."
+        )
+    elif label and not subject.is_labelled:
+        notes.append(
+            f"The labels are for another question: every message, answer and effect shown is of "
+            f"{label.task_id}, and none was measured on this question."
+        )
+    return subject, notes
+
+
+def _given_question(settings: SubjectSettings) -> str | None:
+    file = settings.question_file
+    question = read_text(file).strip() if file else settings.question
+    if question is not None and not question.strip():
+        raise E2camError(f"{file or 'The question'} is empty. Give the question's text.")
+    return question
+
+
+def _candidates(settings: SubjectSettings) -> list[_Heading]:
+    """The finished labels that task_id and graph_id allow."""
+    if settings.labels is None:
+        return []
+    stored = read_labels(settings.labels)
+    labels = [
+        _Heading(x.task_id, x.graph_id, x.question, x.failure, partial(stored.__getitem__, index))
+        for index, x in enumerate(stored)
+    ]
+    if not labels:
+        raise E2camError(f"{settings.labels} holds no label. Run `e2cam label` first.")
+    for key, wanted in (("task_id", settings.task_id), ("graph_id", settings.graph_id)):
+        known = dict.fromkeys(getattr(label, key) for label in labels)
+        if wanted is not None and wanted not in known:
+            raise E2camError(f"{settings.labels} has no {key} {wanted!r}. {suggest(wanted, known)}")
+        labels = [label for label in labels if wanted in (None, getattr(label, key))]
+    if all(label.failure for label in labels) and (failure := labels[0].failure):
+        raise E2camError(
+            f"Labelling {labels[0].task_id} failed: {failure.reason} Repeat the labelling "
+            "command, or choose another task_id."
+        )
+    return [label for label in labels if not label.failure]
+
+
+def _labelled(label: Label) -> Team | Pipeline:
+    return Analysis.of(label).read_pipeline() if label.analysis else team_from_dict(label.team)
+
+
+def _pipeline(settings: PipelineSettings) -> Pipeline:
+    """Nothing is run, so a stage may name any back end."""
+    stages = read_pipeline(settings.path).stages if settings.path else ()
+    return settings.load([*settings.backends.values(), *(stage.backend for stage in stages)])
+
+
+def _teams(
+    settings: SubjectSettings, topology: TopologySettings, question: str, task_id: str
+) -> list[Team]:
+    """Labels do not store a task's domain, so unless one is given, there is a team for each."""
+    domains: Sequence[Domain] = [settings.domain] if settings.domain else get_args(Domain)
+    tasks = [Task(task_id, "text", domain, question) for domain in domains]
+    tasks = tasks if settings.labels else tasks[:1]
+    if not isinstance(topology, Learned):
+        return [team for _, team in topology.cases(tasks)]
+    if topology.path is None:
+        raise E2camError(
+            f"topology={topology.name} has to be fitted with an LLM. Run `e2cam design "
+            f"topology={topology.name} out=DIR`, and add topology.path=DIR."
+        )
+    designer = topology.load(topology.path)
+    return [team for _, team in propose_all(designer, tasks, topology.graphs)]

@@ -1,0 +1,164 @@
+"""The tasks that a stage works on, and the teams that go with them."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from e2cam.designers.designer import pinning, propose_all
+from e2cam.errors import E2camError
+from e2cam.evaluation.results import Measure
+from e2cam.graph.team_file import graph_id
+from e2cam.hashing import digest, question_digest
+from e2cam.runtime.executor import Case
+from e2cam.tasks.datasets.benchmarks import Split
+from e2cam.tasks.task import Task, describe_task
+from e2cam.workflows.output.console import say
+from e2cam.workflows.session import Session, SessionSettings
+from e2cam.workflows.settings.common import IF_SET, Count, OneOrMany
+from e2cam.workflows.settings.datasets import DatasetSettings, TaskFile
+from e2cam.workflows.settings.shards import Shard
+from e2cam.workflows.settings.topologies import Learned, TopologySettings
+from e2cam.workflows.stages.designing import Fitting
+
+_log = logging.getLogger(__name__)
+
+
+class WorkloadSettings(SessionSettings):
+    dataset: DatasetSettings
+    topology: TopologySettings
+    seed: int
+    keep: Annotated[tuple[str, ...], OneOrMany, IF_SET] = ()
+    fidelity: Annotated[bool, IF_SET] = False
+
+
+class ShardSettings(SessionSettings):
+    """For the commands whose shards `e2cam merge` can join."""
+
+    shards: Count = 1
+    shard: Annotated[int, Field(ge=0)] | None = None
+
+    @property
+    def own_shard(self) -> Shard | None:
+        return None if self.shard is None else Shard(self.shard, self.shards)
+
+    @model_validator(mode="after")
+    def _check_shard(self) -> Self:
+        count = self.shards
+        if self.shard is None and count > 1:
+            raise E2camError(
+                f"shards={count} needs shard=K, from 0 to {count - 1}. To run them all, add: "
+                f"-m 'shard=range({count})'"
+            )
+        if self.shard is not None and self.shard >= count:
+            raise E2camError(
+                f"There is no shard={self.shard} of shards={count}. They are numbered from 0."
+            )
+        return self
+
+
+class Workload:
+    """Construction loads and checks all that needs no call. `tasks` are the whole job's."""
+
+    def __init__(
+        self,
+        settings: SessionSettings,
+        dataset: DatasetSettings,
+        topology: TopologySettings,
+        usual_split: Split,
+        fidelity: bool = False,
+    ) -> None:
+        self.dataset, self.topology = dataset, topology
+        self._loaded = dataset.load(dataset.split_for(usual_split))[: settings.limit]
+        self.tasks = list(map(_without_answer, self._loaded)) if fidelity else self._loaded
+        lacking = [task for task in self.tasks if task.lacks_answer and not settings.grader]
+        if 0 < len(lacking) < len(self.tasks):
+            raise E2camError(
+                f"Task {lacking[0].id} has no answer, and others have one. Fill it in, or ignore "
+                "all answers with fidelity=true."
+            )
+        self.measure: Measure = "agreement" if lacking else "accuracy"
+        self._shard = settings.own_shard
+        self._keep = getattr(settings, "keep", ())
+        self._is_test = usual_split == "test"
+        self._cases: list[Case] | None = None
+        self._fitting: Fitting | None = None
+        if isinstance(topology, Learned):
+            self._fitting = Fitting(topology, dataset, settings.llm.sampling.resolve())
+        else:
+            self._cases = topology.cases(self.tasks)
+
+    @classmethod
+    def of(cls, settings: WorkloadSettings, usual_split: Split) -> "Workload":
+        return cls(settings, settings.dataset, settings.topology, usual_split, settings.fidelity)
+
+    @property
+    def title(self) -> str:
+        return f"{self.dataset.title}-{self.topology.title}"
+
+    @property
+    def tasks_to_run(self) -> list[Task]:
+        """With those of a designer's fit."""
+        return self._loaded + (self._fitting.tasks if self._fitting else [])
+
+    @property
+    def most_design_calls(self) -> int:
+        fitting = self._fitting
+        return fitting.options.most_calls(fitting.tasks) if fitting and fitting.tasks else 0
+
+    def design_questions(self) -> Collection[str]:
+        """Digests of those that a learned designer was, or will be, fitted on."""
+        return self._fitting.questions() if self._fitting else ()
+
+    def cases(self, session: Session) -> Sequence[Case] | None:
+        """Those of `all_cases` that this process runs."""
+        cases = self.all_cases(session)
+        return None if cases is None else own_cases(self._shard, pinning(cases, self._keep))
+
+    def all_cases(self, session: Session) -> Sequence[Case] | None:
+        """None only in a dry run, where the designer has yet to be fitted."""
+        session.check(self._cases or ())
+        if self._cases is None and self._fitting and (designer := self._fitting.designer(session)):
+            fitted_on = set(designer.card.questions)
+            seen = sum(question_digest(task.statement) in fitted_on for task in self.tasks)
+            if seen and self._is_test:
+                _log.warning(
+                    "The designer was fitted on %d of these tasks. To avoid that, fit one on "
+                    "others with `e2cam design`, and give its folder as topology.path.",
+                    seen,
+                )
+            designer.prepare(self.tasks)
+            self._cases = propose_all(designer, self.tasks, self._fitting.graphs)
+            # Not its teams: on another processor, rounding may flip an edge of another's task.
+            weights = designer.card.weights_sha256[:12]
+            session.inputs["designer"] = {"weights": weights, "graphs": self._fitting.graphs}
+        elif self._shard and self._cases and not self._fitting:
+            session.inputs["teams"] = digest([graph_id(team) for _, team in self._cases])[:12]
+        return self._cases
+
+    def largest_cases(self) -> Sequence[Case]:
+        """Stand-ins that cost at least as much as the cases will."""
+        if self._cases is not None:
+            return own_cases(self._shard, self._cases)
+        assert self._fitting is not None
+        largest = self._fitting.options.largest_team
+        cases = [(task, largest(task)) for task in self.tasks] * self._fitting.graphs
+        return own_cases(self._shard, cases)
+
+
+def show_first_task(dataset: DatasetSettings, tasks: Sequence[Task]) -> None:
+    """Of a user's file, which may have been misread."""
+    if isinstance(dataset, TaskFile):
+        say(describe_task(tasks[0]))
+
+
+def _without_answer(task: Task) -> Task:
+    if task.kind == "code":
+        raise E2camError("fidelity=true compares answers, and programs are graded by their tests.")
+    return replace(task, answer="")
+
+
+def own_cases(shard: Shard | None, cases: Sequence[Case]) -> Sequence[Case]:
+    return [cases[i] for i in shard.places(task.id for task, _ in cases)] if shard else cases

@@ -1,0 +1,59 @@
+"""Training: from labels to an explainer."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from e2cam.io.bundled import EXAMPLE_LABELS
+from e2cam.report.tables import document_table, scores_table
+from e2cam.workflows.output.console import say
+from e2cam.workflows.output.naming import DEFAULT_EXPLAINER, current_launch, output_folder
+from e2cam.workflows.result import Result
+from e2cam.workflows.settings.common import CommandSettings, Paths
+from e2cam.workflows.stages.training import prepare, train
+from e2cam.workflows.stages.watching import TrainingSettings
+
+
+class Settings(TrainingSettings, CommandSettings):
+    labels: Paths | None
+    test_labels: Paths | None
+
+
+def run(settings: Settings) -> Result:
+    labels, held_out, out = settings.labels, settings.test_labels, settings.out
+    if labels is None:
+        say("These are the example labels, from a small model. Give your own with labels=DIR.")
+        labels, held_out = (EXAMPLE_LABELS,), held_out
+        out = out or (None if current_launch.get().sweep else DEFAULT_EXPLAINER)
+    training = prepare(labels, settings.options)
+    folder = output_folder(out, "train", "explainer", training.fingerprint)
+    more = settings.model_dump(mode="json", include={"test_labels", "logger", "wandb"})
+    explainer = train(training, folder, settings.watch, more, may_replace=settings.out is None)
+    best = explainer.card.validation
+    shown = ", ".join(f"{k[4:]} {v:.3f}" for k, v in best.items() if k.endswith(("l/loss", "auc")))
+    say(f"Validation after epoch {int(best['epoch']) + 1}, the best: {shown}")
+    if explainer.card.falls_back:
+        say(
+            "Validation does not show that the question helps, so this explainer scores by role "
+            "averages. More labels may change that."
+        )
+    if held_out:
+        from e2cam.workflows.stages.held_out import score_held_out
+
+        rows, _ = score_held_out(
+            [explainer], held_out, explainer.mean_budget, folder, settings.labeler
+        )
+        say(scores_table("On held-out labels", [row for row in rows if row["by"] == "all"]))
+    say(f"The explainer, from {len(training.data):,} graphs, is in {folder}")
+    return Result(folder, value=best.get(settings.module.monitor))
+
+
+def after_sweep(folders: Mapping[str, Path]) -> None:
+    """`folders` are by the overrides that were swept."""
+    from e2cam.workflows.stages.comparing import compare_trainings
+
+    settings: dict[str, list[Path]] = {}
+    for job, folder in folders.items():
+        words: Sequence[str] = [word for word in job.split() if not word.startswith("seed=")]
+        settings.setdefault(" ".join(words) or "all seeds", []).append(folder)
+    say(document_table(compare_trainings(settings, folder.parent)))
+    say(f"comparison.csv, .md, .tex and .png are in {folder.parent}")

@@ -1,0 +1,97 @@
+"""What a command does, Python does: through the same workflow."""
+
+import asyncio
+import shutil
+import threading
+import time
+from pathlib import Path
+
+import hydra
+import pytest
+from talk import EXPLAINER
+
+import e2cam
+from e2cam import Agent, E2camError, Team
+from e2cam.runtime.blocking import current_host, hosted
+
+TASKS = [e2cam.make_task(f"What is {n} + 1?", n + 1) for n in range(3)]
+
+
+def test_a_dry_run_counts_what_the_job_then_sends():
+    job = {"llm": e2cam.Simulated(), "dataset": TASKS, "topology": "chain", "labeler": "paper"}
+    most = e2cam.run("label", **job, dry_run=True).calls
+    assert not Path("runs/calls").exists()
+    done = e2cam.run("label", **job)
+    assert (done.calls, done.value.labelled) == (most, 3)
+    assert e2cam.run("label", **job, dry_run=True).calls == 0
+
+
+def test_cam_runs_even_in_a_notebook_and_inside_a_hydra_program():
+    async def cell():
+        words = "dataset=synthetic_code", "pipeline=compact", "labeler.baselines=false"
+        return e2cam.run("label", *words, labeler="cam", llm="simulated", limit=1)
+
+    with hydra.initialize(version_base="1.3"):
+        done = asyncio.run(cell())
+    assert (done.folder / "ranking.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "cause"),
+    [
+        (["lable"], {}, "Did you mean 'label'"),
+        (["label", "sede=1"], {}, "sede"),
+        (["label"], {"sede": 1}, "Did you mean 'seed'"),
+        (["label"], {"llm": "simulatd"}, "simulated"),
+        (["evaluate"], {}, "Give explainer="),
+    ],
+)
+def test_bad_input_is_named(arguments, settings, cause):
+    with pytest.raises(E2camError, match=cause):
+        e2cam.run(*arguments, **settings)
+
+
+def test_a_team_of_functions_is_calibrated_and_then_pruned_by_auto():
+    def knows(turn):
+        return e2cam.Reply("Answer: 4", 5, 5)
+
+    team = Team([Agent(name, "Solver", function=knows) for name in "abcd"], decider="vote")
+    tasks = [e2cam.make_task(f"What is {n} + {4 - n}?", 4) for n in range(80)]
+    explainer = e2cam.load_explainer(shutil.copytree(EXPLAINER, "explainer"))
+    with pytest.raises(E2camError, match="needs a calibration"):
+        explainer.prune(team, "Why?", "auto")
+    budgets = ["E0+N25", "E0+N50"]
+    assert (
+        e2cam.calibrate(explainer, team, tasks, out="c", max_drop=20, budgets=budgets) == "E0+N50"
+    )
+    answer = explainer.run(team, "What is 2 + 2?", budget="auto")
+    assert (answer.answer, answer.tokens, len(answer.steps)) == ("4", 20, 2)
+
+
+def test_a_job_cancelled_between_its_calls_stops_and_still_cleans_up():
+    ran, started = [], threading.Event()
+
+    async def note(name):
+        ran.append(name)
+
+    def job():
+        host = current_host.get()
+        try:
+            started.set()
+            while "cancelled" not in ran:
+                time.sleep(0.01)
+            host.run(note("work"))
+        finally:
+            host.run(note("cleanup"), is_cleanup=True)
+
+    async def main():
+        task = asyncio.create_task(hosted(job))
+        await asyncio.to_thread(started.wait)
+        task.cancel()
+        await asyncio.sleep(0)
+        ran.append("cancelled")
+        await task
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
+    assert ran == ["cancelled", "cleanup"]
