@@ -19,7 +19,7 @@ from e2cam.labeling.cam.applications import prune_pipeline
 from e2cam.labeling.cam.pipeline_file import read_pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.label_file import read_labels, write_labels
-from e2cam.labeling.labels import Derivation, Failure, Joint
+from e2cam.labeling.labels import Failure, Joint, LabelRules
 from e2cam.labeling.signed import SignedRule
 from e2cam.labeling.utility import JointRuns
 from e2cam.runtime.roles import POOLS
@@ -177,7 +177,7 @@ def test_fast_labels_show_the_share_of_right_agents_that_their_utility_rests_on(
             second: JointRuns((), (whole,) * 3, (half,) * 3),
         },
     )
-    write_labels(Path("labels"), [Derivation(SignedRule()).fill(label, measured)])
+    write_labels(Path("labels"), [LabelRules(SignedRule()).fill(label, measured)])
     e2cam("explain labels=labels out=out")
     page = visit()
     single, joint = click(page, f"{first.source} → {first.target}").split("Once the parts")

@@ -4,11 +4,11 @@ from builders import SUM, team_of
 from e2cam.evaluation.agreement import measure_agreement, shared_graphs
 from e2cam.graph.budget import Budget
 from e2cam.labeling.e2.paper import PaperLabeler
-from e2cam.labeling.labels import Conditions, EdgeLabel, NodeLabel
+from e2cam.labeling.labels import EdgeLabel, LabelProtocol, NodeLabel
 from e2cam.llm.calls import Sampling
 
 TEAM = team_of("abcd", "ab ac ad bc")
-CONDITIONS = Conditions(llm="", sampling=Sampling(), seed=0, repetitions=1, paired=True)
+CONDITIONS = LabelProtocol(llm="", sampling=Sampling(), seed=0, repetitions=1, paired=True)
 
 
 def label(*utilities, team=TEAM):

@@ -11,7 +11,7 @@ from e2cam.evaluation.statistics import Estimate, mean_change, mean_of_strata
 from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import Budget
 from e2cam.labeling.e2.paper import PaperLabeler
-from e2cam.labeling.labels import Conditions, Failure
+from e2cam.labeling.labels import Failure, LabelProtocol
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Reply, Sampling
 from e2cam.report.tables import results_table
@@ -43,7 +43,7 @@ def test_arms_are_matched_in_size_and_share_seeds_that_labelling_never_used():
     seeds = {arm: [run.seed("a", 0) for run in runs] for arm, runs in arms.items()}
     assert seeds["none"] == seeds["explainer"] == seeds["random"]
     assert len(set(seeds["none"])) == 3
-    conditions = Conditions(llm="", sampling=Sampling(), seed=0, repetitions=5, paired=True)
+    conditions = LabelProtocol(llm="", sampling=Sampling(), seed=0, repetitions=5, paired=True)
     labelling = PaperLabeler("", conditions).runs(*CASES[0])
     assert not {run.seed("a", 0) for run in labelling} & set(seeds["none"])
 

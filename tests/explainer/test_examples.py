@@ -1,4 +1,3 @@
-import asyncio
 import random
 
 import pytest
@@ -24,7 +23,7 @@ def needs_a(request):
 def label(options, script=None, max_calls=None):
     labeler = options.labeler("sums", "scripted", Sampling(), 0)
     if max_calls:
-        labeler, _ = asyncio.run(labeler.within([(SUM, TEAM)], max_calls))
+        labeler, _ = labeler.within([(SUM, TEAM)], max_calls)
     return with_runner(Scripted(script), lambda runner: labeler.label(SUM, TEAM, runner))
 
 

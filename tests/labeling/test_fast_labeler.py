@@ -1,4 +1,3 @@
-import asyncio
 import random
 import re
 from dataclasses import replace
@@ -11,8 +10,8 @@ from hypothesis import strategies as st
 from e2cam.errors import E2camError
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, prune
-from e2cam.labeling.e2.allowance import first_pass
 from e2cam.labeling.e2.options import FastOptions, PaperOptions
+from e2cam.labeling.e2.quota import first_pass
 from e2cam.labeling.job import LabelJob
 from e2cam.labeling.label_file import read_labels
 from e2cam.labeling.summary import summarise
@@ -59,7 +58,7 @@ def utilities(made):
 
 
 def label_within(backend, cases, max_calls, folder, store=None):
-    labeler, leading = asyncio.run(fast().within(cases, max_calls))
+    labeler, leading = fast().within(cases, max_calls)
     return with_runner(backend, LabelJob(labeler, leading, folder).run, store)
 
 
@@ -91,8 +90,8 @@ def test_one_of_each_redundant_set_is_kept(edges, needs):
         return all(label(planted(is_right), each).baseline[0].correct for each in kept)
 
     made = label(planted(is_right), team, agent_weight=0)
-    keepers = [edge for edge in made.edges if edge.joint]
-    assert [(edge.effect, edge.joint.effect) for edge in keepers] == [(0, 1)] * keep
+    representatives = [edge for edge in made.edges if edge.joint]
+    assert [(edge.effect, edge.joint.effect) for edge in representatives] == [(0, 1)] * keep
     assert survives(made)
     assert not survives(label(planted(is_right), team, agent_weight=0, joint=False))
 
@@ -160,7 +159,7 @@ def test_the_count_from_the_graph_is_the_number_of_calls_sent(team):
 @given(teams(most=4), st.integers(0, 500))
 def test_max_calls_is_never_passed(tmp_path_factory, team, extra):
     backend = noisy()
-    limit = asyncio.run(fast(repetitions=1, joint=False).most_calls([(SUM, team)]))
+    limit = fast(repetitions=1, joint=False).most_calls(SUM, team)
     cases = [(task, team) for task in TASKS]
     labels = label_within(backend, cases, limit + extra, tmp_path_factory.mktemp("labels"))
     assert len(backend.requests) <= sum(made.allowance for made in labels) <= limit + extra
@@ -168,7 +167,7 @@ def test_max_calls_is_never_passed(tmp_path_factory, team, extra):
 
 def test_too_few_calls_for_one_graph_are_refused():
     with pytest.raises(E2camError, match="the first graph takes 7"):
-        asyncio.run(fast().within([(SUM, team_of("ab", "ab"))], 1))
+        fast().within([(SUM, team_of("ab", "ab"))], 1)
 
 
 def test_larger_shares_give_the_labels_of_a_fresh_run_and_smaller_ones_lose_none(tmp_path):

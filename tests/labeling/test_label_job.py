@@ -10,7 +10,7 @@ from e2cam.errors import E2camError
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.job import LabelJob
 from e2cam.labeling.label_file import FILE_NAME, read_labels, write_labels
-from e2cam.labeling.labels import Conditions, Derivation
+from e2cam.labeling.labels import LabelProtocol, LabelRules
 from e2cam.labeling.summary import summarise
 from e2cam.labeling.utility import UtilityRule
 from e2cam.llm.backend import CallFailedError
@@ -25,7 +25,7 @@ CASES = [(replace(SUM, id=f"t{i}", question=f"Q{i}: 2 + 2?"), TEAM) for i in ran
 def labeler(utility=UtilityRule(), **changes):
     usual = {"llm": "scripted", "sampling": Sampling(), "seed": 0, "repetitions": 5}
     return PaperLabeler(
-        "sums", Conditions(**usual | {"paired": False} | changes), Derivation(utility)
+        "sums", LabelProtocol(**usual | {"paired": False} | changes), LabelRules(utility)
     )
 
 
@@ -202,7 +202,7 @@ def test_a_job_of_no_graphs_needs_no_folder_for_its_dry_run(tmp_path):
 
 
 def test_max_calls_buys_whole_graphs():
-    assert asyncio.run(labeler().within(CASES, 179))[1] == CASES[:2]
-    assert asyncio.run(labeler().within(CASES, 180))[1] == CASES
+    assert labeler().within(CASES, 179)[1] == CASES[:2]
+    assert labeler().within(CASES, 180)[1] == CASES
     with pytest.raises(E2camError, match="takes 60"):
-        asyncio.run(labeler().within(CASES, 59))
+        labeler().within(CASES, 59)

@@ -10,10 +10,10 @@ from e2cam.errors import E2camError
 from e2cam.frameworks.graphs import from_networkx, to_networkx
 from e2cam.frameworks.steps import Steps
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
-from e2cam.labeling.cam.asking import Asker
 from e2cam.labeling.cam.execution import run_pipeline
+from e2cam.labeling.cam.json_client import JsonClient
 from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
-from e2cam.labeling.e2.allowance import Allowance
+from e2cam.labeling.e2.quota import CallQuota
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.examples import examples_of
 from e2cam.runtime.executor import Run
@@ -49,7 +49,7 @@ def hides_the_tests(requests):
 def ran(stages, script):
     pipeline, backend = pipeline_from_dict({"stages": stages}), Scripted(script)
     assert pipeline_from_dict(json.loads(json.dumps(pipeline_to_dict(pipeline)))) == pipeline
-    outcome, _ = with_runner(backend, lambda r: run_pipeline(pipeline, Asker(r, TWICE, ())))
+    outcome, _ = with_runner(backend, lambda r: run_pipeline(pipeline, JsonClient(r, TWICE, ())))
     assert len(backend.requests) <= pipeline.most_calls
     assert outcome.tokens == 15 * len(backend.requests)
     assert hides_the_tests(backend.requests)
@@ -174,7 +174,7 @@ def test_every_bound_on_calls_counts_the_turns_to_mend():
     with_runner(backend, lambda runner: runner.run(run))
     asyncio.run(counter.add([run], Sampling()))
     assert len(backend.requests) == team.calls == counter.distinct == 6
-    assert [Allowance(calls).spend([team], 0) for calls in (5, 6)] == [False, True]
+    assert [CallQuota(calls).spend([team], 0) for calls in (5, 6)] == [False, True]
 
 
 def test_runs_code_is_stored_and_is_part_of_the_graph_id():

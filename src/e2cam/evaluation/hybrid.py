@@ -19,8 +19,8 @@ async def suggest_backends(
     A swap stays only if it solves more calibration problems. `rankings` is by back end.
     """
     start = max(rankings, key=lambda backend: rankings[backend].pass_rate)
-    best, blame = calibration.pipeline.wholly_on(start), rankings[start].responsibility
-    weighty = sorted(best.planners, key=lambda s: -sum(blame.get(name, 0) for name in s.names))
+    best, shares = calibration.pipeline.wholly_on(start), rankings[start].responsibility
+    weighty = sorted(best.planners, key=lambda s: -sum(shares.get(name, 0) for name in s.names))
     failures: dict[str, Failure] = {}
     for stage in weighty[:stages]:
         # The present choice comes first, and so wins a tie.

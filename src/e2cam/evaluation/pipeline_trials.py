@@ -16,8 +16,8 @@ from e2cam.graph.team_file import graph_id
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import tells_apart
 from e2cam.labeling.cam.applications import highest, prune_pipeline, repair, run_checked
-from e2cam.labeling.cam.asking import VARIED_TEMPERATURE, Asker
 from e2cam.labeling.cam.execution import run_pipeline
+from e2cam.labeling.cam.json_client import VARIED_TEMPERATURE, JsonClient
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.labels import Failure
@@ -30,7 +30,7 @@ from e2cam.tasks.task import Task
 RETRY = "retry"
 REPAIR_ARMS = (RETRY, EXPLAINER, "responsibility", RANDOM, "earliest", "longest")
 _GLOBAL_MEASURES = ("responsibility", "omission")
-_Job = Callable[[Asker], Awaitable[Outcome]]
+_Job = Callable[[JsonClient], Awaitable[Outcome]]
 _ByTask = Mapping[str, Mapping[str, float]]  # scores of features, by task id
 
 
@@ -104,7 +104,7 @@ class PipelineTrials:
         temperature = max(VARIED_TEMPERATURE, runner.sampling.temperature)
 
         async def arms(task: Task, repeat: int) -> list[_Arm]:
-            first = Asker(runner, task, ("evaluate", self.seed, "first"))
+            first = JsonClient(runner, task, ("evaluate", self.seed, "first"))
             outcome, documents = await run_pipeline(pipeline, first)
             if outcome.correct:
                 return []
@@ -172,7 +172,7 @@ class PipelineTrials:
 
         async def run_arm(task: Task, repeat: int, arm: _Arm) -> Record:
             try:
-                outcome = await arm.job(Asker(runner, task, ("evaluate", self.seed, repeat)))
+                outcome = await arm.job(JsonClient(runner, task, ("evaluate", self.seed, repeat)))
             except CallFailedError as error:
                 return record(task, repeat, arm, Failure.of(error))
             return record(task, repeat, arm, outcome)
@@ -197,8 +197,8 @@ def pipeline_setting(pipeline: Pipeline, llm: str, dataset: str, budget: str) ->
 
 
 def _plain(name: str, pipeline: Pipeline, training: int = 0) -> _Arm:
-    async def job(asker: Asker) -> Outcome:
-        outcome, _ = await run_pipeline(pipeline, asker)
+    async def job(client: JsonClient) -> Outcome:
+        outcome, _ = await run_pipeline(pipeline, client)
         return outcome
 
     return _Arm(name, pipeline, job, training)

@@ -95,8 +95,10 @@ class Ranking:
         self._labels = [label for label in labels if not label.failure]
         self._analyses = [Analysis.of(label) for label in self._labels]
         self._searches: list[CauseSearch] = [a.search for a in self._analyses if a.search]
-        self._blame = [label.responsibilities for label in self._labels]
-        measured = {f: [blame[f] for blame in self._blame if f in blame] for f in pipeline.features}
+        self._by_problem = [label.responsibilities for label in self._labels]
+        measured = {
+            f: [shares[f] for shares in self._by_problem if f in shares] for f in pipeline.features
+        }
         self.responsibility = {f: fmean(values) for f, values in measured.items() if values}
         ranks = (self._feature(name, values) for name, values in measured.items())
         self.features = sorted(ranks, key=lambda rank: rank.rank or math.inf)
@@ -113,9 +115,9 @@ class Ranking:
 
     def categories(self) -> list[CategoryRank]:
         by_problem = defaultdict(list)
-        for blame in self._blame:
+        for shares in self._by_problem:
             members = defaultdict(list)
-            for feature, value in blame.items():
+            for feature, value in shares.items():
                 members[self.pipeline.fields[feature].category].append(value)
             for category, values in members.items():
                 by_problem[category].append(fmean(values))

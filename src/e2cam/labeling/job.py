@@ -10,7 +10,7 @@ from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.io.files import write_atomically
 from e2cam.labeling.label_file import FILE_NAME, Appender, LabelFile, LazyLabels, Span, line_of
-from e2cam.labeling.labels import Conditions, Label
+from e2cam.labeling.labels import Label, LabelProtocol
 from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.executor import Case
 from e2cam.runtime.runner import Runner
@@ -26,7 +26,7 @@ class Labeler(Protocol):
     def dataset(self) -> str: ...
 
     @property
-    def conditions(self) -> Conditions: ...
+    def conditions(self) -> LabelProtocol: ...
 
     @property
     def runs_at_once(self) -> int:
@@ -132,8 +132,8 @@ class LabelJob:
         return lines
 
 
-def _changes(old: Conditions, new: Conditions) -> str:
-    def flat(conditions: Conditions) -> dict[str, Any]:
+def _changes(old: LabelProtocol, new: LabelProtocol) -> str:
+    def flat(conditions: LabelProtocol) -> dict[str, Any]:
         plain = conditions.model_dump(exclude={"sampling", "options"})
         return plain | vars(conditions.sampling) | dict(conditions.options)
 

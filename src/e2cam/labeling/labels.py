@@ -31,7 +31,7 @@ class _Stored(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Conditions(_Stored):
+class LabelProtocol(_Stored):
     """How the outcomes were sampled. Labels under different conditions never share a folder."""
 
     labeler: str = "paper"
@@ -104,7 +104,7 @@ class Label(_Stored):
     question: str
     team: dict[str, Any]
     inputs: str  # a digest of the task, its gold answer and the prompts
-    conditions: Conditions
+    conditions: LabelProtocol
     grader: int
     utility_rule: UtilityRule | None = UtilityRule()
     signed_rule: SignedRule | None = Field(None, exclude_if=_is_absent)  # in its place
@@ -164,7 +164,7 @@ def effect_fields(
 
 
 @dataclass(frozen=True)
-class Derivation:
+class LabelRules:
     """All that turns raw outcomes into the rest of a label. It can change at no cost."""
 
     utility: UtilityRule | SignedRule = UtilityRule()

@@ -56,23 +56,30 @@ def _expressions(statement: str, name: str) -> Iterator[str]:
         values = (value.rstrip(" .,"), value.capitalize())
         wanted = next((v for v in values if _is_literal(v)), None)
         if wanted and _is_literal(f"[{call.partition('(')[2][:-1]}]"):
-            yield ast.unparse(ast.parse(f"{call} == ({wanted}\n)"))
+            yield ast.unparse(_expression(f"{call} == ({wanted}\n)"))
+
+
+def _expression(text: str) -> ast.expr:
+    match parse(text.strip()):
+        case ast.Module([ast.Expr(value)]):
+            return value
+    raise SyntaxError(text)
 
 
 def _is_literal(text: str) -> bool:
     try:
-        ast.literal_eval(text)
+        ast.literal_eval(_expression(text))
     except (SyntaxError, ValueError, TypeError):
         return False
     return True
 
 
 def _assertion(example: str) -> str:
-    tree = ast.parse(example, mode="eval")
+    tree = _expression(example)
     modules = sys.stdlib_module_names.intersection(re.findall(r"(\w+)\.\w+\(", example))
     lines = [f"import {name}" for name in sorted(modules)]
-    if isinstance(tree.body, ast.Compare):
-        lines.append(f"got = {ast.unparse(tree.body.left)}")
-        tree.body.left = ast.Name("got")
+    if isinstance(tree, ast.Compare):
+        lines.append(f"got = {ast.unparse(tree.left)}")
+        tree.left = ast.Name("got")
         return "\n".join([*lines, f"assert {ast.unparse(tree)}, f'It gave {{got!r}}.'"])
     return "\n".join([*lines, f"assert {example}"])

@@ -9,8 +9,8 @@ from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.applications import prune_pipeline, repair, run_checked
-from e2cam.labeling.cam.asking import Asker
 from e2cam.labeling.cam.execution import run_pipeline
+from e2cam.labeling.cam.json_client import JsonClient
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline_file import pipeline_from_dict
@@ -23,7 +23,7 @@ DOCUMENTS = {"a": "fine a", "b": "fine b", "c": "fine c"}
 
 def requests_of(script, job):
     backend = Scripted(script)
-    return with_runner(backend, lambda runner: job(Asker(runner, ONE, ()))), backend.requests
+    return with_runner(backend, lambda runner: job(JsonClient(runner, ONE, ()))), backend.requests
 
 
 def labelled(script, **options):
@@ -41,7 +41,7 @@ def labelled(script, **options):
 def test_pinned_and_replaced_stages_cost_no_call(replaced, called):
     values = {name: f"bad_{name}" for name in replaced}
     (_, documents), requests = requests_of(
-        stages_that_break_on(), lambda asker: run_pipeline(SMALL, asker, values, DOCUMENTS)
+        stages_that_break_on(), lambda client: run_pipeline(SMALL, client, values, DOCUMENTS)
     )
     assert [key for request in requests for key in keys_of(request)] == called
     assert documents.items() >= values.items()
@@ -121,7 +121,7 @@ def test_a_fence_inside_the_code_field_is_no_failure(opening):
         fenced = json.dumps({"code": f"{opening}```python\n{RIGHT}\n```"})
         return fenced if keys_of(request) == ["code"] else stages_that_break_on()(request)
 
-    (outcome, _), _ = requests_of(script, lambda asker: run_pipeline(SMALL, asker))
+    (outcome, _), _ = requests_of(script, lambda client: run_pipeline(SMALL, client))
     assert outcome.correct
 
 
@@ -168,8 +168,8 @@ def test_repair_rewrites_the_chosen_features_and_never_sees_a_test():
         return stages_that_break_on("bad_b")(request)
 
     failed = DOCUMENTS | {"b": "bad_b", "code": WRONG}
-    mended, requests = requests_of(script, lambda asker: repair(SMALL, ["b"], failed, asker))
-    missed, _ = requests_of(script, lambda asker: repair(SMALL, ["c"], failed, asker))
+    mended, requests = requests_of(script, lambda client: repair(SMALL, ["b"], failed, client))
+    missed, _ = requests_of(script, lambda client: repair(SMALL, ["c"], failed, client))
     assert (mended.correct, missed.correct) == (True, False)
     assert not any("assert" in str(request.messages) for request in requests)
 
@@ -198,5 +198,5 @@ def test_pruning_keeps_the_best_features(budget, features):
 
 def test_short_fields_are_capped_in_the_schema_but_code_is_not():
     short = replace(SMALL, max_chars=40)
-    _, requests = requests_of(stages_that_break_on(), lambda asker: run_pipeline(short, asker))
+    _, requests = requests_of(stages_that_break_on(), lambda client: run_pipeline(short, client))
     assert ['"maxLength": 40' in request.schema for request in requests] == [True, True, False]

@@ -38,7 +38,7 @@ def label_in_world(
         backend, leading = SimulatedBackend(world, [task for task, _ in cases]), cases
         labeler = options.labeler("synthetic", backend.identity, Sampling(), 0, budgets=())
         if max_calls and isinstance(options, FastOptions):
-            labeler, leading = await labeler.within(cases, max_calls)
+            labeler, leading = labeler.within(cases, max_calls)
         labels, sent = [], []
         async with LLM(backend, CallStore(None)) as llm:
             for task, team in leading:

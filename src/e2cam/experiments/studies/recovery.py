@@ -22,7 +22,7 @@ from e2cam.explainer.training import Training
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, prune
 from e2cam.labeling.e2.options import PaperOptions
-from e2cam.labeling.labels import Derivation, Label
+from e2cam.labeling.labels import Label, LabelRules
 from e2cam.labeling.summary import summarise
 from e2cam.labeling.utility import NodeUtility, UtilityRule
 from e2cam.runtime.executor import Case
@@ -56,7 +56,7 @@ class RecoveryStudy:
             coverage, width = interval_coverage(world, training, labels)
             for nodes in _NODE_UTILITIES:
                 rule = UtilityRule(nodes=nodes)
-                derived = [Derivation(rule, budgets=()).fill(x, x.measurements()) for x in labels]
+                derived = [LabelRules(rule, budgets=()).fill(x, x.measurements()) for x in labels]
                 examples = [Example.of(label, rule) for label in labels]
                 pruners = [
                     Training(examples, self.training.changed(seed=seed)).run()

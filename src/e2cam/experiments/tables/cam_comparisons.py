@@ -51,9 +51,9 @@ class CamComparisons:
         calls = trials.most_repair_calls(self._count(explainers))
         if ranking := self._ready(self._ranking(self.pipeline), calls, bool(explainers)):
             predicted = predicted_responsibility(explainers or (), trials)
-            blame, count = ranking.responsibility, self.table.repaired
-            work = partial(trials.repairs, count, blame, predicted)
-            unused = {EXPLAINER: not predicted, "responsibility": not tells_apart(blame)}
+            shares, count = ranking.responsibility, self.table.repaired
+            work = partial(trials.repairs, count, shares, predicted)
+            unused = {EXPLAINER: not predicted, "responsibility": not tells_apart(shares)}
             arms = [arm for arm in REPAIR_ARMS if not unused.get(arm)]
             setting = self.stages.setting(self.pipeline, self.dataset)
             yield self.stages.evaluate(setting, calls, work, arms)

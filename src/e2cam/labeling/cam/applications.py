@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, best_of
-from e2cam.labeling.cam.asking import Asker
 from e2cam.labeling.cam.execution import run_pipeline, write_documents
+from e2cam.labeling.cam.json_client import JsonClient
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
 from e2cam.labeling.cam.prompts import RECONCILE, REPAIR
 from e2cam.labeling.cam.rewriting import rewrite
@@ -32,23 +32,23 @@ def prune_pipeline(
 
 
 async def repair(
-    pipeline: Pipeline, features: Collection[str], failed: Documents, asker: Asker
+    pipeline: Pipeline, features: Collection[str], failed: Documents, client: JsonClient
 ) -> Outcome:
     """The repairer sees the problem's statement and these features, and never a test's result."""
-    mended = await rewrite(REPAIR, pipeline, features, failed, asker)
-    outcome, _ = await run_pipeline(pipeline, asker, mended, pinned=failed)
+    mended = await rewrite(REPAIR, pipeline, features, failed, client)
+    outcome, _ = await run_pipeline(pipeline, client, mended, pinned=failed)
     return outcome
 
 
 async def run_checked(
-    pipeline: Pipeline, pairs: Sequence[Collection[str]], asker: Asker
+    pipeline: Pipeline, pairs: Sequence[Collection[str]], client: JsonClient
 ) -> Outcome:
     """Before the code is written, one call for each pair brings its features into agreement."""
-    documents = await write_documents(pipeline, asker)
+    documents = await write_documents(pipeline, client)
     mended: Documents = {}
     for pair in pairs:
         current = {**documents, **mended}
-        checked = await rewrite(RECONCILE, pipeline, pair, current, asker)
+        checked = await rewrite(RECONCILE, pipeline, pair, current, client)
         mended = {**mended, **{n: value for n, value in checked.items() if value != current[n]}}
-    outcome, _ = await run_pipeline(pipeline, asker, mended, pinned=documents)
+    outcome, _ = await run_pipeline(pipeline, client, mended, pinned=documents)
     return outcome

@@ -5,10 +5,10 @@ from functools import cache
 
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import CauseSearch, Execution, Retest
-from e2cam.labeling.cam.asking import Asker
 from e2cam.labeling.cam.corruption import Corrupter, accepted
 from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.influence import changed_in_meaning
+from e2cam.labeling.cam.json_client import JsonClient
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.oracle import ExecutionsSpentError, Features, Oracle
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
@@ -24,13 +24,13 @@ _RETEST = -1  # a fresh seed that no other run has
 
 
 class CauseFinder:
-    """`baseline` is the asker of the unperturbed run, whose seeds the search's runs share."""
+    """`baseline` is the client of the unperturbed run, whose seeds the search's runs share."""
 
     def __init__(
         self,
         pipeline: Pipeline,
         options: CamOptions,
-        baseline: Asker,
+        baseline: JsonClient,
         documents: Documents,
         donors: Sequence[Task],
     ) -> None:
@@ -43,7 +43,7 @@ class CauseFinder:
 
     async def find(self) -> CauseSearch:
         options, spent = self._options, len(current_tally())
-        attempts = await self._corrupter.corrupt(self._pipeline.features, self._asker(0))
+        attempts = await self._corrupter.corrupt(self._pipeline.features, self._client(0))
         self._corruptions = accepted(attempts, self._pipeline.features)
         limit = None if options.search == "exhaustive" else options.max_executions
         oracle = Oracle(list(self._corruptions), self._execute, limit, options.confirm)
@@ -94,7 +94,7 @@ class CauseFinder:
         if not self._options.paraphrases:
             return ()
         reworded = await self._corrupter.paraphrase(
-            PARAPHRASE, self._pipeline.features, self._asker(0)
+            PARAPHRASE, self._pipeline.features, self._client(0)
         )
         planners = self._pipeline.planners
         stages = [{n: reworded[n] for n in stage.names if n in reworded} for stage in planners]
@@ -107,9 +107,9 @@ class CauseFinder:
     async def _retests(self, causes: Sequence[tuple[str, ...]]) -> tuple[Retest, ...]:
         """Confirmation chose the causes, so this takes a seed and corruptions that it never saw."""
         features = [name for name in self._pipeline.features if any(name in c for c in causes)]
-        attempts = await self._corrupter.corrupt(features, self._asker(_RETEST), self._corruptions)
+        attempts = await self._corrupter.corrupt(features, self._client(_RETEST), self._corruptions)
         anew = accepted(attempts, features)
-        reworded = await self._corrupter.paraphrase(REWORD, features, self._asker(_RETEST))
+        reworded = await self._corrupter.paraphrase(REWORD, features, self._client(_RETEST))
 
         async def retest(cause: tuple[str, ...]) -> Retest:
             wrong, control = ({n: v[n] for n in cause if n in v} for v in (anew, reworded))
@@ -132,16 +132,16 @@ class CauseFinder:
         return result and result[0]
 
     async def _run(self, replaced: Documents, fresh_seed: int) -> tuple[bool, Documents] | None:
-        job = run_pipeline(self._pipeline, self._asker(fresh_seed), replaced, self._documents)
+        job = run_pipeline(self._pipeline, self._client(fresh_seed), replaced, self._documents)
         result = await unless_unusable(job)
         return result and (not result[0].correct, result[1])
 
-    def _asker(self, fresh_seed: int) -> Asker:
+    def _client(self, fresh_seed: int) -> JsonClient:
         runner, task, stream = self._baseline.runner, self._baseline.task, self._baseline.stream
         if not fresh_seed:
-            return Asker(runner, task, stream)
+            return JsonClient(runner, task, stream)
         varied = runner.at_temperature(self._options.fresh_temperature)
-        return Asker(varied, task, (*stream, "fresh", fresh_seed))
+        return JsonClient(varied, task, (*stream, "fresh", fresh_seed))
 
     def _influence_of(self, feature: str) -> tuple[str, ...]:
         others = [name for name in self._pipeline.features if name != feature]

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import Attempt, Verdict
-from e2cam.labeling.cam.asking import Asker
 from e2cam.labeling.cam.edits import EDITS, SAME_SIGNATURE
 from e2cam.labeling.cam.execution import write_documents
+from e2cam.labeling.cam.json_client import JsonClient
 from e2cam.labeling.cam.meaning import compare
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Documents, Pipeline, Stage, Value
@@ -24,39 +24,41 @@ from e2cam.tasks.task import Task
 class Corrupter:
     pipeline: Pipeline
     options: CamOptions
-    baseline: Asker  # of the unperturbed run
+    baseline: JsonClient  # of the unperturbed run
     documents: Documents
     donors: Sequence[Task]
 
     async def corrupt(
-        self, features: Collection[str], asker: Asker, used: Documents | None = None
+        self, features: Collection[str], client: JsonClient, used: Documents | None = None
     ) -> list[Attempt]:
         """Each operator tries the features that those before it left. `used` are not made again."""
-        return await self._attempts(CORRUPT, self.options.operators, features, asker, used or {})
+        return await self._attempts(CORRUPT, self.options.operators, features, client, used or {})
 
     async def paraphrase(
-        self, instruction: str, features: Collection[str], asker: Asker
+        self, instruction: str, features: Collection[str], client: JsonClient
     ) -> Documents:
         """Less those that came back empty or unchanged at each attempt."""
         operators = [SAME_SIGNATURE] * (instruction == REWORD) + ["llm"] * _llm_attempts(
             self.options
         )
-        return accepted(await self._attempts(instruction, operators, features, asker, {}), features)
+        return accepted(
+            await self._attempts(instruction, operators, features, client, {}), features
+        )
 
     async def _attempts(
         self,
         instruction: str,
         operators: Sequence[str],
         features: Collection[str],
-        asker: Asker,
+        client: JsonClient,
         used: Documents,
     ) -> list[Attempt]:
         async def propose(turn: int, names: list[str]) -> dict[str, Value | None]:
             operator = operators[turn]
-            rng = random.Random(derive_seed(asker.stream, asker.task.id, turn))
+            rng = random.Random(derive_seed(client.stream, client.task.id, turn))
             if operator == "llm":
                 attempt = operators[:turn].count("llm")
-                job = rewrite(instruction, self.pipeline, names, self.documents, asker, attempt)
+                job = rewrite(instruction, self.pipeline, names, self.documents, client, attempt)
                 return {**dict.fromkeys(names), **(await unless_unusable(job) or {})}
             if operator == "borrow":
                 return {n: value for n, value in (await self._borrow(rng)).items() if n in names}
@@ -93,8 +95,8 @@ class Corrupter:
         own = self.baseline
         if not (others := [task for task in self.donors if task.statement != own.task.statement]):
             return {}
-        asker = Asker(own.runner, rng.choice(others), own.stream)
-        return await unless_unusable(write_documents(self.pipeline, asker)) or {}
+        client = JsonClient(own.runner, rng.choice(others), own.stream)
+        return await unless_unusable(write_documents(self.pipeline, client)) or {}
 
 
 def accepted(attempts: Iterable[Attempt], features: Iterable[str]) -> Documents:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Awaitable, Mapping, Sequence
 from functools import partial
 
-from e2cam.labeling.cam.asking import Asker, properties_of
+from e2cam.labeling.cam.json_client import JsonClient, properties_of
 from e2cam.labeling.cam.pipeline import PROBLEM, Documents, Field, Pipeline, Stage, Value
 from e2cam.labeling.cam.prompts import as_text, review_prompt, stage_prompt
 from e2cam.llm.calls import Message, Reply, Request
@@ -17,32 +17,34 @@ _FEEDBACK = Field("feedback", "")
 
 async def run_pipeline(
     pipeline: Pipeline,
-    asker: Asker,
+    client: JsonClient,
     replaced: Documents | None = None,
     pinned: Documents | None = None,
 ) -> tuple[Outcome, Documents]:
-    """The graded run, and every field's final value. The outcome has all that `asker` has spent.
+    """The graded run, and every field's final value. The outcome has all that `client` has spent.
 
     A stage before the coder keeps its `pinned` values, at no call, where what it reads is as it
     was then.
     """
-    documents = await _run_stages(pipeline, pipeline.stages, asker, replaced or {}, pinned or {})
-    grade = await asker.runner.grader.grade(asker.task, _fenced(documents[pipeline.coder.names[0]]))
+    documents = await _run_stages(pipeline, pipeline.stages, client, replaced or {}, pinned or {})
+    grade = await client.runner.grader.grade(
+        client.task, _fenced(documents[pipeline.coder.names[0]])
+    )
     outcome = Outcome(
-        grade.extracted, grade.answer_class, grade.correct, asker.tokens, asker.cut_off
+        grade.extracted, grade.answer_class, grade.correct, client.tokens, client.cut_off
     )
     return outcome, documents
 
 
-async def write_documents(pipeline: Pipeline, asker: Asker) -> Documents:
+async def write_documents(pipeline: Pipeline, client: JsonClient) -> Documents:
     """All but the code."""
-    return await _run_stages(pipeline, pipeline.planners, asker, {}, {})
+    return await _run_stages(pipeline, pipeline.planners, client, {}, {})
 
 
 async def _run_stages(
     pipeline: Pipeline,
     stages: Sequence[Stage],
-    asker: Asker,
+    client: JsonClient,
     replaced: Documents,
     pinned: Documents,
 ) -> Documents:
@@ -54,30 +56,32 @@ async def _run_stages(
         if all(name in replaced for name in stage.names):
             return {name: replaced[name] for name in stage.names}
         inputs = {
-            name: asker.task.statement if name == PROBLEM else (await turns[emitter[name]])[name]
+            name: client.task.statement if name == PROBLEM else (await turns[emitter[name]])[name]
             for name in stage.reads
         }
         is_as_before = all(pinned.get(n) == value for n, value in inputs.items() if n != PROBLEM)
         is_pinned = pinned and is_as_before and stage is not pipeline.coder
-        values = pinned if is_pinned else await _write(pipeline, stage, inputs, asker)
+        values = pinned if is_pinned else await _write(pipeline, stage, inputs, client)
         return {name: replaced.get(name, values[name]) for name in stage.names}
 
     emitted = await run_graph(by_id, run)
     return {name: value for values in emitted.values() for name, value in values.items()}
 
 
-async def _write(pipeline: Pipeline, stage: Stage, inputs: Documents, asker: Asker) -> Documents:
+async def _write(
+    pipeline: Pipeline, stage: Stage, inputs: Documents, client: JsonClient
+) -> Documents:
     max_chars = pipeline.max_chars
     feedback: dict[str, Value] = {}
     rounds = stage.review.rounds if stage.review else 0
     for index in range(rounds + 1):
         prompt = stage_prompt(stage, {**inputs, **feedback}, stage is pipeline.coder)
-        draft, report = await _draft(pipeline, stage, prompt, inputs, asker, index)
+        draft, report = await _draft(pipeline, stage, prompt, inputs, client, index)
         if stage.review is None or index == rounds:
             break
         prompt = review_prompt(stage.review, inputs, draft, report)
         wanted = {**properties_of([_FEEDBACK], max_chars), "approved": {"type": "boolean"}}
-        verdict = await asker.ask(stage.backend, prompt, wanted, (stage.id, "review", index))
+        verdict = await client.ask(stage.backend, prompt, wanted, (stage.id, "review", index))
         if verdict["approved"]:
             break
         feedback = {f"Your earlier {name}": value for name, value in draft.items()}
@@ -90,23 +94,23 @@ async def _draft(
     stage: Stage,
     prompt: tuple[Message, ...],
     inputs: Documents,
-    asker: Asker,
+    client: JsonClient,
     index: int,
 ) -> tuple[Documents, str]:
     """With the report on its code, if the stage runs that."""
     wanted, step = properties_of(stage.fields, pipeline.max_chars), (stage.id, index)
     if not stage.runs_code:
-        return await asker.ask(stage.backend, prompt, wanted, step), ""
+        return await client.ask(stage.backend, prompt, wanted, step), ""
 
     async def complete(request: Request) -> Reply:
-        """The asker sets the seed and the schema, and counts the tokens."""
-        values = await asker.ask(stage.backend, request.messages, wanted, step)
+        """The client sets the seed and the schema, and counts the tokens."""
+        values = await client.ask(stage.backend, request.messages, wanted, step)
         return Reply(json.dumps(values, ensure_ascii=False), "stop", 0, 0)
 
     reply, report = await complete_running_code(
-        Request(prompt, asker.runner.sampling, 0),
+        Request(prompt, client.runner.sampling, 0),
         complete,
-        partial(run_examples, asker.task, asker.runner.grader),
+        partial(run_examples, client.task, client.runner.grader),
         stage.runs_code,
         heard=[_fenced(inputs[name]) for name in pipeline.programs_read_by(stage)],
         code_in=lambda text: _fenced(json.loads(text)[stage.code]) if stage.code else "",

@@ -10,17 +10,17 @@ from e2cam.graph.team_file import graph_id, team_to_dict
 from e2cam.hashing import digest
 from e2cam.labeling.cam import prompts
 from e2cam.labeling.cam.analysis import Analysis, CauseSearch, responsibility
-from e2cam.labeling.cam.asking import Asker
 from e2cam.labeling.cam.causes import CauseFinder
 from e2cam.labeling.cam.corruption import most_rewrites
 from e2cam.labeling.cam.execution import run_pipeline
+from e2cam.labeling.cam.json_client import JsonClient
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
 from e2cam.labeling.cam.pipeline_file import pipeline_to_dict
 from e2cam.labeling.cam.rewriting import nominate
 from e2cam.labeling.cam.tally import Tally, counting
 from e2cam.labeling.cam.undecided import unless_unusable
-from e2cam.labeling.labels import Conditions, EdgeLabel, Failure, Label, NodeLabel, effect_fields
+from e2cam.labeling.labels import EdgeLabel, Failure, Label, LabelProtocol, NodeLabel, effect_fields
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.concurrency import all_or_none, settle
@@ -41,9 +41,9 @@ class CamLabeler:
     donors: Sequence[Task] = ()  # the problems whose features may be borrowed
 
     @property
-    def conditions(self) -> Conditions:
+    def conditions(self) -> LabelProtocol:
         options = asdict(self.options) | {"operators": ",".join(self.options.operators)}
-        return Conditions(
+        return LabelProtocol(
             labeler="cam",
             llm=self.llm,
             sampling=self.samplings[self.pipeline.coder.backend],
@@ -108,13 +108,13 @@ class CamLabeler:
     async def _measure(self, task: Task, runner: Runner, tally: Tally) -> dict[str, Any]:
         pipeline, options = self.pipeline, self.options
 
-        def asker(repetition: int) -> Asker:
-            return Asker(runner, task, ("cam", self.seed, repetition))
+        def client(repetition: int) -> JsonClient:
+            return JsonClient(runner, task, ("cam", self.seed, repetition))
 
         async def repeat(variant: Pipeline) -> list[tuple[Outcome, Documents]]:
             runs = range(options.repetitions)
             # Cancelling the others at an unusable one would leave the tally to timing.
-            return await settle(run_pipeline(variant, asker(index)) for index in runs)
+            return await settle(run_pipeline(variant, client(index)) for index in runs)
 
         async def outcomes_of(variant: Pipeline) -> tuple[Outcome, ...]:
             return tuple(outcome for outcome, _ in await unless_unusable(repeat(variant)) or ())
@@ -123,9 +123,9 @@ class CamLabeler:
         baseline, documents = [outcome for outcome, _ in intact], intact[0][1]
         search, nominated = None, None
         if baseline[0].correct:
-            search = await CauseFinder(pipeline, options, asker(0), documents, self.donors).find()
+            search = await CauseFinder(pipeline, options, client(0), documents, self.donors).find()
             if options.baselines:
-                nominated = await unless_unusable(nominate(pipeline, documents, asker(0)))
+                nominated = await unless_unusable(nominate(pipeline, documents, client(0)))
         variants = self._variants()
         without = dict(
             zip(variants, await all_or_none(map(outcomes_of, variants.values())), strict=True)
@@ -141,7 +141,9 @@ class CamLabeler:
             unparsable=len(tally.unparsable),
         )
         nodes = (
-            NodeLabel(id=n, responsibility=_blame(n, search), **_effect(baseline, without.get(n)))
+            NodeLabel(
+                id=n, responsibility=_responsibility(n, search), **_effect(baseline, without.get(n))
+            )
             for n in pipeline.features
         )
         edges = (
@@ -169,11 +171,11 @@ class CamLabeler:
         return variants
 
 
-def _blame(feature: str, search: CauseSearch | None) -> float | None:
+def _responsibility(feature: str, search: CauseSearch | None) -> float | None:
     if search is None or feature not in search.corruptions:
         return None
-    if blame := responsibility(feature, search.causes):
-        return blame
+    if found := responsibility(feature, search.causes):
+        return found
     own = [run for run in search.executions if feature in run.features]
     is_in_doubt = any(feature in features for features in search.unproved) or any(
         run.features == (feature,) and run.failed is None for run in own

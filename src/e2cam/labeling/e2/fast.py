@@ -6,9 +6,9 @@ from typing import Self
 
 from e2cam.graph.team import Part, Team
 from e2cam.graph.team_file import graph_id
-from e2cam.labeling.e2.allowance import WITH_SEARCH, Allowance, first_pass, share_out
 from e2cam.labeling.e2.paired_runs import PairedRuns, parts_of, without
-from e2cam.labeling.e2.redundancy import find_keepers
+from e2cam.labeling.e2.quota import WITH_SEARCH, CallQuota, first_pass, share_out
+from e2cam.labeling.e2.redundancy import find_representatives
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.effects import task_effect
 from e2cam.labeling.labels import Label
@@ -43,24 +43,21 @@ class FastLabeler(TeamLabeler):
             return label.allowance is None
         return label.allowance >= self.allowances.get((label.task_id, label.graph_id), 0)
 
-    async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
+    def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
         allowances = share_out(cases, max_calls, self._searches)
         return replace(self, allowances=allowances), cases[: len(allowances)]
-
-    async def most_calls(self, cases: Sequence[Case]) -> int:
-        return sum(self._most(*case) for case in cases)
 
     async def _fill(
         self, label: Label, task: Task, team: Team, runner: Runner
     ) -> tuple[Label, Trace]:
-        allowance = Allowance(self._most(task, team))
+        quota = CallQuota(self.most_calls(task, team))
         runs = PairedRuns(task, runner, self.conditions.seed, self._grades_agents)
         variants = {part: without(team, [part]) for part in parts_of(team)}
         baseline, singles = list[Outcome](), {part: list[Outcome]() for part in variants}
         joint: dict[Part, JointRuns] | None = None if self._searches else {}
         undecided, traces = list(variants), list[Trace]()
         for repetition in range(self.conditions.repetitions):
-            undecided = [p for p in undecided if allowance.spend([team, variants[p]], repetition)]
+            undecided = [p for p in undecided if quota.spend([team, variants[p]], repetition)]
             if baseline and not undecided:
                 break
             teams = [team, *(variants[part] for part in undecided)]
@@ -71,14 +68,14 @@ class FastLabeler(TeamLabeler):
                 singles[part].append(outcome)
             if joint is None and intact.correct:
                 latest = {part: outcomes[-1] for part, outcomes in singles.items()}
-                joint = await find_keepers(team, intact, latest, repetition, runs, allowance)
+                joint = await find_representatives(team, intact, latest, repetition, runs, quota)
                 let_others_pass()
             undecided = _undecided(baseline, {part: singles[part] for part in undecided})
         edges = {edge: singles[edge] for edge in team.edges}
         agents = {agent: singles[agent] for agent in team.agent_ids if agent in singles}
         calls = runs.calls(len(baseline))
         measured = Measurements(team, baseline, edges, agents, joint or {}, calls)
-        return self.derivation.fill(label, measured), traces[0]
+        return self.rules.fill(label, measured), traces[0]
 
     @property
     def _searches(self) -> bool:
@@ -86,10 +83,10 @@ class FastLabeler(TeamLabeler):
 
     @property
     def _grades_agents(self) -> bool:
-        rule = self.derivation.utility
+        rule = self.rules.utility
         return isinstance(rule, SignedRule) and rule.agent_weight > 0
 
-    def _most(self, task: Task, team: Team) -> int:
+    def most_calls(self, task: Task, team: Team) -> int:
         most = first_pass(team) * max(self.conditions.repetitions, WITH_SEARCH * self._searches)
         return min(most, self._allowance(task, team) or most)
 

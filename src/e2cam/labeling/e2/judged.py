@@ -11,7 +11,7 @@ from e2cam.hashing import digest
 from e2cam.labeling.e2.own import OwnLabeler
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.label_file import FILE_NAME, LabelFile
-from e2cam.labeling.labels import Conditions, Failure, Label
+from e2cam.labeling.labels import Failure, Label, LabelProtocol
 from e2cam.labeling.utility import JointRuns, Measurements
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.judging import JudgedGrader, Judges
@@ -31,7 +31,7 @@ class JudgedLabeler:
         return self.inner.dataset
 
     @cached_property
-    def conditions(self) -> Conditions:
+    def conditions(self) -> LabelProtocol:
         options = (*self.inner.conditions.options, *self.judges.names.items())
         return self.inner.conditions.model_copy(update={"options": options})
 
@@ -55,7 +55,7 @@ class JudgedLabeler:
             measured = label.measurements()
             try:
                 classes = await _classes(task, _outcomes(measured), grader)
-                label = self.inner.derivation.fill(label, _classed(measured, classes))
+                label = self.inner.rules.fill(label, _classed(measured, classes))
             except CallFailedError as error:
                 failed = {"status": "failed", "failure": Failure.of(error)}
                 label = self.inner.blank(task, team).model_copy(update=failed)

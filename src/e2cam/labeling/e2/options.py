@@ -13,7 +13,7 @@ from e2cam.labeling.e2.fast import FastLabeler
 from e2cam.labeling.e2.own import OwnLabeler
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.e2.team_labeler import TeamLabeler
-from e2cam.labeling.labels import Conditions, Derivation
+from e2cam.labeling.labels import LabelProtocol, LabelRules
 from e2cam.labeling.signed import Share, SignedRule
 from e2cam.labeling.utility import NodeUtility, UtilityRule, Weight
 from e2cam.llm.calls import Sampling
@@ -40,11 +40,11 @@ class _Options(BaseModel):
     ) -> TeamLabeler:
         if sampling.temperature == 0 and self.repetitions > 1:
             _log.warning("At temperature 0 the repetitions are alike. Set labeler.repetitions=1.")
-        derivation = Derivation(self._utility(), pruning, budgets)
-        return self._LABELER(dataset, self.conditions(llm, sampling, seed), derivation)
+        rules = LabelRules(self._utility(), pruning, budgets)
+        return self._LABELER(dataset, self.conditions(llm, sampling, seed), rules)
 
     @abstractmethod
-    def conditions(self, llm: str, sampling: Sampling, seed: int) -> Conditions: ...
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol: ...
 
     @abstractmethod
     def _utility(self) -> UtilityRule | SignedRule: ...
@@ -62,8 +62,8 @@ class PaperOptions(_Options):
     scale_entropy: bool = UtilityRule.scale_entropy
     equivalence: Literal["answer", "correctness"] = UtilityRule.equivalence
 
-    def conditions(self, llm: str, sampling: Sampling, seed: int) -> Conditions:
-        return Conditions(
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol:
+        return LabelProtocol(
             llm=llm, sampling=sampling, seed=seed, repetitions=self.repetitions, paired=self.paired
         )
 
@@ -78,8 +78,8 @@ class FastOptions(_Options):
     joint: bool = True
     agent_weight: Share = SignedRule.agent_weight
 
-    def conditions(self, llm: str, sampling: Sampling, seed: int) -> Conditions:
-        return Conditions(
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol:
+        return LabelProtocol(
             labeler="fast",
             llm=llm,
             sampling=sampling,
@@ -104,10 +104,10 @@ class OwnOptions(BaseModel):
     ) -> TeamLabeler:
         return OwnLabeler(dataset, self.conditions(llm, sampling, seed), method=build(self.spec))
 
-    def conditions(self, llm: str, sampling: Sampling, seed: int) -> Conditions:
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol:
         """Labels from before an edit of its code are never mixed with new ones."""
         own = ("settings", json.dumps(self.spec, sort_keys=True)), ("code", code_digest(self.spec))
-        return Conditions(
+        return LabelProtocol(
             labeler="own",
             llm=llm,
             sampling=sampling,

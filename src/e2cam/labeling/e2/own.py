@@ -1,16 +1,15 @@
 """A labeler from outside e2cam, which chooses its own runs and gives each part's effect."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Protocol, Self
+from typing import Protocol
 
 from e2cam.errors import E2camError
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Team
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.labels import EdgeLabel, Label, NodeLabel
-from e2cam.runtime.executor import Case, Trace
+from e2cam.runtime.executor import Trace
 from e2cam.runtime.runner import Outcome, Runner
 from e2cam.tasks.task import Task
 
@@ -29,14 +28,8 @@ class OwnLabeler(TeamLabeler):
     def derived_again(self, label: Label) -> Label:
         return label
 
-    async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
-        costs = accumulate(self._most(team) for _, team in cases)
-        if not (affordable := sum(cost <= max_calls for cost in costs)):
-            raise E2camError(f"max_calls={max_calls} is too few for the first graph. Raise it.")
-        return self, cases[:affordable]
-
-    async def most_calls(self, cases: Sequence[Case]) -> int:
-        return sum(self._most(team) for _, team in cases)
+    def most_calls(self, task: Task, team: Team) -> int:
+        return team.calls + self.method.most_calls(team)
 
     async def _fill(
         self, label: Label, task: Task, team: Team, runner: Runner
@@ -57,6 +50,3 @@ class OwnLabeler(TeamLabeler):
             "utility_rule": None,
         }
         return label.model_copy(update=measured), trace
-
-    def _most(self, team: Team) -> int:
-        return team.calls + self.method.most_calls(team)

@@ -1,18 +1,15 @@
 """E2-Explainer's protocol: run the intact team M times, and M times without each single part."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
-from e2cam.errors import E2camError
 from e2cam.graph.team import Part, Team
 from e2cam.labeling.e2.paired_runs import removable_agents
+from e2cam.labeling.e2.quota import first_pass
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.labels import Label
 from e2cam.labeling.utility import Measurements, UtilityRule
 from e2cam.runtime.concurrency import all_or_none
-from e2cam.runtime.executor import Case, Run, Trace
-from e2cam.runtime.forecast import CallCounter
+from e2cam.runtime.executor import Run, Trace
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 
@@ -29,28 +26,12 @@ class PaperLabeler(TeamLabeler):
             return False
         return not self._removes_agents(len(label.nodes)) or any(n.outcomes for n in label.nodes)
 
-    async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
-        counter = CallCounter()
-        for index, case in enumerate(cases):
-            await counter.add(self.runs(*case), self.conditions.sampling)
-            if counter.distinct <= max_calls:
-                continue
-            if index == 0:
-                raise E2camError(
-                    f"max_calls={max_calls} is too few: the first graph takes {counter.distinct}. "
-                    "Raise it, or lower the cost with labeler.paired=true or labeler.repetitions."
-                )
-            return self, cases[:index]
-        return self, cases
-
-    async def most_calls(self, cases: Sequence[Case]) -> int:
-        costs = {}
-        for task, team in cases:
-            if team not in costs:
-                counter = CallCounter()
-                await counter.add(self.runs(task, team), self.conditions.sampling)
-                costs[team] = counter.distinct
-        return sum(costs[team] for _, team in cases)
+    def most_calls(self, task: Task, team: Team) -> int:
+        removes_agents = self._removes_agents(len(team.agents))
+        if self.conditions.paired:
+            return self.conditions.repetitions * first_pass(team, removes_agents)
+        smaller = [team.without_agent(a).calls for a in removable_agents(team) if removes_agents]
+        return self.conditions.repetitions * (team.calls * (1 + len(team.edges)) + sum(smaller))
 
     async def _fill(
         self, label: Label, task: Task, team: Team, runner: Runner
@@ -69,10 +50,10 @@ class PaperLabeler(TeamLabeler):
             without_agent={a: outcomes[a] for a in team.agent_ids if a in outcomes},
         )
         _, first_trace = results[0][0]
-        return self.derivation.fill(label, measured), first_trace
+        return self.rules.fill(label, measured), first_trace
 
     def _removes_agents(self, team_size: int) -> bool:
-        rule = self.derivation.utility
+        rule = self.rules.utility
         return isinstance(rule, UtilityRule) and rule.nodes == "removal" and team_size > 1
 
     def _plan(self, task: Task, team: Team) -> dict[_Removed, list[Run]]:

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from e2cam.graph.team import Edge, Part, Team
 from e2cam.hashing import digest
-from e2cam.labeling.e2.allowance import Allowance
 from e2cam.labeling.e2.paired_runs import PairedRuns, without
+from e2cam.labeling.e2.quota import CallQuota
 from e2cam.labeling.signed import support_lost
 from e2cam.labeling.utility import JointRuns
 from e2cam.runtime.concurrency import all_or_none
@@ -20,29 +20,29 @@ from e2cam.runtime.runner import Outcome
 _CONFIRMATIONS = 2  # on other seeds, since one run of a real model breaks by chance too
 
 
-async def find_keepers(
+async def find_representatives(
     team: Team,
     intact: Outcome,
     singles: Mapping[Part, Outcome],
     repetition: int,
     runs: PairedRuns,
-    allowance: Allowance,
+    quota: CallQuota,
 ) -> dict[Part, JointRuns]:
     """`intact` is a right run in this repetition, and `singles` the latest run without each part.
 
     Where a part was settled before this repetition, that run is not paired with `intact`.
     Edges and agents are searched apart, since a budget may keep agents that the team could spare.
     """
-    keepers = {}
+    representatives = {}
     for kind in (Edge, str):
         spare = [p for p, o in singles.items() if isinstance(p, kind) and not _hurt(p, intact, o)]
-        search = _Search(team, intact, repetition, runs, allowance)
+        search = _Search(team, intact, repetition, runs, quota)
         await search.remove(sorted(spare, key=lambda part: _turn(team, part)))
         for part, (smaller, *pair) in search.suspects.items():
             if others := await search.confirm(part, smaller):
                 baseline, outcomes = zip(pair, *others, strict=True)
-                keepers[part] = JointRuns(_missing(team, smaller), baseline, outcomes)
-    return keepers
+                representatives[part] = JointRuns(_missing(team, smaller), baseline, outcomes)
+    return representatives
 
 
 @dataclass
@@ -51,13 +51,13 @@ class _Search:
     outcome: Outcome
     repetition: int
     runs: PairedRuns
-    allowance: Allowance
+    quota: CallQuota
     suspects: dict[Part, tuple[Team, Outcome, Outcome]] = field(default_factory=dict)
 
     async def remove(self, group: Sequence[Part]) -> None:
         if group and not set(self.team.agent_ids) <= set(group):
             smaller = without(self.team, group)
-            if not self.allowance.spend([smaller], self.repetition):
+            if not self.quota.spend([smaller], self.repetition):
                 return
             outcome, _ = await self.runs.run(smaller, self.repetition)
             if not _hurt(group[0], self.outcome, outcome):
@@ -73,7 +73,7 @@ class _Search:
         """Runs with and without the part, or none unless its removal hurt in them all."""
         teams, pairs = [team, without(team, [part])], []
         for other in range(self.repetition + 1, self.repetition + 1 + _CONFIRMATIONS):
-            if not self.allowance.spend(teams, other):
+            if not self.quota.spend(teams, other):
                 return []
             results = await all_or_none(self.runs.run(each, other) for each in teams)
             pairs.append([outcome for outcome, _ in results])

@@ -1,13 +1,16 @@
 """What the labelers of teams have in common."""
 
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Self
 
+from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id, team_to_dict
-from e2cam.labeling.labels import Conditions, Derivation, Failure, Label
+from e2cam.labeling.labels import Failure, Label, LabelProtocol, LabelRules
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.executor import Case, Run, Trace
 from e2cam.runtime.prompts import wording_digest
@@ -19,8 +22,8 @@ from e2cam.tasks.task import Task
 @dataclass(frozen=True)
 class TeamLabeler(ABC):
     dataset: str
-    conditions: Conditions
-    derivation: Derivation = Derivation()
+    conditions: LabelProtocol
+    rules: LabelRules = LabelRules()
 
     @property
     def runs_at_once(self) -> int:
@@ -43,7 +46,7 @@ class TeamLabeler(ABC):
         return label.status == "ok" and label.grader >= GRADER_VERSION
 
     def derived_again(self, label: Label) -> Label:
-        return self.derivation.fill(label, label.measurements())
+        return self.rules.fill(label, label.measurements())
 
     async def label(self, task: Task, team: Team, runner: Runner) -> Label:
         blank = self.blank(task, team)
@@ -62,12 +65,18 @@ class TeamLabeler(ABC):
         apart = () if self.conditions.paired else (graph_id(team),)
         return Run(team, task, ("label", self.conditions.seed, repetition, *apart))
 
-    @abstractmethod
-    async def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
+    def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
         """A labeler, and the leading cases that it labels for `max_calls`, stored ones included."""
+        costs = list(accumulate(self.most_calls(*case) for case in cases))
+        if costs[0] > max_calls:
+            raise E2camError(
+                f"max_calls={max_calls} is too few: the first graph takes {costs[0]}. Raise it, or "
+                "lower the cost with labeler.paired=true or labeler.repetitions."
+            )
+        return self, cases[: bisect_right(costs, max_calls)]
 
     @abstractmethod
-    async def most_calls(self, cases: Sequence[Case]) -> int: ...
+    def most_calls(self, task: Task, team: Team) -> int: ...
 
     @abstractmethod
     async def _fill(

@@ -66,8 +66,8 @@ class FeatureEvaluation:
             _log.warning("The explainer has not seen this pipeline, so it has no global ranking.")
         if settings.repair:
             calls = trials.most_repair_calls(len(explainers))
-            blame = means.get("responsibility", {}), predicted_responsibility(explainers, trials)
-            work = partial(trials.repairs, settings.repair, *blame)
+            shares = means.get("responsibility", {}), predicted_responsibility(explainers, trials)
+            work = partial(trials.repairs, settings.repair, *shares)
         else:
             calls = trials.most_pruning_calls(len(explainers))
             scores = predicted_omission(explainers, trials, budget)

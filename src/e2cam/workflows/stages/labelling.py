@@ -1,6 +1,5 @@
 """The labelling stage, for every job that has one."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -20,6 +19,7 @@ from e2cam.workflows.output.run_record import record_run
 from e2cam.workflows.session import Session
 from e2cam.workflows.settings.common import CommandSettings
 
+_MOST_FORECAST = 100  # edges; a larger team's dry run does not look for its calls in the store
 AnyLabeler = TeamLabeler | CamLabeler
 _Labeler = TypeVar("_Labeler", bound=TeamLabeler)
 
@@ -45,7 +45,8 @@ def label_cases(
 
     if session.dry_run:
         job = open_job()
-        if isinstance(labeler, PaperLabeler):
+        is_small = all(len(team.edges) <= _MOST_FORECAST for _, team in job.pending)
+        if isinstance(labeler, PaperLabeler) and is_small:
             session.forecast("label", _runs(labeler, job.pending), sampling)
         elif isinstance(labeler, TeamLabeler):
             expect_labelling(session, labeler, job.pending)
@@ -71,7 +72,7 @@ def label_cases(
 
 def expect_labelling(session: Session, labeler: TeamLabeler, cases: Sequence[Case]) -> None:
     """For a dry run whose calls cannot be listed."""
-    session.expect("label", asyncio.run(labeler.most_calls(cases)))
+    session.expect("label", sum(labeler.most_calls(*case) for case in cases))
 
 
 def within_calls(
@@ -79,7 +80,7 @@ def within_calls(
 ) -> tuple[_Labeler, Sequence[Case]]:
     if max_calls is None:
         return labeler, cases
-    labeler, leading = asyncio.run(labeler.within(cases, max_calls))
+    labeler, leading = labeler.within(cases, max_calls)
     say(f"max_calls={max_calls} pays for {len(leading)} of {len(cases)} graphs.")
     return labeler, leading
 

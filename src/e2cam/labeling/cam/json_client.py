@@ -21,7 +21,7 @@ Properties = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass
-class Asker:
+class JsonClient:
     """Asks about one task on one stream of seeds, and adds up what that costs."""
 
     runner: Runner

@@ -1,15 +1,18 @@
 """Each graph's share of max_calls. Calls are counted from the teams alone, before any is sent."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
+from itertools import count
+from operator import or_
 
 from e2cam.errors import E2camError
-from e2cam.graph.team import Team
+from e2cam.graph.team import Edge, Part, Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest
 from e2cam.labeling.calls import call_names
-from e2cam.labeling.e2.paired_runs import parts_of, without
-from e2cam.runtime.executor import Case
+from e2cam.labeling.e2.paired_runs import parts_of
+from e2cam.runtime.executor import Case, Turn, senders_by_turn
 
 # In first passes. A search for redundancy is of no use unless it can be finished and confirmed, so
 # under a tight max_calls a few graphs get enough for that, and the others only their first pass.
@@ -17,7 +20,7 @@ WITH_SEARCH = 4
 _LEAST_ON_AVERAGE = 1.25
 
 
-class Allowance:
+class CallQuota:
     """Stored calls count too, so the same limit always buys the same runs."""
 
     def __init__(self, calls: int) -> None:
@@ -56,10 +59,28 @@ def share_out(cases: Sequence[Case], max_calls: int, searches: bool) -> dict[tup
 
 
 @lru_cache(maxsize=256)
-def first_pass(team: Team) -> int:
-    """The calls of the team and of the team without each part. Equal replies make them fewer."""
-    teams = [team, *(without(team, [part]) for part in parts_of(team))]
-    return len({call for each in teams for call in _calls(each)})
+def first_pass(team: Team, removes_agents: bool = True) -> int:
+    """The calls of the team and of the team without each part. Equal replies make them fewer.
+
+    Paired runs share a call where the same messages lead up to it. Each message is a bit, since
+    building a team for each of a thousand parts is too slow.
+    """
+    senders, bits = senders_by_turn(team), (1 << n for n in count())
+    inboxes = {turn: [(sender, next(bits)) for sender in heard] for turn, heard in senders.items()}
+    carried = defaultdict[Part | None, int](int)
+    for turn, inbox in inboxes.items():
+        for (source, index), bit in inbox:
+            carried[source] |= bit
+            carried[Edge(source, turn[0], index < turn[1])] |= bit
+    calls = set[tuple[Turn, int]]()
+    for part in (None, *(parts_of(team) if removes_agents else team.edges)):
+        gone, behind = carried[part], dict[Turn, int]()
+        for turn, inbox in inboxes.items():
+            if turn[0] != part:
+                behind[turn] = reduce(or_, [b | behind[s] for s, b in inbox if not b & gone], 0)
+        calls.update(behind.items())
+    mending = {agent.id: agent.runs_code for agent in team.agents}
+    return sum(1 + mending.get(agent, 0) for (agent, _), _ in calls)
 
 
 def _calls(team: Team) -> list[str]:
