@@ -13,7 +13,7 @@ from outputs import rows
 from e2cam.io import downloads
 from e2cam.io.bundled import CONF, EXAMPLES
 
-TABLES = sorted(path.stem for path in (CONF / "table").glob("*.yaml"))
+TABLES = sorted(path.stem for path in (CONF / "table").glob("[ec]*_*.yaml"))  # the papers' twelve
 E2 = {"mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval", "mean"}
 
 
