@@ -7,11 +7,14 @@ from builders import SUM, Scripted, role_of, team_of, with_runner
 from explaining import SMALL
 
 from e2cam.errors import E2camError
+from e2cam.explainer.adaptive.policy import replayed
 from e2cam.explainer.adaptive.replay import Replay, Taken
+from e2cam.explainer.adaptive.training import _cost, _costs
 from e2cam.explainer.examples import examples_from
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.explainer.training import Training
 from e2cam.graph.budget import parse_budget
+from e2cam.labeling.calls import Said
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.llm.calls import Reply, Sampling
 from e2cam.plugins import shipped
@@ -62,9 +65,10 @@ def run(explainer, budget, task, team=VOTING, script=solver):
 
 
 def test_it_saves_what_was_asked_and_beats_as_many_agents_chosen_beforehand(explainer):
-    test = tasks("test", 150)
+    test = [(task, VOTING) for task in tasks("test", 144)]
+    test += [(task, DEBATE) for task in tasks("test", 12)]  # as in training
     traces = {
-        budget: [run(explainer, budget, task)[2] for task in test] for budget in ("A0", "A45")
+        budget: [run(explainer, budget, *case)[2] for case in test] for budget in ("A0", "A45")
     }
     whole, spent = (sum(trace.tokens for trace in traces[budget]) for budget in traces)
     assert 100 * (1 - spent / whole) == pytest.approx(45, abs=6)
@@ -123,3 +127,37 @@ def test_labels_without_calls_and_static_explainers_are_refused_with_the_fix():
         Training(examples, OPTIONS).run()
     with pytest.raises(E2camError, match="model=adaptive"):
         Training(examples, SMALL).run().threshold(parse_budget("A50"))
+
+
+def test_texts_are_read_only_where_the_static_network_is_used(explainer):
+    def mumbler(request):
+        return replace(reply := solver(request), text=f"I am not sure at all.\n{reply.text}")
+
+    examples = examples_from(labels(VOTING, 10), with_calls=True)
+    reader = Training(examples, OPTIONS.changed(module={"fallback": False})).run()
+    assert explainer.card.falls_back
+    for trained in (explainer, reader):
+        plain, mumbled = (
+            run(trained, "A0", tasks("test", 1)[0], script=s)[3] for s in (solver, mumbler)
+        )
+        assert (plain == mumbled) == (trained is explainer)
+
+
+@pytest.mark.parametrize("steps", [None, 2])
+def test_a_replay_decides_as_the_live_run_and_prices_every_threshold(explainer, steps):
+    thresholds, budget = explainer.card.adaptive.thresholds, f"A45+S{steps}" if steps else "A45"
+    for task, label in zip(tasks("train", 4), labels(VOTING, 4), strict=True):
+        policy, replay = explainer.policy(VOTING, task.statement), Replay(VOTING, label.calls[0])
+        decisions, _ = replayed(policy, replay, explainer.threshold(parse_budget(budget)), steps)
+        assert decisions == run(explainer, budget, task)[3]
+        one_by_one = [_cost(policy, replayed(policy, replay, t, steps)[1]) for t in thresholds]
+        assert _costs(policy, replay, steps) == one_by_one
+
+
+def test_a_longer_question_makes_further_turns_dearer(explainer):
+    policy, thresholds = explainer.policy(VOTING, "Sum"), explainer.card.adaptive.thresholds
+    short, long = (
+        sum(bool(policy.decide({("a", 0): Said("4", "4", read, 30)}, t).step) for t in thresholds)
+        for read in (100, 1000)
+    )
+    assert long < short

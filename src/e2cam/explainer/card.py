@@ -13,6 +13,9 @@ CARD_FILE, WEIGHTS_FILE = "explainer.json", "explainer.safetensors"
 class AdaptiveCard(BaseModel):
     model: Spec
     tokens: dict[str, tuple[float, float]]  # by role: the mean input and output of a turn
+    # By role, where it reads no text: skill and length, and how good it is as the first to speak.
+    habits: dict[str, tuple[float, float]] = {}
+    openers: dict[str, float] = {}
     thresholds: tuple[float, ...]
     savings: dict[int, tuple[float, ...]]  # on validation tasks, by the most steps (0 for any)
     validation: dict[str, float]

@@ -119,9 +119,10 @@ class TrainedExplainer:
         return float(np.interp(float(budget.share), savings[pair], card.thresholds[pair]))
 
     def _policy(self, team: Team, question: str) -> Policy:
-        assert self.card.adaptive
-        graph = RunGraph(team, question, shared(self.card.encoder))
-        return Policy(cast(Network, self._networks["adaptive"]), graph, self.card.adaptive.tokens)
+        card = self.card.adaptive
+        assert card
+        graph = RunGraph(team, question, shared(self.card.encoder), card.habits)
+        return Policy(cast(Network, self._networks["adaptive"]), graph, card.tokens, card.openers)
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:

@@ -42,9 +42,14 @@ class Episode:
                 drawn.add(chosen)
                 yield self._state(chosen)
 
+    @property
+    def as_openers(self) -> list[float]:
+        """How good each turn is as the first."""
+        return self._state(frozenset())["node_good"].tolist()
+
     def _state(self, chosen: frozenset[Turn]) -> dict[str, Tensor]:
         graph, taken = self.graph, Taken()
-        good, answered = [], []
+        good, answered, silent = [], [], []
         needed = {(s, t) for s, t in graph.messages if self._effect(s, t) > 0}
         for turn, senders in graph.senders.items():
             name, call = self.replay.ask(turn, [s for s in senders if s in taken], taken)
@@ -56,6 +61,12 @@ class Episode:
             helps = turn not in chosen and is_ready and any(s == turn for s, _ in needed)
             good.append(max(float(call.correct), helps))
             answered.append(turn in chosen and call.said.answer is not None)
+            if call.said.answer is None and turn not in chosen:
+                silent.append(len(good) - 1)
+        if not any(answered):
+            # A first reply with no answer is no wrong answer, since another turn will follow it.
+            usual = sum(good) / max(1, len(good) - 1)
+            good = [max(g, usual) if place in silent else g for place, g in enumerate(good)]
         tensors = graph.tensors({turn: call.said for turn, (_, call) in taken.items()})
         reads = [nan if t[0] == DECIDER else float((s, t) in needed) for s, t in graph.messages]
         reads += [nan] * (len(tensors["edge_ends"]) - len(reads))

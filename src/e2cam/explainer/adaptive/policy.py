@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from random import Random
 from statistics import fmean
 
 import torch
@@ -13,12 +14,15 @@ from e2cam.explainer.network import Network
 from e2cam.explainer.role_averages import role_of
 from e2cam.graph.price import Price
 from e2cam.graph.team import Edge
+from e2cam.hashing import question_digest
 from e2cam.runtime.executor import DECIDER, Turn
 from e2cam.runtime.prompts import HEADER_TOKENS
 from e2cam.runtime.stepwise import Step
 
 ONE_BUDGET = torch.full((1, 2), 0.5)  # the budget acts through the threshold, and not the network
 _PER_TOKEN = Price(1, 1)
+_DITHER = 0.15
+_CARRY_OVER = 0.3  # of one reply's length to the next, as a power: most of it is chance
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,11 @@ class Policy:
     """
 
     def __init__(
-        self, network: Network, graph: RunGraph, tokens: Mapping[str, tuple[float, float]]
+        self,
+        network: Network,
+        graph: RunGraph,
+        tokens: Mapping[str, tuple[float, float]],
+        openers: Mapping[str, float],
     ) -> None:
         self._network, self.graph = network, graph
         known = [agent.price for agent in graph.team.agents if agent.price]
@@ -49,18 +57,21 @@ class Policy:
         turns = dict(zip(graph.turns, graph.agents, strict=True))
         self.prices = {turn: (is_priced and agent.price) or usual for turn, agent in turns.items()}
         typical = tuple(map(fmean, zip(*tokens.values(), strict=True)))
-        costs = {t: self.prices[t].of(*tokens.get(role_of(a), typical)) for t, a in turns.items()}
-        self._total = sum(costs.values()) or 1.0
-        self._costs = {turn: cost / self._total for turn, cost in costs.items()}
+        self._usual = {turn: tokens.get(role_of(agent), typical) for turn, agent in turns.items()}
+        self._total = sum(self.prices[t].of(*pair) for t, pair in self._usual.items()) or 1.0
+        # Runs that look alike would all change at one threshold, and skip the budgets between.
+        self._dither = 1 + Random(question_digest(graph.question)).uniform(-_DITHER, _DITHER)
         self._seen: dict[object, tuple[dict[Turn, float], dict[tuple[Turn, Turn], float]]] = {}
+        if all(role_of(agent) in openers for agent in graph.agents):
+            first = {t: 0 if t[1] else openers[role_of(agent)] for t, agent in turns.items()}
+            self._seen[frozenset()] = first, {}
 
     def decide(self, state: State, threshold: float, steps_left: int | None = None) -> Decision:
         chances, needs = self._predict(state)
+        threshold *= self._dither
         answered = [turn for turn, said in state.items() if said.answer is not None]
         answer = max(answered or state, key=chances.__getitem__, default=None)
-        worth = {
-            t: chances[t] - threshold * self._costs[t] for t in self.graph.turns if t not in state
-        }
+        worth = {t: chances[t] - threshold * cost for t, cost in self._costs(state).items()}
         ranked = sorted(worth, key=worth.__getitem__, reverse=True)
         wanted = [turn for turn in ranked if worth[turn] >= 0] or ([] if answered else ranked[:1])
         # Under a bound on the steps, the turns that are wanted now are spread over those left.
@@ -80,6 +91,19 @@ class Policy:
 
         step = {t: [s for s in self.graph.senders[t] if s in state and reads(t, s)] for t in chosen}
         return Decision(step, answer, chances, "")
+
+    def _costs(self, state: State) -> dict[Turn, float]:
+        """Of the turns that are left. A long question is dear for every agent."""
+        usual = self._usual
+        alone = [said.input - usual[t][0] for t, said in state.items() if not self.graph.senders[t]]
+        more = fmean(alone or [0])
+        written = sum(said.output for said in state.values())
+        longer = (written / sum(usual[t][1] for t in state)) ** _CARRY_OVER if written else 1
+        return {
+            turn: self.prices[turn].of(max(0, read + more), longer * writes) / self._total
+            for turn, (read, writes) in usual.items()
+            if turn not in state
+        }
 
     def _is_pinned(self, turn: Turn) -> bool:
         ends = (p if isinstance(p, str) else (p.source, p.target) for p in self.graph.team.keep)

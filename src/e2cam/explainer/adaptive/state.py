@@ -1,11 +1,12 @@
 """A run so far as a graph: a node for each turn, with what was said on those that were taken."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import permutations
 from math import log1p
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -13,33 +14,49 @@ from torch import Tensor
 
 from e2cam.encoder import Encoder
 from e2cam.explainer.features import team_tensors
+from e2cam.explainer.role_averages import role_of
 from e2cam.graph.team import Agent, Team
 from e2cam.labeling.calls import Said
 from e2cam.runtime.executor import DECIDER, Turn, senders_by_turn
 
 State = Mapping[Turn, Said]
+Habit = tuple[float, float]  # of a role: the log-odds that it is right, and its mean log length
 _REPLY_DIM = 8  # of a reply's embedding, which whole would be learned by heart
 MORE_FEATURES = 14 + _REPLY_DIM, 2  # of a node, and of an edge
 _DECIDER_AGENT = Agent("decider", "Decider", "Makes the team's final decision.")
+_ANY_AGENT = Agent("any", "Solver", "Solves the task.")
 
 
 class RunGraph:
-    """Of one team and question. Nothing in it depends on a gold answer, or on an untaken turn."""
+    """Of one team and question. Nothing in it depends on a gold answer, or on an untaken turn.
 
-    def __init__(self, team: Team, question: str, encoder: Encoder) -> None:
+    Given `habits`, it reads them in place of the question and the replies' texts.
+    """
+
+    def __init__(
+        self, team: Team, question: str, encoder: Encoder, habits: Mapping[str, Habit] | None = None
+    ) -> None:
         self.team, self.senders, self._encoder = team, senders_by_turn(team), encoder
-        self.turns = list(self.senders)
+        self.question, self.turns = question, list(self.senders)
         self._place = {turn: place for place, turn in enumerate(self.turns)}
-        self.agents = [_DECIDER_AGENT if a == DECIDER else team.agent(a) for a, _ in self.turns]
+        self.agents = [agent_of(team, name) for name, _ in self.turns]
+        shown, self._habits = self.agents, dict[Turn, Habit]()
+        if habits:
+            skill, length = map(fmean, zip(*habits.values(), strict=True))
+            for turn, agent in zip(self.turns, self.agents, strict=True):
+                own = habits.get(role_of(agent), (skill, length))
+                self._habits[turn] = own[0] - skill, own[1]
+            if not any(self.senders.values()):  # only messages need to know more of a role
+                shown = [_ANY_AGENT] * len(shown)
         unrolled = Team(
-            [replace(agent, id=str(place)) for place, agent in enumerate(self.agents)],
+            [replace(agent, id=str(place)) for place, agent in enumerate(shown)],
             [
                 (str(self._place[s]), str(self._place[t]))
                 for t, of in self.senders.items()
                 for s in of
             ],
         )
-        self.base = team_tensors([unrolled], [question], encoder)
+        self.base = team_tensors([unrolled], ["" if habits else question], encoder)
         self.messages = [(self.turns[s], self.turns[t]) for s, t in self.base["edge_ends"].tolist()]
         self._replies: dict[str, list[float]] = {}
 
@@ -49,12 +66,12 @@ class RunGraph:
         votes = Counter(answers.values())
         first, second, *_ = *sorted(votes.values(), reverse=True), 0, 0
         whole = [len(state) / len(self.turns), min(first - second, 3), min(len(votes), 4) / 2]
-        self._embed([said.ending for said in state.values()])
+        more = self._against_habits(state) if self._habits else self._embedded(state)
         nodes = []
         for turn, senders in self.senders.items():
             is_last = turn[0] in (DECIDER, self.team.output)
             ready = sum(sender in state for sender in senders) / max(1, len(senders))
-            own = [0.0] * (8 + _REPLY_DIM)
+            own = [0.0] * 7
             if said := state.get(turn):
                 agreeing = votes[answers[turn]] if turn in answers else 0
                 own = [
@@ -64,8 +81,8 @@ class RunGraph:
                     agreeing == first > 0,
                 ]
                 own += [log1p(said.output) - 5, said.logprob is not None, 5 * (said.logprob or 0)]
-                own += self._replies[said.ending]
-            nodes.append([*whole, is_last, turn[1] / self.team.rounds, ready, *own])
+            row = [*whole, is_last, turn[1] / self.team.rounds, ready, *own, *more.get(turn, ())]
+            nodes.append(row + [0.0] * (MORE_FEATURES[0] - len(row)))
         pairs = list(permutations(answers, 2))
         ends = [[self._place[a], self._place[b]] for a, b in [*self.messages, *pairs]]
         kinds = [[sender in state, 0, 0] for sender, _ in self.messages]
@@ -77,11 +94,30 @@ class RunGraph:
             "edge_attr": torch.tensor(kinds, dtype=torch.float).view(-1, 3),
         }
 
-    def _embed(self, endings: Sequence[str]) -> None:
-        if new := [text for text in dict.fromkeys(endings) if text not in self._replies]:
+    def _against_habits(self, state: State) -> dict[Turn, list[float]]:
+        """Its role's skill, how long its reply is for that role, and the skill for and against."""
+        rows, support = {}, defaultdict[str | None, float](float)
+        for turn, said in state.items():
+            support[said.answer] += 0 if said.answer is None else 3 * self._habits[turn][0]
+        for turn, (skill, length) in self._habits.items():
+            rows[turn] = [3 * skill]
+            if turn in state:
+                rows[turn].append(log1p(state[turn].output) - length)
+                if (answer := state[turn].answer) is not None:
+                    rows[turn] += support[answer], sum(support.values()) - support[answer]
+        return rows
+
+    def _embedded(self, state: State) -> dict[Turn, list[float]]:
+        endings = dict.fromkeys(said.ending for said in state.values())
+        if new := [text for text in endings if text not in self._replies]:
             vectors = self._encoder.embed(new)
             both = torch.cat([3 * self.base["query"].T, _projection(vectors.size(1))], dim=1)
             self._replies.update(zip(new, (vectors @ both).tolist(), strict=True))
+        return {turn: self._replies[said.ending] for turn, said in state.items()}
+
+
+def agent_of(team: Team, name: str) -> Agent:
+    return _DECIDER_AGENT if name == DECIDER else team.agent(name)
 
 
 @cache

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
+from math import log, log1p
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ from e2cam.errors import E2camError
 from e2cam.explainer.adaptive.episodes import Episode, sampled_states
 from e2cam.explainer.adaptive.policy import ONE_BUDGET, Policy, replayed
 from e2cam.explainer.adaptive.replay import Replay, Taken
-from e2cam.explainer.adaptive.state import MORE_FEATURES, RunGraph
+from e2cam.explainer.adaptive.state import MORE_FEATURES, Habit, RunGraph, agent_of
 from e2cam.explainer.card import AdaptiveCard
 from e2cam.explainer.data import split_by_task
 from e2cam.explainer.examples import Example
@@ -28,8 +30,9 @@ from e2cam.explainer.trained import TrainedExplainer
 from e2cam.hashing import derive_seed, question_digest
 from e2cam.plugins import shared
 
-_THRESHOLDS = (0.0, *np.geomspace(0.003, 30, 49).round(5).tolist())
+_THRESHOLDS = (0.0, *np.geomspace(0.001, 10, 128).round(6).tolist())
 _STEP_BOUNDS = (0, 1, 2, 3)  # 0 stands for no bound
+_GAUGES = 600  # episodes on which the savings are measured, where training tasks may serve
 
 
 class AdaptiveModule(ExplainerModule):
@@ -61,13 +64,16 @@ def train_adaptive(
     assert fitting.options.adaptive
     options = fitting.options.changed(**fitting.options.adaptive)
     encoder = shared(options.encoder)
-    encoder.embed(
-        [c.said.ending for e in examples for calls in e.calls for c in calls.values()][:30_000]
-    )
+    # Texts that told the static network nothing would only be learned by heart.
+    if habits := _habits(examples) if static.card.falls_back else {}:
+        options = options.changed(module={"query_noise": 0})
+    else:
+        endings = [c.said.ending for e in examples for calls in e.calls for c in calls.values()]
+        encoder.embed(endings[:30_000])  # far quicker together
     episodes = [
         Episode(example, graph, Replay(example.team, calls))
         for example in examples
-        for graph in [RunGraph(example.team, example.question, encoder)]
+        for graph in [RunGraph(example.team, example.question, encoder, habits)]
         # Where a model's replies do not vary, as recorded ones do not, one repetition will do.
         for calls in {tuple(call.said for call in of.values()): of for of in example.calls}.values()
     ]
@@ -85,18 +91,26 @@ def train_adaptive(
     torch.manual_seed(derive_seed("adaptive", options.seed))
     network = Network(options.model, static.card.embedding_size, more_features=MORE_FEATURES)
     network.centre.copy_(static.network.centre)
+    if habits:
+        network.centre_on(states.tensors["query"], states.tensors["role"])
     module = AdaptiveModule(network, options)
     module.budgets = ONE_BUDGET
     best, _ = replace(fitting, options=options).run(module, loaders, folder)
 
     tokens = _mean_tokens(training)
-    policies = [Policy(network, episode.graph, tokens) for episode in validation]
-    savings = {
-        steps: tuple(_saving(policies, validation, t, steps or None) for t in _THRESHOLDS)
-        for steps in _STEP_BOUNDS
-    }
+    # With no texts to know them by, training tasks cost what new ones do.
+    gauges = validation + training[: max(0, _GAUGES - len(validation)) if habits else 0]
+    # And every run then starts alike, so the network could only blur each role's mean.
+    openers = _openers(episodes) if habits else {}
+    policies = [Policy(network, episode.graph, tokens, openers) for episode in gauges]
     card = AdaptiveCard(
-        model=options.model, tokens=tokens, thresholds=_THRESHOLDS, savings=savings, validation=best
+        model=options.model,
+        habits=habits,
+        tokens=tokens,
+        openers=openers,
+        thresholds=_THRESHOLDS,
+        savings={steps: _savings(policies, gauges, steps or None) for steps in _STEP_BOUNDS},
+        validation=best,
     )
     return card, network
 
@@ -115,15 +129,55 @@ def _mean_tokens(episodes: Sequence[Episode]) -> dict[str, tuple[float, float]]:
     }
 
 
-def _saving(
-    policies: Sequence[Policy], episodes: Sequence[Episode], threshold: float, steps: int | None
-) -> float:
-    """The percentage of the whole runs' cost."""
-    spent = whole = 0.0
-    for policy, episode in zip(policies, episodes, strict=True):
-        _, taken = replayed(policy, episode.replay, threshold, steps)
-        spent, whole = spent + _cost(policy, taken), whole + _cost(policy, episode.replay.whole)
-    return round(100 * (1 - spent / whole), 3) if whole else 0.0
+def _habits(examples: Sequence[Example]) -> dict[str, Habit]:
+    seen = defaultdict(list)
+    for example in examples:
+        for call in (call for calls in example.calls for call in calls.values()):
+            seen[role_of(agent_of(example.team, call.agent))].append(call)
+    habits = {}
+    for role, calls in seen.items():
+        right = sum(call.correct for call in calls)
+        odds = (right + 1) / (len(calls) - right + 1)
+        habits[role] = log(odds), float(np.mean([log1p(call.said.output) for call in calls]))
+    return habits
+
+
+def _openers(episodes: Sequence[Episode]) -> dict[str, float]:
+    seen = defaultdict(list)
+    for episode in episodes:
+        graph = episode.graph
+        for (_, index), agent, good in zip(
+            graph.turns, graph.agents, episode.as_openers, strict=True
+        ):
+            if not index:
+                seen[role_of(agent)].append(good)
+    return {role: float(np.mean(values)) for role, values in seen.items()}
+
+
+def _savings(
+    policies: Sequence[Policy], episodes: Sequence[Episode], steps: int | None
+) -> tuple[float, ...]:
+    """For each threshold, the percentage of the whole runs' cost."""
+    pairs = [(policy, episode.replay) for policy, episode in zip(policies, episodes, strict=True)]
+    spent = np.sum([_costs(*pair, steps) for pair in pairs], axis=0)
+    whole = sum(_cost(policy, replay.whole) for policy, replay in pairs)
+    return tuple((100 * (1 - spent / whole)).round(3).tolist())
+
+
+def _costs(policy: Policy, replay: Replay, steps: int | None) -> list[float]:
+    """For each threshold. Between two that give the same run, so does every other."""
+
+    @cache
+    def run(index: int) -> tuple[object, float]:
+        decisions, taken = replayed(policy, replay, _THRESHOLDS[index], steps)
+        return [decision.step for decision in decisions], _cost(policy, taken)
+
+    def between(low: int, high: int) -> list[float]:
+        if high - low == 1 or run(low) == run(high):
+            return [run(high)[1]] * (high - low)
+        return between(low, (low + high) // 2) + between((low + high) // 2, high)
+
+    return [run(0)[1], *between(0, len(_THRESHOLDS) - 1)]
 
 
 def _cost(policy: Policy, taken: Taken) -> float:
