@@ -15,7 +15,7 @@ table:
   train_on: null
   topologies: [even, uneven]
   splits: [train, rest]
-  budgets: [A30, A40, A50, A55, A60, A65, A70, A75, A80]
+  budgets: [A30, A50, A55, A65, A70, A75]
   test_limit: 2000
   explainers: {explainer: {}}
   figure: panels

@@ -15,5 +15,6 @@ table:
   topologies: [even, uneven]
   splits: [train, rest]
   budgets: [E0+N40]
+  test_limit: 2000
   explainers: {explainer: {}}
   figure: panels

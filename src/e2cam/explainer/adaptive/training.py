@@ -31,7 +31,7 @@ from e2cam.hashing import derive_seed, question_digest
 from e2cam.plugins import shared
 
 _THRESHOLDS = (0.0, *np.geomspace(0.001, 10, 128).round(6).tolist())
-_STEP_BOUNDS = (0, 1, 2, 3)  # 0 stands for no bound
+_STEP_BOUNDS = (1, 2, 3)
 _GAUGES = 600  # episodes on which the savings are measured, where training tasks may serve
 
 
@@ -103,13 +103,16 @@ def train_adaptive(
     # And every run then starts alike, so the network could only blur each role's mean.
     openers = _openers(episodes) if habits else {}
     policies = [Policy(network, episode.graph, tokens, openers) for episode in gauges]
+    savings = {0: _savings(policies, gauges, None)}
+    for steps in _STEP_BOUNDS:
+        savings[steps] = _savings(policies[: len(validation)], validation, steps)
     card = AdaptiveCard(
         model=options.model,
         habits=habits,
         tokens=tokens,
         openers=openers,
         thresholds=_THRESHOLDS,
-        savings={steps: _savings(policies, gauges, steps or None) for steps in _STEP_BOUNDS},
+        savings=savings,
         validation=best,
     )
     return card, network
