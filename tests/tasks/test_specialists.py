@@ -3,7 +3,7 @@ import re
 import pytest
 
 from e2cam.designers.specialists import SpecialistsTeam, needed_edges
-from e2cam.tasks.datasets.specialists import specialist_tasks
+from e2cam.tasks.datasets.specialists import question_of, specialist_tasks
 
 
 def solved_from(team, task, edges):
@@ -11,9 +11,9 @@ def solved_from(team, task, edges):
     prompts = {edge.source: team.agent(edge.source).prompt for edge in edges}
     homes = dict(re.findall(r"(\w+) lives in (\w+)\.", prompts.pop("registrar", "")))
     words = re.findall(r"\w+", task.question)
-    facts = re.findall(r"(\w+) has (\d+) (\w+)\.", " ".join(prompts.values()))
-    towns = {*words, *(homes.get(word) for word in words)}
-    return sum(int(n) for town, n, things in facts if town in towns and things in words)
+    facts = set(re.findall(r"know (\w+)(?: in (\w+))?: (\d+)\.", " ".join(prompts.values())))
+    towns = {"", *words, *(homes.get(word) for word in words)}
+    return sum(int(n) for things, town, n in facts if town in towns and things in words)
 
 
 @pytest.mark.parametrize("roles", ["seen", "unseen"])
@@ -23,6 +23,13 @@ def test_the_needed_edges_suffice_and_each_is_necessary(roles):
         assert needed <= set(team.edges)
         assert solved_from(team, task, needed) == int(task.answer)
         assert all(solved_from(team, task, needed - {e}) != int(task.answer) for e in needed)
+
+
+def test_the_prompts_do_not_give_away_who_is_needed():
+    teams = {}
+    for task in specialist_tasks("test", 40):
+        team = SpecialistsTeam().propose(task)
+        assert team == teams.setdefault(question_of(task.id).town, team)
 
 
 def test_no_two_splits_share_a_name_or_a_wording():

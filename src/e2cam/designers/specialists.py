@@ -1,37 +1,36 @@
-"""The team of `dataset=specialists`. Its prompts hold the facts of a question's region."""
+"""The team of `dataset=specialists`. Its prompts hold the facts of a question's town.
 
-from collections.abc import Mapping
+They depend on the town alone, so they never give away who is needed. They are worked examples,
+because a very small model misreads a list of facts, and makes up those that it lacks.
+"""
 
 from e2cam.errors import E2camError
 from e2cam.graph.team import Agent, Edge, Team
-from e2cam.tasks.datasets.specialists import Question, Topic, question_of
+from e2cam.tasks.datasets.specialists import Question, Region, Topic, question_of
 from e2cam.tasks.task import Task
 
 _REGISTRAR, _ARCHIVIST, _SOLVER = "registrar", "archivist", "solver"
-_SOLVE = (
-    "Find the message with a figure for the very things that the task names, and ignore the rest. "
-    'Never use what a town once had. Reply in one line, as in "Answer: 7". If the task names two '
-    'things, add their figures, as in "Answer: 3 + 5 = 8".'
-)
-_REGISTER = (
-    "You know where people live. If the task names a person, copy the one sentence about them. "
-    'If not, say "See the task".\n{facts}'
-)
-_SPECIALISE = (
-    "You know {scope} the {things} of each town. Whatever the task asks, begin by copying, word "
-    "for word, the one sentence below about the town that the task or a message names.\n"
-    "{facts}"
+_SOLVE = 'Answer the task from the messages, in one full sentence that begins with "The number of".'
+_REPEAT = "Whatever the task asks, give the same reply."
+_LOOK_UP = "Whatever the task asks, give your reply for the town that it or a message names."
+_EXAMPLE = 'Task:\n{}\n\nEnd with "Answer:" and the number.\nReply: I only know {}.'
+_ANY_TASKS = ("Count the cats.", "How many farms and inns are there?")
+_TOWN_TASKS = (
+    "How many cats are there in {}?",
+    "Count the shops of {}.",
+    "What is the total number of farms and inns in {}?",
 )
 
 
 class SpecialistsTeam:
     def propose(self, task: Task, draw: int = 0) -> Team:
-        region = _question(task).region
-        specialists = [_specialist(topic, figures) for topic, figures in region.figures.items()]
-        homes = " ".join(f"{name} lives in {town}." for name, town in region.homes.items())
-        registrar = Agent(_REGISTRAR, "Registrar", _REGISTER.format(facts=homes))
-        archivist = _specialist(list(region.figures)[-1], region.old_figures, is_old=True)
-        reporting = [archivist, *specialists]
+        question = _question(task)
+        region, town = question.region, question.town
+        resident = next(name for name, home in region.homes.items() if home == town)
+        registrar = Agent(_REGISTRAR, "Registrar", _repeating(f"that {resident} lives in {town}"))
+        old = f"the past: once {region.old_figures[town]} {list(region.figures)[-1].things}"
+        archivist = Agent(_ARCHIVIST, "Archivist", _repeating(old))
+        reporting = [archivist, *(_specialist(topic, region, town) for topic in region.figures)]
         edges = [Edge(_REGISTRAR, _id(topic)) for topic in region.relayed]
         edges += [Edge(agent.id, _SOLVER) for agent in reporting]
         solver = Agent(_SOLVER, "Solver", _SOLVE)
@@ -52,11 +51,22 @@ def _question(task: Task) -> Question:
     return question
 
 
-def _specialist(topic: Topic, figures: Mapping[str, int], is_old: bool = False) -> Agent:
-    has, scope = ("once had", "old figures for") if is_old else ("has", "only")
-    facts = " ".join(f"{town} {has} {number} {topic.things}." for town, number in figures.items())
-    prompt = _SPECIALISE.format(things=topic.things, scope=scope, facts=facts)
-    return Agent(*((_ARCHIVIST, "Archivist") if is_old else (_id(topic), topic.role)), prompt)
+def _specialist(topic: Topic, region: Region, town: str) -> Agent:
+    """One that hears the registrar knows several towns, and so must be told which is meant."""
+    figures = region.figures[topic]
+    if topic not in region.relayed:
+        return Agent(_id(topic), topic.role, _repeating(f"{topic.things}: {figures[town]}"))
+    towns, count = list(figures), len(_TOWN_TASKS)
+    first = towns.index(town) // count * count
+    examples = (
+        _EXAMPLE.format(task.format(known), f"{topic.things} in {known}: {figures[known]}")
+        for task, known in zip(_TOWN_TASKS, towns[first : first + count], strict=True)
+    )
+    return Agent(_id(topic), topic.role, "\n\n".join([_LOOK_UP, *examples]))
+
+
+def _repeating(fact: str) -> str:
+    return "\n\n".join([_REPEAT, *(_EXAMPLE.format(task, fact) for task in _ANY_TASKS)])
 
 
 def _id(topic: Topic) -> str:

@@ -90,6 +90,7 @@ class Region:
 class Question:
     task: Task
     region: Region
+    town: str
     topics: tuple[Topic, ...]  # whose specialists are needed
     needs_registrar: bool
 
@@ -126,12 +127,14 @@ def _questions(roles: Roles, split: str, index: int) -> list[Question]:
             str(sum(region.figures[topic][town] for topic in asked)),
         )
         fact = at, frozenset(asked)  # none is asked for twice
-        questions.setdefault(fact, Question(task, region, tuple(asked), kind == "relay"))
+        questions.setdefault(fact, Question(task, region, town, tuple(asked), kind == "relay"))
     return list(questions.values())
 
 
 def _region(rng: random.Random, topics: tuple[Topic, ...], split: str) -> Region:
-    towns = [s + rng.choice(_ENDINGS.split()) for s in rng.sample(_STEMS[split].split(), _TOWNS)]
+    # No two towns end alike, since a small model mixes those up.
+    stems, endings = (rng.sample(words.split(), _TOWNS) for words in (_STEMS[split], _ENDINGS))
+    towns = [stem + ending for stem, ending in zip(stems, endings, strict=True)]
     # No figure occurs twice, so a wrong specialist is never right by chance.
     numbers = iter(rng.sample(range(11, 60), _TOWNS * (len(topics) + 1)))
     return Region(
