@@ -48,4 +48,6 @@ def recorded_dir(data_dir):
 @pytest.fixture
 def warnings(caplog, monkeypatch):
     monkeypatch.setattr(logging.getLogger("e2cam"), "propagate", True)
-    return lambda: [record.getMessage() for record in caplog.records]
+    return lambda: [
+        record.getMessage() for record in caplog.records if record.levelno > logging.INFO
+    ]

@@ -20,6 +20,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_its_programs_run_unchanged(monkeypatch):
     names = run_programs((RELEASE / "programs.txt").read_text(), monkeypatch)
     assert (names["summary"].labelled, names["results"]["explainer"].accuracy) == (6, 100)

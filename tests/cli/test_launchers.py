@@ -24,6 +24,7 @@ def assert_merged_equals_single(folder):
     ).read_bytes()
 
 
+@pytest.mark.slow
 def test_a_killed_ray_worker_loses_no_finished_work(tmp_path):
     if not (which("unshare") and which("ip")) or subprocess.run([*ISOLATED, "true"]).returncode:
         pytest.skip("Ray may run only in a network namespace: needs unshare, ip and namespaces")

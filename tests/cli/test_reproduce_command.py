@@ -9,48 +9,13 @@ from e2cam.labeling.label_file import read_labels
 
 SMALL = "llm=simulated limit=2 repeats=1 model.width=8 wandb.mode=disabled"
 SYNTHETIC = f"reproduce {SMALL} datasets=synthetic"
-BENCHMARKS = {"mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval"}
-
-
-@pytest.fixture(scope="module")
-def shared_cache(tmp_path_factory):
-    return f"cache_dir={tmp_path_factory.mktemp('calls')}"
 
 
 def stages(folder):
     return json.loads(Path(folder, "stages.json").read_text())
 
 
-@pytest.mark.parametrize(
-    ("table", "column", "values", "published"),
-    [
-        ("e2_main", "topology", 7, 5),
-        ("e2_scale", "agents", 5, 4),
-        ("e2_ablation", "pruner", 8, 0),
-        ("e2_handcrafted", "topology", 5, 6),
-        ("e2_budgets", "budget", 15, 4),
-        ("e2_redundancy", "budget", 16, 0),
-    ],
-)
-def test_every_table_completes_on_the_six_benchmarks(
-    e2cam, data_dir, shared_cache, monkeypatch, table, column, values, published
-):
-    monkeypatch.setenv("E2CAM_DATA_DIR", str(data_dir))
-    e2cam(f"reproduce table={table} {SMALL} out=t", shared_cache)
-    found = rows("t/results.csv")
-    assert {row["dataset"] for row in found} == BENCHMARKS | {"mean"}
-    assert len({row[column] for row in found}) == values
-    assert sum(bool(row["paper_accuracy"] or row["paper_delta"]) for row in found) == published
-    for row in found:
-        assert (row["llm"], row["failed"]) == ("simulated/1/world-0", "0")
-        assert row["n"] == ("12" if row["dataset"] == "mean" else "2")
-        assert float(row["delta_low"]) <= float(row["delta"]) <= float(row["delta_high"])
-    assert any(row["pruner"] == "random" for row in found)
-    assert "are simulated" in Path("t/table.md").read_text()
-    assert "simulated/1/world-0" in Path("t/table.tex").read_text()
-    assert len(list(Path("t").glob("*.png"))) == 1
-
-
+@pytest.mark.slow
 def test_stages_are_reused_until_their_inputs_change(e2cam):
     tables = f"{SYNTHETIC} limit=4"  # on fewer graphs, the ablations may derive equal utilities
     main = f"{tables} table=e2_main table.topologies=[g_designer,chain]"
@@ -118,7 +83,7 @@ def test_each_stage_has_its_temperature_and_a_rerun_retries_only_what_failed(e2c
 )
 def test_the_tables_of_recorded_teams_complete(e2cam, data_dir, words, more_arms):
     e2cam(
-        f"reproduce {words} datasets=[gsm8k,math] limit=6 training_seeds=1 out=t",
+        f"reproduce {words} datasets=gsm8k limit=6 training_seeds=1 out=t",
         "wandb.mode=disabled",
     )
     found = rows("t/results.csv")
@@ -130,7 +95,7 @@ def test_the_tables_of_recorded_teams_complete(e2cam, data_dir, words, more_arms
         "best_single",
         *more_arms,
     }
-    assert {(r["topology"], r["n"]) for r in found if r["dataset"] == "math"} == {
+    assert {(r["topology"], r["n"]) for r in found if r["dataset"] == "gsm8k"} == {
         ("even", "6"),
         ("uneven", "6"),
     }

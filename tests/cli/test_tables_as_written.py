@@ -15,6 +15,15 @@ from e2cam.io.bundled import CONF, EXAMPLES
 
 TABLES = sorted(path.stem for path in (CONF / "table").glob("[ec]*_*.yaml"))  # the papers' twelve
 E2 = {"mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval", "mean"}
+# The column that a table varies, its number of values, and the rows that have a published figure.
+SHAPES = {
+    "e2_main": ("topology", 7, 5),
+    "e2_scale": ("agents", 5, 4),
+    "e2_ablation": ("pruner", 8, 0),
+    "e2_handcrafted": ("topology", 5, 6),
+    "e2_budgets": ("budget", 15, 4),
+    "e2_redundancy": ("budget", 16, 0),
+}
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +59,20 @@ def hosts(data_dir, home, monkeypatch):
         server.shutdown()
 
 
+def assert_whole(folder, column, values, published):
+    found = rows(folder / "results.csv")
+    assert len({row[column] for row in found}) == values
+    assert sum(bool(row["paper_accuracy"] or row["paper_delta"]) for row in found) == published
+    for row in found:
+        assert (row["llm"], row["failed"]) == ("simulated/1/world-0", "0")
+        assert row["n"] == ("12" if row["dataset"] == "mean" else "2")
+        assert float(row["delta_low"]) <= float(row["delta"]) <= float(row["delta_high"])
+    assert any(row["pruner"] == "random" for row in found)
+    assert "are simulated" in (folder / "table.md").read_text()
+    assert "simulated/1/world-0" in (folder / "table.tex").read_text()
+    assert len(list(folder.glob("*.png"))) == 1
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("hosts")
 @pytest.mark.parametrize("table", TABLES)
@@ -61,6 +84,7 @@ def test_a_table_runs_from_its_defaults(e2cam, home, monkeypatch, table):
     assert any((home / "e2cam").rglob("HumanEval.jsonl.gz"))
     if table.startswith("e2"):
         assert datasets == E2
+        assert_whole(folder, *SHAPES[table])
         return
     assert {"humaneval", "mbpp"} & datasets
     for text in (output, (folder / "table.md").read_text().replace("\\", "")):

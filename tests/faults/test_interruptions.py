@@ -179,10 +179,10 @@ def test_results_that_do_not_fit_leave_the_earlier_ones_whole(undisturbed):
     assert "limit: 8" in Path("out/evaluate.yaml").read_text()
 
 
-def test_wandb_adds_no_traceback_to_a_full_disk(capsys, monkeypatch):
+def test_wandb_adds_no_traceback_to_a_full_disk(capsys, monkeypatch, tmp_path):
     monkeypatch.setattr(logging, "raiseExceptions", True)
-    settings = WandbSettings(mode="disabled", project="p", entity=None, group=None)
-    with tracked(settings, "evaluate", Path(), {}):
+    settings = WandbSettings(mode="offline", project="p", entity=None, group=None)
+    with tracked(settings, "evaluate", tmp_path, {}):
         full = logging.FileHandler("/dev/full")
         full.handle(logging.makeLogRecord({"msg": "A line of its debug log."}))
         with suppress(OSError):

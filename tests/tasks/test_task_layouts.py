@@ -157,8 +157,7 @@ def test_a_file_needs_no_answers(content, tmp_path, warnings):
     assert task == Task("1", "text", "knowledge", "Why?")
     assert "there is no answer" in warnings()[0]
     assert describe_task(task).endswith("No answer is given.")
-    with pytest.raises(E2camError, match="Task 1"):
-        Grader().check([task])
+    assert Grader().needs_reference(task)
 
 
 def test_a_description_shows_what_agents_see_and_what_is_right():
