@@ -1,49 +1,47 @@
-import subprocess
+import asyncio
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import matplotlib.pyplot as plt
 import nbformat
 import pytest
-from nbclient import NotebookClient
 
-from e2cam.cli.main import main
-
-pytestmark = pytest.mark.slow
-FOLDER = Path(__file__).parents[1] / "notebooks"
-USES_THE_API = FOLDER / "2_train_and_inspect.ipynb"
-
-
-def test_the_api_works_in_a_real_kernel(tmp_path, monkeypatch):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
-    notebook = nbformat.read(USES_THE_API, as_version=4)
-    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert any("image/png" in output.get("data", ()) for output in outputs)
-
-
-@pytest.mark.parametrize(
-    "path", sorted({*FOLDER.glob("*.ipynb")} - {USES_THE_API}), ids=lambda path: path.stem
+ROOT = Path(__file__).parents[1]
+NOTEBOOKS = pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem
 )
-def test_a_notebook_of_commands_runs_and_draws_a_figure(path, tmp_path, monkeypatch):
-    """Its cells and commands run in this process, since each new one would import torch again."""
-    run, drawn, names = subprocess.run, [], {}
 
-    def run_here(words, *args, **options):
-        if words[:3] != [sys.executable, "-m", "e2cam"]:
-            return run(words, *args, **options)
-        return main(words[3:])
+
+@NOTEBOOKS
+def test_a_notebook_ships_with_its_figure_and_no_error(path):
+    cells = nbformat.read(path, as_version=4).cells
+    outputs = [output for cell in cells for output in cell.get("outputs", ())]
+    assert any("image/png" in output.get("data", ()) for output in outputs)
+    assert "error" not in {output.output_type for output in outputs}
+
+
+@pytest.mark.slow
+@NOTEBOOKS
+def test_a_notebook_runs_and_draws_a_figure(path, tmp_path, monkeypatch):
+    """In this process and under a running loop, since a kernel would import torch again."""
+    drawn, main = [], ModuleType("__main__")
 
     def show():
         plt.savefig("figure.png")
         drawn.extend(axes.has_data() for axes in plt.gcf().axes)
         plt.close()
 
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(subprocess, "run", run_here)
+    async def run_cells():
+        for cell in nbformat.read(path, as_version=4).cells:
+            if cell.cell_type == "code":
+                exec(cell.source, vars(main))
+
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    (tmp_path / "notebooks").mkdir()
+    monkeypatch.chdir(tmp_path / "notebooks")
+    monkeypatch.setitem(sys.modules, "__main__", main)
     monkeypatch.setattr(plt, "show", show)
     plt.switch_backend("agg")
-    for cell in nbformat.read(path, as_version=4).cells:
-        if cell.cell_type == "code":
-            exec(cell.source, names)
+    asyncio.run(run_cells())
     assert set(drawn) == {True}

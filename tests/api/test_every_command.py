@@ -2,6 +2,8 @@
 
 import asyncio
 import shutil
+import subprocess
+import sys
 import threading
 import time
 from pathlib import Path
@@ -24,6 +26,8 @@ def test_a_dry_run_counts_what_the_job_then_sends():
     done = e2cam.run("label", **job)
     assert (done.calls, done.value.labelled) == (most, 3)
     assert e2cam.run("label", **job, dry_run=True).calls == 0
+    del job["labeler"]
+    assert 0 < e2cam.run("label", "labeler.paired=true", **job, dry_run=True).calls < most
 
 
 def test_cam_runs_even_in_a_notebook_and_inside_a_hydra_program():
@@ -43,6 +47,7 @@ def test_cam_runs_even_in_a_notebook_and_inside_a_hydra_program():
         (["label", "sede=1"], {}, "sede"),
         (["label"], {"sede": 1}, "Did you mean 'seed'"),
         (["label"], {"llm": "simulatd"}, "simulated"),
+        (["label", "llm.attempts=1"], {"llm": e2cam.Simulated()}, "no effect beside llm="),
         (["evaluate"], {}, "Give explainer="),
     ],
 )
@@ -95,3 +100,31 @@ def test_a_job_cancelled_between_its_calls_stops_and_still_cleans_up():
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(main())
     assert ran == ["cancelled", "cleanup"]
+
+
+def test_labels_never_outlive_the_model_behind_a_named_back_end():
+    team = Team([Agent("a", "Critic", model="large"), Agent("b", "Critic")])
+
+    def label(world, **more):
+        backends = {"large": e2cam.Simulated(world)}
+        job = {"topology": team, "dataset": TASKS, "llm": "simulated", "backends": backends}
+        return e2cam.run("label", **job, **more)
+
+    first, second = label(1), label(2)
+    assert (first.folder != second.folder, second.calls > 0) == (True, True)
+    with pytest.raises(E2camError, match="holds labels made with llm="):
+        label(2, out=first.folder)
+
+
+def test_a_program_that_abandons_its_loop_still_exits():
+    code = """
+import asyncio, e2cam
+async def stop(turn):
+    loop.stop()
+    await asyncio.sleep(100)
+team = e2cam.Team([e2cam.Agent("a", "Tool", function=e2cam.versioned(stop, 1))], decider="vote")
+loop = asyncio.new_event_loop()
+loop.create_task(e2cam.label_async(team, [e2cam.make_task("Why?", 1)], out="labels"))
+loop.run_forever()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=60)

@@ -122,3 +122,18 @@ def test_a_judges_calls_count_towards_max_calls():
     sent = json.loads(Path("labels/summary.json").read_text())["spent"]["sent"]
     assert (summary.failed, summary.labelled > 2) == (0, True)
     assert 60 < sent + len(verdicts) <= 120
+
+
+def test_unpaired_runs_give_a_useless_edge_no_effect():
+    def toss(turn):
+        return f"Answer: {turn.seed % 2}"
+
+    team = Team(TEAM.agents, [("a", "b")], decider_function=toss)
+    tasks = [e2cam.make_task(f"Pick {n}") for n in range(150)]
+    e2cam.label(team, tasks, out="labels", labeler="paper", options={"repetitions": 1})
+    assert abs(sum(label.edges[0].effect for label in read_labels(Path("labels")))) < 25
+
+
+def test_a_grader_is_never_shown_a_hidden_answer():
+    with pytest.raises(E2camError, match="hides the answers"):
+        e2cam.run("label", "fidelity=true", dataset="synthetic", grader=lambda task, reply: True)

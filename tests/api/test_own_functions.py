@@ -100,7 +100,12 @@ def test_a_function_that_raises_fails_its_task_and_is_tried_again(caplog):
         ({"grader": lambda task, reply: 1 / 0}, "3 of 3 tasks failed.*ZeroDivisionError"),
         ({"tasks": CITY, "same_answer": lambda task, a, b: None}, "Return True or False"),
         (
-            {"tasks": CITY, "grader": lambda *_: True, "same_answer": lambda *_: 1 / 0},
+            {
+                "tasks": CITY,
+                "grader": lambda *_: True,
+                "same_answer": lambda *_: 1 / 0,
+                "labeler": "paper",
+            },
             "1 of 1 tasks failed.*ZeroDivisionError",
         ),
     ],

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from offline_wandb import offline_runs
 from outputs import calls, rows
 
@@ -76,10 +77,14 @@ def test_train_py_and_explain_need_no_setting_no_llm_and_no_login(e2cam, tmp_pat
         "WANDB_CONFIG_DIR": str(tmp_path),
         "WANDB_BASE_URL": "http://127.0.0.1:9",
     }
-    command = [sys.executable, CONF.parent / "train.py", "trainer.epochs=3"]
+    command = [sys.executable, CONF.parent / "train.py"]
     subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, check=True)
+    scores = rows(Path("runs/explainer/scores.csv"))
+    edges = {r["pruner"]: r for r in scores if (r["by"], r["part"]) == ("all", "edge")}
+    assert float(edges["explainer"]["auc"]) > float(edges["role_averages"]["auc"])
     assert "val/loss" in offline_runs("runs/explainer")[0].metrics
-    assert "example team" in e2cam("explain out=page")
+    output = e2cam("explain budget=E0+N60 out=page")
+    assert ("example team" in output, " in place of " in output) == (True, True)
     assert len(read_team(Path("page/pruned.json")).agents) == 3
     assert "SmolLM2" in Path("page/explanation.html").read_text()
 
@@ -107,6 +112,7 @@ def test_grade_maps_columns_and_counts_how_replies_were_read(e2cam):
     assert [grade["reading"] for grade in grades] == ["strict", "fallback", "unreadable"]
 
 
+@pytest.mark.slow
 def test_the_demo_runs_on_a_real_model(e2cam):
     tiny = "llm.model=HuggingFaceTB/SmolLM2-135M-Instruct llm.sampling.max_tokens=6 limit=2"
     output = e2cam(f"demo {tiny} out=demo")

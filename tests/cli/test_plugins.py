@@ -64,6 +64,16 @@ def test_a_labeler_labels_within_max_calls_and_an_edit_labels_anew(e2cam, plug):
     assert "from -1 to 1" in e2cam(f"{LABEL} labeler=mine labeler.scale=9", status=1)
 
 
+def test_a_labelers_unknown_part_is_refused_and_its_key_is_not_stored(e2cam, plug):
+    config = "_target_: my_labeler.Alone\napi_key: hunter2\n"
+    code = LABELER.replace("(self, scale)", "(self, api_key, scale=1)")
+    plug("labeler", code.replace(", {})", ", {('x', 'y'): 1})"), config)
+    assert "own ids and edges" in e2cam(f"{LABEL} labeler=mine", status=1)
+    plug("labeler", code, config)
+    e2cam(f"{LABEL} labeler=mine out=labels")
+    assert not [file for file in Path("labels").iterdir() if "hunter2" in file.read_text()]
+
+
 def test_a_designer_proposes_the_teams_and_an_edit_labels_anew(e2cam, plug):
     config = "_target_: my_topology.Line\nsize: 2\ngraphs: 2\n"
     for code in (DESIGNER, DESIGNER.replace("+ draw", "+ 2 * draw")):

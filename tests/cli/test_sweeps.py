@@ -58,3 +58,17 @@ def test_the_sweeps_file_names_real_settings_and_a_logged_metric(e2cam):
     e2cam("train trainer.epochs=1 out=m", *(f"{key}={value}" for key, value in values.items()))
     assert offline_runs("m")[0].metrics[sweep["metric"]["name"]] > 0
     assert (CONF.parent / sweep["program"]).exists()
+
+
+def test_jobs_are_named_by_what_was_swept_and_two_sweeps_never_share_one(e2cam):
+    sweep = f"label -m seed=0,1 {WORLD} limit=1 labeler.repetitions=1 out=s"
+    e2cam(sweep, "dry_run=true")
+    assert not Path("s").exists()
+    for _ in range(2):
+        e2cam(sweep)
+        assert sorted(f.parent.name for f in Path("s").glob("*/labels.jsonl")) == [
+            "seed-0",
+            "seed-1",
+        ]
+    e2cam(sweep, "llm.world=2")
+    assert len(list(Path("s").glob("seed-*/labels.jsonl"))) == 4

@@ -1,17 +1,20 @@
 """`e2cam.run`: any command, from Python."""
 
 import json
-from functools import partial
+import re
+from collections.abc import Sequence
 from importlib import import_module
 from os import PathLike
 from types import ModuleType
 from typing import Any
 
+from e2cam.compat import current_overrides
 from e2cam.errors import E2camError, suggest
 from e2cam.io.bundled import CONF
-from e2cam.runtime.blocking import outside_any_loop
 from e2cam.workflows.result import Result
 from e2cam.workflows.settings.checking import composed, parse_settings
+from e2cam.workflows.settings.default_labeler import with_implied_labeler
+from e2cam.workflows.settings.models import NoModel
 
 _HOMES = dict.fromkeys(("bench", "demo", "reproduce"), "experiments")
 
@@ -19,6 +22,12 @@ _HOMES = dict.fromkeys(("bench", "demo", "reproduce"), "experiments")
 def workflow_of(command: str) -> ModuleType:
     """It has `Settings`, and `run(settings)`."""
     return import_module(f"e2cam.{_HOMES.get(command, 'workflows')}.{command}")
+
+
+def as_of_today(command: str, overrides: Sequence[str]) -> Sequence[str]:
+    """With older keys renamed, and the labeler that a key implies."""
+    current = current_overrides(overrides)
+    return with_implied_labeler(current) if command == "label" else current
 
 
 def run(command: str, *overrides: str, **settings: Any) -> Result:
@@ -40,15 +49,23 @@ def run(command: str, *overrides: str, **settings: Any) -> Result:
         if key in ("limit", "cache_dir") or (isinstance(value, str) and (CONF / key).is_dir())
     }
     words = [f"{key}={_spelled(key, value)}" for key, value in chosen.items()]
+    for word in overrides:
+        if (key := re.split("[.=]", word.lstrip("+~"))[0]) in settings:
+            raise E2camError(f"{word.partition('=')[0]} has no effect beside {key}=. Set it there.")
+    if settings.get("llm", "") is None:
+        settings["llm"] = NoModel()
+    explainer: Any = settings.get("explainer")
+    if hasattr(explainer, "_trained"):
+        settings |= {"explainer": explainer.folder, "loaded": explainer._trained}
     workflow = workflow_of(command)
     try:
-        config = composed(command, [*words, *overrides])
+        config = composed(command, as_of_today(command, [*words, *overrides]))
         checked = parse_settings(workflow.Settings, config, **settings)
     except (HydraException, OmegaConfBaseException) as error:
         raise E2camError(
             f"Bad setting. {str(error).split('Config search path')[0].strip()}"
         ) from error
-    result: Result = outside_any_loop(partial(workflow.run, checked))
+    result: Result = workflow.run(checked)
     return result
 
 

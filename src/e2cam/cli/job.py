@@ -11,7 +11,6 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from e2cam.api.commands import workflow_of
-from e2cam.cli.default_labeler import chooses_labeler
 from e2cam.cli.gpus import own_gpus
 from e2cam.cli.printing import TasksFailedError, print_messages
 from e2cam.errors import E2camError
@@ -19,6 +18,7 @@ from e2cam.workflows.output.naming import Launch, current_launch
 from e2cam.workflows.output.redaction import hide_keys_in_file
 from e2cam.workflows.result import Result
 from e2cam.workflows.settings.checking import parse_settings
+from e2cam.workflows.settings.default_labeler import chooses_labeler
 
 _PASSED_ON = ("E2CAM_DATA_DIR", "WANDB_MODE")  # never a key: launchers write jobs to disk
 

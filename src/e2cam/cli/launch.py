@@ -16,18 +16,18 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from e2cam.api.commands import as_of_today
 from e2cam.cli.arguments import Arguments
-from e2cam.cli.default_labeler import FAST_KEYS, PAPER_KEYS, with_implied_labeler
 from e2cam.cli.gpus import SIDE_BY_SIDE
 from e2cam.cli.job import Job
 from e2cam.cli.printing import print_messages
 from e2cam.cli.sweep import run_sweep
-from e2cam.compat import current_overrides
 from e2cam.errors import E2camError, suggest
 from e2cam.io.bundled import CONF
 from e2cam.llm.vllm import visible_gpus
 from e2cam.workflows.output.redaction import hiding_keys_in_stderr
 from e2cam.workflows.settings.checking import GROUPS, dotted, nearest_key, own_configs
+from e2cam.workflows.settings.default_labeler import FAST_KEYS, PAPER_KEYS
 
 _LAUNCHER = "hydra/launcher"
 _DEFAULTS = "hydra/launcher_defaults"  # a file in hydra/launcher would clash with the plugin's
@@ -36,8 +36,7 @@ _EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
 def launch(command: str, typed: Sequence[str]) -> None:
     print_messages()
-    typed = [*own_configs(), *current_overrides(typed)]
-    arguments = Arguments.parse(with_implied_labeler(typed) if command == "label" else typed)
+    arguments = Arguments.parse([*own_configs(), *as_of_today(command, typed)])
     gpus = visible_gpus() if arguments.launcher in SIDE_BY_SIDE else []  # workers are shown none
     job = Job(command, arguments.texts, gpus=gpus)
     if arguments.launcher and not arguments.is_sweep and arguments.is_plain:

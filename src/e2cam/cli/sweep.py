@@ -22,6 +22,7 @@ from e2cam.cli.printing import TasksFailedError
 from e2cam.errors import E2camError
 from e2cam.workflows.output.console import say
 from e2cam.workflows.output.naming import Launch
+from e2cam.workflows.output.redaction import without_keys
 from e2cam.workflows.settings.shards import merge_advice
 
 _RESUME = "Finished work is saved, and the same command resumes."
@@ -62,7 +63,7 @@ def run_sweep(job: Job, arguments: Arguments, conf: Path) -> None:
 
 def _run_to_ending(job: Job, config: DictConfig) -> _Ending:
     launch = Launch(tuple(HydraConfig.get().overrides.task), swept=job.swept)
-    name = " ".join(launch.swept_words) or job.command
+    name = without_keys(" ".join(launch.swept_words)) or job.command
     try:
         folder = job.run(config).folder
     except (E2camError, OSError) as error:

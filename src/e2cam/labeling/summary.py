@@ -32,7 +32,7 @@ def summarise(labels: Iterable[Label]) -> LabelSummary:
         if label.reference is None:
             accuracy.append(fmean(values))
         else:
-            agreement += values[1:]  # the first run is the reference
+            agreement += values[label.conditions.paired :]  # there, the first is the reference
         silent += all(part.utility in (None, label.neutral_utility) for part in parts)
         cut_off += _cut_off(label)
     return LabelSummary(

@@ -30,6 +30,7 @@ class Subject:
     whole: Team | Pipeline
     question: str
     label: Label | None = None
+    other_questions: Sequence[str] = ()  # that this graph was labelled on
 
     @property
     def is_labelled(self) -> bool:

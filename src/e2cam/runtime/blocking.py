@@ -5,7 +5,7 @@ import contextvars
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -26,26 +26,44 @@ def blocking(function: Callable[_P, Coroutine[Any, Any, _T]]) -> Callable[_P, _T
 
 
 def block_on(work: Coroutine[Any, Any, _T]) -> _T:
-    """Ctrl-C cancels the work, and is raised once that has closed what it opened."""
-    if not _loop_is_running():
-        return asyncio.run(work)
-    stop = threading.Event()
+    with closing(Loop()) as loop:
+        return loop.run(work)
 
-    async def until_stopped() -> _T:
-        job = asyncio.create_task(work)
-        while not (job.done() or stop.is_set()):
-            await asyncio.wait([job], timeout=0.1)
-        job.cancel()
-        return await job
 
-    with ThreadPoolExecutor(1, thread_name_prefix="e2cam") as pool:
+class Loop:
+    """For plain code. Where this thread already runs a loop, ours gets a thread of its own."""
+
+    def __init__(self) -> None:
+        self._runner = asyncio.Runner()
+        self._thread = ThreadPoolExecutor(1, "e2cam") if _loop_is_running() else None
+
+    def run(self, work: Coroutine[Any, Any, _T]) -> _T:
+        """Ctrl-C cancels the work, and is raised once that has closed what it opened."""
+        context, stop = contextvars.copy_context(), threading.Event()
+        if not self._thread:
+            return self._runner.run(work, context=context)
+
+        async def until_stopped() -> _T:
+            job = asyncio.create_task(work)
+            while not (job.done() or stop.is_set()):
+                await asyncio.wait([job], timeout=0.1)
+            job.cancel()
+            return await job
+
+        result = self._thread.submit(self._runner.run, until_stopped(), context=context)
         try:
-            result = pool.submit(contextvars.copy_context().run, asyncio.run, until_stopped())
             while not result.done():
                 wait([result], timeout=0.1)  # Python handles a signal only between waits
         finally:
             stop.set()
-    return result.result()
+            wait([result])
+        return result.result()
+
+    def close(self) -> None:
+        if not self._thread:
+            return self._runner.close()
+        with self._thread:
+            self._thread.submit(self._runner.close).result()
 
 
 class Host:
@@ -65,28 +83,36 @@ class Host:
         return done.result()
 
     async def serve(self, job: Callable[[], _T]) -> _T:
-        context, cancelled = contextvars.copy_context(), None
+        context, result, cancelled = contextvars.copy_context(), Future[_T](), None
         context.run(current_host.set, self)
-        with ThreadPoolExecutor(1, thread_name_prefix="e2cam") as pool:
-            result = pool.submit(context.run, job)
-            result.add_done_callback(
-                lambda _: self._loop.call_soon_threadsafe(self._asked.put_nowait, None)
-            )
-            while True:
-                try:
-                    if (asked := await self._asked.get()) is None:
-                        break
-                except asyncio.CancelledError as error:  # a thread stops only at its next request
-                    cancelled = error
-                    continue
-                work, done, is_cleanup = asked
-                try:
-                    if cancelled and not is_cleanup:
-                        work.close()
-                        raise cancelled
-                    done.set_result(await work)
-                except BaseException as error:
-                    done.set_exception(error)
+
+        def run_job() -> None:
+            try:
+                result.set_result(context.run(job))
+            except BaseException as error:
+                result.set_exception(error)
+            self._loop.call_soon_threadsafe(self._asked.put_nowait, None)
+
+        # A daemon, since it would wait for ever on a loop that its owner has abandoned.
+        (thread := threading.Thread(target=run_job, name="e2cam_job", daemon=True)).start()
+        while True:
+            try:
+                if (asked := await self._asked.get()) is None:
+                    break
+            except asyncio.CancelledError as error:  # a thread stops only at its next request
+                cancelled = error
+                continue
+            work, done, is_cleanup = asked
+            try:
+                if cancelled and not is_cleanup:
+                    work.close()
+                    raise cancelled
+                done.set_result(await work)
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                done.set_exception(error)
+        thread.join()
         if cancelled:
             raise cancelled
         return result.result()
@@ -97,10 +123,6 @@ current_host = contextvars.ContextVar[Host | None]("current_host", default=None)
 
 async def hosted(job: Callable[[], _T]) -> _T:
     return await Host().serve(job)
-
-
-def outside_any_loop(job: Callable[[], _T]) -> _T:
-    return block_on(hosted(job)) if _loop_is_running() else job()
 
 
 def _loop_is_running() -> bool:

@@ -65,6 +65,9 @@ class JudgedGrader(Grader):
         is_same = await self.same(task, grade.extracted, reference or task.answer)
         return replace(grade, correct=is_same)
 
+    def asks_judge(self, task: Task) -> bool:
+        return bool(self._judges.grader) or self.compares(task)
+
     def compares(self, task: Task) -> bool:
         return self._judges.same_answer is not None and task.kind in ("text", "open")
 

@@ -89,7 +89,7 @@ def run(settings: Settings) -> Result:
         if rows:
             say(
                 candidates_table(
-                    f"{session.identity}\n{workload.title}", choice.findings, workload.measure
+                    f"{session.team_llm}\n{workload.title}", choice.findings, workload.measure
                 )
             )
         if cut_off := sum(record.outcome.cut_off for record in records if record.outcome):
@@ -233,7 +233,13 @@ class _Job:
         calls = sum(run.calls for t in trials for run in t.known_runs if run not in self._known)
         calls += sum(trial.most_other_calls for trial in trials)
         work = partial(run_trials, trials, known=self._known)
-        return self._session.run(title, calls, work, self._sampling)
+        records = self._session.run(title, calls, work, self._sampling)
+        if {record.outcome.tokens for record in records if record.outcome} == {0}:
+            raise E2camError(
+                "The team reports no tokens, so no budget saves any. Let its functions return "
+                "e2cam.Reply(text, prompt_tokens, completion_tokens)."
+            )
+        return records
 
 
 def _unseen_tasks(workload: Workload, explainer: "TrainedExplainer", seed: int) -> list[Task]:

@@ -47,7 +47,6 @@ _MOST_PRINTED = 10  # agents; the table of a larger team is too wide for a termi
 
 
 class Settings(SubjectSettings, ExplainerSettings):
-    explainer: UserPath | None
     budget: AnyBudgetText
     llm: Annotated[LlmSettings | None, IF_SET] = None
     cache_dir: UserPath = Field(exclude=True)
@@ -59,6 +58,7 @@ def run(settings: Settings) -> Result:
     if pruner:
         sweep = _sweep(pruner, subject, settings.budget)
         notes += _caveats(pruner, subject, settings.budget)
+        notes += _contrast(pruner, subject, sweep.chosen)
         if isinstance(cut := pruner.resolve(settings.budget), Adaptive):
             run = _adaptive_run(settings, pruner, subject, cut)
     else:
@@ -150,6 +150,23 @@ def _sweep(pruner: "TrainedExplainer", subject: Subject, budget: AnyBudget) -> S
     # Evaluation breaks a pipeline's ties by the task's id.
     salt = subject.label.task_id if subject.label and subject.is_labelled else subject.question
     return sweep_pipeline(pruner, subject.whole, subject.question, cut, salt, may_hide)
+
+
+def _contrast(explainer: "TrainedExplainer", subject: Subject, stop: Stop) -> list[str]:
+    """What the question decides: the labelled one for which most other agents stay."""
+    team, questions = subject.whole, subject.other_questions
+    if not (isinstance(team, Team) and questions):
+        return []
+    here = graph_of(stop.kept).agent_ids
+    kept = explainer.prune([team] * len(questions), questions, stop.budget)
+    new = [[agent for agent in other.agent_ids if agent not in here] for other in kept]
+    if not new[best := max(range(len(kept)), key=lambda index: len(new[index]))]:
+        return []
+    gone = [agent for agent in here if agent not in kept[best].agent_ids]
+    instead = f" in place of {', '.join(gone)}" if gone else " too"
+    return [
+        f"For “{textwrap.shorten(questions[best], 120)}” it keeps {', '.join(new[best])}{instead}."
+    ]
 
 
 def _caveats(pruner: "TrainedExplainer", subject: Subject, budget: AnyBudget) -> list[str]:

@@ -1,6 +1,5 @@
 """Grading recorded replies."""
 
-import asyncio
 import json
 import os
 from collections import Counter
@@ -12,6 +11,7 @@ from pydantic import Field
 
 from e2cam.errors import E2camError
 from e2cam.io.files import write_atomically
+from e2cam.runtime.blocking import block_on
 from e2cam.runtime.concurrency import for_each
 from e2cam.tasks.datasets.task_file import read_replies, read_replies_to
 from e2cam.tasks.grading.answers import extract_answer
@@ -46,7 +46,7 @@ def run(settings: Settings) -> Result:
     grader = Grader(settings.sandbox, command=getattr(dataset, "command", None))
     grader.check(task for task, _ in rows)
     with exclusive(folder):
-        grades = asyncio.run(_grade_all(grader, rows))
+        grades = block_on(_grade_all(grader, rows))
         lines = (
             {"format": _FORMAT, "id": task.id}
             | {"extracted": grade.extracted, "correct": grade.correct, "reading": grade.reading}

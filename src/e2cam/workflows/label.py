@@ -90,30 +90,30 @@ def _label_teams(settings: Settings, options: LabelerOptions | OwnOptions) -> Re
     workload = Workload.of(settings, "calibration")
     with Session(settings, workload.tasks_to_run, settings.max_calls) as session:
         show_first_task(settings.dataset, workload.tasks)
-        title, how = workload.title, (session.identity, session.sampling, settings.seed)
+        title, how = workload.title, (session.team_llm, session.sampling, settings.seed)
 
-        def folder_of(options: LabelerOptions | OwnOptions) -> Path:
-            sources = settings.model_dump(mode="json", include={"dataset", "topology"})
+        def folder_of(options: LabelerOptions | OwnOptions, claims: bool = True) -> Path:
+            keys = {"dataset", "topology", "fidelity", "grader", "same_answer"}
+            sources = settings.model_dump(mode="json", include=keys)
             conditions = options.conditions(*how).model_dump()
-            return output_folder(settings.out, "label", title, conditions, sources)
+            return output_folder(settings.out, "label", title, conditions, sources, claims=claims)
 
         if isinstance(options, FastOptions) and _is_left_to_us(options):
             paper = PaperOptions(repetitions=options.repetitions)
-            if _holds_paper_labels(folder_of(paper)):
+            if _holds_paper_labels(folder_of(paper, claims=False)):
                 say("Going on with labeler=paper, which made the labels of this command before.")
                 options, settings = paper, settings.model_copy(update={"labeler": paper})
         labeler = options.labeler(settings.dataset.title, *how, settings.pruning, settings.budgets)
         folder, max_calls = session.work_in(folder_of(options)), settings.max_calls
         if max_calls:
             max_calls = _left_after_designing(max_calls, workload.most_design_calls)
-            max_calls //= 2 if session.judges.names else 1  # each reply may need a verdict
         cases = workload.all_cases(session)
         if cases is None:
             if max_calls is None:
                 expect_labelling(session, labeler, workload.largest_cases())
             session.expect("label", max_calls or 0)
             return Result(folder, session.calls)
-        labeler, cases = within_calls(labeler, cases, max_calls)
+        labeler, cases = within_calls(labeler, cases, max_calls, session.grader.asks_judge)
         labels = _label_own(settings, session, labeler, cases, folder)
     return _finish(settings, session, title, cases, labels, folder)
 

@@ -13,13 +13,14 @@ from typing import Any, Self, TypeVar
 from pydantic import Field
 
 from e2cam.errors import E2camError
+from e2cam.hashing import digest
 from e2cam.io.signals import on_sigterm
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.llm.calls import Sampling
 from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM, RetryPolicy, Usage
 from e2cam.llm.store import FILE_NAME, CallStore
-from e2cam.runtime.blocking import current_host
+from e2cam.runtime.blocking import Loop, block_on, current_host
 from e2cam.runtime.executor import Case, Run
 from e2cam.runtime.forecast import CallCounter, Counted
 from e2cam.runtime.functions import FunctionBackend, LLMWithFunctions, check_functions
@@ -97,7 +98,7 @@ class Session:
         self.grader = JudgedGrader(self.judges, settings.sandbox, settings.codereval_command)
         self.grader.check(() if serves else tasks)
         self._cap, self._stores_calls = CallCap(max_calls), stores_calls
-        self._cleanup, self._loop, self._host = ExitStack(), asyncio.Runner(), current_host.get()
+        self._cleanup, self._loop, self._host = ExitStack(), Loop(), current_host.get()
         self._clients, self._llms = AsyncExitStack(), dict[str, LLM]()
         self._to_send, self._stored = Counter[str](), 0
         self._expected: set[object] = set()
@@ -158,6 +159,21 @@ class Session:
     def describe(self, backends: Iterable[str]) -> str:
         return " + ".join(dict.fromkeys(self._backends[name].identity for name in backends))
 
+    @property
+    def team_llm(self) -> str:
+        """With the named back ends, since an agent's `model` may stand for any of them."""
+        named = (
+            f"{name}={backend.identity}"
+            + (
+                f"#{digest(vars(own))[:6]}"
+                if (own := self.sampling_of(name, self.sampling)) != self.sampling
+                else ""
+            )
+            for name, backend in sorted(self._backends.items())
+            if name != DEFAULT_BACKEND
+        )
+        return " + ".join([self.identity, *named])
+
     def llm_of(self, pipeline: Pipeline) -> str:
         return self.describe(stage.backend for stage in pipeline.stages)
 
@@ -208,7 +224,7 @@ class Session:
                 if name != DEFAULT_BACKEND
                 for key in (backend.model, name)
             }
-            asyncio.run(counters[DEFAULT_BACKEND].add(runs, sampling, hosts))
+            block_on(counters[DEFAULT_BACKEND].add(runs, sampling, hosts))
         for counter in counters.values():
             self._to_send[stage] += counter.distinct - counter.stored
             self._stored += counter.stored

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from e2cam.io.bundled import EXAMPLE_LABELS
+from e2cam.io.bundled import SPECIALISTS_HELD_OUT, SPECIALISTS_LABELS
 from e2cam.report.tables import document_table, scores_table
 from e2cam.workflows.output.console import say
 from e2cam.workflows.output.naming import DEFAULT_EXPLAINER, current_launch, output_folder
@@ -22,7 +22,7 @@ def run(settings: Settings) -> Result:
     labels, held_out, out = settings.labels, settings.test_labels, settings.out
     if labels is None:
         say("These are the example labels, from a small model. Give your own with labels=DIR.")
-        labels, held_out = (EXAMPLE_LABELS,), held_out
+        labels, held_out = (SPECIALISTS_LABELS,), held_out or (SPECIALISTS_HELD_OUT,)
         out = out or (None if current_launch.get().sweep else DEFAULT_EXPLAINER)
     training = prepare(labels, settings.options)
     folder = output_folder(out, "train", "explainer", training.fingerprint)

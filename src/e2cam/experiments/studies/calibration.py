@@ -3,7 +3,6 @@
 Tasks are drawn from a pool whose exact accuracies are known, so each budget's true loss is too.
 """
 
-import asyncio
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.graph.team import Team
 from e2cam.hashing import derive_seed
 from e2cam.llm.calls import Sampling
+from e2cam.runtime.blocking import block_on
 from e2cam.runtime.executor import Run, execute
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.exact import exact_accuracy
@@ -143,7 +143,7 @@ class _Pool:
             teams = explainer.prune(wholes, questions, budget)
             runs = [Run(team, task, ()) for team, task in zip(teams, tasks, strict=True)]
             self._accuracy[budget] = np.array([exact_accuracy(world, r.team, r.task) for r in runs])
-            self._tokens[budget] = np.array(asyncio.run(tokens(runs)), dtype=float)
+            self._tokens[budget] = np.array(block_on(tokens(runs)), dtype=float)
             self._changed[budget] = np.array([a != b for a, b in zip(teams, wholes, strict=True)])
 
     def loss(self, budget: Cut) -> float:

@@ -1,6 +1,5 @@
 """What do the searches find, and at what cost, on simulated pipelines with planted causes?"""
 
-import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -16,6 +15,7 @@ from e2cam.labeling.labels import Label
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
+from e2cam.runtime.blocking import block_on
 from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.pipeline_stages import problem_of
@@ -55,7 +55,7 @@ class CauseSearchStudy:
             truth = {t.id: planted_causes(planted, self.pipeline, t) for t in tasks}
             for options in searches:
                 job = analyse_in_world(planted, self.pipeline, options, tasks, grader)
-                labels, calls = asyncio.run(job)
+                labels, calls = block_on(job)
                 figures = _score(self.pipeline, labels, calls, truth)
                 costs.append(figures["executions"])
                 yield {

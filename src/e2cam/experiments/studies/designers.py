@@ -3,7 +3,6 @@
 Proposed teams are scored by their exact accuracy, so only fitting and proposing add noise.
 """
 
-import asyncio
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,6 +24,7 @@ from e2cam.hashing import derive_seed
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
+from e2cam.runtime.blocking import block_on
 from e2cam.runtime.runner import Runner
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.exact import exact_accuracy
@@ -60,7 +60,7 @@ class DesignerStudy:
             calls, before, after, drops = [], [], [], []
             for seed in range(self.training_seeds):
                 seeded = replace(options, seed=seed)
-                designer, sent = asyncio.run(fit_in_world(world, seeded, training))
+                designer, sent = block_on(fit_in_world(world, seeded, training))
                 calls.append(sent)
                 before.append(accuracies(world, untrained_designer(seeded, training), test, test))
                 after.append(accuracies(world, designer, test, test))

@@ -1,6 +1,5 @@
 """Labelling and scoring in a simulated world, as several studies need them."""
 
-import asyncio
 from collections.abc import Sequence
 from statistics import fmean
 
@@ -15,6 +14,7 @@ from e2cam.labeling.labels import Label
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
+from e2cam.runtime.blocking import block_on
 from e2cam.runtime.executor import Case
 from e2cam.runtime.runner import Runner
 from e2cam.simulation.backend import SimulatedBackend
@@ -49,7 +49,7 @@ def label_in_world(
         return labels, sent
 
     grader = Grader()
-    return asyncio.run(label())
+    return block_on(label())
 
 
 def accuracies(world: World, cases: Sequence[Case], teams: Sequence[Team]) -> NDArray[np.float64]:

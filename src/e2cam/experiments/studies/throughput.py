@@ -1,6 +1,5 @@
 """Does a labelling job keep a server's slots full, and at what cost in our own CPU time?"""
 
-import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -18,6 +17,7 @@ from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM, Usage
 from e2cam.llm.server import ServerBackend
 from e2cam.llm.store import CallStore
+from e2cam.runtime.blocking import block_on
 from e2cam.runtime.runner import Runner
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.tasks.grading.grader import Grader
@@ -50,7 +50,7 @@ class ThroughputStudy:
 
         began, cpu_before = time.perf_counter(), time.process_time()
         with closing(CallStore(folder)) as store:
-            usage = asyncio.run(label(store))
+            usage = block_on(label(store))
         seconds, cpu = time.perf_counter() - began, time.process_time() - cpu_before
         if failed := usage.sent - usage.received:
             raise E2camError(

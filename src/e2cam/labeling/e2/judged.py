@@ -8,7 +8,6 @@ from pathlib import Path
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
-from e2cam.labeling.e2.own import OwnLabeler
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.label_file import FILE_NAME, LabelFile
 from e2cam.labeling.labels import Failure, Label, LabelProtocol
@@ -50,8 +49,9 @@ class JudgedLabeler:
 
     async def label(self, task: Task, team: Team, runner: Runner) -> Label:
         label, grader = await self.inner.label(task, team, runner), runner.grader
-        is_ours = not (label.failure or isinstance(self.inner, OwnLabeler))
-        if is_ours and isinstance(grader, JudgedGrader) and grader.compares(task):
+        # Classes cost a verdict for each pair of answers, and only the paper's entropy reads them.
+        needs_classes = not label.failure and label.utility_rule is not None
+        if needs_classes and isinstance(grader, JudgedGrader) and grader.compares(task):
             measured = label.measurements()
             try:
                 classes = await _classes(task, _outcomes(measured), grader)

@@ -1,6 +1,5 @@
 """The settings of the labelers of teams."""
 
-import json
 import logging
 from abc import abstractmethod
 from typing import Annotated, ClassVar, Literal
@@ -9,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule
+from e2cam.hashing import digest
 from e2cam.labeling.e2.fast import FastLabeler
 from e2cam.labeling.e2.own import OwnLabeler
 from e2cam.labeling.e2.paper import PaperLabeler
@@ -106,7 +106,7 @@ class OwnOptions(BaseModel):
 
     def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol:
         """Labels from before an edit of its code are never mixed with new ones."""
-        own = ("settings", json.dumps(self.spec, sort_keys=True)), ("code", code_digest(self.spec))
+        own = ("settings", digest(self.spec)[:12]), ("code", code_digest(self.spec))
         return LabelProtocol(
             labeler="own",
             llm=llm,

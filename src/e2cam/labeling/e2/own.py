@@ -39,10 +39,13 @@ class OwnLabeler(TeamLabeler):
 
         intact, trace = await runner.run(self._run(task, team, 0))
         found = await self.method.effects(team, run)
+        name, parts = type(self.method).__name__, {*team.agent_ids, *team.edges}
+        if not (isinstance(found, Scores) and parts >= {*found.agents, *found.edges}):
+            raise E2camError(f"{name} must return e2cam.Scores, by the team's own ids and edges.")
         agents = {agent: float(found.agents.get(agent, 0)) for agent in team.agent_ids}
         edges = {edge: float(found.edges.get(edge, 0)) for edge in team.edges}
         if not all(-1 <= effect <= 1 for effect in (*agents.values(), *edges.values())):
-            raise E2camError(f"{type(self.method).__name__} must give effects from -1 to 1.")
+            raise E2camError(f"{name} must give effects from -1 to 1.")
         measured = {
             "nodes": tuple(NodeLabel(id=a, effect=v, utility=v) for a, v in agents.items()),
             "edges": tuple(EdgeLabel(**vars(e), effect=v, utility=v) for e, v in edges.items()),

@@ -19,7 +19,8 @@ _Removed = Part | None
 @dataclass(frozen=True)
 class PaperLabeler(TeamLabeler):
     def runs(self, task: Task, team: Team) -> list[Run]:
-        return [run for runs in self._plan(task, team).values() for run in runs]
+        reference = [self._reference(task, team)] * task.lacks_answer
+        return reference + [run for runs in self._plan(task, team).values() for run in runs]
 
     def is_complete(self, label: Label) -> bool:
         if not super().is_complete(label):
@@ -31,7 +32,8 @@ class PaperLabeler(TeamLabeler):
         if self.conditions.paired:
             return self.conditions.repetitions * first_pass(team, removes_agents)
         smaller = [team.without_agent(a).calls for a in removable_agents(team) if removes_agents]
-        return self.conditions.repetitions * (team.calls * (1 + len(team.edges)) + sum(smaller))
+        one_pass = team.calls * (1 + len(team.edges)) + sum(smaller)
+        return self.conditions.repetitions * one_pass + team.calls * task.lacks_answer
 
     async def _fill(
         self, label: Label, task: Task, team: Team, runner: Runner

@@ -51,7 +51,7 @@ class TeamLabeler(ABC):
     async def label(self, task: Task, team: Team, runner: Runner) -> Label:
         blank = self.blank(task, team)
         try:
-            runner = await runner.judging_by(self._run(task, team, 0))  # which is paid for anyway
+            runner = await runner.judging_by(self._reference(task, team))
             label, trace = await self._fill(blank, task, team, runner)
         except CallFailedError as error:
             return blank.model_copy(update={"status": "failed", "failure": Failure.of(error)})
@@ -60,6 +60,10 @@ class TeamLabeler(ABC):
             for agent in team.agent_ids
         }
         return label.model_copy(update={"replies": replies, "reference": runner.reference})
+
+    def _reference(self, task: Task, team: Team) -> Run:
+        """The first intact run, unless seeds are not paired: then that would be favoured."""
+        return self._run(task, team, 0 if self.conditions.paired else -1)
 
     def _run(self, task: Task, team: Team, repetition: int) -> Run:
         apart = () if self.conditions.paired else (graph_id(team),)

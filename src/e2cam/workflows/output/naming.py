@@ -34,14 +34,17 @@ class Launch:
 current_launch = ContextVar("current_launch", default=Launch())  # noqa: B039
 
 
-def output_folder(out: Path | None, command: str, title: str, *identity: object) -> Path:
+def output_folder(
+    out: Path | None, command: str, title: str, *identity: object, claims: bool = True
+) -> Path:
     """`out`, or a name that the same work gets again. In a sweep, each job has one under `out`.
 
     The shards of one job count as one, so that a sweep and a shard run by hand agree.
     """
     launch = current_launch.get()
-    overrides = sorted(word for word in launch.overrides if not re.fullmatch(r"shard=\d+", word))
-    is_shard = len(overrides) < len(launch.overrides)
+    typed = [word for word in launch.overrides if word.lower() != "dry_run=true"]
+    overrides = sorted(word for word in typed if not re.fullmatch(r"shard=\d+", word))
+    is_shard, claims = len(overrides) < len(typed), claims and len(typed) == len(launch.overrides)
     only_shards = is_shard and launch.swept is not None and launch.swept <= {"shard"}
     if not launch.sweep or only_shards:
         return out or Path("runs", command, f"{title}-{digest(identity)[:8]}")
@@ -50,7 +53,8 @@ def output_folder(out: Path | None, command: str, title: str, *identity: object)
     if not swept or (parent / f"{title}-{job}").exists():  # as release 0.1 named them
         return parent / f"{title}-{job}"
     named = parent / re.sub(r"[^\w.+-]+", "-", swept.replace(" ", "_")).strip("+.-")[:120]
-    return named if _claim(named, job) else named.with_name(f"{named.name}-{job}")
+    is_free = not (claims or named.exists()) or _claim(named, job)
+    return named if is_free else named.with_name(f"{named.name}-{job}")
 
 
 def _claim(folder: Path, job: str) -> bool:

@@ -31,7 +31,12 @@ def hide_keys(llm: dict[str, Any]) -> None:
             for secret in filter(None, keys_in(llm[key])):
                 llm[key] = [word.replace(secret, "***") for word in llm[key]]
     if llm.get("extra_body"):
-        llm["extra_body"] = json.loads(json.dumps(llm["extra_body"]), object_hook=_hidden)
+        llm["extra_body"] = without_secrets(llm["extra_body"])
+
+
+def without_secrets(settings: object) -> Any:
+    """Of settings whose keys are not ours."""
+    return json.loads(json.dumps(settings), object_hook=_hidden)
 
 
 def _hidden(fields: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from e2cam.workflows.output.folders import record_config
-from e2cam.workflows.output.redaction import hide_keys
+from e2cam.workflows.output.redaction import hide_keys, without_secrets
 from e2cam.workflows.settings.common import CommandSettings
 
 
@@ -20,7 +20,8 @@ def public_config(settings: CommandSettings) -> dict[str, Any]:
     config = settings.model_dump(mode="json")
     for llm in (config.get("llm", {}), *config.get("backends", {}).values()):
         hide_keys(llm)
-    return config
+    plug_ins = config.keys() & {"labeler", "topology", "pruner"}
+    return config | {key: without_secrets(config[key]) for key in plug_ins}
 
 
 def work_identity(config: dict[str, Any]) -> dict[str, Any]:

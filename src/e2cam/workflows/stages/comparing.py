@@ -62,7 +62,7 @@ def draw_budget_curve(folders: Sequence[Path]) -> None:
         yaml.safe_load(read_text(folders[0] / "evaluate.yaml"))["config"],
     )
     write_csv(out / "curve.csv", rows)
-    draw_table_figure(out / "curve.png", "panels", "Accuracy against cost", rows)
+    draw_table_figure(out / "curve.png", "panels", "The curve of budgets", rows)
     with tracked(WandbSettings(**config["wandb"]), "curve", out, config) as tracker:
         log_results(tracker, rows, out / "curve.png", {})
     say(f"curve.csv and curve.png are in {out}")

@@ -52,7 +52,7 @@ class TeamEvaluation:
     def setting(self, session: Session, explainers: Sequence["TrainedExplainer"]) -> Setting:
         settings = self._settings
         agents = max(len(team.agents) for _, team in self._workload.largest_cases())
-        names = (session.identity, settings.dataset.title, settings.topology.title)
+        names = (session.team_llm, settings.dataset.title, settings.topology.title)
         return Setting(*names, agents, str(self._budget(explainers)), self._workload.measure)
 
     def measure(
@@ -93,7 +93,7 @@ class TeamEvaluation:
             pruned |= {_PLAIN: [choices(twin, cases, budget) for twin in twins]} if twins else {}
         if _CAUSAL in asked and isinstance(budget, Budget):
             labeler = settings.labeler.labeler(
-                settings.dataset.title, session.identity, sampling, settings.seed, rule, (budget,)
+                settings.dataset.title, session.team_llm, sampling, settings.seed, rule, (budget,)
             )
             made_by = ("evaluate", settings)
             if cases is None:

@@ -49,7 +49,7 @@ def scope_of(settings: WorkloadSettings, session: Session, cases: Sequence[Case]
 
     teams = {team for _, team in cases}
     return Scope(
-        llm=session.identity,
+        llm=session.team_llm,
         sampling=vars(settings.llm.sampling.resolve()),
         dataset=settings.dataset.title,
         topology=settings.topology.model_dump(mode="json", exclude={"graphs", "limit"}),

@@ -1,10 +1,12 @@
 """The labelling stage, for every job that has one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
+from e2cam.errors import E2camError
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.e2.judged import JudgedLabeler
 from e2cam.labeling.e2.paper import PaperLabeler
@@ -13,6 +15,7 @@ from e2cam.labeling.job import Labeler, LabelJob
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise
 from e2cam.runtime.executor import Case, Run
+from e2cam.tasks.task import Task
 from e2cam.workflows.output.console import say
 from e2cam.workflows.output.folders import exclusive, write_summary
 from e2cam.workflows.output.run_record import record_run
@@ -76,13 +79,20 @@ def expect_labelling(session: Session, labeler: TeamLabeler, cases: Sequence[Cas
 
 
 def within_calls(
-    labeler: _Labeler, cases: Sequence[Case], max_calls: int | None
+    labeler: _Labeler,
+    cases: Sequence[Case],
+    max_calls: int | None,
+    asks_judge: Callable[[Task], bool],
 ) -> tuple[_Labeler, Sequence[Case]]:
     if max_calls is None:
         return labeler, cases
-    labeler, leading = labeler.within(cases, max_calls)
+    planned, leading = labeler.within(cases, max_calls)
+    if any(asks_judge(task) for task, _ in cases):
+        with suppress(E2camError):  # half pays for no graph
+            planned, leading = labeler.within(cases, max_calls // 2)
+            say("Half of max_calls is set aside, since each reply may need your judge's verdict.")
     say(f"max_calls={max_calls} pays for {len(leading)} of {len(cases)} graphs.")
-    return labeler, leading
+    return planned, leading
 
 
 def _runs(labeler: PaperLabeler, cases: Sequence[Case]) -> Iterator[Run]:

@@ -11,7 +11,7 @@ from e2cam.designers.designer import propose_all
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id, team_from_dict
-from e2cam.io.bundled import EXAMPLE_LABELS, EXAMPLES
+from e2cam.io.bundled import EXAMPLE_LABELS, EXAMPLES, SPECIALISTS_HELD_OUT
 from e2cam.io.files import read_text
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import Pipeline
@@ -25,8 +25,11 @@ from e2cam.workflows.settings.common import IF_SET, CommandSettings, OneOrMany, 
 from e2cam.workflows.settings.pipelines import PipelineSettings
 from e2cam.workflows.settings.topologies import Learned, TopologySettings
 
+_MOST_OTHERS = 20
+
 
 class SubjectSettings(CommandSettings):
+    explainer: UserPath | None
     topology: TopologySettings | None = None
     pipeline: PipelineSettings | None = None
     question: str | None
@@ -62,7 +65,11 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
     """With notes on all that was chosen for the user."""
     notes = []
     if not (settings.labels or settings.topology or settings.pipeline):
-        settings = settings.model_copy(update={"labels": EXAMPLE_LABELS})
+        # The team that `e2cam train` learns by default knows only its own benchmark's facts.
+        chosen = settings.question, settings.question_file, settings.explainer, settings.keep
+        is_default = not any((*chosen, settings.task_id, settings.graph_id))
+        example = SPECIALISTS_HELD_OUT if is_default else EXAMPLE_LABELS
+        settings = settings.model_copy(update={"labels": example})
         notes.append("This is the example team. Give your own with topology=file topology.path=….")
     question, labels = _given_question(settings), _candidates(settings)
     if question is None and labels:
@@ -93,8 +100,12 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
     whole = by_id[label.graph_id] if label else wholes[0]
     if settings.keep and not isinstance(whole, Team):
         raise E2camError("`keep` is for teams. Leave it out for a pipeline.")
+    others = [x.question for x in labels if x.graph_id in by_id and x.question != question]
     subject = Subject(
-        whole.pinning(settings.keep) if isinstance(whole, Team) else whole, question, label
+        whole.pinning(settings.keep) if isinstance(whole, Team) else whole,
+        question,
+        label,
+        others[:_MOST_OTHERS],
     )
     if labels and not label:
         notes.append(

@@ -71,6 +71,8 @@ class Workload:
         fidelity: bool = False,
     ) -> None:
         self.dataset, self.topology = dataset, topology
+        if fidelity and settings.grader:
+            raise E2camError("fidelity=true hides the answers from your grader. Give only one.")
         self._loaded = dataset.load(dataset.split_for(usual_split))[: settings.limit]
         self.tasks = list(map(_without_answer, self._loaded)) if fidelity else self._loaded
         lacking = [task for task in self.tasks if task.lacks_answer and not settings.grader]
