@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -56,20 +56,24 @@ def _panels(path: Path, title: str, rows: Sequence[Row]) -> None:
                     (r for r in panel if r["pruner"] == arm), key=lambda r: r["tokens_saved"]
                 )
                 saved = _column(own, "tokens_saved")
-                axes.plot(
-                    saved, _column(own, "delta"), f"{marker}-", color=colour, label=arm, ms=4, lw=1
-                )
+                look: dict[str, Any] = {"ms": 3.5, "lw": 0.9}
+                if arm == EXPLAINER:
+                    look = {"ms": 4.5, "lw": 2.2, "zorder": 3}
+                elif len(set(saved)) == 1:  # a rule with no budget
+                    look = {"ms": 8, "lw": 0, "zorder": 4, "mec": "white", "mew": 0.5}
+                axes.plot(saved, _column(own, "delta"), marker=marker, c=colour, label=arm, **look)
                 if arm == EXPLAINER:
                     band = _column(own, "delta_low"), _column(own, "delta_high")
-                    axes.fill_between(saved, *band, color=colour, alpha=0.15)
+                    axes.fill_between(saved, *band, color=colour, alpha=0.15, lw=0)
             axes.axhline(0, color="#444444", linewidth=0.8, linestyle=":")
-            axes.set_title(f"{datasets[x]}, {topologies[y]}", fontsize="medium")
+            size = f" (n={panel[0]['n']:,})" if panel else ""
+            axes.set_title(f"{datasets[x]}, {topologies[y]}{size}", fontsize="medium")
         figure.legend(
             *axes.get_legend_handles_labels(), loc="outside right center", fontsize="small"
         )
         figure.suptitle(f"{title} ({rows[0]['llm']})")
         figure.supxlabel("tokens saved (%)", fontsize="medium")
-        figure.supylabel(_CHANGE, fontsize="medium")
+        figure.supylabel("accuracy against the whole team (points, 95% band)", fontsize="medium")
 
 
 def pareto_front(rows: Sequence[Row]) -> list[Row]:

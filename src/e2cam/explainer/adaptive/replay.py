@@ -28,6 +28,8 @@ class Replay:
         }
 
     def ask(self, turn: Turn, heard: Sequence[Turn], taken: Taken) -> tuple[str, Call]:
+        if not (whole := self.whole[turn])[1].heard:  # a turn that has nobody to hear
+            return whole
         wanted = {taken[sender][0] for sender in heard}
         inboxes = {name: set(self._calls[name].heard) for name in self._of_turn[turn]}
         more = [name for name, inbox in inboxes.items() if wanted <= inbox]
