@@ -86,6 +86,7 @@ def test_train_py_and_explain_need_no_setting_no_llm_and_no_login(e2cam, tmp_pat
     output = e2cam("explain budget=E0+N60 out=page")
     assert ("example team" in output, " in place of " in output) == (True, True)
     assert len(read_team(Path("page/pruned.json")).agents) == 3
+    assert "solver" in e2cam("explain task_id=specialists/seen/holdout/1")
     assert "SmolLM2" in Path("page/explanation.html").read_text()
 
 

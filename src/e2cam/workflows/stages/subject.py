@@ -19,6 +19,7 @@ from e2cam.labeling.cam.pipeline_file import read_pipeline
 from e2cam.labeling.label_file import read_labels
 from e2cam.labeling.labels import Failure, Label
 from e2cam.report.explanation_page import Subject, graph_of
+from e2cam.tasks.datasets.specialists import question_of
 from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.tasks.task import Domain, Task
 from e2cam.workflows.settings.common import IF_SET, CommandSettings, OneOrMany, UserPath
@@ -68,6 +69,7 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
         # The team that `e2cam train` learns by default knows only its own benchmark's facts.
         chosen = settings.question, settings.question_file, settings.explainer, settings.keep
         is_default = not any((*chosen, settings.task_id, settings.graph_id))
+        is_default |= question_of(settings.task_id or "") is not None
         example = SPECIALISTS_HELD_OUT if is_default else EXAMPLE_LABELS
         settings = settings.model_copy(update={"labels": example})
         notes.append("This is the example team. Give your own with topology=file topology.path=….")
