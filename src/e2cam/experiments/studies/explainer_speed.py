@@ -1,0 +1,160 @@
+"""What do training and an adaptive decision cost, in CPU time and in memory?
+
+The labels are simulated ones of random five-agent teams, copied as often as needed, so that few
+questions are embedded. Each measurement has a process of its own, and leaves out its imports.
+"""
+
+import random
+import resource
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import cycle
+from multiprocessing import get_context
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from time import process_time
+from typing import Any, TypeVar
+
+import torch
+from lightning import Trainer
+from lightning.pytorch.callbacks import LambdaCallback
+from torch.nn.functional import binary_cross_entropy_with_logits as bce
+
+from e2cam.designers.shapes import Shape
+from e2cam.experiments.studies.labelling import label_in_world
+from e2cam.explainer.adaptive.policy import replayed
+from e2cam.explainer.adaptive.replay import Replay
+from e2cam.explainer.examples import Example, examples_from
+from e2cam.explainer.module import ExplainerModule
+from e2cam.explainer.options import TrainingOptions
+from e2cam.explainer.targets import PARTS
+from e2cam.explainer.training import Training
+from e2cam.graph.pruning import Scores
+from e2cam.labeling.e2.options import FastOptions
+from e2cam.labeling.label_file import write_labels
+from e2cam.labeling.labels import Label
+from e2cam.plugins import shared, shipped
+from e2cam.simulation.synthetic import synthetic_tasks
+from e2cam.simulation.world import World
+
+FORMAT = "e2cam-explainer-speed/1"
+_GROWTH, _LARGE_TEAM, _EPOCHS = 10, 50, 3
+_RSS_PER_MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
+_Figure = tuple[str, float, str]  # a measure, its value and its unit
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class ExplainerSpeedStudy:
+    graphs: int = 5000
+
+    def rows(self) -> Iterator[dict[str, object]]:
+        with TemporaryDirectory() as folder:
+            for measure, value, unit in self._figures(Path(folder)):
+                yield {"measure": measure, "value": value, "unit": unit, "format": FORMAT}
+
+    def _figures(self, folder: Path) -> Iterator[_Figure]:
+        few = max(2, self.graphs // 50)
+        cases = [(t, Shape("random").propose(t)) for t in synthetic_tasks("calibration", 8 + few)]
+        labels, _ = label_in_world(World(1), cases, FastOptions(repetitions=1, joint=False))
+        labels = [label for label in labels if examples_from([label])[0].has_signal]
+        options = TrainingOptions().changed(
+            data={"cache_dir": folder / "tensors"}, trainer={"max_epochs": 1, "accelerator": "cpu"}
+        )
+        times = []
+        for count in (self.graphs, _GROWTH * self.graphs):
+            copies = zip(range(count), cycle(labels))
+            path = folder / str(count)
+            write_labels(path, (x.model_copy(update={"task_id": str(n)}) for n, x in copies))
+            seconds, peak = _apart(_first_training, path, options)
+            times.append(seconds)
+            yield f"reading {count:,} graphs and one epoch", seconds, "s"
+            yield f"peak memory with {count:,} graphs", peak, "MB"
+        yield "ten times the graphs, against the time of the first", times[1] / times[0], "ratio"
+        yield from _apart(_second_training, folder / str(self.graphs), options)[0]
+        _, peak = _apart(_large_teams, few, options)
+        yield f"peak memory with {few:,} complete {_LARGE_TEAM}-agent graphs", peak, "MB"
+        yield "an adaptive decision, besides embedding", _apart(_decision, labels, options)[0], "ms"
+
+
+def _apart(work: Callable[..., _T], *arguments: object) -> tuple[_T, float]:
+    """With its peak memory. A spawned child's would start at its parent's."""
+    context = get_context("forkserver")
+    context.set_forkserver_preload([__name__, "sentence_transformers"])
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(_metered, work, *arguments).result()
+
+
+def _metered(work: Callable[..., _T], *arguments: object) -> tuple[_T, float]:
+    torch.set_num_threads(1)
+    return work(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _RSS_PER_MEGABYTE
+
+
+def _first_training(labels: Path, options: TrainingOptions) -> float:
+    shared(options.encoder)  # loading it would hide how the rest grows
+    start = process_time()
+    Training([labels], options).run()
+    return process_time() - start
+
+
+def _second_training(labels: Path, options: TrainingOptions) -> list[_Figure]:
+    """Our epochs take turns with bare ones, which only train, on the same batches."""
+    starts, ends, bare = list[float](), list[float](), list[float]()
+
+    def between_epochs(trainer: Trainer, module: ExplainerModule) -> None:
+        ends.append(process_time())
+        if len(bare) < _EPOCHS:
+            bare.append(_bare_epoch(module, list(trainer.train_dataloader or ())))
+        starts.append(process_time())
+
+    began = process_time()
+    watch = LambdaCallback(on_train_epoch_start=between_epochs, on_train_end=between_epochs)
+    Training([labels], options.changed(trainer={"max_epochs": _EPOCHS})).run(callbacks=[watch])
+    ours = [end - start for start, end in zip(starts, ends[1:], strict=False)]
+    ratio = median(a / b for a, b in zip(ours, bare, strict=True))
+    return [
+        ("a second start, from the cache", ends[0] - began, "s"),
+        ("an epoch with validation and checkpoint", median(ours), "s"),
+        ("a bare PyG loop over its training batches", median(bare), "s"),
+        ("the epoch against the bare loop", ratio, "ratio"),
+    ]
+
+
+def _bare_epoch(module: ExplainerModule, batches: Sequence[Any]) -> float:
+    model = deepcopy(module.network.model)
+    optimizer, start = torch.optim.Adam(model.parameters(), 0.002), process_time()
+    for graphs in batches:
+        logits = model(graphs, module.budgets)
+        optimizer.zero_grad()
+        torch.autograd.backward([bce(logits[part], graphs[f"{part}_target"]) for part in PARTS])
+        optimizer.step()
+    return process_time() - start
+
+
+def _large_teams(count: int, options: TrainingOptions) -> None:
+    """Their effects are random, since labelling them would take hours."""
+    rng, examples = random.Random(0), []
+    for task in synthetic_tasks("calibration", count):
+        team = Shape("complete", _LARGE_TEAM).propose(task)
+        effects = Scores(
+            {a: rng.random() for a in team.agent_ids}, {e: rng.random() for e in team.edges}
+        )
+        examples.append(Example(task.statement, team, effects, "none"))
+    Training(examples, options).run()
+
+
+def _decision(labels: Sequence[Label], options: TrainingOptions) -> float:
+    """Each is new to the policy, and pays its share of building the run's graph."""
+    examples, adaptive = examples_from(labels, with_calls=True), shipped("model", "adaptive")
+    options = options.changed(module={"fallback": False}, adaptive=adaptive["adaptive"])
+    options = options.changed(adaptive={"trainer": {"max_epochs": 1}})
+    explainer, times = Training(examples, options).run(), []  # which embeds every text
+    for example in examples:
+        replay, start = Replay(example.team, example.calls[0]), process_time()
+        decisions, _ = replayed(explainer.policy(example.team, example.question), replay, 0)
+        times.append(1000 * (process_time() - start) / len(decisions))
+    return median(times)
