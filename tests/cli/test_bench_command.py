@@ -73,7 +73,7 @@ def test_an_explainer_of_fast_labels_keeps_one_edge_of_each_redundant_pair():
 
 
 @pytest.mark.parametrize(("max_calls", "weight"), [(None, 5), (600, 40)])
-def test_a_keeper_weighs_more_where_few_graphs_were_searched(max_calls, weight):
+def test_a_representative_weighs_more_where_few_graphs_were_searched(max_calls, weight):
     world = RedundantWorld(101)
     cases = [(task, world.team) for task in synthetic_tasks("calibration", 16 if max_calls else 3)]
     examples = examples_from(label_in_world(world, cases, FastOptions(), max_calls)[0])

@@ -33,6 +33,7 @@ class Settings(CommandSettings):
         "throughput",
         "scaling",
         "prune",
+        "explainer_speed",
     ]
     worlds: Annotated[tuple[int, ...], Field(min_length=1), OneOrMany] | None
     training_seeds: Count
@@ -74,6 +75,10 @@ def _rows(settings: Settings) -> Iterator[_Row]:
 
         for name in ("paper", "fast"):
             yield from ScalingStudy(settings.tasks or ScalingStudy.tasks, name).rows()
+    elif settings.name == "explainer_speed":
+        from e2cam.experiments.studies.explainer_speed import ExplainerSpeedStudy
+
+        yield from ExplainerSpeedStudy(settings.tasks or ExplainerSpeedStudy.graphs).rows()
     elif settings.name == "prune":
         from e2cam.experiments.studies.prune import PruneStudy
 

@@ -83,6 +83,10 @@ _TABLES = {
             "peak memory": "{peak_mb:.0f} MB (×{peak_mb_ratio:.2f})",
         },
     ),
+    "explainer_speed": (
+        "Training and deciding, on simulated labels",
+        _keys("measure") | _keys("value", form=",.2f") | _keys("unit"),
+    ),
     "prune": (
         "The time to prune a team",
         _keys("measure") | _keys("ms", "against_ms", "ratio", form=".3f") | _keys("target"),

@@ -41,7 +41,6 @@ from e2cam.plugins import shared, shipped
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.world import World
 
-FORMAT = "e2cam-explainer-speed/1"
 _GROWTH, _LARGE_TEAM, _EPOCHS = 10, 50, 3
 _RSS_PER_MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
 _Figure = tuple[str, float, str]  # a measure, its value and its unit
@@ -55,7 +54,7 @@ class ExplainerSpeedStudy:
     def rows(self) -> Iterator[dict[str, object]]:
         with TemporaryDirectory() as folder:
             for measure, value, unit in self._figures(Path(folder)):
-                yield {"measure": measure, "value": value, "unit": unit, "format": FORMAT}
+                yield {"evidence": "simulated", "measure": measure, "value": value, "unit": unit}
 
     def _figures(self, folder: Path) -> Iterator[_Figure]:
         few = max(2, self.graphs // 50)
