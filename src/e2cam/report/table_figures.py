@@ -74,7 +74,7 @@ def _panels(path: Path, title: str, rows: Sequence[Row]) -> None:
         figure.suptitle(f"{title} ({rows[0]['llm']})")
         figure.supxlabel("tokens saved (%)", fontsize="medium")
         measure = "agreement" if "agreement" in rows[0] else "accuracy"
-        figure.supylabel(f"{measure} against the whole team (points, 95% band)", fontsize="medium")
+        figure.supylabel(f"change in {measure} (points, 95% band)", fontsize="medium")
 
 
 def pareto_front(rows: Sequence[Row]) -> list[Row]:
