@@ -32,6 +32,7 @@ from e2cam.plugins import code_digest, shared
 
 # All that turns labels into tensors. An edit to a model or a loss leaves the cache as it is.
 _CODE = ("data", "examples", "features", "ranks", "role_averages", "targets")
+_MOST_EDGES = 16_000  # in a batch, which bounds the memory that large teams take
 
 
 class About(BaseModel):
@@ -79,6 +80,7 @@ class Graphs(Dataset):  # type: ignore[misc]
         self, indices: Sequence[int], size: int, seed: int | None = None
     ) -> DataLoader[Batch]:
         """With a seed, it shuffles by that and the epoch, so a resumed run is exact."""
+        size = min(size, max(1, _MOST_EDGES // max(1, int(self.tensors["edge_count"].max()))))
         listed: Any = indices  # a list serves as a data set
         order = DistributedSampler[int](listed, 1, 0, shuffle=seed is not None, seed=seed or 0)
         # With a generator of its own, the loader leaves the network's random stream alone.
