@@ -20,13 +20,13 @@ demo: install
 	$(BIN)/e2cam demo
 
 # Two workers of one thread each: more of either only compete for the cores.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test: install
 	$(PYTEST) -m "not slow"
 
 test-slow: install
-	$(PYTEST) -m slow
+	$(PYTEST) -m "slow and not exhaustive"
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import signal
@@ -13,6 +14,8 @@ os.environ.update(
     DO_NOT_TRACK="1",
     VLLM_NO_USAGE_STATS="1",
 )
+# With torch loaded, the collector would walk a million objects again and again.
+gc.set_threshold(50_000, 20, 100)
 # A shell starts background jobs with Ctrl-C ignored, and tests that send it would then hang.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

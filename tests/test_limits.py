@@ -2,11 +2,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from e2cam.io import limits
 
 TESTS = Path(__file__).parent
 
 
+@pytest.mark.slow
 def test_past_a_limit_comes_a_refusal_in_little_memory_and_time(tmp_path):
     words = [sys.executable, TESTS / "past_limits.py", tmp_path]
     run = subprocess.run(words, capture_output=True, text=True)

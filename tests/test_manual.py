@@ -35,8 +35,12 @@ def follow(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("data_dir")
-def test_the_tutorial(follow):
+def test_the_tutorial(follow, capsys):
     follow("tutorial.md")
+    scores = rows(Path("runs/explainer/scores.csv"))
+    edges = {r["pruner"]: r for r in scores if (r["by"], r["part"]) == ("all", "edge")}
+    assert float(edges["explainer"]["auc"]) > float(edges["role_averages"]["auc"])
+    assert " in place of " in capsys.readouterr().out  # the question decides what is kept
     static = {row["pruner"]: row for row in rows(Path("runs/tutorial/static/results.csv"))}
     assert (static["explainer"]["n"], float(static["explainer"]["agents_kept"])) == ("100", 3)
     curve = rows(Path("runs/tutorial/adaptive/curve.csv"))

@@ -1,5 +1,6 @@
 import re
 
+import pytest
 from manual import DOCS, run_programs
 
 import e2cam
@@ -9,6 +10,7 @@ PAGES = "".join(
 )
 
 
+@pytest.mark.slow
 def test_the_pages_run_as_they_stand(monkeypatch, capsys):
     names = run_programs(PAGES, monkeypatch)
     team, pruned = names["team"], e2cam.read_team("pruned.json")

@@ -60,7 +60,10 @@ def test_requests_are_served_side_by_side_at_the_cost_that_the_server_counts(e2c
     team = read_labels(made / "labels")[0].measurements().team
 
     async def serve(llm):
-        runs = (explainer.run_async(team, f"What is {n}?", llm, max_steps=2) for n in range(3))
+        runs = (
+            explainer.run_async(team, f"What is {n}?", llm, budget="A85", max_steps=2)
+            for n in range(3)
+        )
         return await asyncio.gather(*runs)
 
     with LoopbackServer(lambda body: "Answer: 4") as server:

@@ -16,6 +16,8 @@ from e2cam.graph.pruning import PruningRule
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.simulation.synthetic import synthetic_tasks
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _brief_training(monkeypatch):

@@ -10,6 +10,8 @@ from pipelines import declared
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.labeling.label_file import read_labels
 
+pytestmark = pytest.mark.slow
+
 WORLD = "llm=simulated dataset=synthetic_code"
 LABEL = f"label {WORLD} labeler=cam"
 TRAIN = "train trainer.epochs=2 model.width=8 wandb.mode=disabled"

@@ -260,7 +260,8 @@ def test_with_no_settings_it_explains_the_example_and_auto_is_the_calibrated_bud
     assert "Make one with `e2cam train`" in e2cam("explain topology=chain", status=1)
     assert "To prune, run `e2cam train`" in e2cam("explain out=labels")
     folder = Path(shutil.copytree(SAMPLES / "explainer-1", "runs/explainer"))
-    output = e2cam("explain")
+    assert "specialists/seen/holdout/0" in e2cam("explain out=default")
+    output = e2cam("explain explainer=runs/explainer")
     assert all(words in output for words in ("A ferry", "first labelled task", "example team"))
     (file,) = Path("runs/explain").glob("*/pruned.json")
     assert len(read_team(file).agents) == 3

@@ -14,6 +14,8 @@ from sharding import SMALL, against, answer, write_tasks
 from e2cam.workflows.output.folders import exclusive
 from e2cam.workflows.settings.shards import Shard
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = Path(__file__).parents[1] / "samples"
 WORLD = "llm=simulated dataset=synthetic topology=random topology.agents=3"
 LABEL = f"label {WORLD} {SMALL}"

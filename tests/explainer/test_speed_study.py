@@ -6,7 +6,7 @@ from e2cam.experiments.studies.explainer_speed import ExplainerSpeedStudy
 @pytest.mark.slow
 def test_the_speed_study_gives_every_figure():
     rows = list(ExplainerSpeedStudy(graphs=20).rows())
-    assert {tuple(row) for row in rows} == {("measure", "value", "unit", "format")}
+    assert {tuple(row) for row in rows} == {("evidence", "measure", "value", "unit")}
     values = {row["measure"]: row["value"] for row in rows}
     assert len(values) == 11
     assert min(values.values()) > 0

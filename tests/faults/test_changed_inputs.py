@@ -9,6 +9,8 @@ from faults.jobs import JOBS, SAMPLES, TRAIN, run
 from faults.model import reply
 from loopback import LoopbackServer
 
+pytestmark = pytest.mark.slow
+
 OWN_TEAM = ("topology=file", "topology.path=team.json", "dataset=file", "dataset.path=tasks.jsonl")
 
 

@@ -24,6 +24,8 @@ from outputs import calls
 from e2cam.llm.database import Database
 from e2cam.workflows.output.tracking import WandbSettings, tracked
 
+pytestmark = pytest.mark.slow
+
 STOPPED = "Stopped. Finished work is saved, and the same command resumes."
 
 

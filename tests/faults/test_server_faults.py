@@ -18,6 +18,8 @@ from outputs import calls, rows
 from e2cam.evaluation.records import read_records
 from e2cam.labeling.label_file import read_labels
 
+pytestmark = pytest.mark.slow
+
 KINDS = list(TASK_FAULTS)
 
 

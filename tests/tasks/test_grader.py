@@ -154,6 +154,7 @@ def test_without_bubblewrap_only_code_is_refused(monkeypatch, tmp_path):
     assert grade(DOUBLE, RIGHT, grader).correct  # the failure was not remembered
 
 
+@pytest.mark.slow
 def test_every_reference_solution_passes(data_dir):
     problems = humaneval_problems(data_dir)
     grades = grade_all([(task, f"```python\n{task.answer}\n```") for task in problems])
@@ -171,6 +172,7 @@ def test_recorded_gsm8k_verdicts(recorded_dir):
     assert disagreements(recorded_dir / "gsm8k-6b.jsonl") == []
 
 
+@pytest.mark.slow
 def test_recorded_humaneval_verdicts_differ_only_by_the_prompt(recorded_dir):
     differing = disagreements(recorded_dir / "humaneval-chatgpt.jsonl")
     assert [int(task.id.split("/")[1]) for task, _ in differing] == [2, 14, 23, 28, 38, 48, 50]

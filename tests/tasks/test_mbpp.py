@@ -52,6 +52,7 @@ def test_a_statement_is_a_stub_with_at_most_the_first_assertion(version, data_di
 
 
 @versions
+@pytest.mark.slow
 def test_reference_solutions_pass(version, data_dir):
     tasks = [
         task

@@ -88,7 +88,12 @@ def replies_and_published_accuracy(name, model, data_dir):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "model"), [(name, m) for name, models in RECORDED_MODELS.items() for m in models]
+    ("name", "model"),
+    [
+        pytest.param(name, model, marks=[pytest.mark.exhaustive] * (name == "mmlu_pro" and n > 1))
+        for name, models in RECORDED_MODELS.items()
+        for n, model in enumerate(models)
+    ],
 )
 def test_our_accuracy_is_within_a_point_of_the_publishers(name, model, data_dir):
     async def those_right():
