@@ -30,6 +30,12 @@ def as_of_today(command: str, overrides: Sequence[str]) -> Sequence[str]:
     return with_implied_labeler(current) if command == "label" else current
 
 
+def explainer_settings(explainer: Any) -> dict[str, Any]:
+    if not hasattr(explainer, "_trained"):
+        raise E2camError("Give an explainer first, from e2cam.load_explainer or e2cam.train.")
+    return {"explainer": explainer.folder, "loaded": explainer._trained}
+
+
 def run(command: str, *overrides: str, **settings: Any) -> Result:
     """As `e2cam COMMAND overrides…`. A keyword sets a top-level key, or picks a group's option.
 
@@ -54,9 +60,8 @@ def run(command: str, *overrides: str, **settings: Any) -> Result:
             raise E2camError(f"{word.partition('=')[0]} has no effect beside {key}=. Set it there.")
     if settings.get("llm", "") is None:
         settings["llm"] = NoModel()
-    explainer: Any = settings.get("explainer")
-    if hasattr(explainer, "_trained"):
-        settings |= {"explainer": explainer.folder, "loaded": explainer._trained}
+    if hasattr(settings.get("explainer"), "_trained"):
+        settings |= explainer_settings(settings["explainer"])
     workflow = workflow_of(command)
     try:
         config = composed(command, as_of_today(command, [*words, *overrides]))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import overload
+from typing import cast, overload
 
 import torch
 from torch_geometric.explain import Explanation
@@ -11,7 +11,7 @@ from torch_geometric.explain import Explanation
 from e2cam.api.inputs import CACHE_DIR, StrPath, make_task, model_or_none, path_of
 from e2cam.errors import E2camError
 from e2cam.explainer.trained import TrainedExplainer
-from e2cam.graph.budget import bounded, parse_budget
+from e2cam.graph.budget import Cut, bounded, parse_budget
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Part, Team
 from e2cam.report.steps import Answer
@@ -88,9 +88,7 @@ class Explainer:
         """Ask only as much of the team as the budget allows. Only a `cache_dir` stores calls."""
         (team,), (text,) = _paired(team, question)
         task = question if isinstance(question, Task) else make_task(text)
-        cut = self._trained.resolve(
-            bounded(self._trained.resolve(parse_budget(str(budget))), max_steps)
-        )
+        cut = cast(Cut, bounded(self._trained.resolve(parse_budget(str(budget))), max_steps))
         calls = {
             "out": None,
             "llm": model_or_none(llm),

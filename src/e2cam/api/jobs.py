@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, cast
 
-from e2cam.api.commands import workflow_of
+from e2cam.api.commands import explainer_settings, workflow_of
 from e2cam.api.inputs import CACHE_DIR, StrPath, model_or_none, path_of
 from e2cam.errors import E2camError, suggest
 from e2cam.evaluation.results import ArmResult
@@ -80,7 +80,7 @@ async def evaluate_async(
 
     The results are under `none`, `explainer`, `random` and so on, and in `out` as `results.csv`.
     """
-    own = {**_loaded(explainer), "budget": budget, "repeats": repeats}
+    own = {**explainer_settings(explainer), "budget": budget, "repeats": repeats}
     shared = team, tasks, llm, out, grader, same_answer, seed, dataset, cache_dir, sandbox
     return cast(dict[str, ArmResult], await _job("evaluate", *shared, **own))
 
@@ -104,7 +104,7 @@ async def calibrate_async(
     sandbox: Isolation = "bubblewrap",
 ) -> str:
     """The budget that saves most within `max_drop` points, which `auto` then stands for."""
-    own = {**_loaded(explainer), "max_drop": max_drop, "confidence": confidence}
+    own = {**explainer_settings(explainer), "max_drop": max_drop, "confidence": confidence}
     own |= {"budgets": budgets, "thresholds": 0 if budgets else 7, "repeats": repeats}
     shared = team, tasks, llm, out, grader, same_answer, seed, dataset, cache_dir, sandbox
     budget = await _job("calibrate", *shared, **own)
@@ -114,12 +114,6 @@ async def calibrate_async(
 
 label, evaluate = blocking(label_async), blocking(evaluate_async)
 calibrate = blocking(calibrate_async)
-
-
-def _loaded(explainer: "Explainer") -> dict[str, Any]:
-    if not hasattr(explainer, "_trained"):
-        raise E2camError("Give an explainer first, from e2cam.load_explainer or e2cam.train.")
-    return {"explainer": explainer.folder, "loaded": explainer._trained}
 
 
 async def _job(

@@ -65,6 +65,5 @@ class PaperLabeler(TeamLabeler):
             variants.update({agent: team.without_agent(agent) for agent in removable_agents(team)})
         repetitions = range(self.conditions.repetitions)
         return {
-            removed: [self._run(task, variant, repetition) for repetition in repetitions]
-            for removed, variant in variants.items()
+            removed: self._runs(task, variant, repetitions) for removed, variant in variants.items()
         }

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Self
@@ -66,8 +66,11 @@ class TeamLabeler(ABC):
         return self._run(task, team, 0 if self.conditions.paired else -1)
 
     def _run(self, task: Task, team: Team, repetition: int) -> Run:
+        return self._runs(task, team, [repetition])[0]
+
+    def _runs(self, task: Task, team: Team, repetitions: Iterable[int]) -> list[Run]:
         apart = () if self.conditions.paired else (graph_id(team),)
-        return Run(team, task, ("label", self.conditions.seed, repetition, *apart))
+        return [Run(team, task, ("label", self.conditions.seed, n, *apart)) for n in repetitions]
 
     def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
         """A labeler, and the leading cases that it labels for `max_calls`, stored ones included."""

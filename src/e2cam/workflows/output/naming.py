@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,9 +61,9 @@ def _claim(folder: Path, job: str) -> bool:
     """Another sweep may have given its job the same name."""
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".job.lock"):
-        with suppress(FileExistsError), (folder / ".job").open("x") as file:
-            file.write(job)
-        return (folder / ".job").read_text() == job
+        if not (owner := folder / ".job").exists():
+            owner.write_text(job)
+        return owner.read_text() == job
 
 
 @contextmanager
