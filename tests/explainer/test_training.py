@@ -73,13 +73,14 @@ def test_the_loss_is_the_papers_less_a_constant():
     options = SMALL.changed(budgets=["E25+N60"], module={"lambda_node": 3, "lambda_wd": 0.01})
     graphs = LabelDataset.of(EXAMPLES[:5], options).batch(range(5))
     module = ExplainerModule(Network(options.model, 64), options).eval()
-    module.log = lambda *_, **__: None
     edges, nodes = (logits.sigmoid() for logits in module.network(graphs, module.budgets).values())
     bce, parameters = torch.nn.functional.binary_cross_entropy, list(module.parameters())
     norm = sum(tensor.square().sum() for tensor in parameters)
     papers = bce(edges, graphs.edge_target) + 3 * bce(nodes, graphs.node_target) + 0.01 * norm
-    gradients = (torch.autograd.grad(x, parameters) for x in (papers, module.training_step(graphs)))
-    torch.testing.assert_close(*gradients)
+    module.training_step(graphs).backward()
+    module.on_before_optimizer_step(module.configure_optimizers())
+    expected = torch.autograd.grad(papers, parameters)
+    torch.testing.assert_close(tuple(tensor.grad for tensor in parameters), expected)
 
 
 def test_where_the_question_says_nothing_it_prunes_as_role_averages_do():

@@ -73,7 +73,8 @@ class Graphs(Dataset):  # type: ignore[misc]
             rows = torch.arange(len(shift)) + shift
             for name in own.keys() - picked.keys():
                 if name.startswith(part):
-                    (picked if name[5:] in self._INPUTS else more)[name] = own[name][rows]
+                    into = picked if name[5:] in self._INPUTS else more
+                    into[name] = own[name].index_select(0, rows)
         return collated(picked).update(more)
 
     def loader(

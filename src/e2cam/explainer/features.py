@@ -71,9 +71,10 @@ def collated(tensors: Mapping[str, Tensor]) -> Batch:
     batch = torch.repeat_interleave(sizes)
     edge_batch = torch.repeat_interleave(tensors["edge_count"])
     ptr = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
-    known = tensors["query"][batch], tensors["role"][tensors["node_role"]], tensors["node_features"]
+    query = tensors["query"].index_select(0, batch)
+    role = tensors["role"].index_select(0, tensors["node_role"])
     return Batch(
-        x=torch.cat(known, dim=1),
+        x=torch.cat([query, role, tensors["node_features"]], dim=1),
         edge_index=(tensors["edge_ends"] + ptr[edge_batch, None]).T.contiguous(),
         edge_attr=tensors["edge_attr"],
         batch=batch,

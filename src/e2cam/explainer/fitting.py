@@ -22,9 +22,10 @@ from torch.utils.data import DataLoader
 from e2cam.errors import E2camError, suggest
 from e2cam.explainer.checkpoint import SafeCheckpoints
 from e2cam.explainer.options import TrainingOptions
-from e2cam.plugins import build
+from e2cam.plugins import TARGET, Spec, build
 
 LAST, BEST = "last.ckpt", "best.ckpt"
+_AVERAGE = "lightning.pytorch.callbacks.EMAWeightAveraging"
 Curves = list[dict[str, float]]  # a row for each epoch
 
 
@@ -66,7 +67,7 @@ class Fitting:
         """The module gets the best epoch's weights. Its metrics come first, and then all."""
         history, last = History(self.options.module.monitor), folder / LAST
         with self._quietly():
-            trainer = self._trainer(history, folder.resolve())
+            trainer = self._trainer(history, folder.resolve(), len(loaders[0]))
             progress: Any = trainer.fit_loop.epoch_progress.current
             progress.completed = progress.processed = first_epoch
             stored = self.checkpoints.load_checkpoint(last) if last.exists() else None
@@ -80,10 +81,10 @@ class Fitting:
         rows = [row for row in history.rows if row["epoch"] == best["epoch"]]
         return rows[0] if rows else {"epoch": best["epoch"]}, history.rows
 
-    def _trainer(self, history: History, folder: Path) -> Trainer:
+    def _trainer(self, history: History, folder: Path, steps: int) -> Trainer:
         options = self.options
         watched: dict[str, Any] = {"monitor": options.module.monitor, "mode": options.module.mode}
-        specs = filter(None, options.callbacks.values())
+        specs = (_thinned(spec, steps) for spec in options.callbacks.values() if spec)
         own = [build(spec, **watched if spec.get("monitor", "") is None else {}) for spec in specs]
         saving: dict[str, Any] = {"enable_version_counter": False, "save_on_train_epoch_end": True}
         checkpoints = [
@@ -117,6 +118,14 @@ class Fitting:
             raise E2camError(f"Bad setting of the trainer or a callback. {error}") from error
         finally:
             torch.set_num_threads(threads)
+
+
+def _thinned(spec: Spec, steps: int) -> Spec:
+    """Averaging weights takes a tenth of a step, so long epochs do it less often, to one effect."""
+    is_average = spec.get(TARGET) == _AVERAGE and spec.keys() == {TARGET, "decay"}
+    if not is_average or not isinstance(spec["decay"], float) or (every := min(8, steps // 16)) < 2:
+        return spec
+    return spec | {"update_every_n_steps": every, "decay": spec["decay"] ** every}
 
 
 def _is_finished(trainer: Trainer, stored: dict[str, Any]) -> bool:

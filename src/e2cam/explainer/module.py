@@ -16,7 +16,7 @@ from e2cam.explainer.network import Network
 from e2cam.explainer.options import TrainingOptions
 from e2cam.explainer.targets import PARTS, PartKind
 from e2cam.hashing import derive_seed
-from e2cam.plugins import build, takes
+from e2cam.plugins import build, takes, target_of
 
 # Responsibility is known for fewer problems, and at full weight it ends training too early.
 _RESPONSIBILITY_WEIGHT = 0.25
@@ -38,6 +38,7 @@ class ExplainerModule(LightningModule):
         self.criterion: Callable[..., Tensor] = build(options.loss)
         self._takes_weight = takes(getattr(self.criterion, "forward", self.criterion), "weight")
         self.register_buffer("budgets", budget_features(options.budgets))
+        # A value for each graph, logged once an epoch: logging at each step costs 4% of its time.
         self._metrics = defaultdict[str, list[float]](list)
 
     def fit(self, graphs: Batch, logits: dict[str, Tensor]) -> Tensor:
@@ -50,13 +51,22 @@ class ExplainerModule(LightningModule):
 
     def training_step(self, graphs: Batch) -> Tensor:
         loss = self.fit(graphs, self.network(graphs, self.budgets))
-        self.log("train/loss", loss, on_step=False, on_epoch=True, batch_size=graphs.num_graphs)
-        # The paper's λ‖θ‖², which differs from AdamW's decay.
-        norm = torch.stack([weights.square().sum() for weights in self.network.parameters()]).sum()
-        return loss + self._options.module.lambda_wd * norm
+        self._metrics["train/loss"] += [loss.item()] * graphs.num_graphs
+        return loss
+
+    @torch.no_grad()
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        """Adds the gradient of the paper's λ‖θ‖², which differs from AdamW's decay."""
+        for weights in optimizer.param_groups[0]["params"]:
+            if weights.grad is not None:
+                weights.grad.add_(weights, alpha=2 * self._options.module.lambda_wd)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        optimizer: torch.optim.Optimizer = build(self._options.optimizer, self.parameters())
+        spec = self._options.optimizer
+        # On a CPU, torch takes its slowest kernel unless it is told otherwise.
+        may_fuse = takes(target_of(spec), "fused") and not {"fused", "foreach"} & spec.keys()
+        fused = {"fused": True} if may_fuse and self.device.type == "cpu" else {}
+        optimizer: torch.optim.Optimizer = build(spec, self.parameters(), **fused)
         return optimizer
 
     def on_train_epoch_start(self) -> None:
@@ -64,7 +74,7 @@ class ExplainerModule(LightningModule):
 
     def validation_step(self, graphs: Batch) -> None:
         logits = self.network(graphs, self.budgets)
-        self.log("val/loss", self.fit(graphs, logits), batch_size=graphs.num_graphs)
+        self._metrics["val/loss"] += [self.fit(graphs, logits).item()] * graphs.num_graphs
         for part in PARTS if "node_effect" in graphs else ():
             for name, values in metrics_of(graphs, logits[part].mean(1), part).items():
                 self._metrics[f"val/{part}_{name}"] += values[~np.isnan(values)].tolist()
@@ -75,16 +85,15 @@ class ExplainerModule(LightningModule):
 
     def _loss(self, graphs: Batch, logits: Tensor, part: PartKind) -> Tensor:
         weight = graphs[f"{part}_weight"]
-        if not (known := weight > 0).any():
+        if not len(known := weight.nonzero()[:, 0]):
             return logits.sum() * 0
         if getattr(self.criterion, "learns_from", "target") == "effect":
             targets = graphs[f"{part}_effect"][:, None].expand_as(logits)
         else:
             targets = graphs[f"{part}_target"]
         weighed = {"weight": weight[known]} if self._takes_weight else {}
-        return self.criterion(
-            logits[known], targets[known], graph_of(graphs, part)[known], **weighed
-        )
+        rows = logits, targets, graph_of(graphs, part)
+        return self.criterion(*(values.index_select(0, known) for values in rows), **weighed)
 
 
 def metrics_of(graphs: Batch, scores: Tensor, part: PartKind) -> dict[str, np.ndarray]:

@@ -45,7 +45,7 @@ class Network(nn.Module):
         if self.training:
             # With no noise, a network learns each question's noisy label by heart in a few epochs.
             noise = torch.randn(graphs.num_graphs, width, device=x.device) * self.query_noise
-            texts[:, :width] += noise[graphs.batch]
+            texts[:, :width] += noise.index_select(0, graphs.batch)
             # With no texts at times, it learns from structure and similarity too.
             kept = torch.rand(graphs.num_graphs, 1, device=x.device) >= self.text_dropout
             texts *= kept[graphs.batch]

@@ -105,7 +105,7 @@ class Training:
         module, first_epoch = self._module(sides[0])
         size = options.data.batch_size
         training, validation = map(self._with_signal, sides)
-        loaders = data.loader(training, size, options.seed), data.loader(validation, size)
+        loaders = data.loader(training, size, options.seed), data.loader(validation, 4 * size)
         fitting = Fitting(options, self._checkpoints, loggers, callbacks)
         best, self.curves = fitting.run(module, loaders, folder, first_epoch)
         may_fall_back = options.module.fallback and about.averages is not None

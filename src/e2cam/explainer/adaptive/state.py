@@ -62,6 +62,7 @@ class RunGraph:
 
     def tensors(self, state: State) -> dict[str, Tensor]:
         """The messages come first among its edges. The others join turns that gave an answer."""
+        state = {turn: state[turn] for turn in self.turns if turn in state}  # however they came
         answers = {turn: said.answer for turn, said in state.items() if said.answer is not None}
         votes = Counter(answers.values())
         first, second, *_ = *sorted(votes.values(), reverse=True), 0, 0
