@@ -16,6 +16,6 @@ table:
   topologies: [even, uneven]
   splits: [train, rest]
   budgets: [A30, A50, A55, A65, A70, A75]
-  test_limit: 1000
+  test_limit: 2000
   explainers: {explainer: {}}
   figure: panels

@@ -3,12 +3,14 @@ import re
 from dataclasses import replace
 
 import pytest
+import torch
 from builders import SUM, Scripted, role_of, team_of, with_runner
 from explaining import SMALL
 
 from e2cam.errors import E2camError
-from e2cam.explainer.adaptive.policy import replayed
+from e2cam.explainer.adaptive.policy import Policy, replayed
 from e2cam.explainer.adaptive.replay import Replay, Taken
+from e2cam.explainer.adaptive.state import RunGraph
 from e2cam.explainer.adaptive.training import _cost, _costs
 from e2cam.explainer.examples import examples_from
 from e2cam.explainer.trained import TrainedExplainer
@@ -17,7 +19,7 @@ from e2cam.graph.budget import parse_budget
 from e2cam.labeling.calls import Said
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.llm.calls import Reply, Sampling
-from e2cam.plugins import shipped
+from e2cam.plugins import shared, shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy
 from e2cam.runtime.executor import Run, senders_by_turn
 
@@ -161,3 +163,18 @@ def test_a_longer_question_makes_further_turns_dearer(explainer):
         for read in (100, 1000)
     )
     assert long < short
+
+
+@pytest.mark.parametrize(
+    ("need", "senders_first", "steps", "first"),
+    [(0.9, True, None, "a"), (0.1, True, None, "b"), (0.9, True, 1, "b"), (0.9, False, None, "b")],
+)
+def test_a_turn_waits_for_a_message_that_is_worth_its_senders_cost(
+    need, senders_first, steps, first
+):
+    def network(graphs, budgets):
+        return {"node": torch.tensor([0.01, 0.9]).logit(), "edge": torch.tensor([need]).logit()}
+
+    graph = RunGraph(team_of("ab", "ab", decider="vote"), "Sum", shared(OPTIONS.encoder))
+    policy = Policy(network, graph, {"any": (10, 10)}, {}, senders_first)
+    assert list(policy.decide({}, 1.0, steps).step) == [(first, 0)]

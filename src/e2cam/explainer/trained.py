@@ -122,7 +122,8 @@ class TrainedExplainer:
         card = self.card.adaptive
         assert card
         graph = RunGraph(team, question, shared(self.card.encoder), card.habits)
-        return Policy(cast(Network, self._networks["adaptive"]), graph, card.tokens, card.openers)
+        network = cast(Network, self._networks["adaptive"])
+        return Policy(network, graph, card.tokens, card.openers, card.senders_first)
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:

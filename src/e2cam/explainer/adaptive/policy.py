@@ -45,8 +45,9 @@ class Policy:
         graph: RunGraph,
         tokens: Mapping[str, tuple[float, float]],
         openers: Mapping[str, float],
+        senders_first: bool = True,
     ) -> None:
-        self._network, self.graph = network, graph
+        self._network, self.graph, self._senders_first = network, graph, senders_first
         known = [agent.price for agent in graph.team.agents if agent.price]
         is_priced = len(known) == len(graph.team.agents) and any(p.of(1, 1) for p in known)
         usual = (
@@ -71,9 +72,18 @@ class Policy:
         threshold *= self._dither
         answered = [turn for turn, said in state.items() if said.answer is not None]
         answer = max(answered or state, key=chances.__getitem__, default=None)
-        worth = {t: chances[t] - threshold * cost for t, cost in self._costs(state).items()}
+        bar = {turn: threshold * cost for turn, cost in self._costs(state).items()}
+        worth = {turn: chances[turn] - bar[turn] for turn in bar}
         ranked = sorted(worth, key=worth.__getitem__, reverse=True)
         wanted = [turn for turn in ranked if worth[turn] >= 0] or ([] if answered else ranked[:1])
+        # A turn is taken only once, so it waits for a message that is worth its sender's cost.
+        while wanted and self._senders_first and (steps_left is None or steps_left > 1):
+            first = wanted[0]
+            untaken = (s for s in self.graph.senders[first] if s in bar)
+            gains = {s: needs.get((s, first), 0) - bar[s] for s in untaken}
+            if max(gains.values(), default=0) <= 0:
+                break
+            wanted = [max(gains, key=gains.__getitem__)]
         # Under a bound on the steps, the turns that are wanted now are spread over those left.
         chosen = wanted[: max(1, len(wanted) // steps_left) if steps_left else 1]
         if pinned := [turn for turn in worth if self._is_pinned(turn)]:

@@ -111,6 +111,7 @@ def train_adaptive(
         habits=habits,
         tokens=tokens,
         openers=openers,
+        senders_first=True,
         thresholds=_THRESHOLDS,
         savings=savings,
         validation=best,
