@@ -48,7 +48,7 @@ def stages_that_break_on(*words):
     """Stages that pass on what they hear. The program is wrong once it has heard all `words`."""
 
     def script(request):
-        system, user = (message.content for message in request.messages)
+        system, *_, user = (message.content for message in request.messages)
         heard = sorted({word for word in user.split() if word.startswith("bad_")})
         if keys_of(request) == ["code"]:
             return json.dumps({"code": WRONG if words and set(words) <= set(heard) else RIGHT})

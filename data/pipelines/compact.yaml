@@ -9,7 +9,10 @@ stages:
     reads: [problem]
     fields:
       - {name: Req_Stat, category: Specification, description: "what to return, in one sentence"}
-      - {name: Data_Struct, category: Design, description: "the def line, copied"}
+      - name: Data_Struct
+        category: Design
+        description: the def line, copied
+        pattern: '^def [A-Za-z0-9_]{1,60}\([A-Za-z0-9_, :=*]{0,100}\):$' # or the body follows
       - {name: Implement, category: Design, description: "how, in one sentence"}
       - {name: Req_Anal, category: Analysis, description: "one corner case, in words"}
   - id: coding

@@ -10,9 +10,11 @@ from e2cam.evaluation.ranking import Acceptance, Ranking
 from e2cam.labeling.cam import corruption
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.edits import EDITS
+from e2cam.labeling.cam.json_client import properties_of
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.meaning import compare, load_nli
 from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
 from e2cam.llm.calls import Sampling
 from e2cam.report.explanation_page import Subject, write_explanation_page
 
@@ -50,7 +52,7 @@ def only_rewords_b(request):
         ("number", "1. P0: the top 3, in utf8", ["top 4, in utf8", "top 5, in utf8"]),
         ("name", "def f(x): call f again", ["compute_f(x): call compute_f again", "get_f again"]),
         ("signature", "f(a: dict[int, int], b)", ["(limit, a: dict[int, int], b)", "int, int])"]),
-        ("parameter_names", "def f(self, a: int, *b):", ["f(self, the_a: int, *b):"]),
+        ("signature_in_words", "def f(a: int, *b):", ["f, and it takes a: int and then *b."]),
         ("drop", "Sort, e.g.by size. Keep ties.", ["Keep ties.", "by size."]),
     ],
 )
@@ -107,6 +109,29 @@ def test_a_retest_takes_a_new_corruption_and_has_a_paraphrase_beside_it(again, r
     control, *_ = (r for r in reversed(requests) if "reworded b" in r.messages[1].content)
     searching = [r for r in requests if "\nbad_b\n" in r.messages[1].content]
     assert control.seed not in {request.seed for request in searching}
+
+
+@pytest.mark.usefixtures("only_bad_words_are_wrong")
+def test_a_paraphrase_that_changes_the_meaning_is_no_control():
+    def script(request):
+        if any(word in request.messages[0].content for word in ("Reword", "other words")):
+            return json.dumps(dict.fromkeys(keys_of(request), "bad_b by mistake"))
+        return stages_that_break_on("bad_b")(request)
+
+    search = Analysis.of(labelled(script, retest=True, paraphrases=3)[0]).search
+    assert search.paraphrased == ()
+    assert [(r.paraphrases, r.paraphrase_failed) for r in search.retests] == [({}, None)]
+
+
+def test_a_fields_pattern_reaches_the_schema_and_a_broken_one_is_refused():
+    data = pipeline_to_dict(SMALL)
+    assert "pattern" not in str(data)  # which would change the digests of stored labels
+    data["stages"][0]["fields"][0]["pattern"] = "^def .*:$"
+    fields = pipeline_from_dict(pipeline_to_dict(pipeline_from_dict(data))).stages[0].fields
+    assert properties_of(fields, 50)["a"] == {"type": "string", "pattern": "^def .*:$"}
+    data["stages"][0]["fields"][0]["pattern"] = "def ("
+    with pytest.raises(E2camError, match="pattern"):
+        pipeline_from_dict(data)
 
 
 @pytest.mark.slow

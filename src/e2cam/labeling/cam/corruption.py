@@ -37,13 +37,11 @@ class Corrupter:
     async def paraphrase(
         self, instruction: str, features: Collection[str], client: JsonClient
     ) -> Documents:
-        """Less those that came back empty or unchanged at each attempt."""
-        operators = [SAME_SIGNATURE] * (instruction == REWORD) + ["llm"] * _llm_attempts(
-            self.options
-        )
-        return accepted(
-            await self._attempts(instruction, operators, features, client, {}), features
-        )
+        """Less those that came back unchanged, or with another meaning, at each attempt."""
+        operators = [SAME_SIGNATURE] if instruction == REWORD else []
+        operators += ["llm"] * _llm_attempts(self.options)
+        attempts = await self._attempts(instruction, operators, features, client, {})
+        return accepted(attempts, features, instruction)
 
     async def _attempts(
         self,
@@ -68,23 +66,22 @@ class Corrupter:
             }
             return {name: rng.choice(values) for name, values in edits.items() if values}
 
-        async def judge(name: str, value: Value | None) -> Verdict:
+        async def judge(name: str, value: Value | None, operator: str) -> Verdict:
             original = self.documents[name]
             if value is None or _words(value) in ([], _words(original), _words(used.get(name, ""))):
                 return "unchanged"
-            if instruction != CORRUPT or not self.options.nli:
+            if operator == SAME_SIGNATURE or not self.options.nli:
                 return "unchecked"
             return await asyncio.to_thread(compare, as_text(original), as_text(value), self.options)
 
         async def of_stage(stage: Stage) -> list[Attempt]:
             made: list[Attempt] = []
             for turn, operator in enumerate(operators):
-                done = accepted(made, features)
+                done = accepted(made, features, instruction)
                 if names := [n for n in stage.names if n in features and n not in done]:
-                    made += [
-                        Attempt(feature=n, operator=operator, value=v, verdict=await judge(n, v))
-                        for n, v in (await propose(turn, names)).items()
-                    ]
+                    for n, v in (await propose(turn, names)).items():
+                        verdict = await judge(n, v, operator)
+                        made.append(Attempt(feature=n, operator=operator, value=v, verdict=verdict))
             return made
 
         stages = await all_or_none(map(of_stage, self.pipeline.planners))
@@ -99,8 +96,15 @@ class Corrupter:
         return await unless_unusable(write_documents(self.pipeline, client)) or {}
 
 
-def accepted(attempts: Iterable[Attempt], features: Iterable[str]) -> Documents:
-    found = {attempt.feature: attempt.value for attempt in attempts if attempt.accepted}
+def accepted(
+    attempts: Iterable[Attempt], features: Iterable[str], instruction: str = CORRUPT
+) -> Documents:
+    """A corruption must change the meaning, and a paraphrase must not."""
+    found = {
+        a.feature: a.value
+        for a in attempts
+        if (a.accepted if instruction == CORRUPT else a.verdict in ("reworded", "unchecked"))
+    }
     return {name: value for name in features if (value := found.get(name))}
 
 

@@ -15,7 +15,7 @@ _WORD = re.compile(r"[A-Za-z][\w-]*|[-<>=!]+")
 NUMBER = re.compile(r"(?<![\w.])\d{1,18}(?!\w)(?!\. [A-Z])")  # not the number of a list's item
 _SENTENCE_END = re.compile(r"(?<=[a-z)][.;])\s+|\s*\n\s*")
 SIGNATURE = re.compile(r"(?:\bdef |^`?)(\w+) ?\(((?:[^()]|\([^()]*\))*)\)", re.MULTILINE)
-SAME_SIGNATURE = "parameter_names"  # no corruption: the only way to paraphrase a bare signature
+SAME_SIGNATURE = "signature_in_words"  # no corruption, but the paraphrase of a bare signature
 
 
 def sentences(text: str) -> list[str]:
@@ -51,9 +51,10 @@ def _signature(text: str) -> Iterator[str]:
 
 
 def _same_signature(text: str) -> Iterator[str]:
-    for function in SIGNATURE.finditer(text):
-        renamed = [re.sub(r"^(?!self\b)\b", "the_", part) for part in parameters(function[2])]
-        yield _put(text, function.span(2), ", ".join(renamed))
+    """Every name stays, since other notes use them."""
+    if function := SIGNATURE.fullmatch(text.strip().rstrip(":")):
+        takes = " and then ".join(parameters(function[2])) or "nothing"
+        yield f"The function is named {function[1]}, and it takes {takes}."
 
 
 def _drop(text: str) -> Iterator[str]:

@@ -9,7 +9,7 @@ from e2cam.graph.team import Agent, Edge, Team
 from e2cam.runtime.runner import DEFAULT_BACKEND
 
 PROBLEM = "problem"
-_UNUSED = ("runs_code", 0)
+_UNUSED = (("runs_code", 0), ("pattern", ""))
 Value = str | list[str]
 Documents = Mapping[str, Value]  # by field
 
@@ -20,6 +20,7 @@ class Field:
     description: str
     category: str = ""
     type: Literal["text", "list", "code"] = "text"
+    pattern: str = ""  # a regular expression, to which the server holds the text
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class Pipeline:
     @property
     def plain(self) -> dict[str, Any]:
         """As data. Later keys are left out where unused, which keeps stored digests right."""
-        return asdict(self, dict_factory=lambda items: dict(i for i in items if i != _UNUSED))
+        return asdict(self, dict_factory=lambda items: dict(i for i in items if i not in _UNUSED))
 
     def stage_of(self, feature: str) -> Stage:
         return next(stage for stage in self.planners if feature in stage.names)

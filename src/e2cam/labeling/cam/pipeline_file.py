@@ -1,11 +1,13 @@
 """Pipelines as JSON or YAML."""
 
+import re
 from collections import Counter
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pydantic
-from pydantic import BeforeValidator, StringConstraints
+from pydantic import BeforeValidator, PlainSerializer, StringConstraints
 
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.declarations import Entry, Name, read_declaration
@@ -24,6 +26,7 @@ class _FieldEntry(Entry):
     description: Name
     category: str = ""
     type: Annotated[Literal["text", "list", "code"], _AnyCase] = "text"
+    pattern: Annotated[re.Pattern[str], PlainSerializer(attrgetter("pattern"))] = re.compile("")
 
 
 class _ReviewEntry(Entry):

@@ -1,5 +1,6 @@
 """What stages, reviewers and rewriters are sent. Any change of wording makes stored calls miss."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from e2cam.labeling.cam.pipeline import PROBLEM, Documents, Field, Review, Stage, Value
@@ -30,6 +31,11 @@ REWORD = (
     "the same."
 )
 REWORDED = " reworded"
+_REWORDINGS = {  # without an example, it may answer with a key's description
+    "Goal": ("Return the number of vowels in a word.", "Count a word's vowels, and return that."),
+    "Method": ("return sorted(names)[0]", "Sort names, and return the first item."),
+    "Limit": ("If the text is empty, return None.", "An empty text gives None."),
+}
 REPAIR = (
     "A program written from the notes below turned out wrong. Check each note against the "
     "problem, and rewrite it so that it is right, clear and complete."
@@ -69,7 +75,12 @@ def rewrite_prompt(
 
 
 def rewording_prompt(notes: Documents) -> tuple[Message, ...]:
-    return _prompt(REWORD, notes, {name + REWORDED: "the same in other words" for name in notes})
+    def asked(notes: Documents) -> tuple[Message, ...]:
+        return _prompt(REWORD, notes, {name + REWORDED: "its meaning" for name in notes})
+
+    example = asked({name: old for name, (old, _) in _REWORDINGS.items()})
+    reply = json.dumps({name + REWORDED: new for name, (_, new) in _REWORDINGS.items()})
+    return *example, Message("assistant", reply), asked(notes)[-1]
 
 
 def nomination_prompt(task: Task, notes: Documents, count: int) -> tuple[Message, ...]:
