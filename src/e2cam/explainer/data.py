@@ -2,11 +2,10 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from math import nan
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -27,6 +26,7 @@ from e2cam.explainer.targets import PARTS, parts, targets_of
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest, question_digest
 from e2cam.io.files import write_atomically
+from e2cam.labeling.cam.analysis import means_by_part
 from e2cam.labeling.label_file import LabelFile, read_labels
 from e2cam.plugins import code_digest, shared
 
@@ -114,14 +114,14 @@ class LabelDataset(Graphs):
             measured = [e.responsibility.get(a, nan) for e in examples for a in e.team.agent_ids]
             tensors["node_responsibility"] = torch.tensor(measured).clamp(max=1)
         pipelines = defaultdict(list)
-        for example in examples:
-            if example.kind == "features":
-                pipelines[graph_id(example.team)].append(example)
+        for e in (example for example in examples if example.kind == "features"):
+            measures = e.responsibility, e.effects.agents, e.effects.edges
+            pipelines[graph_id(e.team)].append(measures)
         about = About(
             questions=list(map(question_digest, questions)),
             llms=sorted({example.llm for example in examples}),
             averages=None if pipelines else RoleAverages.of(examples),
-            features={graph: _global_rankings(some) for graph, some in pipelines.items()},
+            features={graph: means_by_part(some) for graph, some in pipelines.items()},
             has_signal=any(example.has_signal for example in examples),
         )
         return cls(tensors, about)
@@ -177,18 +177,3 @@ def split_by_task(questions: Sequence[str], share: float, seed: int) -> tuple[li
     held_out = set(tasks[: min(len(tasks) - 1, max(1, round(share * len(tasks))))])
     is_held_out = np.array([question in held_out for question in questions])
     return np.flatnonzero(~is_held_out).tolist(), np.flatnonzero(is_held_out).tolist()
-
-
-def _global_rankings(examples: Iterable[Example]) -> dict[str, dict[str, float]]:
-    """Of one pipeline: by measure, each measured part's mean."""
-    seen: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for e in examples:
-        measures: dict[str, Mapping[Any, float]] = {
-            "responsibility": e.responsibility,
-            "omission": e.effects.agents,
-            "hiding": e.effects.edges,
-        }
-        for measure, values in measures.items():
-            for part, value in values.items():
-                seen[measure][str(part)].append(value)
-    return {m: {part: fmean(values) for part, values in of.items()} for m, of in seen.items()}

@@ -16,19 +16,15 @@ from e2cam.workflows.output.tracking import log_explainer, tracked
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
 from e2cam.workflows.settings.shards import Shard
-from e2cam.workflows.stages import evaluate_settings, shard_file
+from e2cam.workflows.stages import shard_file
 from e2cam.workflows.stages.caveats import count_seen
 from e2cam.workflows.stages.evaluate_features import FeatureEvaluation
+from e2cam.workflows.stages.evaluate_settings import Settings
 from e2cam.workflows.stages.evaluate_teams import TeamEvaluation
 from e2cam.workflows.stages.evaluating import load_explainers
 from e2cam.workflows.stages.evaluation_files import write_results
 from e2cam.workflows.stages.shard_file import EvaluationInputs, ShardFile, describe_job
 from e2cam.workflows.stages.training import without_message_passing
-from e2cam.workflows.stages.workload import ShardSettings
-
-
-class Settings(evaluate_settings.Settings, ShardSettings):
-    pass
 
 
 def run(settings: Settings) -> Result:

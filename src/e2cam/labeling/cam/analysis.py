@@ -96,16 +96,20 @@ def responsibility(feature: str, causes: Iterable[Collection[str]]) -> float:
 
 
 def global_means(labels: Iterable[Label]) -> dict[str, dict[str, float]]:
-    """The rankings that ignore the problem: by measure, each measured part's mean."""
+    return means_by_part(
+        (x.responsibilities, {n.id: n.effect for n in x.nodes}, {e.edge: e.effect for e in x.edges})
+        for x in labels
+    )
+
+
+def means_by_part(problems: Iterable[Iterable[Mapping[Any, Any]]]) -> dict[str, dict[str, float]]:
+    """The rankings that ignore the problem: for each of its three measures, each part's mean."""
     seen: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for label in labels:
-        for measure, part, value in (
-            *(("responsibility", node.id, node.responsibility) for node in label.nodes),
-            *(("omission", node.id, node.effect) for node in label.nodes),
-            *(("hiding", str(edge.edge), edge.effect) for edge in label.edges),
-        ):
-            if value is not None:
-                seen[measure][part].append(value)
+    for measures in problems:
+        for measure, values in zip(("responsibility", "omission", "hiding"), measures, strict=True):
+            for part, value in values.items():
+                if value is not None:
+                    seen[measure][str(part)].append(value)
     return {m: {part: fmean(values) for part, values in parts.items()} for m, parts in seen.items()}
 
 

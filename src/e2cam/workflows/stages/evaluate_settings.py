@@ -10,10 +10,10 @@ from e2cam.workflows.output.tracking import WandbSettings
 from e2cam.workflows.settings.common import IF_SET, AnyBudgetText, Count, OneOrMany, Paths
 from e2cam.workflows.settings.pipelines import PipelineSettings, pipeline_budget
 from e2cam.workflows.stages.evaluating import ExplainerSettings
-from e2cam.workflows.stages.workload import WorkloadSettings
+from e2cam.workflows.stages.workload import ShardSettings, WorkloadSettings
 
 
-class Settings(WorkloadSettings, ExplainerSettings):
+class Settings(WorkloadSettings, ExplainerSettings, ShardSettings):
     explainer: Paths
     budget: AnyBudgetText
     pruners: Annotated[tuple[str, ...], OneOrMany] = ()
