@@ -8,19 +8,19 @@ import torch
 from torch import Tensor, nn
 
 from e2cam.designers.blueprint import Blueprint, Link, strongest_first
-from e2cam.designers.network import Network
+from e2cam.designers.fitting import Fit
 from e2cam.designers.options import AgentPruneOptions
-from e2cam.designers.reinforce import Rollout, perturb
+from e2cam.designers.reinforce import Policy, Rollout, perturb
 from e2cam.designers.roster import Roster
 from e2cam.tasks.task import Domain
 
 _Scores = list[list[float]]
 
 
-class AgentPrune(Network):
+class AgentPrune(Policy):
     """Masks are indexed by kind (spatial, then temporal), sender and receiver."""
 
-    def __init__(self, options: AgentPruneOptions, roster: Roster) -> None:
+    def __init__(self, options: AgentPruneOptions, roster: Roster, embedding_size: int) -> None:
         super().__init__(roster)
         self._options, size = options, options.agents
         self._candidates = [list(permutations(range(size), 2))]
@@ -31,6 +31,10 @@ class AgentPrune(Network):
         self._full = torch.stack(full)
         # Not quite zero, so that where nothing is learned the seed breaks ties, and not position.
         self.logits = nn.Parameter(0.01 * torch.randn_like(self._full))
+
+    async def learn(self, fit: Fit) -> None:
+        plan = self._options
+        await self.reinforce(fit, plan.steps, plan.batch_size, plan.samples, plan.learning_rate)
 
     def draw(self, query: Tensor, domain: Domain, rng: random.Random) -> Blueprint:
         """The one pruned graph: the strongest edges of each mask."""

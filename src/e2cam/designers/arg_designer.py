@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from e2cam.designers.blueprint import Blueprint, Link, pick, random_blueprint
+from e2cam.designers.blueprint import Blueprint, Link, pick
 from e2cam.designers.fitting import Fit
-from e2cam.designers.imitation import Batch, Generator, imitate, own_teams, successes
+from e2cam.designers.imitation import Batch, Generator, successes
 from e2cam.designers.network import mlp
 from e2cam.designers.options import ArgDesignerOptions
 from e2cam.designers.roster import Roster
@@ -22,7 +22,7 @@ _ROLE_WEIGHT = 0.2  # in the loss; edges have the rest
 class ArgDesigner(Generator):
     def __init__(self, options: ArgDesignerOptions, roster: Roster, embedding_size: int) -> None:
         super().__init__(options, roster, embedding_size)
-        self._width = width = options.width
+        self._options, width = options, options.width
         self.query = nn.Sequential(
             mlp(options.query_axes, width, width), nn.LayerNorm(width), nn.Dropout(0.1)
         )
@@ -33,6 +33,23 @@ class ArgDesigner(Generator):
         self.wanted_role = nn.Linear(width, width)
         self.edge = nn.GRUCell(2 * width + 1, width)
         self.edge_logit = mlp(width, width, 1)
+
+    async def learn(self, fit: Fit) -> None:
+        """From dense teams that succeed, then from leaner ones."""
+        options, rng = self._options, fit.rng("teams")
+        first_tasks, later_tasks = options.split(fit.tasks)
+        tasks = [task for task in first_tasks for _ in range(options.dense_teams)]
+        first = await successes(fit, self.random_teams(("complete", "mesh"), tasks, rng), stage=1)
+        self.imitate(fit, first, 1, options.dense_epochs, options.dense_learning_rate)
+
+        tasks = [task for task in later_tasks for _ in range(options.simple_teams)]
+        lean = self.random_teams(("chain", "star", "layered"), tasks, rng)
+        for task, team in self.own_teams(fit, [*later_tasks] * options.pruned_teams, rng):
+            kept = len(team.links) - round(options.prune_share * len(team.links))
+            lean.append((task, replace(team, links=tuple(rng.sample(team.links, kept)))))
+        later = await successes(fit, lean, stage=2)
+        replayed = rng.sample(first, round(options.replay_share * len(first)))
+        self.imitate(fit, later + replayed, 2, options.lean_epochs, options.lean_learning_rate)
 
     def loss(self, batch: Batch) -> Tensor:
         vectors, query = self._role_vectors(), self.query(self.query_features(batch.queries))
@@ -94,35 +111,7 @@ class ArgDesigner(Generator):
 
     def _node_state(self, query: Tensor, history: Tensor, heard: Tensor, state: Tensor) -> Tensor:
         """`history` sums up the roles so far, and `heard` marks the last agent's senders."""
-        gate = ((history * query).sum(1, keepdim=True) / math.sqrt(self._width)).sigmoid()
+        gate = ((history * query).sum(1, keepdim=True) / math.sqrt(self._options.width)).sigmoid()
         context = (1 - gate) * history + gate * query
         next_state: Tensor = self.node(torch.cat([context, heard], dim=1), state)
         return next_state
-
-
-async def train_arg_designer(network: ArgDesigner, options: ArgDesignerOptions, fit: Fit) -> None:
-    """Learn from dense teams that succeed, then from leaner ones."""
-    rng, pools = fit.rng("teams"), network.roster.pools
-    first_tasks, later_tasks = options.split(fit.tasks)
-    dense = [
-        (task, random_blueprint(("complete", "mesh"), options.sizes, pools[task.domain], rng))
-        for task in first_tasks
-        for _ in range(options.dense_teams)
-    ]
-    first = await successes(network, fit, dense, stage=1)
-    imitate(network, fit, first, 1, options.dense_epochs, options.dense_learning_rate)
-
-    lean = [
-        (
-            task,
-            random_blueprint(("chain", "star", "layered"), options.sizes, pools[task.domain], rng),
-        )
-        for task in later_tasks
-        for _ in range(options.simple_teams)
-    ]
-    for task, team in own_teams(network, fit, [*later_tasks] * options.pruned_teams, rng):
-        kept = len(team.links) - round(options.prune_share * len(team.links))
-        lean.append((task, replace(team, links=tuple(rng.sample(team.links, kept)))))
-    later = await successes(network, fit, lean, stage=2)
-    replayed = rng.sample(first, round(options.replay_share * len(first)))
-    imitate(network, fit, later + replayed, 2, options.lean_epochs, options.lean_learning_rate)

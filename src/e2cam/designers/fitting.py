@@ -9,10 +9,8 @@ import torch
 from torch import Tensor
 
 from e2cam.designers.blueprint import Blueprint
-from e2cam.designers.card import FailedRuns
-from e2cam.designers.options import DesignerOptions
-from e2cam.designers.roster import Roster
-from e2cam.designers.texts import embed_for_training
+from e2cam.designers.card import Card, FailedRuns
+from e2cam.designers.texts import embed
 from e2cam.errors import E2camError
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
@@ -44,14 +42,14 @@ def repeatable(*seed: object) -> Iterator[None]:
 
 
 class Fit:
-    def __init__(
-        self, options: DesignerOptions, roster: Roster, tasks: Sequence[Task], runner: Runner
-    ) -> None:
-        self.tasks = tasks
-        self.history: list[dict[str, float]] = []
-        self.runs = self.cut_off = self.unparsable = 0
-        self.failures: dict[str, FailedRuns] = {}
-        self._options, self._roster, self._runner = options, roster, runner
+    """Counts its runs and failures on the card."""
+
+    def __init__(self, card: Card, tasks: Sequence[Task], runner: Runner) -> None:
+        self.card, self.tasks = card, tasks
+        self._options, self._runner = card.options, runner
+
+    def record(self, **figures: float) -> None:
+        self.card.history.append({name: float(value) for name, value in figures.items()})
 
     def stream(self, *part: str | int) -> tuple[str | int, ...]:
         return ("design", self._options.name, self._options.seed, *part)
@@ -61,7 +59,7 @@ class Fit:
 
     def embed(self, texts: Sequence[str]) -> Tensor:
         with repeatable():
-            return embed_for_training(self._options, texts)
+            return embed(self._options, texts, for_training=True)
 
     async def rewards(
         self, attempts: Sequence[Attempt], *part: str | int, paired: bool
@@ -74,14 +72,13 @@ class Fit:
         async def reward(index: int) -> bool:
             task, blueprint = attempts[index]
             stream = self.stream(*part) if paired else self.stream(*part, index)
-            run = Run(self._roster.team(blueprint, self._options), task, stream)
+            run = Run(self.card.roster.team(blueprint, self._options), task, stream)
             outcome, _ = await self._runner.run(run)
-            self.cut_off += outcome.cut_off
+            self.card.cut_off += outcome.cut_off
             return outcome.correct
 
-        rewards = await self._each(len(attempts), reward)
-        self.runs += len(rewards)
-        return rewards
+        self.card.runs += len(attempts)
+        return await self._each(len(attempts), reward)
 
     async def replies(
         self, prompts: Sequence[tuple[Message, ...]], *part: str | int
@@ -92,7 +89,7 @@ class Fit:
             seed = derive_seed(self.stream(*part, index))
             request = Request(prompts[index], self._runner.sampling, seed)
             written = await self._runner.llm.complete(request)
-            self.cut_off += written.cut_off
+            self.card.cut_off += written.cut_off
             return written.text
 
         return await self._each(len(prompts), reply)
@@ -115,8 +112,9 @@ class Fit:
                 f"{passing[0]} The same command resumes: finished calls are stored. If it stops "
                 "here every time, choose another topology.seed."
             )
+        self.card.failed += len(errors)
         for _, error in sorted(errors.items()):
-            self.failures.setdefault(error.kind, FailedRuns(reason=str(error))).runs += 1
+            self.card.failures.setdefault(error.kind, FailedRuns(reason=str(error))).runs += 1
         return results
 
 

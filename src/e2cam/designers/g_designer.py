@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 
 from e2cam.designers.blueprint import Blueprint, strongest_first
+from e2cam.designers.fitting import Fit
 from e2cam.designers.network import ReadingNetwork
 from e2cam.designers.options import GDesignerOptions
-from e2cam.designers.reinforce import Rollout, perturb
+from e2cam.designers.reinforce import Policy, Rollout, perturb
 from e2cam.designers.roster import Roster
 from e2cam.tasks.task import Domain
 
@@ -20,7 +21,7 @@ _SHARED_GAIN, _QUERY_GAIN = 20.0, 3.0
 _TIED = 1e-6
 
 
-class GDesigner(ReadingNetwork):
+class GDesigner(ReadingNetwork, Policy):
     def __init__(self, options: GDesignerOptions, roster: Roster, embedding_size: int) -> None:
         super().__init__(options, roster, embedding_size)
         self._options = options
@@ -36,8 +37,9 @@ class GDesigner(ReadingNetwork):
         nn.init.zeros_(self.second.linear.weight[width:])  # those of log σ
         self.decoder = _Decoder(width)
 
-    def draw(self, query: Tensor, domain: Domain, rng: random.Random) -> Blueprint:
-        return self.roll_out(query[None], [domain], 1, rng).blueprints[0][0]
+    async def learn(self, fit: Fit) -> None:
+        plan = self._options
+        await self.reinforce(fit, plan.steps, plan.batch_size, plan.teams_per_task, plan.rate)
 
     def roll_out(
         self, queries: Tensor, domains: Sequence[Domain], samples: int, rng: random.Random

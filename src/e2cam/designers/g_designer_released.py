@@ -9,10 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
 from e2cam.designers.blueprint import Blueprint, Dag
+from e2cam.designers.fitting import Fit
 from e2cam.designers.g_designer import gcn_weights
-from e2cam.designers.network import Network, mlp
+from e2cam.designers.network import mlp
 from e2cam.designers.options import GDesignerOptions
-from e2cam.designers.reinforce import Rollout
+from e2cam.designers.reinforce import Policy, Rollout
 from e2cam.designers.roster import Roster
 from e2cam.tasks.task import Domain
 
@@ -24,12 +25,12 @@ _ROLE_GRAPHS: dict[Domain, tuple[tuple[int, ...], ...]] = {
 }
 
 
-class ReleasedGDesigner(Network):
+class ReleasedGDesigner(Policy):
     profiles: Tensor
 
     def __init__(self, options: GDesignerOptions, roster: Roster, embedding_size: int) -> None:
         super().__init__(roster)
-        self._size, width = options.agents, options.hidden
+        self._options, self._size, width = options, options.agents, options.hidden
         self._spread = {domain: self._role_graph(domain) for domain in _ROLE_GRAPHS}
         self.register_buffer("profiles", torch.zeros(len(roster.roles), embedding_size))
         self.first = nn.Linear(2 * embedding_size, width)
@@ -40,8 +41,9 @@ class ReleasedGDesigner(Network):
     def adapt_to(self, queries: Tensor, profiles: Tensor) -> None:
         self.profiles.copy_(profiles)
 
-    def draw(self, query: Tensor, domain: Domain, rng: random.Random) -> Blueprint:
-        return self._sample(self._logits(query, domain), domain, rng)[0]
+    async def learn(self, fit: Fit) -> None:
+        plan, samples = self._options, self._options.teams_per_task
+        await self.reinforce(fit, plan.steps, plan.batch_size, samples, plan.rate, plain=True)
 
     def roll_out(
         self, queries: Tensor, domains: Sequence[Domain], samples: int, rng: random.Random

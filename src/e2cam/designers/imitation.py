@@ -2,14 +2,14 @@
 
 import random
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
 import torch
 from torch import Tensor
 
-from e2cam.designers.blueprint import Blueprint
+from e2cam.designers.blueprint import Blueprint, Pattern, random_blueprint
 from e2cam.designers.fitting import Attempt, Fit, descend, repeatable
 from e2cam.designers.network import ReadingNetwork
 from e2cam.designers.options import GeneratorOptions
@@ -44,11 +44,8 @@ class Generator(ReadingNetwork):
 
     def __init__(self, options: GeneratorOptions, roster: Roster, embedding_size: int) -> None:
         super().__init__(options, roster, embedding_size)
-        self.end, self.places, self.batch_size = (
-            len(roster.roles),
-            options.agents,
-            options.batch_size,
-        )
+        self.end, self.places = len(roster.roles), options.agents
+        self._sizes, self._batch_size = options.sizes, options.batch_size
         # END is barred until the team has its least size.
         self._barred = torch.zeros(self.places, self.end + 1, dtype=torch.bool)
         self._barred[: options.sizes.start, self.end] = True
@@ -89,51 +86,49 @@ class Generator(ReadingNetwork):
     def role_chances(self, logits: Tensor, place: int) -> list[float]:
         return logits.masked_fill(self._barred[place], -torch.inf).softmax(-1).tolist()
 
+    def random_teams(
+        self, patterns: Sequence[Pattern], tasks: Iterable[Task], rng: random.Random
+    ) -> list[Attempt]:
+        pools = self.roster.pools
+        return [(t, random_blueprint(patterns, self._sizes, pools[t.domain], rng)) for t in tasks]
 
-def own_teams(
-    network: Generator, fit: Fit, tasks: Sequence[Task], rng: random.Random
-) -> list[Attempt]:
-    """One team for each task, as the generator would now propose it."""
-    queries = fit.embed([task.statement for task in tasks])
-    network.eval()
-    with repeatable(), torch.no_grad():
-        pairs = zip(tasks, queries, strict=True)
-        return [(task, network.draw(query, task.domain, rng)) for task, query in pairs]
+    def own_teams(self, fit: Fit, tasks: Sequence[Task], rng: random.Random) -> list[Attempt]:
+        """One team for each task, as the generator would now propose it."""
+        queries = fit.embed([task.statement for task in tasks])
+        self.eval()
+        with repeatable(), torch.no_grad():
+            pairs = zip(tasks, queries, strict=True)
+            return [(task, self.draw(query, task.domain, rng)) for task, query in pairs]
+
+    def imitate(
+        self, fit: Fit, examples: Sequence[Example], stage: int, epochs: int, rate: float
+    ) -> None:
+        """A stage with no examples changes nothing."""
+        if not examples:
+            return
+        data = self.batch(examples)
+        optimiser = torch.optim.Adam(self.parameters(), rate, fused=True)
+        schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, epochs)
+        self.train()
+        with repeatable(fit.stream("imitate", stage)):
+            for epoch in range(epochs):
+                losses = []
+                for rows in torch.randperm(len(examples)).split(self._batch_size):
+                    descend(optimiser, loss := self.loss(data[rows]))
+                    losses.append(loss.item())
+                schedule.step()
+                fit.record(stage=stage, epoch=epoch + 1, graphs=len(examples), loss=fmean(losses))
 
 
-async def successes(
-    network: Generator, fit: Fit, attempts: Sequence[Attempt], stage: int
-) -> list[Example]:
+async def successes(fit: Fit, attempts: Sequence[Attempt], stage: int) -> list[Example]:
     """Run the teams, and keep those that answer rightly."""
     rewards = await fit.rewards(attempts, stage, paired=False)
     won = [attempt for attempt, reward in zip(attempts, rewards, strict=True) if reward]
     known = len(rewards) - rewards.count(None)
     mean = {"reward": len(won) / known} if known else {}
-    fit.history.append({"stage": stage, "runs": known, **mean})
+    fit.record(stage=stage, runs=known, **mean)
     queries = fit.embed([task.statement for task, _ in won])
     return [
-        Example(query, blueprint, network.roster.pools[task.domain])
+        Example(query, blueprint, fit.card.roster.pools[task.domain])
         for (task, blueprint), query in zip(won, queries, strict=True)
     ]
-
-
-def imitate(
-    network: Generator, fit: Fit, examples: Sequence[Example], stage: int, epochs: int, rate: float
-) -> None:
-    """A stage with no examples changes nothing."""
-    if not examples:
-        return
-    data = network.batch(examples)
-    optimiser = torch.optim.Adam(network.parameters(), rate, fused=True)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, epochs)
-    network.train()
-    with repeatable(fit.stream("imitate", stage)):
-        for epoch in range(epochs):
-            losses = []
-            for rows in torch.randperm(len(examples)).split(network.batch_size):
-                descend(optimiser, loss := network.loss(data[rows]))
-                losses.append(loss.item())
-            schedule.step()
-            fit.history.append(
-                {"stage": stage, "epoch": epoch + 1, "graphs": len(examples), "loss": fmean(losses)}
-            )

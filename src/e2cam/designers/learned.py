@@ -1,31 +1,22 @@
 """Fitting, saving and loading the learned designers, all behind one interface."""
 
 import random
-from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
 
 from e2cam.designers.agent_prune import AgentPrune
-from e2cam.designers.arg_designer import ArgDesigner, train_arg_designer
+from e2cam.designers.arg_designer import ArgDesigner
 from e2cam.designers.card import CARD_FILE, FORMAT, WEIGHTS_FILE, Card
 from e2cam.designers.fitting import Fit, repeatable
 from e2cam.designers.g_designer import GDesigner
 from e2cam.designers.g_designer_released import ReleasedGDesigner
 from e2cam.designers.network import Network
 from e2cam.designers.ofa_mas import OfaMas
-from e2cam.designers.ofa_stages import train_ofa_mas
-from e2cam.designers.options import (
-    AgentPruneOptions,
-    ArgDesignerOptions,
-    DesignerOptions,
-    GDesignerOptions,
-    OfaMasOptions,
-)
-from e2cam.designers.reinforce import Reinforce
+from e2cam.designers.options import DesignerOptions, GDesignerOptions
 from e2cam.designers.roster import Roster
-from e2cam.designers.texts import embed, embed_for_training
+from e2cam.designers.texts import embed
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.hashing import derive_seed, question_digest
@@ -33,7 +24,12 @@ from e2cam.io.weights import load_weights, read_card, save_network, weights_dige
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 
-_Train = Callable[[Fit], Awaitable[None]]
+_NETWORKS: dict[str, Callable[..., Network]] = {
+    "g_designer": GDesigner,
+    "agent_prune": AgentPrune,
+    "arg_designer": ArgDesigner,
+    "ofa_mas": OfaMas,
+}
 _REFIT = "Delete it and repeat the design command, which replays its stored calls."
 
 
@@ -63,26 +59,15 @@ async def fit_designer(
 ) -> LearnedDesigner:
     """The same arguments make the same calls, so a repeated fit replays from the call store."""
     runner.grader.check(tasks)
-    card, network, train = _start(options, tasks)
-    fit = Fit(options, card.roster, tasks, runner)
-    await train(fit)
-    learned = {
-        "llm": runner.llm.identity,
-        "runs": fit.runs,
-        "failed": sum(failed.runs for failed in fit.failures.values()),
-        "failures": fit.failures,
-        "cut_off": fit.cut_off,
-        "unparsable": fit.unparsable,
-        "history": fit.history,
-        "weights_sha256": weights_digest(network),
-    }
-    return LearnedDesigner(Card.model_validate(dict(card) | learned), network)
+    card, network = _start(options, tasks)
+    await network.learn(Fit(card, tasks, runner))
+    card.llm, card.weights_sha256 = runner.llm.identity, weights_digest(network)
+    return LearnedDesigner(card, network)
 
 
 def untrained_designer(options: DesignerOptions, tasks: Sequence[Task]) -> LearnedDesigner:
     """The designer that a fit on these tasks starts from."""
-    card, network, _ = _start(options, tasks)
-    return LearnedDesigner(card, network)
+    return LearnedDesigner(*_start(options, tasks))
 
 
 def load_designer(folder: Path) -> LearnedDesigner:
@@ -92,21 +77,21 @@ def load_designer(folder: Path) -> LearnedDesigner:
         )
     card = read_card(folder / CARD_FILE, Card, FORMAT, _REFIT)
     with repeatable():
-        network, _ = _build(card.options, card.roster, card.embedding_size)
+        network = _build(card.options, card.roster, card.embedding_size)
     mismatch = E2camError(f"{folder / CARD_FILE} does not match {WEIGHTS_FILE}. {_REFIT}")
     load_weights(network, folder / WEIGHTS_FILE, card.weights_sha256, mismatch)
     return LearnedDesigner(card, network)
 
 
-def _start(options: DesignerOptions, tasks: Sequence[Task]) -> tuple[Card, Network, _Train]:
+def _start(options: DesignerOptions, tasks: Sequence[Task]) -> tuple[Card, Network]:
     if not tasks:
         raise E2camError(f"There are no tasks to fit {options.name} on. Give it at least one.")
     roster = Roster.built_in(options)
     with repeatable():  # apart, because loading the encoder may draw random numbers
-        queries = embed_for_training(options, [task.statement for task in tasks])
-        profiles = embed_for_training(options, [role.profile for role in roster.roles])
+        queries = embed(options, [task.statement for task in tasks], for_training=True)
+        profiles = embed(options, [role.profile for role in roster.roles], for_training=True)
     with repeatable("weights", options.name, options.seed):
-        network, train = _build(options, roster, queries.size(1))
+        network = _build(options, roster, queries.size(1))
         network.adapt_to(queries, profiles)
     card = Card(
         name=options.name,
@@ -118,30 +103,10 @@ def _start(options: DesignerOptions, tasks: Sequence[Task]) -> tuple[Card, Netwo
         questions=tuple(sorted({question_digest(task.statement) for task in tasks})),
         history=[],
     )
-    return card, network, train
+    return card, network
 
 
-def _build(options: DesignerOptions, roster: Roster, embedding_size: int) -> tuple[Network, _Train]:
-    """A new network, and what trains it."""
-    match options:
-        case GDesignerOptions():
-            is_released = options.variant == "released"
-            kind = ReleasedGDesigner if is_released else GDesigner
-            policy = kind(options, roster, embedding_size)
-            plan = Reinforce(
-                options.steps, options.batch_size, options.teams_per_task, options.rate, is_released
-            )
-            return policy, partial(plan.train, policy)
-        case AgentPruneOptions():
-            masks = AgentPrune(options, roster)
-            plan = Reinforce(
-                options.steps, options.batch_size, options.samples, options.learning_rate
-            )
-            return masks, partial(plan.train, masks)
-        case ArgDesignerOptions():
-            arg = ArgDesigner(options, roster, embedding_size)
-            return arg, partial(train_arg_designer, arg, options)
-        case OfaMasOptions():
-            ofa = OfaMas(options, roster, embedding_size)
-            return ofa, partial(train_ofa_mas, ofa, options)
-    raise TypeError(f"No designer takes {type(options).__name__}.")
+def _build(options: DesignerOptions, roster: Roster, embedding_size: int) -> Network:
+    if isinstance(options, GDesignerOptions) and options.variant == "released":
+        return ReleasedGDesigner(options, roster, embedding_size)
+    return _NETWORKS[options.name](options, roster, embedding_size)

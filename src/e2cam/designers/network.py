@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from e2cam.designers.blueprint import Blueprint
+from e2cam.designers.fitting import Fit
 from e2cam.designers.options import QueryOptions
 from e2cam.designers.roster import Roster
 from e2cam.designers.texts import PrincipalAxes
@@ -20,6 +21,9 @@ class Network(nn.Module, ABC):
 
     def adapt_to(self, queries: Tensor, profiles: Tensor) -> None:
         """Take in the embeddings of the training questions and of the roster, before training."""
+
+    @abstractmethod
+    async def learn(self, fit: Fit) -> None: ...
 
     @abstractmethod
     def draw(self, query: Tensor, domain: Domain, rng: random.Random) -> Blueprint:

@@ -2,17 +2,22 @@
 
 import math
 import random
+from itertools import cycle, islice
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, pad
 
-from e2cam.designers.blueprint import Blueprint, Link, pick
-from e2cam.designers.imitation import Batch, Generator
+from e2cam.designers.blueprint import Blueprint, Link, Pattern, pick, random_blueprint
+from e2cam.designers.fitting import Fit
+from e2cam.designers.imitation import Batch, Example, Generator, successes
 from e2cam.designers.network import mlp
 from e2cam.designers.options import OfaMasOptions
 from e2cam.designers.roster import Roster
+from e2cam.designers.written_pairs import read_pair, writer_prompt
 from e2cam.tasks.task import Domain
+
+_PATTERNS: tuple[Pattern, ...] = ("chain", "star", "complete", "mesh")
 
 
 class OfaMas(Generator):
@@ -33,6 +38,15 @@ class OfaMas(Generator):
         self.progress = nn.Parameter(torch.zeros(self.places, width))
         self.role_experts = _Experts(options.experts, 2 * width, width, width)
         self.edge_experts = _Experts(options.experts, 3 * width, width, 1)
+
+    async def learn(self, fit: Fit) -> None:
+        """What teams look like, then what an LLM advises, then what succeeds."""
+        options = self._options
+        pretraining = options.pretrain_epochs, options.pretrain_learning_rate
+        self.imitate(fit, self._synthetic(fit), 1, *pretraining)
+        self.imitate(fit, await self._written(fit), 2, *pretraining)
+        verified = await self._verified(fit)
+        self.imitate(fit, verified, 3, options.tune_epochs, options.tune_learning_rate)
 
     def loss(self, batch: Batch) -> Tensor:
         task = self.query(self.query_features(batch.queries) * batch.has_query[:, None])
@@ -78,6 +92,37 @@ class OfaMas(Generator):
                     heard[0, place, sender] = 1
             roles.append(role)
         return Blueprint(tuple(roles), tuple(links))
+
+    def _synthetic(self, fit: Fit) -> list[Example]:
+        rng, pools = fit.rng("synthetic"), cycle(self.roster.pools.values())
+        return [
+            Example(None, random_blueprint(_PATTERNS, self._sizes, pool, rng), pool)
+            for pool in islice(pools, self._options.synthetic_graphs)
+        ]
+
+    async def _written(self, fit: Fit) -> list[Example]:
+        """The written questions have no known answers, so their teams are never run."""
+        rng, roster, count = fit.rng("written"), self.roster, self._options.written_pairs
+        tasks = list(islice(cycle(rng.sample(fit.tasks, len(fit.tasks))), count))
+        prompts = [writer_prompt(task, roster, rng.choice(self._sizes)) for task in tasks]
+        examples = []
+        for task, reply in zip(tasks, await fit.replies(prompts, "write"), strict=True):
+            if reply is None:
+                continue
+            if pair := read_pair(reply, roster, self._sizes):
+                question, team = pair
+                examples.append(Example(fit.embed([question])[0], team, roster.pools[task.domain]))
+            else:
+                fit.card.unparsable += 1
+        fit.record(stage=2, pairs=len(examples), unparsable=fit.card.unparsable)
+        return examples
+
+    async def _verified(self, fit: Fit) -> list[Example]:
+        """Half are its own teams. The rest bring in the domain's roles, whatever stage 2 gave."""
+        rng, count = fit.rng("verified"), self._options.verified_teams
+        attempts = self.own_teams(fit, [*fit.tasks] * (count // 2), rng)
+        attempts += self.random_teams(_PATTERNS, [*fit.tasks] * (count - count // 2), rng)
+        return await successes(fit, attempts, stage=3)
 
     def _role_vectors(self) -> Tensor:
         """The last is END's, which is zero."""

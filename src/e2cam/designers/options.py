@@ -47,9 +47,7 @@ class DesignerOptions(ABC):
         return replace(self, **cut)
 
     def _calls(self, runs: int, tasks: Sequence[Task]) -> int:
-        if not tasks:
-            return 0
-        return runs * self.largest_team(tasks[0]).calls
+        return runs * self.largest_team(tasks[0]).calls if tasks else 0
 
 
 @dataclass(frozen=True)
@@ -184,8 +182,6 @@ class OfaMasOptions(GeneratorOptions):
 
 
 OPTIONS: Mapping[str, type[DesignerOptions]] = {
-    GDesignerOptions.name: GDesignerOptions,
-    AgentPruneOptions.name: AgentPruneOptions,
-    ArgDesignerOptions.name: ArgDesignerOptions,
-    OfaMasOptions.name: OfaMasOptions,
+    kind.name: kind
+    for kind in (GDesignerOptions, AgentPruneOptions, ArgDesignerOptions, OfaMasOptions)
 }

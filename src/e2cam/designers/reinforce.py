@@ -2,16 +2,17 @@
 
 import math
 import random
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from e2cam.designers.blueprint import Blueprint
 from e2cam.designers.fitting import Fit, descend, repeatable
+from e2cam.designers.network import Network
 from e2cam.tasks.task import Domain, Task
 
 
@@ -22,55 +23,50 @@ class Rollout:
     penalty: Tensor
 
 
-class Policy(Protocol):
-    def parameters(self) -> Iterator[nn.Parameter]: ...
-
+class Policy(Network):
+    @abstractmethod
     def roll_out(
         self, queries: Tensor, domains: Sequence[Domain], samples: int, rng: random.Random
     ) -> Rollout: ...
 
+    def draw(self, query: Tensor, domain: Domain, rng: random.Random) -> Blueprint:
+        return self.roll_out(query[None], [domain], 1, rng).blueprints[0][0]
 
-@dataclass(frozen=True)
-class Reinforce:
-    steps: int
-    batch_size: int
-    samples: int
-    learning_rate: float
-    plain: bool = False  # no baseline, and a rate that does not fall to 0
-
-    async def train(self, policy: Policy, fit: Fit) -> None:
-        optimiser = torch.optim.Adam(policy.parameters(), self.learning_rate, fused=True)
+    async def reinforce(
+        self, fit: Fit, steps: int, batch_size: int, samples: int, rate: float, plain: bool = False
+    ) -> None:
+        """`plain` has no baseline, and a rate that does not fall to 0."""
+        optimiser = torch.optim.Adam(self.parameters(), rate, fused=True)
         rng = fit.rng("policy")
-        batches = _batches(fit.tasks, self.batch_size, rng)
-        for step, tasks in zip(range(self.steps), batches, strict=False):
+        for step, tasks in zip(range(steps), _batches(fit.tasks, batch_size, rng), strict=False):
             queries = fit.embed([task.statement for task in tasks])
             with repeatable(fit.stream(step)):
-                rollout = policy.roll_out(queries, [t.domain for t in tasks], self.samples, rng)
+                rollout = self.roll_out(queries, [t.domain for t in tasks], samples, rng)
             drawn = zip(tasks, rollout.blueprints, strict=True)
             attempts = [(task, blueprint) for task, group in drawn for blueprint in group]
             rewards = await fit.rewards(attempts, step, paired=True)
-            known = [reward for reward in rewards if reward is not None]
-            record = {"step": step + 1.0, "runs": float(len(known))}
+            known, learned = [reward for reward in rewards if reward is not None], {}
             if known:
-                if not self.plain:
-                    optimiser.param_groups[0]["lr"] = self.learning_rate * (1 - step / self.steps)
+                if not plain:
+                    optimiser.param_groups[0]["lr"] = rate * (1 - step / steps)
                 with repeatable():
-                    gains = self._advantages(rewards) * rollout.log_chances
+                    gains = _advantages(rewards, samples, plain) * rollout.log_chances
                     descend(optimiser, rollout.penalty - gains.sum() / len(known))
-                record |= {"reward": sum(known) / len(known), "penalty": rollout.penalty.item()}
-            fit.history.append(record)
+                learned = {"reward": sum(known) / len(known), "penalty": rollout.penalty.item()}
+            fit.record(step=step + 1, runs=len(known), **learned)
 
-    def _advantages(self, rewards: Sequence[bool | None]) -> Tensor:
-        """Each reward less the mean of the others on its task, which cancels the task's difficulty.
 
-        A failed run has none, and is in no other's mean.
-        """
-        known = torch.tensor([reward is not None for reward in rewards]).view(-1, self.samples)
-        won = torch.tensor([float(reward or 0) for reward in rewards]).view(-1, self.samples)
-        if self.plain:
-            return won
-        others = (known.sum(1, keepdim=True) - 1).clamp(min=1)
-        return known * (won - (won.sum(1, keepdim=True) - won) / others)
+def _advantages(rewards: Sequence[bool | None], samples: int, plain: bool) -> Tensor:
+    """Each reward less the mean of the others on its task, which cancels the task's difficulty.
+
+    A failed run has none, and is in no other's mean.
+    """
+    known = torch.tensor([reward is not None for reward in rewards]).view(-1, samples)
+    won = torch.tensor([float(reward or 0) for reward in rewards]).view(-1, samples)
+    if plain:
+        return won
+    others = (known.sum(1, keepdim=True) - 1).clamp(min=1)
+    return known * (won - (won.sum(1, keepdim=True) - won) / others)
 
 
 def _batches(tasks: Sequence[Task], size: int, rng: random.Random) -> Iterator[list[Task]]:

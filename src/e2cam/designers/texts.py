@@ -10,29 +10,21 @@ from e2cam.designers.options import DesignerOptions, QueryOptions
 from e2cam.encoder import TextEncoder, load_encoder
 
 _NO_SPREAD = 1e-4  # of unit vectors along an axis: any less is rounding error
+_encoder_for_single_texts = cache(TextEncoder)
 
 
-def embed(options: DesignerOptions, texts: Sequence[str]) -> Tensor:
-    """A row for each text. It is empty, and no encoder is loaded, where the designer reads none."""
-    if not isinstance(options, QueryOptions) or not texts:
-        return torch.zeros(len(texts), 0)
-    return load_encoder(options.encoder).embed(texts)
+def embed(options: DesignerOptions, texts: Sequence[str], for_training: bool = False) -> Tensor:
+    """A row for each text. It is empty, and no encoder is loaded, where the designer reads none.
 
-
-def embed_for_training(options: DesignerOptions, texts: Sequence[str]) -> Tensor:
-    """Embeds each text alone, since the last bits of a vector depend on the rest of its batch.
-
-    Training magnifies those bits, and a repeated fit would then ask for runs that are not stored.
+    For training each text is embedded alone, since the last bits of a vector depend on the rest of
+    its batch. Training magnifies them, and a repeated fit would ask for runs that are not stored.
     """
     if not isinstance(options, QueryOptions) or not texts:
         return torch.zeros(len(texts), 0)
+    if not for_training:
+        return load_encoder(options.encoder).embed(texts)
     encoder = _encoder_for_single_texts(options.encoder)
     return torch.cat([encoder.embed([text]) for text in texts])
-
-
-@cache
-def _encoder_for_single_texts(name: str) -> TextEncoder:
-    return TextEncoder(name)
 
 
 class PrincipalAxes(nn.Module):
