@@ -23,9 +23,6 @@ _log = logging.getLogger(__name__)
 
 class Labeler(Protocol):
     @property
-    def dataset(self) -> str: ...
-
-    @property
     def conditions(self) -> LabelProtocol: ...
 
     @property

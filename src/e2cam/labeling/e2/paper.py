@@ -1,19 +1,19 @@
 """E2-Explainer's protocol: run the intact team M times, and M times without each single part."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from e2cam.graph.team import Part, Team
-from e2cam.labeling.e2.paired_runs import removable_agents
+from e2cam.labeling.e2.paired_runs import removable_agents, without
 from e2cam.labeling.e2.quota import first_pass
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.labels import Label
 from e2cam.labeling.utility import Measurements, UtilityRule
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.runtime.executor import Run, Trace
-from e2cam.runtime.runner import Runner
+from e2cam.runtime.judging import JudgedGrader
+from e2cam.runtime.runner import Outcome, Runner
 from e2cam.tasks.task import Task
-
-_Removed = Part | None
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,12 @@ class PaperLabeler(TeamLabeler):
         plan = self._plan(task, team)
         # One failure voids the label, so its remaining calls are not worth sending.
         results = await all_or_none(all_or_none(map(runner.run, runs)) for runs in plan.values())
+        classes = await _classes(task, (o for graded in results for o, _ in graded), runner)
         outcomes = {
-            removed: [outcome for outcome, _ in graded]
+            removed: [
+                replace(o, answer_class=classes[o.answer]) if o.answer in classes else o
+                for o, _ in graded
+            ]
             for removed, graded in zip(plan, results, strict=True)
         }
         measured = Measurements(
@@ -58,12 +62,26 @@ class PaperLabeler(TeamLabeler):
         rule = self.rules.utility
         return isinstance(rule, UtilityRule) and rule.nodes == "removal" and team_size > 1
 
-    def _plan(self, task: Task, team: Team) -> dict[_Removed, list[Run]]:
-        variants: dict[_Removed, Team] = {None: team}
-        variants.update({edge: team.without_edge(edge) for edge in team.edges})
-        if self._removes_agents(len(team.agents)):
-            variants.update({agent: team.without_agent(agent) for agent in removable_agents(team)})
+    def _plan(self, task: Task, team: Team) -> dict[Part | None, list[Run]]:
+        agents = removable_agents(team) if self._removes_agents(len(team.agents)) else []
+        variants = {None: team} | {part: without(team, [part]) for part in (*team.edges, *agents)}
         repetitions = range(self.conditions.repetitions)
-        return {
-            removed: self._runs(task, variant, repetitions) for removed, variant in variants.items()
-        }
+        return {part: self._runs(task, variant, repetitions) for part, variant in variants.items()}
+
+
+async def _classes(task: Task, outcomes: Iterable[Outcome], runner: Runner) -> dict[str, str]:
+    """Where the user's function compares answers, each joins the first class that it matches.
+
+    Answers are taken in sorted order, so even a test that is not transitive gives the same classes
+    whichever call finished first.
+    """
+    if not (isinstance(grader := runner.grader, JudgedGrader) and grader.compares(task)):
+        return {}
+    classes: dict[str, str] = {}
+    for answer in sorted({o.answer for o in outcomes if o.answer is not None}):
+        for first in dict.fromkeys(classes.values()):
+            if await grader.same(task, answer, first):
+                classes[answer] = first
+                break
+        classes.setdefault(answer, answer)
+    return classes
