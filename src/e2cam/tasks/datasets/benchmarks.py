@@ -81,7 +81,6 @@ _MMLU_SEED, _MMLU_TEST_SIZE = 888, 153  # G-Designer's sample of the validation 
 
 @dataclass(frozen=True)
 class Benchmark:
-    title: str
     load: Callable[[Path | None], Splits]
     spare: Callable[[Path | None], list[Task]] | None = None  # other files of the publisher's
 
@@ -144,16 +143,6 @@ def _aqua_tasks(file: PinnedFile, prefix: str, data_dir: Path | None) -> list[Ta
 def _gsm8k(data_dir: Path | None) -> Splits:
     tasks = _gsm8k_tasks(_GSM8K, "gsm8k", data_dir)
     return _split_in_order(tasks) | _train_and_rest(tasks, 600)
-
-
-def _math(data_dir: Path | None) -> Splits:
-    tasks = math_tasks(data_dir)
-    return _split_in_three(tasks) | _train_and_rest(tasks, 360)
-
-
-def _mmlu_pro(data_dir: Path | None) -> Splits:
-    tasks = mmlu_pro_tasks(data_dir)
-    return _split_in_three(tasks) | _train_and_rest(tasks, 600)
 
 
 def _gsm8k_tasks(file: PinnedFile, prefix: str, data_dir: Path | None) -> list[Task]:
@@ -223,11 +212,12 @@ def _split_in_order(tasks: list[Task]) -> Splits:
     return {"calibration": tasks[:CALIBRATION_SIZE], "test": tasks[CALIBRATION_SIZE:]}
 
 
-def _split_in_three(tasks: list[Task]) -> Splits:
+def _split_recorded(tasks: list[Task], train_size: int) -> Splits:
     """A third of what calibration leaves is held out."""
     calibration, others = _draw(tasks, CALIBRATION_SIZE)
     holdout, test = _draw(others, len(others) // 3)
-    return {"calibration": calibration, "test": test, "holdout": holdout}
+    splits: Splits = {"calibration": calibration, "test": test, "holdout": holdout}
+    return splits | _train_and_rest(tasks, train_size)
 
 
 def _train_and_rest(tasks: list[Task], size: int) -> Splits:
@@ -264,12 +254,12 @@ def shuffled(tasks: list[Task]) -> list[Task]:
 
 
 BENCHMARKS: Mapping[str, Benchmark] = {
-    "aqua": Benchmark("AQuA", _aqua, partial(_aqua_tasks, _AQUA_DEV, "aqua/dev")),
-    "gsm8k": Benchmark("GSM8K", _gsm8k, partial(_gsm8k_tasks, _GSM8K_TRAIN, "gsm8k/train")),
-    "multiarith": Benchmark("MultiArith", _multiarith),
-    "svamp": Benchmark("SVAMP", _svamp),
-    "mmlu": Benchmark("MMLU", _mmlu, partial(_mmlu_part, "test")),
-    "humaneval": Benchmark("HumanEval", _humaneval),
-    "math": Benchmark("MATH level 5", _math),
-    "mmlu_pro": Benchmark("MMLU-Pro", _mmlu_pro),
+    "aqua": Benchmark(_aqua, partial(_aqua_tasks, _AQUA_DEV, "aqua/dev")),
+    "gsm8k": Benchmark(_gsm8k, partial(_gsm8k_tasks, _GSM8K_TRAIN, "gsm8k/train")),
+    "multiarith": Benchmark(_multiarith),
+    "svamp": Benchmark(_svamp),
+    "mmlu": Benchmark(_mmlu, partial(_mmlu_part, "test")),
+    "humaneval": Benchmark(_humaneval),
+    "math": Benchmark(lambda data_dir: _split_recorded(math_tasks(data_dir), 360)),
+    "mmlu_pro": Benchmark(lambda data_dir: _split_recorded(mmlu_pro_tasks(data_dir), 600)),
 }
