@@ -6,7 +6,7 @@ because a very small model misreads a list of facts, and makes up those that it 
 
 from e2cam.errors import E2camError
 from e2cam.graph.team import Agent, Edge, Team
-from e2cam.tasks.datasets.specialists import Question, Region, Topic, question_of
+from e2cam.tasks.datasets.specialists import Region, Topic, question_of
 from e2cam.tasks.task import Task
 
 _REGISTRAR, _ARCHIVIST, _SOLVER = "registrar", "archivist", "solver"
@@ -24,14 +24,17 @@ _TOWN_TASKS = (
 
 class SpecialistsTeam:
     def propose(self, task: Task, draw: int = 0) -> Team:
-        question = _question(task)
+        if (question := question_of(task.id)) is None:
+            raise E2camError(
+                "topology=specialists holds the facts of dataset=specialists. Use both."
+            )
         region, town = question.region, question.town
         resident = next(name for name, home in region.homes.items() if home == town)
         registrar = Agent(_REGISTRAR, "Registrar", _repeating(f"that {resident} lives in {town}"))
         old = f"the past: once {region.old_figures[town]} {list(region.figures)[-1].things}"
         archivist = Agent(_ARCHIVIST, "Archivist", _repeating(old))
         reporting = [archivist, *(_specialist(topic, region, town) for topic in region.figures)]
-        edges = [Edge(_REGISTRAR, _id(topic)) for topic in region.relayed]
+        edges = [Edge(_REGISTRAR, topic.things) for topic in region.relayed]
         edges += [Edge(agent.id, _SOLVER) for agent in reporting]
         solver = Agent(_SOLVER, "Solver", _SOLVE)
         return Team([registrar, *reporting, solver], edges, output=_SOLVER)
@@ -41,33 +44,23 @@ def needed_edges(task_id: str) -> set[Edge]:
     """Those without which a question can only be guessed. Empty for a task of another data set."""
     if (question := question_of(task_id)) is None:
         return set()
-    edges = {Edge(_id(topic), _SOLVER) for topic in question.topics}
-    return edges | {Edge(_REGISTRAR, _id(t)) for t in question.topics if question.needs_registrar}
-
-
-def _question(task: Task) -> Question:
-    if (question := question_of(task.id)) is None:
-        raise E2camError("topology=specialists holds the facts of dataset=specialists. Use both.")
-    return question
+    edges = {Edge(topic.things, _SOLVER) for topic in question.topics}
+    return edges | {Edge(_REGISTRAR, t.things) for t in question.topics if question.needs_registrar}
 
 
 def _specialist(topic: Topic, region: Region, town: str) -> Agent:
     """One that hears the registrar knows several towns, and so must be told which is meant."""
     figures = region.figures[topic]
     if topic not in region.relayed:
-        return Agent(_id(topic), topic.role, _repeating(f"{topic.things}: {figures[town]}"))
+        return Agent(topic.things, topic.role, _repeating(f"{topic.things}: {figures[town]}"))
     towns, count = list(figures), len(_TOWN_TASKS)
     first = towns.index(town) // count * count
     examples = (
         _EXAMPLE.format(task.format(known), f"{topic.things} in {known}: {figures[known]}")
         for task, known in zip(_TOWN_TASKS, towns[first : first + count], strict=True)
     )
-    return Agent(_id(topic), topic.role, "\n\n".join([_LOOK_UP, *examples]))
+    return Agent(topic.things, topic.role, "\n\n".join([_LOOK_UP, *examples]))
 
 
 def _repeating(fact: str) -> str:
     return "\n\n".join([_REPEAT, *(_EXAMPLE.format(task, fact) for task in _ANY_TASKS)])
-
-
-def _id(topic: Topic) -> str:
-    return topic.things

@@ -137,14 +137,8 @@ def _region(rng: random.Random, topics: tuple[Topic, ...], split: str) -> Region
     towns = [stem + ending for stem, ending in zip(stems, endings, strict=True)]
     # No figure occurs twice, so a wrong specialist is never right by chance.
     numbers = iter(rng.sample(range(11, 60), _TOWNS * (len(topics) + 1)))
-    return Region(
-        {topic: {town: next(numbers) for town in towns} for topic in topics},
-        {town: next(numbers) for town in towns},
-        dict(
-            zip(
-                rng.sample(_RESIDENTS[split].split(), _TOWNS),
-                rng.sample(towns, _TOWNS),
-                strict=True,
-            )
-        ),
-    )
+    figures = {topic: {town: next(numbers) for town in towns} for topic in topics}
+    old_figures = {town: next(numbers) for town in towns}
+    residents = rng.sample(_RESIDENTS[split].split(), _TOWNS)
+    homes = dict(zip(residents, rng.sample(towns, _TOWNS), strict=True))
+    return Region(figures, old_figures, homes)
