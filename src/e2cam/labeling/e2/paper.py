@@ -64,7 +64,8 @@ class PaperLabeler(TeamLabeler):
 
     def _plan(self, task: Task, team: Team) -> dict[Part | None, list[Run]]:
         agents = removable_agents(team) if self._removes_agents(len(team.agents)) else []
-        variants = {None: team} | {part: without(team, [part]) for part in (*team.edges, *agents)}
+        parts: list[Part] = [*team.edges, *agents]
+        variants = {None: team} | {part: without(team, [part]) for part in parts}
         repetitions = range(self.conditions.repetitions)
         return {part: self._runs(task, variant, repetitions) for part, variant in variants.items()}
 
