@@ -2,17 +2,21 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from pathlib import Path
 from typing import Self
 
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id, team_to_dict
+from e2cam.hashing import digest
+from e2cam.labeling.label_file import FILE_NAME, LabelFile
 from e2cam.labeling.labels import Failure, Label, LabelProtocol, LabelRules
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.executor import Case, Run, Trace
+from e2cam.runtime.judging import Judges
 from e2cam.runtime.prompts import wording_digest
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.grading.grader import GRADER_VERSION
@@ -24,12 +28,23 @@ class TeamLabeler(ABC):
     dataset: str
     conditions: LabelProtocol
     rules: LabelRules = LabelRules()
+    judges: Mapping[str, str] = field(default_factory=dict)  # the names of the user's own
 
     @property
     def runs_at_once(self) -> int:
         return self.conditions.repetitions
 
+    def judged_by(self, judges: Judges, folder: Path) -> Self:
+        """One whose labels name these judges. A folder of other judges' labels is refused."""
+        # A folder's labels share their conditions, so the first speaks for all.
+        if (folder / FILE_NAME).exists() and (first := next(LabelFile(folder).scan(), None)):
+            _refuse_other_judges(folder, first[0], judges)
+        options = (*self.conditions.options, *judges.names.items())
+        conditions = self.conditions.model_copy(update={"options": options})
+        return replace(self, conditions=conditions, judges=judges.names)
+
     def blank(self, task: Task, team: Team) -> Label:
+        wording = wording_digest(task, team)
         return Label(
             task_id=task.id,
             graph_id=graph_id(team),
@@ -37,7 +52,8 @@ class TeamLabeler(ABC):
             dataset=self.dataset,
             question=task.statement,
             team=team_to_dict(team),
-            inputs=wording_digest(task, team),
+            # With the judges, so that a command refuses to add its own labels to theirs.
+            inputs=digest(wording, self.judges)[:16] if self.judges else wording,
             conditions=self.conditions,
             grader=GRADER_VERSION,
         )
@@ -90,3 +106,14 @@ class TeamLabeler(ABC):
         self, label: Label, task: Task, team: Team, runner: Runner
     ) -> tuple[Label, Trace]:
         """With the trace of the first intact run."""
+
+
+def _refuse_other_judges(folder: Path, stored: Label, judges: Judges) -> None:
+    for key in vars(judges):
+        before = dict(stored.conditions.options).get(key, "None")
+        if before != (now := judges.names.get(key, "None")):
+            raise E2camError(
+                f"{folder} holds labels made with {key}={before} (now {now}). Choose another "
+                "out: the agents' calls come from the call store. If it is only the function's "
+                "code that changed and not its verdicts, keep its version with e2cam.versioned."
+            )

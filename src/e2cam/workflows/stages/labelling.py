@@ -8,7 +8,6 @@ from typing import TypeVar
 
 from e2cam.errors import E2camError
 from e2cam.labeling.cam.labeler import CamLabeler
-from e2cam.labeling.e2.judged import JudgedLabeler
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.job import Labeler, LabelJob
@@ -40,8 +39,7 @@ def label_cases(
     def open_job() -> LabelJob:
         judged: Labeler = labeler
         if isinstance(labeler, TeamLabeler):
-            judged = own = JudgedLabeler(labeler, session.judges)
-            own.refuse_other_judges(folder)
+            judged = labeler.judged_by(session.judges, folder)
         job = LabelJob(judged, cases, folder)
         say(f"{labeler.dataset}: {len(job.pending):,} of {len(cases):,} graphs are still to label.")
         return job
