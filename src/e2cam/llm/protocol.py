@@ -6,8 +6,9 @@ import re
 import time
 from email.utils import parsedate_to_datetime
 from statistics import fmean
+from typing import Annotated
 
-from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import AliasPath, BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
 
 from e2cam.errors import describe_invalid
 from e2cam.llm.backend import CallFailedError, TransientError
@@ -19,6 +20,7 @@ OVERFLOW = re.compile(
     r"|context_length_exceeded|exceed_context_size_error|prompt is too long|input token count"
 )
 _CUT_OFF = ("length", "model_length", "repetition")  # with the last, vLLM ends a reply that loops
+_Count = NonNegativeInt | None
 
 
 class _Part(BaseModel):
@@ -37,31 +39,18 @@ class _Token(BaseModel):
     logprob: float
 
 
-class _Logprobs(BaseModel):
-    content: list[_Token] | None = None
-
-
-class _Choice(BaseModel):
-    message: _Message
-    finish_reason: str | None
-    logprobs: _Logprobs | None = None
-
-
-class _Details(BaseModel):
-    cached_tokens: NonNegativeInt | None = None
-    reasoning_tokens: NonNegativeInt | None = None
-
-
-class _Usage(BaseModel):
-    prompt_tokens: PositiveInt
-    completion_tokens: NonNegativeInt
-    prompt_tokens_details: _Details | None = None
-    completion_tokens_details: _Details | None = None
+def _at(key: str, *path: str | int) -> object:
+    return Field(validation_alias=AliasPath(key, *path))
 
 
 class _Completion(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
-    usage: _Usage
+    message: Annotated[_Message, _at("choices", 0, "message")]
+    finish_reason: Annotated[str | None, _at("choices", 0, "finish_reason")]
+    tokens: Annotated[list[_Token] | None, _at("choices", 0, "logprobs", "content")] = None
+    prompt_tokens: Annotated[PositiveInt, _at("usage", "prompt_tokens")]
+    completion_tokens: Annotated[NonNegativeInt, _at("usage", "completion_tokens")]
+    cached: Annotated[_Count, _at("usage", "prompt_tokens_details", "cached_tokens")] = None
+    hidden: Annotated[_Count, _at("usage", "completion_tokens_details", "reasoning_tokens")] = None
 
 
 def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) -> Reply:
@@ -69,12 +58,11 @@ def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) ->
         completion = _Completion.model_validate_json(body)
     except ValidationError as error:
         raise TransientError(f"The reply was malformed: {describe_invalid(error)}.") from None
-    choice, usage = completion.choices[0], completion.usage
-    message, reason = choice.message, choice.finish_reason or ""
+    message, reason = completion.message, completion.finish_reason or ""
     if message.refusal or reason.startswith(("content_filter", "tool_calls")):
         raise CallFailedError("rejected", f"The model gave no answer: {message.refusal or reason}")
     if reason not in ("stop", "eos", *_CUT_OFF):
-        raise TransientError(f"The reply ended with the reason {choice.finish_reason!r}.")
+        raise TransientError(f"The reply ended with the reason {completion.finish_reason!r}.")
 
     cut_off, text = reason in _CUT_OFF, _text(message.content)
     parts = message.content if isinstance(message.content, list) else []
@@ -84,22 +72,19 @@ def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) ->
     else:
         unfinished = cut_off and request.sampling.thinking
         reasoning, text = split_thinking(text, maybe_unfinished=unfinished)
-    if not reasoning and (
-        hidden := (usage.completion_tokens_details or _Details()).reasoning_tokens
-    ):
-        reasoning = f"({hidden} tokens, which the server withheld)"
+    if not reasoning and completion.hidden:
+        reasoning = f"({completion.hidden} tokens, which the server withheld)"
     cut_off |= bool(reasoning) and not text.strip()  # some servers call that a stop
     if message.content is None and not cut_off:
         raise TransientError("The reply's content was null.")
-    tokens = choice.logprobs and choice.logprobs.content
     return Reply(
         text=text,
         finish_reason="length" if cut_off else "stop",
-        prompt_tokens=usage.prompt_tokens,
-        completion_tokens=usage.completion_tokens,
-        cached_tokens=(usage.prompt_tokens_details or _Details()).cached_tokens or 0,
+        prompt_tokens=completion.prompt_tokens,
+        completion_tokens=completion.completion_tokens,
+        cached_tokens=completion.cached or 0,
         reasoning=reasoning,
-        logprob=fmean(token.logprob for token in tokens) if tokens else None,
+        logprob=fmean(token.logprob for token in completion.tokens) if completion.tokens else None,
         adapted=adapted,
     )
 
