@@ -7,13 +7,12 @@ from string import ascii_uppercase
 from typing import get_args
 
 from e2cam.errors import E2camError, suggest
-from e2cam.graph.team import VOTE, Agent, Team
+from e2cam.graph.team import Agent, Team
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Reply, Request, Sampling
-from e2cam.runtime.executor import request_of, vote
+from e2cam.runtime.executor import Turn, inbox_of, own_answer, request_of, senders_by_turn
 from e2cam.runtime.functions import FunctionRequest, require_code
-from e2cam.runtime.prompts import Delivery
 from e2cam.runtime.roles import with_role_prompts
 from e2cam.tasks.task import Kind, Task
 
@@ -27,7 +26,7 @@ class Step:
     name: str  # an identifier, as frameworks require
     agent: Agent | None  # None for the decider
     round_index: int
-    hears: tuple[tuple[str, Agent, bool], ...]  # a step, its agent, and whether a round ago
+    hears: Mapping[Turn, str]  # the names of those steps
     waits_for: tuple[str, ...]
 
 
@@ -46,25 +45,20 @@ class Steps:
         self._team, self._kind, self._sampling = with_role_prompts(team), kind, sampling
 
     def __iter__(self) -> Iterator[Step]:
-        team, names = self._team, self._names()
+        team, names, senders = self._team, self._names(), senders_by_turn(self._team)
         for (agent_id, index), name in names.items():
-            hears = tuple(
-                (names[edge.source, index - edge.temporal], team.agent(edge.source), edge.temporal)
-                for edge in team.edges_into(agent_id)
-                if index >= edge.temporal
-            )
-            yield Step(name, team.agent(agent_id), index, hears, tuple(h[0] for h in hears))
-        last_words = tuple((names[a.id, team.rounds - 1], a, False) for a in team.agents)
+            hears = {sender: names[sender] for sender in senders[agent_id, index]}
+            yield Step(name, team.agent(agent_id), index, hears, tuple(hears.values()))
+        last_words = {turn: name for turn, name in names.items() if turn[1] == team.rounds - 1}
         yield Step(DECIDER, None, 0, last_words, tuple(names.values()))
 
     async def speak(self, step: Step, question: str, said: Mapping[str, str], ask: Ask) -> Reply:
         """`said` may hold every reply so far. Only those that the step hears are passed on."""
-        inbox = [Delivery(agent, said[name], temporal) for name, agent, temporal in step.hears]
+        heard = {turn: said[name] for turn, name in step.hears.items()}
         task, seed = self._task(question), derive_seed("use", question, step.name)
-        if step.agent is None and self._team.output:
-            return Reply(inbox[self._team.agent_ids.index(self._team.output)].text, "stop", 0, 0)
-        if step.agent is None and self._team.decider == VOTE:
-            return Reply(vote(task, inbox, seed), "stop", 0, 0)
+        if not (step.agent or self._team.calls_decider):
+            return Reply(own_answer(self._team, task, heard, seed), "stop", 0, 0)
+        inbox = inbox_of(self._team, heard, step.round_index)
         request = request_of(self._team, step.agent, task, inbox, self._sampling, seed)
         try:
             return await (
@@ -73,8 +67,8 @@ class Steps:
         except CallFailedError as error:
             raise E2camError(f"{step.name} has no reply. {error}") from error
 
-    def _names(self) -> dict[tuple[str, int], str]:
-        team, names = self._team, dict[tuple[str, int], str]()
+    def _names(self) -> dict[Turn, str]:
+        team, names = self._team, dict[Turn, str]()
         for index in range(team.rounds):
             for agent_id in team.agent_ids:
                 name = _identifier(agent_id)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, Protocol
 
-from e2cam.graph.team import VOTE, Agent, Team
+from e2cam.graph.team import Agent, Team
 from e2cam.hashing import derive_seed
 from e2cam.llm.calls import Reply, Request, Sampling
 from e2cam.runtime.concurrency import run_graph
@@ -138,50 +138,49 @@ async def execute(
     `hosts` serve some of the agents' models. Any other model is asked of `llm`. Code runs in
     the sandbox of `grader`.
     """
-    team, task = run.team, run.task
+    team, senders = run.team, senders_by_turn(run.team)
     require_code(team)
 
     async def speak(turn: Turn, turns: Mapping[Turn, Awaitable[Reply]]) -> Reply:
-        agent, round_index, inbox = team.agent(turn[0]), turn[1], []
-        for edge in team.edges_into(agent.id):
-            if (sent_in := round_index - edge.temporal) >= 0:
-                reply = await turns[edge.source, sent_in]
-                inbox.append(Delivery(team.agent(edge.source), reply.text, edge.temporal))
-        return await ask(run, agent, round_index, inbox, llm, sampling, hosts, grader)
+        heard = {sender: (await turns[sender]).text for sender in senders[turn]}
+        return await ask(run, turn, heard, llm, sampling, hosts, grader)
 
     replies = await run_graph(((a, i) for i in range(team.rounds) for a in team.agent_ids), speak)
-
-    last_words = [Delivery(a, replies[a.id, team.rounds - 1].text) for a in team.agents]
-    if team.output:
-        return Trace(replies, None, replies[team.output, team.rounds - 1].text)
-    if team.decider == VOTE:
-        return Trace(replies, None, vote(task, last_words, run.seed(None, 0)))
-    verdict = await ask(run, None, 0, last_words, llm, sampling)
+    last_words = {turn: reply.text for turn, reply in replies.items() if turn[1] == team.rounds - 1}
+    if not team.calls_decider:
+        return Trace(replies, None, own_answer(team, run.task, last_words, run.seed(None, 0)))
+    verdict = await ask(run, (DECIDER, 0), last_words, llm, sampling)
     return Trace(replies, verdict, verdict.text)
 
 
 async def ask(
     run: Run,
-    agent: Agent | None,
-    round_index: int,
-    inbox: Sequence[Delivery],
+    turn: Turn,
+    heard: Mapping[Turn, str],
     llm: Completer,
     sampling: Sampling,
     hosts: Mapping[str, Host] | None = None,
     grader: Grader | None = None,
 ) -> Reply:
-    """One turn of an agent or, for None, of the decider."""
+    """One turn of an agent, or of the decider."""
+    name, round_index = turn
+    agent = None if name == DECIDER else run.team.agent(name)
     seed = run.seed(agent.id if agent else None, round_index)
     if agent and agent.model and hosts and (host := hosts.get(agent.model)):
         agent, llm, sampling = replace(agent, model=None), host.llm, host.sampling
+    inbox = inbox_of(run.team, heard, round_index)
     request = request_of(run.team, agent, run.task, inbox, sampling, seed)
     if not (agent and agent.runs_code):
         return await llm.complete(request)
-    run_code, heard = partial(run_examples, run.task, grader), [each.text for each in inbox]
+    run_code = partial(run_examples, run.task, grader)
     reply, report = await complete_running_code(
-        request, llm.complete, run_code, agent.runs_code, heard
+        request, llm.complete, run_code, agent.runs_code, list(heard.values())
     )
     return replace(reply, text=reply.text + report.text)
+
+
+def inbox_of(team: Team, heard: Mapping[Turn, str], round_index: int = 0) -> list[Delivery]:
+    return [Delivery(team.agent(name), text, i < round_index) for (name, i), text in heard.items()]
 
 
 def request_of(
@@ -203,6 +202,13 @@ def request_of(
         own: dict[str, Any] = dict(agent.sampling)
         sampling = replace(sampling, **own)
     return Request(prompt, sampling, seed, model=agent.model if agent else None, affinity=task.id)
+
+
+def own_answer(team: Team, task: Task, last_words: Mapping[Turn, str], seed: int) -> str:
+    """Of a team that calls no decider."""
+    if team.output:
+        return last_words[team.output, team.rounds - 1]
+    return vote(task, inbox_of(team, last_words), seed)
 
 
 def vote(task: Task, ballots: Sequence[Delivery], seed: int) -> str:

@@ -6,7 +6,6 @@ from e2cam.graph.team import Team
 from e2cam.llm.calls import Reply
 from e2cam.runtime.concurrency import settle
 from e2cam.runtime.executor import DECIDER, Run, Trace, Turn, ask
-from e2cam.runtime.prompts import Delivery
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.grading.answers import extract_answer
 
@@ -23,10 +22,8 @@ class Stepwise:
     async def take(self, step: Step) -> None:
         replies = await settle(self._ask(turn, heard) for turn, heard in step.items())
         for turn, reply in zip(step, replies, strict=True):
-            self.replies[turn], self.answers[turn] = (
-                reply,
-                extract_answer(self._run.task, reply.text),
-            )
+            self.replies[turn] = reply
+            self.answers[turn] = extract_answer(self._run.task, reply.text)
         self.steps.append(step)
 
     def ended_with(self, answer: str) -> tuple[Team, Trace]:
@@ -39,20 +36,8 @@ class Stepwise:
         ran = Team(agents or team.agents[:1], edges, rounds=team.rounds)
         return ran, Trace(replies, verdict, answer, len(self.steps))
 
-    async def _ask(self, turn: Turn, heard: Sequence[Turn]) -> Reply:
-        (name, index), team, runner = turn, self._run.team, self._runner
-        agent = None if name == DECIDER else team.agent(name)
-        inbox = [
-            Delivery(team.agent(sender), self.replies[sender, sent_in].text, sent_in < index)
-            for sender, sent_in in heard
-        ]
+    async def _ask(self, turn: Turn, senders: Sequence[Turn]) -> Reply:
+        runner, heard = self._runner, {sender: self.replies[sender].text for sender in senders}
         return await ask(
-            self._run,
-            agent,
-            index,
-            inbox,
-            runner.llm,
-            runner.sampling,
-            runner.by_model,
-            runner.grader,
+            self._run, turn, heard, runner.llm, runner.sampling, runner.by_model, runner.grader
         )
