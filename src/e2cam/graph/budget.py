@@ -100,12 +100,9 @@ def parse_budget(text: str) -> AnyBudget:
         return AUTO
     if (match := _THRESHOLD.fullmatch(text)) and Decimal(match[1]) <= 1:
         return Threshold(Decimal(match[1]))
-    if (
-        (match := _ADAPTIVE.fullmatch(text))
-        and not 0 < Decimal(match[1]) < 1
-        and Decimal(match[1]) < 100
-    ):
-        return Adaptive(Decimal(match[1]), int(match[2]) if match[2] else None)
+    match = _ADAPTIVE.fullmatch(text)
+    if match and ((share := Decimal(match[1])) == 0 or 1 <= share < 100):
+        return Adaptive(share, int(match[2]) if match[2] else None)
     if budget := _shares(text):
         if _are_fractions(budget.edges, budget.agents) and (guess := _guess(text)):
             _log.warning("%s removes under 1%%. Did you mean %s?", budget, guess)

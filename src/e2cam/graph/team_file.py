@@ -90,7 +90,7 @@ def team_to_dict(team: Team) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "nodes": [_agent_to_dict(agent) for agent in team.agents],
-        "edges": [edge_to_dict(edge) for edge in team.edges],
+        "edges": [dict(vars(edge)) for edge in team.edges],
         "decider": team.decider,
         "rounds": team.rounds,
         **_if_any(
@@ -109,10 +109,6 @@ def _agent_to_dict(agent: Agent) -> dict[str, Any]:
         price=agent.price and dict(vars(agent.price)),
         runs_code=agent.runs_code,
     )
-
-
-def edge_to_dict(edge: Edge) -> dict[str, Any]:
-    return {"source": edge.source, "target": edge.target, "temporal": edge.temporal}
 
 
 def graph_id(team: Team) -> str:

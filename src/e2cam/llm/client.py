@@ -5,7 +5,6 @@ import logging
 import random
 import time
 from dataclasses import dataclass, field
-from types import TracebackType
 from typing import Self
 
 from e2cam.errors import E2camError
@@ -67,18 +66,16 @@ class Usage:
         self.cut_off += reply.cut_off
 
 
+@dataclass(slots=True)
 class _Flight:
     """A call on its way. It runs in a task of its own, which no waiter's cancellation reaches."""
 
-    __slots__ = ("at_backend", "failures", "is_charged", "moves", "task", "waiters")
-    task: asyncio.Task[None]
-
-    def __init__(self) -> None:
-        self.waiters: list[asyncio.Future[Reply]] = []
-        self.at_backend = False
-        self.is_charged = False  # an attempt that cannot be billed leaves its charge to the next
-        self.failures = 0
-        self.moves = 0  # failures that cost no attempt, since another server took the call over
+    task: asyncio.Task[None] = field(init=False)
+    waiters: list[asyncio.Future[Reply]] = field(default_factory=list)
+    at_backend: bool = False
+    is_charged: bool = False  # an attempt that cannot be billed leaves its charge to the next
+    failures: int = 0
+    moves: int = 0  # failures that cost no attempt, since another server took the call over
 
     @property
     def waiting(self) -> list[asyncio.Future[Reply]]:
@@ -108,9 +105,7 @@ class LLM:
         self.identity, self.identity_of = backend.identity, backend.identity_of
         self.concurrency = backend.concurrency
         self.usage = Usage()
-        self.notes: list[
-            str
-        ] = []  # what was adapted or is amiss in the replies used, stored or new
+        self.notes: list[str] = []  # what was adapted or is amiss in any reply, stored or new
         self._cap = cap or CallCap()
         self._announced_until = 0.0
         self._backend = backend
@@ -128,12 +123,7 @@ class LLM:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         flights = list(self._flights.values())
         clean = not (error or self._fatal)
         self._fatal = self._fatal or E2camError("The LLM client is closed.")

@@ -58,9 +58,8 @@ class VllmBackend(ServerBackend):
         self._is_template = any("{model}" in word or "{port}" in word for word in self._command)
         if self._is_template and not port and not any("{port}" in word for word in self._command):
             raise E2camError("Put {port} in llm.command, or set llm.port to the port that it uses.")
-        parallelism = {"tensor": tensor_parallel, "data": data_parallel}
         self._flags: list[str] = []
-        for kind, size in parallelism.items():
+        for kind, size in (("tensor", tensor_parallel), ("data", data_parallel)):
             if size > 1:
                 self._flags += [f"--{kind}-parallel-size", str(size)]
         # Left alone, vLLM refuses to start where the model's whole context does not fit the GPU.

@@ -11,7 +11,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -66,14 +65,12 @@ def supervise(command: list[str]) -> int:
 
 def _end_group(child: subprocess.Popen[str]) -> None:
     """Workers can outlive their server, and would keep holding the GPU."""
-    deadline = time.monotonic() + _GRACE
-    try:
+    # macOS gives PermissionError for a group that has ended.
+    with suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, signal.SIGTERM)
-        while child.poll() is None and time.monotonic() < deadline:
-            time.sleep(_POLL)
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(_GRACE)
         os.killpg(child.pid, signal.SIGKILL)
-    except (ProcessLookupError, PermissionError):  # macOS gives the latter for an ended group
-        pass
 
 
 if __name__ == "__main__":
