@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
+from openpyxl.chart import BarChart
 
 from e2cam.errors import E2camError
 from e2cam.tasks.datasets.task_file import read_replies, read_tasks
@@ -82,6 +83,14 @@ def test_the_one_visible_sheet_of_tasks_is_read_under_any_extension(tmp_path):
         read(book, tmp_path)
     book["A"].sheet_state = "hidden"
     assert [task.answer for task in read(book, tmp_path, "tasks.csv")] == ["2"]
+
+
+def test_a_workbook_that_shows_only_a_chart_is_refused(tmp_path):
+    book = workbook(Tasks=[HEADER, ["Q", 1]])
+    book.create_chartsheet().add_chart(BarChart())
+    book["Tasks"].sheet_state = "hidden"
+    with pytest.raises(E2camError, match="Unhide"):
+        read(book, tmp_path)
 
 
 def test_a_merged_passage_belongs_to_each_of_its_questions(tmp_path):

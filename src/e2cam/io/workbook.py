@@ -36,7 +36,9 @@ def read_sheets(content: bytes, path: Path) -> dict[str, Table]:
             limits.WORKBOOK_BYTES.check(sum(part.file_size for part in archive.infolist()), path)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions
             sheets = load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets
-            return dict(_tables([s for s in sheets if s.sheet_state == "visible"], path))
+            if not (visible := [sheet for sheet in sheets if sheet.sheet_state == "visible"]):
+                raise E2camError(f"{path} shows no sheet of cells. Unhide the one with the tasks.")
+            return dict(_tables(visible, path))
     except (E2camError, MemoryError):
         raise
     except Exception as error:  # the readers of zip, XML and cells share no base class
