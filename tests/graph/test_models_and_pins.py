@@ -12,6 +12,7 @@ from e2cam.graph.price import Price
 from e2cam.graph.pruning import PruningRule, Scores, prune, prune_at_random
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
+from e2cam.llm.calls import Sampling
 from e2cam.runtime.executor import Run
 
 OWN = {"model": "big", "sampling": {"temperature": 0.0}, "price": {"input": 1.0, "output": 4.0}}
@@ -89,3 +90,23 @@ def test_a_pinned_agent_takes_a_place_in_the_budget():
     team = team_of("abcd").pinning(["d"])
     scores = Scores({"a": 0.9, "b": 0.8, "c": 0.7, "d": 0.0}, {})
     assert prune(team, scores, Budget.parse("E0+N50"), PruningRule()).agent_ids == ("a", "d")
+
+
+@pytest.mark.parametrize(("decider", "left"), [("vote", ["a", "b->c"]), ("c", ["a"])])
+def test_pins_survive_an_import_that_names_a_decider(decider, left):
+    graph = e2cam.to_networkx(team_of("abc", "ab bc", keep=["a", "b->c"]))
+    team = e2cam.from_networkx(graph, decider=decider)
+    assert team.keep == team_of("abc", "ab bc", keep=left).keep
+
+
+def test_a_call_costs_the_price_of_the_back_end_that_took_it():
+    team = Team([Agent("a", "R", "p", model="same")], decider="vote")
+
+    async def work(runner):
+        named = replace(runner, model="same", price=Price(1e6, 0), sampling=Sampling(thinking=True))
+        runner = replace(runner, model="same", price=Price(0, 0), others={"thinker": named})
+        return runner.money(await runner.trace(Run(team, SUM, ())), team)
+
+    backend = Scripted()
+    assert with_runner(backend, work) == 10
+    assert [request.sampling.thinking for request in backend.requests] == [True]

@@ -32,12 +32,12 @@ def from_networkx(graph: Any, agents: Iterable[Agent] = (), *, decider: str | No
     edges = [Edge(str(a), str(b), bool(t)) for a, b, t in graph.edges(data="temporal")]
     if not str(rounds := graph.graph.get("rounds", 1)).isdecimal():
         raise E2camError(f"The graph's rounds must be a whole number, not {rounds!r:.60}.")
-    team = assemble(found, edges, agents, decider, int(rounds))
+    team = assemble(found, edges, agents, decider, int(rounds), graph.graph.get("keep", ()))
     if decider:
         return team
     function = _function(graph.graph.get("decider_function"))
     ending = {key: graph.graph.get(key) for key in ("decider", "output")}
-    return replace(team, **ending, decider_function=function, keep=graph.graph.get("keep", ()))
+    return replace(team, **ending, decider_function=function)
 
 
 def from_adjacency(

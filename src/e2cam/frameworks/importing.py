@@ -1,12 +1,13 @@
 """What every importer does once it has a graph's nodes and edges."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import networkx as nx
 
 from e2cam.errors import E2camError, suggest
-from e2cam.graph.team import VOTE, Agent, Edge, Team
+from e2cam.graph.team import VOTE, Agent, Edge, Part, Team
 from e2cam.runtime.roles import with_role_prompts
 
 _CYCLES_SHOWN = 3
@@ -18,6 +19,7 @@ def assemble(
     given: Iterable[Agent] = (),
     decider: str | None = None,
     rounds: int = 1,
+    keep: Iterable[Part] = (),
 ) -> Team:
     """`found` has None for a node that the graph does not describe. `given` agents override it."""
     nodes, edges = dict(found), list(dict.fromkeys(edges))
@@ -34,19 +36,19 @@ def assemble(
             f'as in agents=[Agent({missing[0]!r}, "its role", "its prompt")]. One that uses tools '
             "needs function= in place of a prompt."
         )
-    team = with_role_prompts(Team(filter(None, nodes.values()), edges, rounds=rounds))
+    team = with_role_prompts(Team(filter(None, nodes.values()), edges, rounds=rounds, keep=keep))
     if not isinstance(decider, str) or decider not in nodes:
         if decider not in (None, VOTE):
             hint = suggest(str(decider), [*nodes, VOTE])
             raise E2camError(f"The decider must be a node or a vote, not {decider!r:.60}. {hint}")
-        return Team(team.agents, team.edges, decider, rounds)
+        return replace(team, decider=decider)
     if heard_by := [edge.target for edge in edges if edge.source == decider]:
         raise E2camError(
             f"The decider speaks last, yet {', '.join(heard_by)} reads {decider}. Choose a node "
             "with no outgoing edge."
         )
     judge, rest = team.agent(decider), team.without_agent(decider)
-    return Team(rest.agents, rest.edges, judge.prompt, rounds, judge.function)
+    return replace(rest, decider=judge.prompt, decider_function=judge.function)
 
 
 def described(name: str, attributes: Mapping[str, object]) -> Agent | None:

@@ -120,6 +120,7 @@ class Runner:
     def _prices(self, team: Team) -> dict[str, Price | None]:
         prices = {DECIDER: self.price}
         for agent in team.agents:
-            host = self if agent.model in (None, self.model) else self.by_model.get(agent.model)
+            own = self if agent.model in (None, self.model) else None
+            host = self.by_model.get(agent.model, own) if agent.model else own
             prices[agent.id] = agent.price or (host.price if host else None)
         return prices
