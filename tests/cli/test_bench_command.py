@@ -3,10 +3,10 @@ from pathlib import Path
 import pytest
 from outputs import rows
 
-from e2cam.experiments.studies.label_efficiency import LabelEfficiencyStudy, over_worlds
+from e2cam.experiments.studies import label_efficiency, recovery, redundancy
+from e2cam.experiments.studies.label_efficiency import over_worlds
 from e2cam.experiments.studies.labelling import label_in_world
-from e2cam.experiments.studies.recovery import RecoveryStudy
-from e2cam.experiments.studies.redundancy import RedundancyStudy, RedundantWorld
+from e2cam.experiments.studies.redundancy import RedundantWorld
 from e2cam.explainer.examples import examples_from
 from e2cam.explainer.options import TrainingOptions
 from e2cam.explainer.targets import targets_of
@@ -22,9 +22,8 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(autouse=True)
 def _brief_training(monkeypatch):
     brief = TrainingOptions().changed(model={"width": 4}, trainer={"max_epochs": 1})
-    for study in (LabelEfficiencyStudy, RecoveryStudy, RedundancyStudy):
-        defaults = (*study.__init__.__defaults__[:-1], brief)
-        monkeypatch.setattr(study.__init__, "__defaults__", defaults)
+    for study in (label_efficiency, recovery, redundancy):
+        monkeypatch.setattr(study.rows, "__defaults__", (*study.rows.__defaults__[:-1], brief))
 
 
 def test_the_recovery_study_reports_every_labelling_option(e2cam):

@@ -23,7 +23,7 @@ from e2cam.designers.options import (
 )
 from e2cam.designers.texts import embed
 from e2cam.designers.written_pairs import EXAMPLE_PREFIX, WRITER_HEADING
-from e2cam.experiments.studies.designers import DesignerStudy, fit_in_world, shuffled
+from e2cam.experiments.studies.designers import fit_in_world, rows, shuffled
 from e2cam.graph.team import Edge
 from e2cam.runtime.prompts import DECIDER_HEADING
 from e2cam.simulation.exact import exact_accuracy
@@ -194,7 +194,7 @@ def test_refinement_finds_the_minimum_of_its_objective():
 
 def test_the_study_gives_a_row_for_each_designer():
     designers = {"reads": GDesignerOptions(steps=1), "blind": AgentPruneOptions(steps=1)}
-    reads, blind = DesignerStudy(5, 5, 2, designers).rows(World(101))
+    reads, blind = rows(World(101), 5, 5, 2, designers)
     assert list(reads) == list(blind)
     assert reads["gain"] == pytest.approx(reads["trained"] - reads["untrained"])
     assert reads["shuffled_drop_low"] <= reads["shuffled_drop"] <= reads["shuffled_drop_high"]

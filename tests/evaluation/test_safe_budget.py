@@ -17,7 +17,7 @@ from e2cam.evaluation.safe_budget import (
     tasks_for_more,
 )
 from e2cam.evaluation.trials import run_trials
-from e2cam.experiments.studies.calibration import CalibrationStudy
+from e2cam.experiments.studies import calibration
 from e2cam.graph.budget import NO_PRUNING, Budget, parse_budget
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.hashing import question_digest
@@ -157,7 +157,7 @@ def test_a_failed_run_counts_as_whatever_is_worst_for_the_budget():
 
 
 def test_the_study_plants_a_budget_just_past_the_limit():
-    rows = list(CalibrationStudy(calibrations=2, tasks=1000, pool=10).rows(World(101)))
+    rows = list(calibration.rows(World(101), tasks=1000, calibrations=2, pool_size=10))
     assert 0 < rows[0]["tokens_saved"] <= rows[0]["best_valid_saved"]
     assert {row["best_valid_saved"] for row in rows if row["candidates"] == 1} == {0}
-    assert bench_table("calibration", rows).row_count == len(rows)
+    assert bench_table("calibration", [{"world": 101} | r for r in rows]).row_count == len(rows)

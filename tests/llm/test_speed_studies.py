@@ -1,15 +1,13 @@
 import pytest
 
 from e2cam.errors import E2camError
-from e2cam.experiments.studies.scaling import ScalingStudy
-from e2cam.experiments.studies.throughput import ThroughputStudy
+from e2cam.experiments.studies import scaling, throughput
 from e2cam.labeling.e2.options import PaperOptions
 from e2cam.report.bench_tables import bench_table
 
 
 def test_the_throughput_study_sends_every_call_and_cannot_beat_the_ideal():
-    study = ThroughputStudy(1, (8, 16), latency=0.02, labeler=PaperOptions(repetitions=1))
-    rows = list(study.rows())
+    rows = list(throughput.rows((8, 16), 1, latency=0.02, labelers=[PaperOptions(repetitions=1)]))
     assert [(row["slots"], row["calls"]) for row in rows] == [(8, 66), (16, 132)]
     assert all(row["over_ideal"] >= 1 and row["cpu_ms_per_call"] > 0 for row in rows)
     assert bench_table("throughput", rows).row_count == 2
@@ -18,7 +16,7 @@ def test_the_throughput_study_sends_every_call_and_cannot_beat_the_ideal():
 @pytest.mark.slow
 def test_the_scaling_study_measures_the_command_and_not_its_caller():
     ballast = b"x" * (300 << 20)
-    small, large = rows = list(ScalingStudy(tasks=1).rows())
+    small, large = rows = list(scaling.rows(1, ["paper"]))
     assert (small["labels"], large["labels"]) == (1, 10)
     assert large["peak_mb_ratio"] == large["peak_mb"] / small["peak_mb"]
     assert 20 < small["peak_mb"] < len(ballast) >> 20
@@ -27,4 +25,4 @@ def test_the_scaling_study_measures_the_command_and_not_its_caller():
 
 def test_a_command_that_fails_gives_no_figure():
     with pytest.raises(E2camError, match="There is no labeler=slow"):
-        next(ScalingStudy(1, labeler="slow").rows())
+        next(scaling.rows(1, ["slow"]))

@@ -1,13 +1,13 @@
 """`e2cam bench`. Each study is imported when it runs, so that none is timed with torch loaded."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from e2cam.io.files import write_csv
-from e2cam.labeling.e2.options import FastOptions, PaperOptions
 from e2cam.report.bench_tables import bench_table
 from e2cam.simulation.world import World
 from e2cam.workflows.output.console import say
@@ -16,25 +16,26 @@ from e2cam.workflows.output.naming import output_folder
 from e2cam.workflows.output.run_record import record_run
 from e2cam.workflows.result import Result
 from e2cam.workflows.settings.common import CommandSettings, Count, OneOrMany
-from e2cam.workflows.settings.pipelines import PipelineSettings
 
 _Row = dict[str, Any]
+# Each is a module of `studies`, whose `rows` takes these settings and has defaults for the null.
+_STUDIES = {
+    "recovery": {"train_tasks", "test_tasks", "training_seeds"},
+    "designers": {"train_tasks", "test_tasks", "training_seeds"},
+    "cause_search": {"problems"},
+    "label_efficiency": {"calls", "test_tasks"},
+    "redundancy": {"calls", "test_tasks"},
+    "calibration": {"tasks"},
+    "throughput": {"tasks", "slots"},
+    "scaling": {"tasks"},
+    "prune": {"tasks"},
+    "explainer_speed": {"tasks"},
+}
 _WORLDS = {"label_efficiency": 12, "redundancy": 4}  # the others have 2
 
 
 class Settings(CommandSettings):
-    name: Literal[
-        "recovery",
-        "designers",
-        "cause_search",
-        "label_efficiency",
-        "redundancy",
-        "calibration",
-        "throughput",
-        "scaling",
-        "prune",
-        "explainer_speed",
-    ]
+    name: Literal[*_STUDIES]  # type: ignore[valid-type]
     worlds: Annotated[tuple[int, ...], Field(min_length=1), OneOrMany] | None
     training_seeds: Count
     train_tasks: Count
@@ -64,51 +65,17 @@ def run(settings: Settings) -> Result:
 
 
 def _rows(settings: Settings) -> Iterator[_Row]:
-    if settings.name == "throughput":
-        from e2cam.experiments.studies.throughput import ThroughputStudy
-
-        tasks = settings.tasks or ThroughputStudy.tasks
-        for labeler in (PaperOptions(), FastOptions()):
-            yield from ThroughputStudy(tasks, settings.slots, labeler=labeler).rows()
-    elif settings.name == "scaling":
-        from e2cam.experiments.studies.scaling import ScalingStudy
-
-        for name in ("paper", "fast"):
-            yield from ScalingStudy(settings.tasks or ScalingStudy.tasks, name).rows()
-    elif settings.name == "explainer_speed":
-        from e2cam.experiments.studies.explainer_speed import ExplainerSpeedStudy
-
-        yield from ExplainerSpeedStudy(settings.tasks or ExplainerSpeedStudy.graphs).rows()
-    elif settings.name == "prune":
-        from e2cam.experiments.studies.prune import PruneStudy
-
-        yield from PruneStudy(settings.tasks or PruneStudy.batch).rows()
+    name = settings.name
+    study = import_module(f"e2cam.experiments.studies.{name}")
+    given = settings.model_dump(include=_STUDIES[name], exclude_none=True)
+    if name == "explainer_speed":
+        yield from study.ExplainerSpeedStudy(*given.values()).rows()
+    elif name in ("throughput", "scaling", "prune"):
+        yield from study.rows(**given)
     else:
-        rows_in = _study_of_worlds(settings)
-        for seed in settings.worlds or range(1, _WORLDS.get(settings.name, 2) + 1):
-            yield from rows_in(World(seed))
-
-
-def _study_of_worlds(settings: Settings) -> Callable[[World], Iterator[_Row]]:
-    if settings.name == "cause_search":
-        from e2cam.experiments.studies.cause_search import CauseSearchStudy
-
-        return CauseSearchStudy(PipelineSettings().load(()), settings.problems).rows
-    if settings.name == "calibration":
-        from e2cam.experiments.studies.calibration import CalibrationStudy
-
-        return CalibrationStudy(tasks=settings.tasks or CalibrationStudy.tasks).rows
-
-    from e2cam.experiments.studies.designers import DesignerStudy
-    from e2cam.experiments.studies.label_efficiency import LabelEfficiencyStudy
-    from e2cam.experiments.studies.recovery import RecoveryStudy
-    from e2cam.experiments.studies.redundancy import RedundancyStudy
-
-    if settings.name in ("label_efficiency", "redundancy"):
-        by_calls = RedundancyStudy if settings.name == "redundancy" else LabelEfficiencyStudy
-        return by_calls(settings.calls or by_calls.calls, settings.test_tasks).rows
-    study = RecoveryStudy if settings.name == "recovery" else DesignerStudy
-    return study(settings.train_tasks, settings.test_tasks, settings.training_seeds).rows
+        for seed in settings.worlds or range(1, _WORLDS.get(name, 2) + 1):
+            for row in study.rows(World(seed), **given):
+                yield {"evidence": "simulated", "world": seed, **row}
 
 
 def _summarise_efficiency(rows: list[_Row], folder: Path) -> list[_Row]:

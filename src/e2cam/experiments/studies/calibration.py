@@ -13,10 +13,9 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
-from e2cam.designers.designer import propose_all
-from e2cam.designers.shapes import Shape
 from e2cam.evaluation.budget_trials import BudgetTrials
 from e2cam.evaluation.safe_budget import Choice, Paired, Promise, choose_budget
+from e2cam.experiments.studies.labelling import Row, random_cases
 from e2cam.graph.budget import BUDGET_GRID, NO_PRUNING, Cut
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.graph.team import Team
@@ -26,12 +25,9 @@ from e2cam.runtime.blocking import block_on
 from e2cam.runtime.executor import Run, execute
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.exact import exact_accuracy
-from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.world import World
 from e2cam.tasks.task import Task
 
-Row = dict[str, object]
-_TEAMS = Shape("random", agents=5)
 _THRESHOLDS, _CONFIDENCE = 7, 0.95  # the command's defaults, as a limit of 1 point is
 _JUST_PAST = 0.01  # points
 _NOISE = 0.2
@@ -44,46 +40,45 @@ _EXPLAINERS = {
 }
 
 
-@dataclass(frozen=True)
-class CalibrationStudy:
-    calibrations: int = 200
-    tasks: int = 5000
-    pool: int = 200
+def rows(
+    world: World, tasks: int = 5000, calibrations: int = 200, pool_size: int = 200
+) -> Iterator[Row]:
+    for explainer in _EXPLAINERS:
+        pool = _Pool(world, explainer, pool_size)
+        scenarios = {"1 point": (pool.candidates, 1.0)}
+        if tempting := pool.most_tempting():
+            limit = pool.loss(tempting) - _JUST_PAST
+            scenarios["just past"] = (pool.candidates, limit)
+            scenarios["just past, alone"] = ([tempting], limit)
+        for name, scenario in scenarios.items():
+            figures = _repeat(pool, *scenario, tasks, calibrations)
+            yield {"explainer": explainer, "scenario": name, **figures}
 
-    def rows(self, world: World) -> Iterator[Row]:
-        for explainer in _EXPLAINERS:
-            pool = _Pool(world, explainer, self.pool)
-            scenarios = {"1 point": (pool.candidates, 1.0)}
-            if tempting := pool.most_tempting():
-                limit = pool.loss(tempting) - _JUST_PAST
-                scenarios["just past"] = (pool.candidates, limit)
-                scenarios["just past, alone"] = ([tempting], limit)
-            for name, (candidates, limit) in scenarios.items():
-                setting = {"evidence": "simulated", "world": world.seed, "explainer": explainer}
-                yield setting | {"scenario": name} | self._repeat(pool, candidates, limit)
 
-    def _repeat(self, pool: "_Pool", candidates: Sequence[Cut], limit: float) -> Row:
-        promise, choices, naive = Promise(limit, _CONFIDENCE), list[Choice](), list[Cut]()
-        for index in range(self.calibrations):
-            sample = pool.sample(self.tasks, derive_seed(pool.name, limit, len(candidates), index))
-            choices.append(choose_budget(candidates, self.tasks, sample.measure, promise))
-            seemingly_safe = [b for b in candidates if 100 * sample.losses[b].mean() <= limit]
-            naive.append(max(seemingly_safe, key=pool.saving, default=NO_PRUNING))
-        best = max([0.0, *(pool.saving(b) for b in candidates if pool.loss(b) <= limit)])
-        savings = [pool.saving(choice.budget) for choice in choices]
-        runs = fmean(sum(finding.tasks for finding in choice.findings) for choice in choices)
-        return {
-            "max_drop": limit,
-            "candidates": len(candidates),
-            "tasks": self.tasks,
-            "calibrations": self.calibrations,
-            "broken": sum(pool.loss(choice.budget) > limit for choice in choices),
-            "broken_by_observed_loss": sum(pool.loss(budget) > limit for budget in naive),
-            "tokens_saved": fmean(savings),
-            "best_valid_saved": best,
-            "share_of_best": fmean(savings) / best if best else None,
-            "runs_sent": 100 * runs / (len(candidates) * self.tasks),
-        }
+def _repeat(
+    pool: "_Pool", candidates: Sequence[Cut], limit: float, tasks: int, calibrations: int
+) -> Row:
+    promise, choices, naive = Promise(limit, _CONFIDENCE), list[Choice](), list[Cut]()
+    for index in range(calibrations):
+        sample = pool.sample(tasks, derive_seed(pool.name, limit, len(candidates), index))
+        choices.append(choose_budget(candidates, tasks, sample.measure, promise))
+        seemingly_safe = [b for b in candidates if 100 * sample.losses[b].mean() <= limit]
+        naive.append(max(seemingly_safe, key=pool.saving, default=NO_PRUNING))
+    best = max([0.0, *(pool.saving(b) for b in candidates if pool.loss(b) <= limit)])
+    savings = [pool.saving(choice.budget) for choice in choices]
+    runs = fmean(sum(finding.tasks for finding in choice.findings) for choice in choices)
+    return {
+        "max_drop": limit,
+        "candidates": len(candidates),
+        "tasks": tasks,
+        "calibrations": calibrations,
+        "broken": sum(pool.loss(choice.budget) > limit for choice in choices),
+        "broken_by_observed_loss": sum(pool.loss(budget) > limit for budget in naive),
+        "tokens_saved": fmean(savings),
+        "best_valid_saved": best,
+        "share_of_best": fmean(savings) / best if best else None,
+        "runs_sent": 100 * runs / (len(candidates) * tasks),
+    }
 
 
 class _NoisyEffects:
@@ -129,8 +124,9 @@ class _Sample:
 class _Pool:
     def __init__(self, world: World, name: str, size: int) -> None:
         self.name = f"{world.seed}/{name}"
-        tasks = synthetic_tasks("holdout", size)
-        cases, explainer = propose_all(_TEAMS, tasks, 1), _NoisyEffects(world, tasks, name)
+        cases = random_cases("holdout", size)
+        tasks = [task for task, _ in cases]
+        explainer = _NoisyEffects(world, tasks, name)
         self.candidates = BudgetTrials(explainer, tasks, cases).candidates(BUDGET_GRID, _THRESHOLDS)
         wholes, questions = [team for _, team in cases], [task.statement for task in tasks]
         backend = SimulatedBackend(world, tasks)

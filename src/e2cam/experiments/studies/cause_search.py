@@ -1,10 +1,11 @@
 """What do the searches find, and at what cost, on simulated pipelines with planted causes?"""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean
 
 from e2cam.evaluation.ranking import Ranking
+from e2cam.experiments.studies.labelling import Row, runner_of
 from e2cam.labeling.cam.analysis import Analysis, responsibility
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.options import CamOptions
@@ -13,10 +14,8 @@ from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.search_by_size import sets_of
 from e2cam.labeling.labels import Label
 from e2cam.llm.calls import Sampling
-from e2cam.llm.client import LLM
-from e2cam.llm.store import CallStore
 from e2cam.runtime.blocking import block_on
-from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
+from e2cam.runtime.runner import DEFAULT_BACKEND
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.pipeline_stages import problem_of
 from e2cam.simulation.pipeline_world import PipelineWorld
@@ -24,8 +23,8 @@ from e2cam.simulation.synthetic import synthetic_problems
 from e2cam.simulation.world import World
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
+from e2cam.workflows.settings.pipelines import PipelineSettings
 
-Row = dict[str, object]
 _SEARCH_ONLY = CamOptions(
     confirm=0, paraphrases=0, omit_features=False, hide_readings=False, baselines=False
 )
@@ -41,32 +40,20 @@ _REGIMES: Mapping[str, tuple[Mapping[str, float], Sequence[CamOptions]]] = {
 }
 
 
-@dataclass(frozen=True)
-class CauseSearchStudy:
-    pipeline: Pipeline
-    problems: int
-
-    def rows(self, world: World) -> Iterator[Row]:
-        """One row for each regime and search."""
-        tasks, grader = synthetic_problems("calibration", self.problems), Grader()
-        exact = PipelineWorld(world.seed, most_slips=0, flake_rate=0)
-        for regime, (changes, searches) in _REGIMES.items():
-            planted, costs = replace(exact, **changes), []  # type: ignore[arg-type]
-            truth = {t.id: planted_causes(planted, self.pipeline, t) for t in tasks}
-            for options in searches:
-                job = analyse_in_world(planted, self.pipeline, options, tasks, grader)
-                labels, calls = block_on(job)
-                figures = _score(self.pipeline, labels, calls, truth)
-                costs.append(figures["executions"])
-                yield {
-                    "evidence": "simulated",
-                    "world": world.seed,
-                    "regime": regime,
-                    "search": options.search,
-                    "confirm": options.confirm,
-                    **figures,
-                    "executions_over_paper": (costs[-1] or 0) / (costs[0] or 1),
-                }
+def rows(world: World, problems: int) -> Iterator[Row]:
+    """One row for each regime and search."""
+    pipeline = PipelineSettings().load(())
+    tasks, grader = synthetic_problems("calibration", problems), Grader()
+    exact = PipelineWorld(world.seed, most_slips=0, flake_rate=0)
+    for regime, (changes, searches) in _REGIMES.items():
+        planted, costs = replace(exact, **changes), []  # type: ignore[arg-type]
+        truth = {t.id: planted_causes(planted, pipeline, t) for t in tasks}
+        for options in searches:
+            labels, calls = block_on(analyse_in_world(planted, pipeline, options, tasks, grader))
+            figures = _score(pipeline, labels, calls, truth)
+            costs.append(figures["executions"])
+            setting = {"regime": regime, "search": options.search, "confirm": options.confirm}
+            yield setting | figures | {"executions_over_paper": (costs[-1] or 0) / (costs[0] or 1)}
 
 
 def planted_causes(world: PipelineWorld, pipeline: Pipeline, task: Task) -> set[Features]:
@@ -95,14 +82,14 @@ async def analyse_in_world(
     backend = SimulatedBackend(World(world.seed), tasks, world)
     samplings = {DEFAULT_BACKEND: Sampling()}
     labeler = CamLabeler("", pipeline, options.simulated, backend.identity, samplings, 0)
-    async with LLM(backend, CallStore(None)) as llm:
-        runner = Runner(llm, Sampling(), grader)
-        return [await labeler.label(task, pipeline.graph, runner) for task in tasks], llm.usage.sent
+    async with runner_of(backend, grader) as runner:
+        labels = [await labeler.label(task, pipeline.graph, runner) for task in tasks]
+        return labels, runner.llm.usage.sent
 
 
 def _score(
     pipeline: Pipeline, labels: Sequence[Label], calls: int, truth: Mapping[str, set[Features]]
-) -> dict[str, float | None]:
+) -> Row:
     searches = {label.task_id: search for label in labels if (search := Analysis.of(label).search)}
     found = {(task, frozenset(c)) for task, search in searches.items() for c in search.causes}
     planted = {(task, cause) for task in searches for cause in truth[task]}

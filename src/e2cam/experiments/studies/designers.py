@@ -5,7 +5,7 @@ Proposed teams are scored by their exact accuracy, so only fitting and proposing
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -20,12 +20,9 @@ from e2cam.designers.options import (
     QueryOptions,
 )
 from e2cam.evaluation.statistics import mean_change
+from e2cam.experiments.studies.labelling import Row, runner_of
 from e2cam.hashing import derive_seed
-from e2cam.llm.calls import Sampling
-from e2cam.llm.client import LLM
-from e2cam.llm.store import CallStore
 from e2cam.runtime.blocking import block_on
-from e2cam.runtime.runner import Runner
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.exact import exact_accuracy
 from e2cam.simulation.synthetic import synthetic_tasks
@@ -33,7 +30,6 @@ from e2cam.simulation.world import World
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
 
-Row = dict[str, object]
 # Far more runs than the defaults: an edge or a role is worth a few points, and a run gives one bit.
 LONG_FITS: Mapping[str, DesignerOptions] = {
     "g_designer": GDesignerOptions(steps=250, batch_size=16, samples=5),
@@ -43,49 +39,46 @@ LONG_FITS: Mapping[str, DesignerOptions] = {
     "ofa_mas": OfaMasOptions(verified_teams=6, tune_epochs=10),
 }
 _DRAWS = 2
+_NO_DROP = dict.fromkeys(("shuffled_drop", "shuffled_drop_low", "shuffled_drop_high"))
 
 
-@dataclass(frozen=True)
-class DesignerStudy:
-    train_tasks: int
-    test_tasks: int
-    training_seeds: int
-    designers: Mapping[str, DesignerOptions] = field(default_factory=lambda: LONG_FITS)
-
-    def rows(self, world: World) -> Iterator[Row]:
-        """One row for each designer."""
-        training = synthetic_tasks("calibration", self.train_tasks)
-        test = synthetic_tasks("test", self.test_tasks)
-        for title, options in self.designers.items():
-            calls, before, after, drops = [], [], [], []
-            for seed in range(self.training_seeds):
-                seeded = replace(options, seed=seed)
-                designer, sent = block_on(fit_in_world(world, seeded, training))
-                calls.append(sent)
-                before.append(accuracies(world, untrained_designer(seeded, training), test, test))
-                after.append(accuracies(world, designer, test, test))
-                if isinstance(options, QueryOptions):
-                    misled = accuracies(world, designer, test, shuffled(test, seed))
-                    drops.append(np.subtract(after[-1], misled).tolist())
-            yield {
-                "evidence": "simulated",
-                "world": world.seed,
-                "designer": title,
-                "calls": round(fmean(calls)),
-                "untrained": float(np.mean(before)),
-                "trained": float(np.mean(after)),
-                **_interval("gain", np.subtract(after, before).tolist()),
-                **_interval("shuffled_drop", drops),
-            }
+def rows(
+    world: World,
+    train_tasks: int,
+    test_tasks: int,
+    training_seeds: int,
+    designers: Mapping[str, DesignerOptions] = LONG_FITS,
+) -> Iterator[Row]:
+    """One row for each designer."""
+    training = synthetic_tasks("calibration", train_tasks)
+    test = synthetic_tasks("test", test_tasks)
+    for title, options in designers.items():
+        calls, before, after, drops = [], [], [], []
+        for seed in range(training_seeds):
+            seeded = replace(options, seed=seed)
+            designer, sent = block_on(fit_in_world(world, seeded, training))
+            calls.append(sent)
+            before.append(accuracies(world, untrained_designer(seeded, training), test, test))
+            after.append(accuracies(world, designer, test, test))
+            if isinstance(options, QueryOptions):
+                misled = accuracies(world, designer, test, shuffled(test, seed))
+                drops.append(np.subtract(after[-1], misled))
+        yield {
+            "designer": title,
+            "calls": round(fmean(calls)),
+            "untrained": float(np.mean(before)),
+            "trained": float(np.mean(after)),
+            **mean_change(np.subtract(after, before)).columns("gain"),
+            **(mean_change(drops).columns("shuffled_drop") if drops else _NO_DROP),
+        }
 
 
 async def fit_in_world(
     world: World, options: DesignerOptions, tasks: Sequence[Task]
 ) -> tuple[LearnedDesigner, int]:
     """The designer, and the number of calls that its fit sent."""
-    async with LLM(SimulatedBackend(world, tasks), CallStore(None)) as llm:
-        designer = await fit_designer(options, tasks, Runner(llm, Sampling(), Grader()))
-        return designer, llm.usage.sent
+    async with runner_of(SimulatedBackend(world, tasks), Grader()) as runner:
+        return await fit_designer(options, tasks, runner), runner.llm.usage.sent
 
 
 def shuffled(tasks: Sequence[Task], seed: int) -> list[Task]:
@@ -103,9 +96,3 @@ def accuracies(
         100 * fmean(exact_accuracy(world, designer.propose(seen, d), task) for d in range(_DRAWS))
         for task, seen in zip(tasks, shown, strict=True)
     ]
-
-
-def _interval(name: str, changes: Sequence[Sequence[float]]) -> Row:
-    if not changes:
-        return dict.fromkeys((name, f"{name}_low", f"{name}_high"))
-    return {**mean_change(changes).columns(name)}

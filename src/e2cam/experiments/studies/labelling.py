@@ -1,11 +1,15 @@
 """Labelling and scoring in a simulated world, as several studies need them."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from e2cam.designers.designer import propose_all
+from e2cam.designers.shapes import Shape
 from e2cam.graph.pruning import prune_at_random
 from e2cam.graph.team import Team
 from e2cam.hashing import derive_seed
@@ -19,10 +23,23 @@ from e2cam.runtime.executor import Case
 from e2cam.runtime.runner import Runner
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.exact import exact_accuracy
+from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.world import World
+from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.tasks.grading.grader import Grader
 
+Row = dict[str, Any]
 _RANDOM_DRAWS = 5
+
+
+def random_cases(split: Split, count: int) -> list[Case]:
+    return propose_all(Shape("random", agents=5), synthetic_tasks(split, count), 1)
+
+
+@asynccontextmanager
+async def runner_of(backend: SimulatedBackend, grader: Grader) -> AsyncIterator[Runner]:
+    async with LLM(backend, CallStore(None)) as llm:
+        yield Runner(llm, Sampling(), grader)
 
 
 def label_in_world(
@@ -40,15 +57,14 @@ def label_in_world(
         if max_calls and isinstance(options, FastOptions):
             labeler, leading = labeler.within(cases, max_calls)
         labels, sent = [], []
-        async with LLM(backend, CallStore(None)) as llm:
+        async with runner_of(backend, Grader()) as runner:
             for task, team in leading:
-                labels.append(await labeler.label(task, team, Runner(llm, Sampling(), grader)))
-                sent.append(llm.usage.sent)
-                if max_calls and llm.usage.sent >= max_calls:
+                labels.append(await labeler.label(task, team, runner))
+                sent.append(runner.llm.usage.sent)
+                if max_calls and sent[-1] >= max_calls:
                     break
         return labels, sent
 
-    grader = Grader()
     return block_on(label())
 
 

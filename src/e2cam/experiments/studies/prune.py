@@ -5,7 +5,6 @@ Every team and question is new when it is timed, and the two sides of a ratio ta
 
 import random
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from statistics import fmean, median
 from time import perf_counter
 
@@ -24,55 +23,48 @@ _BUDGET = Budget.parse("E25+N20")
 _SIZES = range(3, 9)  # agents
 
 
-@dataclass(frozen=True)
-class PruneStudy:
-    batch: int = 1000
-    singles: int = 100  # in each round
-    rounds: int = 5
-    clock: Callable[[], float] = perf_counter
+def rows(
+    tasks: int = 1000,  # in one batch
+    singles: int = 100,  # in each round
+    rounds: int = 5,
+    clock: Callable[[], float] = perf_counter,
+) -> Iterator[dict[str, object]]:
+    """The network has the default size. It is untrained, which costs the same."""
+    options, rng = TrainingOptions(), random.Random(0)
+    encoder = shared(options.encoder)
+    size = encoder.embed(["How wide is an embedding?"]).size(1)
+    card = Card(model=options.model, encoder=options.encoder, embedding_size=size, budgets=())
+    pruner = TrainedExplainer(card, Network(options.model, size))
+    pool = synthetic_tasks("test", tasks + 2 * singles * rounds)
+    embedded = [task.statement for task in pool[:tasks]]
+    new = (f"{task.statement} ({rng.random():.4f})" for task in pool[tasks:])
 
-    def rows(self) -> Iterator[dict[str, object]]:
-        """The network has the default size. It is untrained, which costs the same."""
-        options, rng = TrainingOptions(), random.Random(0)
-        encoder = shared(options.encoder)
-        size = encoder.embed(["How wide is an embedding?"]).size(1)
-        card = Card(model=options.model, encoder=options.encoder, embedding_size=size, budgets=())
-        pruner = TrainedExplainer(card, Network(options.model, size))
-        tasks = synthetic_tasks("test", self.batch + 2 * self.singles * self.rounds)
-        embedded = [task.statement for task in tasks[: self.batch]]
-        new = (f"{task.statement} ({rng.random():.4f})" for task in tasks[self.batch :])
+    def teams(count: int) -> list[Team]:
+        def team(size: int) -> Team:
+            roles = tuple(rng.sample(list(ROLES), size))
+            return Shape("random", size, roles=roles, seed=rng.getrandbits(32)).propose(pool[0])
 
-        def teams(count: int) -> list[Team]:
-            shapes = (
-                Shape(
-                    "random",
-                    size,
-                    roles=tuple(rng.sample(list(ROLES), size)),
-                    seed=rng.getrandbits(32),
-                )
-                for size in rng.choices(_SIZES, k=count)
-            )
-            return [shape.propose(tasks[0]) for shape in shapes]
+        return list(map(team, rng.choices(_SIZES, k=count)))
 
-        def prune(some: Sequence[Team], questions: Sequence[str]) -> float:
-            return self._milliseconds(pruner.prune, some, questions, _BUDGET)
-
-        prune(teams(self.batch), embedded)  # embeds these questions and every role
-        embedding, cold, single, batched = (list[float]() for _ in range(4))
-        for _ in range(self.rounds):
-            for team in teams(self.singles):
-                embedding.append(self._milliseconds(encoder.embed, [next(new)]))
-                cold.append(prune([team], [next(new)]))
-            pairs = zip(teams(self.singles), embedded, strict=False)
-            single.append(fmean(prune([team], [question]) for team, question in pairs))
-            batched.append(prune(teams(self.batch), embedded) / self.batch)
-        yield _row("a new question, against embedding it", cold, embedding, 1.5)
-        yield _row(f"one of {self.batch:,} teams, against one alone", batched, single, 0.1)
-
-    def _milliseconds(self, work: Callable[..., object], *arguments: object) -> float:
-        start = self.clock()
+    def milliseconds(work: Callable[..., object], *arguments: object) -> float:
+        start = clock()
         work(*arguments)
-        return 1000 * (self.clock() - start)
+        return 1000 * (clock() - start)
+
+    def prune(some: Sequence[Team], questions: Sequence[str]) -> float:
+        return milliseconds(pruner.prune, some, questions, _BUDGET)
+
+    prune(teams(tasks), embedded)  # embeds these questions and every role
+    embedding, cold, single, batched = (list[float]() for _ in range(4))
+    for _ in range(rounds):
+        for team in teams(singles):
+            embedding.append(milliseconds(encoder.embed, [next(new)]))
+            cold.append(prune([team], [next(new)]))
+        pairs = zip(teams(singles), embedded, strict=False)
+        single.append(fmean(prune([team], [question]) for team, question in pairs))
+        batched.append(prune(teams(tasks), embedded) / tasks)
+    yield _row("a new question, against embedding it", cold, embedding, 1.5)
+    yield _row(f"one of {tasks:,} teams, against one alone", batched, single, 0.1)
 
 
 def _row(

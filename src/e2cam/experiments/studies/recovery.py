@@ -4,16 +4,19 @@ Pruned teams are scored by their exact accuracy, so only labelling and training 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
 import numpy as np
 
-from e2cam.designers.designer import propose_all
-from e2cam.designers.shapes import Shape
 from e2cam.evaluation.statistics import mean_change
-from e2cam.experiments.studies.labelling import accuracies, label_in_world, random_accuracies
+from e2cam.experiments.studies.labelling import (
+    Row,
+    accuracies,
+    label_in_world,
+    random_accuracies,
+    random_cases,
+)
 from e2cam.explainer.examples import Example
 from e2cam.explainer.options import TrainingOptions
 from e2cam.explainer.role_averages import RoleAverages
@@ -27,53 +30,42 @@ from e2cam.labeling.summary import summarise
 from e2cam.labeling.utility import NodeUtility, UtilityRule
 from e2cam.runtime.executor import Case
 from e2cam.simulation.exact import exact_effect
-from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.topics import topic_of
 from e2cam.simulation.world import World
 
-Row = dict[str, object]
-_TEAMS = Shape("random", agents=5)
 _BUDGETS = (Budget.parse("E25+N20"), Budget.parse("E25+N60"))
 _NODE_UTILITIES: tuple[NodeUtility, ...] = ("incident", "removal")
 
 
-@dataclass(frozen=True)
-class RecoveryStudy:
-    train_tasks: int
-    test_tasks: int
-    training_seeds: int
-    training: TrainingOptions = TrainingOptions()
-
-    def rows(self, world: World) -> Iterator[Row]:
-        """One row for each labelling option and budget."""
-        training = propose_all(_TEAMS, synthetic_tasks("calibration", self.train_tasks), 1)
-        test = propose_all(_TEAMS, synthetic_tasks("test", self.test_tasks), 1)
-        for paired in (False, True):
-            # Labels that removed agents hold all that the incident option needs too.
-            labels, _ = label_in_world(
-                world, training, PaperOptions(paired=paired, nodes="removal")
-            )
-            coverage, width = interval_coverage(world, training, labels)
-            for nodes in _NODE_UTILITIES:
-                rule = UtilityRule(nodes=nodes)
-                derived = [LabelRules(rule, budgets=()).fill(x, x.measurements()) for x in labels]
-                examples = [Example.of(label, rule) for label in labels]
-                pruners = [
-                    Training(examples, self.training.changed(seed=seed)).run()
-                    for seed in range(self.training_seeds)
-                ]
-                for budget in _BUDGETS:
-                    yield {
-                        "evidence": "simulated",
-                        "world": world.seed,
-                        "runs": "paired" if paired else "independent",
-                        "nodes": nodes,
-                        "budget": str(budget),
-                        "coverage": 100 * coverage,
-                        "interval_width": 100 * width,
-                        "no_signal": summarise(derived).no_signal,
-                        **_compare(world, test, pruners, RoleAverages.of(examples), budget),
-                    }
+def rows(
+    world: World,
+    train_tasks: int,
+    test_tasks: int,
+    training_seeds: int,
+    training: TrainingOptions = TrainingOptions(),
+) -> Iterator[Row]:
+    """One row for each labelling option and budget."""
+    cases, test = random_cases("calibration", train_tasks), random_cases("test", test_tasks)
+    seeded = [training.changed(seed=seed) for seed in range(training_seeds)]
+    for paired in (False, True):
+        # Labels that removed agents hold all that the incident option needs too.
+        labels, _ = label_in_world(world, cases, PaperOptions(paired=paired, nodes="removal"))
+        coverage, width = interval_coverage(world, cases, labels)
+        for nodes in _NODE_UTILITIES:
+            rule = UtilityRule(nodes=nodes)
+            derived = [LabelRules(rule, budgets=()).fill(x, x.measurements()) for x in labels]
+            examples = [Example.of(label, rule) for label in labels]
+            pruners = [Training(examples, options).run() for options in seeded]
+            for budget in _BUDGETS:
+                yield {
+                    "runs": "paired" if paired else "independent",
+                    "nodes": nodes,
+                    "budget": str(budget),
+                    "coverage": 100 * coverage,
+                    "interval_width": 100 * width,
+                    "no_signal": summarise(derived).no_signal,
+                    **_compare(world, test, pruners, RoleAverages.of(examples), budget),
+                }
 
 
 def interval_coverage(
@@ -97,24 +89,20 @@ def _compare(
     budget: Budget,
 ) -> Row:
     tasks, teams = [task for task, _ in test], [team for _, team in test]
-
     accuracy = partial(accuracies, world, test)
     pruned = [pruner.prune(teams, [task.statement for task in tasks], budget) for pruner in pruners]
     explainer = np.array([accuracy(variants) for variants in pruned])
-    rivals = {
-        "random": np.array(
-            [random_accuracies(world, test, like, seed) for seed, like in enumerate(pruned)]
-        ),
-        "role_averages": accuracy(
-            [prune(team, table.scores(team), budget, PruningRule()) for team in teams]
-        ),
-    }
-    row: Row = {"unpruned": float(accuracy(teams).mean()), "explainer": float(explainer.mean())}
-    for name, rival in rivals.items():
-        row |= mean_change(explainer - rival).columns(f"vs_{name}")
-    row["specialist_kept"] = 100 * fmean(
+    at_random = [random_accuracies(world, test, like, seed) for seed, like in enumerate(pruned)]
+    by_role = accuracy([prune(team, table.scores(team), budget, PruningRule()) for team in teams])
+    has_specialist = (
         any(world.speciality(agent.role) == topic_of(task.statement) for agent in team.agents)
         for variants in pruned
         for team, task in zip(variants, tasks, strict=True)
     )
-    return row
+    return {
+        "unpruned": float(accuracy(teams).mean()),
+        "explainer": float(explainer.mean()),
+        **mean_change(explainer - at_random).columns("vs_random"),
+        **mean_change(explainer - by_role).columns("vs_role_averages"),
+        "specialist_kept": 100 * fmean(has_specialist),
+    }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from e2cam.experiments.studies.labelling import accuracies, label_in_world
+from e2cam.experiments.studies.labelling import Row, accuracies, label_in_world
 from e2cam.explainer.examples import examples_from
 from e2cam.explainer.options import TrainingOptions
 from e2cam.explainer.training import Training
@@ -59,29 +59,23 @@ class RedundantWorld(World):
         )
 
 
-@dataclass(frozen=True)
-class RedundancyStudy:
-    calls: int = 3000
-    test_tasks: int = 300
-    training: TrainingOptions = TrainingOptions()
-
-    def rows(self, world: World) -> Iterator[dict[str, object]]:
-        """One row for each labeler, whose explainer prunes the team for new questions."""
-        world = RedundantWorld(world.seed)
-        team = world.team
-        cases = [(task, team) for task in synthetic_tasks("calibration", self.calls // team.calls)]
-        test = [(task, team) for task in synthetic_tasks("test", self.test_tasks)]
-        for name, options in _LABELERS.items():
-            labels, sent = label_in_world(world, cases, options, self.calls)
-            pruner = Training(examples_from(labels), self.training).run()
-            pruned = pruner.prune([team] * len(test), [t.statement for t, _ in test], _BUDGET)
-            yield {
-                "evidence": "simulated",
-                "world": world.seed,
-                "labeler": name,
-                "sent": sent[-1],
-                "graphs": len(labels),
-                "pairs_kept": 100 * fmean(map(world.pairs_kept, pruned)),
-                "unpruned": float(accuracies(world, test, [team] * len(test)).mean()),
-                "accuracy": float(accuracies(world, test, pruned).mean()),
-            }
+def rows(
+    world: World, test_tasks: int, calls: int = 3000, training: TrainingOptions = TrainingOptions()
+) -> Iterator[Row]:
+    """One row for each labeler, whose explainer prunes the team for new questions."""
+    world = RedundantWorld(world.seed)
+    team = world.team
+    cases = [(task, team) for task in synthetic_tasks("calibration", calls // team.calls)]
+    test = [(task, team) for task in synthetic_tasks("test", test_tasks)]
+    for name, options in _LABELERS.items():
+        labels, sent = label_in_world(world, cases, options, calls)
+        pruner = Training(examples_from(labels), training).run()
+        pruned = pruner.prune([team] * len(test), [t.statement for t, _ in test], _BUDGET)
+        yield {
+            "labeler": name,
+            "sent": sent[-1],
+            "graphs": len(labels),
+            "pairs_kept": 100 * fmean(map(world.pairs_kept, pruned)),
+            "unpruned": float(accuracies(world, test, [team] * len(test)).mean()),
+            "accuracy": float(accuracies(world, test, pruned).mean()),
+        }

@@ -3,8 +3,7 @@
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,41 +23,35 @@ sys.exit(status)
 _RSS_PER_MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
 
 
-@dataclass(frozen=True)
-class ScalingStudy:
-    tasks: int = 1000
-    labeler: str = "paper"
-
-    def rows(self) -> Iterator[dict[str, object]]:
-        """A row for `tasks` and one for ten times as many, with ratios to the first."""
+def rows(
+    tasks: int = 1000, labelers: Sequence[str] = ("paper", "fast")
+) -> Iterator[dict[str, object]]:
+    """A row for `tasks` and one for ten times as many, with ratios to the first."""
+    for labeler in labelers:
         first = None
-        for tasks in (self.tasks, _GROWTH * self.tasks):
+        for size in (tasks, _GROWTH * tasks):
             with TemporaryDirectory() as folder:
-                figures = self._measure(tasks, Path(folder))
+                figures = _measure(labeler, size, Path(folder))
             first = first or figures
             ratios = {f"{name}_ratio": figures[name] / first[name] for name in figures}
-            setting = {"evidence": "simulated", "labeler": self.labeler, "tasks": tasks}
-            yield {**setting, **figures, **ratios}
+            yield {"evidence": "simulated", "labeler": labeler, "tasks": size, **figures, **ratios}
 
-    def _measure(self, tasks: int, folder: Path) -> dict[str, float]:
-        words = [*_LABEL, f"labeler={self.labeler}", f"dataset.size={tasks}"]
-        command = [sys.executable, "-m", "e2cam", *words, "cache_dir=calls", "out=labels"]
-        began = time.perf_counter()
-        job = subprocess.run(
-            [sys.executable, "-S", "-c", _METER, *command],
-            cwd=folder,
-            capture_output=True,
-            text=True,
-        )
-        seconds = time.perf_counter() - began
-        if job.returncode:
-            raise E2camError(f"`e2cam {' '.join(words)}` failed: {job.stderr[-1000:].strip()}")
-        with (folder / "labels" / FILE_NAME).open("rb") as file:
-            labels = sum(1 for _ in file)
-        cpu, peak = map(float, job.stdout.split())
-        return {
-            "labels": labels,
-            "seconds": seconds,
-            "cpu_seconds": cpu,
-            "peak_mb": peak / _RSS_PER_MEGABYTE,
-        }
+
+def _measure(labeler: str, tasks: int, folder: Path) -> dict[str, float]:
+    words = [*_LABEL, f"labeler={labeler}", f"dataset.size={tasks}"]
+    command = [sys.executable, "-m", "e2cam", *words, "cache_dir=calls", "out=labels"]
+    began = time.perf_counter()
+    metered = [sys.executable, "-S", "-c", _METER, *command]
+    job = subprocess.run(metered, cwd=folder, capture_output=True, text=True)
+    seconds = time.perf_counter() - began
+    if job.returncode:
+        raise E2camError(f"`e2cam {' '.join(words)}` failed: {job.stderr[-1000:].strip()}")
+    with (folder / "labels" / FILE_NAME).open("rb") as file:
+        labels = sum(1 for _ in file)
+    cpu, peak = map(float, job.stdout.split())
+    return {
+        "labels": labels,
+        "seconds": seconds,
+        "cpu_seconds": cpu,
+        "peak_mb": peak / _RSS_PER_MEGABYTE,
+    }
