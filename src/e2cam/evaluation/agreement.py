@@ -1,8 +1,9 @@
 """How well two labellings of the same graphs agree."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from statistics import fmean
 from typing import Any
 
@@ -13,6 +14,8 @@ from e2cam.graph.team_file import team_from_dict
 from e2cam.labeling.labels import Label
 
 Pair = tuple[Label, Label]
+_Utilities = Mapping[Any, float]
+_Figures = tuple[float, float]  # a measure of one graph, and its value by chance
 
 
 @dataclass(frozen=True)
@@ -28,14 +31,6 @@ class Agreement:
     chance: float | None = None
 
 
-@dataclass(frozen=True)
-class _Rankings:
-    question: str
-    first: Mapping[Any, float]
-    second: Mapping[Any, float]
-    kept: int
-
-
 def shared_graphs(first: Sequence[Label], second: Sequence[Label]) -> list[Pair]:
     others = {(x.question, x.graph_id): x for x in second if not x.failure}
     finished = {(x.question, x.graph_id): x for x in first if not x.failure}
@@ -43,59 +38,47 @@ def shared_graphs(first: Sequence[Label], second: Sequence[Label]) -> list[Pair]
 
 
 def measure_agreement(pairs: Sequence[Pair], budget: Budget) -> list[Agreement]:
-    parts: dict[str, list[_Rankings]] = {"edges": [], "agents": []}
+    found: dict[tuple[str, str], dict[str, list[_Figures]]] = {
+        key: defaultdict(list) for key in product(("edges", "agents"), _MEASURES)
+    }
     for first, second in pairs:
         team, rule = team_from_dict(first.team), first.pruning_rule or PruningRule()
-        edges = [
-            {edge.edge: edge.utility or 0.0 for edge in label.edges} for label in (first, second)
-        ]
-        agents = [
-            {node.id: node.utility or 0.0 for node in label.nodes} for label in (first, second)
-        ]
-        for part, (one, other), kept in (
-            ("edges", edges, rule.edges_kept(team, budget)),
-            ("agents", agents, rule.agents_kept(team, budget)),
-        ):
-            parts[part].append(_Rankings(first.question, one, other, kept))
-    return [
-        _summarise(part, name, graphs, measure, bounds)
-        for part, graphs in parts.items()
-        for name, measure, bounds in (
-            ("kendall_tau", _rank_correlation, (-1, 1)),
-            ("kept_by_both", _overlap, (0, 1)),
-        )
-    ]
+        kept = {"edges": rule.edges_kept(team, budget), "agents": rule.agents_kept(team, budget)}
+        one, other = _utilities(first), _utilities(second)
+        for (part, name), by_task in found.items():
+            if figures := _MEASURES[name](one[part], other[part], kept[part]):
+                by_task[first.question].append(figures)
+    return [_summarise(*key, list(by_task.values())) for key, by_task in found.items()]
 
 
-def _rank_correlation(graph: _Rankings) -> tuple[float, float] | None:
-    """Kendall's τ-b and its value by chance."""
-    tau = kendall_tau(list(graph.first.values()), [graph.second[item] for item in graph.first])
+def _utilities(label: Label) -> dict[str, _Utilities]:
+    return {
+        "edges": {edge.edge: edge.utility or 0.0 for edge in label.edges},
+        "agents": {node.id: node.utility or 0.0 for node in label.nodes},
+    }
+
+
+def _rank_correlation(first: _Utilities, second: _Utilities, kept: int) -> _Figures | None:
+    tau = kendall_tau(list(first.values()), [second[item] for item in first])
     return None if tau is None else (tau, 0.0)
 
 
-def _overlap(graph: _Rankings) -> tuple[float, float] | None:
-    """The share of one's kept items that the other keeps, ties falling at random; and by chance."""
-    items = list(graph.first)
-    if not 0 < graph.kept < len(items):
+def _overlap(first: _Utilities, second: _Utilities, kept: int) -> _Figures | None:
+    """The share of one's kept items that the other keeps, ties falling at random."""
+    items = list(first)
+    if not 0 < kept < len(items):
         return None
-    first, second = (top_k_chances(items, s, graph.kept) for s in (graph.first, graph.second))
-    return sum(first[item] * second[item] for item in items) / graph.kept, graph.kept / len(items)
+    one, other = (top_k_chances(items, scores, kept) for scores in (first, second))
+    return sum(one[item] * other[item] for item in items) / kept, kept / len(items)
 
 
-def _summarise(
-    part: str,
-    name: str,
-    graphs: Sequence[_Rankings],
-    measure: Callable[[_Rankings], tuple[float, float] | None],
-    bounds: tuple[float, float],
-) -> Agreement:
-    by_task = defaultdict(list)
-    for graph in graphs:
-        if figures := measure(graph):
-            by_task[graph.question].append(figures)
-    if not by_task:
+_MEASURES = {"kendall_tau": _rank_correlation, "kept_by_both": _overlap}
+
+
+def _summarise(part: str, name: str, tasks: Sequence[Sequence[_Figures]]) -> Agreement:
+    if not tasks:
         return Agreement(part, name, 0)
-    tasks = list(by_task.values())
-    found = mean_of_strata([[fmean(value for value, _ in task) for task in tasks]], *bounds)
+    lowest = -1 if name == "kendall_tau" else 0
+    found = mean_of_strata([[fmean(value for value, _ in task) for task in tasks]], lowest, 1)
     chance = fmean(fmean(chance for _, chance in task) for task in tasks)
     return Agreement(part, name, sum(map(len, tasks)), found.mean, found.low, found.high, chance)

@@ -62,14 +62,15 @@ class BudgetTrials:
 
     def candidates(self, budgets: Sequence[Cut], thresholds: int) -> list[Cut]:
         """With thresholds at even quantiles of the survey's scores, and less those that repeat."""
-        teams, questions = _teams_and_questions(self.cases(self.survey))
+        cases = self.cases(self.survey)
+        teams, questions = [team for _, team in cases], [task.statement for task, _ in cases]
         scores = self._explainer.score(teams, questions, Threshold(Decimal(0)))
         values = [value for s in scores for value in (*s.agents.values(), *s.edges.values())]
         quantiles = np.quantile(values, np.arange(1, thresholds + 1) / (thresholds + 1))
         cuts = [*budgets, *(Threshold(Decimal(f"{value:.6f}")) for value in quantiles)]
         distinct: dict[tuple[object, ...], Cut] = {tuple(teams): NO_PRUNING}
         for cut in cuts:
-            distinct.setdefault(tuple(choices(self._explainer, self.cases(self.survey), cut)), cut)
+            distinct.setdefault(tuple(choices(self._explainer, cases, cut)), cut)
         return list(distinct.values())[1:]
 
     def plan(self, budgets: Sequence[Cut], part: slice) -> list[Trial]:
@@ -91,10 +92,6 @@ class BudgetTrials:
             )
             for budget in budgets
         }
-
-
-def _teams_and_questions(cases: Sequence[Case]) -> tuple[list[Team], list[str]]:
-    return [team for _, team in cases], [task.statement for task, _ in cases]
 
 
 def _pair(pruned: Sequence[Record], unpruned: Sequence[Record]) -> tuple[float, float, float]:

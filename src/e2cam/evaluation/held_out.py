@@ -37,20 +37,9 @@ class HeldOut:
             for pruner in self.scores:
                 by_graph = self._metrics(pruner, part)
                 for by, values in groups.items():
-                    for value in sorted(set(values)):
-                        chosen = np.array(values) == value
-                        yield from _row(
-                            pruner, part, by, value, {m: v[:, chosen] for m, v in by_graph.items()}
-                        )
+                    yield from _rows(pruner, part, by, values, by_graph)
                 by_role = self._metrics(pruner, part, role_of_item)
-                for index, role in enumerate(roles):
-                    yield from _row(
-                        pruner,
-                        part,
-                        "role",
-                        str(role),
-                        {m: v[:, [index]] for m, v in by_role.items()},
-                    )
+                yield from _rows(pruner, part, "role", roles.tolist(), by_role)
 
     def worst(self, pruner: str, count: int = 10) -> list[Row]:
         """The graphs whose useful agents and edges it ranks lowest."""
@@ -85,12 +74,13 @@ class HeldOut:
         return {name: np.array([metrics[name] for metrics in found]) for name in METRICS}
 
 
-def _row(
-    pruner: str, part: str, by: str, group: object, found: Mapping[str, Floats]
+def _rows(
+    pruner: str, part: str, by: str, groups: Sequence[Any], found: Mapping[str, Floats]
 ) -> Iterator[Row]:
-    """None where no graph has any signal."""
-    if (has_signal := ~np.isnan(found["auc"][0])).any():
-        row = {"pruner": pruner, "part": part, "by": by, "group": group, "n": int(has_signal.sum())}
-        for name, lowest in METRICS.items():
-            row |= mean_of_strata([found[name][:, has_signal]], lowest, 1).columns(name)
-        yield row | {"format": FORMAT}
+    """`groups` has the group of each column. One with no signal in any gets no row."""
+    for group in sorted(set(groups)):
+        if (chosen := (np.array(groups) == group) & ~np.isnan(found["auc"][0])).any():
+            row = {"pruner": pruner, "part": part, "by": by, "group": group, "n": int(chosen.sum())}
+            for name, lowest in METRICS.items():
+                row |= mean_of_strata([found[name][:, chosen]], lowest, 1).columns(name)
+            yield row | {"format": FORMAT}

@@ -18,7 +18,7 @@ from e2cam.labeling.cam.analysis import tells_apart
 from e2cam.labeling.cam.applications import highest, prune_pipeline, repair, run_checked
 from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.json_client import VARIED_TEMPERATURE, JsonClient
-from e2cam.labeling.cam.pipeline import Documents, Pipeline
+from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
@@ -38,8 +38,14 @@ _ByTask = Mapping[str, Mapping[str, float]]  # scores of features, by task id
 class _Arm:
     name: str
     pipeline: Pipeline
-    job: _Job
     training: int = 0
+    job: _Job | None = None  # in place of a plain run
+
+    async def run(self, client: JsonClient) -> Outcome:
+        if self.job:
+            return await self.job(client)
+        outcome, _ = await run_pipeline(self.pipeline, client)
+        return outcome
 
 
 @dataclass(frozen=True)
@@ -76,18 +82,13 @@ class PipelineTrials:
             if tells_apart(rankings.get(measure, {}))
         }
 
-        async def arms(task: Task, repeat: int) -> list[_Arm]:
-            def pruned(name: str, scores: Scores, training: int = 0) -> _Arm:
-                return _plain(
-                    name, prune_pipeline(pipeline, scores, budget, rule, task.id), training
-                )
-
-            chance = random_scores(pipeline.graph, derive_seed(self.seed, repeat, task.id))
+        async def arms(task: Task, seed: int) -> list[_Arm]:
+            pruned = partial(prune_pipeline, pipeline, budget=budget, rule=rule, salt=task.id)
             return [
-                _plain(UNPRUNED, pipeline),
-                *(pruned(EXPLAINER, scores[task.id], i) for i, scores in enumerate(predicted)),
-                *(pruned(name, scores) for name, scores in fixed.items()),
-                pruned(RANDOM, chance),
+                _Arm(UNPRUNED, pipeline),
+                *(_Arm(EXPLAINER, pruned(own[task.id]), i) for i, own in enumerate(predicted)),
+                *(_Arm(name, pruned(scores)) for name, scores in fixed.items()),
+                _Arm(RANDOM, pruned(random_scores(pipeline.graph, seed))),
             ]
 
         return await self._run(arms, runner)
@@ -102,8 +103,9 @@ class PipelineTrials:
         """Only tasks whose first run fails take part. A retry at temperature 0 would repeat it."""
         pipeline, features = self.pipeline, self.pipeline.features
         temperature = max(VARIED_TEMPERATURE, runner.sampling.temperature)
+        fixed = {"responsibility": responsibility} if tells_apart(responsibility) else {}
 
-        async def arms(task: Task, repeat: int) -> list[_Arm]:
+        async def arms(task: Task, seed: int) -> list[_Arm]:
             first = JsonClient(runner, task, ("evaluate", self.seed, "first"))
             outcome, documents = await run_pipeline(pipeline, first)
             if outcome.correct:
@@ -111,20 +113,16 @@ class PipelineTrials:
 
             def mending(name: str, scores: Mapping[str, float], training: int = 0) -> _Arm:
                 chosen = highest({f: scores.get(f, 0.0) for f in features}, count, task.id)
-                return _Arm(name, pipeline, partial(repair, pipeline, chosen, documents), training)
+                return _Arm(name, pipeline, training, partial(repair, pipeline, chosen, documents))
 
-            chance = random_scores(pipeline.graph, derive_seed(self.seed, repeat, task.id))
+            lengths = {name: len(as_text(value).split()) for name, value in documents.items()}
             return [
-                _plain(RETRY, pipeline),
+                _Arm(RETRY, pipeline),
                 *(mending(EXPLAINER, scores[task.id], i) for i, scores in enumerate(predicted)),
-                *(
-                    [mending("responsibility", responsibility)]
-                    if tells_apart(responsibility)
-                    else []
-                ),
-                mending(RANDOM, chance.agents),
+                *(mending(name, scores) for name, scores in fixed.items()),
+                mending(RANDOM, random_scores(pipeline.graph, seed).agents),
                 mending("earliest", {name: -place for place, name in enumerate(features)}),
-                mending("longest", _lengths(documents)),
+                mending("longest", lengths),
             ]
 
         return await self._run(arms, runner.at_temperature(temperature), RETRY)
@@ -133,20 +131,19 @@ class PipelineTrials:
         """Checking these pairs, against checking none and as many random ones."""
         pipeline = self.pipeline
 
-        async def arms(task: Task, repeat: int) -> list[_Arm]:
-            rng = random.Random(derive_seed(self.seed, repeat, task.id))
-            drawn = rng.sample(list(combinations(pipeline.features, 2)), len(pairs))
+        async def arms(task: Task, seed: int) -> list[_Arm]:
+            drawn = random.Random(seed).sample(list(combinations(pipeline.features, 2)), len(pairs))
             return [
-                _plain(UNPRUNED, pipeline),
-                _Arm("failing_pairs", pipeline, partial(run_checked, pipeline, pairs)),
-                _Arm(RANDOM, pipeline, partial(run_checked, pipeline, drawn)),
+                _Arm(UNPRUNED, pipeline),
+                _Arm("failing_pairs", pipeline, job=partial(run_checked, pipeline, pairs)),
+                _Arm(RANDOM, pipeline, job=partial(run_checked, pipeline, drawn)),
             ]
 
         return await self._run(arms, runner)
 
     async def variants(self, pipelines: Mapping[str, Pipeline], runner: Runner) -> list[Record]:
-        async def arms(task: Task, repeat: int) -> list[_Arm]:
-            return [_plain(name, pipeline) for name, pipeline in pipelines.items()]
+        async def arms(task: Task, seed: int) -> list[_Arm]:
+            return [_Arm(name, pipeline) for name, pipeline in pipelines.items()]
 
         return await self._run(arms, runner)
 
@@ -163,6 +160,7 @@ class PipelineTrials:
         runner: Runner,
         reference: str = UNPRUNED,
     ) -> list[Record]:
+        """`arms_of` gets a task, and the seed of its random choices in one repeat."""
         records: dict[tuple[int, int], list[Record]] = {}
         whole = graph_id(self.pipeline.graph)
 
@@ -172,7 +170,7 @@ class PipelineTrials:
 
         async def run_arm(task: Task, repeat: int, arm: _Arm) -> Record:
             try:
-                outcome = await arm.job(JsonClient(runner, task, ("evaluate", self.seed, repeat)))
+                outcome = await arm.run(JsonClient(runner, task, ("evaluate", self.seed, repeat)))
             except CallFailedError as error:
                 return record(task, repeat, arm, Failure.of(error))
             return record(task, repeat, arm, outcome)
@@ -180,9 +178,9 @@ class PipelineTrials:
         async def run_task(key: tuple[int, int]) -> None:
             task, repeat = self.tasks[key[0]], key[1]
             try:
-                arms = await arms_of(task, repeat)
+                arms = await arms_of(task, derive_seed(self.seed, repeat, task.id))
             except CallFailedError as error:
-                unplanned = _plain(reference, self.pipeline)
+                unplanned = _Arm(reference, self.pipeline)
                 records[key] = [record(task, repeat, unplanned, Failure.of(error))]
             else:
                 records[key] = await settle(run_arm(task, repeat, arm) for arm in arms)
@@ -194,15 +192,3 @@ class PipelineTrials:
 
 def pipeline_setting(pipeline: Pipeline, llm: str, dataset: str, budget: str) -> Setting:
     return Setting(llm, dataset, pipeline.name, len(pipeline.features), budget)
-
-
-def _plain(name: str, pipeline: Pipeline, training: int = 0) -> _Arm:
-    async def job(client: JsonClient) -> Outcome:
-        outcome, _ = await run_pipeline(pipeline, client)
-        return outcome
-
-    return _Arm(name, pipeline, job, training)
-
-
-def _lengths(documents: Documents) -> dict[str, float]:
-    return {name: len(as_text(value).split()) for name, value in documents.items()}

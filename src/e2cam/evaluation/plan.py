@@ -125,12 +125,10 @@ def choices(explainer: Any, cases: Sequence[Case], budget: AnyBudget) -> Sequenc
 
 def explainer_arms(
     explainers: Sequence["TrainedExplainer"], cases: Sequence[Case], budget: AnyBudget
-) -> dict[str, Sequence[Sequence[Choice]]]:
+) -> dict[str, list[Sequence[Choice]]]:
     """An adaptive budget brings the static arm with it."""
     cuts = [explainer.resolve(budget) for explainer in explainers]
-    arms: dict[str, Sequence[Sequence[Choice]]] = {
-        EXPLAINER: [choices(e, cases, budget) for e in explainers]
-    }
+    arms = {EXPLAINER: [choices(e, cases, budget) for e in explainers]}
     if any(isinstance(cut, Adaptive) for cut in cuts):
         shares = (cut.static if isinstance(cut, Adaptive) else cut for cut in cuts)
         arms[STATIC] = [choices(e, cases, cut) for e, cut in zip(explainers, shares, strict=True)]

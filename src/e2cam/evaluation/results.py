@@ -109,16 +109,15 @@ def score_arms(records: Sequence[Record], names: Sequence[str] = ()) -> Scored:
 
     Arms in `names` are scored even if they have no record.
     """
-    dropped = {record.task_id for record in records if record.failure}
-    tasks = sorted({record.task_id for record in records} - dropped)
+    failed = sorted({record.task_id for record in records if record.failure})
+    dropped = {task: set[tuple[str, int]]() for task in failed}  # with the runs planned for each
+    tasks = sorted({record.task_id for record in records} - dropped.keys())
     arms: dict[str, list[Record]] = defaultdict(list, {name: [] for name in names})
     for record in records:
         arms[record.pruner].append(record)
-    planned = {task: set[tuple[str, int]]() for task in sorted(dropped)}
-    for record in records:
         if record.task_id in dropped:
-            planned[record.task_id].add((record.graph_id, record.repeat))
-    return {arm: _score(runs, tasks, planned) for arm, runs in arms.items()}
+            dropped[record.task_id].add((record.graph_id, record.repeat))
+    return {arm: _score(runs, tasks, dropped) for arm, runs in arms.items()}
 
 
 def compare_arms(*datasets: Scored, reference: str = UNPRUNED) -> list[ArmResult]:
@@ -184,27 +183,20 @@ def _score(runs: Sequence[Record], tasks: Sequence[str], dropped: Mapping[str, S
 def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
     scores = [dataset[arm] for dataset in datasets]
     sizes = [score.accuracy.shape[1] for score in scores]
-    result = ArmResult(
-        pruner=arm,
-        n=sum(sizes),
-        failed=sum(score.failed for score in scores),
-        overflow=sum(score.overflow for score in scores),
-        cut_off=sum(score.cut_off for score in scores),
-        training_seeds=len(scores[0].accuracy),
-    )
+    figures: dict[str, Any] = {
+        "n": sum(sizes),
+        "failed": sum(score.failed for score in scores),
+        "overflow": sum(score.overflow for score in scores),
+        "cut_off": sum(score.cut_off for score in scores),
+        "training_seeds": len(scores[0].accuracy),
+    }
     if extremes := _extremes(scores):
-        worst, best = extremes
+        figures["accuracy_worst"], figures["accuracy_best"] = worst, best = extremes
         lowest, highest = _extremes([dataset[reference] for dataset in datasets])
         deltas = (0.0, 0.0) if arm == reference else (worst - highest, best - lowest)
-        result = replace(
-            result,
-            accuracy_worst=worst,
-            accuracy_best=best,
-            delta_worst=deltas[0],
-            delta_best=deltas[1],
-        )
+        figures["delta_worst"], figures["delta_best"] = deltas
     if not any(sizes):
-        return result
+        return ArmResult(arm, **figures)
     datasets = [dataset for dataset, size in zip(datasets, sizes, strict=True) if size]
     scores = [dataset[arm] for dataset in datasets]
 
@@ -214,12 +206,10 @@ def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
     def cost(name: str) -> dict[str, float | None]:
         own, whole = (_run_mean([getattr(d[a], name) for d in datasets]) for a in (arm, reference))
         # A team of functions may report no tokens.
-        return {
-            name: own,
-            f"{name}_saved": 100 * (1 - own / whole) if own is not None and whole else None,
-        }
+        saved = 100 * (1 - own / whole) if own is not None and whole else None
+        return {name: own, f"{name}_saved": saved}
 
-    figures: dict[str, Any] = {
+    figures |= {
         **mean_of_strata([score.accuracy for score in scores], 0, 100).columns("accuracy"),
         **(Estimate(0.0, 0.0, 0.0) if arm == reference else lead_over(reference)).columns("delta"),
         **cost("tokens"),
@@ -233,7 +223,7 @@ def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
             figures |= lead_over(rival).columns(f"vs_{rival}")
     if arm == EXPLAINER and (rivals := [name for name in datasets[0] if name.startswith(GLOBAL)]):
         figures |= min(map(lead_over, rivals), key=lambda lead: lead.mean).columns("vs_global")
-    return replace(result, **figures)
+    return ArmResult(arm, **figures)
 
 
 def _extremes(scores: Sequence[ArmScores]) -> list[float]:
