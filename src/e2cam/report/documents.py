@@ -138,23 +138,31 @@ def is_reference(row: Row) -> bool:
     return bool(row["pruner"] == UNPRUNED or row["delta_low"] == row["delta_high"] == 0)
 
 
+def arm_cells(row: Row, is_reference: bool) -> dict[str, str]:
+    """Blank where there is nothing to say."""
+    return {
+        "accuracy": estimate(row, "accuracy", ".1f"),
+        "change": "" if is_reference else estimate(row, "delta", "+.1f"),
+        "vs random": estimate(row, "vs_random", "+.1f"),
+        "vs roles": estimate(row, "vs_role_averages", "+.1f"),
+        "vs global": estimate(row, "vs_global", "+.1f"),
+        "tokens": figure(row, "tokens", ",.0f"),
+        "saved %": "" if is_reference else figure(row, "tokens_saved", ".1f"),
+        "money saved %": "" if is_reference else figure(row, "money_saved", ".1f"),
+        "steps": figure(row, "steps", ".1f"),
+    }
+
+
 def _cells(row: Row) -> dict[str, str]:
     def paper(key: str, form: str) -> str:
         text = figure(row, f"paper_{key}", form)
         return f"{text}†" if text and row["paper_second_hand"] else text
 
     names = ("llm", "dataset", "topology", "agents", "budget", "pruner", "n", "failed")
-    is_pruned = not is_reference(row)
-    return {key: str(row[key]) for key in names} | {
-        "accuracy": estimate(row, "accuracy", ".1f"),
-        "change": estimate(row, "delta", "+.1f") if is_pruned else "",
-        "vs random": estimate(row, "vs_random", "+.1f"),
-        "vs roles": estimate(row, "vs_role_averages", "+.1f"),
-        "vs global": estimate(row, "vs_global", "+.1f"),
-        "tokens": figure(row, "tokens", ",.0f"),
-        "saved %": figure(row, "tokens_saved", ".1f") if is_pruned else "",
-        "money saved %": figure(row, "money_saved", ".1f") if is_pruned else "",
-        "steps": figure(row, "steps", ".1f") if is_pruned and row["budget"].startswith("A") else "",
+    cells = {key: str(row[key]) for key in names} | arm_cells(row, is_reference(row))
+    if is_reference(row) or not row["budget"].startswith("A"):
+        cells["steps"] = ""
+    return cells | {
         "paper accuracy": paper("accuracy", ".2f"),
         "paper change": paper("delta", "+.2f"),
         "paper saved %": paper("tokens_saved", ".2f"),

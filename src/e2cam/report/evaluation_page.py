@@ -10,12 +10,11 @@ from e2cam.evaluation.plan import EXPLAINER, UNPRUNED
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.evaluation.verdict import verdict
-from e2cam.report.documents import estimate, figure
+from e2cam.report.documents import arm_cells
 from e2cam.report.page import write_page
 from e2cam.runtime.runner import Outcome
 from e2cam.tasks.task import Task
 
-_MOST_TASKS = 100  # of each list, shown in full; the others are only named
 _Arms = Mapping[str, Sequence[Record]]  # the runs of one task
 
 
@@ -29,22 +28,6 @@ class _ArmRow:
     @property
     def score(self) -> str:
         return f"{sum(o.correct for o in self.outcomes)}/{len(self.outcomes) + len(self.failures)}"
-
-
-@dataclass(frozen=True)
-class _TaskCard:
-    id: str
-    task: Task | None
-    rows: list[_ArmRow]
-
-
-@dataclass(frozen=True)
-class _TaskList:
-    cards: list[_TaskCard]
-    other_ids: Sequence[str]
-
-    def __len__(self) -> int:
-        return len(self.cards) + len(self.other_ids)
 
 
 def write_evaluation_page(
@@ -63,12 +46,6 @@ def write_evaluation_page(
     failed = dict.fromkeys(record.task_id for record in records if record.failure)
     finished = {task_id: by_arm for task_id, by_arm in runs.items() if task_id not in failed}
     changes = {arm: _changes(finished, arm, reference) for arm in arms}
-    by_id = {task.id: task for task in tasks}
-
-    def listed(ids: Sequence[str]) -> _TaskList:
-        cards = [_TaskCard(i, by_id.get(i), _rows(runs[i], reference)) for i in ids[:_MOST_TASKS]]
-        return _TaskList(cards, ids[_MOST_TASKS:])
-
     largest_first = sorted(changes[lead], key=lambda task_id: -abs(changes[lead][task_id]))
     write_page(
         path,
@@ -83,9 +60,11 @@ def write_evaluation_page(
             _arm_cells(r, setting.measure, changes[r.pruner].values(), r is results[0])
             for r in results
         ],
-        broken=listed([task_id for task_id in largest_first if changes[lead][task_id] < 0]),
-        fixed=listed([task_id for task_id in largest_first if changes[lead][task_id] > 0]),
-        failed=listed(list(failed)),
+        broken=[task_id for task_id in largest_first if changes[lead][task_id] < 0],
+        fixed=[task_id for task_id in largest_first if changes[lead][task_id] > 0],
+        failed=list(failed),
+        tasks={task.id: task for task in tasks},
+        rows_of=lambda task_id: _rows(runs[task_id], reference),
     )
 
 
@@ -105,27 +84,18 @@ def _changes(runs: Mapping[str, _Arms], arm: str, reference: str) -> dict[str, f
 def _arm_cells(
     result: ArmResult, measure: str, changes: Iterable[float], is_reference: bool
 ) -> dict[str, str]:
-    row, signs = asdict(result), Counter((change > 0) - (change < 0) for change in changes)
-
-    def relative(cell: str) -> str:
-        return "" if is_reference else cell
-
+    cells = arm_cells(vars(result), is_reference)
+    signs = Counter((change > 0) - (change < 0) for change in changes)
+    costs = ("tokens", "saved %", *(() if result.money is None else ("money saved %",)), "steps")
     return {
         "arm": result.pruner,
-        f"{measure} % [95%]": estimate(row, "accuracy", ".1f"),
-        "change [95%]": relative(estimate(row, "delta", "+.1f")),
-        "vs random [95%]": estimate(row, "vs_random", "+.1f"),
-        "vs role averages [95%]": estimate(row, "vs_role_averages", "+.1f"),
-        "tokens": figure(row, "tokens", ",.0f"),
-        "saved %": relative(figure(row, "tokens_saved", ".1f")),
-        **(
-            {}
-            if result.money is None
-            else {"money saved %": relative(figure(row, "money_saved", ".1f"))}
-        ),
-        "steps": figure(row, "steps", ".1f"),
-        "broke": relative(f"{signs[-1]:,}"),
-        "fixed": relative(f"{signs[1]:,}"),
+        f"{measure} % [95%]": cells["accuracy"],
+        "change [95%]": cells["change"],
+        "vs random [95%]": cells["vs random"],
+        "vs role averages [95%]": cells["vs roles"],
+        **{header: cells[header] for header in costs},
+        "broke": "" if is_reference else f"{signs[-1]:,}",
+        "fixed": "" if is_reference else f"{signs[1]:,}",
         "failed": f"{result.failed:,}",
     }
 

@@ -33,7 +33,7 @@ def ranking_document(title: str, rows: Sequence[Row], notes: Sequence[str]) -> D
     return Document.of_lines(title, kept, notes)
 
 
-def plain_document(title: str, rows: Sequence[Row], notes: Sequence[str] = ()) -> Document:
+def plain_document(title: str, rows: Sequence[Row]) -> Document:
     def cells(row: Row) -> dict[str, str]:
         def text(key: str) -> str:
             if f"{key}_low" in row:
@@ -42,7 +42,7 @@ def plain_document(title: str, rows: Sequence[Row], notes: Sequence[str] = ()) -
 
         return {k.replace("_", " "): text(k) for k in row if not k.endswith(("_low", "_high"))}
 
-    return Document.of_lines(title, list(map(cells, rows)), notes)
+    return Document.of_lines(title, list(map(cells, rows)), ())
 
 
 def search_documents(rows: Sequence[Row]) -> list[Document]:

@@ -11,7 +11,7 @@ from e2cam.evaluation.agreement import Agreement
 from e2cam.evaluation.plan import EXPLAINER
 from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.graph.team import Team
-from e2cam.report.documents import Document, Row, estimate
+from e2cam.report.documents import Document, Row, arm_cells, estimate
 
 if TYPE_CHECKING:
     from e2cam.evaluation.safe_budget import Finding
@@ -20,36 +20,23 @@ if TYPE_CHECKING:
 def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
     """Fits 80 columns, so what is seldom there goes in the caption."""
     headers = ("pruner", setting.measure, "change [95%]", "vs random [95%]", "tokens", "saved")
-    rows = (
-        (
-            r.pruner,
-            _figure(r.accuracy),
-            "-" if r is results[0] else _change(r.delta, r.delta_low, r.delta_high),
-            _change(r.vs_random, r.vs_random_low, r.vs_random_high),
-            _figure(r.tokens, ",.0f"),
-            "-" if r.tokens_saved is None else f"{r.tokens_saved:.0f}%",
-        )
-        for r in results
-    )
-    remarks = [
-        f"{r.pruner} against role averages: "
-        + _change(r.vs_role_averages, r.vs_role_averages_low, r.vs_role_averages_high)
-        for r in results
-        if r.pruner == EXPLAINER and r.vs_role_averages is not None
-    ]
-    if priced := [
-        f"{r.pruner} {r.money_saved:.0f}%" for r in results[1:] if r.money_saved is not None
-    ]:
+    rows, remarks, over_global = [], [], []
+    for r in results:
+        cells = arm_cells(vars(r), r is results[0])
+        saved = "" if r.tokens_saved is None else f"{r.tokens_saved:.0f}%"
+        shown = (_figure(r.accuracy), cells["change"], cells["vs random"], cells["tokens"], saved)
+        rows.append([r.pruner, *(cell or "-" for cell in shown)])
+        if r.pruner == EXPLAINER and cells["vs roles"]:
+            remarks.append(f"{r.pruner} against role averages: {cells['vs roles']}")
+        if lead := cells["vs global"]:
+            over_global.append(f"{r.pruner} against the better global ranking: {lead}")
+    priced = [f"{r.pruner} {r.money_saved:.0f}%" for r in results[1:] if r.money_saved is not None]
+    if priced:
         remarks.append(f"money saved: {', '.join(priced)}")
     if setting.budget.startswith("A"):
         steps = (f"{r.pruner} {_figure(r.steps)}" for r in results)
         remarks.append(f"steps in sequence: {', '.join(steps)}")
-    remarks += [
-        f"{r.pruner} against the better global ranking: "
-        + _change(r.vs_global, r.vs_global_low, r.vs_global_high)
-        for r in results
-        if r.vs_global is not None
-    ]
+    remarks += over_global
     for name, counts in (
         ("failed tasks", [r.failed for r in results]),
         ("replies cut off", [r.cut_off for r in results]),
@@ -69,9 +56,8 @@ def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
 def _extremes(result: ArmResult, measure: str, is_reference: bool) -> str:
     accuracy = f"{_figure(result.accuracy_worst)} to {_figure(result.accuracy_best)}"
     change = f"{_figure(result.delta_worst, '+.1f')} to {_figure(result.delta_best, '+.1f')}"
-    return f"  {result.pruner}: {measure} {accuracy}" + (
-        "" if is_reference else f", change {change}"
-    )
+    line = f"  {result.pruner}: {measure} {accuracy}"
+    return line if is_reference else f"{line}, change {change}"
 
 
 def candidates_table(title: str, findings: Sequence["Finding"], measure: str) -> Table:
@@ -79,9 +65,8 @@ def candidates_table(title: str, findings: Sequence["Finding"], measure: str) ->
         (f.budget, f"{f.tokens_saved:.0f}%", f"{0 - f.loss:+.1f}", f"{f.tasks:,}", f.verdict)
         for f in findings
     )
-    return plain_table(
-        title, ("budget", "tokens saved", f"{measure} change", "tasks", "verdict"), rows
-    )
+    headers = ("budget", "tokens saved", f"{measure} change", "tasks", "verdict")
+    return plain_table(title, headers, rows)
 
 
 def document_table(document: Document) -> Table:
@@ -96,18 +81,11 @@ def document_table(document: Document) -> Table:
 
 
 def scores_table(title: str, rows: Sequence[Row]) -> Table:
+    metrics = {"auc": "AUC [95%]", "spearman": "Spearman", "top_k": "top-k overlap"}
     cells = (
-        (
-            r["pruner"],
-            r["part"],
-            r["n"],
-            *(estimate(r, m, ".2f") for m in ("auc", "spearman", "top_k")),
-        )
-        for r in rows
+        (r["pruner"], r["part"], r["n"], *(estimate(r, m, ".2f") for m in metrics)) for r in rows
     )
-    return plain_table(
-        title, ("", "part", "graphs", "AUC [95%]", "Spearman", "top-k overlap"), cells
-    )
+    return plain_table(title, ("", "part", "graphs", *metrics.values()), cells)
 
 
 def agreement_table(title: str, figures: Sequence[Agreement]) -> Table:
@@ -166,8 +144,3 @@ def plain_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[obje
 
 def _figure(value: float | None, form: str = ".1f") -> str:
     return "-" if value is None else format(value, form)
-
-
-def _change(value: float | None, low: float | None, high: float | None) -> str:
-    interval = "" if low is None else f" [{low:+.1f}, {high:+.1f}]"
-    return _figure(value, "+.1f") + interval
