@@ -73,10 +73,8 @@ def run(settings: Settings) -> Result:
 def _show_pruning(explainer: Path, out: Path) -> None:
     from e2cam.explainer.trained import TrainedExplainer
 
-    team, question = (
-        FixedTeam.from_file(_TEAM).team,
-        read_tasks(EXAMPLES / "test.jsonl")[0].statement,
-    )
+    team = FixedTeam.from_file(_TEAM).team
+    question = read_tasks(EXAMPLES / "test.jsonl")[0].statement
     pruner = TrainedExplainer.load(explainer)
     (pruned,) = pruner.prune([team], [question], Budget.parse(_BUDGET))
     caption = f"{question}\nPruned to {_BUDGET}, from labels by {', '.join(pruner.card.llms)}"

@@ -23,43 +23,39 @@ from e2cam.workflows.settings.pipelines import CamLabelerSettings
 
 Settings = Experiment
 _MANIFEST = "stages.json"
-_FIGURES = ("changes", "pareto", "curve", "panels", "heat_map")
-_MORE_ROWS = (
-    "categories",
-    "searches",
-    "corruptions",
-    "pairs",
-    "consistency",
-    "assignment",
-    "repair",
-)
+_OPTIONAL = {  # files that only some tables have
+    *("changes.png", "pareto.png", "curve.png", "panels.png", "heat_map.png"),
+    *("categories.csv", "searches.csv", "corruptions.csv", "pairs.csv", "consistency.csv"),
+    *("assignment.csv", "repair.csv"),
+}
 
 
 def run(settings: Experiment) -> Result:
     tables = _tables(settings)
+    session, config = tables.session, public_config(settings)
     for sentence in settings.left_out:
-        tables.stages.session.warn(sentence)
+        session.warn(sentence)
     if settings.dry_run:
         tables.run()
-        return Result(calls=tables.stages.session.calls)
-    config, stages = public_config(settings), tables.stages
-    identity = work_identity(config)
-    folder = output_folder(settings.out, "reproduce", settings.table.name, identity)
+        return Result(calls=session.calls)
+    folder = output_folder(settings.out, "reproduce", settings.table.name, work_identity(config))
     with exclusive(folder):
         made = tables.run()
         assert made is not None
-        with replacing(folder, ["reproduce.yaml", _MANIFEST, *_of_other_tables(made)]) as draft:
-            record_run(draft, "reproduce", settings, stages.session.notes)
-            write_json(draft / _MANIFEST, stages.manifest)
-            _write(made, stages.session.caveats, draft)
+        # Another table's files would seem to belong to this one, were they left beside it.
+        stale = _OPTIONAL - {made.figure, *(f"{name}.csv" for name in made.more_rows)}
+        with replacing(folder, ["reproduce.yaml", _MANIFEST, *stale]) as draft:
+            record_run(draft, "reproduce", settings, session.notes)
+            write_json(draft / _MANIFEST, tables.manifest)
+            _write(made, session.caveats, draft)
         with tracked(settings.grouped_wandb, "reproduce", folder, config) as tracker:
-            spent = {f"spent/{k}": count for k, count in asdict(stages.session.usage).items()}
+            spent = {f"spent/{k}": count for k, count in asdict(session.usage).items()}
             log_results(tracker, made.rows, folder / made.figure, spent)
     say(document_table(made.overview))
     for note in made.overview.notes:
         say(note)
     say(f"results.csv, table.md, table.tex and {made.figure} are in {folder}")
-    return Result(folder, stages.session.calls, stages.failures, made.rows)
+    return Result(folder, session.calls, tables.failures, made.rows)
 
 
 def _tables(settings: Experiment) -> E2Tables | CamTables:
@@ -69,12 +65,6 @@ def _tables(settings: Experiment) -> E2Tables | CamTables:
     if isinstance(table, CamTable) and isinstance(labeler, CamLabelerSettings):
         return CamTables(settings, table, labeler)
     raise E2camError(f"table={table.name} cannot use labeler={labeler.name}. Leave that out.")
-
-
-def _of_other_tables(made: Reproduction) -> set[str]:
-    """Files that would seem to belong to this table, were they left beside it."""
-    figures = {f"{name}.png" for name in _FIGURES} - {made.figure}
-    return figures | {f"{name}.csv" for name in _MORE_ROWS if name not in made.more_rows}
 
 
 def _write(made: Reproduction, caveats: Sequence[str], folder: Path) -> None:

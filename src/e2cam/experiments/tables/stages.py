@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from e2cam.evaluation.records import Record, failures_by_task
-from e2cam.evaluation.results import Setting
+from e2cam.evaluation.results import Cell, Setting, score_arms
 from e2cam.experiments.tables.experiment import Experiment
 from e2cam.explainer.options import UtilityChanges
 from e2cam.hashing import digest
@@ -32,7 +32,7 @@ class Stages:
     """In a dry run, a stage that is not there yet counts its calls and gives None."""
 
     def __init__(self, settings: Experiment, tasks: Sequence[Task]) -> None:
-        self._settings = settings
+        self.settings = settings
         self.session = Session(settings, list(dict.fromkeys(tasks)))
         self.failures: list[Failure] = []
         self.manifest: dict[str, Any] = {
@@ -45,7 +45,7 @@ class Stages:
     def label(
         self, labeler: AnyLabeler, cases: Sequence[Case], title: str
     ) -> tuple[Sequence[Label], Path] | None:
-        settings = self._settings
+        settings = self.settings
         blanks = [labeler.blank(*case).model_dump(mode="json") for case in cases]
         options = settings.model_dump(mode="json")["labeler"] | {"ranking": None}
         folder = settings.stages_dir / "labels" / f"{title}-{digest(blanks, options)[:12]}"
@@ -69,7 +69,7 @@ class Stages:
         """One explainer for each training seed."""
         from e2cam.explainer.trained import TrainedExplainer
 
-        settings, explainers = self._settings, []
+        settings, explainers = self.settings, []
         watched = settings.model_copy(update={"wandb": settings.grouped_wandb, "labeler": utility})
         epochs = math.ceil(settings.trainer["max_epochs"] * training_share(settings.limit))
         module = {"fallback": fallback and settings.module.fallback}
@@ -86,11 +86,14 @@ class Stages:
             explainers.append(TrainedExplainer.load(folder, trust_code=True))
         return explainers
 
-    def note_evaluation(self, setting: Setting, records: Sequence[Record], folder: Path) -> None:
+    def scored(
+        self, setting: Setting, records: Sequence[Record], folder: Path, arms: Sequence[str] = ()
+    ) -> Cell:
         self.failures += failures_by_task(records).values()
         self.manifest["evaluations"].append(asdict(setting) | {"records": str(folder)})
         if cut_off := sum(record.outcome.cut_off for record in records if record.outcome):
             self.session.warn(f"Evaluating {setting.title}: {cut_off:,} replies were cut off.")
+        return setting, score_arms(records, arms)
 
     def _in_turn(self, stage: Path) -> AbstractContextManager[None]:
-        return nullcontext() if self._settings.dry_run else in_turn(stage)
+        return nullcontext() if self.settings.dry_run else in_turn(stage)
