@@ -52,6 +52,22 @@ def test_the_explainer_learns_only_from_five_agent_graphs(e2cam):
     assert [float(row["agents_kept"]) for row in unpruned] == [4, 8]
 
 
+def test_baselines_run_on_the_same_tasks_as_the_teams(e2cam):
+    table = "table=e2_redundancy table.topologies=chain table.budgets=E50+N0 table.baselines=direct"
+    e2cam(f"{SYNTHETIC} {table} table.test_limit=1 out=t")
+    sizes = {(row["topology"], row["n"]) for row in rows("t/results.csv")}
+    assert sizes == {("direct", "1"), ("chain", "1")}
+
+
+def test_a_table_says_where_its_accuracy_is_only_agreement(e2cam):
+    Path("own.csv").write_text("question\n" + "".join(f"What is {n} + 2?\n" for n in range(8)))
+    table = "table=e2_redundancy table.topologies=chain table.budgets=E50+N0"
+    with LoopbackServer(lambda body: "Answer: 4") as server:
+        served = f"llm=server llm.base_url={server.url} llm.model={server.model}"
+        e2cam(f"reproduce {SMALL} {served} {table} datasets=gsm8k paths.gsm8k=own.csv out=t")
+    assert "has no gold answers" in Path("t/table.md").read_text()
+
+
 def test_each_stage_has_its_temperature_and_a_rerun_retries_only_what_failed(e2cam):
     def reply(body):
         return f"Answer: {'ABCD'[body['seed'] % 4]}"

@@ -60,6 +60,12 @@ class E2Tables(Stages):
         ]
         workloads = self._training + self._tests
         super().__init__(settings, [task for load in workloads for task in load.tasks_to_run])
+        for workload in self._tests:
+            if workload.measure == "agreement":
+                self.session.warn(
+                    f"{workload.dataset.title} has no gold answers, so what is headed accuracy is "
+                    "agreement with the whole team."
+                )
 
     def run(self) -> Reproduction | None:
         """None in a dry run."""
@@ -100,9 +106,10 @@ class E2Tables(Stages):
     def _baselines(self) -> Iterator[Cell]:
         settings, budget = self.settings, self._table.budgets[0]
         alone = Comparison(budget, settings.pruning, {}, settings.repeats, settings.seed)
-        for name, dataset in product(dict.fromkeys(self._table.baselines), self._datasets):
-            team, tasks = BASELINES[name], dataset.load("test")[: settings.limit]
-            setting = Setting(self.session.identity, dataset.title, name, len(team.agents), "")
+        tests = {workload.dataset.title: workload.tasks for workload in self._tests}
+        for name, (dataset, tasks) in product(dict.fromkeys(self._table.baselines), tests.items()):
+            team = BASELINES[name]
+            setting = Setting(self.session.identity, dataset, name, len(team.agents), "")
             yield from self._cell(setting, alone.plan([(task, team) for task in tasks], {}), {})
 
     def _evaluate(self, workload: Workload, explainers: _Explainers | None) -> Iterator[Cell]:
