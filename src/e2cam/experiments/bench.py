@@ -68,9 +68,7 @@ def _rows(settings: Settings) -> Iterator[_Row]:
     name = settings.name
     study = import_module(f"e2cam.experiments.studies.{name}")
     given = settings.model_dump(include=_STUDIES[name], exclude_none=True)
-    if name == "explainer_speed":
-        yield from study.ExplainerSpeedStudy(*given.values()).rows()
-    elif name in ("throughput", "scaling", "prune"):
+    if name in ("throughput", "scaling", "prune", "explainer_speed"):
         yield from study.rows(**given)
     else:
         for seed in settings.worlds or range(1, _WORLDS.get(name, 2) + 1):

@@ -10,7 +10,6 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from copy import deepcopy
-from dataclasses import dataclass
 from itertools import cycle
 from multiprocessing import get_context
 from pathlib import Path
@@ -41,43 +40,40 @@ from e2cam.plugins import shared, shipped
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.world import World
 
-_GROWTH, _LARGE_TEAM, _EPOCHS = 10, 50, 3
+_GROWTH, _LARGE_TEAM, _EPOCHS = 10, 50, 5
 _RSS_PER_MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
 _Figure = tuple[str, float, str]  # a measure, its value and its unit
 _T = TypeVar("_T")
 
 
-@dataclass(frozen=True)
-class ExplainerSpeedStudy:
-    graphs: int = 5000
+def rows(tasks: int = 5000) -> Iterator[dict[str, object]]:
+    with TemporaryDirectory() as folder:
+        for measure, value, unit in _figures(tasks, Path(folder)):
+            yield {"evidence": "simulated", "measure": measure, "value": value, "unit": unit}
 
-    def rows(self) -> Iterator[dict[str, object]]:
-        with TemporaryDirectory() as folder:
-            for measure, value, unit in self._figures(Path(folder)):
-                yield {"evidence": "simulated", "measure": measure, "value": value, "unit": unit}
 
-    def _figures(self, folder: Path) -> Iterator[_Figure]:
-        few = max(2, self.graphs // 50)
-        cases = [(t, Shape("random").propose(t)) for t in synthetic_tasks("calibration", 8 + few)]
-        labels, _ = label_in_world(World(1), cases, FastOptions(repetitions=1, joint=False))
-        labels = [label for label in labels if examples_from([label])[0].has_signal]
-        options = TrainingOptions().changed(
-            data={"cache_dir": folder / "tensors"}, trainer={"max_epochs": 1, "accelerator": "cpu"}
-        )
-        times = []
-        for count in (self.graphs, _GROWTH * self.graphs):
-            copies = zip(range(count), cycle(labels))
-            path = folder / str(count)
-            write_labels(path, (x.model_copy(update={"task_id": str(n)}) for n, x in copies))
-            seconds, peak = _apart(_first_training, path, options)
-            times.append(seconds)
-            yield f"reading {count:,} graphs and one epoch", seconds, "s"
-            yield f"peak memory with {count:,} graphs", peak, "MB"
-        yield "ten times the graphs, against the time of the first", times[1] / times[0], "ratio"
-        yield from _apart(_second_training, folder / str(self.graphs), options)[0]
-        _, peak = _apart(_large_teams, few, options)
-        yield f"peak memory with {few:,} complete {_LARGE_TEAM}-agent graphs", peak, "MB"
-        yield "an adaptive decision, besides embedding", _apart(_decision, labels, options)[0], "ms"
+def _figures(graphs: int, folder: Path) -> Iterator[_Figure]:
+    few = max(2, graphs // 50)
+    cases = [(t, Shape("random").propose(t)) for t in synthetic_tasks("calibration", 8 + few)]
+    labels, _ = label_in_world(World(1), cases, FastOptions(repetitions=1, joint=False))
+    labels = [label for label in labels if examples_from([label])[0].has_signal]
+    options = TrainingOptions().changed(
+        data={"cache_dir": folder / "tensors"}, trainer={"max_epochs": 1, "accelerator": "cpu"}
+    )
+    times = []
+    for count in (graphs, _GROWTH * graphs):
+        copies = zip(range(count), cycle(labels))
+        path = folder / str(count)
+        write_labels(path, (x.model_copy(update={"task_id": str(n)}) for n, x in copies))
+        seconds, peak = _apart(_first_training, path, options)
+        times.append(seconds)
+        yield f"reading {count:,} graphs and one epoch", seconds, "s"
+        yield f"peak memory with {count:,} graphs", peak, "MB"
+    yield "ten times the graphs, against the time of the first", times[1] / times[0], "ratio"
+    yield from _apart(_second_training, folder / str(graphs), options)[0]
+    _, peak = _apart(_large_teams, few, options)
+    yield f"peak memory with {few:,} complete {_LARGE_TEAM}-agent graphs", peak, "MB"
+    yield "an adaptive decision, besides embedding", _apart(_decision, labels, options)[0], "ms"
 
 
 def _apart(work: Callable[..., _T], *arguments: object) -> tuple[_T, float]:
@@ -102,30 +98,32 @@ def _first_training(labels: Path, options: TrainingOptions) -> float:
 
 def _second_training(labels: Path, options: TrainingOptions) -> list[_Figure]:
     """Our epochs take turns with bare ones, which only train, on the same batches."""
-    starts, ends, bare = list[float](), list[float](), list[float]()
+    starts, ends, bare = list[float](), list[float](), list[list[float]]()
 
     def between_epochs(trainer: Trainer, module: ExplainerModule) -> None:
         ends.append(process_time())
         if len(bare) < _EPOCHS:
-            bare.append(_bare_epoch(module, list(trainer.train_dataloader or ())))
+            batches = list(trainer.train_dataloader or ())
+            bare.append([_bare_epoch(module, batches, fused) for fused in (False, True)])
         starts.append(process_time())
 
     began = process_time()
     watch = LambdaCallback(on_train_epoch_start=between_epochs, on_train_end=between_epochs)
     Training([labels], options.changed(trainer={"max_epochs": _EPOCHS})).run(callbacks=[watch])
     ours = [end - start for start, end in zip(starts, ends[1:], strict=False)]
-    ratio = median(a / b for a, b in zip(ours, bare, strict=True))
+    plain, fused = (median(a / b[i] for a, b in zip(ours, bare, strict=True)) for i in (0, 1))
     return [
         ("a second start, from the cache", ends[0] - began, "s"),
         ("an epoch with validation and checkpoint", median(ours), "s"),
-        ("a bare PyG loop over its training batches", median(bare), "s"),
-        ("the epoch against the bare loop", ratio, "ratio"),
+        ("a bare PyG loop over its training batches", median(b[0] for b in bare), "s"),
+        ("the epoch against the bare loop", plain, "ratio"),
+        ("the epoch against a bare loop with fused Adam", fused, "ratio"),
     ]
 
 
-def _bare_epoch(module: ExplainerModule, batches: Sequence[Any]) -> float:
+def _bare_epoch(module: ExplainerModule, batches: Sequence[Any], fused: bool) -> float:
     model = deepcopy(module.network.model)
-    optimizer, start = torch.optim.Adam(model.parameters(), 0.002), process_time()
+    optimizer, start = torch.optim.Adam(model.parameters(), 0.002, fused=fused), process_time()
     for graphs in batches:
         logits = model(graphs, module.budgets)
         optimizer.zero_grad()
