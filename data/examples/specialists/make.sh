@@ -22,7 +22,7 @@ train labels=labels labeler.nodes=incident labeler.alpha=0.8 labeler.beta=0.2 \
 train labels=labels model=adaptive out=explainer_adaptive
 evaluate "${run[@]}" explainer=explainer budget=E0+N60 limit=100 out=default_labels
 evaluate "${run[@]}" explainer=explainer_paper budget=E0+N60 limit=100 out=paper_labels
-evaluate "${run[@]}" explainer=explainer_adaptive budget=A50 limit=100 out=adaptive
+evaluate "${run[@]}" explainer=explainer_adaptive -m budget=A70,A80 limit=100 out=adaptive
 evaluate "${run[@]}" explainer=explainer budget=E0+N60 dataset.roles=unseen limit=30 \
   out=unseen_roles
 e2cam train -m model=gated,gatv2,gine,gps,mlp loss=bce,ranking seed=0,1,2 labels=labels \
