@@ -5,7 +5,7 @@
 set -euo pipefail
 e2cam() { python -m e2cam "$@" || [[ $? == 3 ]]; }  # 3: some problems gave no usable reply
 
-# Easy means a short reference solution. The publisher's split keeps the two files apart.
+# Easy means a short reference solution. The publisher's split keeps training and test apart.
 python - <<'PY'
 import json
 import os
@@ -13,22 +13,37 @@ from pathlib import Path
 
 from e2cam.tasks.datasets.mbpp import mbpp_problems
 
-folder = os.environ.get("E2CAM_DATA_DIR")
-problems = mbpp_problems("sanitized", Path(folder) if folder else None)
-for file, ids, count in (("easy", range(511, 975), 60), ("easy_test", range(11, 511), 60)):
-    tasks = [task for task in problems if int(task.id.split("/")[1]) in ids]
+folder = Path(os.environ["E2CAM_DATA_DIR"]) if "E2CAM_DATA_DIR" in os.environ else None
+sanitized, full = (mbpp_problems(version, folder) for version in ("sanitized", "full"))
+others = [task for task in full if task.id not in {task.id for task in sanitized}]
+
+
+def easiest(problems, ids, count):
+    own = [task for task in problems if int(task.id.split("/")[1]) in ids]
+    return sorted(own, key=lambda task: len(task.answer))[:count]
+
+
+first = easiest(sanitized, range(511, 975), 60)
+for file, tasks in {
+    "first/easy": first,
+    "easy": first + easiest(others, range(511, 975), 30),
+    "easy_test": easiest(sanitized, range(11, 511), 60),
+}.items():
+    Path(file).parent.mkdir(exist_ok=True)
     with open(f"{file}.jsonl", "w") as out:
-        for task in sorted(tasks, key=lambda task: len(task.answer))[:count]:
+        for task in tasks:
             row = {"id": task.id, "prompt": task.question, "test": task.test}
             print(json.dumps(row | {"entry_point": task.entry_point}), file=out)
 PY
 
 llm=(llm=server "llm.base_url=$1" "llm.model=$2" llm.concurrency=8 llm.timeout=3600
   llm.sampling.temperature=0 llm.sampling.max_tokens=200 pipeline=compact dataset=file)
-e2cam label "${llm[@]}" dataset.path=easy.jsonl labeler=cam \
-  'labeler.operators=[llm,comparison,number,signature,name,drop,borrow,borrow]' labeler.confirm=2 \
-  labeler.audits=1 labeler.retest=true labeler.paraphrases=0 labeler.hide_readings=false \
-  labeler.baselines=false out=labels
+for problems in first/easy.jsonl easy.jsonl; do # of the first 60, fewer than 30 are solved
+  e2cam label "${llm[@]}" dataset.path=$problems labeler=cam labeler.confirm=2 labeler.audits=1 \
+    'labeler.operators=[llm,comparison,number,signature,name,drop,borrow,borrow]' \
+    labeler.retest=true labeler.paraphrases=0 labeler.hide_readings=false labeler.baselines=false \
+    out=labels
+done
 e2cam train labels=labels wandb.mode=disabled out=explainer
 e2cam evaluate "${llm[@]}" dataset.path=easy_test.jsonl explainer=explainer budget=E0+N50 \
   repeats=1 wandb.mode=disabled out=pruning
