@@ -14,10 +14,3 @@ hydra:
     # Absolute, for workers that start elsewhere. Its name groups the sweep's runs in W&B.
     dir: ${hydra.runtime.cwd}/runs/sweeps/${now:%Y-%m-%d_%H-%M-%S}
     subdir: .
-  help:
-    template: |
-      ${hydra.help.header}
-      Choose a part with group=option:
-      $APP_CONFIG_GROUPS
-      Change a setting with key=value:
-      $CONFIG

@@ -186,6 +186,11 @@ def test_help_gives_an_example(e2cam, command):
     assert f"Example: e2cam {command}" in e2cam(f"{command} --help")
 
 
+def test_help_lists_the_groups_and_the_settings_of_what_was_chosen(e2cam):
+    output = e2cam("label labeler=cam --help")
+    assert all(text in output for text in ("labeler: cam, fast, paper", "max_executions: 100"))
+
+
 def test_labelling_imports_no_torch(tmp_path):
     code = "import sys; from e2cam.cli.main import main; main(); assert 'torch' not in sys.modules"
     arguments = [*SIMULATED.split(), "limit=1"]

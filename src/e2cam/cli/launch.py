@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
 import hydra
@@ -26,7 +27,7 @@ from e2cam.errors import E2camError, suggest
 from e2cam.io.bundled import CONF
 from e2cam.llm.vllm import visible_gpus
 from e2cam.workflows.output.redaction import hiding_keys_in_stderr
-from e2cam.workflows.settings.checking import GROUPS, dotted, nearest_key, own_configs
+from e2cam.workflows.settings.checking import GROUPS, composed, dotted, nearest_key, own_configs
 from e2cam.workflows.settings.default_labeler import FAST_KEYS, PAPER_KEYS
 
 _LAUNCHER = "hydra/launcher"
@@ -47,7 +48,9 @@ def launch(command: str, typed: Sequence[str]) -> None:
         )
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and we word them
     try:
-        if not arguments.is_plain:
+        if {"-h", "--help"} & set(arguments.words):
+            _print_help(command, [word for word in arguments.words if not word.startswith("-")])
+        elif not arguments.is_plain:
             _run_hydra_main(job, arguments)
         elif arguments.is_sweep:
             run_sweep(job, arguments, CONF)
@@ -55,6 +58,18 @@ def launch(command: str, typed: Sequence[str]) -> None:
             _run_once(job, arguments)
     except (HydraException, OmegaConfBaseException) as error:
         raise E2camError(_explain(error, command, arguments)) from error
+
+
+def _print_help(command: str, overrides: Sequence[str]) -> None:
+    """Hydra's own takes seconds, since it copies its whole state for each config group."""
+    config = composed(command, overrides)
+    print(f"{config.hydra.help.header}\nChoose a part with group=option:")
+    for group in sorted({key.partition("@")[0] for key in config.hydra.runtime.choices}):
+        files = (path for root in (CONF, Path("conf")) for path in (root / group).glob("*.yaml"))
+        if "/" not in group and (options := sorted({path.stem for path in files})):
+            print(f"{group}: {', '.join(options)}")
+    settings = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    print(f"\nChange a setting with key=value:\n{OmegaConf.to_yaml(settings)}")
 
 
 def _run_once(job: Job, arguments: Arguments) -> None:
