@@ -27,6 +27,11 @@ if DATA_DIR:  # tests change their working directory
     os.environ["E2CAM_DATA_DIR"] = str(DATA_DIR)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests lie beside this file. Were they last, one worker would idle meanwhile."""
+    items.sort(key=lambda item: item.path.parent != Path(__file__).parent)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _wandb_stays_out_of_home(tmp_path_factory):
     folder = str(tmp_path_factory.mktemp("wandb"))

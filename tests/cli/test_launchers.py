@@ -48,6 +48,7 @@ def test_a_killed_ray_worker_loses_no_finished_work(tmp_path):
     assert "Traceback" not in seen["bad_data"]
 
 
+@pytest.mark.slow
 def test_a_requeued_submitit_job_resumes(e2cam, tmp_path):
     gate = Gate(["split/shard-0-of-1"])
     with LoopbackServer(gate) as server:

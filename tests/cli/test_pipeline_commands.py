@@ -51,6 +51,7 @@ def test_label_train_and_evaluate(e2cam):
     assert "trained on 6 of these" in e2cam(evaluate, "dataset.split=calibration", "dry_run=true")
 
 
+@pytest.mark.slow
 def test_training_counts_a_label_once_and_mixes_no_utilities(e2cam):
     e2cam(f"label {WORLD} labeler=paper limit=3 out=one")
     e2cam(f"label {WORLD} limit=2 labeler.alpha=1 out=two")

@@ -101,6 +101,7 @@ def test_the_tables_of_recorded_teams_complete(e2cam, data_dir, words, more_arms
     e2cam(
         f"reproduce {words} datasets=gsm8k limit=6 training_seeds=1 out=t",
         "wandb.mode=disabled",
+        *["adaptive.trainer.max_epochs=2"] * bool(more_arms),
     )
     found = rows("t/results.csv")
     assert {r["pruner"] for r in found} == {

@@ -12,6 +12,7 @@ TRAIN = "train labels=labels trainer.epochs=2 model.width=8"
 EXPLAINER_FILES = {"explainer.json", "explainer.safetensors"}
 
 
+@pytest.mark.slow
 def test_a_budget_sweep_gives_one_grouped_run_for_each_budget(e2cam):
     e2cam(f"label {WORLD} limit=4 out=labels")
     e2cam(TRAIN, "wandb.mode=disabled", "out=model")

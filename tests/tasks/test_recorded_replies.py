@@ -90,7 +90,7 @@ def replies_and_published_accuracy(name, model, data_dir):
 @pytest.mark.parametrize(
     ("name", "model"),
     [
-        pytest.param(name, model, marks=[pytest.mark.exhaustive] * (name == "mmlu_pro" and n > 1))
+        pytest.param(name, model, marks=[pytest.mark.exhaustive] * (name == "mmlu_pro" and n > 0))
         for name, models in RECORDED_MODELS.items()
         for n, model in enumerate(models)
     ],

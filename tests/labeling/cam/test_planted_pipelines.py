@@ -52,6 +52,7 @@ def test_the_other_searches_report_only_planted_causes(method, tasks):
     assert method == "paper" or all(found == planted for found, planted in pairs)
 
 
+@pytest.mark.slow
 def test_the_planted_ranking_is_recovered_through_noise():
     noisy = analyse(replace(WORLD, flake_rate=0.02), TASKS, confirm=3)
     planted = [causes for _, causes in found_and_planted(noisy)]
