@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Labels, trains and evaluates on the specialists, and on MultiArith with a complete team.
+# Labels, trains and evaluates on the specialists.
 # The labels here are model-labelled, by SmolLM2-360M-Instruct in float32.
 #   make.sh URL MODEL    It writes into the current folder, and resumes when repeated.
 set -euo pipefail
@@ -27,12 +27,3 @@ evaluate "${run[@]}" explainer=explainer budget=E0+N60 dataset.roles=unseen limi
   out=unseen_roles
 e2cam train -m model=gated,gatv2,gine,gps,mlp loss=bce,ranking seed=0,1,2 labels=labels \
   test_labels=held_out wandb.mode=disabled out=models
-
-# The paper's setting in miniature, with the model in 8 bits. Most replies are cut off at this
-# length, and no label had any signal: give it more tokens and tasks if you can.
-run=("${llm[@]}" dataset=multiarith topology=complete topology.agents=3 llm.sampling.max_tokens=96)
-e2cam label "${run[@]}" labeler.repetitions=1 labeler.joint=false limit=10 out=multiarith_labels
-train labels=multiarith_labels model=adaptive out=multiarith_explainer
-for budget in E25+N20 A50; do
-  evaluate "${run[@]}" explainer=multiarith_explainer budget=$budget limit=6 out=multiarith_$budget
-done
