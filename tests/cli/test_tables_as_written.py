@@ -26,8 +26,9 @@ SHAPES = {
 }
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def home(tmp_path_factory):
+    """One for a process, which keeps the data sets that it has read and downloads none twice."""
     return tmp_path_factory.mktemp("home")
 
 
