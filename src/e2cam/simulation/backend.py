@@ -9,7 +9,6 @@ from string import ascii_uppercase
 from e2cam.designers.written_pairs import WRITER_HEADING
 from e2cam.errors import E2camError
 from e2cam.hashing import derive_seed
-from e2cam.labeling.cam.prompts import REWORD
 from e2cam.llm.backend import Backend, CallFailedError
 from e2cam.llm.calls import Reply, Request
 from e2cam.runtime.prompts import MESSAGE_PREFIX, PREVIOUS_ROUND, ROLE_PREFIX, TASK_PREFIX
@@ -50,10 +49,10 @@ class SimulatedBackend(Backend):
         self._stages = SimulatedStages(pipelines or PipelineWorld(world.seed), programs)
 
     async def complete(self, request: Request) -> Reply:
-        system, user = request.messages[0].content, request.messages[:2][-1].content
-        if system == REWORD:  # which begins with an example
-            user = request.messages[-1].content
-        user = re.sub(f"{REPORT_PREFIX}.*", "", user)  # simulated agents ignore what a run showed
+        # The question may follow an example. Simulated agents ignore what a run of code showed.
+        asked = [m.content for m in request.messages if m.role == "user"]
+        user = next(text for text in reversed(asked) if not text.startswith(REPORT_PREFIX.lstrip()))
+        system, user = request.messages[0].content, re.sub(f"{REPORT_PREFIX}.*", "", user)
         noise = random.Random(derive_seed(self.identity_of(request), system, user, request.seed))
         if system == WRITER_HEADING:
             text = write_pair(user, noise)
