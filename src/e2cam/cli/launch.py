@@ -27,7 +27,14 @@ from e2cam.errors import E2camError, suggest
 from e2cam.io.bundled import CONF
 from e2cam.llm.vllm import visible_gpus
 from e2cam.workflows.output.redaction import hiding_keys_in_stderr
-from e2cam.workflows.settings.checking import GROUPS, composed, dotted, nearest_key, own_configs
+from e2cam.workflows.settings.checking import (
+    GROUPS,
+    composed,
+    dotted,
+    nearest_key,
+    own_configs,
+    without_hydra,
+)
 from e2cam.workflows.settings.default_labeler import FAST_KEYS, PAPER_KEYS
 
 _LAUNCHER = "hydra/launcher"
@@ -68,8 +75,7 @@ def _print_help(command: str, overrides: Sequence[str]) -> None:
         files = (path for root in (CONF, Path("conf")) for path in (root / group).glob("*.yaml"))
         if "/" not in group and (options := sorted({path.stem for path in files})):
             print(f"{group}: {', '.join(options)}")
-    settings = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    print(f"\nChange a setting with key=value:\n{OmegaConf.to_yaml(settings)}")
+    print(f"\nChange a setting with key=value:\n{OmegaConf.to_yaml(without_hydra(config))}")
 
 
 def _run_once(job: Job, arguments: Arguments) -> None:

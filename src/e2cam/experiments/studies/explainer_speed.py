@@ -24,7 +24,7 @@ from lightning.pytorch.callbacks import LambdaCallback
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
 
 from e2cam.designers.shapes import Shape
-from e2cam.experiments.studies.labelling import label_in_world
+from e2cam.experiments.studies.labelling import label_in_world, random_cases
 from e2cam.explainer.adaptive.policy import replayed
 from e2cam.explainer.adaptive.replay import Replay
 from e2cam.explainer.examples import Example, examples_from
@@ -54,7 +54,7 @@ def rows(tasks: int = 5000) -> Iterator[dict[str, object]]:
 
 def _figures(graphs: int, folder: Path) -> Iterator[_Figure]:
     few = max(2, graphs // 50)
-    cases = [(t, Shape("random").propose(t)) for t in synthetic_tasks("calibration", 8 + few)]
+    cases = random_cases("calibration", 8 + few)
     labels, _ = label_in_world(World(1), cases, FastOptions(repetitions=1, joint=False))
     labels = [label for label in labels if examples_from([label])[0].has_signal]
     options = TrainingOptions().changed(

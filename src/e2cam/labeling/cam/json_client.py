@@ -78,7 +78,7 @@ def properties_of(fields: Sequence[Field], max_chars: int | None) -> Properties:
     def schema(field: Field) -> dict[str, Any]:
         is_capped = max_chars is not None and field.type != "code"
         text = {"type": "string"} | ({"maxLength": max_chars} if is_capped else {})
-        if field.pattern:  # servers take this or a length, but not both
+        if field.pattern:  # xgrammar, which vLLM uses, cannot hold a length beside a pattern
             text = {"type": "string", "pattern": field.pattern}
         if field.type != "list":
             return text

@@ -35,11 +35,17 @@ def own_configs() -> list[str]:
     return [f"hydra.searchpath=[{f'file://{own}'!r}]"] if own.is_dir() and own != CONF else []
 
 
+def without_hydra(config: "DictConfig") -> "DictConfig":
+    from omegaconf import OmegaConf
+
+    return OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+
+
 def parse_settings(kind: type[_Settings], config: "DictConfig", **given: object) -> _Settings:
     """What is `given` replaces the config's value, and need not be plain data."""
     from omegaconf import OmegaConf
 
-    config = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    config = without_hydra(config)
     missing = sorted(k for k in OmegaConf.missing_keys(config) if k.split(".")[0] not in given)
     if missing:
         raise E2camError(f"Give {' and '.join(f'{key}=…' for key in missing)}. See --help.")
