@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.slow
 def _brief_training(monkeypatch):
     brief = TrainingOptions().changed(model={"width": 4}, trainer={"max_epochs": 1})
     for study in (label_efficiency, recovery, redundancy):
-        monkeypatch.setattr(study.rows, "__defaults__", (*study.rows.__defaults__[:-1], brief))
+        monkeypatch.setattr(study, "rows", partial(study.rows, training=brief))
 
 
 def test_the_recovery_study_reports_every_labelling_option(e2cam):

@@ -59,6 +59,13 @@ def test_baselines_run_on_the_same_tasks_as_the_teams(e2cam):
     assert sizes == {("direct", "1"), ("chain", "1")}
 
 
+def test_with_equal_splits_only_the_test_tasks_are_limited(e2cam):
+    table = "table=e2_handcrafted table.topologies=chain table.splits=[test,test]"
+    e2cam(f"{SYNTHETIC} {table} table.test_limit=1 out=t")
+    assert {row["n"] for row in rows("t/results.csv")} == {"1"}
+    assert {len(read_labels(path.parent)) for path in Path().rglob("labels.jsonl")} == {2}
+
+
 def test_a_table_says_where_its_accuracy_is_only_agreement(e2cam):
     Path("own.csv").write_text("question\n" + "".join(f"What is {n} + 2?\n" for n in range(8)))
     table = "table=e2_redundancy table.topologies=chain table.budgets=E50+N0"
