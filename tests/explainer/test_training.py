@@ -2,6 +2,7 @@ import random
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from lightning.pytorch.callbacks import EMAWeightAveraging, LambdaCallback
 
 import e2cam
 from e2cam.errors import E2camError
+from e2cam.explainer import checkpoint
 from e2cam.explainer.card import WEIGHTS_FILE
 from e2cam.explainer.data import LabelDataset, split_by_task
 from e2cam.explainer.module import ExplainerModule
@@ -161,6 +163,18 @@ def test_interrupted_training_resumes_to_the_same_weights_even_in_a_moved_folder
     assert weights(Training(EXAMPLES[:30], SMALL.changed(seed=1)).run(), tmp_path) != undisturbed
     with pytest.raises(E2camError, match="other labels or settings"):
         Training(EXAMPLES[:31], SMALL).resume_from(moved)
+
+
+def test_short_epochs_share_a_write_and_the_last_of_them_is_kept(tmp_path, monkeypatch):
+    def look(trainer, module):
+        on_disk.append(Training(EXAMPLES[:30], SMALL).resume_from(tmp_path))
+        clock.now += 2
+
+    on_disk, clock = [], SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(checkpoint, "time", clock)
+    training = Training(EXAMPLES[:30], SMALL)
+    training.run(tmp_path, callbacks=[LambdaCallback(on_train_epoch_start=look)])
+    assert [*on_disk, training.resume_from(tmp_path)] == [0, 1, 1, 3, 4]
 
 
 def test_a_model_and_a_loss_of_ones_own_are_one_file_and_an_edit_trains_anew(tmp_path, monkeypatch):

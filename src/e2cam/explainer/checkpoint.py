@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import time
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,8 @@ from e2cam.errors import E2camError
 from e2cam.io.files import check_format, write_atomically
 
 FORMAT = "e2cam-checkpoint/2"
+LAST, BEST = "last.ckpt", "best.ckpt"
+_SECONDS_APART = 3.0
 _PICKLED_FORMAT, _PICKLED_START = "e2cam-checkpoint/1", b"PK\x03\x04"
 _NEEDED = {"epoch", "state_dict", "optimizer_states", "fingerprint"}
 _FOLDER = "<folder>"
@@ -22,10 +25,15 @@ _DAMAGE = (SafetensorError, pickle.UnpicklingError, EOFError, OSError, RuntimeEr
 
 
 class SafeCheckpoints(TorchCheckpointIO):
-    """Writes atomically, and loads only tensors and primitives. `stamp` goes into each."""
+    """Writes atomically, and loads only tensors and primitives. `stamp` goes into each.
+
+    Writing can take longer than an epoch, so the best and the last checkpoint wait in memory for a
+    few seconds, or until training stops.
+    """
 
     def __init__(self, **stamp: str) -> None:
-        self._stamp = stamp
+        self._stamp, self._due = stamp, 0.0
+        self._unwritten: dict[Path, tuple[dict[str, Tensor], dict[str, str]]] = {}
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
@@ -35,9 +43,18 @@ class SafeCheckpoints(TorchCheckpointIO):
         state = json.dumps(_packed(checkpoint | self._stamp, tensors)).replace(
             _spelled(path), _FOLDER
         )
-        write_atomically(
-            Path(path), safetensors.torch.save(tensors, {"format": FORMAT, "state": state})
-        )
+        self._unwritten[path := Path(path)] = tensors, {"format": FORMAT, "state": state}
+        if path.name not in (LAST, BEST) or (path.name == LAST and time.monotonic() >= self._due):
+            self._write()
+
+    def teardown(self) -> None:
+        self._write()
+
+    def _write(self) -> None:
+        unwritten, self._unwritten = self._unwritten, {}
+        for path in sorted(unwritten, key=lambda path: path.name == LAST):  # it names the best
+            write_atomically(path, safetensors.torch.save(*unwritten[path]))
+        self._due = time.monotonic() + _SECONDS_APART
 
     def load_checkpoint(self, path: str | Path, *_: Any, **__: Any) -> dict[str, Any]:
         try:

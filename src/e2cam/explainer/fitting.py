@@ -20,11 +20,10 @@ from lightning.pytorch.loggers import Logger
 from torch.utils.data import DataLoader
 
 from e2cam.errors import E2camError, suggest
-from e2cam.explainer.checkpoint import SafeCheckpoints
+from e2cam.explainer.checkpoint import BEST, LAST, SafeCheckpoints
 from e2cam.explainer.options import TrainingOptions
 from e2cam.plugins import TARGET, Spec, build
 
-LAST, BEST = "last.ckpt", "best.ckpt"
 _AVERAGE = "lightning.pytorch.callbacks.EMAWeightAveraging"
 Curves = list[dict[str, float]]  # a row for each epoch
 

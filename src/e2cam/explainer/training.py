@@ -15,11 +15,11 @@ from lightning.pytorch.loggers import Logger
 from e2cam.errors import E2camError
 from e2cam.explainer.adaptive.training import refuse_unreplayable, train_adaptive
 from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE, Card
-from e2cam.explainer.checkpoint import SafeCheckpoints
+from e2cam.explainer.checkpoint import BEST, LAST, SafeCheckpoints
 from e2cam.explainer.data import LabelDataset, labels_digest, read_examples, split_by_task
 from e2cam.explainer.examples import Example
 from e2cam.explainer.fallback import beats_role_averages
-from e2cam.explainer.fitting import BEST, LAST, Curves, Fitting
+from e2cam.explainer.fitting import Curves, Fitting
 from e2cam.explainer.migrations import old_fingerprint, upgraded_weights
 from e2cam.explainer.module import ExplainerModule
 from e2cam.explainer.network import Network
