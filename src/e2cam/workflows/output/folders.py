@@ -53,14 +53,19 @@ def record_config(
     notes: Sequence[str] = (),
 ) -> None:
     """Save the config, which holds every seed, and the versions. Commands may share a folder."""
+    record = {"format": RUN_FORMAT, "config": dict(config), "versions": _versions(), **_commit()}
+    record["code"] = code or code_digest((), "e2cam")
+    record |= {"notes": list(notes)} if notes else {}
+    write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))
+
+
+@cache
+def _versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    record = {"format": RUN_FORMAT, "config": dict(config), "versions": versions, **_commit()}
-    record["code"] = code or code_digest((), "e2cam")
-    record |= {"notes": list(notes)} if notes else {}
-    write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))
+    return versions
 
 
 @cache
