@@ -93,7 +93,7 @@ def replies_and_published_accuracy(name, model, data_dir):
         pytest.param(name, model, marks=[] if is_kept else [pytest.mark.exhaustive])
         for name, models in RECORDED_MODELS.items()
         for n, model in enumerate(models)
-        for is_kept in [n < (1 if name == "mmlu_pro" else 3) or (name, model) in UNDERCOUNTED]
+        for is_kept in [n == 0 or (name, model) in UNDERCOUNTED]
     ],
 )
 def test_our_accuracy_is_within_a_point_of_the_publishers(name, model, data_dir):
