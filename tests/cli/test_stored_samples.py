@@ -12,8 +12,9 @@ from outputs import calls, rows
 from e2cam.errors import E2camError
 from e2cam.evaluation.records import read_records
 from e2cam.explainer.trained import TrainedExplainer
-from e2cam.graph.budget import Budget
+from e2cam.graph.budget import Budget, parse_budget
 from e2cam.graph.team_file import graph_id, read_team
+from e2cam.labeling.calls import Said
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline_file import read_pipeline
 from e2cam.labeling.label_file import read_labels
@@ -176,6 +177,19 @@ def test_an_explainer_gives_the_scores_that_it_gave(sample):
     (scores,) = pruner.score([team], ["How many days?"], Budget.parse("E25+N20"))
     expected = yaml.safe_load((SAMPLES / sample / "scores.yaml").read_text())
     assert [*scores.agents.values(), *scores.edges.values()] == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_adaptive_explainer_decides_as_it_did():
+    folder, team = SAMPLES / "explainer-2-adaptive", read_team(SAMPLES / "team-1.json")
+    explainer = TrainedExplainer.load(folder)
+    threshold = explainer.threshold(parse_budget("A50"))
+    so_far = {(team.agent_ids[0], 0): Said("7.5", "So 7.5. Answer: 7.5", 40, 12)}
+    decision = explainer.policy(team, "How many days?").decide(so_far, threshold)
+    assert yaml.safe_load((folder / "decision.yaml").read_text()) == {
+        "threshold": pytest.approx(threshold, abs=1e-5),
+        "chances": pytest.approx(list(decision.chances.values()), abs=1e-5),
+        "next": [agent for agent, _ in decision.step],
+    }
 
 
 @pytest.mark.parametrize("sample", ["explainer-1", "checkpoint-2"])
