@@ -1,6 +1,7 @@
 import random
 import re
 from dataclasses import replace
+from itertools import permutations
 
 import pytest
 import torch
@@ -42,13 +43,13 @@ def solver(request):
     return Reply(f"Answer: {answer}", "stop", len(request.messages[1].content), rng.randint(20, 40))
 
 
-def labels(team, count):
+def labels(team, count, script=solver):
     labeler = FastOptions(repetitions=1, joint=False).labeler("sums", "scripted", Sampling(), 0)
 
     async def label_all(runner):
         return [await labeler.label(task, team, runner) for task in tasks("train", count)]
 
-    return with_runner(Scripted(solver), label_all)
+    return with_runner(Scripted(script), label_all)
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +144,20 @@ def test_texts_are_read_only_where_the_static_network_is_used(explainer):
             run(trained, "A0", tasks("test", 1)[0], script=s)[3] for s in (solver, mumbler)
         )
         assert (plain == mumbled) == (trained is explainer)
+
+
+@pytest.mark.parametrize("slip", ["0.5", "-7"])
+def test_of_two_answers_it_distrusts_the_form_that_was_wrong_in_training(slip):
+    def slipping(request):
+        reply = solver(request)
+        wrong = reply.text.removeprefix("Answer: ")
+        return reply if wrong == "4" else replace(reply, text=f"Answer: {slip}{wrong}")
+
+    examples = examples_from(labels(VOTING, 30, slipping), with_calls=True)
+    policy = Training(examples, OPTIONS).run().policy(VOTING, "Sum")
+    for answers in permutations([slip, "12"]):
+        state = {(a, 0): Said(text, "", 30, 30) for a, text in zip("ab", answers, strict=True)}
+        assert state[policy.decide(state, 1).answer].answer == "12"
 
 
 @pytest.mark.parametrize("steps", [None, 2])

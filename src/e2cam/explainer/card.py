@@ -16,6 +16,7 @@ class AdaptiveCard(BaseModel):
     # By role, where it reads no text: skill and length, and how good it is as the first to speak.
     habits: dict[str, tuple[float, float]] = {}
     openers: dict[str, float] = {}
+    forms: dict[str, float] = {}  # of answers, where it reads no text: their lead in being right
     senders_first: bool = False  # whether its thresholds were set with that rule of the policy
     thresholds: tuple[float, ...]
     savings: dict[int, tuple[float, ...]]  # on validation tasks, by the most steps (0 for any)

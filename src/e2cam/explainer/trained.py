@@ -121,7 +121,7 @@ class TrainedExplainer:
     def _policy(self, team: Team, question: str) -> Policy:
         card = self.card.adaptive
         assert card
-        graph = RunGraph(team, question, shared(self.card.encoder), card.habits)
+        graph = RunGraph(team, question, shared(self.card.encoder), card.habits, card.forms)
         network = cast(Network, self._networks["adaptive"])
         return Policy(network, graph, card.tokens, card.openers, card.senders_first)
 

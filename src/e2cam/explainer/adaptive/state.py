@@ -1,5 +1,6 @@
 """A run so far as a graph: a node for each turn, with what was said on those that were taken."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,6 +22,7 @@ from e2cam.runtime.executor import DECIDER, Turn, senders_by_turn
 
 State = Mapping[Turn, Said]
 Habit = tuple[float, float]  # of a role: the log-odds that it is right, and its mean log length
+RARE = ""  # stands for every form of answer that was seldom seen
 _REPLY_DIM = 8  # of a reply's embedding, which whole would be learned by heart
 MORE_FEATURES = 14 + _REPLY_DIM, 2  # of a node, and of an edge
 _DECIDER_AGENT = Agent("decider", "Decider", "Makes the team's final decision.")
@@ -30,14 +32,20 @@ _ANY_AGENT = Agent("any", "Solver", "Solves the task.")
 class RunGraph:
     """Of one team and question. Nothing in it depends on a gold answer, or on an untaken turn.
 
-    Given `habits`, it reads them in place of the question and the replies' texts.
+    Given `habits`, it reads them in place of the question and the replies' texts. `forms` says how
+    much more often than usual an answer of each form is right.
     """
 
     def __init__(
-        self, team: Team, question: str, encoder: Encoder, habits: Mapping[str, Habit] | None = None
+        self,
+        team: Team,
+        question: str,
+        encoder: Encoder,
+        habits: Mapping[str, Habit] | None = None,
+        forms: Mapping[str, float] | None = None,
     ) -> None:
         self.team, self.senders, self._encoder = team, senders_by_turn(team), encoder
-        self.question, self.turns = question, list(self.senders)
+        self.question, self.turns, self._forms = question, list(self.senders), forms
         self._place = {turn: place for place, turn in enumerate(self.turns)}
         self.agents = [agent_of(team, name) for name, _ in self.turns]
         shown, self._habits = self.agents, dict[Turn, Habit]()
@@ -96,7 +104,10 @@ class RunGraph:
         }
 
     def _against_habits(self, state: State) -> dict[Turn, list[float]]:
-        """Its role's skill, how long its reply is for that role, and the skill for and against."""
+        """Its role's skill, how long its reply is for that role, and the skill for and against.
+
+        Then its answer's form, and whether the reply's last words lead up to that answer.
+        """
         rows, support = {}, defaultdict[str | None, float](float)
         for turn, said in state.items():
             support[said.answer] += 0 if said.answer is None else 3 * self._habits[turn][0]
@@ -106,6 +117,9 @@ class RunGraph:
                 rows[turn].append(log1p(state[turn].output) - length)
                 if (answer := state[turn].answer) is not None:
                     rows[turn] += support[answer], sum(support.values()) - support[answer]
+                    if forms := self._forms:
+                        is_repeated = state[turn].ending.count(answer) > 1
+                        rows[turn] += 8 * forms.get(form_of(answer), forms[RARE]), 2 * is_repeated
         return rows
 
     def _embedded(self, state: State) -> dict[Turn, list[float]]:
@@ -115,6 +129,11 @@ class RunGraph:
             both = torch.cat([3 * self.base["query"].T, _projection(vectors.size(1))], dim=1)
             self._replies.update(zip(new, (vectors @ both).tolist(), strict=True))
         return {turn: self._replies[said.ending] for turn, said in state.items()}
+
+
+def form_of(answer: str) -> str:
+    """A slip often shows in the form, as where whole numbers are usual and it gives a fraction."""
+    return re.sub(r"[1-9]\d*", "9", re.sub(r"[^\W\d]+", "a", answer))
 
 
 def agent_of(team: Team, name: str) -> Agent:

@@ -1,6 +1,6 @@
 """Trains the adaptive network on replayed runs, and sets its thresholds on validation tasks."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -18,7 +18,7 @@ from e2cam.errors import E2camError
 from e2cam.explainer.adaptive.episodes import Episode, sampled_states
 from e2cam.explainer.adaptive.policy import ONE_BUDGET, Policy, replayed
 from e2cam.explainer.adaptive.replay import Replay, Taken
-from e2cam.explainer.adaptive.state import MORE_FEATURES, Habit, RunGraph, agent_of
+from e2cam.explainer.adaptive.state import MORE_FEATURES, RARE, Habit, RunGraph, agent_of, form_of
 from e2cam.explainer.card import AdaptiveCard
 from e2cam.explainer.data import split_by_task
 from e2cam.explainer.examples import Example
@@ -32,6 +32,7 @@ from e2cam.plugins import shared
 
 _THRESHOLDS = (0.0, *np.geomspace(0.001, 10, 128).round(6).tolist())
 _STEP_BOUNDS = (1, 2, 3)
+_COMMON, _PRIOR = 8, 5  # answers: that make a form common, and that draw its mean to the usual
 _GAUGES = 600  # episodes on which the savings are measured, where training tasks may serve
 
 
@@ -70,10 +71,11 @@ def train_adaptive(
     else:
         endings = [c.said.ending for e in examples for calls in e.calls for c in calls.values()]
         encoder.embed(endings[:30_000])  # far quicker together
+    forms = _forms(examples) if habits else {}
     episodes = [
         Episode(example, graph, Replay(example.team, calls))
         for example in examples
-        for graph in [RunGraph(example.team, example.question, encoder, habits)]
+        for graph in [RunGraph(example.team, example.question, encoder, habits, forms)]
         # Where a model's replies do not vary, as recorded ones do not, one repetition will do.
         for calls in {tuple(call.said for call in of.values()): of for of in example.calls}.values()
     ]
@@ -109,6 +111,7 @@ def train_adaptive(
     card = AdaptiveCard(
         model=options.model,
         habits=habits,
+        forms=forms,
         tokens=tokens,
         openers=openers,
         senders_first=True,
@@ -144,6 +147,16 @@ def _habits(examples: Sequence[Example]) -> dict[str, Habit]:
         odds = (right + 1) / (len(calls) - right + 1)
         habits[role] = log(odds), float(np.mean([log1p(call.said.output) for call in calls]))
     return habits
+
+
+def _forms(examples: Sequence[Example]) -> dict[str, float]:
+    calls = (call for example in examples for of in example.calls for call in of.values())
+    answers = [(form_of(c.said.answer), c.correct) for c in calls if c.said.answer is not None]
+    counts = Counter(form for form, _ in answers)
+    usual, leads = sum(right for _, right in answers) / max(1, len(answers)), {RARE: list[float]()}
+    for form, right in answers:
+        leads.setdefault(form if counts[form] >= _COMMON else RARE, []).append(right - usual)
+    return {form: sum(values) / (len(values) + _PRIOR) for form, values in leads.items()}
 
 
 def _openers(episodes: Sequence[Episode]) -> dict[str, float]:
