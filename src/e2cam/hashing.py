@@ -3,11 +3,12 @@
 import hashlib
 import json
 
+_spelled = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode  # dumps builds one a call
+
 
 def digest(*parts: object) -> str:
     """The SHA-256 of JSON-serialisable values, in hex."""
-    text = json.dumps(parts, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(_spelled(parts).encode()).hexdigest()
 
 
 def derive_seed(*parts: object) -> int:

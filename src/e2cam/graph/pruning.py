@@ -4,6 +4,7 @@ import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
+from functools import lru_cache
 from itertools import combinations
 from math import comb, inf
 from statistics import fmean
@@ -19,6 +20,7 @@ from e2cam.hashing import digest
 _Item = TypeVar("_Item", str, Edge)
 _ROUNDING = {"half_up": ROUND_HALF_UP, "floor": ROUND_FLOOR, "ceil": ROUND_CEILING}
 _MOST_SUBSETS = 2000  # past this many, sets of agents are sampled and not listed
+_tie_break = lru_cache(maxsize=4096, typed=True)(digest)  # a label asks again for each budget
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def best_of(
     ranked = sorted(items, key=score.__getitem__, reverse=True)
     values = [score[item] for item in ranked[: count + 1]]
     if len(set(values)) < len(values):
-        ranked.sort(key=lambda i: (-score[i], digest(tie_seed, salt, str(i))))
+        ranked.sort(key=lambda i: (-score[i], _tie_break(tie_seed, salt, str(i))))
     return ranked[:count]
 
 

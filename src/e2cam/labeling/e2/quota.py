@@ -83,6 +83,7 @@ def first_pass(team: Team, removes_agents: bool = True) -> int:
     return sum(1 + mending.get(agent, 0) for (agent, _), _ in calls)
 
 
+@lru_cache(maxsize=512)
 def _calls(team: Team) -> list[str]:
     """With the turns that an agent may take to mend its code."""
     turns = {agent.id: agent.runs_code for agent in team.agents}
