@@ -20,7 +20,7 @@ from e2cam.hashing import digest
 _Item = TypeVar("_Item", str, Edge)
 _ROUNDING = {"half_up": ROUND_HALF_UP, "floor": ROUND_FLOOR, "ceil": ROUND_CEILING}
 _MOST_SUBSETS = 2000  # past this many, sets of agents are sampled and not listed
-_tie_break = lru_cache(maxsize=4096, typed=True)(digest)  # a label asks again for each budget
+_tie_break = lru_cache(maxsize=256, typed=True)(digest)  # a label asks again for each budget
 
 
 @dataclass(frozen=True)
