@@ -241,7 +241,7 @@ def test_a_tsv_file_need_not_quote(save):
         ('[{"question": "Q", "answer": {"a": 1}}]', "item 1: the answer is an object"),
         ('{"question": "Q", "choices": ["x", "y", "z"], "answer": ["A", "B"]}', "none of the op"),
         ("question,answer\nCafé,2\n".encode("cp1252"), "line 2: the text is not Unicode"),
-        (gzip.compress(b"question,answer")[:-9], "is damaged"),
+        (gzip.compress(b"question,answer", mtime=0)[:-9], "is damaged"),
         ('// Week 1\n{"question": "Q", "answer": 1}', "line 1: not valid JSON"),
         (b"PAR1 and no more", "is damaged"),
         ('{"input": [{"role": "user", "content": [{"image": "a"}]}], "target": 1}', "an object"),
