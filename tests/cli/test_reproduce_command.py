@@ -101,14 +101,16 @@ def test_each_stage_has_its_temperature_and_a_rerun_retries_only_what_failed(e2c
     ("words", "more_arms"),
     [
         ("table=real_teams", set()),
-        ("table=adaptive table.budgets=[A50,A70]", {"static", "two_agree", "settled_vote"}),
+        (
+            "table=adaptive table.budgets=[A50,A70] adaptive.trainer.max_epochs=2",
+            {"static", "two_agree", "settled_vote"},
+        ),
     ],
 )
 def test_the_tables_of_recorded_teams_complete(e2cam, data_dir, words, more_arms):
     e2cam(
         f"reproduce {words} datasets=gsm8k limit=6 training_seeds=1 out=t",
         "wandb.mode=disabled",
-        *["adaptive.trainer.max_epochs=2"] * bool(more_arms),
     )
     found = rows("t/results.csv")
     assert {r["pruner"] for r in found} == {

@@ -90,10 +90,11 @@ def replies_and_published_accuracy(name, model, data_dir):
 @pytest.mark.parametrize(
     ("name", "model"),
     [
-        pytest.param(name, model, marks=[] if is_kept else [pytest.mark.exhaustive])
+        (name, model)
+        if n == 0 or (name, model) in UNDERCOUNTED
+        else pytest.param(name, model, marks=pytest.mark.exhaustive)
         for name, models in RECORDED_MODELS.items()
         for n, model in enumerate(models)
-        for is_kept in [n == 0 or (name, model) in UNDERCOUNTED]
     ],
 )
 def test_our_accuracy_is_within_a_point_of_the_publishers(name, model, data_dir):
