@@ -5,6 +5,7 @@ columns: # for names that e2cam does not know, as in dataset.columns.choices=[op
   id: null
   question: null
   context: null
+  documents: null
   answer: null
   choices: null
   test: null

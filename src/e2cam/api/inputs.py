@@ -17,9 +17,10 @@ from e2cam.hashing import question_digest
 from e2cam.io.files import write_json
 from e2cam.tasks.datasets import task_file
 from e2cam.tasks.datasets.columns import Columns
+from e2cam.tasks.datasets.documents import read_documents
 from e2cam.tasks.grading.choices import exact_choice
 from e2cam.tasks.grading.numeric import parse_number
-from e2cam.tasks.task import Task
+from e2cam.tasks.task import Kind, Task
 from e2cam.workflows.settings.given import spelled_out
 from e2cam.workflows.settings.models import NEEDS_A_MODEL, Model, NoModel
 
@@ -88,6 +89,7 @@ def make_task(
     answer: str | float = "",
     *,
     choices: Sequence[str] = (),
+    documents: Sequence[str | Mapping[str, object]] = (),
     id: str | None = None,
     open_ended: bool = False,
 ) -> Task:
@@ -96,7 +98,12 @@ def make_task(
         raise E2camError(f"A question must be text, not {question!r:.60}.")
     if not isinstance(answer, str | Number) or answer != answer:  # NaN: a table's empty cell
         raise E2camError(f"An answer must be text or a number, not {answer!r:.60}.")
-    task = Task("", "text", "knowledge", question.strip(), str(answer).strip())
+    try:
+        held = read_documents(documents)
+    except E2camError as error:
+        raise E2camError(f"In make_task, {error}") from None
+    kind: Kind = "span" if held else "text"
+    task = Task("", kind, "knowledge", question.strip(), str(answer).strip(), documents=held)
     is_list = isinstance(choices, Iterable) and not isinstance(choices, str | Mapping | Set)
     if (options := tuple(map(str, choices)) if is_list else ()) or not is_list:
         if not 2 <= len(options) <= len(ascii_uppercase):

@@ -8,6 +8,7 @@ from typing import Protocol
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import read_team
+from e2cam.runtime.dealing import dealt
 from e2cam.runtime.executor import Case
 from e2cam.runtime.roles import with_role_prompts
 from e2cam.tasks.task import Task
@@ -53,7 +54,7 @@ def propose_all(designer: Designer, tasks: list[Task], graphs: int) -> list[Case
     """Up to `graphs` distinct teams for each task. Equal teams are one object, to save memory."""
     shared: dict[Team, Team] = {}
     return [
-        (task, shared.setdefault(team, team))
+        (task, dealt(shared.setdefault(team, team), task))
         for task in tasks
         for team in dict.fromkeys(designer.propose(task, draw) for draw in range(graphs))
     ]

@@ -16,6 +16,7 @@ from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Message, Request
 from e2cam.runtime.concurrency import for_each, width_to_fill
+from e2cam.runtime.dealing import dealt
 from e2cam.runtime.executor import Run
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
@@ -72,7 +73,7 @@ class Fit:
         async def reward(index: int) -> bool:
             task, blueprint = attempts[index]
             stream = self.stream(*part) if paired else self.stream(*part, index)
-            run = Run(self.card.roster.team(blueprint, self._options), task, stream)
+            run = Run(dealt(self.card.roster.team(blueprint, self._options), task), task, stream)
             outcome, _ = await self._runner.run(run)
             self.card.cut_off += outcome.cut_off
             return outcome.correct

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, pairwise, product
+from itertools import combinations, pairwise, permutations, product
 from typing import Literal, TypeVar
 
 from e2cam.graph.team import Agent, Edge, Team
@@ -18,7 +18,7 @@ _Id = TypeVar("_Id")
 
 @dataclass(frozen=True)
 class Shape:
-    name: ShapeName
+    name: ShapeName | Literal["readers"]
     agents: int = 5
     rounds: int = 1
     decider: str | None = None
@@ -32,13 +32,17 @@ class Shape:
         agents = [Agent(f"a{i + 1}", roles[i % len(roles)]) for i in range(self.agents)]
         rng = random.Random(derive_seed("shape", self.seed, task.id, draw))
         ids = [agent.id for agent in agents]
+        return with_role_prompts(Team(agents, self._edges(ids, rng), self.decider, self.rounds))
+
+    def _edges(self, ids: list[str], rng: random.Random) -> list[Edge]:
+        if self.name == "readers":
+            return [Edge(*ends, temporal=True) for ends in permutations(ids, 2) if self.rounds > 1]
         if self.name in ("layered", "random"):
             rng.shuffle(ids)
         links = forward_links(self.name, ids, rng, self.density)
         # Over several rounds, each link also carries the previous round's reply.
         kinds = (False, True) if self.rounds > 1 else (False,)
-        edges = [Edge(source, target, temporal) for temporal in kinds for source, target in links]
-        return with_role_prompts(Team(tuple(agents), tuple(edges), self.decider, self.rounds))
+        return [Edge(source, target, temporal) for temporal in kinds for source, target in links]
 
 
 def forward_links(

@@ -144,4 +144,4 @@ def plan_digest(trials: Sequence[Trial]) -> str:
         name = team_id(choice) if isinstance(choice, Team) else getattr(choice, "name", None)
         return [entry.pruner, entry.repeat, name]
 
-    return digest([digest(vars(t.task), t.seed, list(map(describe, t.entries))) for t in trials])
+    return digest([digest(t.task.plain, t.seed, list(map(describe, t.entries))) for t in trials])

@@ -4,6 +4,7 @@ Stored explainers depend on these features: a change needs a new explainer forma
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch_geometric.data import Batch
 from e2cam.encoder import Encoder
 from e2cam.explainer.role_averages import role_of
 from e2cam.graph.budget import Budget
-from e2cam.graph.team import VOTE, Team
+from e2cam.graph.team import VOTE, Agent, Team
 
 NODE_FEATURES = 11  # after the question's embedding and the role's
 EDGE_FEATURES = 1
@@ -24,7 +25,7 @@ def team_tensors(
     teams: Sequence[Team], questions: Sequence[str], encoder: Encoder
 ) -> dict[str, Tensor]:
     """The teams end to end, with each role's embedding once. Edges count within their team."""
-    roles: dict[str, int] = {}
+    roles: dict[tuple[str, ...], int] = {}
     nodes: list[int] = []
     links: list[int] = []
     first = 0
@@ -33,7 +34,7 @@ def team_tensors(
         for edge in team.edges:
             links += (place[edge.source], place[edge.target], edge.temporal, first)
         for agent, relatives in zip(team.agents, _relatives(team), strict=True):
-            role = roles.setdefault(f"{role_of(agent)}: {agent.prompt}", len(roles))
+            role = roles.setdefault(texts_of(agent), len(roles))
             nodes += (index, role, team.decider == VOTE, agent.id == team.output, *relatives)
         first += len(place)
     graph, role_of_node, votes, answers, ancestors, descendants = _columns(nodes, 6)
@@ -45,11 +46,10 @@ def team_tensors(
     ]
     sizes = np.bincount(graph)
     shares = np.array([*degrees, ancestors, descendants]) / np.maximum(1, sizes[graph] - 1)
-    query, role_table = encoder.embed(questions), encoder.embed(list(roles))
+    query, texts = encoder.embed(questions), _embedded(list(roles), encoder)
+    role_table = torch.stack([own[0] if len(own) == 1 else _direction(own) for own in texts])
     # How near a role is to the question carries over to roles that training never saw.
-    near = _SIMILARITY * np.einsum(
-        "ij,ij->i", query.numpy()[graph], role_table.numpy()[role_of_node]
-    )
+    near = _SIMILARITY * _nearness(query.numpy()[graph], texts, role_of_node)
     nearest = np.maximum.reduceat(near, np.cumsum(sizes) - sizes)[graph]
     similarity = near - (np.bincount(graph, near) / sizes)[graph], near - nearest
     features = np.column_stack([*shares, 1 / sizes[graph], votes, answers, *similarity])
@@ -63,6 +63,11 @@ def team_tensors(
         "edge_ends": torch.from_numpy(edges[:2].T.copy()),
         "edge_attr": torch.from_numpy(temporal).float().view(-1, 1),
     }
+
+
+def texts_of(agent: Agent) -> tuple[str, ...]:
+    """Each is embedded alone, since an encoder reads only the start of a long text."""
+    return f"{role_of(agent)}: {agent.prompt}", *agent.documents
 
 
 def collated(tensors: Mapping[str, Tensor]) -> Batch:
@@ -84,6 +89,22 @@ def collated(tensors: Mapping[str, Tensor]) -> Batch:
 
 def budget_features(budgets: Sequence[Budget]) -> Tensor:
     return torch.tensor([[float(b.edges), float(b.agents)] for b in budgets]) / 100
+
+
+def _embedded(groups: Sequence[Sequence[str]], encoder: Encoder) -> Sequence[Tensor]:
+    return encoder.embed(list(chain(*groups))).split(list(map(len, groups)))
+
+
+def _direction(vectors: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(vectors.sum(0), dim=0)
+
+
+def _nearness(queries: np.ndarray, texts: Sequence[Tensor], role: np.ndarray) -> np.ndarray:
+    """For each agent, the cosine of its question and the nearest of its texts."""
+    sizes = np.array(list(map(len, texts)))
+    table, starts = torch.cat(list(texts)).numpy(), np.cumsum(sizes) - sizes
+    nth = (starts[role] + np.minimum(n, sizes[role] - 1) for n in range(sizes.max()))
+    return np.asarray(np.max([np.einsum("ij,ij->i", queries, table[rows]) for rows in nth], axis=0))
 
 
 def _columns(rows: list[int], width: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A team: agents, the messages between them, and the decider that reads them all."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -29,6 +29,7 @@ class Agent:
     sampling: tuple[tuple[str, float], ...]  # the settings that differ from the job's
     price: Price | None
     runs_code: int  # the turns that it gets to mend code which fails the visible examples
+    documents: tuple[str, ...]  # which it alone sees
 
     def __init__(
         self,
@@ -41,6 +42,7 @@ class Agent:
         sampling: Mapping[str, float] | Iterable[tuple[str, float]] = (),
         price: Price | None = None,
         runs_code: int = 0,
+        documents: Sequence[str] = (),
     ) -> None:
         if not all(isinstance(text, str) for text in (id, role, prompt, model or "")):
             raise E2camError(
@@ -54,6 +56,8 @@ class Agent:
                 f"Give the runs_code of agent {id!r} as a number of turns, and only where a model "
                 "answers."
             )
+        if not (isinstance(documents, list | tuple) and all(isinstance(d, str) for d in documents)):
+            raise E2camError(f"Give the documents of agent {id!r} as a list of texts.")
         limits.ROUNDS.check(runs_code, f"The runs_code of agent {id!r}")
         vars(self).update(
             id=id,
@@ -64,6 +68,7 @@ class Agent:
             sampling=_checked_sampling(id, sampling),
             price=price,
             runs_code=int(runs_code),
+            documents=tuple(documents),
         )
 
 
@@ -203,6 +208,12 @@ class Team:
 
     def edges_among(self, agent_ids: Collection[str]) -> list[Edge]:
         return [e for e in self.edges if e.source in agent_ids and e.target in agent_ids]
+
+    def without_documents(self) -> "Team":
+        """What stays the same from one task to the next."""
+        if not any(agent.documents for agent in self.agents):
+            return self
+        return replace(self, agents=tuple(replace(agent, documents=()) for agent in self.agents))
 
     def without_edge(self, edge: Edge) -> "Team":
         return self.keeping(self.agent_ids, set(self.edges) - {edge})

@@ -45,6 +45,7 @@ class _NodeEntry(Entry):
     sampling: _SamplingEntry | None = None
     price: _PriceEntry | None = None
     runs_code: int = 0
+    documents: list[Name] | None = None
 
     def agent(self) -> Agent:
         return Agent(
@@ -53,6 +54,7 @@ class _NodeEntry(Entry):
             sampling=self.sampling.model_dump(exclude_none=True) if self.sampling else (),
             price=Price(**dict(self.price)) if self.price else None,
             runs_code=self.runs_code,
+            documents=self.documents or (),
         )
 
 
@@ -108,6 +110,7 @@ def _agent_to_dict(agent: Agent) -> dict[str, Any]:
         sampling=dict(agent.sampling),
         price=agent.price and dict(vars(agent.price)),
         runs_code=agent.runs_code,
+        documents=list(agent.documents),
     )
 
 
@@ -122,7 +125,8 @@ def graph_id(team: Team) -> str:
     if_any: list[object] = [str(f or "") for f in functions] if team.functions else []
     models = {a.id: [a.model, a.sampling] for a in team.agents if a.model or a.sampling}
     runs_code = {a.id: a.runs_code for a in team.agents if a.runs_code}
-    if later_keys := _if_any(models=models, output=team.output, runs_code=runs_code):
+    held = {a.id: a.documents for a in team.agents if a.documents}
+    if later_keys := _if_any(models=models, output=team.output, runs_code=runs_code, held=held):
         if_any.append(later_keys)
     return digest(agents, edges, team.decider, team.rounds, *if_any)[:16]
 

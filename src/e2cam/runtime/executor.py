@@ -193,7 +193,7 @@ def request_of(
 ) -> Request:
     """The call that an agent makes or, for None, that the decider makes."""
     if agent:
-        prompt, function = agent_prompt(agent, task, inbox), agent.function
+        prompt, function = agent_prompt(team, agent, task, inbox), agent.function
     else:
         prompt, function = decider_prompt(team.decider, task, inbox), team.decider_function
     if function:

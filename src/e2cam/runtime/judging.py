@@ -69,7 +69,7 @@ class JudgedGrader(Grader):
         return bool(self._judges.grader) or self.compares(task)
 
     def compares(self, task: Task) -> bool:
-        return self._judges.same_answer is not None and task.kind in ("text", "open")
+        return self._judges.same_answer is not None and task.kind in ("text", "span", "open")
 
     async def same(self, task: Task, first: str, second: str) -> bool:
         assert self._judges.same_answer

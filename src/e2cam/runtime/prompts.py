@@ -6,7 +6,7 @@ What varies least comes first (role, task, messages), so that a prefix cache can
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from e2cam.graph.team import Agent, Team
+from e2cam.graph.team import VOTE, Agent, Team
 from e2cam.hashing import digest
 from e2cam.llm.calls import Message
 from e2cam.tasks.task import Kind, Task
@@ -17,12 +17,15 @@ MESSAGE_PREFIX = "Message from "
 PREVIOUS_ROUND = ", previous round"
 HEADER_TOKENS = 8  # about what naming a message's sender costs
 DECIDER_HEADING = "You make the team's final decision."
+REPORT_FORMAT = "Report, in a sentence or two, the facts in your own documents that may help."
 
+_DOCUMENT = "\n\n<document>\n{}\n</document>"
 _JUDGE = "Weigh the messages against each other and against the task. Some may be wrong."
 _ANSWER_FORMAT: dict[Kind, str] = {
     "number": 'End with "Answer:" and the number.',
     "choice": 'End with "Answer:" and the letter of one option.',
     "text": 'End with "Answer:" and a short answer.',
+    "span": 'End with "Answer:" and the answer alone, in as few words as you can.',
     "open": "",
     "code": "Give the complete function in one ```python block.",
 }
@@ -38,9 +41,20 @@ class Delivery:
     temporal: bool = False
 
 
-def agent_prompt(agent: Agent, task: Task, inbox: Sequence[Delivery]) -> tuple[Message, ...]:
-    system = f"{ROLE_PREFIX}{agent.role}\n{agent.prompt}"
-    return _prompt(system, task, inbox, _AGENT_FORMAT[task.kind])
+def agent_prompt(
+    team: Team, agent: Agent, task: Task, inbox: Sequence[Delivery]
+) -> tuple[Message, ...]:
+    """One that sees only some documents would have to guess, so it answers only if that counts."""
+    held = "".join(map(_DOCUMENT.format, agent.documents))
+    reports = (held or task.documents) and team.decider != VOTE and agent.id != team.output
+    system = f"{ROLE_PREFIX}{agent.role}\n{agent.prompt}{held}"
+    return _prompt(system, task, inbox, REPORT_FORMAT if reports else _AGENT_FORMAT[task.kind])
+
+
+def documents_in(system: str, documents: Sequence[str]) -> list[str]:
+    """Those that a system prompt holds, in its order."""
+    places = {text: system.find(_DOCUMENT.format(text)) for text in documents}
+    return sorted((text for text in places if places[text] >= 0), key=places.__getitem__)
 
 
 def decider_prompt(
@@ -54,10 +68,11 @@ def decider_prompt(
 def wording_digest(task: Task, team: Team) -> str:
     """Changes with anything in the task or the prompts that could change an outcome."""
     inbox = [Delivery(team.agents[0], "", temporal) for temporal in (False, True)]
-    prompts = [agent_prompt(agent, task, inbox) for agent in team.agents]
+    prompts = [agent_prompt(team, agent, task, inbox) for agent in team.agents]
     prompts.append(decider_prompt(team.decider, task, inbox))
     wording = [message.content for prompt in prompts for message in prompt]
     wording += map(str, team.functions)
+    wording += (document.shown for document in task.documents if document.supporting)
     return digest(wording, task.answer, task.test, task.entry_point)[:16]
 
 

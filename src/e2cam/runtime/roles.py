@@ -32,6 +32,7 @@ ROLES = {
     "Lawyer": "Draw on law, government and politics.",
     "Economist": "Draw on economics, finance and business.",
     "Programmer": "Draw on computing, engineering and physics.",
+    "Reader": "You see only some of the documents. Use what they say, and make nothing up.",
 }
 
 POOLS: dict[Domain, tuple[str, ...]] = {

@@ -3,9 +3,10 @@
 import textwrap
 from dataclasses import dataclass
 from string import ascii_uppercase
-from typing import Literal
+from typing import Any, Literal
 
-Kind = Literal["number", "choice", "code", "text", "open"]  # open: the whole reply is the answer
+# A span is a text that is graded by exact match. In an open task, the whole reply is the answer.
+Kind = Literal["number", "choice", "code", "text", "span", "open"]
 Domain = Literal["maths", "knowledge", "code"]
 # A function under assertions, a whole program on standard input and output, or a function whose
 # tests only a command of the user's can run.
@@ -14,6 +15,18 @@ Harness = Literal["function", "stdio", "external"]
 Reading = Literal["strict", "fallback", "unreadable"]
 # Joins answers that are each right. A field for them would change the keys of stored calls.
 OR = "\nor: "
+
+
+@dataclass(frozen=True)
+class Document:
+    text: str
+    title: str = ""
+    supporting: bool = False  # its mark, which no agent and no explainer sees
+
+    @property
+    def shown(self) -> str:
+        """As an agent holds it."""
+        return f"{self.title}: {self.text}" if self.title else self.text
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,17 @@ class Task:
     choices: tuple[str, ...] = ()
     test: str = ""  # never shown to a model: assertions, or the pairs of `stdio.pack_tests`
     entry_point: str = ""  # the function's name; a whole program has none
+    documents: tuple[Document, ...] = ()  # dealt among the agents
+
+    @property
+    def has_marks(self) -> bool:
+        return any(document.supporting for document in self.documents)
+
+    @property
+    def plain(self) -> dict[str, Any]:
+        """For digests, which stored labels hold."""
+        fields = vars(self) | {"documents": list(map(vars, self.documents))}
+        return {name: value for name, value in fields.items() if value != []}
 
     @property
     def harness(self) -> Harness | None:
@@ -47,7 +71,7 @@ class Task:
 
     @property
     def statement(self) -> str:
-        """All that an agent sees of the task."""
+        """All that every agent sees of the task."""
         options = (f"({ascii_uppercase[i]}) {text}" for i, text in enumerate(self.choices))
         return "\n".join([self.question, *options])
 
@@ -59,6 +83,7 @@ class Grade:
     answer_class: str  # equal for replies that mean the same; for programs, the test outcome
     reading: Reading = "strict"
     score: float | None = None  # a user's grader's, where it lies between 0 and 1
+    f1: float | None = None  # of a span's tokens
 
 
 def describe_task(task: Task) -> str:
@@ -69,4 +94,7 @@ def describe_task(task: Task) -> str:
     gold = f"Right answer: {' or '.join(task.answers)}" if task.answer else "No answer is given."
     if task.kind == "code":
         gold = f"Graded by tests of {task.entry_point or 'its output'}."
+    if task.documents:
+        marked = sum(document.supporting for document in task.documents)
+        shown += f"\n{len(task.documents)} documents, of which {marked} are marked as supporting."
     return f"Task {task.id} ({task.kind}):\n" + textwrap.indent(f"{shown}\n{gold}", "  ")

@@ -50,6 +50,7 @@ def run(settings: Settings) -> Result:
         lines = (
             {"format": _FORMAT, "id": task.id}
             | {"extracted": grade.extracted, "correct": grade.correct, "reading": grade.reading}
+            | ({} if grade.f1 is None else {"f1": grade.f1})
             for (task, _), grade in zip(rows, grades, strict=True)
         )
         record_run(folder, "grade", settings)

@@ -82,7 +82,7 @@ class CamLabeler:
             dataset=self.dataset,
             question=task.statement,
             team=team_to_dict(team),
-            inputs=digest(vars(task), self.pipeline.plain, samplings, prompts.wording(task))[:16],
+            inputs=digest(task.plain, self.pipeline.plain, samplings, prompts.wording(task))[:16],
             conditions=self.conditions,
             grader=GRADER_VERSION,
             utility_rule=None,

@@ -1,4 +1,4 @@
-"""E2-Explainer's six benchmarks, MATH and MMLU-Pro: pinned files, corrections and splits."""
+"""E2-Explainer's six benchmarks and four more: pinned files, corrections and splits."""
 
 import csv
 import gzip
@@ -16,6 +16,7 @@ from typing import Any, Literal
 from e2cam.errors import E2camError, suggest
 from e2cam.hashing import digest, question_digest
 from e2cam.io.downloads import GITHUB, PinnedFile, fetch
+from e2cam.tasks.datasets.multihop import multihop_tasks
 from e2cam.tasks.datasets.recorded import math_tasks, mmlu_pro_tasks
 from e2cam.tasks.grading.choices import strip_labels
 from e2cam.tasks.task import Task
@@ -199,6 +200,11 @@ def _mmlu_part(part: str, data_dir: Path | None) -> list[Task]:
     return tasks
 
 
+def _multihop(name: str, data_dir: Path | None) -> Splits:
+    train, test = (shuffled(multihop_tasks(name, part, data_dir)) for part in ("train", "test"))
+    return {"calibration": train, "train": train, "test": test}
+
+
 def json_lines(content: bytes) -> list[dict[str, Any]]:
     # Split as bytes: str.splitlines() would also break a question at U+2028.
     return [json.loads(line) for line in content.splitlines()]
@@ -262,4 +268,6 @@ BENCHMARKS: Mapping[str, Benchmark] = {
     "humaneval": Benchmark(_humaneval),
     "math": Benchmark(lambda data_dir: _split_recorded(math_tasks(data_dir), 360)),
     "mmlu_pro": Benchmark(lambda data_dir: _split_recorded(mmlu_pro_tasks(data_dir), 600)),
+    "two_wiki": Benchmark(partial(_multihop, "two_wiki")),
+    "hotpotqa": Benchmark(partial(_multihop, "hotpotqa")),
 }

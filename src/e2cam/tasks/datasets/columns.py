@@ -24,6 +24,7 @@ NAMES = {
     "question": "question problem prompt input query task questiontext questions instruction "
     "questionstem messages text",
     "context": "",  # the task file's reader joins `context`, `passage` and `body`
+    "documents": "documents",
     "answer": f"{_SOLUTION} answerkey bestanswer expectedoutput answers ideal targets answerindex "
     "answerstext",
     "choices": "choices options questionchoices",

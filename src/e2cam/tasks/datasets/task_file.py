@@ -3,13 +3,16 @@
 import ast
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import get_args
 
-from e2cam.errors import suggest
+from e2cam.errors import E2camError, suggest
 from e2cam.io import limits
+from e2cam.io.rows import is_filled
 from e2cam.tasks.datasets.columns import Columns, Fields, read_fields
+from e2cam.tasks.datasets.documents import read_documents
 from e2cam.tasks.datasets.doubts import warn_of_doubts
 from e2cam.tasks.datasets.gold import decimal_marks, read_gold
 from e2cam.tasks.datasets.mbpp import mbpp_task
@@ -73,7 +76,19 @@ def _read(path: Path, columns: Columns | None) -> list[tuple[Fields, Task]]:
         domain = _domain(row, "maths" if kind == "number" else "knowledge")
         tasks.append((row, Task(task_id, kind, domain, question, answer, options)))
     warn_of_doubts(tasks)
+    if any(is_filled(row.cell("documents")) for row in rows):
+        return [(row, _with_documents(row, task)) for row, task in tasks]
     return tasks
+
+
+def _with_documents(row: Fields, task: Task) -> Task:
+    try:
+        documents = read_documents(row.cell("documents") or [])
+    except E2camError as error:
+        raise row.error(str(error)) from None
+    if not documents:
+        raise row.error("there are no documents, and other rows have some. Fill them in.")
+    return replace(task, kind="span" if task.kind == "text" else task.kind, documents=documents)
 
 
 def _whole(text: str) -> str:
@@ -95,7 +110,8 @@ def _question(row: Fields) -> str:
     """After the text that it asks about, where the row has any that it does not repeat."""
     question = row.required("question").strip()
     names = [row.column["context"]] if row.column["context"] else ["context", "passage", "body"]
-    cells = [row.cells.get(name) for name in names]
+    dealt = row.column["documents"].split("+")  # not every agent may see these
+    cells = [row.cells.get(name) for name in names if name not in dealt]
     parts = [part for cell in cells for part in (cell if isinstance(cell, list) else [cell])]
     texts = (row.as_text("context", part).strip() for part in parts)
     return "\n".join([*(text for text in texts if text not in question), question])

@@ -13,6 +13,7 @@ from e2cam.tasks.grading.choices import canonical_letter, exact_choice, read_cho
 from e2cam.tasks.grading.markup import braced, undress, without_thinking
 from e2cam.tasks.grading.numeric import parse_number, read_number
 from e2cam.tasks.grading.programs import extract_program
+from e2cam.tasks.grading.spans import normalise_span
 from e2cam.tasks.task import Reading, Task
 
 _MAX_SPAN = 1000  # characters read after a marker
@@ -135,7 +136,7 @@ def _strictly(task: Task, reply: str) -> str | None:
     label, _, text = undress(reply.rpartition("\n")[2][-_MAX_SPAN:]).partition(":")
     if label.casefold() != "answer":
         return None
-    if task.kind == "text":
+    if task.kind in ("text", "span"):
         return _text(task, text)
     text = text.strip().removesuffix(".")
     return parse_number(text) if task.kind == "number" else exact_choice(text, task.choices)
@@ -159,7 +160,7 @@ def _fallbacks(task: Task, reply: str) -> Iterator[str | None]:
         sentences = re.split(r"\n|(?<=\w\.) (?=[A-Z])", _STEP.sub("", "\n".join(lines)))
         for sentence in reversed(sentences[-_MAX_PLACES:]):
             yield _value(task, sentence[-_MAX_SPAN:])
-    elif task.kind == "text" and lines:
+    elif task.kind in ("text", "span") and lines:
         yield _value(task, lines[-1][-_MAX_SPAN:])
     elif lines:
         # A reply that goes through the options one by one has picked none by doing so.
@@ -217,6 +218,8 @@ def _value(task: Task, text: str, anywhere: bool = True) -> str | None:
 
 def _text(task: Task, text: str) -> str | None:
     """With no gold answer to show the form, numbers are still equal however they are written."""
+    if task.kind == "span":
+        return normalise_span(undress(text))
     if task.answer:
         return normalise_text(text, like=task.answer)
     return parse_number(undress(text).strip().removesuffix(".")) or normalise_text(text)

@@ -5,6 +5,7 @@ import os
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache
 
 from e2cam.errors import E2camError
@@ -13,7 +14,9 @@ from e2cam.tasks.grading.answers import normalise_text, read_answer
 from e2cam.tasks.grading.choices import exact_choice
 from e2cam.tasks.grading.external import ExternalTests
 from e2cam.tasks.grading.harness import PASSED, run_tests
+from e2cam.tasks.grading.markup import undress
 from e2cam.tasks.grading.numeric import is_close, parse_number
+from e2cam.tasks.grading.spans import normalise_span, token_f1
 from e2cam.tasks.grading.stdio import run_stdio_tests
 from e2cam.tasks.sandbox.sandbox import Isolation, Limits, Sandbox
 from e2cam.tasks.task import Grade, Harness, Kind, Task
@@ -66,7 +69,7 @@ class Grader:
         """A `reference` is an answer as it was extracted, and stands in for the gold one."""
         answer, reading = read_answer(task, reply)
         if answer is None:
-            return NO_ANSWER
+            return replace(NO_ANSWER, f1=0.0) if task.kind == "span" else NO_ANSWER
         if task.kind == "code":
             outcome = await self._outcome(task, answer)
             return Grade(answer, outcome == PASSED, outcome, reading)
@@ -74,7 +77,8 @@ class Grader:
         correct = answer in golds or (
             task.kind == "number" and any(is_close(answer, gold) for gold in golds)
         )
-        return Grade(answer, correct, golds[0] if correct else answer, reading)
+        f1 = max(token_f1(answer, gold) for gold in golds) if task.kind == "span" else None
+        return Grade(answer, correct, golds[0] if correct else answer, reading, f1=f1)
 
     async def in_sandbox(self, job: Callable[[Sandbox], str]) -> str:
         """For a run that is no grade. It takes its turn with those that are."""
@@ -123,6 +127,8 @@ def _golds(task: Task) -> list[str]:
 def _canonical(kind: Kind, answer: str, choices: tuple[str, ...]) -> str | None:
     if kind == "number":
         return parse_number(answer)
+    if kind == "span":
+        return normalise_span(undress(answer))
     return exact_choice(answer, choices) if kind == "choice" else normalise_text(answer)
 
 

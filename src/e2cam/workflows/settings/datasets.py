@@ -20,6 +20,7 @@ from e2cam.tasks.datasets.benchmarks import (
     pick_split,
     split_shuffled,
 )
+from e2cam.tasks.datasets.multihop import is_guessable
 from e2cam.tasks.datasets.specialists import Roles, specialist_tasks
 from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.tasks.task import Task
@@ -29,7 +30,9 @@ from e2cam.workflows.settings.given import listed_tasks
 BenchmarkName = Literal["mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval"]
 CodeBenchmarkName = Literal["mbpp", "codecontests", "codereval"]
 OtherBenchmarkName = Literal["math", "mmlu_pro"]  # not in the papers' tables
+MultihopName = Literal["two_wiki", "hotpotqa"]
 DatasetName = Literal[
+    MultihopName,
     BenchmarkName,
     OtherBenchmarkName,
     CodeBenchmarkName,
@@ -62,6 +65,19 @@ class Benchmark(_Splits):
 
     def load(self, split: Split) -> list[Task]:
         return list(_load_benchmark(self.name, split, data_dir()))
+
+
+class Multihop(_Splits):
+    name: MultihopName
+    guessable: bool = True
+
+    @property
+    def title(self) -> str:
+        return self.name if self.guessable else f"{self.name}-unguessable"
+
+    def load(self, split: Split) -> list[Task]:
+        tasks = _load_benchmark(self.name, split, data_dir())
+        return [task for task in tasks if self.guessable or not is_guessable(task)]
 
 
 class _CodeBenchmark(_Splits):
@@ -168,7 +184,7 @@ class TaskFile(FileSource):
 
     def load(self, split: Split) -> list[Task]:
         tasks = read_tasks(self.path, self.columns)
-        is_open = ("text", "number") * self.open_ended
+        is_open = ("text", "span", "number") * self.open_ended
         return [replace(task, kind="open") if task.kind in is_open else task for task in tasks]
 
 
@@ -180,7 +196,7 @@ class GivenTasks(Named):
     tasks: Annotated[
         list[Task],
         PlainValidator(listed_tasks),
-        PlainSerializer(lambda tasks: digest(list(map(vars, tasks)))[:12]),
+        PlainSerializer(lambda tasks: digest([task.plain for task in tasks])[:12]),
     ]
 
     @property
@@ -211,7 +227,7 @@ class _SplitFile(TaskFile):
 
 CodeBenchmark = Mbpp | CodeContests | CoderEval
 DatasetSettings = Annotated[
-    Benchmark | CodeBenchmark | _Specialists | _Synthetic | TaskFile | GivenTasks,
+    Benchmark | Multihop | CodeBenchmark | _Specialists | _Synthetic | TaskFile | GivenTasks,
     Field(discriminator="name"),
     BeforeValidator(lambda value: GivenTasks(tasks=value) if isinstance(value, list) else value),
 ]

@@ -35,7 +35,7 @@ def listed_tasks(tasks: Iterable[Task]) -> list[Task]:
     if not found or not all(isinstance(task, Task) for task in found):
         raise E2camError("Give a list of tasks, from e2cam.read_tasks or e2cam.make_task.")
     try:
-        found = TypeAdapter(list[Task]).validate_python(map(vars, found))
+        found = TypeAdapter(list[Task]).validate_python(task.plain for task in found)
     except ValidationError as error:
         raise E2camError(f"Bad task {describe_invalid(error)}. Use e2cam.make_task.") from None
     task_id, count = Counter(task.id for task in found).most_common(1)[0]
@@ -49,7 +49,7 @@ class CheckedDesigner:
     designer: Designer
 
     def propose(self, task: Task, draw: int = 0) -> Team:
-        return spelled_out(self.designer.propose(replace(task, answer=""), draw))
+        return spelled_out(self.designer.propose(replace(task, answer="", documents=()), draw))
 
 
 def _function(value: Any) -> Function | None:

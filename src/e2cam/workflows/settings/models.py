@@ -23,6 +23,7 @@ from e2cam.llm.vllm import VllmBackend
 from e2cam.runtime.functions import FunctionBackend
 from e2cam.runtime.replay import RecordedBackend
 from e2cam.simulation.backend import SimulatedBackend
+from e2cam.simulation.readers import MarkedBackend
 from e2cam.simulation.world import World
 from e2cam.tasks.task import Task
 
@@ -153,7 +154,8 @@ class Simulated(Model):
     world: int = 0
 
     def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
-        return SimulatedBackend(World(self.world), tasks)
+        kind = MarkedBackend if any(task.has_marks for task in tasks) else SimulatedBackend
+        return kind(World(self.world), tasks)
 
 
 @dataclass(frozen=True)

@@ -73,4 +73,6 @@ def code_tasks(dataset: DatasetSettings, split: Split, limit: int | None) -> Seq
             f"A pipeline writes programs, and {other.id} is no code task. Use dataset=humaneval, "
             "mbpp or codecontests, or a file with prompt, test and entry_point."
         )
+    if other := next((task for task in tasks if task.documents), None):
+        raise E2camError(f"A pipeline reads no documents. Put those of {other.id} in its prompt.")
     return tasks

@@ -35,7 +35,7 @@ DesignerName = Literal["g_designer", "agent_prune", "arg_designer", "ofa_mas"]
 
 
 class HandMade(Named):
-    name: ShapeName
+    name: Literal[ShapeName, "readers"]
     agents: Count
     rounds: Count
     decider: str | None

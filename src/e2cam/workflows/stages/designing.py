@@ -51,7 +51,7 @@ class Fitting:
 
     def folder(self, session: Session) -> Path:
         name = self._topology.name
-        inputs = [asdict(self.options), vars(self._sampling), list(map(vars, self.tasks))]
+        inputs = [asdict(self.options), vars(self._sampling), [task.plain for task in self.tasks]]
         own = session.cache_dir / "designers" / f"{name}-{digest(session.identity, inputs)[:12]}"
         return self._topology.path or own
 

@@ -100,7 +100,7 @@ def describe_job(
     """All that the results of the whole job depend on, by dotted key."""
     config = work_identity(public_config(settings))
     job = {key: value for key, value in config.items() if key not in _LOCAL_KEYS}
-    found = {"title": title, "tasks": digest([digest(vars(task)) for task in tasks])[:12]}
+    found = {"title": title, "tasks": digest([digest(task.plain) for task in tasks])[:12]}
     release = {"e2cam": version("e2cam"), "grader": GRADER_VERSION}
     entries = dotted(job | found | session.inputs | release)
     return {key: value for key, value in entries if not isinstance(value, dict)}
