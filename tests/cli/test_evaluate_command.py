@@ -72,7 +72,17 @@ def test_several_training_seeds_make_one_row(e2cam):
 def test_a_designer_fitted_on_the_test_tasks_gets_a_warning(e2cam):
     learned = EVALUATE.replace("topology=random", "topology=agent_prune") + " explainer=model"
     assert "fitted on" not in e2cam(learned)
-    assert "fitted on 5 of these" in e2cam(learned, "dataset.split=calibration")
+    assert "fitted on 5 of these" in e2cam(learned, "dataset.split=calibration", "out=e")
+    assert "fitted on 5 of these" in Path("e/evaluation.html").read_text()
+
+
+def test_the_page_warns_of_overlap_with_training_also_after_a_merge(e2cam):
+    job = f"{EVALUATE} explainer=model dataset.split=calibration"
+    e2cam(job, "out=whole")
+    e2cam(job, "-m", "shards=2", "shard=0,1", "out=split")
+    e2cam("merge shards=split wandb.mode=disabled")
+    for folder in ("whole", "split"):
+        assert Path(folder, "evaluation.html").read_text().count("trained on 4 of these") == 1
 
 
 def test_agreement_of_two_labellings(e2cam):

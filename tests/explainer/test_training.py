@@ -227,3 +227,12 @@ def test_a_second_training_embeds_nothing_and_its_labels_load_in_pyg(tmp_path, m
     (batch,) = DataLoader(e2cam.load_dataset(LABELS, **settings), batch_size=2)
     for name in ("x", "edge_index", "edge_attr", "batch", "node_target", "edge_effect"):
         assert batch[name].equal(first.batch([0, 1])[name])
+
+
+class MisspeltLoss(torch.nn.BCEWithLogitsLoss):
+    learns_from = "effects"
+
+
+def test_a_loss_that_learns_from_something_unknown_is_refused():
+    with pytest.raises(E2camError, match=r"learns_from = 'effects'.*effect"):
+        Training(EXAMPLES, SMALL.changed(loss={"_target_": f"{__name__}.MisspeltLoss"}))

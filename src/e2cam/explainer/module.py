@@ -9,6 +9,7 @@ from lightning import LightningModule
 from torch import Tensor
 from torch_geometric.data import Batch
 
+from e2cam.errors import E2camError, suggest
 from e2cam.explainer.features import budget_features
 from e2cam.explainer.losses.bce import BCE
 from e2cam.explainer.metrics import ranking_metrics
@@ -20,6 +21,7 @@ from e2cam.plugins import build, takes, target_of
 
 # Responsibility is known for fewer problems, and at full weight it ends training too early.
 _RESPONSIBILITY_WEIGHT = 0.25
+_SOURCES = ("target", "effect")  # of what a loss compares the logits with
 
 
 def graph_of(graphs: Batch, part: PartKind) -> Tensor:
@@ -36,6 +38,10 @@ class ExplainerModule(LightningModule):
         network.query_noise = options.module.query_noise
         network.text_dropout = options.module.text_dropout
         self.criterion: Callable[..., Tensor] = build(options.loss)
+        self._learns_from = getattr(self.criterion, "learns_from", "target")
+        if self._learns_from not in _SOURCES:
+            hint = suggest(str(self._learns_from), _SOURCES)
+            raise E2camError(f"A loss cannot have learns_from = {self._learns_from!r}. {hint}")
         self._takes_weight = takes(getattr(self.criterion, "forward", self.criterion), "weight")
         self.register_buffer("budgets", budget_features(options.budgets))
         # A value for each graph, logged once an epoch: logging at each step costs 4% of its time.
@@ -87,7 +93,7 @@ class ExplainerModule(LightningModule):
         weight = graphs[f"{part}_weight"]
         if not len(known := weight.nonzero()[:, 0]):
             return logits.sum() * 0
-        if getattr(self.criterion, "learns_from", "target") == "effect":
+        if self._learns_from == "effect":
             targets = graphs[f"{part}_effect"][:, None].expand_as(logits)
         else:
             targets = graphs[f"{part}_target"]

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from copy import copy
 from functools import cached_property, lru_cache, partial
 from itertools import islice
 from pathlib import Path
@@ -87,6 +88,12 @@ class TrainedExplainer:
             return [usual[team] for team in teams]
         found = self._predict(teams, questions, shares)
         return [_scores(t, own, usual.get(t)) for t, own in zip(teams, found, strict=True)]
+
+    def without_fallback(self) -> "TrainedExplainer":
+        """For rows that name the network, beside those of role averages."""
+        own = copy(self)
+        own.card = self.card.model_copy(update={"falls_back": False})
+        return own
 
     def responsibility(self, graph: Team, questions: Sequence[str]) -> list[dict[str, float]]:
         """For each question, the predicted responsibility of each node of a pipeline's graph."""

@@ -36,6 +36,7 @@ def write_evaluation_page(
     results: Sequence[ArmResult],
     records: Sequence[Record],
     tasks: Sequence[Task],
+    notes: Sequence[str] = (),
 ) -> None:
     """Changes are measured from the first result's arm. The lists follow the explainer's."""
     arms = [result.pruner for result in results]
@@ -51,6 +52,7 @@ def write_evaluation_page(
         path,
         "evaluation",
         setting=setting,
+        notes=notes,
         tasks_run=results[0].n,
         reference=reference,
         lead=lead,

@@ -29,7 +29,8 @@ def draw_comparison(path: Path, rows: Sequence[Mapping[str, Any]], metrics: Sequ
             for place, row in enumerate(rows):
                 if row[f"{metric}_low"] is not None:
                     axes.hlines(place, row[f"{metric}_low"], row[f"{metric}_high"], "#0072b2")
-                axes.plot(row[metric], place, "o", color="#0072b2")
+                if row[metric] is not None:
+                    axes.plot(row[metric], place, "o", color="#0072b2")
             axes.set(xlabel=metric)
             axes.grid(axis="x", alpha=0.3)
         panels[0].set_yticks(range(len(rows)), [row["setting"] for row in rows])

@@ -17,7 +17,7 @@ from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
 from e2cam.workflows.settings.shards import Shard
 from e2cam.workflows.stages import shard_file
-from e2cam.workflows.stages.caveats import count_seen
+from e2cam.workflows.stages.caveats import warn_of_overlap
 from e2cam.workflows.stages.evaluate_features import FeatureEvaluation
 from e2cam.workflows.stages.evaluate_settings import Settings
 from e2cam.workflows.stages.evaluate_teams import TeamEvaluation
@@ -73,12 +73,16 @@ class _Evaluation:
             "repeats": settings.repeats,
             "seed": settings.seed,
             "explainer": " ".join(e.card.weights_sha256[:12] for e in self._explainers),
-            "seen": count_seen(self._explainers, subject.tasks),
+            "seen": warn_of_overlap(self.session, self._explainers, subject.tasks),
         }
         self._tasks = settings.own_tasks(subject.tasks)
         title, config = f"{subject.title}-{settings.budget}", public_config(settings)
         folder = output_folder(settings.out, "evaluate", title, work_identity(config))
         self.folder = self.session.work_in(folder)
+
+    @property
+    def _notes(self) -> list[str]:
+        return [*self.session.caveats, *self.session.notes]
 
     def measure(self) -> list[Record]:
         """Empty in a dry run, and in a shard that has no task."""
@@ -91,9 +95,7 @@ class _Evaluation:
         settings, folder = self._settings, self.folder
         with tracked(settings.wandb, "evaluate", folder, public_config(settings)) as tracker:
             records = self.measure()
-            arms = write_results(
-                folder, self._inputs(), records, tracker, settings, self.session.notes
-            )
+            arms = write_results(folder, self._inputs(), records, tracker, settings, self._notes)
             for explainer in settings.explainer:
                 log_explainer(tracker, explainer)
         return records, arms
@@ -103,7 +105,7 @@ class _Evaluation:
         settings, subject, models = self._settings, self._subject, self._models()
         records = self.measure()
         with replacing(self.folder, ["evaluate.yaml", shard_file.FILE_NAME]) as draft:
-            record_run(draft, "evaluate", settings, self.session.notes)
+            record_run(draft, "evaluate", settings, self._notes)
             write_records(draft / FILE_NAME, records)
         places = {task.id: place for place, task in enumerate(subject.tasks)}
         ShardFile(

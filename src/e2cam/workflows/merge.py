@@ -135,8 +135,10 @@ def _merge_evaluation(
         }
     )
     found = {folder: records.read_records(folder / records.FILE_NAME) for folder in shards}
+    runs = (_read(folder / "evaluate.yaml", yaml.safe_load) for folder in shards)
+    notes = dict.fromkeys(note for run in runs for note in run.get("notes", ()))
     with tracked(wandb, "evaluate", out, config) as tracker:
-        write_results(out, whole, list(_in_order(shards, found)), tracker)
+        write_results(out, whole, list(_in_order(shards, found)), tracker, notes=list(notes))
 
 
 def _in_order(shards: Finished, parts: Mapping[Path, Iterable[_Item]]) -> Iterator[_Item]:

@@ -33,8 +33,8 @@ def run(settings: Settings) -> Result:
     say(f"Validation after epoch {int(best['epoch']) + 1}, the best: {shown}")
     if explainer.card.falls_back:
         say(
-            "Validation does not show that the question helps, so this explainer scores by role "
-            "averages. More labels may change that."
+            "Validation does not show that the question helps, so this explainer prunes by role "
+            "averages. More labels may change that. The scores shown are still its network's."
         )
     if held_out:
         from e2cam.workflows.stages.held_out import score_held_out

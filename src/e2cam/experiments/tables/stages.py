@@ -66,7 +66,7 @@ class Stages:
     def train(
         self, name: str, labels: Sequence[Path], utility: UtilityChanges, fallback: bool = True
     ) -> list["TrainedExplainer"] | None:
-        """One explainer for each training seed."""
+        """One explainer for each training seed. Role averages have their own row, and fill none."""
         from e2cam.explainer.trained import TrainedExplainer
 
         settings, explainers = self.settings, []
@@ -83,7 +83,7 @@ class Stages:
             if not folder:
                 return None
             self.manifest["explainers"].setdefault(name, []).append(str(folder))
-            explainers.append(TrainedExplainer.load(folder, trust_code=True))
+            explainers.append(TrainedExplainer.load(folder, trust_code=True).without_fallback())
         return explainers
 
     def scored(

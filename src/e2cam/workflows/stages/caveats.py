@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from e2cam.graph.budget import NO_PRUNING
 from e2cam.hashing import question_digest
 from e2cam.tasks.task import Task
+from e2cam.workflows.session import Session
 
 if TYPE_CHECKING:
     from e2cam.explainer.calibration import Calibration, Scope
@@ -15,17 +16,18 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-def count_seen(explainers: Sequence["TrainedExplainer"], tasks: Sequence[Task]) -> int:
+def warn_of_overlap(
+    session: Session, explainers: Sequence["TrainedExplainer"], tasks: Sequence[Task]
+) -> int:
+    """The number of tasks that training saw."""
     questions = list({task.statement for task in tasks})
     if seen := max(explainer.count_seen(questions) for explainer in explainers):
-        _log.warning("The explainer was trained on %d of these tasks, which flatters it.", seen)
+        session.warn(f"The explainer was trained on {seen} of these tasks, which flatters it.")
+    digests = set(map(question_digest, questions))
+    for calibration in filter(None, (explainer.calibration for explainer in explainers)):
+        if used := len(digests.intersection(calibration.questions)):
+            session.warn(f"Calibration used {used} of these tasks, which flatters its budget.")
     return seen
-
-
-def warn_of_reuse(calibration: "Calibration", tasks: Sequence[Task]) -> None:
-    questions = {question_digest(task.statement) for task in tasks}
-    if used := len(questions.intersection(calibration.questions)):
-        _log.warning("Calibration used %d of these tasks, which flatters its budget.", used)
 
 
 def warn_of_scope(calibration: "Calibration", now: "Scope") -> None:

@@ -4,11 +4,13 @@ import csv
 import json
 import re
 from collections.abc import Mapping, Sequence
+from math import nan
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from e2cam.evaluation.plan import EXPLAINER, ROLE_AVERAGES
 from e2cam.evaluation.statistics import mean_of_runs
 from e2cam.explainer.card import CARD_FILE, Card
 from e2cam.io.files import read_text, write_atomically, write_csv
@@ -27,10 +29,11 @@ def compare_trainings(folders: Mapping[str, Sequence[Path]], out: Path) -> Docum
     every = [run for own in runs.values() for run in own]
     metrics = [name for name in every[0] if all(name in run for run in every)]
     rows: list[dict[str, Any]] = []
-    for setting, own in runs.items():
+    for setting, own in (runs | _role_averages(folders)).items():
         row: dict[str, Any] = {"setting": setting, "runs": len(own)}
         for name in metrics:
-            row |= mean_of_runs([run[name] for run in own]).columns(name)
+            columns = mean_of_runs([run.get(name, nan) for run in own]).columns(name)
+            row |= columns if name in own[0] else dict.fromkeys(columns)
         rows.append(row | {"format": FORMAT})
     lines = [
         {"setting": r["setting"], "runs": str(r["runs"])}
@@ -78,10 +81,22 @@ def _metrics(folder: Path) -> dict[str, float]:
     """Losses are left out where there is anything else, since two kinds do not compare."""
     validation = Card.model_validate_json(read_text(folder / CARD_FILE)).validation
     found = {k: v for k, v in validation.items() if k.endswith("auc")}
-    if (scores := folder / "scores.csv").exists():
-        for row in csv.DictReader(read_text(scores).splitlines()):
-            if (row["pruner"], row["by"]) == ("explainer", "all"):
-                found |= {
-                    f"test/{row['part']}_{name}": float(row[name]) for name in ("auc", "top_k")
-                }
-    return found or {"val/loss": validation["val/loss"]}
+    return (found | _test_metrics(folder, EXPLAINER)) or {"val/loss": validation["val/loss"]}
+
+
+def _role_averages(folders: Mapping[str, Sequence[Path]]) -> dict[str, list[dict[str, float]]]:
+    """One row, unless the settings differ in their labels. No seed changes it."""
+    found = {name: _test_metrics(own[0], ROLE_AVERAGES) for name, own in folders.items()}
+    rows = {f"{ROLE_AVERAGES} ({name})": [metrics] for name, metrics in found.items() if metrics}
+    is_one = len({str(row) for row in rows.values()}) == 1
+    return {ROLE_AVERAGES: rows.popitem()[1]} if is_one else rows
+
+
+def _test_metrics(folder: Path, pruner: str) -> dict[str, float]:
+    scores = folder / "scores.csv"
+    return {
+        f"test/{row['part']}_{name}": float(row[name])
+        for row in csv.DictReader(read_text(scores).splitlines() if scores.exists() else ())
+        if (row["pruner"], row["by"]) == (pruner, "all")
+        for name in ("auc", "top_k")
+    }

@@ -14,8 +14,9 @@ from e2cam.labeling.labels import Failure, Label
 from e2cam.plugins import build
 from e2cam.pruners.rules import rules_for
 from e2cam.runtime.executor import Case
+from e2cam.workflows.output.console import say
 from e2cam.workflows.session import Session
-from e2cam.workflows.stages.caveats import warn_of_reuse, warn_of_scope
+from e2cam.workflows.stages.caveats import warn_of_scope
 from e2cam.workflows.stages.evaluate_settings import Settings
 from e2cam.workflows.stages.evaluating import (
     evaluate_trials,
@@ -81,7 +82,14 @@ class TeamEvaluation:
                 for f in settings.explainer
             ]
             if all(plain):
-                twins = load_explainers(list(filter(None, plain)), settings.trust_code)
+                loaded = load_explainers(list(filter(None, plain)), settings.trust_code)
+                twins = [twin.without_fallback() for twin in loaded]
+        if any(explainer.card.falls_back for explainer in explainers):
+            session.caveats.append(
+                "Validation did not show that the question helps, so from the question alone this "
+                "explainer prunes by role averages, and not by its network."
+            )
+            say(session.caveats[-1])
         show_first_task(settings.dataset, self.tasks)
         cases = workload.cases(session)
         self._check_calibrations(session, explainers, cases or ())
@@ -114,8 +122,6 @@ class TeamEvaluation:
         self, session: Session, explainers: Sequence["TrainedExplainer"], cases: Sequence[Case]
     ) -> None:
         calibrations = [e.calibration for e in explainers if e.calibration]
-        for calibration in calibrations:
-            warn_of_reuse(calibration, self.tasks)
         if self._settings.budget == AUTO:
             # Shards that ran under different calibrations must not merge.
             session.inputs["calibrated"] = " ".join(str(c.budget) for c in calibrations)

@@ -42,7 +42,7 @@ def write_results(
         write_records(draft / FILE_NAME, records)
         write_csv(draft / "results.csv", rows)
         draw_tradeoff(draft / _FIGURE, setting, results)
-        write_evaluation_page(draft / _PAGE, setting, results, records, inputs.tasks)
+        write_evaluation_page(draft / _PAGE, setting, results, records, inputs.tasks, notes)
     arms = {result.pruner: result.as_measure(setting.measure) for result in results}
     log_results(tracker, rows, folder / _FIGURE, _metrics(inputs.spent, list(arms.values())))
     say(results_table(setting, results))

@@ -23,7 +23,10 @@ def score_held_out(
     folder: Path,
     changes: UtilityChanges = UtilityChanges(),
 ) -> tuple[list[Row], list[Row]]:
-    """The rows of scores.csv and of worst.csv, which are written to `folder`."""
+    """The rows of scores.csv and of worst.csv, which are written to `folder`.
+
+    Those of `explainer` measure its network, even where it prunes by role averages.
+    """
     every = read_examples(labels, changes)
     examples = [e for e in every if not any(x.count_seen([e.question]) for x in explainers)]
     if len(examples) < len(every):
@@ -33,7 +36,9 @@ def score_held_out(
     if not any(example.has_signal for example in examples):
         raise E2camError("No held-out label has any signal to score against. Label other tasks.")
     teams, questions = [e.team for e in examples], [e.question for e in examples]
-    scores = {"explainer": [x.score(teams, questions, budget) for x in explainers]}
+    scores = {
+        "explainer": [x.without_fallback().score(teams, questions, budget) for x in explainers]
+    }
     if averages := explainers[0].card.role_averages:
         scores["role_averages"] = [list(map(averages.scores, teams))]
     held_out = HeldOut(examples, scores)

@@ -1,6 +1,5 @@
 """The tasks that a stage works on, and the teams that go with them."""
 
-import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Annotated, Self
@@ -22,8 +21,6 @@ from e2cam.workflows.settings.datasets import DatasetSettings, TaskFile
 from e2cam.workflows.settings.shards import Shard
 from e2cam.workflows.settings.topologies import Learned, TopologySettings
 from e2cam.workflows.stages.designing import Fitting
-
-_log = logging.getLogger(__name__)
 
 
 class WorkloadSettings(SessionSettings):
@@ -126,10 +123,9 @@ class Workload:
             fitted_on = set(designer.card.questions)
             seen = sum(question_digest(task.statement) in fitted_on for task in self.tasks)
             if seen and self._is_test:
-                _log.warning(
-                    "The designer was fitted on %d of these tasks. To avoid that, fit one on "
-                    "others with `e2cam design`, and give its folder as topology.path.",
-                    seen,
+                session.warn(
+                    f"The designer was fitted on {seen} of these tasks. To avoid that, fit one on "
+                    "others with `e2cam design`, and give its folder as topology.path."
                 )
             designer.prepare(self.tasks)
             self._cases = propose_all(designer, self.tasks, self._fitting.graphs)
