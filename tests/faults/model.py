@@ -22,7 +22,6 @@ PASSING_FAULTS = (
     Response(b'{"choices": [{"mess'),
     Response(b"<html>Gateway</html>"),
     completion(None),
-    Response({"choices": completion("Answer: Z").body["choices"]}),
     completion("Answer: Z", "abort"),
 )
 TASK_FAULTS = {

@@ -166,7 +166,6 @@ def test_a_fault_of_one_call_has_its_kind(response, kind):
         RESET,
         Response(b"<html>Bad gateway</html>", headers={"Content-Type": "text/html"}),
         Response(b'{"choices": [{"mess'),
-        Response(completion("41").body | {"usage": None}),
         Response(completion("41").body | {"choices": []}),
         completion(None),
         completion("41", "abort"),

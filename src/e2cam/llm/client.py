@@ -4,7 +4,7 @@ import asyncio
 import logging
 import random
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 from e2cam.errors import E2camError
@@ -20,6 +20,7 @@ from e2cam.llm.calls import NO_SEED, Reply, Request
 from e2cam.llm.cap import CallCap, current_cap
 from e2cam.llm.slots import Slots
 from e2cam.llm.store import CallStore, call_key
+from e2cam.llm.thinking import THOUGHT_OPENING
 
 # After this many calls in a row have failed, a call that cannot be at fault tests the server. They
 # may all be one task's, which is the last left to run because it always fails.
@@ -118,6 +119,7 @@ class LLM:
         self._starting = False
         self._started = asyncio.Event()
         self._fatal: Exception | None = None
+        self._thinkers: set[str] = set()  # models that have been seen to think unasked
         self._given_up = 0  # calls that ran out of attempts since the last reply
 
     async def __aenter__(self) -> Self:
@@ -146,14 +148,26 @@ class LLM:
         hit = reply is not None or key in self._flights
         if reply is None:
             reply = await self._join(key, request)
+        elif not reply.cut_off or THOUGHT_OPENING.match(reply.text):  # as releases stored thoughts
+            reply = self._without_thought(request, reply)
         self.usage.hits += hit
         self._take_notes(identity, request, reply)
         if not reply.text.strip():
             raise CallFailedError(
                 "cut_off",
-                f"The reply was cut off after {reply.completion_tokens} tokens, before any "
-                "answer. Raise llm.sampling.max_tokens.",
+                f"The reply was cut off before any answer, with max_tokens="
+                f"{request.sampling.max_tokens}. Raise llm.sampling.max_tokens.",
             )
+        return reply
+
+    def _without_thought(self, request: Request, reply: Reply) -> Reply:
+        """Where a chat template opens the thought, one that is cut off has no marker at all."""
+        identity = self.identity_of(request)
+        if reply.reasoning:
+            if not request.sampling.thinking:
+                self._thinkers.add(identity)
+        elif reply.cut_off and (identity in self._thinkers or THOUGHT_OPENING.match(reply.text)):
+            return replace(reply, text="", reasoning=reply.text)
         return reply
 
     def _take_notes(self, identity: str, request: Request, reply: Reply) -> None:
@@ -199,7 +213,7 @@ class LLM:
                     # A reply keeps its slot until it is stored, which bounds what a kill can lose.
                     async with self._slots[lane]:
                         if reply := await self._send(request, flight, lane):
-                            flight.land(await self._keep(key, reply))
+                            flight.land(await self._keep(key, request, reply))
                 finally:
                     self._loads[lane] -= 1
         except E2camError as error:
@@ -253,13 +267,13 @@ class LLM:
                 await asyncio.sleep(delay)
         return None
 
-    async def _keep(self, key: str, reply: Reply) -> Reply:
+    async def _keep(self, key: str, request: Request, reply: Reply) -> Reply:
         self._given_up = 0
         self.usage.add(reply)
         if not reply.cut_off and not reply.text.strip():
             # Not stored: it may be the server's fault, and a rerun should ask again.
             raise CallFailedError("empty", "The model's reply was empty.")
-        return await self._store.save(key, reply)
+        return await self._store.save(key, self._without_thought(request, reply))
 
     async def _give_up(self, error: TransientError) -> Exception:
         self._given_up += 1

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from statistics import fmean
 from typing import Annotated
 
-from pydantic import AliasPath, BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import AliasPath, BaseModel, Field, NonNegativeInt, OnErrorOmit, ValidationError
 
 from e2cam.errors import describe_invalid
 from e2cam.llm.backend import CallFailedError, TransientError
@@ -16,11 +16,14 @@ from e2cam.llm.calls import Reply, Request
 from e2cam.llm.thinking import split_thinking
 
 OVERFLOW = re.compile(
-    r"maximum (context|model|allowed) length|context length is only|model's context length"
-    r"|context_length_exceeded|exceed_context_size_error|prompt is too long|input token count"
+    r"maximum (context|model|allowed|prompt) length|context.(length|limit|size|window)"
+    r"|(prompt|input) is too long|input token count|too many (input )?tokens"
+    r"|(input|prompt)\w*\W+(length|tokens)\b.*max_(new_|completion_)?tokens"
 )
-_CUT_OFF = ("length", "model_length", "repetition")  # with the last, vLLM ends a reply that loops
-_Count = NonNegativeInt | None
+# Servers have their own words for why a reply ended. One that is none of these means "stop".
+_REFUSED = re.compile(r"filter|(tool|function)_|safety|recitation|refus|block|prohibit|guardrail")
+_BROKEN = re.compile(r"abort|error|cancel|fail|timeout|insufficient")
+_CUT_OFF = re.compile(r"length|max_|limit|context|truncat|incomplete|repetition")
 
 
 class _Part(BaseModel):
@@ -39,18 +42,37 @@ class _Token(BaseModel):
     logprob: float
 
 
+_Counts = dict[str, OnErrorOmit[NonNegativeInt]]  # an odd count must not cost a second call
+
+
 def _at(key: str, *path: str | int) -> object:
     return Field(validation_alias=AliasPath(key, *path))
 
 
 class _Completion(BaseModel):
     message: Annotated[_Message, _at("choices", 0, "message")]
-    finish_reason: Annotated[str | None, _at("choices", 0, "finish_reason")]
-    tokens: Annotated[list[_Token] | None, _at("choices", 0, "logprobs", "content")] = None
-    prompt_tokens: Annotated[PositiveInt, _at("usage", "prompt_tokens")]
-    completion_tokens: Annotated[NonNegativeInt, _at("usage", "completion_tokens")]
-    cached: Annotated[_Count, _at("usage", "prompt_tokens_details", "cached_tokens")] = None
-    hidden: Annotated[_Count, _at("usage", "completion_tokens_details", "reasoning_tokens")] = None
+    finish_reason: Annotated[str | None, _at("choices", 0, "finish_reason")] = None
+    tokens: Annotated[
+        list[OnErrorOmit[_Token]] | None, _at("choices", 0, "logprobs", "content")
+    ] = None
+    usage: _Counts | None = None
+    read: Annotated[_Counts | None, _at("usage", "prompt_tokens_details")] = None
+    written: Annotated[_Counts | None, _at("usage", "completion_tokens_details")] = None
+
+    @property
+    def hidden(self) -> int:
+        return ((self.usage or {}) | (self.written or {})).get("reasoning_tokens", 0)
+
+    def billed(self) -> tuple[int, int, int]:
+        """The prompt's tokens, the reply's and the cached ones. All are 0 where it does not say."""
+        usage = (self.read or {}) | (self.usage or {})
+        prompt, reply = usage.get("prompt_tokens"), usage.get("completion_tokens")
+        if not prompt or reply is None:
+            return 0, 0, 0
+        # Some servers leave thinking out of completion_tokens.
+        reply += self.hidden if self.hidden > reply else 0
+        cached = usage.get("cached_tokens") or usage.get("prompt_cache_hit_tokens", 0)
+        return prompt, max(reply, usage.get("total_tokens", 0) - prompt), min(cached, prompt)
 
 
 def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) -> Reply:
@@ -58,13 +80,15 @@ def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) ->
         completion = _Completion.model_validate_json(body)
     except ValidationError as error:
         raise TransientError(f"The reply was malformed: {describe_invalid(error)}.") from None
-    message, reason = completion.message, completion.finish_reason or ""
-    if message.refusal or reason.startswith(("content_filter", "tool_calls")):
+    message, reason = completion.message, (completion.finish_reason or "").lower()
+    if message.refusal or _REFUSED.search(reason):
         raise CallFailedError("rejected", f"The model gave no answer: {message.refusal or reason}")
-    if reason not in ("stop", "eos", *_CUT_OFF):
+    if _BROKEN.search(reason):
         raise TransientError(f"The reply ended with the reason {completion.finish_reason!r}.")
 
-    cut_off, text = reason in _CUT_OFF, _text(message.content)
+    (read, written, cached), text = completion.billed(), _text(message.content)
+    is_full = reason != "stop" and written >= request.sampling.max_tokens
+    cut_off = is_full or bool(_CUT_OFF.search(reason))
     parts = message.content if isinstance(message.content, list) else []
     reasoning = message.reasoning or message.reasoning_content
     if reasoning := reasoning or "".join(_text(part.thinking) for part in parts):
@@ -80,9 +104,9 @@ def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) ->
     return Reply(
         text=text,
         finish_reason="length" if cut_off else "stop",
-        prompt_tokens=completion.prompt_tokens,
-        completion_tokens=completion.completion_tokens,
-        cached_tokens=completion.cached or 0,
+        prompt_tokens=read,
+        completion_tokens=written,
+        cached_tokens=cached,
         reasoning=reasoning,
         logprob=fmean(token.logprob for token in completion.tokens) if completion.tokens else None,
         adapted=adapted,

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 from e2cam.errors import E2camError
 from e2cam.llm import protocol
@@ -14,6 +15,15 @@ from e2cam.llm.endpoint import CONNECT_TIMEOUT, Endpoint, RefusedError, Response
 _UNKNOWN_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model .* does not exist")
 _STRUCTURED = re.compile(r"response.format|schema|structured.output|grammar")
 _MODERATION = re.compile(r"moderation|flagged|guardrail|content.(policy|filter|management)")
+# Rate limits also speak of quotas and billing, and they pass.
+_NO_CREDIT = re.compile(
+    r"insufficient.(\w+.)?(quota|balance|credit|fund)|(budget|credits?).(has been |is |are )?"
+    r"(exceeded|exhausted|depleted)|exceeded.?budget|(credit|account) balance|(out of|no) credit"
+    r"|(spend|spending|billing.hard).limit|arrearage"
+)
+_REFUSED_TASKS = 3  # in a row, after which a call that cannot be at fault tests the server
+_SMALLEST_CONTEXT = 500
+_PADDING = 32  # words
 _SMALLEST_CALL = Request((Message("user", "Hi"),), Sampling(max_tokens=1), seed=0)
 
 
@@ -35,6 +45,7 @@ class ServerBackend(Backend):
         self.url = self._endpoint.shown_url
         self._timeout = timeout
         self._worth_waiting_for = False
+        self._refused: set[str] = set()  # tasks, since the last reply
         if timeout <= 0:
             raise E2camError(f"llm.timeout must be above 0 seconds, not {timeout}.")
 
@@ -53,11 +64,46 @@ class ServerBackend(Backend):
                 await self._adapt_or_raise(*error, response, request, body)
                 continue
             reply = protocol.parse_reply(response.body, request, adapted)
+            self._refused.clear()
+            is_ollama = b'"fp_ollama"' in response.body
             ignored_switch = reply.reasoning and not request.sampling.thinking
-            is_ollama = ignored_switch and b'"fp_ollama"' in response.body
-            if not (is_ollama and self._dialect.stop_thinking(model, body)):
-                return reply
-            current_cap.get().charge()
+            if is_ollama and ignored_switch and self._dialect.stop_thinking(model, body):
+                current_cap.get().charge()
+                continue
+            if await self._was_truncated(request, reply.prompt_tokens, is_ollama):
+                raise CallFailedError(
+                    "overflow",
+                    f"{self.url} truncated the prompt to {reply.prompt_tokens:,} tokens. Ollama's "
+                    "context is set by OLLAMA_CONTEXT_LENGTH, or by a model's num_ctx.",
+                )
+            return reply
+
+    async def _was_truncated(self, request: Request, tokens: int, is_ollama: bool) -> bool:
+        """Ollama drops what does not fit, with no error, and a gateway may hide that it is Ollama.
+
+        A doubtful count is tested by a longer prompt, whose count must then be higher.
+        """
+        if tokens < _SMALLEST_CONTEXT:
+            return False
+        is_too_few = tokens < sum(len(message.content.split()) for message in request.messages)
+        if is_too_few and is_ollama:
+            return True
+        is_round = min((tokens + 1) % 512, (tokens + 1) % 500) <= 6  # as contexts are
+        if not (is_too_few or (is_ollama and is_round)):
+            return False
+        *earlier, last = request.messages
+        longer = (*earlier, replace(last, content=last.content + " x" * _PADDING))
+        response = await self._ask_for_a_token(longer, request.model)
+        if protocol.find_error(response.status, response.body):
+            return is_ollama
+        return (
+            abs(protocol.parse_reply(response.body, request).prompt_tokens - tokens) < _PADDING / 2
+        )
+
+    async def _ask_for_a_token(self, messages: tuple[Message, ...], model: str | None) -> Response:
+        current_cap.get().charge()
+        request = replace(_SMALLEST_CALL, messages=messages)
+        return await self._post(self._dialect.body(model or self.model, request))
 
     async def _post(self, body: object) -> Response:
         try:
@@ -115,7 +161,10 @@ class ServerBackend(Backend):
         said = f"{self.url} answered HTTP {status}: {detail}."
         if status in (400, 403) and _MODERATION.search(text):  # first, since it quotes the prompt
             raise CallFailedError("rejected", said)
-        if protocol.OVERFLOW.search(text):  # before the status, since older llama.cpp sends a 500
+        if status == 402 or _NO_CREDIT.search(text):
+            raise E2camError(f"{said} Check the account's credit.")
+        # Older llama.cpp sends a 500.
+        if status == 413 or (status != 429 and protocol.OVERFLOW.search(text)):
             raise CallFailedError("overflow", f"The prompt does not fit the context: {detail}.")
         # OpenAI refuses logprobs with a 403.
         if status in (400, 403, 422) and self._dialect.adapt(str(sent["model"]), sent, message):
@@ -126,8 +175,6 @@ class ServerBackend(Backend):
                 f"{self.url} {problem} (HTTP {status}). Put the right one in the "
                 "environment variable that llm.api_key_env names (OPENAI_API_KEY by default)."
             )
-        if status == 402 or "insufficient_quota" in text:
-            raise E2camError(f"{said} Check the account's credit.")
         # A plain 500 stays a passing fault: vLLM sends one when a single reply leaves its grammar.
         if status in (400, 422, 501) and request.schema and _STRUCTURED.search(detail.lower()):
             raise E2camError(
@@ -139,12 +186,22 @@ class ServerBackend(Backend):
             raise kind(said, protocol.parse_retry_after(response.retry_after))
         if status in (404, 405) or _UNKNOWN_MODEL.search(text):
             raise await self._explain_not_found(said, request)
-        if named_parameter(message, sent) or "chat template" in text:
+        if named_parameter(message, sent) or re.search("chat template|enable_thinking", text):
             raise E2camError(
                 f"{said} Check {_source(request)}, llm.sampling and llm.extra_body. To leave a "
                 "parameter out, set llm.omit=[NAME], or llm.extensions=false for all that are not "
                 "OpenAI's own."
             )
+        self._refused.add(request.affinity)
+        if len(self._refused) >= _REFUSED_TASKS:
+            self._refused.clear()
+            if (
+                await self._ask_for_a_token(_SMALLEST_CALL.messages, request.model)
+            ).status == status:
+                raise E2camError(
+                    f"{said} It refuses even a greeting, so no task is at fault. Check the "
+                    "account's credit, and whether the server needs something in llm.extra_body."
+                )
         raise CallFailedError("rejected", said)
 
     async def _explain_not_found(self, said: str, request: Request) -> E2camError:

@@ -1,5 +1,7 @@
 """Separating a model's thinking from its answer."""
 
+import re
+
 CLOSE = "</think>"
 _FINAL_CHANNEL = "<|end|><|start|>assistant<|channel|>final<|message|>"  # gpt-oss
 _MARKERS = (
@@ -10,6 +12,12 @@ _MARKERS = (
     ("[THINK]", "[/THINK]"),  # Mistral
     ("◁think▷", "◁/think▷"),  # Kimi
     ("<|channel|>analysis<|message|>", _FINAL_CHANNEL),
+)
+# How the thoughts of Qwen's and DeepSeek's models begin.
+THOUGHT_OPENING = re.compile(
+    r"\s*((okay|ok|alright)[,.] (so|let me|let's see|i|the user)|hmm+|let me think|the user"
+    r"|thinking process)\b",
+    re.IGNORECASE,
 )
 
 
