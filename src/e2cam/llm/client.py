@@ -164,7 +164,7 @@ class LLM:
         """Where a chat template opens the thought, one that is cut off has no marker at all."""
         identity = self.identity_of(request)
         if reply.reasoning:
-            if not request.sampling.thinking:
+            if not (reply.cut_off or request.sampling.thinking):
                 self._thinkers.add(identity)
         elif reply.cut_off and (identity in self._thinkers or THOUGHT_OPENING.match(reply.text)):
             return replace(reply, text="", reasoning=reply.text)
