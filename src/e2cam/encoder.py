@@ -12,8 +12,10 @@ import torch
 from torch import Tensor
 
 from e2cam.errors import E2camError
+from e2cam.io.limits import is_serving
 
 _REMEMBERED = 32_768  # texts: about 70 MB with the default encoder
+_REMEMBERED_WHEN_SERVING = 1024  # enough for the agents' prompts
 
 
 class Encoder(Protocol):
@@ -54,7 +56,7 @@ class TextEncoder:
             embedded = np.array([known[key] for key in keys])
             for key in keys:
                 known.move_to_end(key)
-            while len(known) > _REMEMBERED:
+            while len(known) > (_REMEMBERED_WHEN_SERVING if is_serving.get() else _REMEMBERED):
                 known.popitem(last=False)
         return torch.from_numpy(embedded)
 

@@ -1,7 +1,6 @@
 """`e2cam.load_explainer`, and pruning with what it returns."""
 
 from collections.abc import Collection, Iterable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import cast, overload
 
@@ -15,7 +14,8 @@ from e2cam.graph.budget import Cut, bounded, parse_budget
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Part, Team
 from e2cam.report.steps import Answer
-from e2cam.runtime.blocking import blocking, hosted
+from e2cam.runtime.background import let_loop_turn
+from e2cam.runtime.blocking import blocking
 from e2cam.tasks.task import Task
 from e2cam.workflows.answer import answer
 from e2cam.workflows.session import SessionSettings
@@ -86,6 +86,7 @@ class Explainer:
         cache_dir: StrPath | None = None,
     ) -> Answer:
         """Ask only as much of the team as the budget allows. Only a `cache_dir` stores calls."""
+        await let_loop_turn()
         (team,), (text,) = _paired(team, question)
         task = question if isinstance(question, Task) else make_task(text)
         cut = cast(Cut, bounded(self._trained.resolve(parse_budget(str(budget))), max_steps))
@@ -95,7 +96,7 @@ class Explainer:
             "cache_dir": path_of(cache_dir or CACHE_DIR),
         }
         asked = team, task, cut, checked(SessionSettings, calls), seed, cache_dir is not None
-        return await hosted(partial(answer, self._trained, *asked))
+        return await answer(self._trained, *asked)
 
     run = blocking(run_async)
 

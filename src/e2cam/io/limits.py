@@ -1,10 +1,13 @@
 """The sizes past which input is refused. They lie well above real use: see docs/limits.md."""
 
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from e2cam.errors import E2camError
 
 _MIB = 1 << 20
+# A job meets its texts again and again, and a service seldom does, so caches then keep little.
+is_serving = ContextVar("is_serving", default=False)
 
 
 @dataclass(frozen=True)

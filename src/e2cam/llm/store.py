@@ -95,3 +95,13 @@ class CallStore:
         self._writer.shutdown()
         if self._disk:
             self._disk.close()
+
+
+class NoStore(CallStore):
+    """Forgets every reply, so that a service neither grows nor keeps what its users ask."""
+
+    def __init__(self) -> None:
+        super().__init__(None)
+
+    def put(self, key: str, reply: Reply) -> Reply:
+        return reply

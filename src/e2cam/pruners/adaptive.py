@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from e2cam.graph.budget import Adaptive
 from e2cam.graph.team import Team
 from e2cam.labeling.calls import Said
+from e2cam.runtime.background import computed
 from e2cam.runtime.executor import Run, Trace
 from e2cam.runtime.runner import Runner
 from e2cam.runtime.stepwise import Stepwise
 
 if TYPE_CHECKING:
-    from e2cam.explainer.adaptive.policy import Decision
+    from e2cam.explainer.adaptive.policy import Decision, Policy
     from e2cam.explainer.trained import TrainedExplainer
 
 
@@ -30,15 +31,22 @@ class AdaptiveStrategy:
 
     async def explained(self, run: Run, runner: Runner) -> tuple[Team, Trace, list["Decision"]]:
         """With each decision, of which the last is to stop."""
-        policy = self.explainer.policy(run.team, run.task.statement)
+        policy = await computed(self.explainer.policy, run.team, run.task.statement)
+        decisions = await self.follow(policy, talk := Stepwise(run, runner))
+        assert decisions[-1].answer
+        return *talk.ended_with(talk.replies[decisions[-1].answer].text), decisions
+
+    async def follow(self, policy: "Policy", talk: Stepwise) -> list["Decision"]:
+        """A step in which every call failed does not count, so that others can still answer."""
         threshold, left = self.explainer.threshold(self.budget), self.budget.max_steps
-        talk, decisions = Stepwise(run, runner), list["Decision"]()
+        decisions = list["Decision"]()
         while True:
             state = {
                 turn: Said.of(reply, talk.answers[turn]) for turn, reply in talk.replies.items()
             }
-            decisions.append(decision := policy.decide(state, threshold, left))
+            decisions.append(decision := await computed(policy.decide, state, threshold, left))
             if decision.answer and not decision.step:
-                return *talk.ended_with(talk.replies[decision.answer].text), decisions
+                return decisions
             await talk.take(decision.step)
-            left = left and left - 1
+            if left and not decision.step.keys() <= talk.failures.keys():
+                left -= 1

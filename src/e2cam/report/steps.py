@@ -1,7 +1,7 @@
 """A run as the turns that it took, for a page or a program."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from e2cam.labeling.calls import Said
 from e2cam.runtime.executor import Turn
@@ -25,7 +25,8 @@ class Answer:
     steps: Sequence[Step]  # each agent's turn, in the order of asking
     stopped: str  # why
     tokens: int
-    money: float | None  # where every model that was asked has a price
+    money: float | None  # where every model that was asked has a price, and no call failed
+    failed: Mapping[str, str] = field(default_factory=dict)  # agents that it did without, and why
 
 
 def steps_of(
@@ -33,16 +34,18 @@ def steps_of(
     said: Mapping[Turn, Said],
     texts: Mapping[Turn, str],
 ) -> list[Step]:
+    """A turn that is not in `said` has failed, and nobody read it."""
     return [
         Step(
             number,
             turn[0] or "(decider)",
             turn[1] + 1,
-            tuple(sender for sender, _ in heard),
+            tuple(sender[0] for sender in heard if sender in said),
             said[turn].answer,
             texts[turn],
             said[turn].input + said[turn].output,
         )
         for number, together in enumerate(plan, start=1)
         for turn, heard in together.items()
+        if turn in said
     ]

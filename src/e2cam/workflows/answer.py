@@ -1,26 +1,34 @@
 """Answering one question with as much of a team as the explainer asks for."""
 
+import asyncio
+import logging
 from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
 from e2cam.graph.budget import Adaptive, Cut
 from e2cam.graph.team import Team
+from e2cam.io.limits import is_serving
 from e2cam.labeling.calls import Said
 from e2cam.labeling.labels import Label
 from e2cam.llm.backend import CallFailedError
 from e2cam.pruners.adaptive import AdaptiveStrategy
 from e2cam.report.steps import Answer, steps_of
-from e2cam.runtime.executor import Run, in_steps
+from e2cam.runtime.background import computed, run_on, serving_loop
+from e2cam.runtime.executor import Run
 from e2cam.runtime.runner import Runner
+from e2cam.runtime.stepwise import Stepwise
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.task import Task
-from e2cam.workflows.session import Session, SessionSettings
+from e2cam.workflows.serving import served
+from e2cam.workflows.session import SessionSettings
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
 
+_log = logging.getLogger(__name__)
 
-def answer(
+
+async def answer(
     explainer: "TrainedExplainer",
     team: Team,
     task: Task,
@@ -29,34 +37,50 @@ def answer(
     seed: int,
     stores_calls: bool = True,
 ) -> Answer:
+    """From any loop, which runs nothing of it but the team's own async functions."""
+    caller = asyncio.get_running_loop()
+
+    async def request() -> Answer:
+        is_serving.set(True)
+        async with served(settings, stores_calls, task, team, caller) as (_session, runner):
+            return await _answer(explainer, team, task, budget, seed, runner)
+
+    try:
+        return await run_on(serving_loop(), request())
+    except CallFailedError as error:
+        raise E2camError(f"The team gave no answer. {error}") from error
+
+
+async def _answer(
+    explainer: "TrainedExplainer", team: Team, task: Task, budget: Cut, seed: int, runner: Runner
+) -> Answer:
     """With the seeds of an evaluation's first repeat, so that the two share their calls."""
-    stream = ("evaluate", seed, 0)
+    if not isinstance(budget, Adaptive):
+        (team,) = await computed(explainer.prune, [team], [task.statement], budget)
+    talk = Stepwise(Run(team, task, ("evaluate", seed, 0)), runner, spares_voters=True)
     if isinstance(budget, Adaptive):
-        explainer.threshold(budget)  # both before the loop is held up, or a call is paid for
-        explainer.policy(team, task.statement)
+        explainer.threshold(budget)  # it refuses an explainer that has no policy
+        # Past the cache, which is for evaluations: they ask again for each budget and repeat.
+        policy = await computed(explainer.policy.__wrapped__, team, task.statement)
+        *_, last = await AdaptiveStrategy(explainer, budget).follow(policy, talk)
+        assert last.answer
+        reply, stopped = talk.replies[last.answer].text, last.reason
     else:
-        (team,) = explainer.prune([team], [task.statement], budget)
-
-    async def work(runner: Runner) -> Answer:
-        run, stopped = Run(team, task, stream), "every turn of the pruned team was taken"
-        if isinstance(budget, Adaptive):
-            _, trace, decisions = await AdaptiveStrategy(explainer, budget).explained(run, runner)
-            plan, stopped = [decision.step for decision in decisions], decisions[-1].reason
-        else:
-            trace, plan = await runner.trace(run), in_steps(team)
-        said = {t: Said.of(r, extract_answer(task, r.text)) for t, r in trace.turns.items()}
-        steps = steps_of(plan, said, {turn: reply.text for turn, reply in trace.turns.items()})
-        money = runner.money(trace, team)
-        return Answer(
-            extract_answer(task, trace.answer), trace.answer, steps, stopped, trace.tokens, money
-        )
-
-    with Session(settings, [task], serves=True, stores_calls=stores_calls) as session:
-        session.check([(task, team)])
-        try:
-            return session.run(None, 0, work, session.sampling)
-        except CallFailedError as error:
-            raise E2camError(f"The team gave no answer. {error}") from error
+        reply, stopped = await talk.take_all(), "every turn of the pruned team was taken"
+    if not reply:
+        raise [*talk.failures.values()][-1]
+    failed = {agent or "(decider)": str(error) for (agent, _), error in talk.failures.items()}
+    for agent, why in failed.items():
+        _log.warning("The team answered without %s. %s", agent, why)
+    replies = {turn: said for turn, said in talk.replies.items() if turn not in talk.failures}
+    steps = steps_of(
+        talk.steps,
+        {turn: Said.of(said, talk.answers[turn]) for turn, said in replies.items()},
+        {turn: said.text for turn, said in replies.items()},
+    )
+    _, trace = talk.ended_with(reply)
+    money = None if failed else runner.money(trace, team)  # a failed call may have been billed
+    return Answer(extract_answer(task, reply), reply, steps, stopped, trace.tokens, money, failed)
 
 
 def replayed_answer(

@@ -25,6 +25,7 @@ from e2cam.report.explanation_page import (
 )
 from e2cam.report.steps import Answer
 from e2cam.report.tables import pruning_table
+from e2cam.runtime.blocking import block_on
 from e2cam.tasks.task import Task
 from e2cam.workflows.answer import answer, replayed_answer
 from e2cam.workflows.output.console import say
@@ -101,7 +102,7 @@ def _adaptive_run(
             question_digest(subject.question), "text", settings.domain or "maths", subject.question
         )
         calls = SessionSettings(out=None, llm=settings.llm, cache_dir=settings.cache_dir)
-        return answer(explainer, team, task, budget, calls, seed=0)
+        return block_on(answer(explainer, team, task, budget, calls, seed=0))
     if not (label and label.calls and subject.is_labelled):
         raise E2camError(
             f"{budget} reads the agents' replies. Add a model, as in llm=server, or choose a task "

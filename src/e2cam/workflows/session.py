@@ -19,7 +19,7 @@ from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.llm.calls import Sampling
 from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM, RetryPolicy, Usage
-from e2cam.llm.store import FILE_NAME, CallStore
+from e2cam.llm.store import FILE_NAME, CallStore, NoStore
 from e2cam.runtime.blocking import Loop, block_on, current_host
 from e2cam.runtime.executor import Case, Run
 from e2cam.runtime.forecast import CallCounter, Counted
@@ -72,7 +72,7 @@ class Session:
         settings: SessionSettings,
         tasks: Sequence[Task],
         max_calls: int | None = None,
-        serves: bool = False,  # it only answers, and grades nothing
+        serves: bool = False,  # it answers requests, each of which fails alone, and grades nothing
         stores_calls: bool = True,
     ) -> None:
         self.cache_dir, self.dry_run = settings.cache_dir, settings.dry_run
@@ -97,7 +97,7 @@ class Session:
         self.judges = Judges(settings.grader, settings.same_answer)
         self.grader = JudgedGrader(self.judges, settings.sandbox, settings.codereval_command)
         self.grader.check(() if serves else tasks)
-        self._cap, self._stores_calls = CallCap(max_calls), stores_calls
+        self._cap, self._serves, self._stores_calls = CallCap(max_calls), serves, stores_calls
         self._cleanup, self._loop, self._host = ExitStack(), Loop(), current_host.get()
         self._clients, self._llms = AsyncExitStack(), dict[str, LLM]()
         self._to_send, self._stored = Counter[str](), 0
@@ -120,6 +120,11 @@ class Session:
                 self._host.run(closed, is_cleanup=True) if self._host else self._loop.run(closed)
         if error is None:
             say(self._forecast_text() if self.dry_run else self._usage_text())
+
+    async def abort(self) -> None:
+        """Close one that async code opened with `runner`, and wait for no call in flight."""
+        await self._clients.__aexit__(asyncio.CancelledError, asyncio.CancelledError(), None)
+        say(self._usage_text())
 
     @property
     def calls(self) -> int:
@@ -195,7 +200,7 @@ class Session:
         assert not self.dry_run
 
         async def watched() -> _Result:
-            runner = self._runner(sampling)
+            runner = self.runner(sampling)
             async with call_progress(title, self.usage, requests, done) if title else nullcontext():
                 return await work(runner)
 
@@ -235,7 +240,7 @@ class Session:
             self._expected.add(once_for)
             self._to_send[stage] += most_calls
 
-    def _runner(self, sampling: Sampling) -> Runner:
+    def runner(self, sampling: Sampling) -> Runner:
         if not self._llms:
             self._open()
         runners = {
@@ -251,7 +256,7 @@ class Session:
         return replace(runners.pop(DEFAULT_BACKEND), others=runners)
 
     def _open(self) -> None:
-        store = CallStore(self.calls_dir if self._stores_calls else None)
+        store = self.store = CallStore(self.calls_dir) if self._stores_calls else NoStore()
         self._clients.callback(store.close)
         if self.shard:
             copy_calls(self.cache_dir, store)  # what earlier jobs paid for

@@ -22,6 +22,7 @@ from e2cam.runtime.stepwise import Step
 ONE_BUDGET = torch.full((1, 2), 0.5)  # the budget acts through the threshold, and not the network
 _PER_TOKEN = Price(1, 1)
 _DITHER = 0.15
+_STATES = 4096  # remembered; a question that is asked again and again has no end of them
 _CARRY_OVER = 0.3  # of one reply's length to the next, as a power: most of it is chance
 
 
@@ -121,6 +122,8 @@ class Policy:
 
     def _predict(self, state: State) -> tuple[dict[Turn, float], dict[tuple[Turn, Turn], float]]:
         if (key := frozenset(state.items())) not in self._seen:
+            if len(self._seen) >= _STATES:
+                self._seen.popitem()  # the newest, since every run passes through the first
             with torch.inference_mode():
                 logits = self._network(collated(self.graph.tensors(state)), ONE_BUDGET)
             nodes, edges = (logits[part].flatten().sigmoid().tolist() for part in ("node", "edge"))

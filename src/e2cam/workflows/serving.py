@@ -1,0 +1,91 @@
+"""Requests that overlap share one session, and so its bound on calls and its connections."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+from e2cam.errors import E2camError
+from e2cam.graph.team import Team
+from e2cam.llm.backend import Backend
+from e2cam.llm.calls import Reply, Request
+from e2cam.llm.client import LLM
+from e2cam.runtime.background import run_on
+from e2cam.runtime.functions import FunctionBackend, FunctionRequest
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Task
+from e2cam.workflows.session import Session, SessionSettings
+
+_KNOW_THEIR_TASKS = ("simulated", "recorded")  # so each question needs a back end of its own
+
+
+@dataclass(eq=False)
+class _Pool:
+    key: object
+    session: Session
+    runner: Runner
+    threads: Executor  # for plain functions
+    requests: int = 0
+
+
+_pools: list[_Pool] = []  # only the serving loop touches them
+
+
+@asynccontextmanager
+async def served(
+    settings: SessionSettings,
+    stores_calls: bool,
+    task: Task,
+    team: Team,
+    caller: asyncio.AbstractEventLoop,
+) -> AsyncIterator[tuple[Session, Runner]]:
+    """For one request, on the serving loop. The last to leave a session closes it."""
+    loop = asyncio.get_running_loop()  # a forked process must leave its parent's pools alone
+    key = loop, settings, stores_calls, settings.llm.name in _KNOW_THEIR_TASKS and task
+    pool = next((p for p in _pools if p.key == key), None)
+    if pool is None:
+        session = Session(settings, [task], serves=True, stores_calls=stores_calls)
+        runner = session.runner(session.sampling)
+        threads = ThreadPoolExecutor(runner.llm.concurrency, "functions")
+        _pools.append(pool := _Pool(key, session, runner, threads))
+    pool.requests += 1
+    try:
+        pool.session.check([(task, team)])
+        async with _OwnCalls(pool, caller) as llm:
+            yield pool.session, replace(pool.runner, llm=llm)
+    except E2camError:
+        pool.key = None  # its client may have stopped for good
+        raise
+    finally:
+        pool.requests -= 1
+        if not pool.requests:
+            _pools.remove(pool)
+            pool.threads.shutdown(wait=False)
+            await asyncio.shield(pool.session.abort())
+
+
+class _OwnCalls(LLM):
+    """A model's calls go to the pool. A function's are the request's own, and end with it."""
+
+    def __init__(self, pool: _Pool, caller: asyncio.AbstractEventLoop) -> None:
+        super().__init__(_CallersFunctions(pool, caller), pool.session.store)
+        self._shared, self.usage = pool.runner.llm, pool.session.usage
+
+    async def complete(self, request: Request) -> Reply:
+        is_own = isinstance(request, FunctionRequest)
+        return await (super().complete(request) if is_own else self._shared.complete(request))
+
+
+class _CallersFunctions(Backend):
+    """An async function may hold clients and locks that belong to the caller's loop."""
+
+    identity = FunctionBackend.identity
+
+    def __init__(self, pool: _Pool, caller: asyncio.AbstractEventLoop) -> None:
+        self.concurrency = pool.runner.llm.concurrency
+        self._threads, self._caller = pool.threads, caller
+
+    async def complete(self, request: Request) -> Reply:
+        assert isinstance(request, FunctionRequest)
+        return await run_on(self._caller, request.answer(self._threads))
