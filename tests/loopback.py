@@ -57,6 +57,7 @@ class LoopbackServer:
         self.respond = respond
         self.model, self.models = model, [model, *others]
         self.api_key = api_key
+        self.weights = {}  # by model, what else the list of models says of it
         self.requests = []
         self._http = _Http(("127.0.0.1", port), _Handler)
         self._http.owner = self
@@ -88,7 +89,8 @@ class LoopbackServer:
         if self.api_key and authorization != f"Bearer {self.api_key}":
             return error(401, f"Incorrect API key: {authorization}")
         if path == "/v1/models":
-            return Response({"object": "list", "data": [{"id": name} for name in self.models]})
+            listed = [{"id": name, **self.weights.get(name, {})} for name in self.models]
+            return Response({"object": "list", "data": listed})
         if path != "/v1/chat/completions":
             return Response({"detail": "Not Found"}, 404)
         self.requests.append(body)

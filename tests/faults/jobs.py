@@ -31,7 +31,7 @@ class Job:
         words = [*self.command.split(), "out=out"]
         if server:
             words += ["llm=server", f"llm.base_url={server.url}", f"llm.model={server.model}"]
-            words += [f"llm.concurrency={SLOTS}"]
+            words += [f"llm.concurrency={SLOTS}", "llm.same_model=true"]  # each has a new port
         return [*words, *changes]
 
     def written(self, folder="out"):

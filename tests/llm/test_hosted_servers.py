@@ -117,7 +117,7 @@ def old_ollama(body):
 def label(tmp_path):
     def label(respond, out="out", **options):
         with LoopbackServer(respond) as server:
-            llm = e2cam.Server(server.url, MODEL, attempts=2, **options)
+            llm = e2cam.Server(server.url, MODEL, attempts=2, same_model=True, **options)
             e2cam.label(TEAM, TASKS, llm, out=tmp_path / out, cache_dir=tmp_path / "calls")
         lines = (tmp_path / out / "labels.jsonl").read_text().splitlines()
         return [json.loads(line) for line in lines], server.requests

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from e2cam.llm.calls import Reply, Request
+from e2cam.llm.origins import Origin
 
 FailureKind = Literal[
     "overflow",
@@ -54,16 +55,28 @@ class Backend(ABC):
 
     identity: str  # names the model in the call store's keys, so never holds a URL or a key
     model = ""  # the name that `identity` begins with, where requests may give another
+    same_model = False  # the user's word that the stored replies under its names are its own
     concurrency: int  # of all lanes together, which have equal shares
     lanes = 1  # a lane is a server with a queue of its own, so a slow one holds up no other
 
     def identity_of(self, request: Request) -> str:
-        """`identity`, as it would be were the request's model the back end's own."""
-        if request.model is None:
+        return self.name_of(request.model)
+
+    def name_of(self, model: str | None) -> str:
+        """`identity`, as it would be were this model the back end's own."""
+        if model is None:
             return self.identity
         if not self.model:
-            return f"{self.identity}/{request.model}"
-        return request.model + self.identity.removeprefix(self.model)
+            return f"{self.identity}/{model}"
+        return model + self.identity.removeprefix(self.model)
+
+    async def origins(self, model: str | None) -> list[Origin]:
+        """What would answer for a model. Needs no `start`. Empty where its name says it all."""
+        return []
+
+    def epoch(self) -> int:
+        """Rises whenever a server answers after a failure, perhaps with other weights."""
+        return 0
 
     def lane(self, request: Request, loads: Sequence[int]) -> int:
         """Where `complete` would send this now. `loads` counts each lane's unfinished calls."""

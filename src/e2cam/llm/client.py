@@ -21,6 +21,7 @@ from e2cam.llm.cap import CallCap, current_cap
 from e2cam.llm.slots import Slots
 from e2cam.llm.store import CallStore, call_key
 from e2cam.llm.thinking import THOUGHT_OPENING
+from e2cam.llm.witness import Witness
 
 # After this many calls in a row have failed, a call that cannot be at fault tests the server. They
 # may all be one task's, which is the last left to run because it always fails.
@@ -107,6 +108,7 @@ class LLM:
         self.concurrency = backend.concurrency
         self.usage = Usage()
         self.notes: list[str] = []  # what was adapted or is amiss in any reply, stored or new
+        self.witness: Witness | None = None  # for a store that outlives the job
         self._cap = cap or CallCap()
         self._announced_until = 0.0
         self._backend = backend
@@ -144,12 +146,17 @@ class LLM:
         """Raise CallFailedError where this call has no answer, and E2camError where none can."""
         identity = self.identity_of(request)
         key = call_key(identity, request)
+        if self.witness:
+            await self.witness.check(request.model)
         reply = None if key in self._flights else await self._store.load(key)
         hit = reply is not None or key in self._flights
         if reply is None:
             reply = await self._join(key, request)
-        elif not reply.cut_off or THOUGHT_OPENING.match(reply.text):  # as releases stored thoughts
-            reply = self._without_thought(request, reply)
+        else:
+            if self.witness:
+                await self.witness.sign(request.model, is_stored=True)
+            if not reply.cut_off or THOUGHT_OPENING.match(reply.text):  # older stores hold those
+                reply = self._without_thought(request, reply)
         self.usage.hits += hit
         self._take_notes(identity, request, reply)
         if not reply.text.strip():
@@ -273,6 +280,8 @@ class LLM:
         if not reply.cut_off and not reply.text.strip():
             # Not stored: it may be the server's fault, and a rerun should ask again.
             raise CallFailedError("empty", "The model's reply was empty.")
+        if self.witness:
+            await self.witness.sign(request.model, is_stored=False)
         return await self._store.save(key, self._without_thought(request, reply))
 
     async def _give_up(self, error: TransientError) -> Exception:

@@ -62,6 +62,9 @@ class Endpoint:
         self.has_key = bool(key)
         self._url = url._replace(netloc=url.netloc.rpartition("@")[2], fragment="")
         self._root = f"{url.scheme}://{self._url.netloc}{url.path.rstrip('/')}/"
+        port = url.port or {"http": 80, "https": 443}[url.scheme]
+        host = "localhost" if url.hostname in _LOOPBACK else url.hostname
+        self._place = f"{url.scheme}://{host}:{port}{url.path.rstrip('/')}"
         self._query = url.query and f"?{url.query}"
         self._authorization = f"Bearer {key or 'none'}"
         self._secrets = [key] if key else []
@@ -75,8 +78,13 @@ class Endpoint:
         self._secrets += [unquote(part) for part in parts if len(part) >= _SHORTEST_KEY]
         self._session: aiohttp.ClientSession | None = None
 
+    @property
+    def place(self) -> str:
+        """The URL in one spelling, with no key."""
+        return self.quote(self._place)
+
     def open(self) -> None:
-        import aiohttp  # slow to import, and a rerun from the store never needs it
+        import aiohttp  # slow to import, and other back ends never need it
 
         self._sending = asyncio.Lock()
         self._proxy = _proxy_for(self._url)

@@ -10,6 +10,7 @@ from typing import Any
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import Reply, Request
+from e2cam.llm.origins import Origin, fingerprint
 
 
 class LocalBackend(Backend):
@@ -32,14 +33,18 @@ class LocalBackend(Backend):
         # A daemon, since a download or a load cannot be interrupted, and must not delay Ctrl-C.
         self._worker = threading.Thread(target=self._work, name="e2cam-local", daemon=True)
 
-    def identity_of(self, request: Request) -> str:
-        if request.model not in (None, self._model):
+    def name_of(self, model: str | None) -> str:
+        if model not in (None, self._model):
             raise E2camError(
-                f"An agent asks for the model {request.model}, but llm=local holds only "
+                f"An agent asks for the model {model}, but llm=local holds only "
                 f"{self._model}. Serve both models and use llm=server, or give that agent a back "
                 "end of its own."
             )
         return self.identity
+
+    async def origins(self, model: str | None) -> list[Origin]:
+        files = await asyncio.to_thread(fingerprint, self._model)
+        return [Origin("llm=local", {"files": files})] if files else []
 
     async def start(self) -> None:
         self._worker.start()

@@ -15,6 +15,7 @@ from e2cam.llm.backend import CallFailedError, TransientError
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.thinking import split_thinking
 
+_ON_WEIGHTS = ("root", "parent", "owned_by", "revision", "digest", "quantization", "size")
 OVERFLOW = re.compile(
     r"maximum (context|model|allowed|prompt) length|context.(length|limit|size|window)"
     r"|(prompt|input) is too long|input token count|too many (input )?tokens"
@@ -117,11 +118,20 @@ def _text(content: str | list[_Part] | None) -> str:
     return content if isinstance(content, str) else "".join(part.text for part in content or ())
 
 
-def served_models(body: bytes) -> list[str]:
+def served_models(body: bytes) -> dict[str, dict[str, str]]:
+    """By name, what the server's list says of each model's weights."""
     try:
-        return [str(model["id"]) for model in json.loads(body)["data"]]
+        return {str(model["id"]): _weights(model) for model in json.loads(body)["data"]}
     except (ValueError, LookupError, TypeError):
-        return []
+        return {}
+
+
+def _weights(model: dict[str, object]) -> dict[str, str]:
+    meta = model.get("meta")  # llama.cpp's
+    said = model | (meta if isinstance(meta, dict) else {})
+    # Ollama gives the time at which it got the weights, and vLLM that of the question.
+    keys = (*_ON_WEIGHTS, "created") if model.get("owned_by") == "library" else _ON_WEIGHTS
+    return {key: str(said[key]) for key in keys if said.get(key)}
 
 
 def find_error(status: int, body: bytes) -> tuple[int, str] | None:

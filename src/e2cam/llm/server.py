@@ -1,5 +1,6 @@
 """The back end for any OpenAI-compatible endpoint."""
 
+import copy
 import re
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +11,14 @@ from e2cam.llm.backend import Backend, BusyError, CallFailedError, TransientErro
 from e2cam.llm.calls import Message, Reply, Request, Sampling
 from e2cam.llm.cap import current_cap
 from e2cam.llm.dialect import Dialect, named_parameter
-from e2cam.llm.endpoint import CONNECT_TIMEOUT, Endpoint, RefusedError, Response
+from e2cam.llm.endpoint import (
+    CONNECT_TIMEOUT,
+    Endpoint,
+    RefusedError,
+    Response,
+    without_credentials,
+)
+from e2cam.llm.origins import Origin
 
 _UNKNOWN_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model .* does not exist")
 _STRUCTURED = re.compile(r"response.format|schema|structured.output|grammar")
@@ -45,6 +53,7 @@ class ServerBackend(Backend):
         self.url = self._endpoint.shown_url
         self._timeout = timeout
         self._worth_waiting_for = False
+        self._epoch, self._has_failed = 0, False
         self._refused: set[str] = set()  # tasks, since the last reply
         if timeout <= 0:
             raise E2camError(f"llm.timeout must be above 0 seconds, not {timeout}.")
@@ -54,6 +63,31 @@ class ServerBackend(Backend):
 
     async def close(self) -> None:
         await self._endpoint.close()
+
+    async def origins(self, model: str | None) -> list[Origin]:
+        endpoint = copy.copy(self._endpoint)  # with connections of its own, on this loop
+        endpoint.open()
+        try:
+            response = await endpoint.request("models", None, CONNECT_TIMEOUT)
+        except (TransientError, CallFailedError):
+            response = None
+        finally:
+            await endpoint.close()
+        if not self._epoch and (response is None or response.status >= 500):
+            self._has_failed = True
+            return [Origin(endpoint.place, None)]
+        served = protocol.served_models(response.body if response else b"")
+        name = model or self.model
+        # Ollama lists a name with its default tag, and llama.cpp answers to any name.
+        said = served.get(name, served.get(f"{name}:latest"))
+        if said is None and len(served) == 1:
+            ((only, said),) = served.items()
+            said = {"root": only} | said if said.get("owned_by") == "llamacpp" else {}
+        weights = {key: endpoint.quote(without_credentials(v)) for key, v in (said or {}).items()}
+        return [Origin(endpoint.place, weights)]
+
+    def epoch(self) -> int:
+        return self._epoch
 
     async def complete(self, request: Request) -> Reply:
         model = request.model or self.model
@@ -109,13 +143,18 @@ class ServerBackend(Backend):
         try:
             response = await self._endpoint.request("chat/completions", body, self._timeout)
         except RefusedError as error:
+            self._has_failed = True
             if self._worth_waiting_for:
                 raise
             raise E2camError(f"{error} Start the server, or correct llm.base_url.") from None
         except TransientError:
-            self._worth_waiting_for = True
+            self._worth_waiting_for = self._has_failed = True
             raise
         self._worth_waiting_for = True
+        if response.status >= 500:
+            self._has_failed = True
+        elif self._has_failed:
+            self._epoch, self._has_failed = self._epoch + 1, False
         return response
 
     async def probe(self) -> Response:
@@ -209,7 +248,7 @@ class ServerBackend(Backend):
         try:
             served = protocol.served_models((await self.probe()).body)
         except TransientError:
-            served = []
+            served = {}
         if not served or model in served:
             return E2camError(f"{said} Check {source}, and llm.base_url, which often ends in /v1.")
         return E2camError(

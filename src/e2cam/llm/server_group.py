@@ -11,6 +11,7 @@ from e2cam.hashing import derive_seed
 from e2cam.llm.backend import Backend, BusyError, TransientError, UnreachableError
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.client import RetryPolicy
+from e2cam.llm.origins import Origin
 from e2cam.llm.server import ServerBackend
 
 _FAULTS_IN_A_ROW = 3  # take a server out even though it answers a probe
@@ -67,6 +68,13 @@ class ServerGroup(Backend):
         await asyncio.gather(*watches, return_exceptions=True)
         for server in self._servers:
             await server.close()
+
+    async def origins(self, model: str | None) -> list[Origin]:
+        found = await asyncio.gather(*(server.origins(model) for server in self._servers))
+        return [origin for origins in found for origin in origins]
+
+    def epoch(self) -> int:
+        return sum(server.epoch() for server in self._servers)
 
     def lane(self, request: Request, loads: Sequence[int]) -> int:
         task = request.affinity or str(request.seed)

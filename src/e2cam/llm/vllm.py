@@ -17,7 +17,8 @@ from e2cam.llm import watchdog
 from e2cam.llm.backend import TransientError
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.dialect import Dialect
-from e2cam.llm.endpoint import Endpoint
+from e2cam.llm.endpoint import Endpoint, without_credentials
+from e2cam.llm.origins import Origin, fingerprint
 from e2cam.llm.server import ServerBackend
 
 _HOST = "127.0.0.1"
@@ -25,6 +26,10 @@ _POLL = 0.2
 _TAIL_LINES = 10
 _ERROR = re.compile(r"(\b[\w.]*(Error|Exception)|\berror): .{1,1000}|Value error, .{1,1000}")
 _NO_CAUSE = re.compile(r"\b(DEBUG|INFO|WARNING)\b|root cause")
+_ON_WEIGHTS = re.compile(
+    r"(?<!\S)(?:serve|-m|-q|-hf|--(?:model(?:-path)?|revision|quantization|dtype|lora(?:-modules)?))"
+    r"(?:[= ][^-\s]\S*)+"
+)
 _OTHER_BACK_ENDS = (
     "Or choose another back end: llm=server for a running OpenAI-compatible server, llm=local for "
     "a small model in this process, or llm=simulated for no model at all."
@@ -73,9 +78,22 @@ class VllmBackend(ServerBackend):
         self._log_start = 0
         self._watchdog: subprocess.Popen[bytes] | None = None
 
+    async def origins(self, model: str | None) -> list[Origin]:
+        """From the command, since the port changes and a stored job starts no server."""
+        try:
+            await self._program()
+        except E2camError:
+            return [Origin("llm=vllm", None)]
+        words = [word for word in (*self._command, *self._flags) if word != "{model}"]
+        flags = _ON_WEIGHTS.findall(" ".join(words))
+        weights = {"flags": " ".join(without_credentials(flag) for flag in sorted(flags))}
+        paths = [self.model, *re.split("[= ]", " ".join(flags))]
+        if files := "".join(await asyncio.to_thread(lambda: [fingerprint(p) for p in paths if p])):
+            weights["files"] = files
+        return [Origin("llm=vllm", weights)]
+
     async def start(self) -> None:
-        program = self._command or [await asyncio.to_thread(_find_usable_vllm), "serve"]
-        port = _free_port(self._port)
+        program, port = await self._program(), _free_port(self._port)
         command = self._command_line(program, port)
         given = re.search(r"(?i)api[-_]key[= ](\S+)", " ".join(command))
         self.url = f"http://{_HOST}:{port}/v1"
@@ -106,6 +124,9 @@ class VllmBackend(ServerBackend):
         except (TransientError, E2camError):
             self._check_alive("during the job")  # nothing restarts it, so retries would be futile
             raise
+
+    async def _program(self) -> list[str]:
+        return self._command or [await asyncio.to_thread(_find_usable_vllm), "serve"]
 
     async def _is_healthy(self) -> bool:
         try:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from math import inf
 from operator import gt, itemgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import yaml
 
@@ -20,24 +20,30 @@ from e2cam.labeling import label_file
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise
 from e2cam.llm import store
+from e2cam.llm.origins import Origins, add_origins, joined, read_origins
 from e2cam.workflows.label import show_summary
 from e2cam.workflows.output.console import say
 from e2cam.workflows.output.folders import RUN_FORMAT, SUMMARY_FORMAT, exclusive, write_summary
 from e2cam.workflows.output.run_record import record_run
 from e2cam.workflows.output.tracking import WandbSettings, tracked
 from e2cam.workflows.result import Result
-from e2cam.workflows.settings.common import CommandSettings, Paths, UserPath
+from e2cam.workflows.settings.common import IF_SET, CommandSettings, Paths, UserPath
 from e2cam.workflows.stages.label_features import report_ranking
 from e2cam.workflows.stages.shard_search import Finished, find_folders, read_whole_job
 
 _Item = TypeVar("_Item")
 _SUMMARY = "summary.json"
+_TWO_MODELS = (
+    "To keep their replies apart, run those shards again with llm.tag=NAME, or merge into another "
+    "cache_dir and out. If it is the same model, add same_model=true."
+)
 
 
 class Settings(CommandSettings):
     shards: Paths
     cache_dir: UserPath
     calls_only: bool
+    same_model: Annotated[bool, IF_SET] = False
     wandb: WandbSettings
 
 
@@ -47,10 +53,14 @@ def run(settings: Settings) -> Result:
         for folder in folders:
             locks.enter_context(exclusive(folder, "Merge when it has finished."))
         if settings.calls_only:
+            _merge_origins(folders, [settings.cache_dir], settings.same_model)
             _merge_calls(folders, settings.cache_dir)
             return Result()
         shards, out = read_whole_job(folders), _out(settings, folders)
         locks.enter_context(exclusive(out))
+        # Earlier results of an evaluation move aside, while labels are resumed.
+        is_resumed = any(file.command == "label" for file in shards.values())
+        _merge_origins(folders, [settings.cache_dir, *[out] * is_resumed], settings.same_model)
         _merge_calls(folders, settings.cache_dir)
         first_folder, first = next(iter(shards.items()))
         run_file = f"{first.command}.yaml"
@@ -75,6 +85,16 @@ def _out(settings: Settings, folders: Sequence[Path]) -> Path:
     if out.resolve() in {folder.resolve() for folder in folders}:
         raise E2camError(f"{out} is one of the shards. Choose another out=DIR.")
     return out
+
+
+def _merge_origins(folders: Sequence[Path], targets: Sequence[Path], same_model: bool) -> None:
+    found: Origins = {}
+    for folder in folders:
+        found = joined(read_origins(folder), found, folder, same_model, _TWO_MODELS)
+    for target in targets:  # so that none is written unless all can be
+        joined(read_origins(target), found, target, same_model, _TWO_MODELS)
+    for target in targets:
+        add_origins(target, found, same_model, _TWO_MODELS)
 
 
 def _merge_calls(folders: Sequence[Path], cache_dir: Path) -> None:

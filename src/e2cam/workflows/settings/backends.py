@@ -61,6 +61,7 @@ class _Llm(Section):
     sampling: SamplingSettings
     attempts: Count
     tag: str | None
+    same_model: bool = Field(False, exclude=True)  # said once, so it must not rename a folder
     price: Annotated[Price | None, IF_SET] = None
 
     def backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:

@@ -39,6 +39,7 @@ class Model(ABC):
     sampling: Sampling = Sampling()
     attempts: int = 8
     tag: str | None = None  # keeps apart the stored calls of models that share a name
+    same_model: bool = False  # as the one whose replies are stored under its name
     price: Price | None = None
 
     def __post_init__(self) -> None:
@@ -168,6 +169,7 @@ class NoModel(Model):
 
 def backend_of(model: Model, tasks: Sequence[Task] = (), log_dir: Path = Path()) -> Backend:
     backend = model._backend(tasks, log_dir)
+    backend.same_model = model.same_model
     if model.tag:
         backend.identity += f"@{model.tag}"
     return backend
