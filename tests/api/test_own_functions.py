@@ -92,7 +92,7 @@ def test_a_function_that_raises_fails_its_task_and_is_tried_again(caplog):
     ("arguments", "cause"),
     [
         ({"team": relay(lambda turn: 4)}, "returned 4. Return its reply as a str"),
-        ({"team": relay(lambda turn: e2cam.Reply("4", None))}, "Return its reply"),
+        ({"team": relay(lambda turn: e2cam.Reply("4", "many"))}, "Return its reply"),
         ({"team": relay(lambda turn: " ")}, "3 of 3 tasks failed.*returned no text"),
         ({"team": relay(cancels_itself)}, "3 of 3 tasks failed.*CancelledError"),
         ({"grader": lambda task, reply: "no"}, "returned 'no'. Return True or False"),

@@ -91,16 +91,22 @@ def test_the_first_reply_is_kept_exactly(tmp_path, on_disk):
         assert store.put(KEY, odd) == store.put(KEY, REPLY) == store.get(KEY) == odd
 
 
-def test_the_sample_of_format_1_opens(tmp_path):
-    shutil.copy(SAMPLE, tmp_path / "calls.sqlite")
+@pytest.mark.parametrize(
+    ("version", "free"), [(1, None), (2, Reply("4", "stop", 0, 0, is_free=True))]
+)
+def test_the_sample_of_each_format_opens(tmp_path, version, free):
+    shutil.copy(SAMPLE.with_name(f"calls-{version}.sqlite"), tmp_path / "calls.sqlite")
+    with closing(CallStore(tmp_path / "merged")) as store:
+        store.absorb(tmp_path)
+        assert (store.get(KEY), store.get("free")) == (REPLY, free)
     with closing(CallStore(tmp_path)) as store:
-        assert store.get(KEY) == REPLY
+        assert (store.get(KEY), store.get("free")) == (REPLY, free)
 
 
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("UPDATE meta SET value = 'e2cam-calls/2'", r"e2cam-calls/2.*Upgrade"),
+        ("UPDATE meta SET value = 'e2cam-calls/9'", r"e2cam-calls/9.*Upgrade"),
         ("DROP TABLE meta", "not in the e2cam-calls format"),
     ],
 )
@@ -182,7 +188,7 @@ def test_absorbing_adds_what_is_missing_even_from_a_killed_job(tmp_path):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("UPDATE meta SET value = 'e2cam-calls/2'", "Upgrade"),
+        ("UPDATE meta SET value = 'e2cam-calls/9'", "Upgrade"),
         ("UPDATE calls SET reply = '{}'", "damaged"),
         (None, "no call store"),
     ],

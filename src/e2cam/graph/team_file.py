@@ -25,6 +25,7 @@ _NO_PROMPT = re.compile(
 class _PriceEntry(Entry):
     input: float
     output: float
+    cached: float | None = None
 
 
 class _SamplingEntry(Entry):
@@ -108,7 +109,7 @@ def _agent_to_dict(agent: Agent) -> dict[str, Any]:
         function=str(agent.function or ""),
         model=agent.model,
         sampling=dict(agent.sampling),
-        price=agent.price and dict(vars(agent.price)),
+        price=agent.price and {k: v for k, v in vars(agent.price).items() if v is not None},
         runs_code=agent.runs_code,
         documents=list(agent.documents),
     )

@@ -61,16 +61,21 @@ class Request:
 class Reply:
     text: str  # without the model's thinking
     finish_reason: Literal["stop", "length"]
-    prompt_tokens: int
+    prompt_tokens: int  # both are 0 where they are not known
     completion_tokens: int
     cached_tokens: int = 0
     reasoning: str = ""
     logprob: float | None = None  # the mean over its tokens, where it was asked for and given
     adapted: tuple[str, ...] = ()  # how the call differed from the request, as in NO_SEED
+    is_free: bool = False  # a function said that it spent no tokens
 
     @property
     def tokens(self) -> int:
         return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def is_counted(self) -> bool:
+        return self.is_free or self.tokens > 0
 
     @property
     def cut_off(self) -> bool:

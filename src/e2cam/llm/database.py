@@ -17,7 +17,8 @@ from e2cam.errors import E2camError
 from e2cam.io.files import check_format
 from e2cam.llm.calls import Reply
 
-FORMAT = "e2cam-calls/1"
+FORMAT = "e2cam-calls/2"
+_OLDER_FORMAT = "e2cam-calls/1"  # the same, but that no reply is marked as free
 
 _LOCAL_FILE_SYSTEMS = ("apfs", "btrfs", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs")
 _LOCK_WAIT = 60.0
@@ -46,6 +47,8 @@ class Database:
                 _choose_journal(self._db, path, is_new)
                 if is_new:
                     self._db.executescript(_SCHEMA)
+                elif _format(self._db) != FORMAT:
+                    self._db.execute("UPDATE meta SET value = ? WHERE name = 'format'", (FORMAT,))
             self._reader = opened.enter_context(_connect(path, "mode=rw", 0))
             self._connections = opened.pop_all()
 
@@ -127,10 +130,13 @@ def _connect(path: Path, mode: str, wait: float = _LOCK_WAIT) -> closing[sqlite3
 def _has_tables(db: sqlite3.Connection, path: Path) -> bool:
     """Refuses tables of another format."""
     tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
-    if tables:
-        meta = dict(db.execute("SELECT * FROM meta")) if "meta" in tables else {}
-        check_format(meta.get("format"), FORMAT, path)
+    if tables and (found := _format(db) if "meta" in tables else None) != _OLDER_FORMAT:
+        check_format(found, FORMAT, path)
     return bool(tables)
+
+
+def _format(db: sqlite3.Connection) -> object:
+    return dict(db.execute("SELECT * FROM meta")).get("format")
 
 
 def _select(db: sqlite3.Connection, key: str) -> Reply | None:
@@ -140,6 +146,8 @@ def _select(db: sqlite3.Connection, key: str) -> Reply | None:
 
 def _spell(reply: Reply) -> str:
     given = {name: value for name, value in vars(reply).items() if value not in (None, ())}
+    if not reply.is_free:
+        del given["is_free"]
     return json.dumps(given, separators=(",", ":"))
 
 

@@ -49,11 +49,15 @@ class Turn:
 
 @dataclass(frozen=True)
 class Reply:
-    """What a function returns in place of plain text, to report the tokens that it spent."""
+    """What a function returns in place of plain text, to report the tokens that it spent.
+
+    With no counts its cost is unknown. `Reply(text, 0, 0)` says that it was free.
+    """
 
     text: str
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cached_tokens: int = 0  # those of the prompt's that its provider had cached
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -184,10 +188,13 @@ def _in_thread(call: Callable[..., Any], arguments: tuple[object, ...]) -> objec
 
 def _read_reply(function: Function, result: object) -> calls.Reply:
     match Reply(result) if isinstance(result, str) else result:
-        case Reply(str(text), int(read), int(written)) if min(read, written) >= 0:
+        case Reply(str(text), int() | None as read, int() | None as written, int(cached)) if (
+            0 <= cached <= (read or 0) and (written or 0) >= 0
+        ):
             if not text.strip():
                 raise CallFailedError("empty", f"The function {function.name} returned no text.")
-            return calls.Reply(text, "stop", read, written)
+            is_free = read == written == 0
+            return calls.Reply(text, "stop", read or 0, written or 0, cached, is_free=is_free)
     raise E2camError(
         f"The function {function.name} returned {result!r:.80}. Return its reply as a str, or as "
         "e2cam.Reply(text, prompt_tokens, completion_tokens)."

@@ -65,6 +65,8 @@ async def complete_running_code(
         feedback = f"{report.text.lstrip()}\n{_AGAIN}"
         messages += [Message("assistant", reply.text), Message("user", feedback)]
         seed = derive_seed(request.seed, turn)
+    if not all(r.is_counted for r in replies):
+        replies = []  # a part of the cost would pass for the whole
     whole = replace(
         reply,
         prompt_tokens=sum(r.prompt_tokens for r in replies),
