@@ -30,6 +30,7 @@ _STUDIES = {
     "scaling": {"tasks"},
     "prune": {"tasks"},
     "explainer_speed": {"tasks"},
+    "serving": {"tasks"},
 }
 _WORLDS = {"label_efficiency": 12, "redundancy": 4}  # the others have 2
 
@@ -68,7 +69,7 @@ def _rows(settings: Settings) -> Iterator[_Row]:
     name = settings.name
     study = import_module(f"e2cam.experiments.studies.{name}")
     given = settings.model_dump(include=_STUDIES[name], exclude_none=True)
-    if name in ("throughput", "scaling", "prune", "explainer_speed"):
+    if name in ("throughput", "scaling", "prune", "explainer_speed", "serving"):
         yield from study.rows(**given)
     else:
         for seed in settings.worlds or range(1, _WORLDS.get(name, 2) + 1):

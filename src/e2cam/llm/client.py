@@ -109,6 +109,7 @@ class LLM:
         self.usage = Usage()
         self.notes: list[str] = []  # what was adapted or is amiss in any reply, stored or new
         self.witness: Witness | None = None  # for a store that outlives the job
+        self.serves = False  # if so, a fault that would stop a job fails only the call that met it
         self._cap = cap or CallCap()
         self._announced_until = 0.0
         self._backend = backend
@@ -123,6 +124,10 @@ class LLM:
         self._fatal: Exception | None = None
         self._thinkers: set[str] = set()  # models that have been seen to think unasked
         self._given_up = 0  # calls that ran out of attempts since the last reply
+
+    @property
+    def has_stopped(self) -> bool:
+        return self._fatal is not None
 
     async def __aenter__(self) -> Self:
         return self
@@ -224,7 +229,7 @@ class LLM:
                 finally:
                     self._loads[lane] -= 1
         except E2camError as error:
-            self._stop(error)
+            (flight.fail if self.serves else self._stop)(error)
         except Exception as error:
             flight.fail(error)
         finally:

@@ -87,6 +87,11 @@ _TABLES = {
         "Training and deciding, on simulated labels",
         _keys("measure") | _keys("value", form=",.2f") | _keys("unit"),
     ),
+    "serving": (
+        "200 requests at once, against a simulated server in another process",
+        _keys("requests", "concurrency", "most_calls_at_once", "threads")
+        | _keys("longest_stall_ms", "memory_mb", form=".0f"),
+    ),
     "prune": (
         "The time to prune a team",
         _keys("measure") | _keys("ms", "against_ms", "ratio", form=".3f") | _keys("target"),

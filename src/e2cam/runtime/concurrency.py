@@ -70,7 +70,8 @@ async def for_each(items: Iterable[_T], work: Callable[[_T], Awaitable[None]], w
             await work(item)
         last_rank = last_rank or next(_ranks)
 
-    with _rare_collections():
+    # At its default rate, the collector stalls the loop to scan calls that are all alive.
+    with rare_collections(0, _ALLOCATIONS_PER_COLLECTION):
         await all_or_none(drain() for _ in range(width))
 
 
@@ -80,17 +81,22 @@ def let_others_pass() -> None:
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
-    """At its default rate, the cycle collector stalls the loop to scan calls that are all alive."""
-    young, *older = gc.get_threshold()
-    if not 0 < young < _ALLOCATIONS_PER_COLLECTION:
+def rare_collections(generation: int, threshold: int) -> Iterator[None]:
+    """Raise one of the cycle collector's thresholds for a while."""
+
+    def change(value: int) -> None:
+        gc.set_threshold(
+            *(value if i == generation else t for i, t in enumerate(gc.get_threshold()))
+        )
+
+    if not 0 < (before := gc.get_threshold()[generation]) < threshold:
         yield
         return
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, *older)
+    change(threshold)
     try:
         yield
     finally:
-        gc.set_threshold(young, *older)
+        change(before)
 
 
 def width_to_fill(slots: int, calls_ready_per_item: int) -> int:

@@ -3,21 +3,23 @@
 import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 
-from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.client import LLM
 from e2cam.runtime.background import run_on
+from e2cam.runtime.concurrency import rare_collections
 from e2cam.runtime.functions import FunctionBackend, FunctionRequest
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 from e2cam.workflows.session import Session, SessionSettings
 
 _KNOW_THEIR_TASKS = ("simulated", "recorded")  # so each question needs a back end of its own
+# With torch loaded, a full collection stops every thread for half a second. Python's default is 10.
+_COLLECTIONS_PER_FULL_ONE = 1000
 
 
 @dataclass(eq=False)
@@ -30,6 +32,7 @@ class _Pool:
 
 
 _pools: list[_Pool] = []  # only the serving loop touches them
+_while_serving = ExitStack()
 
 
 @asynccontextmanager
@@ -43,24 +46,26 @@ async def served(
     """For one request, on the serving loop. The last to leave a session closes it."""
     loop = asyncio.get_running_loop()  # a forked process must leave its parent's pools alone
     key = loop, settings, stores_calls, settings.llm.name in _KNOW_THEIR_TASKS and task
-    pool = next((p for p in _pools if p.key == key), None)
+    pool = next((p for p in _pools if p.key == key and not p.runner.llm.has_stopped), None)
     if pool is None:
         session = Session(settings, [task], serves=True, stores_calls=stores_calls)
         runner = session.runner(session.sampling)
+        runner.llm.serves = True
         threads = ThreadPoolExecutor(runner.llm.concurrency, "functions")
+        if not _pools:
+            _while_serving.enter_context(rare_collections(2, _COLLECTIONS_PER_FULL_ONE))
         _pools.append(pool := _Pool(key, session, runner, threads))
     pool.requests += 1
     try:
         pool.session.check([(task, team)])
         async with _OwnCalls(pool, caller) as llm:
             yield pool.session, replace(pool.runner, llm=llm)
-    except E2camError:
-        pool.key = None  # its client may have stopped for good
-        raise
     finally:
         pool.requests -= 1
         if not pool.requests:
             _pools.remove(pool)
+            if not _pools:
+                _while_serving.close()
             pool.threads.shutdown(wait=False)
             await asyncio.shield(pool.session.abort())
 

@@ -9,7 +9,9 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 from aiohttp import web
 
@@ -31,17 +33,31 @@ def paced_server(slots: int, latency: float) -> Iterator[str]:
         yield url
 
 
+def most_at_once(url: str) -> int:
+    """The most calls that the server has held at one time."""
+    with closing(HTTPConnection(urlsplit(url).netloc)) as connection:
+        connection.request("GET", "/most")
+        return int(connection.getresponse().read())
+
+
 async def _serve(slots: int, latency: float) -> None:
-    pool = asyncio.Semaphore(slots)
+    pool, held, most = asyncio.Semaphore(slots), 0, 0
 
     async def chat(request: web.Request) -> web.Response:
+        nonlocal held, most
+        most = max(most, held := held + 1)
         body = await request.read()
         async with pool:
             await asyncio.sleep(latency)
+        held -= 1
         return web.json_response(_completion(body))
+
+    async def report(request: web.Request) -> web.Response:
+        return web.json_response(most)
 
     app = web.Application()
     app.router.add_post("/v1/chat/completions", chat)
+    app.router.add_get("/most", report)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=latency)
     await runner.setup()
     with socket.create_server(("127.0.0.1", 0)) as listener:
