@@ -96,5 +96,15 @@ def test_a_missing_plugin_names_its_extra(e2cam, monkeypatch, launcher, extra):
     assert f'pip install ".[{extra}]"' in output
 
 
+@pytest.mark.parametrize(
+    "setting", ["llm.base_url=http://ann:secret@127.0.0.1/v1", "llm.extra_args='--api-key secret'"]
+)
+def test_a_launcher_that_saves_its_jobs_is_given_no_key(e2cam, setting):
+    output = e2cam(
+        "label -m hydra/launcher=submitit_local hydra.launcher.none=1", setting, status=1
+    )
+    assert ("holds a key" in output, "secret" in output) == (True, False)
+
+
 def test_a_launcher_is_not_ignored_outside_a_sweep(e2cam):
     assert "Add -m" in e2cam("label llm=simulated hydra/launcher=submitit_local", status=1)

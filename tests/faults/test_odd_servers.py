@@ -90,6 +90,8 @@ def for_marmot(fault, otherwise="Answer: 4"):
         (completion("Answer: 4, because", "length"), None),
         (error(422, "`inputs` tokens + `max_new_tokens` must be <= 4096"), "overflow"),
         (error(400, "Your input and max_tokens exceed the context window"), "overflow"),
+        (completion("It is 4 +", "length", prompt_tokens=4090, completion_tokens=6), "overflow"),
+        (completion("It is 4", "length", prompt_tokens=4090, completion_tokens=512), None),
         (error(413, "Request too large"), "overflow"),
         (error(429, "Too many tokens. Check your plan and billing details"), "unavailable"),
         (error(400, "Not this one"), "rejected"),

@@ -250,6 +250,18 @@ def test_a_store_leaves_its_log_for_good_once_it_is_used_over_the_network(tmp_pa
         assert store.get("xfs") == store.get("nfs") == REPLY
 
 
+def test_a_log_in_use_is_not_copied_over_the_network(tmp_path, monkeypatch):
+    monkeypatch.setattr("e2cam.llm.database._LOCK_WAIT", 0.01)
+    with closing(CallStore(tmp_path / "shard")) as shard:
+        journal_on("ext4", tmp_path, monkeypatch)
+        with closing(CallStore(tmp_path)):
+            mount = SimpleNamespace(mountpoint=str(tmp_path.resolve()), fstype="nfs")
+            monkeypatch.setattr("psutil.disk_partitions", lambda all: [mount])
+            with pytest.raises(E2camError, match="Another job"):
+                shard.absorb(tmp_path)
+        assert shard.absorb(tmp_path) == 1
+
+
 def test_a_log_in_use_is_not_joined_over_the_network(tmp_path, monkeypatch):
     monkeypatch.setattr("e2cam.llm.database._LOCK_WAIT", 0.01)
     journal_on("ext4", tmp_path, monkeypatch)

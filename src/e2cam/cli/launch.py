@@ -26,7 +26,7 @@ from e2cam.cli.sweep import run_sweep
 from e2cam.errors import E2camError, suggest
 from e2cam.io.bundled import CONF
 from e2cam.llm.vllm import visible_gpus
-from e2cam.workflows.output.redaction import hiding_keys_in_stderr
+from e2cam.workflows.output.redaction import hiding_keys_in_stderr, without_keys
 from e2cam.workflows.settings.checking import (
     GROUPS,
     composed,
@@ -49,6 +49,12 @@ def launch(command: str, typed: Sequence[str]) -> None:
     job = Job(command, arguments.texts, gpus=gpus)
     if arguments.launcher and not arguments.is_sweep and arguments.is_plain:
         raise E2camError(f"{_LAUNCHER}={arguments.launcher} launches only a sweep. Add -m.")
+    for word in arguments.words if _EXTRAS.get(arguments.launcher or "") == "slurm" else ():
+        if without_keys(word) != word and "${oc.env:" not in word:
+            raise E2camError(
+                f"{word.partition('=')[0]} holds a key, which {arguments.launcher} would save with "
+                "each job. Put it in OPENAI_API_KEY or VLLM_API_KEY, or write ${oc.env:NAME}."
+            )
     if (CONF / _DEFAULTS / f"{arguments.launcher}.yaml").exists():
         arguments = replace(
             arguments, words=(f"+{_DEFAULTS}={arguments.launcher}", *arguments.words)

@@ -108,9 +108,12 @@ def _read_rows(path: Path) -> Iterator[list[tuple[str, str]]]:
         raise E2camError(f"There is no call store at {path}. Check the path.")
     # SQLite cannot start a log in a read-only folder, but there nothing writes either.
     is_frozen = not (os.access(path.parent, os.W_OK) or Path(f"{path}-wal").exists())
-    with _explained(path), _connect(path, "immutable=1" if is_frozen else "mode=rw") as db:
+    mode = "immutable=1" if is_frozen else "mode=rw"
+    with _explained(path), _connect(path, mode, _LOCK_WAIT) as db:
         if not _has_tables(db, path):
             return
+        if not is_frozen:
+            _choose_journal(db, path, is_new=False)  # refuses a log that another machine writes
         # A query for each part, since with no write-ahead log an open one locks writers out.
         select, last = "SELECT rowid, * FROM calls WHERE rowid > ? ORDER BY rowid LIMIT ?", 0
         while rows := db.execute(select, (last, _ROWS_AT_ONCE)).fetchall():
@@ -120,7 +123,7 @@ def _read_rows(path: Path) -> Iterator[list[tuple[str, str]]]:
             yield [row[1:] for row in rows]
 
 
-def _connect(path: Path, mode: str, wait: float = _LOCK_WAIT) -> closing[sqlite3.Connection]:
+def _connect(path: Path, mode: str, wait: float) -> closing[sqlite3.Connection]:
     uri = f"{path.absolute().as_uri()}?{mode}"
     return closing(
         sqlite3.connect(uri, wait, isolation_level=None, check_same_thread=False, uri=True)

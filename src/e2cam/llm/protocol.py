@@ -16,6 +16,7 @@ from e2cam.llm.calls import Reply, Request
 from e2cam.llm.thinking import split_thinking
 
 _ON_WEIGHTS = ("root", "parent", "owned_by", "revision", "digest", "quantization", "size")
+_SMALLEST_CONTEXT = 2000
 OVERFLOW = re.compile(
     r"maximum (context|model|allowed|prompt) length|context.(length|limit|size|window)"
     r"|(prompt|input) is too long|input token count|too many (input )?tokens"
@@ -90,6 +91,12 @@ def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) ->
     (read, written, cached), text = completion.billed(), _text(message.content)
     is_full = reason != "stop" and written >= request.sampling.max_tokens
     cut_off = is_full or bool(_CUT_OFF.search(reason))
+    # vLLM shortens a reply to fit the context. A round length is a server's own limit on replies.
+    is_short = written < request.sampling.max_tokens and written % 500 and written % 512
+    if reason == "length" and is_short and read + written >= _SMALLEST_CONTEXT:
+        raise CallFailedError(
+            "overflow", f"A prompt of {read:,} tokens left room for only {written:,} of its reply."
+        )
     parts = message.content if isinstance(message.content, list) else []
     reasoning = message.reasoning or message.reasoning_content
     if reasoning := reasoning or "".join(_text(part.thinking) for part in parts):
