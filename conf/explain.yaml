@@ -2,7 +2,8 @@ defaults:
   - parts/command
   - topology: null # null: the team of the labels, or else the example team
   - pipeline: null # give one to explain its features in place of a team
-  - llm: null # for an adaptive budget on a question that has no label
+  - dataset: null # where task_id is, with its documents and marks
+  - llm: null # runs the team on a question that has no label, for its messages
   - _self_
 
 explainer: null # the output folder of `e2cam train`; null: runs/explainer
@@ -14,7 +15,7 @@ question: null # null: that of the labelled task, or else an example
 question_file: null # a text file that holds the question
 domain: null # the role pool of a shape or a designer: maths, knowledge or code; null: maths
 labels: null # the output folder of `e2cam label`, for messages and measured effects
-task_id: null # which labelled task; null: the one with this question, or else the first
+task_id: null # which task of the labels or the dataset; null: the one with this question, or else the first
 graph_id: null # which of the task's teams, if it was labelled with several
 
 hydra:

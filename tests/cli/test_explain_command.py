@@ -3,11 +3,12 @@
 import json
 import shutil
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
+from reading import film_rows
 
 from e2cam.explainer.calibration import Calibration, Scope
 from e2cam.explainer.trained import TrainedExplainer
@@ -23,6 +24,8 @@ from e2cam.labeling.labels import Failure, Joint, LabelRules
 from e2cam.labeling.signed import SignedRule
 from e2cam.labeling.utility import JointRuns
 from e2cam.runtime.roles import POOLS
+from e2cam.simulation.marks import Marks
+from e2cam.tasks.datasets.task_file import read_tasks
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 EXPLAINER, LABELS = f"explainer={SAMPLES / 'explainer-1'}", f"labels={SAMPLES / 'labels-1'}"
@@ -80,11 +83,13 @@ def drawn(page, selector):
 
 
 def kept_in(page):
-    return drawn(page, "#after .part:not(.removed, .absent)")
+    return drawn(page, "figure .part:not(.removed, .absent)")
 
 
 def click(page, name):
-    page.locator("#before").get_by_role("button", name=f"{name} ·").click()
+    page.locator("figure").get_by_role("button", name=f"{name} ·").first.click(
+        position={"x": 9, "y": 7}
+    )
     return " ".join(page.inner_text("#panel").split())
 
 
@@ -152,7 +157,7 @@ def test_a_click_shows_what_was_measured_and_markup_stays_text(e2cam, visit):
     assert "another question" not in page.inner_text("body")
 
     page.locator("#controls input").last.focus()
-    for key in ("Tab", "ArrowLeft", "Enter"):
+    for key in ("Tab", "ArrowLeft", "ArrowLeft", "Enter"):
         page.keyboard.press(key)
     assert f"What it said\na3 says {MARKUP}" in page.inner_text("#panel")
     page.set_viewport_size({"width": 360, "height": 640})
@@ -188,6 +193,64 @@ def test_fast_labels_show_the_share_of_right_agents_that_their_utility_rests_on(
     assert "0.62 (no effect: 0.5). The share of agents that were right makes up 50%" in joint
     assert "stand in" not in click(page, f"{second.source} → {second.target}")
     assert page.get_by_text("has stand-ins").count() == 1
+
+
+def test_readers_show_their_documents_their_messages_and_the_marks(e2cam, visit):
+    rows = film_rows(2)
+    rows[1]["documents"][1]["text"] += f" {MARKUP}"
+    Path("films.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    films, task = "dataset=file dataset.path=films.jsonl", read_tasks(Path("films.jsonl"))[1]
+    e2cam(f"label llm=simulated topology=readers topology.agents=3 {films} out=labels")
+    label, marks = read_labels(Path("labels"))[1], Marks.of(task)
+    team = team_from_dict(label.team)
+    (edge,) = marks.needed_edges(team)
+    explain = f"explain {EXPLAINER} task_id={task.id} budget=E0+N0 out=out"
+
+    assert "To see marks, give" in e2cam(explain, "labels=labels")
+    assert "marks it is" not in click(visit(), edge.target)
+    unlabelled = "topology=readers topology.agents=3 llm=simulated"
+    for source in ("labels=labels", unlabelled):
+        assert "All that is needed by the marks is kept" in e2cam(f"{explain} {films} {source}")
+        page = visit()
+        assert "marked/1 (marked evidence" in page.inner_text("main")
+        assert drawn(page, "figure .needed") == {edge.source, edge.target, str(edge)}
+        assert page.locator("figure .supporting").count() == 2
+        panel = click(page, edge.target)
+        assert all(text in panel for text in team.agent(edge.target).documents)
+        assert f"marked as supporting {task.documents[1].shown}" in panel
+        assert "What it said (round 1) Hamlet" in panel
+        assert "What it said (round 2) Maker 1x: She was born" in panel
+        assert "(round 1) Picture 1x" in click(page, str(edge).replace("->", "→"))
+        assert page.locator("img").count() == 0
+        slide(page, 6, 0)
+        assert page.inner_text("#marked") == f"Needed by the marks, and removed: {edge}."
+
+    rows[1]["documents"].pop()
+    Path("films.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert "no marks are shown" in e2cam(f"{explain} {films} labels=labels")
+
+
+def test_a_benchmarks_marks_are_found_by_the_id_of_a_labelled_task(e2cam, data_dir):
+    e2cam("label llm=simulated topology=readers topology.agents=2 dataset=two_wiki limit=1 out=l")
+    assert "by the marks" in e2cam("explain labels=l out=out", EXPLAINER)
+
+
+def test_no_text_of_the_drawing_hides_another(e2cam, visit):
+    agents = [{"id": "W" * 30 + str(n), "role": "数" * 30, "prompt": "Think."} for n in range(4)]
+    ends = [{"source": a["id"], "target": b["id"]} for a, b in combinations(agents, 2)]
+    edges = [*ends, *(edge | {"temporal": True} for edge in ends)]
+    Path("team.json").write_text(json.dumps({"nodes": agents, "edges": edges, "rounds": 2}))
+    e2cam("explain topology=file topology.path=team.json out=out", EXPLAINER)
+    shown = visit().evaluate(
+        """[...document.querySelectorAll("figure text")].map((text) => {
+            const box = text.getBoundingClientRect(), frame = text.parentNode;
+            const room = frame.width ? frame.width.baseVal.value * text.getScreenCTM().a : Infinity;
+            return [box.left, box.left + Math.min(box.width, room), box.top, box.bottom];
+        })"""
+    )
+    assert sum(left < right for left, right, _, _ in shown) > 2 * 18  # a name and a score for each
+    for a, b in combinations(shown, 2):
+        assert a[1] <= b[0] or b[1] <= a[0] or a[3] <= b[2] or b[3] <= a[2]
 
 
 def test_a_page_never_lies_beside_the_pruned_file_of_another(e2cam):
@@ -295,6 +358,9 @@ def test_with_no_settings_it_explains_the_example_and_auto_is_the_calibrated_bud
         (["question_file=missing.txt"], "Cannot read missing.txt"),
         (["topology=chain", "pipeline=metagpt"], "topology or pipeline"),
         (["topology=chain", "task_id=1"], "Add labels=DIR"),
+        (["dataset=synthetic"], "Add a team"),
+        (["dataset=synthetic", "topology=chain", "task_id=x"], "synthetic has no task_id 'x'"),
+        (["dataset=synthetic", "topology=chain", "question=x"], "does not have this question"),
         ([LABELS, "task_id=synthetic-calibration-9"], "Did you mean 'synthetic-calibration-"),
         ([LABELS, "graph_id=x"], "has no graph_id 'x'"),
         (["labels=failed"], "failed: Too long."),

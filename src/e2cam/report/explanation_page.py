@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from e2cam.graph.team import Edge, Team
+from e2cam.graph.team import Edge, Part, Team
 from e2cam.graph.team_file import team_to_dict
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import Pipeline
@@ -14,13 +14,14 @@ from e2cam.labeling.cam.pipeline_file import pipeline_to_dict
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.labels import Label, NodeLabel
 from e2cam.report.budget_sweep import Stop, Sweep
-from e2cam.report.marks import Part
+from e2cam.report.diagram import pipeline_diagram, team_diagram
 from e2cam.report.page import write_page
 from e2cam.report.part_details import PartDetails, pipeline_details, spoken_texts, team_details
-from e2cam.report.pipeline_diagram import pipeline_diagram
 from e2cam.report.steps import Answer
 from e2cam.report.tables import describe_ending
-from e2cam.report.team_diagram import team_diagram
+from e2cam.runtime.executor import Turn
+from e2cam.simulation.marks import Marks
+from e2cam.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,15 @@ class Subject:
     question: str
     label: Label | None = None
     other_questions: Sequence[str] = ()  # that this graph was labelled on
+    task: Task | None = None  # where its data set is known
+    # With no label: what was said in one run of the whole team, and by which model.
+    replies: Mapping[Turn, str] = field(default_factory=dict)
+    speaker: str = ""
+
+    @property
+    def marks(self) -> Marks | None:
+        task = self.task
+        return Marks.of(task) if task and task.has_marks and isinstance(self.whole, Team) else None
 
     @property
     def is_labelled(self) -> bool:
@@ -56,6 +66,18 @@ def describe_kept(whole: Team | Pipeline, kept: Team | Pipeline) -> str:
     return " and ".join(f"{count} of {before[noun]} {noun}" for noun, count in sizes(kept).items())
 
 
+def describe_marks(subject: Subject, kept: Team | Pipeline) -> str:
+    """Empty where there are none."""
+    team, part, marks = graph_of(subject.whole), graph_of(kept), subject.marks
+    if marks is None:
+        return ""
+    if marks.all_kept(team, part):
+        return "All that is needed by the marks is kept."
+    lost = [agent for agent in marks.needed_agents(team) if agent not in part.agent_ids]
+    lost = lost or [str(edge) for edge in marks.needed_edges(team) if edge not in part.edges]
+    return f"Needed by the marks, and removed: {', '.join(lost)}."
+
+
 def write_explanation_page(
     path: Path,
     subject: Subject,
@@ -66,15 +88,17 @@ def write_explanation_page(
 ) -> None:
     """`llms` are behind the explainer. With no sweep, the diagram shows what the label measured."""
     whole, label = subject.whole, subject.label
+    texts = spoken_texts(label) if label else subject.replies
     if isinstance(whole, Team):
-        diagram, details = team_diagram(whole), team_details(whole, label)
+        own = texts if subject.is_labelled else subject.replies
+        diagram = team_diagram(whole, own, subject.marks.supporting if subject.marks else ())
+        details = team_details(whole, label, texts)
     else:
         versions = [whole, *(stop.kept for stop in (sweep.stops if sweep else ()))]
         stages = {stage.id for stage in whole.stages}
         edges = (edge for version in versions for edge in graph_of(version).edges)
         reads = list(dict.fromkeys(edge for edge in edges if edge.target in stages))
         diagram, details = pipeline_diagram(whole, reads), pipeline_details(whole, reads, label)
-    texts = spoken_texts(label) if label else {}
     write_page(
         path,
         "explanation",
@@ -93,16 +117,14 @@ def write_explanation_page(
         numbers={part: number for number, part in enumerate(details)},
         texts=texts,
         text_numbers={key: number for number, key in enumerate(texts)},
-        data=_swept(whole, details, sweep) if sweep else _measured(details),
+        data=_swept(subject, details, sweep) if sweep else _measured(details),
         as_text=as_text,
     )
 
 
-def _swept(
-    whole: Team | Pipeline, details: Mapping[Part, PartDetails], sweep: Sweep
-) -> dict[str, Any]:
+def _swept(subject: Subject, details: Mapping[Part, PartDetails], sweep: Sweep) -> dict[str, Any]:
     """For the page's script. Lists are by the number of a part."""
-    pieces: dict[str, int] = {}
+    whole, pieces = subject.whole, dict[str, int]()
 
     def packed(value: object) -> dict[str, object]:
         """The pruned files have most items of their lists in common, so each is stored once."""
@@ -115,6 +137,7 @@ def _swept(
         return {
             "budget": str(stop.budget),
             "summary": f"keeps {describe_kept(whole, stop.kept)}",
+            "marked": describe_marks(subject, stop.kept),
             "caveat": stop.caveat,
             "values": [round(scores[p], 3) if d.is_prunable else None for p, d in details.items()],
             "fates": _fates(list(details), graph_of(whole), graph_of(stop.kept)),

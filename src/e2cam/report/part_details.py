@@ -1,14 +1,14 @@
 """What a page says of each agent, feature and edge, and what one label measured of it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from e2cam.graph.team import Edge, Team
+from e2cam.graph.team import Edge, Part, Team
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import PROBLEM, Pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.labels import EdgeLabel, Label, NodeLabel, effect_fields
-from e2cam.report.marks import Part
+from e2cam.runtime.executor import Turn
 
 _Measured = NodeLabel | EdgeLabel
 
@@ -22,22 +22,25 @@ class PartDetails:
     is_prunable: bool = True
     measured: _Measured | None = None
     # What it said or carried: each a heading, and a key of `spoken_texts`.
-    texts: Sequence[tuple[str, tuple[str, int]]] = ()
+    texts: Sequence[tuple[str, Turn]] = ()
+    documents: Sequence[str] = ()
 
 
-def team_details(team: Team, label: Label | None) -> dict[Part, PartDetails]:
+def team_details(
+    team: Team, label: Label | None, spoken: Collection[Turn]
+) -> dict[Part, PartDetails]:
     measured = _measurements(label)
 
-    def said(agent_id: str, heading: str, rounds: int) -> list[tuple[str, tuple[str, int]]]:
-        replies = label.replies.get(agent_id, ())[:rounds] if label else ()
-        when = " (round {})" if team.rounds > 1 else ""
-        return [(heading + when.format(i + 1), (agent_id, i)) for i in range(len(replies))]
+    def said(agent_id: str, heading: str, rounds: int) -> list[tuple[str, Turn]]:
+        heading += " (round {})" if team.rounds > 1 else ""
+        turns = ((agent_id, index) for index in range(rounds))
+        return [(heading.format(turn[1] + 1), turn) for turn in turns if turn in spoken]
 
     details: dict[Part, PartDetails] = {}
-    for agent in team.agents:
-        texts = said(agent.id, "What it said", team.rounds)
-        details[agent.id] = PartDetails(
-            "agent", agent.id, agent.role, agent.prompt, True, measured.get(agent.id), texts
+    for a in team.agents:
+        texts = said(a.id, "What it said", team.rounds)
+        details[a.id] = PartDetails(
+            "agent", a.id, a.role, a.prompt, True, measured.get(a.id), texts, a.documents
         )
     for edge in team.edges:
         texts = said(edge.source, "The message it carried", team.rounds - edge.temporal)
@@ -75,7 +78,7 @@ def pipeline_details(
     return details
 
 
-def spoken_texts(label: Label) -> dict[tuple[str, int], str]:
+def spoken_texts(label: Label) -> dict[Turn, str]:
     """By agent or feature, and round. Many edges carry one text, which a page holds once."""
     if label.analysis:
         return {(name, 0): as_text(text) for name, text in Analysis.of(label).documents.items()}

@@ -1,6 +1,8 @@
 """Pruning one team for one question, with a page that shows why."""
 
 import textwrap
+from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,17 +10,17 @@ from pydantic import Field
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_predictions import have_learned
-from e2cam.graph.budget import AUTO, Adaptive, AnyBudget
+from e2cam.graph.budget import AUTO, Adaptive, AnyBudget, Budget, Cut
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import question_digest
 from e2cam.io.files import write_json
 from e2cam.io.results import replacing
-from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.report.budget_sweep import Stop, Sweep, sweep_pipeline, sweep_team
 from e2cam.report.explanation_page import (
     Subject,
     describe_kept,
+    describe_marks,
     graph_of,
     pruned_file,
     write_explanation_page,
@@ -62,6 +64,11 @@ def run(settings: Settings) -> Result:
         notes += _contrast(pruner, subject, sweep.chosen)
         if isinstance(cut := pruner.resolve(settings.budget), Adaptive):
             run = _adaptive_run(settings, pruner, subject, cut)
+        elif settings.llm and not subject.label and isinstance(whole, Team):
+            steps = _answered(settings, pruner, subject, Budget(Decimal(0), Decimal(0))).steps
+            replies = {(s.agent, s.round - 1): s.reply for s in steps if s.agent in whole.agent_ids}
+            llm = settings.llm.backend([subject.task] if subject.task else [], settings.cache_dir)
+            subject = replace(subject, replies=replies, speaker=llm.identity)
     else:
         notes.append(
             "Only the labels are shown, and nothing is pruned. To prune, run `e2cam train` or add "
@@ -85,7 +92,7 @@ def run(settings: Settings) -> Result:
         say(f"The labels are runs of {subject.label.conditions.llm}.")
     if sweep:
         say(f"The explainer learned from runs of {', '.join(llms)}.")
-        _report(whole, sweep.chosen, folder / _PRUNED)
+        _report(subject, sweep.chosen, folder / _PRUNED)
     if run:
         asked = ", ".join(step.agent for step in run.steps)
         say(f"{settings.budget} asks {asked}, and stops at the answer {run.answer}: {run.stopped}.")
@@ -93,16 +100,23 @@ def run(settings: Settings) -> Result:
     return Result(folder, value=run)
 
 
+def _answered(
+    settings: Settings, explainer: "TrainedExplainer", subject: Subject, budget: Cut
+) -> Answer:
+    assert settings.llm
+    task = subject.task or Task(
+        question_digest(subject.question), "text", settings.domain or "maths", subject.question
+    )
+    calls = SessionSettings(out=None, llm=settings.llm, cache_dir=settings.cache_dir)
+    return block_on(answer(explainer, graph_of(subject.whole), task, budget, calls, seed=0))
+
+
 def _adaptive_run(
     settings: Settings, explainer: "TrainedExplainer", subject: Subject, budget: Adaptive
 ) -> Answer:
     team, label = graph_of(subject.whole), subject.label
     if settings.llm:
-        task = Task(
-            question_digest(subject.question), "text", settings.domain or "maths", subject.question
-        )
-        calls = SessionSettings(out=None, llm=settings.llm, cache_dir=settings.cache_dir)
-        return block_on(answer(explainer, team, task, budget, calls, seed=0))
+        return _answered(settings, explainer, subject, budget)
     if not (label and label.calls and subject.is_labelled):
         raise E2camError(
             f"{budget} reads the agents' replies. Add a model, as in llm=server, or choose a task "
@@ -111,13 +125,13 @@ def _adaptive_run(
     return replayed_answer(explainer, team, label, budget)
 
 
-def _report(whole: Team | Pipeline, stop: Stop, file: Path) -> None:
-    kept = stop.kept
+def _report(subject: Subject, stop: Stop, file: Path) -> None:
+    whole, kept = subject.whole, stop.kept
     if isinstance(whole, Team) and isinstance(kept, Team) and len(whole.agents) <= _MOST_PRINTED:
         say(pruning_table(whole, kept))
     say(f"{stop.budget} keeps {describe_kept(whole, kept)}: {file}")
-    if stop.caveat:
-        say(stop.caveat)
+    for line in filter(None, (describe_marks(subject, kept), stop.caveat)):
+        say(line)
 
 
 def _explainer(settings: Settings, subject: Subject) -> "TrainedExplainer | None":

@@ -35,7 +35,7 @@ function fillTexts(root) {
 }
 
 function drawFigure(figure, stop) {
-  const edges = all(".arrow, .cell", figure).map((part) => stop.values[numberOf(part)]);
+  const edges = all(".arrow", figure).map((part) => stop.values[numberOf(part)]);
   const sizes = edges.filter((value) => value !== null).map(Math.abs);
   const lowest = Math.min(...sizes);
   const spread = Math.max(...sizes) - lowest;
@@ -44,10 +44,9 @@ function drawFigure(figure, stop) {
   for (const part of all(".part", figure)) {
     const value = stop.values[numberOf(part)];
     const fate = stop.fates[numberOf(part)];
-    const isAfter = figure.id === "after";
-    part.classList.toggle("absent", fate === "n" || (fate === "a" && !isAfter));
+    part.classList.toggle("absent", fate === "n");
     part.classList.toggle("added", fate === "a");
-    part.classList.toggle("removed", isAfter && "rg".includes(fate));
+    part.classList.toggle("removed", "rg".includes(fate));
     part.classList.toggle("harmful", value < 0);
     part.style.setProperty("--weight", value === null ? 0.15 : (Math.abs(value) - base) / scale);
     const text = part.querySelector(".value");
@@ -78,6 +77,7 @@ function drawControls(stop) {
   }
   byId("budget").textContent = stop.budget;
   byId("summary").textContent = stop.summary;
+  byId("marked").textContent = stop.marked;
   byId("caveat").textContent = stop.caveat;
   const file = prunedFile(stop);
   document.querySelector("#file pre").textContent = file;
@@ -94,7 +94,7 @@ function drawVerdict(stop) {
 
 function draw() {
   const stop = currentStop();
-  for (const figure of all("figure")) drawFigure(figure, stop);
+  drawFigure(document.querySelector("figure"), stop);
   for (const body of all(".parts tbody")) drawTable(body, stop);
   if (sliders.length) drawControls(stop);
   drawVerdict(stop);
@@ -119,14 +119,12 @@ function select(number) {
 
 // A figure or a table is one stop for Tab, and the arrow keys move within it.
 function makeNavigable(group) {
-  const parts = () => all(".part:not(.absent)", group);
+  const parts = () => all(".part:not(.arrow)", group);
   const handleOf = (part) => part.querySelector("button") ?? part;
   const makeTabStop = (chosen) => {
-    for (const part of all(".part", group)) handleOf(part).tabIndex = part === chosen ? 0 : -1;
+    for (const part of parts()) handleOf(part).tabIndex = part === chosen ? 0 : -1;
   };
   makeTabStop(parts()[0]);
-  // A slider can hide the part that was the stop.
-  for (const slider of sliders) slider.addEventListener("input", () => makeTabStop(parts()[0]));
   group.addEventListener("click", (event) => {
     const part = event.target.closest(".part");
     if (part) select(numberOf(part));
@@ -148,6 +146,9 @@ function makeNavigable(group) {
   });
 }
 
+// A wide drawing scrolls, once shrinking would make it hard to read.
+const drawing = document.querySelector("figure > svg");
+drawing.style.minWidth = `${0.75 * drawing.viewBox.baseVal.width}px`;
 fillTexts(document);
 draw();
 for (const slider of sliders) slider.addEventListener("input", draw);

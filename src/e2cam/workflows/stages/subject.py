@@ -23,6 +23,7 @@ from e2cam.tasks.datasets.specialists import question_of
 from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.tasks.task import Domain, Task
 from e2cam.workflows.settings.common import IF_SET, CommandSettings, OneOrMany, UserPath
+from e2cam.workflows.settings.datasets import DatasetSettings, MultihopName, dataset_named
 from e2cam.workflows.settings.pipelines import PipelineSettings
 from e2cam.workflows.settings.topologies import Learned, TopologySettings
 
@@ -33,6 +34,7 @@ class SubjectSettings(CommandSettings):
     explainer: UserPath | None
     topology: TopologySettings | None = None
     pipeline: PipelineSettings | None = None
+    dataset: Annotated[DatasetSettings | None, IF_SET] = None
     question: str | None
     question_file: UserPath | None
     domain: Domain | None
@@ -46,8 +48,14 @@ class SubjectSettings(CommandSettings):
         for one, other in (("topology", "pipeline"), ("question", "question_file")):
             if getattr(self, one) is not None and getattr(self, other) is not None:
                 raise E2camError(f"Give {one} or {other}, and not both.")
-        if not self.labels and (self.topology or self.pipeline) and (self.task_id or self.graph_id):
-            raise E2camError("task_id and graph_id choose among labels. Add labels=DIR.")
+        has_team = self.topology or self.pipeline
+        if self.dataset and not (self.labels or has_team):
+            raise E2camError("dataset gives only the task. Add a team, as in topology=readers.")
+        if has_team and not self.labels and (self.graph_id or (self.task_id and not self.dataset)):
+            raise E2camError(
+                "task_id and graph_id choose among labels. Add labels=DIR, or for a task that has "
+                "no label, its dataset=NAME."
+            )
         return self
 
 
@@ -74,7 +82,13 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
         settings = settings.model_copy(update={"labels": example})
         notes.append("This is the example team. Give your own with topology=file topology.path=….")
     question, labels = _given_question(settings), _candidates(settings)
-    if question is None and labels:
+    task = None
+    if settings.dataset and not labels:
+        task = _chosen_task(settings.dataset, settings.task_id, question)
+        if question is None and settings.task_id is None:
+            notes.append(f"This is the first task, {task.id}. task_id= picks another.")
+        question = task.statement
+    elif question is None and labels:
         question = labels[0].question
         if settings.task_id is None:
             notes.append(
@@ -86,12 +100,17 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
         notes.append('This is an example question. Give your own with question="…".')
     own = [label for label in labels if label.question.split() == question.split()]
     question = own[0].question if own else question
+    if own:
+        task = _labelled_task(settings.dataset, own[0], notes)
 
     wholes: Sequence[Team | Pipeline]
     if settings.pipeline:
         wholes = [_pipeline(settings.pipeline)]
     elif settings.topology:
-        wholes = _teams(settings, settings.topology, question, own[0].task_id if own else "")
+        # Labels do not store a task's domain, so unless one is given, there is a team for each.
+        domains: Sequence[Domain] = [settings.domain] if settings.domain else get_args(Domain)
+        tasks = [Task(own[0].task_id if own else "", "text", d, question) for d in domains]
+        wholes = _teams(settings.topology, [task] if task else tasks if labels else tasks[:1])
     else:
         wholes = [_labelled((own or labels)[0].read())]
         if others := list(dict.fromkeys(label.graph_id for label in own))[1:]:
@@ -102,12 +121,19 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
     whole = by_id[label.graph_id] if label else wholes[0]
     if settings.keep and not isinstance(whole, Team):
         raise E2camError("`keep` is for teams. Leave it out for a pipeline.")
+    held = {text for agent in graph_of(whole).agents for text in agent.documents}
+    if task and held != {document.shown for document in task.documents} and task.documents:
+        notes.append(f"The team does not hold the documents of {task.id}, so no marks are shown.")
+        task = None
+    elif held and not task and not settings.dataset:
+        notes.append("To see marks, give the task's file as dataset=file dataset.path=….")
     others = [x.question for x in labels if x.graph_id in by_id and x.question != question]
     subject = Subject(
         whole.pinning(settings.keep) if isinstance(whole, Team) else whole,
         question,
         label,
         others[:_MOST_OTHERS],
+        task,
     )
     if labels and not label:
         notes.append(
@@ -154,6 +180,39 @@ def _candidates(settings: SubjectSettings) -> list[_Heading]:
     return [label for label in labels if not label.failure]
 
 
+def _tasks(dataset: DatasetSettings) -> list[Task]:
+    splits = dict.fromkeys((dataset.split_for("test"), dataset.split_for("calibration")))
+    return [task for split in splits for task in dataset.load(split)]
+
+
+def _chosen_task(dataset: DatasetSettings, task_id: str | None, question: str | None) -> Task:
+    tasks = _tasks(dataset)
+    if not (named := [task for task in tasks if task_id in (None, task.id)]):
+        hint = suggest(task_id or "", [task.id for task in tasks])
+        raise E2camError(f"{dataset.title} has no task_id {task_id!r}. {hint}")
+    for task in named:
+        if question is None or task.statement.split() == question.split():
+            return task
+    raise E2camError(
+        f"{task_id or dataset.title} does not have this question. Choose a task by task_id= alone."
+    )
+
+
+def _labelled_task(
+    dataset: DatasetSettings | None, label: _Heading, notes: list[str]
+) -> Task | None:
+    """Labels hold no marks. A benchmark's are found by the task's id, with no dataset given."""
+    if dataset:
+        return _chosen_task(dataset, label.task_id, label.question)
+    for name in get_args(MultihopName):
+        if label.task_id.startswith(f"{name}/"):
+            try:
+                return _chosen_task(dataset_named(name), label.task_id, label.question)
+            except E2camError as error:
+                notes.append(f"The marks could not be found. {error}")
+    return None
+
+
 def _labelled(label: Label) -> Team | Pipeline:
     return Analysis.of(label).read_pipeline() if label.analysis else team_from_dict(label.team)
 
@@ -164,13 +223,7 @@ def _pipeline(settings: PipelineSettings) -> Pipeline:
     return settings.load([*settings.backends.values(), *(stage.backend for stage in stages)])
 
 
-def _teams(
-    settings: SubjectSettings, topology: TopologySettings, question: str, task_id: str
-) -> list[Team]:
-    """Labels do not store a task's domain, so unless one is given, there is a team for each."""
-    domains: Sequence[Domain] = [settings.domain] if settings.domain else get_args(Domain)
-    tasks = [Task(task_id, "text", domain, question) for domain in domains]
-    tasks = tasks if settings.labels else tasks[:1]
+def _teams(topology: TopologySettings, tasks: list[Task]) -> list[Team]:
     if not isinstance(topology, Learned):
         return [team for _, team in topology.cases(tasks)]
     if topology.path is None:
