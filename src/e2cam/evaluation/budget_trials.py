@@ -100,5 +100,5 @@ def _pair(pruned: Sequence[Record], unpruned: Sequence[Record]) -> tuple[float, 
     loss = before - fmean(r.outcome.value if r.outcome else False for r in pruned)
     if any(record.failure for record in (*pruned, *unpruned)):
         return loss, 0.0, 0.0
-    tokens = [fmean(r.outcome.tokens for r in side if r.outcome) for side in (pruned, unpruned)]
+    tokens = [fmean(r.outcome.tokens or 0 for r in of if r.outcome) for of in (pruned, unpruned)]
     return loss, tokens[0], tokens[1]

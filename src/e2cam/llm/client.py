@@ -56,6 +56,7 @@ class Usage:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     cached_tokens: int = 0
+    uncounted: int = 0  # replies whose tokens are not known, and so in none of the above
     retries: int = 0
     cut_off: int = 0
     received: int = field(default=0, compare=False)  # `sent` less those in flight or failed
@@ -65,6 +66,7 @@ class Usage:
         self.prompt_tokens += reply.prompt_tokens
         self.completion_tokens += reply.completion_tokens
         self.cached_tokens += reply.cached_tokens
+        self.uncounted += not reply.is_counted
         self.cut_off += reply.cut_off
 
 

@@ -31,7 +31,7 @@ class TokenMatch:
             team = prune_to_tokens(run.team, self.like, whole, self.seed)
         else:
             one = await runner.trace(replace(run, team=Team([self.agent], decider=VOTE)))
-            count = round(_predicted_tokens(self.like, run.team, whole) / max(1, one.tokens))
+            count = round(_predicted_tokens(self.like, run.team, whole) / max(1, _counted(one)))
             others = (
                 replace(self.agent, id=f"{self.agent.id}#{n}")
                 for n in range(2, min(count, run.calls) + 1)
@@ -60,6 +60,11 @@ def prune_to_tokens(team: Team, like: Team, trace: Trace, seed: int) -> Team:
     return min(candidates, key=lambda part: abs(_predicted_tokens(part, team, trace) - target))
 
 
+def _counted(trace: Trace) -> int:
+    """Where some calls' tokens are unknown, the match is on the others'."""
+    return sum(reply.tokens for reply in trace.turns.values())
+
+
 def _predicted_tokens(part: Team, whole: Team, trace: Trace) -> float:
     """The cost of `part`, were its replies as long as those of the whole team."""
 
@@ -68,7 +73,7 @@ def _predicted_tokens(part: Team, whole: Team, trace: Trace) -> float:
         sent_on = len(reply.text) / (len(reply.text) + len(reply.reasoning))
         return HEADER_TOKENS + sent_on * reply.completion_tokens
 
-    cost = float(trace.tokens)
+    cost = float(_counted(trace))
     for agent_id in whole.agent_ids:
         if agent_id not in part.agent_ids:
             cost -= sum(trace.replies[agent_id, index].tokens for index in range(whole.rounds))
