@@ -13,6 +13,7 @@ from e2cam.cli.main import main
 
 RELEASE = Path(__file__).parent / "samples" / "release-0.1"
 COMMANDS = (RELEASE / "commands.txt").read_text().splitlines()  # its docs', then every key
+RETIRED = [line for line in COMMANDS if line.startswith("bench ")]  # as the changelog says
 
 
 @pytest.fixture(autouse=True)
@@ -27,12 +28,19 @@ def test_its_programs_run_unchanged(monkeypatch):
     assert "planner" in e2cam.read_team("pruned.json").agent_ids
 
 
-@pytest.mark.parametrize("line", COMMANDS, ids=lambda line: line[:50])
+@pytest.mark.parametrize(
+    "line", [c for c in COMMANDS if c not in RETIRED], ids=lambda line: line[:50]
+)
 def test_its_commands_and_keys_reach_their_workflow(line, monkeypatch):
     words, received = shlex.split(line), []
     monkeypatch.setattr(workflow_of(words[0]), "run", lambda s: e2cam.Result(received.append(s)))
     main(words)
     assert received
+
+
+def test_a_retired_study_is_refused_with_the_names_of_those_that_stay():
+    with pytest.raises(e2cam.E2camError, match="'throughput', 'explainer_speed' or 'serving'"):
+        e2cam.run("bench", name="recovery")
 
 
 def test_a_job_with_no_out_gets_the_folder_that_it_got():

@@ -135,15 +135,6 @@ def test_published_responsibility_stands_beside_ours_on_the_benchmarks(
     assert found["self_collaboration", "mbpp", "Logic_Anal"]["paper_qwen"] == "0.38"
 
 
-def test_the_search_benchmark_reports_every_regime(e2cam):
-    e2cam("bench name=cause_search worlds=9 problems=2 out=b")
-    found = {(row["regime"], row["search"]): row for row in rows("b/cause_search.csv")}
-    assert {regime for regime, _ in found} == {"plain", "cures", "fragile", "noisy"}
-    group, exhaustive = found["plain", "group"], found["plain", "exhaustive"]
-    assert float(group["recall"]) == float(exhaustive["recall"]) == 100
-    assert float(group["executions_over_paper"]) <= 0.6
-
-
 def test_a_model_that_solves_nothing_gets_no_ranked_arm_and_no_test_call(e2cam):
     def reply(body):
         keys = body["response_format"]["json_schema"]["schema"]["properties"]

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 import torch
 from builders import SUM, Scripted, with_runner
+from untrained import untrained_designer
 
 from e2cam.designers.card import CARD_FILE, WEIGHTS_FILE
-from e2cam.designers.learned import fit_designer, load_designer, untrained_designer
+from e2cam.designers.learned import fit_designer, load_designer
 from e2cam.designers.options import AgentPruneOptions, GDesignerOptions
 from e2cam.errors import E2camError
 from e2cam.graph.team_file import graph_id

@@ -1,6 +1,5 @@
 """Each designer finds a planted rule, on questions that it was not fitted on."""
 
-import asyncio
 import json
 import random
 import re
@@ -10,11 +9,13 @@ from statistics import fmean
 import pytest
 import torch
 from builders import Scripted, with_runner
+from exact import exact_accuracy
+from untrained import untrained_designer
 
 from e2cam.designers.blueprint import random_blueprint
 from e2cam.designers.g_designer import refine
 from e2cam.designers.imitation import Example
-from e2cam.designers.learned import fit_designer, untrained_designer
+from e2cam.designers.learned import fit_designer
 from e2cam.designers.options import (
     AgentPruneOptions,
     ArgDesignerOptions,
@@ -23,10 +24,10 @@ from e2cam.designers.options import (
 )
 from e2cam.designers.texts import embed
 from e2cam.designers.written_pairs import EXAMPLE_PREFIX, WRITER_HEADING
-from e2cam.experiments.studies.designers import fit_in_world, rows, shuffled
 from e2cam.graph.team import Edge
+from e2cam.hashing import derive_seed
 from e2cam.runtime.prompts import DECIDER_HEADING
-from e2cam.simulation.exact import exact_accuracy
+from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.world import World
 from e2cam.tasks.task import Task
@@ -79,6 +80,12 @@ def score(designer, rule, shown=HELD_OUT):
         rule(topic_of(task.question), [agent.role for agent in team.agents], set(team.edges))
         for task, team in zip(HELD_OUT, teams, strict=True)
     )
+
+
+def shuffled(tasks, seed):
+    """The questions change places. The ids stay, so each proposal keeps its random numbers."""
+    others = random.Random(derive_seed("shuffle", seed)).sample(tasks, len(tasks))
+    return [replace(other, id=task.id) for task, other in zip(tasks, others, strict=True)]
 
 
 def direction_follows_the_topic(topic, roles, edges):
@@ -164,7 +171,7 @@ def test_ofa_mas_finds_held_out_successes_likelier_after_training(seed):
     options = OfaMasOptions(seed=seed, lambda_balance=0, lambda_gate=0).shortened(0.2)
     training = synthetic_tasks("calibration", 20)
     before = untrained_designer(options, training)
-    after, _ = asyncio.run(fit_in_world(world, options, training))
+    after = fit(options, SimulatedBackend(world, training), training)
     roster, examples = after.card.roster, []
     for task in synthetic_tasks("test", 20) * 4:
         pool = roster.pools[task.domain]
@@ -190,13 +197,3 @@ def test_refinement_finds_the_minimum_of_its_objective():
     best = basis.T @ refined @ basis
     assert torch.allclose(basis @ best @ basis.T, refined)
     assert all(objective(best) < objective(best + 0.01 * torch.randn(3, 3)) for _ in range(200))
-
-
-def test_the_study_gives_a_row_for_each_designer():
-    designers = {"reads": GDesignerOptions(steps=1), "blind": AgentPruneOptions(steps=1)}
-    reads, blind = rows(World(101), 5, 5, 2, designers)
-    assert list(reads) == list(blind)
-    assert reads["gain"] == pytest.approx(reads["trained"] - reads["untrained"])
-    assert reads["shuffled_drop_low"] <= reads["shuffled_drop"] <= reads["shuffled_drop_high"]
-    assert blind["shuffled_drop"] is None
-    assert 0 < blind["calls"] <= 240

@@ -7,7 +7,7 @@ from builders import SUM, Scripted, role_of, team_of, with_runner
 
 from e2cam.evaluation.plan import Comparison, plan_digest
 from e2cam.evaluation.results import Setting, compare_arms, score_arms
-from e2cam.evaluation.statistics import Estimate, mean_change, mean_of_strata
+from e2cam.evaluation.statistics import Estimate, mean_of_strata
 from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import Budget
 from e2cam.labeling.e2.paper import PaperLabeler
@@ -146,15 +146,15 @@ def test_the_interval_of_a_mean_over_data_sets_matches_the_normal_one():
 
 def test_the_interval_matches_the_normal_one_for_many_tasks():
     values = np.random.default_rng(1).normal(3, 10, size=400)
-    estimate, margin = mean_change(values), 1.96 * values.std() / 20
+    estimate, margin = mean_of_strata([values], -100, 100), 1.96 * values.std() / 20
     expected = [values.mean() - margin, values.mean() + margin]
     assert [estimate.low, estimate.high] == pytest.approx(expected, abs=0.08)
 
 
 def test_the_interval_spans_the_training_seeds():
-    assert mean_change([[-1] * 50, [3] * 50]) == Estimate(1, -1, 3)
+    assert mean_of_strata([[[-1] * 50, [3] * 50]], -100, 100) == Estimate(1, -1, 3)
 
 
 def test_no_change_on_a_few_tasks_is_not_proof_of_none():
-    estimate = mean_change([0] * 10)
+    estimate = mean_of_strata([[0] * 10], -100, 100)
     assert (estimate.low, estimate.high) == pytest.approx((-30.85, 30.85), abs=0.01)

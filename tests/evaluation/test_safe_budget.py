@@ -17,13 +17,10 @@ from e2cam.evaluation.safe_budget import (
     tasks_for_more,
 )
 from e2cam.evaluation.trials import run_trials
-from e2cam.experiments.studies import calibration
 from e2cam.graph.budget import NO_PRUNING, Budget, parse_budget
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.hashing import question_digest
 from e2cam.llm.backend import CallFailedError
-from e2cam.report.bench_tables import bench_table
-from e2cam.simulation.world import World
 
 PROMISE = Promise(max_drop=1, confidence=0.95)
 LADDER = [Budget.parse(f"E0+N{share}") for share in range(5, 100, 5)]
@@ -154,10 +151,3 @@ def test_a_failed_run_counts_as_whatever_is_worst_for_the_budget():
     assert list(paired.losses) == [1, 1, 1, 0, 0, -1, 0]
     assert list(paired.tokens) == 5 * [0] + [60, 60]
     assert list(paired.unpruned_tokens) == 5 * [0] + [75, 75]
-
-
-def test_the_study_plants_a_budget_just_past_the_limit():
-    rows = list(calibration.rows(World(101), tasks=1000, calibrations=2, pool_size=10))
-    assert 0 < rows[0]["tokens_saved"] <= rows[0]["best_valid_saved"]
-    assert {row["best_valid_saved"] for row in rows if row["candidates"] == 1} == {0}
-    assert bench_table("calibration", [{"world": 101} | r for r in rows]).row_count == len(rows)

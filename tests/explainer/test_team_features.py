@@ -1,4 +1,3 @@
-from itertools import count
 from types import SimpleNamespace
 
 import networkx as nx
@@ -10,10 +9,8 @@ from hypothesis import strategies as st
 from torch_geometric.data import Batch
 
 from e2cam import encoder
-from e2cam.experiments.studies import prune as prune_study
 from e2cam.explainer.data import Graphs
 from e2cam.explainer.features import collated, team_tensors
-from e2cam.report.bench_tables import bench_table
 
 LENGTHS = SimpleNamespace(embed=lambda texts: torch.tensor([[len(t) / 99, 1] for t in texts]))
 
@@ -58,9 +55,3 @@ def test_the_encoder_embeds_each_text_once_and_forgets_the_least_used(monkeypatc
     for texts in ("abca", "a", "d", "ab"):
         assert embed(list(texts)).flatten().tolist() == list(map(ord, texts))
     assert asked == list("abcdb")
-
-
-def test_the_study_compares_costs_for_each_team():
-    rows = list(prune_study.rows(tasks=4, singles=2, rounds=1, clock=count().__next__))
-    assert [row["ratio"] for row in rows] == [1, 1 / 4]
-    assert bench_table("prune", rows).row_count == 2

@@ -1,19 +1,19 @@
 from dataclasses import replace
 from itertools import permutations
 
+import numpy as np
 import pytest
 from builders import SUM, with_runner
+from exact import exact_accuracy, exact_effect
+from worlds import label_in_world
 
 from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
-from e2cam.experiments.studies.labelling import label_in_world
-from e2cam.experiments.studies.recovery import interval_coverage
 from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.labeling.e2.options import PaperOptions
 from e2cam.runtime.executor import Run
 from e2cam.runtime.roles import POOLS, ROLES
 from e2cam.simulation.backend import SimulatedBackend
-from e2cam.simulation.exact import exact_accuracy, exact_effect
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.topics import TOPICS, topic_of
 from e2cam.simulation.world import Heard, World
@@ -88,10 +88,16 @@ def test_noise_repeats_for_one_prompt_and_is_redrawn_for_another():
 @pytest.mark.parametrize(("repetitions", "tasks", "widest"), [(5, 60, 1.1), (80, 10, 0.32)])
 def test_intervals_cover_the_exact_effects(paired, repetitions, tasks, widest):
     cases = propose_all(Shape("complete", 4), synthetic_tasks("test", tasks), 1)
-    labels, _ = label_in_world(WORLD, cases, PaperOptions(paired=paired, repetitions=repetitions))
-    coverage, width = interval_coverage(WORLD, cases, labels)
-    assert coverage >= 0.9
-    assert width < widest
+    labels = label_in_world(WORLD, cases, PaperOptions(paired=paired, repetitions=repetitions))
+    low, exact, high = np.transpose(
+        [
+            (edge.effect_low, exact_effect(WORLD, team, task, edge.edge), edge.effect_high)
+            for (task, team), label in zip(cases, labels, strict=True)
+            for edge in label.edges
+        ]
+    )
+    assert np.mean((low <= exact) & (exact <= high)) >= 0.9
+    assert np.mean(high - low) < widest
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)

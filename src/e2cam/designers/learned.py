@@ -65,11 +65,6 @@ async def fit_designer(
     return LearnedDesigner(card, network)
 
 
-def untrained_designer(options: DesignerOptions, tasks: Sequence[Task]) -> LearnedDesigner:
-    """The designer that a fit on these tasks starts from."""
-    return LearnedDesigner(*_start(options, tasks))
-
-
 def load_designer(folder: Path) -> LearnedDesigner:
     if not (folder / CARD_FILE).is_file():
         raise E2camError(

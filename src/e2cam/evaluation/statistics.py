@@ -22,14 +22,6 @@ class Estimate:
         return {name: self.mean, f"{name}_low": low, f"{name}_high": high}
 
 
-def mean_change(points: ArrayLike) -> Estimate:
-    """The mean of one change in accuracy per task, with its 95% percentile interval.
-
-    Given a row for each training seed, the rows are resampled as well as the tasks.
-    """
-    return mean_of_strata([points], -100, 100)
-
-
 def mean_of_runs(values: Sequence[float]) -> Estimate:
     """With Student's interval, which is NaN for one run."""
     from scipy.stats import sem, t
@@ -39,7 +31,10 @@ def mean_of_runs(values: Sequence[float]) -> Estimate:
 
 
 def mean_of_strata(strata: Sequence[ArrayLike], lowest: float, highest: float) -> Estimate:
-    """Each stratum counts alike and has its own tasks. All share their training seeds."""
+    """With its 95% percentile interval. Each stratum counts alike and has its own tasks.
+
+    Given a row for each training seed, which all strata share, the rows are resampled too.
+    """
     tables = [np.atleast_2d(np.asarray(points, dtype=float)) for points in strata]
     mean = fmean(float(table.mean()) for table in tables)
     if all(np.allclose(table, table.mean()) for table in tables):

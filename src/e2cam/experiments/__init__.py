@@ -1,1 +1,1 @@
-"""The papers' tables, and our own studies."""
+"""The papers' tables, and benchmarks of our own speed."""

@@ -15,6 +15,7 @@ from e2cam.simulation.topics import GENERAL, TOPICS
 from e2cam.simulation.world import VERSION
 
 _KINDS = (*TOPICS, GENERAL)
+_SINGLE_RATE = 0.35  # times the square of a feature's weight
 _JOINT_RATES = {2: 0.1, 3: 0.03}  # times the product of the features' weights
 _ON_TOPIC = 2.5  # multiplies the chance that a feature fails alone, in problems of its own kind
 _INFLUENCE_RATE = 0.3
@@ -36,8 +37,6 @@ class PipelineWorld:
     """Every property is a function of the seed and of names, so any pipeline works."""
 
     seed: int
-    single_rate: float = 0.35  # times the square of a feature's weight
-    cure_rate: float = 0.0  # the chance that one more wrong feature cancels a given cause
     most_slips: float = 0.2  # a stage gets each feature wrong at a rate of its own, up to this
     flake_rate: float = 0.02  # the chance that a sound run still ends in a wrong program
 
@@ -52,10 +51,7 @@ class PipelineWorld:
                     yield frozenset(names)
 
     def is_broken_by(self, problem: Problem, wrong: frozenset[str]) -> bool:
-        return any(
-            not any(self._cures(problem, cause, other) for other in wrong - cause)
-            for cause in self.causes_among(problem, wrong)
-        )
+        return any(self.causes_among(problem, wrong))
 
     def solve_chance(self, topic: str, known: Collection[str]) -> float:
         """With the features that have reached the coder, directly or through other stages."""
@@ -82,10 +78,6 @@ class PipelineWorld:
     def _weight(self, feature: str) -> float:
         return self._draw("weight", feature)
 
-    def _cures(self, problem: Problem, cause: frozenset[str], other: str) -> bool:
-        rate = self.cure_rate
-        return rate > 0 and self._draw("cure", problem.key, *sorted(cause), other) < rate
-
     def _between(self, span: tuple[float, float], feature: str) -> float:
         return span[0] + (span[1] - span[0]) * self._draw("gain", feature)
 
@@ -98,7 +90,7 @@ def _is_planted(world: PipelineWorld, problem: Problem, names: tuple[str, ...]) 
     weight = math.prod(map(world._weight, names))
     if len(names) == 1:
         is_on_topic = world.speciality(names[0]) == problem.topic
-        chance = world.single_rate * weight**2 * (_ON_TOPIC if is_on_topic else 1)
+        chance = _SINGLE_RATE * weight**2 * (_ON_TOPIC if is_on_topic else 1)
     else:
         chance = _JOINT_RATES[len(names)] * weight
     return world._draw("cause", problem.key, *names) < chance

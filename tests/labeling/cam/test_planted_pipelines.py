@@ -1,18 +1,23 @@
-import asyncio
 from dataclasses import replace
 from itertools import combinations
 from statistics import fmean
 
 import pytest
+from builders import with_runner
 from pipelines import METAGPT
 
 from e2cam.evaluation.ranking import Ranking, evenness
-from e2cam.experiments.studies.cause_search import analyse_in_world, planted_causes
 from e2cam.labeling.cam.analysis import Analysis, responsibility
+from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.cam.search_by_size import sets_of
+from e2cam.llm.calls import Sampling
+from e2cam.runtime.runner import DEFAULT_BACKEND
+from e2cam.simulation.backend import SimulatedBackend
+from e2cam.simulation.pipeline_stages import problem_of
 from e2cam.simulation.pipeline_world import PipelineWorld
 from e2cam.simulation.synthetic import synthetic_problems
-from e2cam.tasks.grading.grader import Grader
+from e2cam.simulation.world import World
 
 WORLD = PipelineWorld(7, most_slips=0, flake_rate=0)
 TASKS = synthetic_problems("calibration", 30)
@@ -20,13 +25,33 @@ OPTIONS = CamOptions(confirm=0, paraphrases=0, omit_features=False, hide_reading
 
 
 def analyse(world, tasks, **options):
-    job = analyse_in_world(world, METAGPT, replace(OPTIONS, **options), tasks, Grader())
-    return asyncio.run(job)[0]
+    backend = SimulatedBackend(World(world.seed), tasks, world)
+    options, samplings = replace(OPTIONS, **options).simulated, {DEFAULT_BACKEND: Sampling()}
+    labeler = CamLabeler("", METAGPT, options, backend.identity, samplings, 0)
+
+    async def label(runner):
+        return [await labeler.label(task, METAGPT.graph, runner) for task in tasks]
+
+    return with_runner(backend, label)
+
+
+def planted_causes(task):
+    """The minimal sets that break a run with no noise."""
+    problem, causes = problem_of(task.statement), set()
+    for size in (1, 2, 3):  # a larger set that fails holds a planted one that fails too
+        causes |= {
+            features
+            for features in sets_of(METAGPT.features, size)
+            if not any(cause < features for cause in causes)
+            and METAGPT.all_reach_the_code(features)
+            and WORLD.is_broken_by(problem, features)
+        }
+    return causes
 
 
 def found_and_planted(labels):
     return [
-        (set(map(frozenset, search.causes)), planted_causes(WORLD, METAGPT, task))
+        (set(map(frozenset, search.causes)), planted_causes(task))
         for task, label in zip(TASKS, labels, strict=False)
         if (search := Analysis.of(label).search)
     ]
@@ -50,6 +75,15 @@ def test_the_other_searches_report_only_planted_causes(method, tasks):
     assert any(found for found, _ in pairs)
     assert all(found <= planted for found, planted in pairs)
     assert method == "paper" or all(found == planted for found, planted in pairs)
+
+
+def test_the_group_search_takes_far_fewer_executions_than_the_papers():
+    world = replace(WORLD, seed=9)
+    group, paper = (
+        Ranking(METAGPT, analyse(world, TASKS[:2], search=s, baselines=False)).summary().executions
+        for s in ("group", "paper")
+    )
+    assert 0 < group <= 0.6 * paper
 
 
 @pytest.mark.slow

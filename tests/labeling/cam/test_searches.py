@@ -73,6 +73,19 @@ def test_a_harmless_problem_costs_the_group_search_one_run_and_its_audits():
     assert len(search("paper", planted()).observed) == 8 + 4 * 10
 
 
+def test_where_most_single_features_are_causes_the_group_search_costs_more():
+    group, paper = (search(method, planted(*FEATURES[:7])) for method in ("group", "paper"))
+    assert causes(group) == causes(paper)
+    assert len(group.observed) > len(paper.observed)
+
+
+def test_a_cure_that_the_audit_misses_hides_a_cause_from_the_group_search():
+    def fails(features, seed):
+        return features == {"a", "b"}
+
+    assert (causes(search("group", fails)), causes(search("exhaustive", fails))) == (set(), {"ab"})
+
+
 def test_the_paper_finds_overlapping_causes_only_when_asked():
     def paper(overlap):
         return lambda oracle: search_as_the_paper(oracle, 5, 10, overlap, lambda name: ())

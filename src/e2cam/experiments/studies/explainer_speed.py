@@ -24,7 +24,6 @@ from lightning.pytorch.callbacks import LambdaCallback
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
 
 from e2cam.designers.shapes import Shape
-from e2cam.experiments.studies.labelling import label_in_world, random_cases
 from e2cam.explainer.adaptive.policy import replayed
 from e2cam.explainer.adaptive.replay import Replay
 from e2cam.explainer.examples import Example, examples_from
@@ -36,9 +35,16 @@ from e2cam.graph.pruning import Scores
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.labeling.label_file import write_labels
 from e2cam.labeling.labels import Label
+from e2cam.llm.calls import Sampling
+from e2cam.llm.client import LLM
+from e2cam.llm.store import CallStore
 from e2cam.plugins import shared, shipped
+from e2cam.runtime.blocking import block_on
+from e2cam.runtime.runner import Runner
+from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.world import World
+from e2cam.tasks.grading.grader import Grader
 
 _GROWTH, _LARGE_TEAM, _EPOCHS = 10, 50, 5
 _RSS_PER_MEGABYTE = 2**20 if sys.platform == "darwin" else 2**10
@@ -54,9 +60,7 @@ def rows(tasks: int = 5000) -> Iterator[dict[str, object]]:
 
 def _figures(graphs: int, folder: Path) -> Iterator[_Figure]:
     few = max(2, graphs // 50)
-    cases = random_cases("calibration", 8 + few)
-    labels, _ = label_in_world(World(1), cases, FastOptions(repetitions=1, joint=False))
-    labels = [label for label in labels if examples_from([label])[0].has_signal]
+    labels = [label for label in block_on(_labels(8 + few)) if examples_from([label])[0].has_signal]
     options = TrainingOptions().changed(
         data={"cache_dir": folder / "tensors"}, trainer={"max_epochs": 1, "accelerator": "cpu"}
     )
@@ -74,6 +78,15 @@ def _figures(graphs: int, folder: Path) -> Iterator[_Figure]:
     _, peak = _apart(_large_teams, few, options)
     yield f"peak memory with {few:,} complete {_LARGE_TEAM}-agent graphs", peak, "MB"
     yield "an adaptive decision, besides embedding", _apart(_decision, labels, options)[0], "ms"
+
+
+async def _labels(count: int) -> list[Label]:
+    tasks, shape = synthetic_tasks("calibration", count), Shape("random", agents=5)
+    options = FastOptions(repetitions=1, joint=False)
+    async with LLM(SimulatedBackend(World(1), tasks), CallStore(None)) as llm:
+        labeler = options.labeler("synthetic", llm.identity, Sampling(), 0, budgets=())
+        runner = Runner(llm, Sampling(), Grader())
+        return [await labeler.label(task, shape.propose(task), runner) for task in tasks]
 
 
 def _apart(work: Callable[..., _T], *arguments: object) -> tuple[_T, float]:
