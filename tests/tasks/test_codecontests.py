@@ -130,10 +130,10 @@ def test_prose_is_no_program():
 @pytest.mark.parametrize(
     ("sentence", "several"),
     [
-        ("If there are multiple answers, print any of them.", True),
+        ("If you find multiple answers, print any of them.", True),
         ("If several solutions exist, any will do.", True),
-        ("The numbers can be printed in any order.", True),
-        ("You can print each letter in any case (upper or lower).", False),
+        ("The towns may be printed in any order.", True),
+        ("Print the verdict in any case (small or capital).", False),
         ("If there are several, print the smallest. Any vertex can be the root.", False),
         ("Count the pairs; the order of a pair does not matter.", False),
     ],

@@ -44,6 +44,7 @@ for problems in first/easy.jsonl easy.jsonl; do # of the first 60, fewer than 30
     labeler.retest=true labeler.paraphrases=0 labeler.hide_readings=false labeler.baselines=false \
     out=labels
 done
+python "$(dirname "$0")/quotations.py" remove labels/labels.jsonl labels/without_text.jsonl
 e2cam train labels=labels wandb.mode=disabled out=explainer
 e2cam evaluate "${llm[@]}" dataset.path=easy_test.jsonl explainer=explainer budget=E0+N50 \
   repeats=1 wandb.mode=disabled out=pruning
