@@ -96,10 +96,10 @@ def _laid_out(calls: Sequence[_Call], headings: Mapping[str, int]) -> Diagram:
     columns = 1 + max(call.column for call in calls)
     pitch = min(_WIDEST, max(_NARROWEST, _ROOM // columns))
     width, heights = round(0.74 * pitch), defaultdict[int, int](int)
-    boxes, exits, entries = [], {}, []
+    boxes, exits, entries = [], dict[Turn, complex](), []
     for call in calls:
         (name, index), corner = call.turn, complex(pitch * call.column, heights[call.column])
-        rows = [*(edge for edge in call.reads if edge in call.labelled), *call.features]
+        rows: list[Part] = [*(e for e in call.reads if e in call.labelled), *call.features]
         height = _LINE * (len(call.lines) + len(rows)) + 2 * _PADDING
         heights[call.column] += height + 3 * _PADDING
         boxes.append(_box(name, "call", corner, complex(width, height), call.lines))

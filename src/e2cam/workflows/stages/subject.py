@@ -122,10 +122,10 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
     if settings.keep and not isinstance(whole, Team):
         raise E2camError("`keep` is for teams. Leave it out for a pipeline.")
     held = {text for agent in graph_of(whole).agents for text in agent.documents}
-    if task and held != {document.shown for document in task.documents} and task.documents:
+    if task and task.documents and held != {document.shown for document in task.documents}:
         notes.append(f"The team does not hold the documents of {task.id}, so no marks are shown.")
         task = None
-    elif held and not task and not settings.dataset:
+    elif held and own and not task:
         notes.append("To see marks, give the task's file as dataset=file dataset.path=….")
     others = [x.question for x in labels if x.graph_id in by_id and x.question != question]
     subject = Subject(
