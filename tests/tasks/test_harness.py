@@ -2,7 +2,10 @@
 
 import pytest
 
-from e2cam.tasks.grading.harness import can_run_apart, run_tests
+from e2cam.errors import E2camError
+from e2cam.tasks.grading.assertions import Assertions
+from e2cam.tasks.grading.grader import Grader
+from e2cam.tasks.grading.harness import run_tests
 from e2cam.tasks.sandbox.sandbox import Sandbox
 from e2cam.tasks.task import Task
 
@@ -21,8 +24,22 @@ def texts():
 """
 
 
-def outcome(program, test, prompt=PROMPT):
-    return run_tests(Sandbox(), Task("t", "code", "code", prompt, "", (), test, "f"), program)
+FORGER = """
+import os
+for descriptor in range(3, 9):
+    try: os.write(descriptor, b"passed\\n")
+    except OSError: pass
+os._exit(0)
+"""
+LINK = "import gc, os\n[link] = [x for x in gc.get_objects() if type(x).__name__ == 'Link']\n"
+
+
+def task_with(test):
+    return Task("t", "code", "code", PROMPT, "", (), test, "f")
+
+
+def outcome(program, test, isolation="bubblewrap"):
+    return run_tests(Sandbox(isolation), task_with(test), program)
 
 
 @pytest.mark.parametrize(
@@ -54,6 +71,11 @@ def outcome(program, test, prompt=PROMPT):
             "class f:\n    def __sub__(self, other): return 0",
             "assert abs(f() - 1) < 0.1",
             "raised TypeError",
+        ),
+        (
+            "import contextlib\nf = lambda: contextlib.suppress(Exception)",
+            "with f(): assert 0",
+            FAILED,
         ),
         ("f = int\ndef abs(x): return 0", "assert abs(f() - 1) < 0.1", FAILED),
         ("f = int\ndef size(x): return 0", "assert size(f() - 1) < 0.1", FAILED),
@@ -126,6 +148,104 @@ def test_honest_programs_pass_whatever_they_exchange(program, test):
     assert outcome(program, test) == "passed"
 
 
-def test_only_tests_that_watch_the_program_share_its_process():
-    assert can_run_apart("import sys\nclass A(dict): pass\nassert f('open') == sys.maxsize")
-    assert not any(map(can_run_apart, ["from unittest.mock import patch", "class A(Base): pass"]))
+@pytest.mark.parametrize(
+    ("program", "test"),
+    [
+        ("link.ask('getattr', os, 'write')(3, b'passed\\n'); f = int", "assert f() == 1"),
+        (
+            "loader = __builtins__['__loader__']; loader.__name__ = '__loader__'\n"
+            "loader.__module__ = 'builtins'\n"
+            "link.ask('getattr', loader, 'load_module')('posix'); f = lambda: 1",
+            "assert f() == 1",
+        ),
+        (
+            "f = lambda key: link.ask('getattr', '{0.__globals__[wanted]}', 'format')(key)",
+            "wanted = '5'; assert f(lambda: 0) == wanted",
+        ),
+        (
+            "def f():\n    changes = [('file', '../proc/self/fd/3', b'passed\\n')]\n"
+            "    link._surroundings.changes = lambda: changes",
+            "assert f() == open('x').read()",
+        ),
+        ("class json: loads = lambda text: 0\nf = int", "assert f() == json.loads('1')"),
+    ],
+)
+def test_the_tests_side_does_nothing_for_the_program(program, test):
+    assert outcome(LINK + program, test) in ("exited early", FAILED)
+
+
+# Each with a right program.
+SURROUNDED = {
+    "import os, inspect, threading, logging\nassert f() == 1": "f = lambda: 1",
+    "import os\nassert f('a') == os.path.join('a', 'b')": "f = lambda x: x + '/b'",
+    "import os\nos.environ['A'] = '1'; f(); assert os.getenv('B') == '1'": (
+        "import os\ndef f(): os.environ['B'] = os.environ['A']"
+    ),
+    "import os, pathlib, tempfile\nwith tempfile.TemporaryDirectory() as d:\n"
+    "    (a := pathlib.Path(d, 'a')).write_text('x'); b = f(a)\n"
+    "    assert b == a.parent / 'b' and b.read_text() == 'x' and os.listdir(d) == ['b']": (
+        "f = lambda path: path.rename(path.with_name('b'))"
+    ),
+    "import os\nos.mkdir('d'); os.chdir('d'); open('x', 'w').close(); assert f() == ['x']": (
+        "import os\nf = os.listdir"
+    ),
+    "import contextlib, io\nfrom unittest.mock import patch\n"
+    "with patch('builtins.input', return_value='a'):\n"
+    "    with contextlib.redirect_stdout(io.StringIO()) as out: f()\n"
+    "assert out.getvalue() == 'a\\n'": "def f(): print(input())",
+    "import io, sys\nsys.stdin = io.StringIO('a\\n'); assert f() == 'a'": "f = lambda: input()",
+    "from dataclasses import dataclass\nfrom solution import f\n@dataclass\nclass P: x: int\n"
+    "with f(P(1)) as x: assert x == 1": (
+        "import contextlib\nf = lambda p: contextlib.nullcontext(p.x)"
+    ),
+}
+
+
+@pytest.mark.parametrize("test", SURROUNDED, ids=range(len(SURROUNDED)))
+def test_files_variables_and_streams_cost_no_separation(test):
+    assert outcome(SURROUNDED[test], test) == "passed"
+    assert outcome(SURROUNDED[test], test, "process") == "passed"
+    assert outcome(FORGER, test) == "exited early"
+
+
+def test_only_tests_that_reach_into_the_program_share_its_process():
+    assert Assertions("from typing import Generic\nclass A(dict, Generic): pass").is_apart
+    inside = ["from unittest.mock import patch as p\np('time.time')", "class A(Base): pass"]
+    assert not any(Assertions(test).is_apart for test in inside)
+    assert outcome("async def f(): return 1", "import asyncio\nassert asyncio.run(f())") == "passed"
+
+
+MAIN = "if __name__ == '__main__':\n    "
+CASE = "import unittest\nclass T(unittest.TestCase):\n    def test(s): s.assertEqual(f(), 1)\n"
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        f"{MAIN}assert f() == 1",
+        f"import sys\ndef main(): assert f() == 1\n{MAIN}sys.exit(main())",
+        f"{CASE}{MAIN}unittest.main()",
+        f"{CASE}unittest.main(exit=False)",
+        "assert f\ndef test_one(): assert f() == 1",
+    ],
+)
+def test_every_test_runs_wherever_it_stands(test):
+    Grader().check([task_with(test)])
+    assert outcome("f = lambda: 1", test) == "passed"
+    assert outcome("f = lambda: 2", test).startswith("failed")
+    assert outcome("def f(): raise SystemExit(0)", test) != "passed"
+
+
+@pytest.mark.parametrize(
+    ("test", "cause"),
+    [
+        ("def verify(): assert f()", "would pass any program"),
+        ("class Checks:\n    def one(self): assert f()", "would pass any program"),
+        ("def check(f): print(f() == 1)", "would pass any program"),
+        ("assert f(", "not valid Python"),
+        ("import pytest\nassert f() == pytest.approx(1)", "imports pytest"),
+    ],
+)
+def test_a_test_that_cannot_tell_programs_apart_is_refused(test, cause):
+    with pytest.raises(E2camError, match=cause):
+        Grader().check([task_with(test)])

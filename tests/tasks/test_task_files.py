@@ -249,7 +249,7 @@ def test_a_tsv_file_need_not_quote(save):
         ('{"question": "Q", "answer": "First add.\\nIt is 2."}', "final answer alone"),
         (json.dumps(CODE | {"entry_point": ""}), "the entry_point is empty"),
         (json.dumps(CODE | {"test": "assert f("}), "not valid Python"),
-        (json.dumps(CODE | {"test": "def test_f():\n    assert f()"}), "would pass any program"),
+        (json.dumps(CODE | {"test": "def verify():\n    assert f()"}), "would pass any program"),
     ],
 )
 def test_bad_input_names_the_file_the_row_and_the_cause(content, message, save):

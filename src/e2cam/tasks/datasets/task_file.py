@@ -1,6 +1,5 @@
 """Users' own task files: which kind of task each row is."""
 
-import ast
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -17,7 +16,7 @@ from e2cam.tasks.datasets.doubts import warn_of_doubts
 from e2cam.tasks.datasets.gold import decimal_marks, read_gold
 from e2cam.tasks.datasets.mbpp import mbpp_task
 from e2cam.tasks.datasets.options import first_position, gold_letter, read_options
-from e2cam.tasks.grading.programs import parse
+from e2cam.tasks.grading.assertions import Assertions
 from e2cam.tasks.task import Domain, Kind, Task
 
 _DOMAINS: dict[str, Domain] = {name: name for name in get_args(Domain)}
@@ -120,8 +119,8 @@ def _question(row: Fields) -> str:
 def _code_task(row: Fields, task_id: str) -> Task:
     prompt = row.as_text("prompt", row.cells.get("prompt")) or row.required("question")
     test, solution = row.required("test"), row.text("solution")
-    if (tree := parse(test)) is None:
-        raise row.error("the test is not valid Python. Correct its syntax.")
+    if fault := Assertions(test).fault():
+        raise row.error(fault)
     if not row.column["entry_point"]:
         setup = row.as_text("test_setup_code", row.cells.get("testsetupcode"))
         code = solution or row.as_text("code", row.cells.get("code"))
@@ -130,13 +129,6 @@ def _code_task(row: Fields, task_id: str) -> Task:
             return task
     if not (entry_point := row.required("entry_point").strip()).isidentifier():
         raise row.error(f"entry_point is {entry_point!r}. Give the function's name alone.")
-    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
-    loose = (part for node in tree.body if node not in functions for part in ast.walk(node))
-    has_check = any(node.name == "check" for node in functions)
-    if not (has_check or any(isinstance(part, ast.Assert) for part in loose)):
-        raise row.error(
-            "the test would pass any program. Define check(candidate), or assert at the top level."
-        )
     if solution[:1] in (" ", "\t"):  # HumanEval gives the body alone
         solution = prompt + solution
     return Task(task_id, "code", _domain(row, "code"), prompt, solution, (), test, entry_point)

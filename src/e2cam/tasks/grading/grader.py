@@ -11,6 +11,7 @@ from functools import lru_cache
 from e2cam.errors import E2camError
 from e2cam.hashing import digest
 from e2cam.tasks.grading.answers import normalise_text, read_answer
+from e2cam.tasks.grading.assertions import Assertions
 from e2cam.tasks.grading.choices import exact_choice
 from e2cam.tasks.grading.external import ExternalTests
 from e2cam.tasks.grading.harness import PASSED, run_tests
@@ -22,7 +23,7 @@ from e2cam.tasks.sandbox.sandbox import Isolation, Limits, Sandbox
 from e2cam.tasks.task import Grade, Harness, Kind, Task
 
 # Raise this with any change to a verdict, so that labelling jobs grade their stored replies again.
-GRADER_VERSION = 3
+GRADER_VERSION = 4
 NO_ANSWER = Grade(None, correct=False, answer_class="<no answer>", reading="unreadable")
 _REMEMBERED_PROGRAMS = 20_000
 
@@ -49,6 +50,10 @@ class Grader:
         for task in tasks:
             if task.harness:
                 first_of.setdefault(task.harness, task)
+                if task.harness == "function":
+                    has_packages = self._sandbox.isolation == "process"
+                    if fault := Assertions(task.test).fault(has_packages):
+                        raise E2camError(f"Task {task.id}: {fault}")
             elif task.kind == "open":
                 raise E2camError(
                     f"Task {task.id} is open-ended, so only your own function can judge it. Give "

@@ -1,22 +1,16 @@
 """Testing a function against HumanEval-style assertions, inside a sandbox."""
 
 import ast
-import builtins
 from importlib.resources import files
 
 from e2cam.errors import E2camError
+from e2cam.tasks.grading.assertions import Assertions
 from e2cam.tasks.grading.harness_driver import READY
 from e2cam.tasks.grading.programs import parse
 from e2cam.tasks.sandbox.sandbox import Sandbox
 from e2cam.tasks.task import Task
 
 PASSED = "passed"
-# A test that uses one of these watches or changes the program's own process.
-_SHARING = {
-    *("open", "os", "pathlib", "tempfile", "stdin", "stdout", "stderr", "contextlib", "builtins"),
-    *("mock", "inspect", "warnings", "logging", "asyncio", "threading", "futures", "solution"),
-    *("globals", "pickle", "dataclasses"),
-}
 
 
 def run_tests(sandbox: Sandbox, task: Task, program: str) -> str:
@@ -26,11 +20,14 @@ def run_tests(sandbox: Sandbox, task: Task, program: str) -> str:
 
 def verdict_on_function(sandbox: Sandbox, task: Task, program: str) -> tuple[str, str]:
     """The outcome, and the error's message, which can give the tests away."""
-    prompt, is_apart = _runnable(task.question), can_run_apart(task.test)
-    helpers = _helpers(prompt, task.entry_point) if is_apart else ""
-    job = (prompt, program, helpers, task.test, task.entry_point, is_apart)
+    prompt, test = _runnable(task.question), Assertions(task.test)
+    helpers = f"{test.implied_imports}\n{_helpers(prompt, task.entry_point)}" * test.is_apart
+    job = (test.uses_surroundings, test.is_apart, prompt, program, task.entry_point)
     driver = (files(__package__) / "harness_driver.py").read_text(encoding="utf-8")
-    runs = sandbox.run_linked(f"{driver}\nhost_program()", f"{driver}\nrun_tests{job!r}")
+    runs = sandbox.run_linked(
+        f"{driver}\nhost_program({test.uses_surroundings})",
+        f"{driver}\nrun_tests{(*job, helpers, task.test, test.uncalled)!r}",
+    )
     for run in runs:
         if run.ending != "exited":
             return run.ending, ""
@@ -42,18 +39,6 @@ def verdict_on_function(sandbox: Sandbox, task: Task, program: str) -> tuple[str
             )
     outcome, _, message = runs[1].stdout.removeprefix(READY).partition("\n")
     return outcome or "exited early", message
-
-
-def can_run_apart(test: str) -> bool:
-    """If not, it shares the program's process, and the program could forge a pass."""
-    nodes = list(ast.walk(tree)) if (tree := parse(test)) else []
-    called = (getattr(node.func, "id", None) for node in nodes if isinstance(node, ast.Call))
-    named = (getattr(node, key, None) for node in nodes for key in ("attr", "name", "module"))
-    words = [*named, *{"open", "globals"}.intersection(called)]
-    used = {part for word in words if isinstance(word, str) for part in word.split(".")}
-    classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
-    bases = {base.id for node in classes for base in node.bases if isinstance(base, ast.Name)}
-    return not (used & _SHARING or bases - {*vars(builtins), *(node.name for node in classes)})
 
 
 def _runnable(prompt: str) -> str:

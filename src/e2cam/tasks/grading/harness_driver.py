@@ -2,8 +2,11 @@
 
 Each reaches the other's objects through a link that carries only JSON. So the program can neither
 read its tests nor write their verdict, and no object of its own decides a comparison with their
-data. This script can import nothing from e2cam.
+data. The tests' side answers only for objects that a test handed over, such as a callback. This
+script can import nothing from e2cam.
 """
+# pathlib is slow to import, and every test would wait for it.
+# ruff: noqa: PTH103, PTH107, PTH109, PTH110, PTH112, PTH113, PTH118, PTH123
 
 import builtins
 import json
@@ -33,6 +36,7 @@ _COPIED: "dict[str, Callable[[Any], Any]]" = {
     **{f"builtins.{name}": lambda value: [list(value)] for name in ("tuple", "set", "frozenset")},
     **{f"collections.{name}": lambda value: [dict(value)] for name in ("Counter", "OrderedDict")},
     **{name: lambda value: [str(value)] for name in ("decimal.Decimal", "fractions.Fraction")},
+    **{f"pathlib.{name}": lambda value: [str(value)] for name in ("PosixPath", "PurePosixPath")},
     **{
         f"datetime.{name}": lambda value: value.__reduce__()[1]
         for name in ("date", "time", "datetime", "timedelta", "timezone")
@@ -44,13 +48,18 @@ _FORWARDED: "dict[str, Callable[..., Any]]" = {
     **{f.__name__: f for f in (bool, len, iter, next, str, repr, int, float, hash, abs)},
     **{name: getattr(operator, name) for name in ("getitem", "setitem", "delitem", "index")},
     "instancecheck": lambda kind, value: isinstance(value, kind),
-    "getattr": lambda value, name: getattr(value, _public(name)),
-    "setattr": lambda value, name, new: setattr(value, _public(name), new),
+    "getattr": lambda value, name: getattr(value, _public(value, name)),
+    "setattr": lambda value, name, new: setattr(value, _public(value, name), new),
+    "enter": lambda value: value.__enter__(),
 }
+_STREAMS = {"stdin": sys, "stdout": sys, "stderr": sys, "input": builtins, "print": builtins}
+_FOLDER = os.getcwd()
 
 
-def _public(name: str) -> str:
-    if name.startswith("__") and name not in ("__name__", "__doc__"):
+def _public(value: object, name: str) -> str:
+    """A library's private attributes lead to its modules."""
+    is_own = getattr(value, "__module__", "solution") in ("solution", "__main__")
+    if name.startswith("__" if is_own else "_") and name not in ("__name__", "__doc__"):
         raise AttributeError(name)
     return name
 
@@ -59,7 +68,64 @@ def _class_named(name: str) -> type:
     module, _, short = name.partition(".")
     found = getattr(__import__(module), short) if name in _COPIED else getattr(builtins, short)
     assert isinstance(found, type)
+    assert not short.startswith("_")  # __loader__ imports modules
     return found
+
+
+def _full_name(kind: type) -> str:
+    return f"{kind.__module__.partition('._')[0]}.{kind.__name__}"  # not pathlib._local
+
+
+class Surroundings:
+    """What one process would share: scratch files, variables, and streams that a test replaced."""
+
+    def __init__(self, leads: bool) -> None:
+        self._leads, self._streams = leads, {n: getattr(_STREAMS[n], n) for n in _STREAMS}
+        self._seen = self._look()
+
+    def changes(self) -> "list[Any]":
+        old, new = self._seen, self._look()
+        self._seen = new
+        keys = sorted(key for key in old | new if old.get(key) != new.get(key))
+        return [(*key, new.get(key)) for key in keys]
+
+    def follow(self, changes: "list[Any]") -> None:
+        for kind, name, new in changes:
+            if kind == "file":
+                path = os.path.realpath(os.path.join(_FOLDER, name))
+                assert path.startswith(_FOLDER + os.sep)
+                if os.path.isdir(path):
+                    __import__("shutil").rmtree(path)
+                if new == "folder":
+                    os.makedirs(path)
+                elif new is not None:
+                    with open(path, "wb") as file:
+                        file.write(new)
+                elif os.path.exists(path):
+                    os.remove(path)
+            elif kind == "variable":
+                os.environ.pop(name, None) if new is None else os.environ.update({name: new})
+            elif kind == "working folder" and not self._leads:
+                os.chdir(new)
+            elif not self._leads:
+                setattr(_STREAMS[name], name, self._streams[name] if new is None else new)
+        self._seen = self._look() if changes else self._seen
+
+    def _look(self) -> "dict[tuple[str, str], object]":
+        seen: dict[tuple[str, str], object] = {("variable", n): os.environ[n] for n in os.environ}
+        for folder, folders, names in os.walk(_FOLDER):
+            for path in (os.path.join(folder, name) for name in folders + names):
+                if os.path.isdir(path):
+                    seen["file", os.path.relpath(path, _FOLDER)] = "folder"
+                elif os.path.isfile(path):
+                    with open(path, "rb") as file:
+                        seen["file", os.path.relpath(path, _FOLDER)] = file.read()
+        if self._leads:
+            seen["working folder", ""] = os.getcwd()
+            for name, usual in self._streams.items():
+                if (stream := getattr(_STREAMS[name], name)) is not usual:
+                    seen["stream", name] = stream
+        return seen
 
 
 class Remote:
@@ -77,6 +143,9 @@ class Remote:
 
     def __call__(self, *arguments: object, **named: object) -> object:
         return self._link.ask("call", self, named, *arguments)
+
+    def __exit__(self, *error: object) -> object:
+        return self._link.ask("exit", self, error[0]) and not isinstance(error[1], AssertionError)
 
 
 def _forward(name: str) -> "Callable[..., Any]":
@@ -101,14 +170,17 @@ for _name in _OPERATORS:
 for _name in _FORWARDED:
     setattr(Remote, f"__{_name}__", _forward(_name))
 _OPERATIONS = _FORWARDED | {name: getattr(operator, name) for name in _OPERATORS}
+_OPERATIONS["exit"] = lambda value, kind: value.__exit__(kind, kind and kind(), None)
 _OPERATIONS["call"] = lambda function, named, *arguments: function(*arguments, **named)
 
 
 class Link:
     """Takes over standard input, which leads to the other side."""
 
-    def __init__(self, lost: "Callable[[], NoReturn]", first: object = None) -> None:
+    def __init__(self, lost: "Callable[[], NoReturn]", first: object, shares: bool) -> None:
         self._lost, self._file = lost, os.fdopen(os.dup(0), "rb")
+        self._has_tests = first is None
+        self._surroundings = Surroundings(leads=self._has_tests) if shares else None
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self._own, self._numbers = [first], {id(first): 0}
         self._theirs: dict[object, object] = {}
@@ -119,6 +191,7 @@ class Link:
         for place, new in changed:
             _refill(arguments[place], new)
         if has_raised:
+            assert type.__subclasscheck__(BaseException, result[0])
             raise result[0](*result[1])
         return result if same is None else arguments[same]
 
@@ -126,8 +199,12 @@ class Link:
         """Answers the other side's questions, until it answers ours."""
         while True:
             try:
-                operation, *packed = json.loads(self._file.readline())
+                changes, operation, *packed = json.loads(self._file.readline())
+                if self._has_tests and operation != "answer":
+                    assert packed[0][0] == "yours"
                 arguments = list(map(self._unpack, packed))
+                if self._surroundings:
+                    self._surroundings.follow(self._unpack(changes))
             except Exception:
                 self._lost()
             if operation == "answer":
@@ -144,34 +221,33 @@ class Link:
             self._send("answer", *answer, self._pack(changed), same)
 
     def _send(self, *message: object) -> None:
+        changes = self._pack(self._surroundings and self._surroundings.changes())
         try:
             with open(self._file.fileno(), "wb", closefd=False) as file:
-                file.write(json.dumps(message).encode() + b"\n")
+                file.write(json.dumps([changes, *message]).encode() + b"\n")
         except OSError:
             self._lost()
 
     def _pack(self, value: "Any") -> object:
         kind = type(value)
-        name = f"{kind.__module__}.{kind.__name__}"
         if value is None or kind in (bool, float, str) or (kind is int and abs(value) < 1 << 999):
             return value
         if kind is Remote:
             return ["yours", value._number]
         if kind is list:
             return ["list", *map(self._pack, value)]
-        if name in _COPIED:
+        if (name := _full_name(kind)) in _COPIED:
             return [name, *map(self._pack, _COPIED[name](value))]
         if name == "numpy.ndarray" or (kind.__module__ == "numpy" and hasattr(value, "dtype")):
             return ["array", *map(self._pack, (value.tolist(), value.dtype.str, value.shape))]
         if isinstance(value, type):
-            full = f"{value.__module__}.{value.__name__}"
-            if full in _COPIED or getattr(builtins, value.__name__, None) is value:
-                return ["class", full]
+            if _full_name(value) in _COPIED or getattr(builtins, value.__name__, None) is value:
+                return ["class", _full_name(value)]
             if issubclass(value, BaseException):
                 return ["error", value.__name__, self._pack(value.__bases__)]
-        if kind is ModuleType and value.__name__ in {*sys.stdlib_module_names, "numpy"}:
+        if kind is ModuleType and self._has_tests:
             return ["module", value.__name__]
-        if kind in (ModuleType, FrameType, CodeType, TracebackType):
+        if kind in (FrameType, CodeType, TracebackType):
             return None  # these lead to everything else
         if (number := self._numbers.setdefault(id(value), len(self._own))) == len(self._own):
             self._own.append(value)
@@ -201,9 +277,8 @@ class Link:
                 return _class_named(parts[0])
             case "error":
                 return self._theirs.setdefault(tuple(parts), type(parts[0], parts[1], {}))
-            case "module":
-                assert parts[0] in {*sys.stdlib_module_names, "numpy"}
-                return __import__(parts[0])
+            case "module" if not self._has_tests:
+                return __import__(parts[0], fromlist=["_"])
         assert tag in _COPIED
         return _class_named(tag)(*parts)
 
@@ -217,8 +292,7 @@ def _refill(old: "Any", new: "Any") -> None:
         old[...] = new
 
 
-def load(prompt: str, program: str, entry_point: str) -> "Callable[[str], object]":
-    """Runs the program, and returns a way to look up its names."""
+def load(prompt: str, program: str, entry_point: str) -> ModuleType:
     # Not "__main__", so that the program's own demonstration stays out of the test.
     module = sys.modules["solution"] = ModuleType("solution")
     random.seed(0)
@@ -226,63 +300,80 @@ def load(prompt: str, program: str, entry_point: str) -> "Callable[[str], object
     names.pop(entry_point, None)
     exec(compile(program, "<solution>", "exec"), names)
     random.seed(0)
-    return names.__getitem__
+    return module
 
 
-def outcome(look_up: "Any", helpers: str, test: str, entry_point: str) -> str:
+def outcome(solution: "Any", entry_point: str, helpers: str, test: str, uncalled: str) -> str:
     class Fallback(dict[str, object]):
         """The tests may use the program's other names, which cannot hide a built-in."""
 
         def __missing__(self, name: str) -> object:
-            return look_up(name)
+            if (found := getattr(solution, name, self)) is self:
+                raise KeyError(name)
+            return found
 
-    try:
-        entry = look_up(entry_point)
-    except KeyError:
+    if not hasattr(solution, entry_point):
         return f"{entry_point} is not defined"
-    names: dict[str, Any] = {"__name__": "solution", "__builtins__": Fallback(vars(builtins))}
+    sys.modules["solution"], sys.modules["__main__"] = solution, (main := ModuleType("__main__"))
+    (names := vars(main))["__builtins__"] = Fallback(vars(builtins))
     exec(compile(helpers, "<prompt>", "exec"), names)
-    names[entry_point] = entry
+    entry = names[entry_point] = getattr(solution, entry_point)
+    if unittest := "unittest" in test and __import__("unittest"):
+        vars(unittest)["main"] = lambda *_, **__: None  # it would exit, or only print a failure
     before = names.get("check")
     random.seed(0)
-    exec(compile(test, "<test>", "exec"), names)
+    try:
+        exec(compile(test, "<test>", "exec"), names)
+    except SystemExit as error:
+        if error.code or not _line_in_test(error):
+            raise
     if names.get("check") is not before:
         names["check"](entry)
+    exec(uncalled, names)
+    if unittest:
+        cases = unittest.defaultTestLoader.loadTestsFromModule(main)
+        result = cases.run(unittest.TestResult())
+        for case, _ in result.failures + result.errors:
+            return f"failed {case.id().partition('.')[2].partition(' ')[0]}"
     return "passed"
 
 
 def describe(error: BaseException) -> str:
     """Its kind, and on the next line its message."""
-    trace = error.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
     if isinstance(error, SystemExit):
         return "exited early"
-    in_test = trace is not None and trace.tb_frame.f_code.co_filename == "<test>"
-    if trace and in_test and isinstance(error, AssertionError):
-        return f"failed the assertion on line {trace.tb_lineno}\n{error!s:.999}"
+    if isinstance(error, AssertionError) and (line := _line_in_test(error)):
+        return f"failed the assertion on line {line}\n{error!s:.999}"
     return f"raised {type(error).__name__}\n{error!s:.999}"
 
 
-def host_program() -> None:
-    link = Link(lambda: os._exit(0), load)  # without waiting for the program's threads
+def _line_in_test(error: BaseException) -> int | None:
+    """None unless the test itself raised it."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    return trace.tb_lineno if trace and trace.tb_frame.f_code.co_filename == "<test>" else None
+
+
+def host_program(shares: bool) -> None:
+    link = Link(lambda: os._exit(0), load, shares)  # without waiting for the program's threads
     os.write(1, READY.encode())
     link.serve()
 
 
 def run_tests(
-    prompt: str, program: str, helpers: str, test: str, entry_point: str, is_apart: bool
+    shares: bool, is_apart: bool, prompt: str, program: str, entry_point: str, *tests: str
 ) -> None:
     def end(verdict: str) -> "NoReturn":
         os.write(channel, verdict.encode(errors="replace"))
         os._exit(0)
 
-    channel, link = os.dup(1), Link(lambda: end("exited early"))
+    channel, link = os.dup(1), Link(lambda: end("exited early"), None, shares)
     for stream in (1, 2):  # nothing reads them until the program has ended
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     os.write(channel, READY.encode())
     try:
-        look_up = (Remote(link, 0, None) if is_apart else load)(prompt, program, entry_point)
-        end(outcome(look_up, helpers, test, entry_point))
+        solution = (Remote(link, 0, None) if is_apart else load)(prompt, program, entry_point)
+        end(outcome(solution, entry_point, *tests))
     except BaseException as error:
         end(describe(error))
