@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from e2cam.designers.designer import FixedTeam
 from e2cam.errors import E2camError
-from e2cam.graph import yaml_text
 from e2cam.graph.team import VOTE, Edge
 from e2cam.graph.team_file import graph_id, read_team, team_from_dict, team_to_dict
 from e2cam.runtime.roles import ROLES
@@ -140,13 +139,13 @@ def test_a_blank_optional_key_has_its_default(tmp_path):
     assert read(tmp_path, ANN + "edges:\nrounds:\ndecider:") == read(tmp_path, ANN)
 
 
-def test_a_text_that_a_number_sign_cuts_short_gets_a_warning(tmp_path, monkeypatch):
-    lines = []
-    monkeypatch.setattr(yaml_text._log, "warning", lambda _, path, line: lines.append(line))
-    prompts = ["é step #2 first", '"step #2"', "|\n    step #2", "step # a remark"]
-    nodes = (f"- id: {i}\n  role: r\n  prompt: {prompt}\n" for i, prompt in enumerate(prompts))
-    read(tmp_path, "nodes:\n" + "".join(nodes))
-    assert lines == [4]
+def test_a_text_that_a_number_sign_cuts_short_is_refused(tmp_path):
+    start = "nodes:\n- id: a\n  role: Math Solver # built in\n  prompt: "
+    for prompt in ("é step #2 first", "Count the # of legs"):
+        with pytest.raises(E2camError, match="line 4: # ends the text"):
+            read(tmp_path, start + prompt)
+    for prompt in ('"step #2"', "|\n    step #2", "step # a remark", "Do step one  #2 is next"):
+        assert "step" in read(tmp_path, start + prompt).agents[0].prompt
 
 
 PIECES = [*"[]{},-?\n\t'", ": ", " &a ", " *a ", "<<: ", "!!int ", "!!set ", "---", "edges", "1"]

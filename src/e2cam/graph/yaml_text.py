@@ -1,6 +1,5 @@
 """YAML as people mean it: `no`, `01` and `1.10` stay as written, and no key is given twice."""
 
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,9 +9,9 @@ import yaml
 from e2cam.errors import E2camError
 from e2cam.io import limits
 
-_CUT = re.compile(r" +#\d")  # as in "check step #2"
+# Lines on which a # may be meant as text, as in "check step #2" or "count the # of legs".
+_CUT = re.compile(r"[^#]*\w \S+ #\d|(?i:.*\b(?:prompt|description|decider)): +\S+ [^#]*\w #")
 _TEXT = "tag:yaml.org,2002:str"
-_log = logging.getLogger(__name__)
 
 
 class _Loader(yaml.CSafeLoader):
@@ -41,8 +40,12 @@ def decode_yaml(text: str, path: Path) -> object:
         lines = re.split("[\n\x85\u2028\u2029]", text)  # as YAML counts them
         for event in _events(text, path):
             is_plain = isinstance(event, yaml.ScalarEvent) and event.value and not event.style
-            if is_plain and (end := event.end_mark) and _CUT.match(lines[end.line], end.column):
-                _log.warning("%s, line %d: # ends the text. Quote it.", path, end.line + 1)
+            end = event.end_mark if is_plain else None
+            if end and lines[end.line].startswith(" #", end.column) and _CUT.match(lines[end.line]):
+                raise E2camError(
+                    f"{path}, line {end.line + 1}: # ends the text there. Quote the text or, if a "
+                    "comment is meant, put two spaces before it."
+                )
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
