@@ -211,6 +211,7 @@ def test_files_variables_and_streams_cost_no_separation(test):
 def test_only_tests_that_reach_into_the_program_share_its_process():
     assert Assertions("from typing import Generic\nclass A(dict, Generic): pass").is_apart
     inside = ["from unittest.mock import patch as p\np('time.time')", "class A(Base): pass"]
+    inside += ["import time\ntime.sleep = id", "import warnings\nwarnings.simplefilter('error')"]
     assert not any(Assertions(test).is_apart for test in inside)
     assert outcome("async def f(): return 1", "import asyncio\nassert asyncio.run(f())") == "passed"
 

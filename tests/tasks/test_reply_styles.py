@@ -167,8 +167,9 @@ def test_numbers_in_other_languages():
         ("46x", None),
         ("x + 46", None),
         ("46 - x", None),
-        (r"\log 46", None),
-        ("46!", "46"),
+        (r"\log_2 8", "3"),
+        (r"\binom{5}{2}", "10"),
+        (r"2 \sin x", None),
     ],
 )
 def test_ways_to_write_a_number(written, value):

@@ -90,7 +90,11 @@ def test_ways_to_write_choices(content, save):
     ("columns", "question"),
     [
         ({"Body": "Ann has 2."}, "Ann has 2.\nHow many?"),
-        ({"context": "Ann has 2."}, "Ann has 2.\nHow many?"),
+        *(
+            ({name: "Ann has 2."}, "Ann has 2.\nHow many?")
+            for name in ("context", "Article", "narrative", "story", "text", "instruction")
+        ),
+        ({"article": "a-17", "text": "How many? 2"}, "How many?"),
         ({"passage": ["Ann has 2.", "Bob has 0."]}, "Ann has 2.\nBob has 0.\nHow many?"),
         ({"context": None, "body": "How many?"}, "How many?"),
     ],
@@ -142,21 +146,39 @@ def test_what_the_first_release_read_is_read_alike(content, question, answer, sa
     assert (task.question, task.answer, task.choices) == (question, answer, ())
 
 
+LONG = "Ann has two pens. " * 20
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "column"),
+    [
+        *(
+            (f"question,answer\nQ,1\nQ,{odd}", "row 3: the answer .* is no number", "answer")
+            for odd in ("NaN", "n/a", "(5.00)", "4-Mar", "#WERT!", "$-")
+        ),
+        ("question,opa,opb,answer\nQ,x,y,B\nQ,x,y,A", "the answer is a letter", "answer"),
+        ("question,answer 1,answer 2,correct\nQ,x,y,2", "agents do not see answer_1", "correct"),
+        ("problem,solution,label\nQ,5,sums", "the answer is read from 'label'", "label"),
+        ("question,answer\nQ,1.23457E+11", "Excel seems to have rounded", None),
+        ("question,answer\nQ,1\nTotal,1", "row 3: 'Total' is no question", None),
+        (r'{"question": "\frac{4}{2}?", "answer": 2}', "JSON reads", None),
+        (f"question,lore,answer\nWho is in the story?,{LONG},Ann", "columns.context=lore", None),
+    ],
+)
+def test_a_reading_that_would_give_wrong_labels_is_refused(content, cause, column, save):
+    with pytest.raises(E2camError, match=cause):
+        read_tasks(save("t.txt", content))
+    if column:
+        assert read_tasks(save("t.txt", content), {"answer": column})
+
+
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        *(
-            (f"question,answer\nQ,1\nQ,{odd}", f"row 3: the answer '{odd}' is compared as text")
-            for odd in ("NaN", "n/a", "5 km", "(5.00)", "4-Mar", "#WERT!", "$-")
-        ),
-        ("question,opa,opb,answer\nQ,x,y,B\nQ,x,y,A", "row 2 and 1 more: the answer is a letter"),
-        ("question,answer 1,answer 2,correct\nQ,x,y,2", "row 2: agents do not see answer_1"),
-        ("instruction,input,target\nAdd.,2 3,5", "row 2: agents see the input, and no instruction"),
-        ("problem,solution,label\nQ,5,sums", "row 2: the answer is read from 'label'"),
         ('question\tanswer\n"Hi\t2\nA 5"\t3', "row 2: the question seems to hold the next row"),
-        ("question,answer\nQ,1.23457E+11", "row 2: Excel seems to have rounded"),
-        ("question,answer\nQ,1\nTotal,1", "row 3: 'Total' is read as a task"),
-        (r'{"question": "\frac{4}{2}?", "answer": 2}', "line 1: JSON reads"),
+        ("question,answer\nQ,1\nQ,3rd", "row 3: the answer '3rd' is compared as text"),
+        (f"question,lore,answer\nQ,{LONG},1\nQ,{LONG},1", "row 2 and 1 more: agents do not see"),
+        (f"question,rationale,answer\nQ,{LONG},1\nQ,,5 km", None),
         ("question,answer\nQ,Lima\nQ,Apollo 11\nQ,C\nQ,None\nQ,2", None),
     ],
 )

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
@@ -10,7 +11,7 @@ from pyarrow import parquet
 
 import e2cam
 from e2cam.errors import E2camError
-from e2cam.tasks.datasets.task_file import read_tasks
+from e2cam.tasks.datasets.task_file import read_replies, read_tasks
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task, describe_task
 
@@ -53,6 +54,40 @@ LISTED = [{"text": text, "label": label} for text, label in zip(OPTIONS, "123", 
 )
 def test_multiple_choice(row, read):
     assert read(row) == [NEON]
+
+
+INPUTS = Path(__file__).with_name("inputs") / "tasks"
+
+
+@pytest.mark.parametrize(
+    ("name", "shown", "right", "wrong"),
+    [
+        *((name, "(D)", ["neon"], "iron") for name in ("gpqa", "arc_digit_labels", "mmlu_hf")),
+        ("openai_evals_plain", "2 x 3", ["6"], "5"),
+        ("inspect_chat", "Where is the cup?", ["shelf"], "rack"),
+        ("inspect_targets", "cup", ["shelf", "rack"], "box"),
+        ("mbpp_hf", "def neg", ["\ndef neg(x): return -x"], "\ndef neg(x): return x"),
+        ("passage_in_article", "Tobin stayed to mend", ["B"], "A"),
+        ("foreign_domain", "6 times 7", ["42"], "41"),
+        ("unbraced_box", "3 times 3", ["9"], "3"),
+    ],
+)
+def test_files_as_other_tools_write_them(name, shown, right, wrong):
+    for task in read_tasks(INPUTS / f"{name}.jsonl"):
+        assert shown in task.statement
+        assert all(is_right(task, f"Answer: {answer}") for answer in right)
+        assert not is_right(task, f"Answer: {wrong}")
+
+
+def test_a_file_from_the_hub_and_replies_to_bbh():
+    rows = parquet.read_table(INPUTS / "hub.parquet").to_pylist()
+    assert [t.question for t in read_tasks(INPUTS / "hub.parquet")] == [r["question"] for r in rows]
+    assert [is_right(*pair) for pair in read_replies(INPUTS / "bbh_replies.jsonl")] == [True] * 4
+
+
+@pytest.mark.parametrize("box", [r"$\boxed 12$.", r"\boxed12.", r"\(\fbox{12}\)", r"\boxed {12}"])
+def test_a_solution_may_box_its_answer_in_any_way(box, read):
+    assert read({"problem": "3 x 4?", "solution": f"So 3 fours make {box}"})[0].answer == "12"
 
 
 def test_letters_in_a_question_need_not_be_options(read):

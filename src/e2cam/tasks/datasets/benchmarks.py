@@ -18,7 +18,7 @@ from e2cam.hashing import digest, question_digest
 from e2cam.io.downloads import GITHUB, PinnedFile, fetch
 from e2cam.tasks.datasets.multihop import multihop_tasks
 from e2cam.tasks.datasets.recorded import math_tasks, mmlu_pro_tasks
-from e2cam.tasks.grading.choices import strip_labels
+from e2cam.tasks.datasets.statements import strip_labels
 from e2cam.tasks.task import Task
 
 # For labels, results and safe budgets. `train` and `rest` cut the questions that have recorded

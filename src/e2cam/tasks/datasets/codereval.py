@@ -15,7 +15,8 @@ from e2cam.errors import E2camError
 from e2cam.io.downloads import GITHUB, PinnedFile, fetch
 from e2cam.tasks.datasets.benchmarks import Splits, json_lines, split_shuffled
 from e2cam.tasks.datasets.columns import read_records
-from e2cam.tasks.grading.programs import function_stub, parse
+from e2cam.tasks.datasets.statements import function_stub
+from e2cam.tasks.grading.programs import parse
 from e2cam.tasks.task import Task
 
 Version = Literal["raw", "human"]  # the projects' own docstrings, or the authors' rewritten ones

@@ -1,5 +1,6 @@
 """What the columns of a task file are called, and the text in each field of a row."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -23,7 +24,7 @@ NAMES = {
     "id": "id taskid questionid problemid uid rowkey",
     "question": "question problem prompt input query task questiontext questions instruction "
     "questionstem messages text",
-    "context": "",  # the task file's reader joins `context`, `passage` and `body`
+    "context": "",  # see `Fields.passages`
     "documents": "documents",
     "answer": f"{_SOLUTION} answerkey bestanswer expectedoutput answers ideal targets answerindex "
     "answerstext",
@@ -34,6 +35,11 @@ NAMES = {
     "domain": "domain",
     "reply": "reply response completion prediction modeloutput output",
 }
+_CONTEXT = ("context", "passage", "body")
+_PASSAGES = (
+    "instruction instructions background scenario situation article narrative story paragraph "
+    "paragraphs passages contexts document excerpt premise dialogue transcript abstract text input"
+)
 _ENOUGH = ({"question", "answer"}, {"question", "test", "entry_point"}, {"id", "reply"})
 
 
@@ -46,6 +52,7 @@ class Fields:
             for key, inner in cell.items() if isinstance(cell, dict) else ():
                 self.cells.setdefault(name + column_name(key), inner)
         self.column = {field: self._column(field) for field in NAMES}
+        self.mapped = {field for field, given in columns.items() if given}
         for field, given in columns.items():
             names = [
                 column_name(name) for name in ([given] if isinstance(given, str) else given or ())
@@ -61,6 +68,20 @@ class Fields:
 
     def text(self, field: str) -> str:
         return self.as_text(field, self.cell(field))
+
+    def passages(self) -> dict[str, list[str]]:
+        """The texts that the question asks about, by column."""
+        taken = {name for field in NAMES for name in self.column[field].split("+")}
+        names = [name for name in (*_PASSAGES.split(), *_CONTEXT) if name not in taken]
+        found, question = {}, self.text("question").strip()
+        for name in [self.column["context"]] if self.column["context"] else names:
+            parts = cell if isinstance(cell := self.cells.get(name), list) else [cell]
+            texts = [self.as_text(name, part).strip() for part in parts]
+            # Under a vaguer name it may be an id, or the whole example with its answer.
+            is_vague = name in names and name not in _CONTEXT
+            if not (is_vague and any(question in t or re.fullmatch(r"[!-~]+", t) for t in texts)):
+                found[name] = texts
+        return found
 
     def required(self, field: str) -> str:
         if (text := self.text(field)).strip():

@@ -20,6 +20,7 @@ _GROUPED_BY_POINTS = re.compile(
     r"(?![12]\d\d(?:\.[12]\d\d){3}$)[-+]?\d{1,3}(?:\.\d{3}){2,}"
 )  # no IP
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|SPILL|VALUE)!)")
+_BARE_BOX = re.compile(r"\\(?:boxed|fbox)(?: +|(?=\d))([^\s{$][^\s$]*?)(?=\$|\\[)\]]|\.?(?:\s|$))")
 _LONGEST_SOLUTION = 12  # words; a longer text in that column is working, not an answer
 
 
@@ -68,7 +69,8 @@ def _number(row: Fields, answer: str, cell: object, marks: set[str]) -> str | No
 
 def _result(solution: str) -> str:
     """GSM8K's worked solutions end in `#### 18`, and MATH's hold a `\\boxed{18}`."""
-    answer = solution.rpartition("#### ")[2]
+    answer = _BARE_BOX.sub(r"\\boxed{\1}", solution.rpartition("#### ")[2])
+    answer = re.sub(r"\\(?:boxed|fbox) *\{", r"\\boxed{", answer)
     working, box, rest = answer.rpartition("\\boxed{")
     return braced(rest).strip() if box and re.search(r"\w", working) else answer
 

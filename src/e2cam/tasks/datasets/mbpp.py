@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 from e2cam.io.downloads import GITHUB, PinnedFile, fetch
 from e2cam.tasks.datasets.benchmarks import Splits, draw_calibration, json_lines, shuffled
-from e2cam.tasks.grading.programs import function_stub, parse
+from e2cam.tasks.datasets.statements import function_stub
+from e2cam.tasks.grading.programs import parse
 from e2cam.tasks.task import Task
 
 Version = Literal["sanitized", "full"]

@@ -12,7 +12,7 @@ from e2cam.io import limits
 from e2cam.io.rows import is_filled
 from e2cam.tasks.datasets.columns import Columns, Fields, read_fields
 from e2cam.tasks.datasets.documents import read_documents
-from e2cam.tasks.datasets.doubts import warn_of_doubts
+from e2cam.tasks.datasets.doubts import raise_doubts
 from e2cam.tasks.datasets.gold import decimal_marks, read_gold
 from e2cam.tasks.datasets.mbpp import mbpp_task
 from e2cam.tasks.datasets.options import first_position, gold_letter, read_options
@@ -74,7 +74,7 @@ def _read(path: Path, columns: Columns | None) -> list[tuple[Fields, Task]]:
                 kind, answer = read_gold(row, marks)
         domain = _domain(row, "maths" if kind == "number" else "knowledge")
         tasks.append((row, Task(task_id, kind, domain, question, answer, options)))
-    warn_of_doubts(tasks)
+    raise_doubts(tasks)
     if any(is_filled(row.cell("documents")) for row in rows):
         return [(row, _with_documents(row, task)) for row, task in tasks]
     return tasks
@@ -108,11 +108,7 @@ def _is_code(row: Fields) -> bool:
 def _question(row: Fields) -> str:
     """After the text that it asks about, where the row has any that it does not repeat."""
     question = row.required("question").strip()
-    names = [row.column["context"]] if row.column["context"] else ["context", "passage", "body"]
-    dealt = row.column["documents"].split("+")  # not every agent may see these
-    cells = [row.cells.get(name) for name in names if name not in dealt]
-    parts = [part for cell in cells for part in (cell if isinstance(cell, list) else [cell])]
-    texts = (row.as_text("context", part).strip() for part in parts)
+    texts = (text for texts in row.passages().values() for text in texts)
     return "\n".join([*(text for text in texts if text not in question), question])
 
 
@@ -135,7 +131,9 @@ def _code_task(row: Fields, task_id: str) -> Task:
 
 
 def _domain(row: Fields, default: Domain) -> Domain:
-    name = row.text("domain").strip().lower()
-    if name and name not in _DOMAINS:
+    """Many files have a `domain` of their own, such as "Algebra"."""
+    name = str(row.cell("domain") or "").strip().lower()
+    is_ours = "domain" in row.mapped or get_close_matches(name, _DOMAINS, 1, 0.85)
+    if name and is_ours and name not in _DOMAINS:
         raise row.error(f"there is no domain {name!r}. {suggest(name, get_args(Domain))}")
     return _DOMAINS.get(name, default)

@@ -30,6 +30,7 @@ _DECLARED = re.compile(
     rf"(?:^|(?<=[.!?;] )|(?<=[.!?][*\"”$)] )|(?<=\*\* ))[ \t>#*_-]{{0,12}}(?:(?:the|my) )?{_ANSWER}"
     r"(?: finale?)?[*_ ]{0,4}(?:[:：]|is\b:?|$)|(?<=[,\d}] )\**(?-i:Answer|ANSWER)\**:"
     r"|\b(?:final|correct|right) answer[*_ ]{0,4}(?:[:：=]|is\b(?! not\b):?|$)"
+    r"|\b(?:(?:correct|right) (?:choice|option)|(?:actually|wait),? the answer) is\b(?! not\b):?"
     r"|(?P<box>\\(?:boxed|fbox) ?\{)|<answer>|^####(?= ?-?[\d,.]+\s*$)"
     r"""|["'](?:final[_ ]?)?answer["'] ?:\s*(?P<json>["'\[]*)""",
     re.IGNORECASE | re.MULTILINE,
@@ -63,6 +64,10 @@ _VERDICT = r"(?:yes|no|true|false)\b"
 _EXPLAINED_VERDICT = re.compile(rf"(?!no\. \d)({_VERDICT})(?:[,.;:!]| -) (?!{_VERDICT}(?! \w))")
 _TITLE = re.compile(r"(?:Yes|No|True|False)[,:!](?: (?!(?:Yes|No|True|False)\b)[A-Z][a-z]+){1,3}")
 _TEXT_REMARK = re.compile(r" \(|,? (?:because|since) | — |(?<=\w{4})\. ")
+_JOINT = r"\}[$\\() ]*+(,|and|or)(?: and)?[$\\() ]*?(?:\w ?= ?)?\\boxed\{"
+_BOXES = re.compile(rf"\\boxed\{{(?:[^{{}}]|\{{(?:[^{{}}]|\{{[^{{}}]*+\}})*+\}}|{_JOINT})*+")
+_IN_ORDER = re.compile(r"(?i)(?<!any )\border|\b(?:sort|rank|arrang|sequence|respective|digits)")
+_OPENS_REMARK = re.compile(r"(?i)(?<!final )answer is$")  # "… based on 3 days"
 _log = logging.getLogger(__name__)
 
 
@@ -70,7 +75,7 @@ class _Statement(NamedTuple):
     quoted: bool
     fenced: bool
     passing: bool
-    labelled: bool  # "The answer is" may only open a remark: "… based on 3 days"
+    labelled: bool
     text: str
 
 
@@ -90,15 +95,18 @@ def read_answer(task: Task, reply: str) -> tuple[str | None, Reading]:
     return (_read if len(reply) > _MAX_REMEMBERED else _remembered)(task, reply)
 
 
-def normalise_text(text: str, like: str | None = None) -> str | None:
+def normalise_text(text: str, like: str | None = None, question: str = "") -> str | None:
     """Without case, accents, quotes, a leading article, closing punctuation or a remark.
 
-    Where the task's answers are `like` LaTeX, it is read as an expression. What follows a yes or
+    Where the task's answers are `like` a formula, it is read as one. What follows a yes or
     no is a remark, unless they are `like` "Yes, Minister".
     """
     text, like = undress(text), undress(text if like is None else like)
-    if re.search(r"\\[a-z]|\^", like) and (parsed := latex.parse(text.rstrip("."))) is not None:
-        return str(parsed)
+    stated = re.split(r"\b(?:is|are):? ", _TEXT_REMARK.split(text)[0])[-1]
+    for part in (text.strip('."'), stated.strip('."')):
+        is_sequence = re.fullmatch(r"[^(\[]+,.*", part) and _IN_ORDER.search(question)
+        if formula := latex.read_formula(f"({part})" if is_sequence else part, like.strip('."')):
+            return formula
     text = unicodedata.normalize("NFKD", _TEXT_REMARK.split(text, maxsplit=1)[0]).casefold()
     text = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", text).strip(" .,;:!?\"'“”‘*_>")
     if not _TITLE.fullmatch(like.strip('"“”!')) and (verdict := _EXPLAINED_VERDICT.match(text)):
@@ -116,19 +124,16 @@ def _read(task: Task, reply: str) -> tuple[str | None, Reading]:
     else:
         if len(reply) > limits.REPLY.most:
             _log.warning("Only the last %s of a reply to task %s are read.", limits.REPLY, task.id)
-        reply = _without_run_on(reply[-limits.REPLY.most :]).rstrip()
+        reply = reply[-limits.REPLY.most :].rstrip()
+        first = _RUN_ON.search(reply) and _PASSING.search(reply)
+        if run_on := first and _RUN_ON.search(reply, first.end()):
+            reply = reply[: run_on.start()].rstrip()
         is_strict = bool(answer := _strictly(task, reply))
         answer = answer or next((a for a in _fallbacks(task, reply) if a is not None), None)
     return (answer, "strict" if is_strict else "fallback") if answer else (None, "unreadable")
 
 
 _remembered = lru_cache(maxsize=1 << 16)(_read)  # a vote reads each reply for every removal
-
-
-def _without_run_on(reply: str) -> str:
-    first = _RUN_ON.search(reply) and _PASSING.search(reply)
-    run_on = _RUN_ON.search(reply, first.end()) if first else None
-    return reply[: run_on.start()] if run_on else reply
 
 
 def _strictly(task: Task, reply: str) -> str | None:
@@ -144,7 +149,7 @@ def _strictly(task: Task, reply: str) -> str | None:
 
 def _fallbacks(task: Task, reply: str) -> Iterator[str | None]:
     """Readings, the most trustworthy first. An empty one is a hedge, and ends the search."""
-    reply = re.sub(r"\}[$\\() ]* or [$\\() ]*\\boxed\{", " or ", reply)
+    reply = _BOXES.sub(lambda boxes: re.sub(_JOINT, r" \1 ", boxes[0]).replace(" ,", ","), reply)
     statements = _statements(reply)
     closing = [s for s in statements if reply.rstrip('"}`\n ').endswith(s.text) and s.labelled]
     for statement in statements:
@@ -164,9 +169,7 @@ def _fallbacks(task: Task, reply: str) -> Iterator[str | None]:
         yield _value(task, lines[-1][-_MAX_SPAN:])
     elif lines:
         # A reply that goes through the options one by one has picked none by doing so.
-        labelled = [
-            line for line in lines[-_MAX_PLACES:] if re.match(r"\W*[A-Z](?:[).:]|\W*$)", line)
-        ]
+        labelled = list(filter(re.compile(r"\W*[A-Z](?:[).:]|\W*$)").match, lines[-_MAX_PLACES:]))
         picks = {_value(task, line[:_MAX_SPAN], anywhere=False) for line in labelled}
         if len(picks) == 1 and {lines[0], lines[-1]} & {*labelled}:
             yield picks.pop()
@@ -188,9 +191,7 @@ def _statements(reply: str) -> list[_Statement]:
             # The words after a program outrank its `answer = 0`.
             is_variable = marker is _PASSING and fenced and not reply.endswith("```")
             if (text := _stated(match)) and not is_variable:
-                labelled = marker is _DECLARED and not re.search(
-                    r"(?i)(?<!final )answer is$", match[0]
-                )
+                labelled = marker is _DECLARED and not _OPENS_REMARK.search(match[0])
                 found.append(_Statement(quoted, fenced, marker is _PASSING, labelled, text))
     return sorted(found, key=lambda statement: statement[:3])
 
@@ -199,7 +200,7 @@ def _stated(marker: re.Match[str]) -> str:
     """What follows a marker: a box's content, a JSON value, or the next line with anything."""
     rest = marker.string[marker.end() : marker.end() + _MAX_SPAN].partition("</answer>")[0]
     if marker.lastgroup == "box":
-        return braced(rest)
+        return re.sub(r"(\d+)!$", r"(\1)!", braced(rest))
     if marker.lastgroup == "json":  # by hand, since models' JSON is often invalid
         value = _JSON_VALUE_END.split(rest, maxsplit=1)[0].replace("\\\\", "\\")
         return re.sub(r"\\u(?![dD])([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), value)
@@ -221,5 +222,5 @@ def _text(task: Task, text: str) -> str | None:
     if task.kind == "span":
         return normalise_span(undress(text))
     if task.answer:
-        return normalise_text(text, like=task.answer)
+        return normalise_text(text, task.answers[0], task.question)
     return parse_number(undress(text).strip().removesuffix(".")) or normalise_text(text)

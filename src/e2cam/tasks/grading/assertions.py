@@ -15,7 +15,8 @@ _SURROUNDINGS = re.compile(
 # These work only on objects of their own process.
 _REACHING_IN = re.compile(
     rf"(?:unittest\.mock\.patch(?!\('{_STREAM}'|\.dict\('?os\.environ)"
-    r"|inspect\.|asyncio\.|threading\.|concurrent\.|pickle\.|globals\(|warnings\.catch_warnings"
+    r"|inspect\.|asyncio\.|threading\.|concurrent\.|pickle\.|globals\(|logging\.basicConfig"
+    rf"|warnings\.(?!\w+\('ignore)|(?!{_STREAM})\w+\.\w+ = "
     r"|dataclasses\.(?!dataclass\b|field\b)|[\w.]+\.(?:assert(?:Warns|Logs)|addHandler))"
 )
 
@@ -36,11 +37,13 @@ class Assertions:
         classes = [node for node in nodes if isinstance(node, ast.ClassDef)]
         bases = {base.id for node in classes for base in node.bases if isinstance(base, ast.Name)}
         bases -= {name for name, full in self._imported.items() if "solution." not in full}
-        calls = (self._in_full(node) for node in nodes if isinstance(node, ast.Call))
+        uses = [self._in_full(node) for node in nodes if isinstance(node, ast.Call)]
+        assigned = (ast.unparse(node) for node in nodes if isinstance(node, ast.Assign))
+        uses += [a for a in assigned if self._imported.get(a.partition(".")[0]) in _MODULES]
         # If not, it shares the program's process, and the program could forge a pass.
         self.is_apart = not (
             bases - {*vars(builtins), *(node.name for node in classes)}
-            or any(map(_REACHING_IN.match, calls))
+            or any(map(_REACHING_IN.match, uses))
         )
         used = " ".join([source, *self._imported.values()])
         self.uses_surroundings = self.is_apart and bool(_SURROUNDINGS.search(used))

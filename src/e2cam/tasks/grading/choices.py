@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from e2cam.tasks.grading.markup import undress
-from e2cam.tasks.grading.numeric import read_number
+from e2cam.tasks.grading.numeric import parse_number, read_number
 
 _ALONE = re.compile(r"(?:(?:option|choice|letter) )?[\W_]*([a-z])[\W_]*", re.IGNORECASE | re.ASCII)
 _LABEL = re.compile(r"(?i:option |choice )?(?:[(\[]*([A-Za-z])[)\]]|([A-Z])(?:[:;.,] | ?[-—(] ))")
@@ -16,9 +16,14 @@ _FORMULA = re.compile(r"[=\\|]|\d [A-Z]\b")
 _SEVERAL = re.compile(r"\b[A-Z]\)?(?:,? and |, | ?[/&] ?)\(?[A-Z]\b(?![ ']\w)")
 _OR = re.compile(r",? \(?(?:or|ou|oder|или) |或")
 _JOINED = re.compile(r" or | and |, |/")
-_DENIAL = re.compile(r"\b(?:not|cannot|neither|incorrect|wrong|false|nicht)\b|n't\b|不", re.I)
-_CLAUSE_END = re.compile(r"[.;!?] |,(?! \(?[A-Z]\b)|(?= (?:because|since|but|while|and not|not) )")
-_MAX_LABELS = 5  # on one option: AQuA has "A)A)59"
+_AGAINST = r"not|rather than|instead of"
+_DENIAL = re.compile(
+    rf"(?i)\b(?:{_AGAINST}|cannot|neither|incorrect|wrong|false|nicht|unlike|rul\w+ out"
+    r"|(?:exclud|eliminat|reject)(?:es?|s|ed|ing)?)\b|n't\b|不"
+)
+_CLAUSE_END = re.compile(
+    rf"[.;!?] |,(?! \(?[A-Z]\b)|(?= (?:because|since|but|while|and not|{_AGAINST}|leav\w+) )"
+)
 
 
 def canonical_letter(letter: str, choices: Sequence[str]) -> str | None:
@@ -31,11 +36,8 @@ def exact_choice(text: str, choices: Sequence[str]) -> str | None:
     """The option picked by a text that is only its letter or only its wording."""
     text = undress(text)
     is_bare = text.strip("()[].").isalpha() or text not in choices  # "-x" may be an option
-    if (
-        is_bare
-        and (alone := _ALONE.fullmatch(text))
-        and (letter := canonical_letter(alone[1], choices))
-    ):
+    alone = _ALONE.fullmatch(text) if is_bare else None
+    if alone and (letter := canonical_letter(alone[1], choices)):
         return letter
     options, text = _wordings(choices), text.rstrip(".")
     # Case can be all that differs: genotypes Aa and AA.
@@ -57,7 +59,7 @@ def read_choice(text: str, question: str, choices: Sequence[str], anywhere: bool
     opening = re.split(r" \(| ?—| is (?!not|wrong|incorrect|false)", clauses[0])[0]
     if letter := exact_choice(opening, choices):
         return letter
-    if len(re.findall(r"\d[\d.,/]*", text)) == 1 and (number := read_number(text, "", False)):
+    if number := _quantity(text):
         return _only([_quantity(option) == number for option in options], choices)
     if not (anywhere or _LETTER.match(text)):
         return None
@@ -79,21 +81,6 @@ def read_choice(text: str, question: str, choices: Sequence[str], anywhere: bool
     return _only([said.endswith(f" {o.casefold()}") and len(o) > 2 for o in options], choices)
 
 
-def strip_labels(options: Sequence[str]) -> tuple[str, ...]:
-    """Drop "A)", "B)", … for as long as every option opens with its own."""
-    options = tuple(option.strip() for option in options)
-    for _ in range(_MAX_LABELS):
-        labels = [
-            re.match(rf"\(?{letter}(?:\)|[.:] )\s*(?=\S)", option, re.IGNORECASE)
-            for letter, option in zip(ascii_uppercase, options, strict=False)
-        ]
-        rest = tuple(label.string[label.end() :] for label in labels if label)
-        if len(rest) < len(options):
-            break
-        options = rest
-    return options
-
-
 def _hedges(text: str, question: str, choices: Sequence[str]) -> bool:
     """Whether its first sentence offers several options."""
     text = re.split(r"\. (?=[A-Z])| (?:because|since|as) ", text)[0]
@@ -108,9 +95,10 @@ def _wordings(choices: Sequence[str]) -> list[str]:
     return [undress(choice).rstrip(".") for choice in choices]
 
 
-def _quantity(option: str) -> str | None:
+def _quantity(text: str) -> str | None:
     """The 6 of "6 kmph". A ratio or a range has no single value."""
-    return read_number(option, "", False) if len(re.findall(r"\d[\d.,/]*", option)) == 1 else None
+    is_single = len(re.findall(r"\d[\d.,/]*", text)) == 1
+    return read_number(text, "", False) if is_single else parse_number(text)
 
 
 def _only(matches: Sequence[bool], choices: Sequence[str]) -> str | None:

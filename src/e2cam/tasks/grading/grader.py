@@ -13,10 +13,11 @@ from e2cam.hashing import digest
 from e2cam.tasks.grading.answers import normalise_text, read_answer
 from e2cam.tasks.grading.assertions import Assertions
 from e2cam.tasks.grading.choices import exact_choice
+from e2cam.tasks.grading.equivalence import is_close, is_same_formula
 from e2cam.tasks.grading.external import ExternalTests
 from e2cam.tasks.grading.harness import PASSED, run_tests
 from e2cam.tasks.grading.markup import undress
-from e2cam.tasks.grading.numeric import is_close, parse_number
+from e2cam.tasks.grading.numeric import parse_number
 from e2cam.tasks.grading.spans import normalise_span, token_f1
 from e2cam.tasks.grading.stdio import run_stdio_tests
 from e2cam.tasks.sandbox.sandbox import Isolation, Limits, Sandbox
@@ -79,11 +80,10 @@ class Grader:
             outcome = await self._outcome(task, answer)
             return Grade(answer, outcome == PASSED, outcome, reading)
         golds = _golds(task) if reference is None else [reference]
-        correct = answer in golds or (
-            task.kind == "number" and any(is_close(answer, gold) for gold in golds)
-        )
+        is_same = is_close if task.kind == "number" else is_same_formula
+        correct = answer in golds or any(is_same(answer, gold) for gold in golds)
         f1 = max(token_f1(answer, gold) for gold in golds) if task.kind == "span" else None
-        return Grade(answer, correct, golds[0] if correct else answer, reading, f1=f1)
+        return Grade(str(answer), correct, str(golds[0] if correct else answer), reading, f1=f1)
 
     async def in_sandbox(self, job: Callable[[Sandbox], str]) -> str:
         """For a run that is no grade. It takes its turn with those that are."""
@@ -122,19 +122,21 @@ class Grader:
 
 
 def _golds(task: Task) -> list[str]:
-    golds = [_canonical(task.kind, answer, task.choices) for answer in task.answers]
+    golds = [_canonical(task.kind, answer, task.choices, task.question) for answer in task.answers]
     if None in golds:
         raise E2camError(f"Task {task.id}: {task.answer!r} is not a valid {task.kind} answer.")
     return list(filter(None, golds))
 
 
 @lru_cache(maxsize=16_384)
-def _canonical(kind: Kind, answer: str, choices: tuple[str, ...]) -> str | None:
+def _canonical(kind: Kind, answer: str, choices: tuple[str, ...], question: str) -> str | None:
     if kind == "number":
         return parse_number(answer)
     if kind == "span":
         return normalise_span(undress(answer))
-    return exact_choice(answer, choices) if kind == "choice" else normalise_text(answer)
+    if kind == "choice":
+        return exact_choice(answer, choices)
+    return normalise_text(answer, question=question)
 
 
 def _core_count() -> int:

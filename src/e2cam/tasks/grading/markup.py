@@ -17,11 +17,12 @@ _SPECIAL_TOKEN = re.compile(r"<[|｜][\w▁]+[|｜]>|</s>|<end_of_turn>|<eos>|<E
 
 _FONT = re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:bf|it|rm)|mbox|boxed|fbox)\s*\{([^{}]*)\}")
 _DRESSING = re.compile(
-    r"\\[()\[\]!]|\\(?:left|right|displaystyle)\b|(?:\b[A-Z]{1,2}(?=\$\d))?\\?[$€£¥₹₩₽]"
+    r"(?<!\\)\\[()\[\]!]|\\(?:left|right|displaystyle)\b|(?:\b[A-Z]{1,2}(?=\$\d))?\\?[$€£¥₹₩₽]"
     r"|\^\{?\\circ\}?|(?<!\d)\*{2,3}|\*{2,3}(?!\d)"  # between digits, ** is a power
     r"|`|__|\\(?=%)|(?<=[\d,])\\,(?=\d)|</?(?:b|i|em|strong)>|[\u200b-\u200f\u202a-\u202e\ufeff]"
 )
-_SPACE = re.compile(r"\\[,;: ]|\\q?quad")
+_SPACE = re.compile(r"(?<!\\)\\[,;: ]|\\q?quad|\\boxed ")
+_FACTORIAL = re.compile(r"(?<![\d.,])(\d+)!(?= ?(?:[-+*/=}$]|\\[a-z)\]]))")  # no exclamation
 _LOOKALIKES = str.maketrans("−–⁄’", "--/'")
 
 
@@ -36,7 +37,7 @@ def undress(text: str) -> str:
     if not text.isascii():  # NFKC alone would make 104 of 10⁴, and 21/2 of 2½
         text = re.sub(r"[⁻⁰¹²³⁴-⁹]+", r"^\g<0>", re.sub(r"[¼-¾⅐-⅞]", r" \g<0>", text))
         text = unicodedata.normalize("NFKC", text.replace("。", ". ").replace("、", ", "))
-    text = text.translate(_LOOKALIKES).replace("{,}", ",")
+    text = _FACTORIAL.sub(r"(\1)!", text.translate(_LOOKALIKES).replace("{,}", ","))
     for _ in range(2):  # \boxed{\text{B}}
         text = _FONT.sub(r"\1", text)
     return " ".join(_SPACE.sub(" ", _DRESSING.sub("", text)).split()).strip("*_ ")

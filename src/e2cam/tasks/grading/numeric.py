@@ -9,23 +9,22 @@ from typing import NamedTuple
 from e2cam.tasks.grading import latex
 from e2cam.tasks.grading.markup import undress
 
-_UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_WORDS = {
-    w: i for i, w in enumerate(f"{_UNITS} fifteen sixteen seventeen eighteen nineteen".split())
-}
-_WORDS |= {word: 20 + 10 * i for i, word in enumerate(_TENS.split())}
+_SMALL = "zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|thirteen|fourteen"
+_SMALL += "|fifteen|sixteen|seventeen|eighteen|nineteen"
+_NAMES = f"{_SMALL}|twenty|thirty|forty|fifty|sixty|seventy|eighty|ninety"
+_WORDS = dict(zip(_NAMES.split("|"), [*range(20), *range(20, 100, 10)], strict=True))
 _IN_WORDS = re.compile(
-    r"({0})(?:[- ]({0}))?(?: (?!hundred|thousand|dozen|third|half|\w*illion)\w+)?\.?".format(
-        "|".join(_WORDS)
-    )
+    rf"({_NAMES})(?:[- ]({_NAMES}))?(?: (?!hundred|thousand|dozen|third|half|\w*illion)\w+)?\.?"
 )
 _SCALES = {"thousand": 3, "k": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "亿": 8}
 _SIGNS = {"times": "*", "x": "*", "multiplied by": "*", "divided by": "/", "plus": "+"}
 _SIGNS |= {"minus": "-"}
 # Each rewrites a way to spell a number as a decimal, a fraction or LaTeX.
 _SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    (r"(?<=[A-Za-z])(?<!pi)\^\{?-?\d\}?|(?<=\w)_\{?\d+\}?|^- ", ""),  # cm^2, a base, a bullet
+    (
+        r"(?<=[A-Za-z])(?<!pi)\^\{?-?\d\}?|(?<=\w)(?<!log)_\{?\d+\}?|^- ",
+        "",
+    ),  # cm^2, a base, a bullet
     (r"(?<![\d.,])\d{1,3}(?:\.\d{3})+(?=,\d)", lambda m: m[0].replace(".", "")),
     (
         r"(?<![\d.])[1-9]\d{0,2}(?:,\d\d){0,3}([, '])\d{3}(?:\1\d{3})*(?!\d)",  # 1,00,000 in India
@@ -51,13 +50,18 @@ _PLAIN = re.compile(r"[-+]?(?:\d{1,100}/0*[1-9]\d{0,99}|\d{0,100}\.?\d{1,120}(?:
 _PART = r"(?:\d*\.?\d+(?:[eE][-+]?\d+)?|[(){}π√]|\\(?:[dt]?frac|sqrt(?:\[[^ ]*\])?|pi)(?![a-z]))"
 _SIGN = r"(?: ?(?:\*\*|[-+*/^×÷·]|\\(?:cdot|times|div)) ?-?)"
 _TERM = re.compile(rf"(?<![A-Za-z\d_^.])(?![)}}])[-+]?{_PART}(?:{_SIGN}?{_PART})*+")
-_VARIABLE_AFTER = re.compile(r"[abd-fijnq-rt-z]\b|[a-z]? ?[-+*^] ?[a-z]\b|\^")
+_VARIABLE_AFTER = re.compile(
+    r" ?\\(?:sin|cos|tan|log|ln)|[abd-fijnq-rt-z]\b|[a-z]? ?[-+*^] ?[a-z]\b|\^"
+)
 _VARIABLE_BEFORE = re.compile(r"(?:\b[a-z] ?[-+*/^]|\b(?:sin|cos|tan|log|ln))[ ({]*$")
 
 _REMARK = re.compile(r" \(|[,;!] |(?<!Rs)\. | (?:because|since|which|if|when|where)\b|—| - ")
 _REASON = re.compile(r" (?:because|since|if|when|(?:by|from) \w+ing)\b(?!.*=)")
 _OPENING = re.compile(r"(?i)\W*(?:(?:about|approx\w*|exactly|between|Rs|USD|\w+ ?=)\W*)*")
-_DENIED = re.compile(r"(?:\bnot|n't|\bnever|≠|\\neq?|\bthan|\bnicht)(?: be| equal to)? ?$")
+_DENIED = re.compile(
+    r"(?:\bnot|n't|\bnever|\bthan|\bnicht|[≠≤≥±]|\\(?:[lgn]eq?|pm)|\+/|\b[a-z] ?[<>]=?)"
+    r"(?: be| equal to)? ?$"
+)
 _RESULT = re.compile(r"(?!.*\b(?:for|with|at|given|using|assuming) \w ?=).*= ?$")
 _CIRCUMSTANCE = re.compile(  # "in 3 days"
     r"(?i)\b(?:in|en|over|for|after|at|per|on|with|during|from|across|within|among|and|out of|step)"
@@ -99,13 +103,16 @@ def read_number(sentence: str, question: str, anywhere: bool) -> str | None:
     """The result that a sentence gives. None if it has none, and empty if it hedges or denies."""
     if words := _IN_WORDS.fullmatch(undress(sentence).lower()):
         return str(_WORDS[words[1]] + _WORDS.get(words[2], 0))
-    if not (terms := _terms(sentence)):
-        return None
-    opens = bool(_OPENING.fullmatch(terms[0].before))
-    if not (found := [term for term in terms if not _DENIED.search(term.before)]):
-        return "" if anywhere else None
-    if not (opens or anywhere):
-        return None
+    # What math-verify reads whole is settled: a relation is no number. A letter may be a unit.
+    last = re.sub(r"^(?:(?! or | and )[^,<>!])*=", "", _respell(sentence)).strip(" .")
+    parsed = latex.parse(last) if re.search(r"[<>≤≥±|]|\)!|\\[a-z]", last) else None
+    if parsed is not None and not (getattr(parsed, "is_scalar", False) and parsed.free_symbols):
+        return _value(last) or ""
+    terms = _terms(sentence)
+    opens = bool(terms and _OPENING.fullmatch(terms[0].before))
+    found = [term for term in terms if not _DENIED.search(term.before)]
+    if not (found and (opens or anywhere)):
+        return "" if terms and anywhere else None
     picked = _result(found, sentence, question, opens) if found[1:] else found[0]
     for left, right in pairwise(terms):
         follows = opens and left is terms[0] and re.fullmatch(r", ?| and | to ", left.after)
@@ -115,14 +122,6 @@ def read_number(sentence: str, question: str, anywhere: bool) -> str | None:
         if is_hedge and picked in (left, right) and left.value != right.value:
             return ""
     return picked.value
-
-
-def is_close(answer: str, gold: str) -> bool:
-    """Equal to six decimals and five digits, so that 0.333333 counts as 1/3."""
-    if answer.lstrip("-").isdigit() and gold.lstrip("-").isdigit():  # Fraction is slow
-        return answer == gold
-    exact = Fraction(gold)
-    return abs(Fraction(answer) - exact) <= min(Fraction(1, 10**6), abs(exact) / 10**5)
 
 
 def _result(terms: list[_Term], sentence: str, question: str, opens: bool) -> _Term:
@@ -138,14 +137,10 @@ def _result(terms: list[_Term], sentence: str, question: str, opens: bool) -> _T
     if opens and not (terms[1:] and terms[0].text in given and _VERB.match(terms[1].before)):
         return terms[0]
     terms = [t for t in terms if t.text not in given] or terms[: 1 if opens else None]
-    if main := [
-        t for t in terms if not (_CIRCUMSTANCE.search(t.before) or _COMPARISON.match(t.after))
-    ]:
-        return main[-1]
+    main = [t for t in terms if not (_CIRCUMSTANCE.search(t.before) or _COMPARISON.match(t.after))]
     # "After 3 days it takes in 46", and "It takes in 46 over 3 days".
-    return terms[
-        bool(terms[1:] and re.fullmatch(r"(?i)\W*(?:\w+, )?\w+ (?:the )?", terms[0].before))
-    ]
+    is_fronted = terms[1:] and re.fullmatch(r"(?i)\W*(?:\w+, )?\w+ (?:the )?", terms[0].before)
+    return main[-1] if main else terms[bool(is_fronted)]
 
 
 def _terms(sentence: str) -> list[_Term]:

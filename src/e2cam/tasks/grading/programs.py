@@ -42,15 +42,6 @@ def extract_program(reply: str, task: Task) -> str | None:
     return _function(_blocks(reply, _CODE_START), task)
 
 
-def function_stub(function: ast.FunctionDef, text: str) -> str:
-    """The function's signature, with `text` as its docstring."""
-    returns = f" -> {ast.unparse(function.returns)}" if function.returns else ""
-    quotes = "'''" if '"""' in text else '"""'
-    raw = "r" if "\\" in text else ""
-    docstring = textwrap.indent(f"{raw}{quotes}{text}\n{quotes}", "    ")
-    return f"def {function.name}({ast.unparse(function.args)}){returns}:\n{docstring}\n"
-
-
 def parse(source: str) -> ast.Module | None:
     """Use this for `ast.parse`, which on CPython 3.11 fails when two threads are inside it."""
     with _PARSING, warnings.catch_warnings(action="ignore"):  # models write "\d" in plain strings
@@ -101,9 +92,7 @@ def _script(blocks: list[str]) -> str | None:
     if not places:
         return None
     statements = last = _statements(blocks[places[-1]])
-    for block in blocks[
-        places[-1] + 1 :
-    ]:  # one that only defines things goes on where they're used
+    for block in blocks[places[-1] + 1 :]:  # one that only defines things goes on where used
         goes_on = all(isinstance(node, (*_DEFINITIONS, ast.Assign)) for node in last)
         defined = {name for node in statements for name in _bound(node)}
         if goes_on and any(_free(node) & defined for node in _statements(block)):
@@ -164,6 +153,9 @@ def _blocks(reply: str, opening: re.Pattern[str]) -> list[str]:
         fields = json.loads(re.sub(r"^```json|```$", "", reply.strip()), strict=False).values()
         texts = [text for text in fields if isinstance(text, str)]
         return [block for text in texts for block in _blocks(text, opening)]
+    head, fence, _ = reply.partition("\n```\n")
+    if fence and "```" not in head and reply.count("```") % 2:  # it may only close the code
+        reply = f"```\n{head}\n```\n{reply}"
     fenced = [] if parse(reply) else [block for block in _fenced(reply) if block.strip()]
     return [_without_prose(block, opening) for block in fenced or [reply]]
 
@@ -188,11 +180,8 @@ def _defines(code: str, name: str) -> bool:
     """Whether it makes a function of that name: no variable, and no stub that only restates it."""
     if not (statements := _statements(code)):
         return bool(re.search(rf"^[ \t]*def {re.escape(name)}\b", code, re.MULTILINE))
-    functions = {
-        node.name
-        for node in _outer_nodes(statements)
-        if isinstance(node, ast.FunctionDef) and not all(map(_is_filler, node.body))
-    }
+    made = [node for node in _outer_nodes(statements) if isinstance(node, ast.FunctionDef)]
+    functions = {f.name for f in made if not all(map(_is_filler, f.body))}
     for node in statements:
         value = node.value if isinstance(node, ast.Assign) else None
         if isinstance(value, ast.Lambda) or getattr(value, "id", None) in functions:
@@ -200,9 +189,8 @@ def _defines(code: str, name: str) -> bool:
     return name in functions
 
 
-def _is_filler(statement: ast.stmt) -> bool:
-    is_constant = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    return is_constant or isinstance(statement, ast.Pass)
+def _is_filler(node: ast.stmt) -> bool:
+    return isinstance(node.value if isinstance(node, ast.Expr) else node, ast.Constant | ast.Pass)
 
 
 def _statements(code: str) -> list[ast.stmt]:
