@@ -51,7 +51,8 @@ def test_replies_of_the_kinds_that_users_report(name):
             [r"\begin{pmatrix}1\\2\end{pmatrix}"],
         ),
         (r"150 \mbox{ inches}^2", ["150", "150 square inches"], ["15", "150 feet"]),
-        ("5 m", ["5", r"5.0 \text{ m}"], ["5 km"]),
+        ("5 m", ["5", r"5.0 \text{ m}", "5M"], ["5 km", "5km"]),
+        ("1, 0, 0", ["1,0,0"], ["0, 1", "0, 0, 1"]),
         ("1914-1918", ["1914-1918"], ["-4", "1915-1919"]),
         ("3:30", ["3:30"], ["1:10"]),
         ("4 July", ["4 july"], ["4"]),
@@ -77,6 +78,7 @@ def test_a_formula_may_stand_in_a_sentence_or_in_several_boxes():
 
 def test_a_relation_or_an_operator_is_not_dropped_from_a_number():
     wrong = ["x > 4", "4 < x", r"x \le 4", "x ≥ 4 apples", r"\pm 4", "x = ±4", r"[4, \infty)"]
+    wrong += [r"\sin(((9^{999})^{999})^{999})"]  # nor does it take for ever
     right = ["x = 4", "|-4|", r"\lfloor 4.5 \rfloor", r"\sqrt{16} m", r"2 \cdot 2 = 4"]
     found = verdicts(Task("n", "number", "maths", "Solve it.", "4"), right + wrong)
     assert found == {answer: {answer in right} for answer in found}

@@ -102,10 +102,10 @@ def normalise_text(text: str, like: str | None = None, question: str = "") -> st
     no is a remark, unless they are `like` "Yes, Minister".
     """
     text, like = undress(text), undress(text if like is None else like)
-    stated = re.split(r"\b(?:is|are):? ", _TEXT_REMARK.split(text)[0])[-1]
-    for part in (text.strip('."'), stated.strip('."')):
-        is_sequence = re.fullmatch(r"[^(\[]+,.*", part) and _IN_ORDER.search(question)
-        if formula := latex.read_formula(f"({part})" if is_sequence else part, like.strip('."')):
+    is_ordered = _IN_ORDER.search(question) or len({*re.split(", ?", like)}) <= like.count(",")
+    for part in (text, re.split(r"\b(?:is|are):? ", _TEXT_REMARK.split(text)[0])[-1]):
+        listed = re.sub(r"^[^(\[]+,.*", r"(\g<0>)" if is_ordered else r"\g<0>", part.strip('."'))
+        if formula := latex.read_formula(listed, like.strip('."')):
             return formula
     text = unicodedata.normalize("NFKD", _TEXT_REMARK.split(text, maxsplit=1)[0]).casefold()
     text = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", text).strip(" .,;:!?\"'“”‘*_>")
@@ -152,8 +152,7 @@ def _fallbacks(task: Task, reply: str) -> Iterator[str | None]:
     reply = _BOXES.sub(lambda boxes: re.sub(_JOINT, r" \1 ", boxes[0]).replace(" ,", ","), reply)
     statements = _statements(reply)
     closing = [s for s in statements if reply.rstrip('"}`\n ').endswith(s.text) and s.labelled]
-    for statement in statements:
-        yield _value(task, statement.text, anywhere=statement in closing)  # "Answer: she has 18"
+    yield from (_value(task, s.text, s in closing) for s in statements)  # "Answer: she has 18"
     for statement in statements:
         # With a sum after it, it only opens the working.
         if not statement.fenced and "=" not in reply.rpartition(statement.text)[2]:
@@ -163,8 +162,7 @@ def _fallbacks(task: Task, reply: str) -> Iterator[str | None]:
     lines = [line for line in _CONFIDENCE.sub("", reply).split("\n") if undress(line[:_MAX_SPAN])]
     if task.kind == "number":
         sentences = re.split(r"\n|(?<=\w\.) (?=[A-Z])", _STEP.sub("", "\n".join(lines)))
-        for sentence in reversed(sentences[-_MAX_PLACES:]):
-            yield _value(task, sentence[-_MAX_SPAN:])
+        yield from (_value(task, text[-_MAX_SPAN:]) for text in reversed(sentences[-_MAX_PLACES:]))
     elif task.kind in ("text", "span") and lines:
         yield _value(task, lines[-1][-_MAX_SPAN:])
     elif lines:

@@ -15,6 +15,7 @@ _UNBOUNDED = re.compile(
     r"|\\(?:sum|prod|i*int|lim|exp|[Gg]amma|[dt]?binom(?!(?:\{\w\w?\}){2}))"
     r"|\^(?! ?(?:[a-z]|\{-?\d{1,3}(?:/\d{1,3})?\}|\{-?\d?[a-z][-+ \d]{0,4}\})(?! ?\^))"
     r"|\\sqrt *\[(?! *\d{1,3} *\])"  # the 0.001th root is a power
+    r"|^(?=.*\\(?![dt]?frac|sqrt|pi|cdot|times)).*\^.*[)}]\^"  # a function of a power of a power
     r"|(?<![\\a-z{])(?:[a-z]{4}|[A-Z][a-z])"  # a word is no product
 )
 _UNIT = re.compile(
@@ -35,10 +36,11 @@ class Formula(str):
 
 def read_formula(text: str, like: str) -> Formula | None:
     """None unless the task's answers are `like` a formula, or a number with a unit."""
-    fits = (_FORMULA.search(like) or _UNIT.search(like)) and parse(_UNIT.sub("", like)) is not None
-    if not fits or (parsed := parse(_UNIT.sub("", text))) is None:
+    usual, unit = ("".join(*_UNIT.findall(part) or [""]) for part in (like, text))
+    if not (usual or _FORMULA.search(like)) or parse(_UNIT.sub("", like)) is None:
         return None
-    unit = "".join(*_UNIT.findall(text) or [""])
+    if (parsed := parse(re.sub(rf"(?i)(?<=\d) ?{usual}$", "", _UNIT.sub("", text)))) is None:
+        return None
     formula = Formula(f"{parsed} {unit}".strip())
     formula.parsed, formula.unit = parsed, unit
     return formula
