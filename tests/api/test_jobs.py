@@ -17,6 +17,7 @@ from talk import EXPLAINER
 import e2cam
 from e2cam import E2camError
 from e2cam.cli.main import main
+from e2cam.graph.team_file import graph_id
 
 TEAM = team_of("abc", "ab ac bc")
 TASKS = [e2cam.make_task(f"What is {n} + 1 in dollars?", n + 1, id=n) for n in range(3)]
@@ -149,19 +150,20 @@ def test_a_wrong_type_is_named(call, cause):
         call()
 
 
-def test_auto_is_the_calibrated_budget_and_warns_outside_its_scope(caplog):
+def test_a_released_calibration_is_refused_outside_its_scope():
     shutil.copytree(EXPLAINER, "explainer")
     calibration = json.loads((EXPLAINER.parent / "calibration-1.json").read_text())
     weights = json.loads(Path("explainer/explainer.json").read_text())["weights_sha256"]
     calibration |= {"weights_sha256": weights, "budget": "E50+N33"}
+    calibration["scope"]["graph_id"] = graph_id(TEAM)
     Path("explainer/calibration.json").write_text(json.dumps(calibration))
     explainer = e2cam.load_explainer("explainer")
 
     assert explainer.prune(TEAM, "Why?", "auto") == explainer.prune(TEAM, "Why?", "E50+N33") != TEAM
-    llm = e2cam.Simulated(tag="another")
-    results = e2cam.evaluate(explainer, TEAM, TASKS, llm, budget="auto", out="e", repeats=1)
+    results = e2cam.evaluate(explainer, TEAM, TASKS, LLM, budget="auto", out="e", repeats=1)
     assert results["explainer"].agents_kept == 2
-    assert f"calibrated with the model {calibration['scope']['llm']}" in caplog.text
+    with pytest.raises(E2camError, match=f"with the model {calibration['scope']['llm']}"):
+        e2cam.evaluate(explainer, TEAM, TASKS, e2cam.Simulated(tag="new"), budget="auto", out="e")
 
 
 @pytest.mark.parametrize("loop_is_running", [False, True])

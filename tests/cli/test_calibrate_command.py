@@ -3,16 +3,17 @@ import shutil
 from pathlib import Path
 
 import pytest
-from builders import team_of
 from loopback import LoopbackServer
 from outputs import calls, rows
 from sharding import answer, write_tasks
 
+from e2cam.designers.shapes import Shape
 from e2cam.evaluation.records import read_records
 from e2cam.explainer.calibration import Calibration
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.llm.backend import CallFailedError
 from e2cam.simulation.backend import SimulatedBackend
+from e2cam.simulation.synthetic import synthetic_tasks
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 WORLD = "explainer=model llm=simulated dataset=synthetic topology=chain topology.agents=4"
@@ -43,12 +44,19 @@ def test_a_budget_is_calibrated_saved_and_used_by_auto(e2cam):
     none, *pruned = rows("e/results.csv")
     assert none["budget"] == chosen["budget"]
     assert len({row["agents_kept"] for row in pruned} - {none["agents_kept"]}) == 1
-    output = e2cam(
-        EVALUATE, "budget=auto", "dataset.split=holdout", "llm.world=1", "topology.agents=3"
-    )
-    assert "Calibration used 3 of these tasks" in output
-    assert "with the model simulated/1/world-0" in output
-    assert "on another team" in output
+    assert "Calibration used 3 of these" in e2cam(EVALUATE, "budget=auto", "dataset.split=holdout")
+    assert "Calibration used 3 of these" in Path("e/evaluation.html").read_text()
+    output = e2cam(EVALUATE, "budget=auto", "llm.world=1", "topology.agents=3", status=1)
+    assert "with the model simulated/1/world-0 and another team" in output
+
+
+def test_auto_covers_new_teams_of_the_topology_that_was_calibrated(e2cam):
+    shape = "topology=chain", "topology=random"
+    e2cam(CALIBRATE.replace(*shape))
+    assert Calibration.load(SAVED.parent).scope.graph_id is None
+    evaluate = EVALUATE.replace(*shape)
+    e2cam(evaluate, "budget=auto")
+    assert "topology proposed" in e2cam(evaluate, "budget=auto", "topology.density=0.9", status=1)
 
 
 def test_too_few_tasks_prune_nothing_and_cost_nothing(e2cam):
@@ -94,17 +102,20 @@ def test_tasks_that_shaped_the_designer_prove_nothing(e2cam):
     assert not {"t0", "t1"} & {record.task_id for record in read_records(Path("c/records.jsonl"))}
 
 
-def test_a_stored_calibration_opens_whole_and_only_for_its_weights(e2cam):
-    stored = json.loads((SAMPLES / "calibration-1.json").read_text())
+@pytest.mark.parametrize("sample", ["calibration-1.json", "calibration-2.json"])
+def test_a_stored_calibration_opens_whole_and_only_for_its_weights(e2cam, sample):
+    stored = json.loads((SAMPLES / sample).read_text())
     SAVED.write_text(json.dumps(stored))
-    pruner, team = TrainedExplainer.load(SAVED.parent), team_of("abcd", "ab bc")
-    assert pruner.calibration.model_dump(mode="json") == stored
+    pruner = TrainedExplainer.load(SAVED.parent)
+    team = Shape("chain", 4).propose(synthetic_tasks("test", 1)[0])
+    opened = pruner.calibration.model_dump(mode="json", exclude_unset=True)
+    assert opened == stored | {"format": "e2cam-calibration/2"}
     assert pruner.prune([team], ["Why?"], "auto") == pruner.prune(
         [team], ["Why?"], pruner.calibration.budget
     )
     for change, message in [
         ({"weights_sha256": "0"}, "none since it was trained"),
-        ({"format": "e2cam-calibration/2"}, "Upgrade e2cam"),
+        ({"format": "e2cam-calibration/9"}, "Upgrade e2cam"),
         ({"budget": "auto"}, "is damaged"),
     ]:
         SAVED.write_text(json.dumps(stored | change))

@@ -330,17 +330,21 @@ def test_with_no_settings_it_explains_the_example_and_auto_is_the_calibrated_bud
     assert len(read_team(file).agents) == 3
 
     pruner = TrainedExplainer.load(folder)
-    Calibration(
+    calibration = Calibration(
         weights_sha256=pruner.card.weights_sha256,
         budget="T0.52",
         max_drop=1,
         confidence=0.95,
         scope=Scope(llm="m", sampling={}, dataset="sums", topology={}, graph_id="other"),
         questions=(),
-    ).save(folder)
+    )
+    calibration.save(folder)
+    assert "with another team" in e2cam("explain budget=auto question=Why?", status=1)
+    calibration.scope.graph_id = graph_id(read_team(EXAMPLES / "team.yaml"))
+    calibration.save(folder)
+    assert "the model m" in e2cam("explain budget=auto question=Why? llm=simulated", status=1)
     output = e2cam("explain budget=auto question=Why? out=out")
     assert "auto stands for T0.52" in output
-    assert "calibrated on another team" in output
     (kept,) = pruner.prune([read_team(EXAMPLES / "team.yaml")], ["Why?"], "auto")
     assert read_team(Path("out/pruned.json")) == kept
     page = visit()

@@ -13,6 +13,7 @@ from e2cam.errors import E2camError
 from e2cam.evaluation.records import read_records
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import Budget, parse_budget
+from e2cam.graph.price import Price
 from e2cam.graph.team_file import graph_id, read_team
 from e2cam.labeling.calls import Said
 from e2cam.labeling.cam.analysis import Analysis
@@ -179,10 +180,11 @@ def test_an_explainer_gives_the_scores_that_it_gave(sample):
     assert [*scores.agents.values(), *scores.edges.values()] == pytest.approx(expected, abs=1e-4)
 
 
-def test_an_adaptive_explainer_decides_as_it_did():
-    folder, team = SAMPLES / "explainer-2-adaptive", read_team(SAMPLES / "team-1.json")
+@pytest.mark.parametrize("sample", ["explainer-2-adaptive", "explainer-3-adaptive"])
+def test_an_adaptive_explainer_decides_as_it_did(sample):
+    folder, team = SAMPLES / sample, read_team(SAMPLES / "team-1.json")
     explainer = TrainedExplainer.load(folder)
-    threshold = explainer.threshold(parse_budget("A50"))
+    threshold = explainer.threshold(parse_budget("A50"), team)
     so_far = {(team.agent_ids[0], 0): Said("7.5", "So 7.5. Answer: 7.5", 40, 12)}
     decision = explainer.policy(team, "How many days?").decide(so_far, threshold)
     assert yaml.safe_load((folder / "decision.yaml").read_text()) == {
@@ -207,3 +209,9 @@ def test_a_newer_version_is_refused_by_name(read, file, tmp_path):
     (tmp_path / file).write_text(re.sub(r"(e2cam-\w+)/1", r"\1/9", (SAMPLES / file).read_text()))
     with pytest.raises(E2camError, match=r"has format e2cam-\w+/9.*Upgrade"):
         read(tmp_path / file)
+
+
+def test_stored_thresholds_serve_the_prices_that_they_were_set_for():
+    explainer = TrainedExplainer.load(SAMPLES / "explainer-3-adaptive")
+    team, prices = read_team(SAMPLES / "team-1.json"), {None: Price(1, 4)}
+    assert explainer.gauge(parse_budget("A50"), team, prices) == explainer.live_gauges[0]

@@ -109,10 +109,10 @@ def test_max_steps_bounds_the_calls_in_sequence(explainer, steps):
 
 
 def test_a_pinned_agent_always_speaks(explainer):
-    team = VOTING.pinning(["e", "d"])
-    assert all(
-        {"d", "e"} <= set(run(explainer, "A80", t, team)[1].agent_ids) for t in tasks("test", 5)
-    )
+    team, threshold = VOTING.pinning(["e", "d"]), explainer.threshold(parse_budget("A80"), VOTING)
+    for label in labels(VOTING, 5):
+        policy, replay = explainer.policy(team, label.question), Replay(team, label.calls[0])
+        assert {("d", 0), ("e", 0)} <= replayed(policy, replay, threshold)[1].keys()
 
 
 def test_a_replay_of_the_whole_run_is_the_run():
@@ -129,7 +129,7 @@ def test_labels_without_calls_and_static_explainers_are_refused_with_the_fix():
     with pytest.raises(E2camError, match="Run `e2cam label` again"):
         Training(examples, OPTIONS).run()
     with pytest.raises(E2camError, match="model=adaptive"):
-        Training(examples, SMALL).run().threshold(parse_budget("A50"))
+        Training(examples, SMALL).run().threshold(parse_budget("A50"), VOTING)
 
 
 def test_texts_are_read_only_where_the_static_network_is_used(explainer):
@@ -165,7 +165,8 @@ def test_a_replay_decides_as_the_live_run_and_prices_every_threshold(explainer, 
     thresholds, budget = explainer.card.adaptive.thresholds, f"A45+S{steps}" if steps else "A45"
     for task, label in zip(tasks("train", 4), labels(VOTING, 4), strict=True):
         policy, replay = explainer.policy(VOTING, task.statement), Replay(VOTING, label.calls[0])
-        decisions, _ = replayed(policy, replay, explainer.threshold(parse_budget(budget)), steps)
+        threshold = explainer.threshold(parse_budget(budget), VOTING)
+        decisions, _ = replayed(policy, replay, threshold, steps)
         assert decisions == run(explainer, budget, task)[3]
         one_by_one = [_cost(policy, replayed(policy, replay, t, steps)[1]) for t in thresholds]
         assert _costs(policy, replay, steps) == one_by_one

@@ -134,7 +134,7 @@ def test_a_damaged_newer_or_foreign_explainer_is_refused(explainer, tmp_path):
     card = json.loads((tmp_path / CARD_FILE).read_text())
     for change, message in (
         ({}, "does not match"),
-        ({"format": "e2cam-explainer/3"}, "Upgrade"),
+        ({"format": "e2cam-explainer/9"}, "Upgrade"),
         ({"model": {"_target_": "e2cam.explainer.models.gated.nn.Linear"}}, "trust_code"),
         ({"model": card["model"] | {"width": {"_target_": "builtins.int"}}}, "trust_code"),
     ):

@@ -184,7 +184,7 @@ def test_resuming_never_mixes_old_and_new_labels(tmp_path, how, cases, message):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ('{"format": "e2cam-labels/3"}', "e2cam-labels/3.*Upgrade"),
+        ('{"format": "e2cam-labels/9"}', "e2cam-labels/9.*Upgrade"),
         ('{"format": "e2cam-labels/1"}', "Line 1 .* is damaged"),
         ('{"id": 1}', "not in the e2cam-labels format"),
         ("my notes", "not JSON"),

@@ -3,6 +3,7 @@
 from typing import Any
 
 from e2cam.errors import E2camError
+from e2cam.explainer.scope import Use
 from e2cam.frameworks.needs import needing
 from e2cam.frameworks.steps import Ask, Steps
 from e2cam.graph.team import Team
@@ -38,6 +39,11 @@ def to_graphflow(team: Team, llm: Any = None, *, kind: Kind) -> Any:
 
 
 def _steps(team: Team, llm: object, kind: Kind) -> Steps:
+    if calibration := getattr(team, "calibration", None):  # it was pruned by `auto`
+        if isinstance(llm, Server):
+            calibration.check(Use((), llm=backend_of(llm).identity, sampling=llm.sampling))
+        elif team.needs_model:
+            calibration.check(Use((), llm="a framework's own client"))
     team = spelled_out(team)
     if not isinstance(llm, Server) and any(a.model or a.sampling for a in team.agents):
         raise E2camError("Agents with a model or sampling of their own need llm=e2cam.Server(…).")

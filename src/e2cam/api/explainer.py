@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import cast, overload
+from typing import overload
 
 import torch
 from torch_geometric.explain import Explanation
 
-from e2cam.api.inputs import CACHE_DIR, StrPath, make_task, model_or_none, path_of
+from e2cam.api.inputs import CACHE_DIR, StrPath, model_or_none, path_of
 from e2cam.errors import E2camError
 from e2cam.explainer.trained import TrainedExplainer
-from e2cam.graph.budget import Cut, bounded, parse_budget
+from e2cam.graph.budget import AUTO, parse_budget
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Part, Team
 from e2cam.report.steps import Answer
@@ -50,7 +50,9 @@ class Explainer:
         """The smaller team for a question, or a list for many, with one team or one for each."""
         teams, questions = _paired(team, question)
         pinned = [each.pinning(keep) for each in teams]
-        pruned = self._trained.prune(pinned, questions, parse_budget(str(budget)))
+        pruned = self._trained.prune(pinned, questions, cut := parse_budget(str(budget)))
+        if cut == AUTO and (calibration := self._trained.calibration):
+            pruned = list(map(calibration.vouching_for, pruned))
         return pruned[0] if isinstance(question, Question) else pruned
 
     @overload
@@ -87,16 +89,15 @@ class Explainer:
     ) -> Answer:
         """Ask only as much of the team as the budget allows. Only a `cache_dir` stores calls."""
         await let_loop_turn()
-        (team,), (text,) = _paired(team, question)
-        task = question if isinstance(question, Task) else make_task(text)
-        cut = cast(Cut, bounded(self._trained.resolve(parse_budget(str(budget))), max_steps))
+        (team,), _ = _paired(team, question)
+        task, cut = self._trained.task_of(question), parse_budget(str(budget))
         calls = {
             "out": None,
             "llm": model_or_none(llm),
             "cache_dir": path_of(cache_dir or CACHE_DIR),
         }
         asked = team, task, cut, checked(SessionSettings, calls), seed, cache_dir is not None
-        return await answer(self._trained, *asked)
+        return await answer(self._trained, *asked, max_steps)
 
     run = blocking(run_async)
 

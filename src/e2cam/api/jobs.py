@@ -92,7 +92,7 @@ async def calibrate_async(
     llm: Model | None = None,
     *,
     out: StrPath,
-    max_drop: float = 1.0,
+    max_drop: float | None = 1.0,
     confidence: float = 0.95,
     budgets: Sequence[str] | None = None,
     grader: GraderFunction | None = None,
@@ -103,7 +103,10 @@ async def calibrate_async(
     cache_dir: StrPath = CACHE_DIR,
     sandbox: Isolation = "bubblewrap",
 ) -> str:
-    """The budget that saves most within `max_drop` points, which `auto` then stands for."""
+    """The budget that saves most within `max_drop` points, which `auto` then stands for.
+
+    With None, it only sets the thresholds of adaptive budgets for this team and its prices.
+    """
     own = {**explainer_settings(explainer), "max_drop": max_drop, "confidence": confidence}
     own |= {"budgets": budgets, "thresholds": 0 if budgets else 7, "repeats": repeats}
     shared = team, tasks, llm, out, grader, same_answer, seed, dataset, cache_dir, sandbox

@@ -2,11 +2,13 @@
 
 from pydantic import BaseModel
 
+from e2cam.explainer.adaptive.gauge import Gauge
 from e2cam.explainer.role_averages import RoleAverages
 from e2cam.graph.pruning import PruningRule
 from e2cam.plugins import Spec
+from e2cam.tasks.task import Kind
 
-FORMAT = "e2cam-explainer/2"
+FORMAT = "e2cam-explainer/3"
 CARD_FILE, WEIGHTS_FILE = "explainer.json", "explainer.safetensors"
 
 
@@ -19,7 +21,7 @@ class AdaptiveCard(BaseModel):
     forms: dict[str, float] = {}  # of answers, where it reads no text: their lead in being right
     senders_first: bool = False  # whether its thresholds were set with that rule of the policy
     thresholds: tuple[float, ...]
-    savings: dict[int, tuple[float, ...]]  # on validation tasks, by the most steps (0 for any)
+    gauges: tuple[Gauge, ...]  # measured on validation tasks
     validation: dict[str, float]
 
 
@@ -31,6 +33,7 @@ class Card(BaseModel):
     pruning: PruningRule = PruningRule()
     budgets: tuple[str, ...]  # those that it was trained on
     llms: tuple[str, ...] = ()  # whose labels it learned from
+    kinds: tuple[Kind, ...] = ()  # of answer that its labels asked for, where they say
     validation: dict[str, float] = {}
     role_averages: RoleAverages | None = None
     falls_back: bool = False  # to role averages, which the network did not beat in validation

@@ -29,6 +29,7 @@ from e2cam.io.files import write_atomically
 from e2cam.labeling.cam.analysis import means_by_part
 from e2cam.labeling.label_file import LabelFile, read_labels
 from e2cam.plugins import code_digest, shared
+from e2cam.tasks.task import Kind
 
 # All that turns labels into tensors. An edit to a model or a loss leaves the cache as it is.
 _CODE = ("data", "examples", "features", "ranks", "role_averages", "targets")
@@ -40,6 +41,7 @@ class About(BaseModel):
 
     questions: list[str]  # a digest for each graph
     llms: list[str]
+    kinds: list[Kind]
     averages: RoleAverages | None  # None where there are pipelines
     features: dict[str, dict[str, dict[str, float]]]  # by graph, measure and feature
     has_signal: bool
@@ -120,6 +122,7 @@ class LabelDataset(Graphs):
         about = About(
             questions=list(map(question_digest, questions)),
             llms=sorted({example.llm for example in examples}),
+            kinds=sorted({e.answer_kind for e in examples if e.answer_kind}),
             averages=None if pipelines else RoleAverages.of(examples),
             features={graph: means_by_part(some) for graph, some in pipelines.items()},
             has_signal=any(example.has_signal for example in examples),

@@ -16,6 +16,7 @@ from e2cam.labeling.e2.quota import WITH_SEARCH, first_pass
 from e2cam.labeling.labels import Label
 from e2cam.labeling.signed import NEUTRAL, SignedRule
 from e2cam.labeling.utility import UtilityRule
+from e2cam.tasks.task import Kind as AnswerKind
 
 Kind = Literal["paper", "signed", "features"]
 _Rule = UtilityRule | SignedRule | None  # None for a pipeline's features, and a user's labeler
@@ -36,6 +37,7 @@ class Example:
     representatives: frozenset[Part] = frozenset()  # each is the one to keep of a redundant set
     searched: bool = True  # it had the calls to find them
     calls: tuple[dict[str, Call], ...] = ()  # by repetition, for the adaptive explainer
+    answer_kind: AnswerKind | None = None
 
     @classmethod
     def of(cls, label: Label, rule: _Rule) -> "Example":
@@ -88,7 +90,8 @@ def examples_from(
         # The same measurement may lie in several folders, and counts once.
         key, merit = (label.inputs, label.task_id, label.graph_id, label.conditions), _merit(label)
         if key not in best or merit >= best[key][0]:
-            best[key] = merit, replace(Example.of(label, rule), calls=label.calls * with_calls)
+            example = replace(Example.of(label, rule), answer_kind=getattr(label, "kind", None))
+            best[key] = merit, replace(example, calls=label.calls * with_calls)
     if not (examples := [example for _, example in best.values()]):
         raise E2camError("There is no finished label to train on. Run `e2cam label` first.")
     _refuse_to_mix(rules)

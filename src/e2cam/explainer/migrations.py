@@ -1,4 +1,4 @@
-"""Explainers of version 1, and the checkpoints that trained them, in today's shape."""
+"""Older explainers, and the checkpoints that trained version 1, in today's shape."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -11,19 +11,36 @@ from e2cam.explainer.card import FORMAT
 from e2cam.explainer.examples import Example
 from e2cam.explainer.features import NODE_FEATURES
 from e2cam.explainer.options import TrainingOptions
+from e2cam.explainer.scope import unrecorded_traits
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest
 
 _OLD_FORMAT, _OLD_NODE_FEATURES = "e2cam-explainer/1", 8
+_SECOND_FORMAT = "e2cam-explainer/2"
 
 
 def upgraded_card(card: Any) -> Any:
+    """Version 2 knows the teams behind its savings only by their roles and edges."""
+    card = _second_version(card)
+    if not isinstance(card, dict) or card.get("format") != _SECOND_FORMAT:
+        return card
+    if adaptive := card.get("adaptive"):
+        edges = (card.get("role_averages") or {}).get("edges", ())
+        team = unrecorded_traits(roles=adaptive["tokens"], edges=edges)
+        adaptive["gauges"] = [
+            {"team": team, "max_steps": int(steps) or None, "savings": savings}
+            for steps, savings in adaptive["savings"].items()
+        ]
+    return card | {"format": FORMAT}
+
+
+def _second_version(card: Any) -> Any:
     if not isinstance(card, dict) or card.get("format") != _OLD_FORMAT:
         return card
     old = card["architecture"]
     sizes = {key: old[key] for key in ("width", "layers", "dropout")}
     return card | {
-        "format": FORMAT,
+        "format": _SECOND_FORMAT,
         "model": {"_target_": "e2cam.explainer.models.gated.Gated", **sizes},
         "encoder": {"_target_": "e2cam.encoder.load_encoder", "name": old["encoder"]},
         "predicts_responsibility": card.get("blames", False),

@@ -3,32 +3,35 @@
 import logging
 from collections.abc import Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from statistics import mean
 from typing import cast
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from e2cam.errors import E2camError
+from e2cam.explainer.adaptive.gauge import Gauge, LiveGauge, OutOfReachError
 from e2cam.explainer.adaptive.policy import Policy
 from e2cam.explainer.adaptive.state import MORE_FEATURES, RunGraph
 from e2cam.explainer.calibration import Calibration
-from e2cam.explainer.card import CARD_FILE, FORMAT, WEIGHTS_FILE, Card
+from e2cam.explainer.card import CARD_FILE, FORMAT, WEIGHTS_FILE, AdaptiveCard, Card
 from e2cam.explainer.features import budget_features, collated, team_tensors
 from e2cam.explainer.migrations import upgraded_card, upgraded_weights
 from e2cam.explainer.network import Network
-from e2cam.graph.budget import BUDGET_GRID, Adaptive, AnyBudget, Budget, Cut
+from e2cam.explainer.scope import NO_PRICES, Rates, Use, differences, traits_of
+from e2cam.graph.budget import AUTO, BUDGET_GRID, Adaptive, AnyBudget, Budget, Cut, bounded
 from e2cam.graph.pruning import Scores, prune
 from e2cam.graph.team import Team
-from e2cam.graph.team_file import graph_id
-from e2cam.hashing import question_digest
+from e2cam.hashing import digest, question_digest
 from e2cam.io.weights import load_weights, read_card, save_network
 from e2cam.plugins import refuse_foreign_code, shared
+from e2cam.runtime.runner import Prices
+from e2cam.tasks.task import Kind, Task, task_from_statement
 
 _GRAPHS_PER_BATCH = 256
 _POLICIES = 2048
@@ -72,6 +75,17 @@ class TrainedExplainer:
             )
         return self.calibration.budget
 
+    def checked(self, budget: AnyBudget, use: Use) -> Cut:
+        """As `resolve`, but a budget that would not keep its word in this use is refused."""
+        cut = self.resolve(budget)
+        if self.calibration and budget == AUTO:
+            self.calibration.check(use, self.set_anew(cut, use))
+        cut = cast(Cut, bounded(cut, use.max_steps))
+        if isinstance(cut, Adaptive):
+            for team in {team.without_documents() for team in use.teams}:
+                self.threshold(cut, team, use.prices)
+        return cut
+
     def score(
         self, teams: Sequence[Team], questions: Sequence[str], budget: AnyBudget
     ) -> list[Scores]:
@@ -79,7 +93,7 @@ class TrainedExplainer:
 
         Every threshold cuts the same scores: those at the mean of the training budgets.
         """
-        cut = self.resolve(budget)
+        cut = self.checked(budget, Use(teams)) if budget == AUTO else budget
         shares = cut if isinstance(cut, Budget) else self.mean_budget
         usual, averages = dict[Team, Scores](), self.card.role_averages
         if self.card.falls_back and averages:
@@ -103,34 +117,94 @@ class TrainedExplainer:
     def prune(
         self, teams: Sequence[Team], questions: Sequence[str], budget: AnyBudget
     ) -> list[Team]:
-        cut = self.resolve(budget)
-        if cut is not budget:
-            self._warn_of_other_teams(teams)
+        cut = self.checked(budget, Use(teams)) if isinstance(budget, str) else budget
         scores = self.score(teams, questions, cut)
         return [
             prune(team, score, cut, self.card.pruning, salt=question)
             for team, question, score in zip(teams, questions, scores, strict=True)
         ]
 
-    def threshold(self, budget: Adaptive) -> float:
-        """That which saved so much on the validation tasks."""
-        if (card := self.card.adaptive) is None:
+    @property
+    def adaptive(self) -> AdaptiveCard:
+        if self.card.adaptive is None:
             raise E2camError(
-                f"{budget} needs an adaptive explainer. Train one with model=adaptive."
+                "A budget such as A50 needs an adaptive explainer. Train one with model=adaptive."
             )
-        savings = np.maximum.accumulate(card.savings.get(budget.max_steps or 0, card.savings[0]))
-        if budget.share > savings[-1] + _WITHIN:
-            self._warn(f"This explainer saves at most {savings[-1]:.0f}%, which is under {budget}.")
-        reached = np.searchsorted(savings, min(float(budget.share), savings[-1]))
-        pair = slice(max(0, int(reached) - 1), int(reached) + 1)
-        return float(np.interp(float(budget.share), savings[pair], card.thresholds[pair]))
+        return self.card.adaptive
 
-    def _policy(self, team: Team, question: str) -> Policy:
-        card = self.card.adaptive
-        assert card
+    @cached_property
+    def live_gauges(self) -> list[LiveGauge]:
+        return LiveGauge.load_all(self.folder, self.card.weights_sha256) if self.folder else []
+
+    def gauge(self, budget: Adaptive, team: Team, prices: Prices = NO_PRICES) -> Gauge | None:
+        """The most particular one that fits, and of those a live one."""
+        steps = budget.max_steps if (budget.max_steps or 0) < team.calls else None
+        traits, known = traits_of(team, prices), (*self.live_gauges, *self.adaptive.gauges)
+        fit = [g for g in known if not differences(g.team, traits)]
+        fit = [g for g in fit if g.max_steps in (budget.max_steps, steps)]
+        return max(fit, key=lambda gauge: len(gauge.team), default=None)
+
+    def set_anew(self, budget: Cut, use: Use) -> list[str]:
+        """Digests of the gauges that this use reads in place of training's."""
+        teams = {team.without_documents() for team in use.teams}
+        found = (self.gauge(budget, t, use.prices) for t in teams if isinstance(budget, Adaptive))
+        return sorted({digest(g.savings)[:12] for g in found if isinstance(g, LiveGauge)})
+
+    def threshold(
+        self, budget: Adaptive, team: Team | None = None, prices: Prices = NO_PRICES
+    ) -> float:
+        """That which saved so much on such a team, at these prices."""
+        if team is None:
+            return self.adaptive.thresholds[0]
+        if (gauge := self.gauge(budget, team, prices)) is None:
+            traits, known = traits_of(team, prices), (*self.live_gauges, *self.adaptive.gauges)
+            vars(self).pop("live_gauges", None)  # so that the next try finds what the command saves
+            unlike = min((differences(g.team, traits) for g in known), key=len, default=[])
+            raise E2camError(
+                f"What {budget} saves was never measured with this team's "
+                f"{', '.join(unlike) or 'max_steps'}. To set its threshold, run `e2cam calibrate "
+                f"explainer={self.folder or 'DIR'} max_drop=null budgets={budget}` with your "
+                "model, team, prices and tasks, or e2cam.calibrate with max_drop=None."
+            )
+        if budget.share > (most := max(gauge.savings)) + _WITHIN:
+            raise OutOfReachError(
+                f"This explainer saves at most {most:.0f}% on this team, which is under {budget}. "
+                "Give a lower budget."
+            )
+        return gauge.threshold(float(budget.share), self.adaptive.thresholds)
+
+    def task_of(self, question: str | Task) -> Task:
+        """One that asks for the kind of answer that training did, unless it names its own."""
+        text = question.strip() if isinstance(question, str) else question.statement
+        kinds = self.card.kinds
+        if isinstance(question, Task) and (
+            question.kind != "text" or question.answer or "text" in kinds
+        ):
+            return question
+        if not kinds:
+            self._warn(
+                "This explainer's labels are too old to say which kind of answer they asked for, "
+                "so it asks for a short text. Label and train again, or give a task."
+            )
+        fit: list[Kind] = [kind for kind in kinds if kind != "choice"]
+        if "choice" in kinds and "\n(A) " in text:
+            fit = ["choice"]
+        elif not fit or "text" in fit:
+            fit = ["text"]
+        if len(fit) > 1:
+            raise E2camError(
+                f"This explainer was trained on tasks of the kinds {' and '.join(fit)}, and the "
+                "question does not say how to answer. Give a task from e2cam.read_tasks or "
+                "e2cam.make_task."
+            )
+        own_id = question_digest(text) if isinstance(question, str) else question.id
+        return replace(task_from_statement(fit[0], text), id=own_id)
+
+    def _policy(self, team: Team, question: str, rates: Rates | None = None) -> Policy:
+        card = self.adaptive
         graph = RunGraph(team, question, shared(self.card.encoder), card.habits, card.forms)
         network = cast(Network, self._networks["adaptive"])
-        return Policy(network, graph, card.tokens, card.openers, card.senders_first)
+        return Policy(network, graph, card.tokens, card.openers, card.senders_first, rates)
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:
@@ -144,11 +218,6 @@ class TrainedExplainer:
     def mean_budget(self) -> Budget:
         budgets = [Budget.parse(text) for text in self.card.budgets]
         return Budget(mean(b.edges for b in budgets), mean(b.agents for b in budgets))
-
-    def _warn_of_other_teams(self, teams: Sequence[Team]) -> None:
-        own = self.calibration and self.calibration.scope.graph_id
-        if own and any(graph_id(team) != own for team in teams):
-            self._warn("The budget was calibrated on another team, so its promise may not hold.")
 
     def _predict(
         self, teams: Sequence[Team], questions: Sequence[str], budget: Budget

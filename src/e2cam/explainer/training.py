@@ -116,6 +116,7 @@ class Training:
             pruning=options.pruning,
             budgets=tuple(map(str, options.budgets)),
             llms=tuple(about.llms),
+            kinds=tuple(about.kinds),
             validation=best,
             role_averages=about.averages,
             falls_back=may_fall_back and not beats_role_averages(module, data, *sides),

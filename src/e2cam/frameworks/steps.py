@@ -1,9 +1,7 @@
 """A team as named steps, which a framework runs with the very prompts that were labelled."""
 
-import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
-from string import ascii_uppercase
 from typing import get_args
 
 from e2cam.errors import E2camError, suggest
@@ -14,7 +12,7 @@ from e2cam.llm.calls import Reply, Request, Sampling
 from e2cam.runtime.executor import Turn, inbox_of, own_answer, request_of, senders_by_turn
 from e2cam.runtime.functions import FunctionRequest, require_code
 from e2cam.runtime.roles import with_role_prompts
-from e2cam.tasks.task import Kind, Task
+from e2cam.tasks.task import Kind, task_from_statement
 
 Ask = Callable[[Request], Awaitable[Reply]]
 DECIDER = "decider"
@@ -55,7 +53,10 @@ class Steps:
     async def speak(self, step: Step, question: str, said: Mapping[str, str], ask: Ask) -> Reply:
         """`said` may hold every reply so far. Only those that the step hears are passed on."""
         heard = {turn: said[name] for turn, name in step.hears.items()}
-        task, seed = self._task(question), derive_seed("use", question, step.name)
+        task, seed = (
+            task_from_statement(self._kind, question),
+            derive_seed("use", question, step.name),
+        )
         if not (step.agent or self._team.calls_decider):
             return Reply(own_answer(self._team, task, heard, seed), "stop", 0, 0)
         inbox = inbox_of(self._team, heard, step.round_index)
@@ -77,22 +78,6 @@ class Steps:
                     name += "_"
                 names[agent_id, index] = name
         return names
-
-    def _task(self, question: str) -> Task:
-        """Read back from its statement, as far as prompts and votes depend on it."""
-        if self._kind == "code":
-            entry_point = ["", *re.findall(r"\bdef (\w+)\(", question)][-1]
-            return Task("", "code", "code", question, test="-", entry_point=entry_point)
-        stem, first, rest = question.rpartition("\n(A) ")
-        if self._kind != "choice" or not first:
-            return Task("", self._kind, "knowledge", question)
-        choices = []
-        for letter in ascii_uppercase[1:]:
-            choice, more, rest = rest.partition(f"\n({letter}) ")
-            choices.append(choice)
-            if not more:
-                break
-        return Task("", "choice", "knowledge", stem, choices=(*choices, *filter(None, [rest])))
 
 
 def _identifier(text: str) -> str:

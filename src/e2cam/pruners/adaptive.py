@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from e2cam.explainer.scope import rates_of
 from e2cam.graph.budget import Adaptive
 from e2cam.graph.team import Team
+from e2cam.hashing import digest
 from e2cam.labeling.calls import Said
 from e2cam.runtime.background import computed
 from e2cam.runtime.executor import Run, Trace
@@ -23,7 +25,8 @@ class AdaptiveStrategy:
 
     @property
     def name(self) -> str:
-        return f"{self.explainer.card.weights_sha256} {self.budget}"
+        live = (digest(gauge.savings) for gauge in self.explainer.live_gauges)
+        return " ".join([self.explainer.card.weights_sha256, str(self.budget), *live])
 
     async def run(self, run: Run, runner: Runner) -> tuple[Team, Trace]:
         ran, trace, _ = await self.explained(run, runner)
@@ -31,22 +34,24 @@ class AdaptiveStrategy:
 
     async def explained(self, run: Run, runner: Runner) -> tuple[Team, Trace, list["Decision"]]:
         """With each decision, of which the last is to stop."""
-        policy = await computed(self.explainer.policy, run.team, run.task.statement)
-        decisions = await self.follow(policy, talk := Stepwise(run, runner))
+        threshold = self.explainer.threshold(self.budget, run.team, runner.prices)
+        rates, talk = rates_of(run.team, runner.prices), Stepwise(run, runner)
+        policy = await computed(self.explainer.policy, run.team, run.task.statement, rates)
+        decisions = await follow(policy, talk, threshold, self.budget.max_steps)
         assert decisions[-1].answer
         return *talk.ended_with(talk.replies[decisions[-1].answer].text), decisions
 
-    async def follow(self, policy: "Policy", talk: Stepwise) -> list["Decision"]:
-        """A step in which every call failed does not count, so that others can still answer."""
-        threshold, left = self.explainer.threshold(self.budget), self.budget.max_steps
-        decisions = list["Decision"]()
-        while True:
-            state = {
-                turn: Said.of(reply, talk.answers[turn]) for turn, reply in talk.replies.items()
-            }
-            decisions.append(decision := await computed(policy.decide, state, threshold, left))
-            if decision.answer and not decision.step:
-                return decisions
-            await talk.take(decision.step)
-            if left and not decision.step.keys() <= talk.failures.keys():
-                left -= 1
+
+async def follow(
+    policy: "Policy", talk: Stepwise, threshold: float, max_steps: int | None
+) -> list["Decision"]:
+    """A step in which every call failed does not count, so that others can still answer."""
+    decisions, left = list["Decision"](), max_steps
+    while True:
+        state = {turn: Said.of(reply, talk.answers[turn]) for turn, reply in talk.replies.items()}
+        decisions.append(decision := await computed(policy.decide, state, threshold, left))
+        if decision.answer and not decision.step:
+            return decisions
+        await talk.take(decision.step)
+        if left and not decision.step.keys() <= talk.failures.keys():
+            left -= 1

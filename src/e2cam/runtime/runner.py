@@ -18,6 +18,7 @@ from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Grade, Task
 
 DEFAULT_BACKEND = "default"
+Prices = Mapping[str | None, Price | None]  # by the `model` that an agent may name
 _IF_ANY = Field(exclude_if=lambda value: value is None)
 
 
@@ -84,6 +85,11 @@ class Runner:
         """An agent's `model` may name a back end, or the model that one serves."""
         return {other.model: other for other in self.others.values()} | dict(self.others)
 
+    @cached_property
+    def prices(self) -> Prices:
+        hosts = [(None, self), (self.model, self), *self.by_model.items()]
+        return {model: host.price for model, host in hosts}
+
     async def trace(self, run: Run) -> Trace:
         return await execute(run, self.llm, self.sampling, self.by_model, self.grader)
 
@@ -102,7 +108,7 @@ class Runner:
 
     def money(self, trace: Trace, team: Team) -> float | None:
         """None unless every model that was asked has a price."""
-        usage, prices = trace.usage, self._prices(team)
+        usage, prices = trace.usage, prices_of(team, self.prices)
         spent = [p.of(u.input, u.output) for a, u in usage.items() if (p := prices[a])]
         return sum(spent) if len(spent) == len(usage) else None
 
@@ -117,10 +123,8 @@ class Runner:
             score=grade.score,
         )
 
-    def _prices(self, team: Team) -> dict[str, Price | None]:
-        prices = {DECIDER: self.price}
-        for agent in team.agents:
-            own = self if agent.model in (None, self.model) else None
-            host = self.by_model.get(agent.model, own) if agent.model else own
-            prices[agent.id] = agent.price or (host.price if host else None)
-        return prices
+
+def prices_of(team: Team, prices: Prices) -> dict[str, Price | None]:
+    """Each agent's own, or else that of its model. The decider's is under DECIDER."""
+    own = {agent.id: agent.price or prices.get(agent.model) for agent in team.agents}
+    return own | {DECIDER: prices.get(None)}

@@ -1,5 +1,6 @@
 """A task, and the verdict on a reply to it."""
 
+import re
 import textwrap
 from dataclasses import dataclass
 from string import ascii_uppercase
@@ -84,6 +85,23 @@ class Grade:
     reading: Reading = "strict"
     score: float | None = None  # a user's grader's, where it lies between 0 and 1
     f1: float | None = None  # of a span's tokens
+
+
+def task_from_statement(kind: Kind, question: str) -> Task:
+    """Read back, as far as prompts and votes depend on it."""
+    if kind == "code":
+        entry_point = ["", *re.findall(r"\bdef (\w+)\(", question)][-1]
+        return Task("", "code", "code", question, test="-", entry_point=entry_point)
+    stem, first, rest = question.rpartition("\n(A) ")
+    if kind != "choice" or not first:
+        return Task("", kind, "knowledge", question)
+    choices = []
+    for letter in ascii_uppercase[1:]:
+        choice, more, rest = rest.partition(f"\n({letter}) ")
+        choices.append(choice)
+        if not more:
+            break
+    return Task("", "choice", "knowledge", stem, choices=(*choices, *filter(None, [rest])))
 
 
 def describe_task(task: Task) -> str:

@@ -5,13 +5,14 @@ import logging
 from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
-from e2cam.graph.budget import Adaptive, Cut
+from e2cam.explainer.scope import rates_of
+from e2cam.graph.budget import Adaptive, AnyBudget, Cut
 from e2cam.graph.team import Team
 from e2cam.io.limits import is_serving
 from e2cam.labeling.calls import Said
 from e2cam.labeling.labels import Label
 from e2cam.llm.backend import CallFailedError
-from e2cam.pruners.adaptive import AdaptiveStrategy
+from e2cam.pruners.adaptive import follow
 from e2cam.report.steps import Answer, steps_of
 from e2cam.runtime.background import computed, run_on, serving_loop
 from e2cam.runtime.executor import Run
@@ -32,18 +33,20 @@ async def answer(
     explainer: "TrainedExplainer",
     team: Team,
     task: Task,
-    budget: Cut,
+    budget: AnyBudget,
     settings: SessionSettings,
     seed: int,
     stores_calls: bool = True,
+    max_steps: int | None = None,
 ) -> Answer:
     """From any loop, which runs nothing of it but the team's own async functions."""
     caller = asyncio.get_running_loop()
 
     async def request() -> Answer:
         is_serving.set(True)
-        async with served(settings, stores_calls, task, team, caller) as (_session, runner):
-            return await _answer(explainer, team, task, budget, seed, runner)
+        async with served(settings, stores_calls, task, team, caller) as (session, runner):
+            cut = explainer.checked(budget, session.use([team], max_steps))
+            return await _answer(explainer, team, task, cut, seed, runner)
 
     try:
         return await run_on(serving_loop(), request())
@@ -59,10 +62,11 @@ async def _answer(
         (team,) = await computed(explainer.prune, [team], [task.statement], budget)
     talk = Stepwise(Run(team, task, ("evaluate", seed, 0)), runner, spares_voters=True)
     if isinstance(budget, Adaptive):
-        explainer.threshold(budget)  # it refuses an explainer that has no policy
+        threshold = explainer.threshold(budget, team, runner.prices)
+        rates = rates_of(team, runner.prices)
         # Past the cache, which is for evaluations: they ask again for each budget and repeat.
-        policy = await computed(explainer.policy.__wrapped__, team, task.statement)
-        *_, last = await AdaptiveStrategy(explainer, budget).follow(policy, talk)
+        policy = await computed(explainer.policy.__wrapped__, team, task.statement, rates)
+        *_, last = await follow(policy, talk, threshold, budget.max_steps)
         assert last.answer
         reply, stopped = talk.replies[last.answer].text, last.reason
     else:
@@ -90,7 +94,7 @@ def replayed_answer(
     from e2cam.explainer.adaptive.policy import replayed
     from e2cam.explainer.adaptive.replay import Replay
 
-    threshold, policy = explainer.threshold(budget), explainer.policy(team, label.question)
+    threshold, policy = explainer.threshold(budget, team), explainer.policy(team, label.question)
     decisions, taken = replayed(policy, Replay(team, label.calls[0]), threshold, budget.max_steps)
     said, last = {turn: call.said for turn, (_, call) in taken.items()}, decisions[-1]
     steps = steps_of([d.step for d in decisions], said, {t: s.ending for t, s in said.items()})

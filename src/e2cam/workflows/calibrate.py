@@ -13,6 +13,7 @@ from pydantic import Field
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.budget_trials import BudgetTrials, fresh_tasks
+from e2cam.evaluation.gauging import live_savings, most_calls
 from e2cam.evaluation.plan import Comparison, Trial
 from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
 from e2cam.evaluation.safe_budget import (
@@ -23,10 +24,14 @@ from e2cam.evaluation.safe_budget import (
     tasks_for_more,
 )
 from e2cam.evaluation.trials import Outcomes, run_trials
-from e2cam.graph.budget import NO_PRUNING, Cut, parse_budget
+from e2cam.explainer.adaptive.gauge import LiveGauge, OutOfReachError
+from e2cam.explainer.scope import Traits, shared_traits
+from e2cam.graph.budget import NO_PRUNING, Adaptive, Cut, parse_budget
+from e2cam.graph.team_file import graph_id
 from e2cam.hashing import question_digest
 from e2cam.io.files import write_csv
 from e2cam.io.results import replacing
+from e2cam.labeling.labels import Failure
 from e2cam.report.tables import candidates_table
 from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task
@@ -37,7 +42,7 @@ from e2cam.workflows.output.run_record import public_config, record_run, work_id
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
 from e2cam.workflows.settings.common import AnyBudgetText, Count, OneOrMany, UserPath
-from e2cam.workflows.stages.evaluating import ExplainerSettings, scope_of
+from e2cam.workflows.stages.evaluating import ExplainerSettings, use_of
 from e2cam.workflows.stages.workload import Workload, WorkloadSettings
 
 if TYPE_CHECKING:
@@ -46,13 +51,14 @@ if TYPE_CHECKING:
 
 _CANDIDATES = "candidates.csv"
 _ADAPTIVE_BUDGETS = tuple(f"A{share}" for share in range(20, 81, 10))
+_FEWEST_GAUGED, _GAUGED = 20, 200  # tasks on which thresholds are set
 _USUAL_CHANGE = 0.05  # a share of the answers, for the example in the advice
 _log = logging.getLogger(__name__)
 
 
 class Settings(WorkloadSettings, ExplainerSettings):
     explainer: UserPath
-    max_drop: Annotated[float, Field(ge=0.001, lt=100)]
+    max_drop: Annotated[float, Field(ge=0.001, lt=100)] | None
     confidence: Annotated[float, Field(ge=0.5, lt=1)]
     budgets: Annotated[tuple[AnyBudgetText, ...], OneOrMany] | None
     thresholds: Annotated[int, Field(ge=0, le=100)]
@@ -74,6 +80,12 @@ def run(settings: Settings) -> Result:
         return Result(folder, session.calls)
     if not os.access(settings.explainer, os.W_OK):
         raise E2camError(f"The result cannot be saved in {settings.explainer}. Calibrate a copy.")
+
+    if settings.max_drop is None:
+        with exclusive(folder), session:
+            job.set_thresholds()
+            record_run(folder, "calibrate", settings, session.notes)
+        return Result(folder, session.calls, job.failures, "")
 
     with exclusive(folder):
         with session:
@@ -97,7 +109,7 @@ def run(settings: Settings) -> Result:
         job.adopt(choice, calibration, folder)
     if failures := failures_by_task(records):
         say("Each failed run counted against the budget: as right if unpruned, as wrong if pruned.")
-    return Result(folder, session.calls, list(failures.values()), str(choice.budget))
+    return Result(folder, session.calls, [*job.failures, *failures.values()], str(choice.budget))
 
 
 class _Job:
@@ -109,9 +121,14 @@ class _Job:
         explainer: "TrainedExplainer",
     ) -> None:
         self._settings, self._workload, self._session = settings, workload, session
-        self._explainer, self._promise = explainer, Promise(settings.max_drop, settings.confidence)
+        self._explainer, self._promise = (
+            explainer,
+            Promise(settings.max_drop or 1, settings.confidence),
+        )
         self._sampling = settings.llm.sampling.resolve()
-        is_adaptive = explainer.card.adaptive and settings.budgets is None
+        is_adaptive = settings.budgets is None and (
+            explainer.card.adaptive or not settings.max_drop
+        )
         self._thresholds = 0 if is_adaptive else settings.thresholds
         listed = (
             map(parse_budget, _ADAPTIVE_BUDGETS if is_adaptive else explainer.card.budgets)
@@ -127,9 +144,67 @@ class _Job:
         self._tasks = _unseen_tasks(workload, explainer, settings.seed)
         self._cases: Sequence[Case] = ()
         self._known: Outcomes = {}
+        self.failures: list[Failure] = []
+
+    def set_thresholds(self) -> None:
+        """Anew with no `max_drop`, and else where the team or its prices have none.
+
+        The tasks that set a threshold prove nothing of it, so they leave the test.
+        """
+        explainer, session, is_all = self._explainer, self._session, not self._settings.max_drop
+        budgets = [budget for budget in self._budgets if isinstance(budget, Adaptive)]
+        if is_all and not budgets:
+            raise E2camError("max_drop=null sets adaptive budgets' thresholds. List one, as A50.")
+        cases = self._workload.cases(session) or self._workload.largest_cases()
+        teams = {team.without_documents() for _, team in cases}
+        size = min(_GAUGED, max(_FEWEST_GAUGED, len(self._tasks) // (1 if is_all else 5)))
+        chosen = set(self._tasks[:size])
+        own = [(task, team) for task, team in cases if task in chosen]
+        for budget in {budget.max_steps: budget for budget in budgets}.values():
+            if not is_all and all(explainer.gauge(budget, t, session.prices) for t in teams):
+                continue
+            if len(chosen) < _FEWEST_GAUGED:
+                raise E2camError(
+                    f"Setting a threshold takes {_FEWEST_GAUGED} tasks that training did not see, "
+                    f"and there are {len(chosen)}. Give more."
+                )
+            if session.dry_run:
+                count = len(explainer.adaptive.thresholds)
+                session.expect("set thresholds", sum(most_calls(team, count) for _, team in own))
+            else:
+                self._gauge(budget.max_steps, own, shared_traits(teams, session.prices))
+        used = {question for gauge in explainer.live_gauges for question in gauge.questions}
+        self._tasks = [task for task in self._tasks if question_digest(task.statement) not in used]
+
+    def _gauge(self, max_steps: int | None, cases: Sequence[Case], team: Traits) -> None:
+        explainer, folder = self._explainer, self._settings.explainer
+        work = partial(live_savings, explainer, cases, max_steps, self._settings.seed)
+        calls = sum(team.calls for _, team in cases)
+        savings, failures = self._session.run("Setting thresholds", calls, work, self._sampling)
+        self.failures += failures
+        LiveGauge(
+            team=team,
+            max_steps=max_steps,
+            savings=savings,
+            weights_sha256=explainer.card.weights_sha256,
+            questions=tuple(sorted({question_digest(task.statement) for task, _ in cases})),
+        ).save(folder)
+        vars(explainer).pop("live_gauges", None)  # to be read again
+        say(f"{folder} now has thresholds for this team. They save up to {max(savings):.0f}%.")
+
+    def _is_in_reach(self, budget: Cut) -> bool:
+        try:
+            self._explainer.checked(budget, self._session.use([team for _, team in self._cases]))
+        except OutOfReachError:
+            say(f"{budget} is left out, since no threshold saves so much.")
+            return False
+        return True
 
     def count_calls(self) -> None:
-        if not self._has_enough_tasks():
+        if self._settings.max_drop and not self._has_enough_tasks():
+            return
+        self.set_thresholds()
+        if not self._settings.max_drop:
             return
         settings, session, budgets = self._settings, self._session, self._budgets
         cuts: list[Cut | None] = [*budgets, *[None] * self._thresholds]
@@ -149,9 +224,13 @@ class _Job:
         say("The count allows for every budget on every task. Most tests stop far sooner.")
 
     def choose(self) -> tuple[Choice, list[Record]]:
+        if not self._has_enough_tasks():
+            return Choice(), []
+        self.set_thresholds()
         if not (self._has_enough_tasks() and (trials := self._trials())):
             return Choice(), []
-        candidates = trials.candidates(self._budgets, self._thresholds)
+        budgets = list(filter(self._is_in_reach, self._budgets))
+        candidates = trials.candidates(budgets, self._thresholds)
         if not candidates:
             say("None of the budgets removes anything from this team.")
             return Choice(), []
@@ -160,15 +239,27 @@ class _Job:
         return choose_budget(candidates, len(self._tasks), measure, self._promise), trials.records
 
     def calibration(self, choice: Choice) -> "Calibration":
-        from e2cam.explainer.calibration import Calibration
+        from e2cam.explainer.calibration import Calibration, Scope
 
         settings, used = self._settings, self._tasks[: choice.tasks_used]
+        use = use_of(settings, self._session, self._cases)
+        teams = {team.without_documents() for team in use.teams}
+        graphs = set(map(graph_id, teams))
+        scope = Scope(
+            llm=self._session.team_llm,
+            sampling=vars(self._sampling),
+            dataset=settings.dataset.title,
+            topology=use.topology or {},
+            graph_id=graphs.pop() if len(graphs) == 1 else None,
+            team=shared_traits(teams, use.prices if isinstance(choice.budget, Adaptive) else {}),
+            gauges=tuple(self._explainer.set_anew(choice.budget, use)),
+        )
         return Calibration(
             weights_sha256=self._explainer.card.weights_sha256,
             budget=choice.budget,
-            max_drop=settings.max_drop,
+            max_drop=self._promise.max_drop,
             confidence=settings.confidence,
-            scope=scope_of(settings, self._session, self._cases),
+            scope=scope,
             questions=tuple(sorted(question_digest(task.statement) for task in used)),
         )
 

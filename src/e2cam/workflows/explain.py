@@ -10,10 +10,9 @@ from pydantic import Field
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_predictions import have_learned
+from e2cam.explainer.scope import Use
 from e2cam.graph.budget import AUTO, Adaptive, AnyBudget, Budget, Cut
 from e2cam.graph.team import Team
-from e2cam.graph.team_file import graph_id
-from e2cam.hashing import question_digest
 from e2cam.io.files import write_json
 from e2cam.io.results import replacing
 from e2cam.report.budget_sweep import Stop, Sweep, sweep_pipeline, sweep_team
@@ -28,14 +27,13 @@ from e2cam.report.explanation_page import (
 from e2cam.report.steps import Answer
 from e2cam.report.tables import pruning_table
 from e2cam.runtime.blocking import block_on
-from e2cam.tasks.task import Task
 from e2cam.workflows.answer import answer, replayed_answer
 from e2cam.workflows.output.console import say
 from e2cam.workflows.output.folders import exclusive
 from e2cam.workflows.output.naming import DEFAULT_EXPLAINER, output_folder
 from e2cam.workflows.output.run_record import public_config, record_run, work_identity
 from e2cam.workflows.result import Result
-from e2cam.workflows.session import SessionSettings
+from e2cam.workflows.session import Session, SessionSettings
 from e2cam.workflows.settings.backends import LlmSettings
 from e2cam.workflows.settings.common import IF_SET, AnyBudgetText, UserPath
 from e2cam.workflows.settings.pipelines import pipeline_budget
@@ -59,6 +57,8 @@ def run(settings: Settings) -> Result:
     subject, notes = choose_subject(settings)
     whole, pruner, sweep, run = subject.whole, _explainer(settings, subject), None, None
     if pruner:
+        if settings.budget == AUTO and isinstance(whole, Team):
+            pruner.checked(AUTO, _use(settings, whole))
         sweep = _sweep(pruner, subject, settings.budget)
         notes += _caveats(pruner, subject, settings.budget)
         notes += _contrast(pruner, subject, sweep.chosen)
@@ -100,15 +100,20 @@ def run(settings: Settings) -> Result:
     return Result(folder, value=run)
 
 
+def _calls(settings: Settings) -> SessionSettings:
+    assert settings.llm
+    return SessionSettings(out=None, llm=settings.llm, cache_dir=settings.cache_dir)
+
+
+def _use(settings: Settings, team: Team) -> Use:
+    return Session(_calls(settings), ()).use([team]) if settings.llm else Use([team])
+
+
 def _answered(
     settings: Settings, explainer: "TrainedExplainer", subject: Subject, budget: Cut
 ) -> Answer:
-    assert settings.llm
-    task = subject.task or Task(
-        question_digest(subject.question), "text", settings.domain or "maths", subject.question
-    )
-    calls = SessionSettings(out=None, llm=settings.llm, cache_dir=settings.cache_dir)
-    return block_on(answer(explainer, graph_of(subject.whole), task, budget, calls, seed=0))
+    task = subject.task or explainer.task_of(subject.question)
+    return block_on(answer(explainer, graph_of(subject.whole), task, budget, _calls(settings), 0))
 
 
 def _adaptive_run(
@@ -194,6 +199,4 @@ def _caveats(pruner: "TrainedExplainer", subject: Subject, budget: AnyBudget) ->
             f"point(s) on {found.scope.dataset} with {found.scope.llm}. That holds for no other "
             "position of the sliders."
         )
-        if found.scope.graph_id not in (None, graph_id(graph_of(subject.whole))):
-            notes.append("It was calibrated on another team, so its promise may not hold.")
     return notes

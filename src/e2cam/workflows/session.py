@@ -13,6 +13,8 @@ from typing import Any, Self, TypeVar
 from pydantic import Field
 
 from e2cam.errors import E2camError
+from e2cam.explainer.scope import Use
+from e2cam.graph.team import Team
 from e2cam.hashing import digest
 from e2cam.io.signals import on_sigterm
 from e2cam.labeling.cam.pipeline import Pipeline
@@ -25,7 +27,7 @@ from e2cam.runtime.executor import Case, Run
 from e2cam.runtime.forecast import CallCounter, Counted
 from e2cam.runtime.functions import FunctionBackend, LLMWithFunctions, check_functions
 from e2cam.runtime.judging import JudgedGrader, Judges
-from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
+from e2cam.runtime.runner import DEFAULT_BACKEND, Prices, Runner
 from e2cam.tasks.task import Task
 from e2cam.workflows.output.console import say
 from e2cam.workflows.output.progress import call_progress
@@ -178,6 +180,18 @@ class Session:
             if name != DEFAULT_BACKEND
         )
         return " + ".join([self.identity, *named])
+
+    @property
+    def prices(self) -> Prices:
+        """As its runner will have them."""
+        others = [name for name in self._options if name != DEFAULT_BACKEND]
+        hosts: list[tuple[str | None, str]] = [(None, DEFAULT_BACKEND)]
+        hosts += [(backend.model, name) for name, backend in self._backends.items()]
+        hosts += zip(others, others, strict=True)
+        return {model: self._options[name].price for model, name in hosts}
+
+    def use(self, teams: Sequence[Team], max_steps: int | None = None) -> Use:
+        return Use(teams, max_steps, self.prices, self.team_llm, self.sampling)
 
     def llm_of(self, pipeline: Pipeline) -> str:
         return self.describe(stage.backend for stage in pipeline.stages)

@@ -12,7 +12,7 @@ from e2cam.explainer.adaptive.state import RunGraph, State
 from e2cam.explainer.features import collated
 from e2cam.explainer.network import Network
 from e2cam.explainer.role_averages import role_of
-from e2cam.graph.price import Price
+from e2cam.explainer.scope import Rates, rates_of
 from e2cam.graph.team import Edge
 from e2cam.hashing import question_digest
 from e2cam.runtime.executor import DECIDER, Turn
@@ -20,7 +20,6 @@ from e2cam.runtime.prompts import HEADER_TOKENS
 from e2cam.runtime.stepwise import Step
 
 ONE_BUDGET = torch.full((1, 2), 0.5)  # the budget acts through the threshold, and not the network
-_PER_TOKEN = Price(1, 1)
 _DITHER = 0.15
 _STATES = 4096  # remembered; a question that is asked again and again has no end of them
 _CARRY_OVER = 0.3  # of one reply's length to the next, as a power: most of it is chance
@@ -47,17 +46,14 @@ class Policy:
         tokens: Mapping[str, tuple[float, float]],
         openers: Mapping[str, float],
         senders_first: bool = True,
+        rates: Rates | None = None,
     ) -> None:
         self._network, self.graph, self._senders_first = network, graph, senders_first
-        known = [agent.price for agent in graph.team.agents if agent.price]
-        is_priced = len(known) == len(graph.team.agents) and any(p.of(1, 1) for p in known)
-        usual = (
-            Price(fmean(p.input for p in known), fmean(p.output for p in known))
-            if is_priced
-            else _PER_TOKEN
-        )
         turns = dict(zip(graph.turns, graph.agents, strict=True))
-        self.prices = {turn: (is_priced and agent.price) or usual for turn, agent in turns.items()}
+        rate = dict(
+            zip((*graph.team.agent_ids, DECIDER), rates or rates_of(graph.team), strict=True)
+        )
+        self.prices = {turn: rate[turn[0]] for turn in turns}
         typical = tuple(map(fmean, zip(*tokens.values(), strict=True)))
         self._usual = {turn: tokens.get(role_of(agent), typical) for turn, agent in turns.items()}
         self._total = sum(self.prices[t].of(*pair) for t, pair in self._usual.items()) or 1.0

@@ -16,6 +16,7 @@ from torch_geometric.utils import to_dense_batch
 
 from e2cam.errors import E2camError
 from e2cam.explainer.adaptive.episodes import Episode, sampled_states
+from e2cam.explainer.adaptive.gauge import Gauge
 from e2cam.explainer.adaptive.policy import ONE_BUDGET, Policy, replayed
 from e2cam.explainer.adaptive.replay import Replay, Taken
 from e2cam.explainer.adaptive.state import MORE_FEATURES, RARE, Habit, RunGraph, agent_of, form_of
@@ -26,13 +27,16 @@ from e2cam.explainer.fitting import Fitting
 from e2cam.explainer.module import ExplainerModule
 from e2cam.explainer.network import Network
 from e2cam.explainer.role_averages import role_of
+from e2cam.explainer.scope import shared_traits, traits_of
 from e2cam.explainer.trained import TrainedExplainer
+from e2cam.graph.team import Team
 from e2cam.hashing import derive_seed, question_digest
 from e2cam.plugins import shared
 
 _THRESHOLDS = (0.0, *np.geomspace(0.001, 10, 128).round(6).tolist())
 _STEP_BOUNDS = (1, 2, 3)
 _COMMON, _PRIOR = 8, 5  # answers: that make a form common, and that draw its mean to the usual
+_MOST_TEAMS, _FEWEST_LABELS = 12, 5  # for each team to get thresholds of its own
 _GAUGES = 600  # episodes on which the savings are measured, where training tasks may serve
 
 
@@ -101,13 +105,18 @@ def train_adaptive(
 
     tokens = _mean_tokens(training)
     # With no texts to know them by, training tasks cost what new ones do.
-    gauges = validation + training[: max(0, _GAUGES - len(validation)) if habits else 0]
+    spare = training if habits else []
     # And every run then starts alike, so the network could only blur each role's mean.
     openers = _openers(episodes) if habits else {}
-    policies = [Policy(network, episode.graph, tokens, openers) for episode in gauges]
-    savings = {0: _savings(policies, gauges, None)}
-    for steps in _STEP_BOUNDS:
-        savings[steps] = _savings(policies[: len(validation)], validation, steps)
+    gauges = []
+    for teams in _alike(examples):
+        own, more = ([e for e in side if e.example.team in teams] for side in (validation, spare))
+        runs = own + more[: max(0, _GAUGES - len(own))]
+        policies = [Policy(network, episode.graph, tokens, openers) for episode in runs]
+        for steps in (None, *_STEP_BOUNDS) if runs else ():
+            size = (steps and len(own)) or None
+            savings = _savings(policies[:size], runs[:size], steps)
+            gauges.append(Gauge(team=shared_traits(teams), max_steps=steps, savings=savings))
     card = AdaptiveCard(
         model=options.model,
         habits=habits,
@@ -116,10 +125,21 @@ def train_adaptive(
         openers=openers,
         senders_first=True,
         thresholds=_THRESHOLDS,
-        savings=savings,
+        gauges=tuple(gauges),
         validation=best,
     )
     return card, network
+
+
+def _alike(examples: Sequence[Example]) -> list[set[Team]]:
+    """Teams that share their thresholds. One that recurs has its own, unlike a designer's."""
+    traits = {example.team: traits_of(example.team) for example in examples}
+    kinds = len({str(own) for own in traits.values()})
+    recur = kinds <= min(_MOST_TEAMS, len(examples) / _FEWEST_LABELS)
+    groups = defaultdict[str, set[Team]](set)
+    for team, own in traits.items():
+        groups[str(own if recur else [own["rounds"], own["decider"], own["prices"]])].add(team)
+    return list(groups.values())
 
 
 def _mean_tokens(episodes: Sequence[Episode]) -> dict[str, tuple[float, float]]:

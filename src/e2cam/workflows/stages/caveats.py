@@ -1,6 +1,5 @@
-"""Warnings that an evaluation flatters an explainer, or lies outside its calibration."""
+"""Warnings that an evaluation flatters an explainer or its budget."""
 
-import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,10 +9,8 @@ from e2cam.tasks.task import Task
 from e2cam.workflows.session import Session
 
 if TYPE_CHECKING:
-    from e2cam.explainer.calibration import Calibration, Scope
+    from e2cam.explainer.calibration import Calibration
     from e2cam.explainer.trained import TrainedExplainer
-
-_log = logging.getLogger(__name__)
 
 
 def warn_of_overlap(
@@ -30,18 +27,9 @@ def warn_of_overlap(
     return seen
 
 
-def warn_of_scope(calibration: "Calibration", now: "Scope") -> None:
-    then = calibration.scope
+def warn_of_calibration(session: Session, calibration: "Calibration", dataset: str) -> None:
+    """Only the user knows whether tasks under another name are like those that it ran."""
     if calibration.budget == NO_PRUNING:
-        _log.warning("Calibration found no safe budget, so budget=auto prunes nothing.")
-        return
-    # One team is known by its graph, wherever its file lies. The pruner checks that.
-    same_team = then.graph_id or then.topology == now.topology
-    differences = {
-        f"the model {then.llm}": then.llm != now.llm,
-        "other sampling settings": then.sampling != now.sampling,
-        f"the tasks of {then.dataset}": then.dataset != now.dataset,
-        "other topology settings": not same_team,
-    }
-    if changed := " and ".join(name for name, differs in differences.items() if differs):
-        _log.warning("The budget was calibrated with %s, so its promise may not hold.", changed)
+        session.warn("Calibration found no safe budget, so budget=auto prunes nothing.")
+    elif (then := calibration.scope.dataset) != dataset:
+        session.warn(f"The budget was calibrated on {then}, and holds only for tasks like those.")

@@ -10,19 +10,20 @@ from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
 from e2cam.graph.budget import AUTO, AnyBudget, Budget, bounded
 from e2cam.graph.team import Team
+from e2cam.hashing import digest
 from e2cam.labeling.labels import Failure, Label
 from e2cam.plugins import build
 from e2cam.pruners.rules import rules_for
 from e2cam.runtime.executor import Case
 from e2cam.workflows.output.console import say
 from e2cam.workflows.session import Session
-from e2cam.workflows.stages.caveats import warn_of_scope
+from e2cam.workflows.stages.caveats import warn_of_calibration
 from e2cam.workflows.stages.evaluate_settings import Settings
 from e2cam.workflows.stages.evaluating import (
     evaluate_trials,
     expect_evaluation,
     load_explainers,
-    scope_of,
+    use_of,
 )
 from e2cam.workflows.stages.labelling import expect_labelling, label_cases
 from e2cam.workflows.stages.training import without_message_passing
@@ -92,12 +93,10 @@ class TeamEvaluation:
             say(session.caveats[-1])
         show_first_task(settings.dataset, self.tasks)
         cases = workload.cases(session)
-        self._check_calibrations(session, explainers, cases or ())
+        self._check_budget(session, explainers, cases or ())
         pruned: dict[str, Sequence[Sequence[Choice]]] = {}
         if cases:
-            pruned |= explainer_arms(
-                explainers, cases, budget if settings.max_steps else settings.budget
-            )
+            pruned |= explainer_arms(explainers, cases, budget)
             pruned |= {_PLAIN: [choices(twin, cases, budget) for twin in twins]} if twins else {}
         if _CAUSAL in asked and isinstance(budget, Budget):
             labeler = settings.labeler.labeler(
@@ -118,15 +117,19 @@ class TeamEvaluation:
             return None
         return evaluate_trials(session, comparison.plan(cases, pruned), sampling)
 
-    def _check_calibrations(
+    def _check_budget(
         self, session: Session, explainers: Sequence["TrainedExplainer"], cases: Sequence[Case]
     ) -> None:
-        calibrations = [e.calibration for e in explainers if e.calibration]
-        if self._settings.budget == AUTO:
-            # Shards that ran under different calibrations must not merge.
-            session.inputs["calibrated"] = " ".join(str(c.budget) for c in calibrations)
-            for calibration in calibrations:
-                warn_of_scope(calibration, scope_of(self._settings, session, cases))
+        settings = self._settings
+        use = use_of(settings, session, cases, settings.max_steps)
+        cuts = [explainer.checked(settings.budget, use) for explainer in explainers]
+        # Shards that ran under different calibrations or thresholds must not merge.
+        if live := [digest(g.savings)[:12] for e in explainers for g in e.live_gauges]:
+            session.inputs["thresholds"] = " ".join(live)
+        if settings.budget == AUTO:
+            session.inputs["calibrated"] = " ".join(map(str, cuts))
+            for calibration in filter(None, (e.calibration for e in explainers)):
+                warn_of_calibration(session, calibration, settings.dataset.title)
 
     def _budget(self, explainers: Sequence["TrainedExplainer"]) -> AnyBudget:
         """It stays `auto` only where the explainers were calibrated to different budgets."""

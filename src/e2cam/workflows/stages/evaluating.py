@@ -1,6 +1,7 @@
 """The evaluation stage, for every command that has one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,7 +12,7 @@ from e2cam.errors import E2camError
 from e2cam.evaluation.plan import Comparison, Trial, plan_digest
 from e2cam.evaluation.records import FILE_NAME, Record, read_records, write_records
 from e2cam.evaluation.trials import Outcomes, run_trials
-from e2cam.graph.team_file import graph_id
+from e2cam.explainer.scope import Use
 from e2cam.hashing import digest
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.executor import Case
@@ -23,7 +24,6 @@ from e2cam.workflows.settings.common import IF_SET, Section
 from e2cam.workflows.stages.workload import WorkloadSettings
 
 if TYPE_CHECKING:
-    from e2cam.explainer.calibration import Scope
     from e2cam.explainer.trained import TrainedExplainer
 
 
@@ -44,17 +44,16 @@ def load_explainers(folders: Sequence[Path], trust_code: bool = False) -> list["
     return explainers
 
 
-def scope_of(settings: WorkloadSettings, session: Session, cases: Sequence[Case]) -> "Scope":
-    from e2cam.explainer.calibration import Scope
-
-    teams = {team for _, team in cases}
-    return Scope(
-        llm=session.team_llm,
-        sampling=vars(settings.llm.sampling.resolve()),
-        dataset=settings.dataset.title,
-        topology=settings.topology.model_dump(mode="json", exclude={"graphs", "limit"}),
-        graph_id=graph_id(teams.pop()) if len(teams) == 1 else None,
-    )
+def use_of(
+    settings: WorkloadSettings,
+    session: Session,
+    cases: Sequence[Case],
+    max_steps: int | None = None,
+) -> Use:
+    topology = settings.topology.model_dump(mode="json", exclude={"graphs", "limit"})
+    if designer := session.inputs.get("designer"):
+        topology["weights"] = designer["weights"]
+    return replace(session.use([team for _, team in cases], max_steps), topology=topology)
 
 
 def evaluate_trials(
@@ -77,6 +76,8 @@ def evaluated_once(
     """Records are kept in a folder named after all that they depend on. Failures are retried."""
     wording = wording_digest(trials[0].task, trials[0].team)
     inputs = digest(plan_digest(trials), session.identity, vars(sampling), wording, GRADER_VERSION)
+    if any(session.prices.values()):  # records hold money, and adaptive budgets go by it
+        inputs = digest(inputs, str(session.prices))
     folder = stem.with_name(f"{stem.name}-{inputs[:12]}")
     if (folder / FILE_NAME).exists():
         stored = read_records(folder / FILE_NAME)

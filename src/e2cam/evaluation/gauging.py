@@ -1,0 +1,78 @@
+"""What each threshold of an adaptive explainer saves on a live team. No answer is graded."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from e2cam.errors import E2camError
+from e2cam.explainer.scope import rates_of
+from e2cam.graph.team import Team
+from e2cam.labeling.labels import Failure
+from e2cam.llm.backend import CallFailedError
+from e2cam.pruners.adaptive import follow
+from e2cam.runtime.concurrency import for_each
+from e2cam.runtime.executor import DECIDER, Case, Run, Trace, senders_by_turn
+from e2cam.runtime.runner import Runner
+from e2cam.runtime.stepwise import Stepwise
+
+if TYPE_CHECKING:
+    from e2cam.explainer.trained import TrainedExplainer
+
+
+def most_calls(team: Team, thresholds: int) -> int:
+    """An agent that can hear nobody makes the same call at every threshold."""
+    return team.calls * (1 + thresholds * any(senders_by_turn(team).values()))
+
+
+async def live_savings(
+    explainer: "TrainedExplainer",
+    cases: Sequence[Case],
+    max_steps: int | None,
+    seed: int,
+    runner: Runner,
+) -> tuple[tuple[float, ...], list[Failure]]:
+    """In percent of the whole runs' cost. A task that fails is left out."""
+    costs, failures = dict[int, list[float]](), list[Failure]()
+
+    async def measure(index: int) -> None:
+        task, team = cases[index]
+        try:
+            costs[index] = await _costs(explainer, Run(team, task, (seed,)), max_steps, runner)
+        except CallFailedError as error:
+            failures.append(Failure.of(error))
+
+    await for_each(range(len(cases)), measure, runner.llm.concurrency)
+    if len(failures) > len(costs):
+        raise E2camError(f"Most tasks failed, so no threshold is set. {failures[0].reason}")
+    whole, *spent = np.sum([costs[index] for index in sorted(costs)], axis=0)
+    return tuple((100 * (1 - np.array(spent) / whole)).round(3).tolist()), failures
+
+
+async def _costs(
+    explainer: "TrainedExplainer", run: Run, max_steps: int | None, runner: Runner
+) -> list[float]:
+    """The whole run's, then each threshold's. Between two that act alike, so does every other."""
+    rates, thresholds = rates_of(run.team, runner.prices), explainer.adaptive.thresholds
+    policy = explainer.policy(run.team, run.task.statement, rates)
+    rate = dict(zip((*run.team.agent_ids, DECIDER), rates, strict=True))
+
+    def cost(trace: Trace) -> float:
+        return sum(
+            rate[agent].of(reply.prompt_tokens, max(1, reply.completion_tokens))
+            for (agent, _), reply in trace.turns.items()
+        )
+
+    async def at(index: int) -> tuple[object, float]:
+        await follow(policy, talk := Stepwise(run, runner), thresholds[index], max_steps)
+        return talk.steps, cost(talk.ended_with("")[1])
+
+    async def above(low: int, high: int) -> list[float]:
+        if high - low == 1 or runs[low] == runs[high]:
+            return [runs[high][1]] * (high - low)
+        middle = (low + high) // 2
+        runs[middle] = await at(middle)
+        return await above(low, middle) + await above(middle, high)
+
+    runs = {index: await at(index) for index in (0, len(thresholds) - 1)}
+    return [cost(await runner.trace(run)), runs[0][1], *await above(0, len(thresholds) - 1)]
