@@ -69,11 +69,14 @@ def test_several_training_seeds_make_one_row(e2cam):
     assert "listed twice" in e2cam(EVALUATE, "explainer=[model,model]", status=1)
 
 
-def test_a_designer_fitted_on_the_test_tasks_gets_a_warning(e2cam):
+def test_a_designer_is_not_tested_on_its_own_tasks_unawares(e2cam):
     learned = EVALUATE.replace("topology=random", "topology=agent_prune") + " explainer=model"
     assert "fitted on" not in e2cam(learned)
     assert "fitted on 5 of these" in e2cam(learned, "dataset.split=calibration", "out=e")
     assert "fitted on 5 of these" in Path("e/evaluation.html").read_text()
+    Path("sums.csv").write_text("question,answer\nWhat is 1 + 1?,2\n")
+    own = learned.replace("dataset=synthetic", "dataset=file dataset.path=sums.csv")
+    assert "tested on 1 tasks that it is fitted on" in e2cam(own, status=1)
 
 
 def test_the_page_warns_of_overlap_with_training_also_after_a_merge(e2cam):

@@ -10,7 +10,7 @@ from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
 from e2cam.graph.budget import AUTO, AnyBudget, Budget, bounded
 from e2cam.graph.team import Team
-from e2cam.hashing import digest
+from e2cam.hashing import digest, question_digest
 from e2cam.labeling.labels import Failure, Label
 from e2cam.plugins import build
 from e2cam.pruners.rules import rules_for
@@ -45,11 +45,14 @@ class TeamEvaluation:
         rules_for(settings.budget, self._more, has_averages=True)  # refuses a misspelt name at once
         self._settings = settings
         self._workload = workload = Workload.of(settings, "test")
-        self.title, self.tasks, self.tasks_to_run = (
-            workload.title,
-            workload.tasks,
-            workload.tasks_to_run,
-        )
+        self.title, self.tasks = workload.title, workload.tasks
+        self.tasks_to_run = workload.tasks_to_run
+        seen = {question_digest(t.statement) for t in self.tasks} & {*workload.design_questions()}
+        if seen and settings.dataset.split_for("test") == "test":
+            raise E2camError(
+                f"The designer would be tested on {len(seen)} tasks that it is fitted on. Fit it "
+                "on others with `e2cam design out=DIR`, and add topology.path=DIR."
+            )
 
     def setting(self, session: Session, explainers: Sequence["TrainedExplainer"]) -> Setting:
         settings = self._settings
