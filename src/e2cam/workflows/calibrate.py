@@ -325,10 +325,12 @@ class _Job:
         calls += sum(trial.most_other_calls for trial in trials)
         work = partial(run_trials, trials, known=self._known)
         records = self._session.run(title, calls, work, self._sampling)
-        if {record.outcome.tokens for record in records if record.outcome} == {0}:
+        tokens = {record.outcome.tokens for record in records if record.outcome}
+        if None in tokens or tokens == {0}:
             raise E2camError(
-                "The team reports no tokens, so no budget saves any. Let its functions return "
-                "e2cam.Reply(text, prompt_tokens, completion_tokens)."
+                "The team reports no tokens for some calls, so what a budget saves is unknown. Use "
+                "a server that reports usage, and let functions return e2cam.Reply(text, "
+                "prompt_tokens, completion_tokens), with 0 and 0 for one that is free."
             )
         return records
 

@@ -1,6 +1,6 @@
 """Labelling: what each part of a team or a pipeline contributes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -81,6 +81,7 @@ def _label_features(settings: Settings, options: CamLabelerSettings) -> Result:
         session.inputs["pipeline"] = pipeline_digest(pipeline)
         labeler, leading = affordable(labeler, tasks, settings.max_calls)
         cases = [(task, pipeline.graph) for task in leading]
+        _share_calls(session, settings.max_calls, cases, lambda *_: 1)
         labels = _label_own(settings, session, labeler, cases, folder)
     ranking = ranking_inputs(labeler, options.ranking)
     return _finish(settings, session, title, cases, labels, folder, ranking)
@@ -107,6 +108,8 @@ def _label_teams(settings: Settings, options: LabelerOptions | OwnOptions) -> Re
         folder, max_calls = session.work_in(folder_of(options)), settings.max_calls
         if max_calls:
             max_calls = _left_after_designing(max_calls, workload.most_design_calls)
+            if session.shard:  # whichever of them fits the designer
+                session.cap.allow(workload.most_design_calls)
         cases = workload.all_cases(session)
         if cases is None:
             if max_calls is None:
@@ -114,6 +117,7 @@ def _label_teams(settings: Settings, options: LabelerOptions | OwnOptions) -> Re
             session.expect("label", max_calls or 0)
             return Result(folder, session.calls)
         labeler, cases = within_calls(labeler, cases, max_calls, session.grader.asks_judge)
+        _share_calls(session, max_calls, cases, labeler.most_calls)
         labels = _label_own(settings, session, labeler, cases, folder)
     return _finish(settings, session, title, cases, labels, folder)
 
@@ -139,6 +143,15 @@ def _left_after_designing(max_calls: int, design_calls: int) -> int:
     if design_calls:
         say(f"{design_calls:,} of max_calls={max_calls} are set aside for fitting the designer.")
     return max_calls - design_calls
+
+
+def _share_calls(
+    session: Session, max_calls: int | None, cases: Sequence[Case], cost: Callable[..., int]
+) -> None:
+    """Shards cannot count each other's calls, so each gets a part in proportion to its work."""
+    if max_calls and session.shard:
+        own = sum(cost(*case) for case in own_cases(session.shard, cases))
+        session.cap.allow(max_calls * own // sum(cost(*case) for case in cases))
 
 
 def _label_own(

@@ -22,6 +22,7 @@ from e2cam.llm.calls import Sampling
 from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM, RetryPolicy, Usage
 from e2cam.llm.store import FILE_NAME, CallStore, NoStore
+from e2cam.llm.witness import Witness
 from e2cam.runtime.blocking import Loop, block_on, current_host
 from e2cam.runtime.executor import Case, Run
 from e2cam.runtime.forecast import CallCounter, Counted
@@ -63,6 +64,10 @@ class SessionSettings(CommandSettings):
         return [tasks[i] for i in shard.places(task.id for task in tasks)] if shard else tasks
 
 
+def _key(backend: str) -> str:
+    return "llm" if backend == DEFAULT_BACKEND else f"backends.{backend}"
+
+
 class Session:
     """Construction checks the tasks and the sandbox. Leaving `with` closes the back end.
 
@@ -89,7 +94,7 @@ class Session:
         }
         # What results depend on that the settings only point to. Stages add to it.
         self.inputs: dict[str, Any] = {
-            "llm" if name == DEFAULT_BACKEND else f"backends.{name}": {
+            _key(name): {
                 "model": backend.identity,
                 "sampling": vars(self.sampling_of(name, self.sampling)),
             }
@@ -99,7 +104,14 @@ class Session:
         self.judges = Judges(settings.grader, settings.same_answer)
         self.grader = JudgedGrader(self.judges, settings.sandbox, settings.codereval_command)
         self.grader.check(() if serves else tasks)
-        self._cap, self._serves, self._stores_calls = CallCap(max_calls), serves, stores_calls
+        self.cap, self._serves, self._stores_calls = CallCap(max_calls), serves, stores_calls
+        self._witnesses = {
+            name: Witness(backend, _key(name), self.cache_dir, self.dry_run)
+            for name, backend in self._backends.items()
+            if stores_calls
+        }
+        if not self.shard:
+            self.answer_for(self.cache_dir)
         self._cleanup, self._loop, self._host = ExitStack(), Loop(), current_host.get()
         self._clients, self._llms = AsyncExitStack(), dict[str, LLM]()
         self._to_send, self._stored = Counter[str](), 0
@@ -107,6 +119,8 @@ class Session:
         self.caveats: list[str] = []
 
     def __enter__(self) -> Self:
+        for witness in self._witnesses.values():  # a resumed stage may ask for no call at all
+            block_on(witness.check(None))
         self._cleanup.enter_context(on_sigterm())  # on a launcher's worker too
         return self
 
@@ -136,11 +150,12 @@ class Session:
     @property
     def notes(self) -> list[str]:
         """What was adapted for a server, or is amiss in its replies."""
-        return [note for llm in self._llms.values() for note in llm.notes]
+        sources: list[LLM | Witness] = [*self._witnesses.values(), *self._llms.values()]
+        return [note for source in sources for note in source.notes]
 
     def check(self, cases: Iterable[Case]) -> None:
         """Now, since a decider is first called when its run has been paid for."""
-        name = self._options[DEFAULT_BACKEND].name
+        name, models = self._options[DEFAULT_BACKEND].name, set[str]()
         for team in {id(team): team for _, team in cases}.values():
             check_functions(team)
             if name == "functions" and team.needs_model:
@@ -149,12 +164,23 @@ class Session:
                 raise E2camError(
                     "Simulated agents cannot read a function's reply. Use a real model."
                 )
+            models |= {agent.model for agent in team.agents if agent.model}
+        if not self._serves:  # which has no results but the replies, and those are checked
+            hosted = {key for n, b in self._backends.items() for key in (n, b.model)}
+            for model in sorted(models - hosted):
+                block_on(self._witnesses[DEFAULT_BACKEND].check(model))
+
+    def answer_for(self, folder: Path) -> None:
+        """Refuse a folder of another model's results, and have it remember ours."""
+        for witness in self._witnesses.values():
+            witness.answer_for(folder)
 
     def work_in(self, folder: Path) -> Path:
         """The job's folder, or for a shard its own one in it, which also gets its calls."""
         if not self.shard:
             return folder
         self.calls_dir = folder / self.shard.name
+        self.answer_for(self.calls_dir)
         return self.calls_dir
 
     def warn(self, caveat: str) -> None:
@@ -275,12 +301,12 @@ class Session:
         if self.shard:
             copy_calls(self.cache_dir, store)  # what earlier jobs paid for
         width = self._backends[DEFAULT_BACKEND].concurrency
-        functions, verdicts = (LLM(FunctionBackend(width), store, cap=self._cap) for _ in range(2))
+        functions, verdicts = (LLM(FunctionBackend(width), store, cap=self.cap) for _ in range(2))
         functions.usage, self.grader.verdicts = self.usage, verdicts  # no part of a team's cost
         for name, backend in self._backends.items():
             retry = RetryPolicy(self._options[name].attempts)
-            self._llms[name] = LLMWithFunctions(backend, store, retry, self._cap, functions)
-            self._llms[name].usage = self.usage
+            self._llms[name] = LLMWithFunctions(backend, store, retry, self.cap, functions)
+            self._llms[name].usage, self._llms[name].witness = self.usage, self._witnesses.get(name)
         for client in (functions, verdicts, *self._llms.values()):
             self._clients.push_async_exit(client)
 
@@ -296,6 +322,8 @@ class Session:
             f"{usage.prompt_tokens:,} prompt and "
             f"{usage.completion_tokens:,} reply tokens. The store answered {usage.hits:,}."
         )
+        if usage.uncounted:
+            text += f" The tokens of {usage.uncounted:,} of those sent are unknown, and left out."
         if usage.retries or usage.cut_off:
             text += f" Retries: {usage.retries:,}. New replies cut off: {usage.cut_off:,}."
         return text

@@ -75,10 +75,12 @@ def evaluated_once(
 ) -> tuple[list[Record] | None, Path]:
     """Records are kept in a folder named after all that they depend on. Failures are retried."""
     wording = wording_digest(trials[0].task, trials[0].team)
-    inputs = digest(plan_digest(trials), session.identity, vars(sampling), wording, GRADER_VERSION)
+    models = session.team_llm, str(session.prices)
+    inputs = digest(plan_digest(trials), models, vars(sampling), wording, GRADER_VERSION)
     if any(session.prices.values()):  # records hold money, and adaptive budgets go by it
         inputs = digest(inputs, str(session.prices))
     folder = stem.with_name(f"{stem.name}-{inputs[:12]}")
+    session.answer_for(stem.parent)
     if (folder / FILE_NAME).exists():
         stored = read_records(folder / FILE_NAME)
         if stored and not any(record.failure for record in stored):

@@ -41,6 +41,7 @@ def label_cases(
         if isinstance(labeler, TeamLabeler):
             judged = labeler.judged_by(session.judges, folder)
         job = LabelJob(judged, cases, folder)
+        session.answer_for(folder)
         say(f"{labeler.dataset}: {len(job.pending):,} of {len(cases):,} graphs are still to label.")
         return job
 
