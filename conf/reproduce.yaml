@@ -17,6 +17,7 @@ defaults:
   - topology@topologies.star: star
   - topology@topologies.even: even
   - topology@topologies.uneven: uneven
+  - topology@topologies.readers: readers
   - pipeline@pipelines.metagpt: metagpt
   - pipeline@pipelines.self_collaboration: self_collaboration
   - pipeline@pipelines.compact: compact
@@ -36,6 +37,8 @@ paths: # your own file for a data set, which is split into calibration and test 
   codereval: null
   math: null
   mmlu_pro: null
+  two_wiki: null
+  hotpotqa: null
 stages_dir: ${cache_dir}/stages # labels, explainers and records, which tables share
 seed: 0
 repeats: 3

@@ -33,3 +33,17 @@ def explainer(random, roles):
 def test_it_says_where_the_explainer_is_not_ahead(random, roles, rival, expected):
     cheap = {"pruner": "best_single", "delta": rival, "tokens": 20}
     assert verdict([explainer(random, roles), cheap]) == expected
+
+
+@pytest.mark.parametrize(
+    ("arm", "name"),
+    [
+        ("best_k", "the most accurate agents"),
+        ("similarity", "text similarity"),
+        ("one_call", "one call with all the documents"),
+    ],
+)
+def test_it_covers_the_stronger_baselines_and_not_the_marks(arm, name):
+    own = explainer((1, 5), (1, 3)) | {f"vs_{arm}{end}": -1 for end in ("", "_low", "_high")}
+    ceiling = {"pruner": "marked", "delta": 0, "tokens": 20}
+    assert verdict([own, ceiling]) == f"The explainer is not ahead of {name}."

@@ -4,16 +4,19 @@ from itertools import pairwise
 import pytest
 from builders import SUM, Scripted, budgets, role_of, team_of, teams, with_runner
 from hypothesis import given
+from reading import BIRTHPLACE, OTHERS, holding
 
 from e2cam.evaluation.plan import Comparison
 from e2cam.evaluation.results import compare_arms, score_arms
 from e2cam.evaluation.trials import run_trials
 from e2cam.explainer.role_averages import RoleAverages
 from e2cam.graph.budget import Budget
+from e2cam.graph.team import Agent, Team
 from e2cam.llm.calls import Reply
-from e2cam.pruners.rules import RULES
+from e2cam.pruners.rules import RULES, rules_for
 from e2cam.pruners.static import BASELINES
 from e2cam.runtime.executor import Run
+from e2cam.tasks.task import Document
 
 COMPLETE = team_of("abcde", "ab ac ad ae bc bd be cd ce de")
 
@@ -107,3 +110,42 @@ def outcome_of(rule, answers, team=VOTING):
 def test_a_rule_asks_whom_it_should(rule, answers, expected):
     nodes, answer, steps = outcome_of(rule, answers)
     assert (nodes, expected[1] and answer, steps) == expected
+
+
+def kept_by(name, team, **known):
+    comparison = Comparison(Budget.parse("E50+N40"), rivals=rivals(name), repeats=1, **known)
+    (trial,) = comparison.plan([(BIRTHPLACE, team)], {})
+    return trial.entries[-1].choice
+
+
+def test_best_k_goes_by_accuracy_and_not_by_effect():
+    accuracy = dict(zip(map("Role {}".format, "abcde"), [0.1, 0.9, 0.2, 0.8, 0.7], strict=True))
+    effects = {role: -value for role, value in accuracy.items()}
+    averages = RoleAverages(agents=effects, edges={}, spread=1, solo_accuracy=accuracy)
+    assert kept_by("best_k", COMPLETE, averages=averages).agent_ids == ("b", "d", "e")
+
+
+def test_similarity_keeps_the_agents_with_the_nearest_document():
+    near = [Document(f"{words} born?") for words in ("Where was the director", "director", "Where")]
+    team = holding([[near[0], OTHERS[0]], [], [Document("x")], [near[1]], [Document("y"), near[2]]])
+    kept = kept_by("similarity", team, encoder={"_target_": "explaining.Words"})
+    assert kept.agent_ids == ("a", "d", "e")
+
+
+def test_one_call_holds_every_document():
+    team = kept_by("one_call", holding([OTHERS[:2], OTHERS[2:]]))
+    assert (team.calls, team.agents[0].documents) == (1, tuple(d.shown for d in OTHERS))
+
+
+@pytest.mark.parametrize(
+    ("case", "expected"),
+    [
+        ((SUM, COMPLETE), {"best_k", "similarity"}),
+        ((SUM, BASELINES["self_consistency"]), set()),
+        ((SUM, Team([Agent(m, "Solver", "Solve.", model=m) for m in "ab"])), {"best_k"}),
+        ((BIRTHPLACE, holding([OTHERS[:2], OTHERS[2:]])), {"similarity", "one_call"}),
+    ],
+)
+def test_rules_are_on_by_default_where_they_apply(case, expected):
+    found = rules_for(Budget.parse("E0+N40"), (), has_averages=True, cases=[case])
+    assert found.keys() - {"random", "role_averages", "best_single"} == expected

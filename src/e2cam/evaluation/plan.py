@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Final
 
+from e2cam.errors import E2camError
 from e2cam.explainer.role_averages import RoleAverages
 from e2cam.graph.budget import AUTO, Adaptive, AnyBudget, Budget
 from e2cam.graph.pruning import PruningRule
@@ -12,10 +13,12 @@ from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import derive_seed, digest
 from e2cam.labeling.labels import Failure
+from e2cam.plugins import Spec
 from e2cam.pruners.adaptive import AdaptiveStrategy
 from e2cam.pruners.base import PruningCase, Strategy
 from e2cam.pruners.rules import RULES, Rule
 from e2cam.runtime.executor import Case, Run
+from e2cam.simulation.marks import Marks
 from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -26,6 +29,16 @@ EXPLAINER: Final = "explainer"
 STATIC: Final = "static"  # under an adaptive budget, the same explainer with the question alone
 RANDOM: Final = "random"
 ROLE_AVERAGES: Final = "role_averages"
+SIMILARITY: Final = "similarity"
+MARKED: Final = "marked"  # keeps what the marks say is needed, so it is a ceiling and no rival
+# The arms that the explainer must beat, as sentences name them.
+RIVALS: Final = {
+    RANDOM: "random pruning",
+    ROLE_AVERAGES: "role averages",
+    "best_k": "the most accurate agents",
+    SIMILARITY: "text similarity",
+    "one_call": "one call with all the documents",
+}
 GLOBAL: Final = "global_"  # begins the arms that prune a pipeline alike for every problem
 Choice = Team | Strategy | Failure  # a Failure stands where nothing could be chosen
 Pruned = Mapping[str, Sequence[Sequence[Choice]]]  # by arm, then training seed, then case
@@ -70,6 +83,7 @@ class Comparison:
     repeats: int = 3
     seed: int = 0
     averages: RoleAverages | None = None
+    encoder: Spec | None = None
 
     def plan(self, cases: Sequence[Case], pruned: Pruned) -> list[Trial]:
         return [
@@ -87,8 +101,8 @@ class Comparison:
             part -= (len(team.agents) - kept) * team.rounds
         others = pruned_arms * part + trainings * whole * isinstance(self.budget, Adaptive)
         alone = 1 + max(agent.runs_code for agent in team.agents)
-        for name, rival in self.rivals.items():
-            calls = part if rival.keeps_budget else alone if name == "best_single" else whole
+        for rival in self.rivals.values():
+            calls = part if rival.keeps_budget else alone if rival.is_alone else whole
             others += calls * (trainings if self._follows_explainer(rival) else 1)
         return self.repeats * whole, self.repeats * others
 
@@ -98,7 +112,8 @@ class Comparison:
         budget = self.budget.static if isinstance(self.budget, Adaptive) else self.budget
         for repeat in range(self.repeats):
             seed = derive_seed("control", self.seed, repeat, task.id, graph_id(team))
-            case = PruningCase(task.statement, team, budget, self.rule, seed, None, self.averages)
+            known = self.averages, self.encoder
+            case = PruningCase(task.statement, team, budget, self.rule, seed, None, *known)
             following = [replace(case, like=like, seed=seed + n) for n, like in enumerate(leads)]
             arms: dict[str, Sequence[Choice]] = {UNPRUNED: [team], **chosen}
             for name, rival in self.rivals.items():
@@ -133,6 +148,13 @@ def explainer_arms(
         shares = (cut.static if isinstance(cut, Adaptive) else cut for cut in cuts)
         arms[STATIC] = [choices(e, cases, cut) for e, cut in zip(explainers, shares, strict=True)]
     return arms
+
+
+def marked_arm(cases: Sequence[Case]) -> list[Sequence[Choice]]:
+    """It is no pruner, since a pruner never sees the marks."""
+    if unmarked := next((task for task, _ in cases if not task.has_marks), None):
+        raise E2camError(f"Task {unmarked.id} has no marks. Leave out the pruner {MARKED}.")
+    return [[Marks.of(task).needed_part(team) for task, team in cases]]
 
 
 def plan_digest(trials: Sequence[Trial]) -> str:

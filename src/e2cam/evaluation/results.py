@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, ROLE_AVERAGES, UNPRUNED
+from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, RIVALS, UNPRUNED
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.statistics import Estimate, mean_of_strata
 
@@ -68,6 +68,16 @@ class ArmResult:
     vs_role_averages: float | None = None
     vs_role_averages_low: float | None = None
     vs_role_averages_high: float | None = None
+    vs_best_k: float | None = None
+    vs_best_k_low: float | None = None
+    vs_best_k_high: float | None = None
+    vs_similarity: float | None = None
+    vs_similarity_low: float | None = None
+    vs_similarity_high: float | None = None
+    vs_one_call: float | None = None
+    vs_one_call_low: float | None = None
+    vs_one_call_high: float | None = None
+    f1: float | None = None  # of the answer's tokens, from 0 to 100, where it is a span
     money: float | None = None  # of a thousand runs, where every agent has a price
     money_saved: float | None = None
     steps: float | None = None  # the mean number of calls in sequence
@@ -92,6 +102,7 @@ class ArmScores:
     tokens: _Table
     money: _Table  # NaN where it is not known
     steps: _Table
+    f1: _Table
     agents: _Table
     edges: _Table
     failed: int
@@ -171,6 +182,7 @@ def _score(runs: Sequence[Record], tasks: Sequence[str], dropped: Mapping[str, S
         tokens=table(lambda run: run.outcome.tokens),
         money=table(lambda run: nan if run.outcome.money is None else 1000 * run.outcome.money),
         steps=table(lambda run: run.outcome.steps or nan),
+        f1=table(lambda run: nan if run.outcome.f1 is None else 100 * run.outcome.f1),
         agents=table(lambda run: len(run.nodes)),
         edges=table(lambda run: len(run.edges)),
         failed=len({task for task, _ in failures}),
@@ -215,10 +227,11 @@ def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
         **cost("tokens"),
         **cost("money"),
         "steps": _run_mean([score.steps for score in scores]),
+        "f1": _run_mean([score.f1.mean(keepdims=True) for score in scores]),
         "agents_kept": _run_mean([score.agents for score in scores]),
         "edges_kept": _run_mean([score.edges for score in scores]),
     }
-    for rival in (RANDOM, ROLE_AVERAGES):
+    for rival in RIVALS:
         if rival in datasets[0] and arm not in (reference, RANDOM, rival):
             figures |= lead_over(rival).columns(f"vs_{rival}")
     if arm == EXPLAINER and (rivals := [name for name in datasets[0] if name.startswith(GLOBAL)]):

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from e2cam.evaluation.plan import EXPLAINER, RANDOM, ROLE_AVERAGES, UNPRUNED
+from e2cam.evaluation.plan import EXPLAINER, MARKED, RIVALS, UNPRUNED
 
-_RIVALS = {RANDOM: "random pruning", ROLE_AVERAGES: "role averages"}
 _CLOSE = 2.0  # points: an interval that ends under this rules out any lead worth having
 
 
@@ -15,13 +14,13 @@ def verdict(rows: Sequence[Mapping[str, Any]]) -> str:
     if (own := arms.get(EXPLAINER)) is None:
         return ""
     behind, unclear = list[str](), list[str]()
-    for arm, name in _RIVALS.items():
-        if own[f"vs_{arm}"] is not None and own[f"vs_{arm}_low"] <= 0:
+    for arm, name in RIVALS.items():
+        if own.get(f"vs_{arm}") is not None and own[f"vs_{arm}_low"] <= 0:
             (behind if own[f"vs_{arm}_high"] < _CLOSE else unclear).append(name)
     cheaper = [
         arm
         for arm, row in arms.items()
-        if arm not in (UNPRUNED, *_RIVALS)
+        if arm not in (UNPRUNED, MARKED, *RIVALS)
         and row["tokens"] < own["tokens"]
         and row["delta"] >= own["delta"]
     ]

@@ -26,7 +26,7 @@ _MANIFEST = "stages.json"
 _OPTIONAL = {  # files that only some tables have
     *("changes.png", "pareto.png", "curve.png", "panels.png", "heat_map.png"),
     *("categories.csv", "searches.csv", "corruptions.csv", "pairs.csv", "consistency.csv"),
-    *("assignment.csv", "repair.csv"),
+    *("assignment.csv", "repair.csv", "marks.csv"),
 }
 
 

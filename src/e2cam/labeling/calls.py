@@ -6,7 +6,7 @@ from functools import lru_cache
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
 from e2cam.llm.calls import Reply
-from e2cam.runtime.executor import Turn, senders_by_turn
+from e2cam.runtime.executor import Run, Trace, Turn, senders_by_turn
 
 _ENDING = 160  # characters: a reply's conclusion, which is all that is embedded
 _LONGEST_ANSWER = 40
@@ -36,6 +36,15 @@ class Call:
     heard: tuple[str, ...]  # the names of calls
     said: Said
     correct: bool
+
+
+def calls_taken(run: Run, trace: Trace) -> set[object]:
+    """Runs share a call where its seed and all that it hears are equal."""
+    said = trace.turns
+    return {
+        (run.stream, turn, *((sender, said[sender].text) for sender in senders))
+        for turn, senders in senders_by_turn(run.team).items()
+    }
 
 
 @lru_cache(maxsize=512)

@@ -110,6 +110,7 @@ class Label(_Stored):
     signed_rule: SignedRule | None = Field(None, exclude_if=_is_absent)  # in its place
     pruning_rule: PruningRule | None = PruningRule()
     allowance: int | None = Field(None, exclude_if=_is_absent)  # this graph's share of max_calls
+    calls_taken: int | None = Field(None, exclude_if=_is_absent)  # from an empty call store
     edges: tuple[EdgeLabel, ...] = ()
     nodes: tuple[NodeLabel, ...] = ()
     reference: str | None = Field(None, exclude_if=_is_absent)  # the answer that counts as right

@@ -7,6 +7,7 @@ from e2cam.explainer.role_averages import RoleAverages
 from e2cam.graph.budget import AnyBudget, Budget
 from e2cam.graph.pruning import PruningRule, Scores, prune, prune_like
 from e2cam.graph.team import Team
+from e2cam.plugins import Spec
 from e2cam.runtime.executor import Run, Trace
 from e2cam.runtime.runner import Runner
 
@@ -22,6 +23,7 @@ class PruningCase:
     seed: int
     like: Team | None = None  # what the explainer keeps
     averages: RoleAverages | None = None  # of the explainer's training labels
+    encoder: Spec | None = None  # the explainer's
 
     def keep_best(self, scores: Scores, salt: str | None = None) -> Team:
         """Within the budget or, unless that is in percentages, as much as the explainer keeps."""

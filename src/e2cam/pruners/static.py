@@ -6,10 +6,12 @@ from collections.abc import Mapping
 
 from e2cam.graph.pruning import Scores, prune_at_random
 from e2cam.graph.team import VOTE, Agent, Team
+from e2cam.plugins import Spec, shared
 from e2cam.pruners.base import PruningCase
 from e2cam.pruners.matched import TokenMatch
 
 _REASON = "Reason step by step before you answer."
+_READ_ALL = "Use what the documents say, and make nothing up."
 
 
 def _alone(prompt: str, samples: int = 1) -> Team:
@@ -30,6 +32,16 @@ def degree_scores(team: Team) -> Scores:
         {agent: degree[agent] for agent in team.agent_ids},
         {edge: degree[edge.source] + degree[edge.target] for edge in team.edges},
     )
+
+
+def similarity_scores(team: Team, question: str, encoder: Spec) -> Scores:
+    """An agent scores its nearest text's cosine with the question, and an edge its ends' mean."""
+    from e2cam.explainer.features import texts_of
+
+    embed = shared(encoder).embed
+    query = embed([question])[0]
+    near = {agent.id: float((embed(texts_of(agent)) @ query).max()) for agent in team.agents}
+    return Scores(near, {edge: (near[edge.source] + near[edge.target]) / 2 for edge in team.edges})
 
 
 def random_scores(team: Team, seed: int) -> Scores:
@@ -62,6 +74,23 @@ def no_edges(case: PruningCase) -> Team:
 def role_averages(case: PruningCase) -> Team:
     assert case.averages is not None
     return case.keep_best(case.averages.scores(case.team))
+
+
+def similarity(case: PruningCase) -> Team:
+    assert case.encoder is not None
+    return case.keep_best(similarity_scores(case.team, case.question, case.encoder))
+
+
+def best_k(case: PruningCase) -> Team:
+    """Their edges go by role averages."""
+    assert case.averages is not None
+    ranks = {agent.id: -rank for rank, agent in enumerate(case.averages.best_first(case.team))}
+    return case.keep_best(Scores(ranks, case.averages.scores(case.team).edges))
+
+
+def one_call(case: PruningCase) -> Team:
+    held = [text for agent in case.team.agents for text in agent.documents]
+    return Team([Agent("all", "Solver", _READ_ALL, documents=held)], decider=VOTE)
 
 
 def best_single(case: PruningCase) -> Team:

@@ -10,7 +10,7 @@ from e2cam.evaluation.plan import UNPRUNED
 Row = Mapping[str, Any]
 _SETTING = ("llm", "dataset", "topology", "pipeline", "agents", "features", "budget")
 _NAMES = (*_SETTING, "pruner", "arm", "feature", "category", "pair", "stage", "backend", "setting")
-_IF_ANY = ("budget", "vs global", "vs roles", "money saved %", "steps")
+_IF_ANY = ("budget", "F1", "vs global", "vs roles", "vs similarity", "money saved %", "steps")
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -142,9 +142,11 @@ def arm_cells(row: Row, is_reference: bool) -> dict[str, str]:
     """Blank where there is nothing to say."""
     return {
         "accuracy": estimate(row, "accuracy", ".1f"),
+        "F1": figure(row, "f1", ".1f"),
         "change": "" if is_reference else estimate(row, "delta", "+.1f"),
         "vs random": estimate(row, "vs_random", "+.1f"),
         "vs roles": estimate(row, "vs_role_averages", "+.1f"),
+        "vs similarity": estimate(row, "vs_similarity", "+.1f"),
         "vs global": estimate(row, "vs_global", "+.1f"),
         "tokens": figure(row, "tokens", ",.0f"),
         "saved %": "" if is_reference else figure(row, "tokens_saved", ".1f"),

@@ -18,7 +18,10 @@ _FIXED: dict[str, Style] = {
     EXPLAINER: ("#0072b2", "o"),
     RANDOM: ("#d55e00", "^"),
 }
-_SPARE = (("#009e73", "D"), ("#cc79a7", "v"), ("#e69f00", "P"), ("#56b4e9", "X"), ("#7f3c8d", "*"))
+_SPARE = (
+    *(("#009e73", "D"), ("#cc79a7", "v"), ("#e69f00", "P"), ("#56b4e9", "X"), ("#7f3c8d", "*")),
+    *(("#8c564b", "p"), ("#999999", "h"), ("#bcbd22", "<")),
+)
 
 
 def arm_styles(arms: Iterable[str]) -> dict[str, Style]:

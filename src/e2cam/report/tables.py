@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from e2cam.evaluation.agreement import Agreement
-from e2cam.evaluation.plan import EXPLAINER
+from e2cam.evaluation.plan import EXPLAINER, RANDOM, RIVALS
 from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.graph.team import Team
 from e2cam.report.documents import Document, Row, arm_cells, estimate
@@ -26,10 +26,13 @@ def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
         saved = "" if r.tokens_saved is None else f"{r.tokens_saved:.0f}%"
         shown = (_figure(r.accuracy), cells["change"], cells["vs random"], cells["tokens"], saved)
         rows.append([r.pruner, *(cell or "-" for cell in shown)])
-        if r.pruner == EXPLAINER and cells["vs roles"]:
-            remarks.append(f"{r.pruner} against role averages: {cells['vs roles']}")
+        for arm, name in RIVALS.items() if r.pruner == EXPLAINER else ():
+            if arm != RANDOM and (lead := estimate(vars(r), f"vs_{arm}", "+.1f")):
+                remarks.append(f"{r.pruner} against {name}: {lead}")
         if lead := cells["vs global"]:
             over_global.append(f"{r.pruner} against the better global ranking: {lead}")
+    if results[0].f1 is not None:
+        remarks.append(f"token F1: {', '.join(f'{r.pruner} {_figure(r.f1)}' for r in results)}")
     priced = [f"{r.pruner} {r.money_saved:.0f}%" for r in results[1:] if r.money_saved is not None]
     if priced:
         remarks.append(f"money saved: {', '.join(priced)}")

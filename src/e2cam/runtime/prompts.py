@@ -17,7 +17,7 @@ MESSAGE_PREFIX = "Message from "
 PREVIOUS_ROUND = ", previous round"
 HEADER_TOKENS = 8  # about what naming a message's sender costs
 DECIDER_HEADING = "You make the team's final decision."
-REPORT_FORMAT = "Report, in a sentence or two, the facts in your own documents that may help."
+REPORT_FORMAT = "Quote the sentence or two from your own documents that help most. Add nothing."
 
 _DOCUMENT = "\n\n<document>\n{}\n</document>"
 _JUDGE = "Weigh the messages against each other and against the task. Some may be wrong."

@@ -39,6 +39,7 @@ class Outcome:
     money: Annotated[float | None, _IF_ANY] = None
     steps: Annotated[int | None, _IF_ANY] = None
     score: Annotated[float | None, _IF_ANY] = None  # a user's grader's, between 0 and 1
+    f1: Annotated[float | None, _IF_ANY] = None  # of a span's tokens
 
     @property
     def value(self) -> float:
@@ -121,6 +122,7 @@ class Runner:
             trace.tokens,
             trace.cut_off,
             score=grade.score,
+            f1=grade.f1,
         )
 
 

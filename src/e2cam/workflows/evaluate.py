@@ -1,13 +1,21 @@
-"""Evaluation: an explainer beside its rivals, on paired runs or against held-out labels."""
+"""Evaluation: an explainer beside its rivals, on paired runs, held-out labels or marks."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from e2cam.designers.designer import pinning
+from e2cam.errors import E2camError
+from e2cam.evaluation.plan import Comparison, explainer_arms
 from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
 from e2cam.evaluation.results import ArmResult
+from e2cam.graph.budget import Budget, Threshold
+from e2cam.io.files import write_csv
 from e2cam.io.results import replacing
-from e2cam.report.tables import scores_table
+from e2cam.labeling.label_file import read_labels
+from e2cam.pruners.rules import rules_for
+from e2cam.report.marks_table import marks_document
+from e2cam.report.tables import document_table, scores_table
 from e2cam.workflows.output.console import say
 from e2cam.workflows.output.folders import exclusive
 from e2cam.workflows.output.naming import output_folder
@@ -17,6 +25,7 @@ from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
 from e2cam.workflows.settings.shards import Shard
 from e2cam.workflows.stages import shard_file
+from e2cam.workflows.stages.against_marks import score_arms_by_marks, score_labels_by_marks
 from e2cam.workflows.stages.caveats import warn_of_overlap
 from e2cam.workflows.stages.evaluate_features import FeatureEvaluation
 from e2cam.workflows.stages.evaluate_settings import Settings
@@ -28,6 +37,8 @@ from e2cam.workflows.stages.training import without_message_passing
 
 
 def run(settings: Settings) -> Result:
+    if settings.against:
+        return _against_marks(settings)
     if settings.labels:
         return _against_labels(settings, settings.labels)
     evaluation = _Evaluation(settings)
@@ -60,6 +71,40 @@ def _against_labels(settings: Settings, labels: Sequence[Path]) -> Result:
     say(scores_table("On held-out labels", [row for row in rows if row["by"] == "all"]))
     say(f"The worst cases: {', '.join(dict.fromkeys(case['task_id'] for case in worst[:5]))}")
     say(f"scores.csv, by role, data set and team size, and worst.csv are in {folder}")
+    return Result(folder, value=rows)
+
+
+def _against_marks(settings: Settings) -> Result:
+    dataset, budget, rows = settings.dataset, settings.budget, []
+    tasks = dataset.load(dataset.split_for("test"))
+    if not any(task.has_marks for task in tasks):
+        raise E2camError(
+            f"The tasks of {dataset.title} have no marks. Give dataset=two_wiki or hotpotqa, or a "
+            "file in which some documents are marked as supporting."
+        )
+    if not isinstance(budget, Budget | Threshold):
+        raise E2camError(f"{budget} needs a model. With against=marks, give one such as E0+N40.")
+    if explainers := settings.explainers(settings.explainer):
+        cases = pinning(settings.topology.cases(tasks[: settings.limit]), settings.keep)
+        card = explainers[0].card
+        if seen := explainers[0].count_seen([task.statement for task, _ in cases]):
+            say(f"The explainer was trained on {seen} of these tasks, which flatters it.")
+        rivals = rules_for(budget, settings.pruners, bool(card.role_averages), cases=cases)
+        known = settings.repeats, settings.seed, card.role_averages, card.encoder
+        networks = [explainer.without_fallback() for explainer in explainers]
+        arms = explainer_arms(networks, cases, budget)
+        trials = Comparison(budget, card.pruning, rivals, *known).plan(cases, arms)
+        rows += score_arms_by_marks(dataset.title, trials, networks, budget)
+    for path in settings.labels or ():
+        every = tasks + dataset.load("calibration")
+        rows.append(score_labels_by_marks(read_labels(path), every, budget))
+    identity = work_identity(public_config(settings))
+    folder = output_folder(settings.out, "evaluate", "marks", identity)
+    with exclusive(folder), replacing(folder, ["evaluate.yaml"]) as draft:
+        write_csv(draft / "marks.csv", rows)
+        record_run(draft, "evaluate", settings)
+    say(document_table(marks_document("Against the marks", rows)))
+    say(f"marks.csv is in {folder}")
     return Result(folder, value=rows)
 
 
@@ -139,6 +184,6 @@ class _Evaluation:
             setting=self._subject.setting(self.session, self._explainers),
             reference=self._subject.reference,
             provenance=self._provenance,
-            tasks=[replace(task, test="") for task in self._tasks],  # tests are large, and unshown
+            tasks=[replace(task, test="", documents=()) for task in self._tasks],  # large, unshown
             spent=asdict(self.session.usage),
         )

@@ -8,23 +8,41 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from e2cam.evaluation.plan import EXPLAINER, Comparison, Trial, choices, explainer_arms
+from e2cam.evaluation.plan import (
+    EXPLAINER,
+    MARKED,
+    Comparison,
+    Trial,
+    choices,
+    explainer_arms,
+    marked_arm,
+)
 from e2cam.evaluation.published import Published
-from e2cam.evaluation.results import Cell, Setting, table_rows
+from e2cam.evaluation.results import MEAN, Cell, Setting, table_rows
 from e2cam.evaluation.trials import Outcomes
 from e2cam.evaluation.verdict import verdict
 from e2cam.experiments.tables.experiment import E2Table, Experiment
 from e2cam.experiments.tables.reproduction import Reproduction, comparison_note, evidence_notes
 from e2cam.experiments.tables.stages import Stages
 from e2cam.explainer.options import UtilityChanges
+from e2cam.graph.budget import Budget
 from e2cam.io.bundled import PUBLISHED
-from e2cam.labeling.e2.options import FastOptions, LabelerOptions
+from e2cam.labeling.e2.options import FastOptions, LabelerOptions, PaperOptions
+from e2cam.labeling.labels import Label
 from e2cam.pruners.rules import rules_for
 from e2cam.pruners.static import BASELINES
 from e2cam.report.documents import Document, Row
+from e2cam.report.marks_table import marks_document
 from e2cam.report.table_figures import draw_table_figure
+from e2cam.runtime.dealing import dealt
 from e2cam.workflows.output.console import say
-from e2cam.workflows.settings.datasets import BenchmarkName
+from e2cam.workflows.settings.datasets import (
+    BenchmarkName,
+    DatasetSettings,
+    Multihop,
+    dataset_named,
+)
+from e2cam.workflows.stages.against_marks import score_arms_by_marks, score_labels_by_marks
 from e2cam.workflows.stages.evaluating import evaluated_once, expect_evaluation
 from e2cam.workflows.stages.labelling import expect_labelling
 from e2cam.workflows.stages.workload import Workload
@@ -41,17 +59,20 @@ class E2Tables(Stages):
     """Construction loads and checks every task, and sends nothing."""
 
     def __init__(self, settings: Experiment, table: E2Table, labeler: LabelerOptions) -> None:
-        self._table, self._datasets = table, settings.usable_datasets
+        self._table, self._datasets = table, _chosen(settings.usable_datasets, table)
+        self._marks: list[Row] = []
+        self._labelled: dict[tuple[LabelerOptions, Workload], Sequence[Label]] = {}
+        own = [dataset_named(name, settings.paths.get(name)) for name in table.train_datasets]
+        training, testing = (_limited(settings, n) for n in (table.train_limit, table.test_limit))
         self._arms = {arm: (labeler, utility) for arm, utility in table.explainers.items()}
         if self._arms and table.fast_labels and not isinstance(labeler, FastOptions):
             self._arms[_FAST] = FastOptions(repetitions=labeler.repetitions), UtilityChanges()
         learns_on = [table.train_on] if table.train_on else dict.fromkeys(table.topologies)
         self._training = [
-            Workload(settings, dataset, settings.topologies[name], table.splits[0], table.fidelity)
-            for name, dataset in product(learns_on if table.explainers else (), self._datasets)
+            Workload(training, dataset, settings.topologies[name], table.splits[0], table.fidelity)
+            for name in (learns_on if table.explainers else ())
+            for dataset in _chosen(own, table) or self._datasets
         ]
-        limit = min(filter(None, (table.test_limit, settings.limit)), default=None)
-        testing = settings.model_copy(update={"limit": limit})
         sizes = [{"agents": agents} for agents in dict.fromkeys(table.agents)] or [{}]
         self._tests = [
             Workload(testing, dataset, topology.model_copy(update=size), table.splits[1])
@@ -71,6 +92,7 @@ class E2Tables(Stages):
         """None in a dry run."""
         with self.session:
             pooled = self._explainers(self._training) if self._table.train_on else None
+            self._compare_labels()
             cells = list(self._baselines())
             for workload in self._tests:
                 own = [load for load in self._training if load.title == workload.title]
@@ -81,27 +103,43 @@ class E2Tables(Stages):
     def _explainers(self, workloads: Sequence[Workload]) -> _Explainers | None:
         """The paper's labels train the paper's explainer, which never falls back."""
         labelers = dict.fromkeys(how for how, _ in self._arms.values())
-        labels = {how: self._labels(how, workloads) for how in labelers}
-        if not all(labels.values()):
+        labelled = {how: [self._labels(how, load) for load in workloads] for how in labelers}
+        if not all(map(all, labelled.values())):
             return None
+        labels = {how: [folder for _, folder in filter(None, of)] for how, of in labelled.items()}
         trained = {
             arm: self.train(arm, labels[how], utility, isinstance(how, FastOptions)) or []
             for arm, (how, utility) in self._arms.items()
         }
         return trained if all(trained.values()) else None
 
-    def _labels(self, options: LabelerOptions, workloads: Sequence[Workload]) -> list[Path]:
-        """Empty in a dry run that lacks any."""
-        settings, session, folders = self.settings, self.session, []
+    def _labels(
+        self, options: LabelerOptions, workload: Workload, most: int | None = None
+    ) -> tuple[Sequence[Label], Path] | None:
+        """None in a dry run that lacks any."""
+        settings, session = self.settings, self.session
         sampling = replace(session.sampling, temperature=settings.label_temperature)
         shared = (session.identity, sampling, settings.seed, settings.pruning, settings.budgets)
-        for workload in workloads:
-            labeler = options.labeler(workload.dataset.title, *shared)
-            if (cases := workload.cases(session)) is None:
-                expect_labelling(session, labeler, workload.largest_cases())
-            elif labelled := self.label(labeler, cases, workload.title):
-                folders.append(labelled[1])
-        return folders if len(folders) == len(workloads) else []
+        labeler = options.labeler(workload.dataset.title, *shared)
+        if (cases := workload.cases(session)) is None:
+            expect_labelling(session, labeler, workload.largest_cases()[:most])
+            return None
+        labelled = self.label(labeler, cases[:most], workload.title)
+        if labelled:
+            self._labelled[options, workload] = labelled[0]
+        return labelled
+
+    def _compare_labels(self) -> None:
+        """Both labelers against the marks, on the same leading tasks."""
+        count, paper = self._table.paper_labels, PaperOptions()
+        for workload in self._training:
+            if count and (paper, workload) not in self._labelled:
+                self._labels(paper, workload, count)
+        for budget in self._table.budgets:
+            for (_, workload), labels in self._labelled.items():
+                if isinstance(budget, Budget) and all(task.has_marks for task in workload.tasks):
+                    leading = labels[: count or None]
+                    self._marks.append(score_labels_by_marks(leading, workload.tasks, budget))
 
     def _baselines(self) -> Iterator[Cell]:
         settings, budget = self.settings, self._table.budgets[0]
@@ -110,31 +148,37 @@ class E2Tables(Stages):
         for name, (dataset, tasks) in product(dict.fromkeys(self._table.baselines), tests.items()):
             team = BASELINES[name]
             setting = Setting(self.session.identity, dataset, name, len(team.agents), "")
-            yield from self._cell(setting, alone.plan([(task, team) for task in tasks], {}), {})
+            cases = [(task, dealt(team, task)) for task in tasks]
+            yield from self._cell(setting, alone.plan(cases, {}), {})
 
     def _evaluate(self, workload: Workload, explainers: _Explainers | None) -> Iterator[Cell]:
         settings, session, table = self.settings, self.session, self._table
         cases, trained = workload.cases(session), explainers or {}
         largest = workload.largest_cases()
         ours = trained.get(_FAST) or trained.get(EXPLAINER)
-        averages = ours[0].card.role_averages if ours else None
+        learned = (ours[0].card.role_averages, ours[0].card.encoder) if ours else (None, None)
+        controls = [name for name in table.controls if name != MARKED]
         names = (session.identity, workload.dataset.title, workload.topology.title)
         agents = getattr(workload.topology, "agents", 0) or len(largest[0][1].agents)
         known: Outcomes = {}
         for budget in dict.fromkeys(table.budgets):
-            rivals = rules_for(budget, table.controls, bool(table.explainers))
+            rivals = rules_for(budget, controls, bool(table.explainers), cases=largest)
             plan = Comparison(
-                budget, settings.pruning, rivals, settings.repeats, settings.seed, averages
+                budget, settings.pruning, rivals, settings.repeats, settings.seed, *learned
             )
             if cases is None or explainers is None:
                 seeds = settings.training_seeds if table.explainers else 1
-                expect_evaluation(session, plan, largest, seeds * len(self._arms), seeds, workload)
+                arms = seeds * len(self._arms) + (MARKED in table.controls)
+                expect_evaluation(session, plan, largest, arms, seeds, workload)
                 continue
             pruned = explainer_arms(trained.get(EXPLAINER, ()), cases, budget)
             for arm in (arm for arm in trained if arm != EXPLAINER):
                 pruned[arm] = [choices(model, cases, budget) for model in trained[arm]]
-            setting = Setting(*names, agents, str(budget))
-            yield from self._cell(setting, plan.plan(cases, pruned), known)
+            if MARKED in table.controls:
+                pruned[MARKED] = marked_arm(cases)
+            setting, trials = Setting(*names, agents, str(budget)), plan.plan(cases, pruned)
+            self._marks += score_arms_by_marks(names[1], trials, trained.get(EXPLAINER, ()), budget)
+            yield from self._cell(setting, trials, known)
 
     def _cell(self, setting: Setting, trials: Sequence[Trial], known: Outcomes) -> Iterator[Cell]:
         session, stem = self.session, self.settings.stages_dir / "evaluations" / setting.title
@@ -150,16 +194,28 @@ class E2Tables(Stages):
         if {dataset.title for dataset in self._datasets} != set(get_args(BenchmarkName)):
             published = published.without_means()
         rows = [row | published.beside(row) for row in table_rows(cells, **settings.provenance)]
+        if table.train_datasets:  # a mean would hide which were learned from
+            rows = [row for row in rows if row["dataset"] != MEAN]
         method = comparison_note(settings, bool(table.explainers), "the unpruned team (none)")
-        first: list[Row] = [
-            r for r in rows if r["dataset"] == rows[0]["dataset"]
-        ]  # the mean, if any
+        first: Sequence[Row] = [row for row in rows if row["dataset"] == MEAN] or rows
         verdicts = _verdicts(first)
-        notes = [method, *evidence_notes(settings, published), *verdicts]
+        notes = [method, *evidence_notes(settings, published, self.session.identity), *verdicts]
         document = Document.of(table.title, rows, notes)
         overview = Document.of(table.title, first if table.train_on else rows, verdicts)
         draw = partial(draw_table_figure, kind=table.figure, title=table.title, rows=rows)
-        return Reproduction(rows, [document], overview, f"{table.figure}.png", draw)
+        marks = {"marks": self._marks} if self._marks else {}
+        documents = [document, *(marks_document("Against the marks", r) for r in marks.values())]
+        return Reproduction(rows, documents, overview, f"{table.figure}.png", draw, marks)
+
+
+def _limited(settings: Experiment, most: int | None) -> Experiment:
+    limit = min(filter(None, (most, settings.limit)), default=None)
+    return settings.model_copy(update={"limit": limit})
+
+
+def _chosen(datasets: Sequence[DatasetSettings], table: E2Table) -> list[DatasetSettings]:
+    only = {"guessable": table.guessable}
+    return [d.model_copy(update=only) if isinstance(d, Multihop) else d for d in datasets]
 
 
 def _verdicts(rows: Sequence[Row]) -> list[str]:

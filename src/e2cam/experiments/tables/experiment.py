@@ -32,7 +32,7 @@ from e2cam.workflows.settings.pipelines import CamLabelerSettings, PipelineSetti
 from e2cam.workflows.settings.topologies import DesignerName, TopologySettings
 from e2cam.workflows.stages.watching import TrainingSettings
 
-_Topology = Literal[DesignerName, ShapeName, "even", "uneven"]
+_Topology = Literal[DesignerName, ShapeName, "even", "uneven", "readers"]
 _GivenOnly = BeforeValidator(lambda paths: {k: v for k, v in dict(paths).items() if v is not None})
 _Baseline = Literal["direct", "chain_of_thought", "self_consistency"]
 
@@ -43,7 +43,11 @@ class E2Table(Section):
     title: str
     train_on: _Topology | None  # None: each topology on each data set gets an explainer of its own
     splits: tuple[Split, Split] = ("calibration", "test")
+    train_datasets: Annotated[tuple[DatasetName, ...], OneOrMany] = ()
+    train_limit: Count | None = None
     test_limit: Count | None = None
+    guessable: bool = True
+    paper_labels: Annotated[int, Field(ge=0)] = 0
     fidelity: bool = False
     fast_labels: bool = False
     explainers: dict[str, UtilityChanges]  # by the name of their arm

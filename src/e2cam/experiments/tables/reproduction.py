@@ -8,6 +8,7 @@ from e2cam.evaluation.published import Published
 from e2cam.experiments.tables.experiment import Experiment
 from e2cam.report.documents import Document, Row
 from e2cam.runtime.replay import TOKENIZER
+from e2cam.simulation.readers import MARKED
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,16 @@ def comparison_note(settings: Experiment, has_explainers: bool, reference: str) 
     )
 
 
-def evidence_notes(settings: Experiment, published: Published) -> list[str]:
+def evidence_notes(settings: Experiment, published: Published, llm: str = "") -> list[str]:
     notes = []
-    if any(llm.name == "simulated" for llm in (settings.llm, *settings.backends.values())):
+    if MARKED in llm:
+        notes.append(
+            "Our figures on tasks with marks are marked: the questions and documents are real, and "
+            "the readers are ideal. They say nothing about a model's mistakes."
+        )
+    if llm != MARKED and any(
+        model.name == "simulated" for model in (settings.llm, *settings.backends.values())
+    ):
         notes.append("Our figures are simulated, and say nothing about any real model.")
     if settings.llm.name == "recorded":
         notes.append(f"Our figures replay recorded replies. Tokens are those of {TOKENIZER}.")

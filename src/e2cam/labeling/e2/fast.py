@@ -75,6 +75,7 @@ class FastLabeler(TeamLabeler):
         agents = {agent: singles[agent] for agent in team.agent_ids if agent in singles}
         calls = runs.calls(len(baseline))
         measured = Measurements(team, baseline, edges, agents, joint or {}, calls)
+        label = label.model_copy(update={"calls_taken": len(runs.taken)})
         return self.rules.fill(label, measured), traces[0]
 
     @property

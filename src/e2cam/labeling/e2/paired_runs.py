@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from e2cam.graph.team import Part, Team
-from e2cam.labeling.calls import Call, Said, call_names
+from e2cam.labeling.calls import Call, Said, call_names, calls_taken
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.runtime.executor import Run, Trace
 from e2cam.runtime.runner import Outcome, Runner
@@ -34,6 +34,7 @@ class PairedRuns:
         self._grades_agents = grades_agents
         self._grades: dict[str, Grade] = {}
         self._calls = defaultdict[int, dict[str, Call]](dict)
+        self.taken: set[object] = set()
 
     def calls(self, repetitions: int) -> tuple[dict[str, Call], ...]:
         """By repetition and name. They are known only where agents are graded."""
@@ -43,6 +44,7 @@ class PairedRuns:
     async def run(self, team: Team, repetition: int) -> tuple[Outcome, Trace]:
         run = Run(team, self._task, ("label", self._seed, repetition))
         outcome, trace = await self._runner.run(run)
+        self.taken |= calls_taken(run, trace)
         if not self._grades_agents:
             return outcome, trace
         replies, calls, names = trace.turns, self._calls[repetition], call_names(team)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from e2cam.graph.team import Part, Team
+from e2cam.labeling.calls import calls_taken
 from e2cam.labeling.e2.paired_runs import removable_agents, without
 from e2cam.labeling.e2.quota import first_pass
 from e2cam.labeling.e2.team_labeler import TeamLabeler
@@ -55,8 +57,10 @@ class PaperLabeler(TeamLabeler):
             without_edge={edge: outcomes[edge] for edge in team.edges},
             without_agent={a: outcomes[a] for a in team.agent_ids if a in outcomes},
         )
-        _, first_trace = results[0][0]
-        return self.rules.fill(label, measured), first_trace
+        traces = [trace for graded in results for _, trace in graded]
+        taken = set().union(*map(calls_taken, chain(*plan.values()), traces))
+        label = label.model_copy(update={"calls_taken": len(taken)})
+        return self.rules.fill(label, measured), traces[0]
 
     def _removes_agents(self, team_size: int) -> bool:
         rule = self.rules.utility

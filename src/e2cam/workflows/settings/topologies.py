@@ -103,6 +103,15 @@ class Learned(Named):
             raise E2camError(f"{folder} holds another designer. Use topology={name}.")
         return designer
 
+    def cases(self, tasks: list[Task]) -> list[Case]:
+        """For a job that has no model to fit with."""
+        if self.path is None:
+            raise E2camError(
+                f"topology={self.name} has to be fitted with an LLM. Run `e2cam design "
+                f"topology={self.name} out=DIR`, and add topology.path=DIR."
+            )
+        return propose_all(self.load(self.path), tasks, self.graphs)
+
     @model_validator(mode="after")
     def _check_options(self) -> Self:
         known = [field.name for field in fields(OPTIONS[self.name])]
