@@ -5,7 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from e2cam.errors import E2camError
-from e2cam.evaluation.plan import EXPLAINER, UNPRUNED, Choice, Comparison, choices, explainer_arms
+from e2cam.evaluation.plan import (
+    EXPLAINER,
+    MARKED,
+    UNPRUNED,
+    Choice,
+    Comparison,
+    choices,
+    explainer_arms,
+    marked_arm,
+)
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
 from e2cam.graph.budget import AUTO, AnyBudget, Budget, bounded
@@ -33,6 +42,7 @@ if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
 
 _PLAIN, _CAUSAL = "no_message_passing", "causal"
+_NOT_RULES = (EXPLAINER, MARKED, _PLAIN, _CAUSAL)
 
 
 class TeamEvaluation:
@@ -41,7 +51,7 @@ class TeamEvaluation:
     def __init__(self, settings: Settings) -> None:
         if settings.repair:
             raise E2camError("`repair` is for pipelines. Add one, as in pipeline=metagpt.")
-        self._more = [name for name in settings.pruners if name not in (EXPLAINER, _PLAIN, _CAUSAL)]
+        self._more = [name for name in settings.pruners if name not in _NOT_RULES]
         rules_for(settings.budget, self._more, has_averages=True)  # refuses a misspelt name at once
         self._settings = settings
         self._workload = workload = Workload.of(settings, "test")
@@ -75,8 +85,9 @@ class TeamEvaluation:
             )
         averages = explainers[0].card.role_averages
         own = {name: build(spec) for name, spec in settings.pruner.items()}
-        rivals = rules_for(budget, self._more, averages is not None, own)
-        comparison = Comparison(budget, rule, rivals, settings.repeats, settings.seed, averages)
+        rivals = rules_for(budget, self._more, averages is not None, own, workload.largest_cases())
+        learned = averages, explainers[0].card.encoder
+        comparison = Comparison(budget, rule, rivals, settings.repeats, settings.seed, *learned)
 
         twins: Sequence[TrainedExplainer] = ()
         if _PLAIN in asked:  # before any call, since its labels may be missing
@@ -101,6 +112,7 @@ class TeamEvaluation:
         if cases:
             pruned |= explainer_arms(explainers, cases, budget)
             pruned |= {_PLAIN: [choices(twin, cases, budget) for twin in twins]} if twins else {}
+            pruned |= {MARKED: marked_arm(cases)} if MARKED in asked else {}
         if _CAUSAL in asked and isinstance(budget, Budget):
             labeler = settings.labeler.labeler(
                 settings.dataset.title, session.team_llm, sampling, settings.seed, rule, (budget,)
@@ -115,7 +127,7 @@ class TeamEvaluation:
                 ]
 
         if cases is None or (asked.keys() & {_PLAIN, _CAUSAL}) - pruned.keys():
-            arms = trainings * (1 + (_PLAIN in asked)) + (_CAUSAL in asked)
+            arms = trainings * (1 + (_PLAIN in asked)) + len(asked.keys() & {_CAUSAL, MARKED})
             expect_evaluation(session, comparison, workload.largest_cases(), arms, trainings)
             return None
         return evaluate_trials(session, comparison.plan(cases, pruned), sampling)
