@@ -14,6 +14,7 @@ from loopback import HANG, LoopbackServer, error
 
 import e2cam
 from e2cam import Agent, E2camError, Team
+from e2cam.api.building import _own_way
 from e2cam.explainer.adaptive import policy
 from e2cam.explainer.examples import examples_from
 from e2cam.explainer.network import Network
@@ -22,10 +23,13 @@ from e2cam.graph.budget import parse_budget
 from e2cam.labeling.calls import Said
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Reply, Sampling
+from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.slots import call_rank
 from e2cam.plugins import shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy
+from e2cam.runtime.background import computed, serving_loop
 from e2cam.runtime.executor import Run
+from e2cam.tasks.grading import answers as reading
 
 VOTING = team_of("abc", decider="vote")
 WHOLE = "E0+N0"
@@ -192,6 +196,85 @@ def test_a_long_service_keeps_nothing_of_its_requests(explainer):
 
     with LoopbackServer(lambda body: HANG if "Slow" in str(body) else "Answer: 4") as server:
         asyncio.run(serve(llm_of(server)))
+
+
+def test_one_requests_fault_fails_no_other(explainer):
+    stranger = Team([replace(VOTING.agents[0], model="unknown")], decider="vote")
+    may_reply = threading.Event()
+
+    def respond(body):
+        assert may_reply.wait(30)
+        return "Answer: 4"
+
+    async def serve(llm):
+        slow = asyncio.create_task(explainer.run_async(VOTING, "Slow", llm, budget=WHOLE))
+        await until(lambda: len(server.requests) == 3)
+        with pytest.raises(E2camError, match="does not serve 'unknown'"):
+            await explainer.run_async(stranger, "Sum", llm, budget=WHOLE)
+        may_reply.set()
+        return await slow
+
+    with LoopbackServer(respond) as server:
+        assert asyncio.run(serve(llm_of(server))).answer == "4"
+
+
+def test_the_steps_of_an_exported_team_share_the_bound():
+    connections = set()
+
+    def respond(body):
+        connections.add(threading.current_thread())
+        return "Answer: 4"
+
+    async def three_steps(ask):
+        chat = (Message("user", "Hi"),)
+        await asyncio.gather(*(ask(Request(chat, Sampling(), seed)) for seed in range(3)))
+
+    with LoopbackServer(respond) as server:
+        hold = threading.Event()  # so that all three have begun before one ends
+        serving_loop().call_soon_threadsafe(hold.wait, 30)
+
+        async def main():
+            steps = asyncio.create_task(
+                three_steps(_own_way(VOTING, llm_of(server, concurrency=1)))
+            )
+            for _ in range(5):
+                await asyncio.sleep(0)
+            hold.set()
+            await steps
+
+        asyncio.run(main())
+    assert (len(server.requests), len(connections)) == (3, 1)
+
+
+def test_the_oldest_request_is_computed_first():
+    order, hold = [], threading.Event()
+
+    async def job(rank, *work):
+        call_rank.set(lambda: rank)
+        await computed(*work)
+
+    async def main():
+        jobs = asyncio.gather(job(0, hold.wait, 30), *(job(n, order.append, n) for n in (3, 1, 2)))
+        await asyncio.sleep(0)
+        hold.set()
+        await jobs
+
+    asyncio.run(main())
+    assert order == [1, 2, 3]
+
+
+def test_served_replies_are_not_remembered_by_the_reader_of_answers(explainer):
+    before = reading._remembered.cache_info().misses
+    with LoopbackServer(lambda body: f"Seed {body['seed']}, so the answer is Paris.") as server:
+        assert explainer.run(VOTING, "Sum", llm_of(server), budget=WHOLE).reply
+    assert reading._remembered.cache_info().misses == before
+
+
+def test_full_collections_are_put_off_only_while_a_request_is_served(explainer):
+    before, during = gc.get_threshold(), []
+    with LoopbackServer(lambda body: during.append(gc.get_threshold()) or "Answer: 4") as server:
+        explainer.run(VOTING, "Sum", llm_of(server), budget=WHOLE)
+    assert (set(during), gc.get_threshold()) == ({(*before[:2], 1000)}, before)
 
 
 def test_a_policy_remembers_only_so_many_states(explainer, monkeypatch):

@@ -1,18 +1,21 @@
 """`e2cam.to_langgraph` and `e2cam.to_graphflow`."""
 
+from functools import partial
 from typing import Any
 
+from e2cam.api.inputs import CACHE_DIR
 from e2cam.errors import E2camError
 from e2cam.explainer.scope import Use
 from e2cam.frameworks.needs import needing
 from e2cam.frameworks.steps import Ask, Steps
 from e2cam.graph.team import Team
-from e2cam.llm.calls import Reply, Request, Sampling
-from e2cam.llm.client import LLM, RetryPolicy
-from e2cam.llm.store import CallStore
+from e2cam.llm.calls import Sampling
 from e2cam.tasks.task import Kind
+from e2cam.workflows.serving import complete
+from e2cam.workflows.session import SessionSettings
+from e2cam.workflows.settings.checking import checked
 from e2cam.workflows.settings.given import spelled_out
-from e2cam.workflows.settings.models import Server, backend_of
+from e2cam.workflows.settings.models import NoModel, Server, backend_of
 
 
 def to_langgraph(team: Team, llm: Any = None, *, kind: Kind) -> Any:
@@ -52,11 +55,11 @@ def _steps(team: Team, llm: object, kind: Kind) -> Steps:
 
 def _own_way(team: Team, llm: object) -> Ask | None:
     """None where the framework's own client is to make the calls."""
-
-    async def ask(request: Request) -> Reply:
-        assert isinstance(llm, Server)
-        # A framework may run each step in another loop, and never says when it is done.
-        async with LLM(backend_of(llm), CallStore(None), RetryPolicy(llm.attempts)) as client:
-            return await client.complete(request)
-
-    return ask if isinstance(llm, Server) or not team.needs_model else None
+    if not isinstance(llm, Server) and team.needs_model:
+        return None
+    calls = {
+        "out": None,
+        "llm": llm if isinstance(llm, Server) else NoModel(),
+        "cache_dir": CACHE_DIR,
+    }
+    return partial(complete, checked(SessionSettings, calls))

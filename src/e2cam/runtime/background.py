@@ -5,12 +5,18 @@ import contextvars
 import os
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial
+from itertools import count
+from queue import PriorityQueue
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from e2cam.llm.slots import call_rank
+
 _T = TypeVar("_T")
+_Job = tuple[int, int, Callable[[], Any], Future[Any]]
+_arrivals = count()
 _starting = threading.Lock()
 _turnstiles = WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock]()
 
@@ -27,9 +33,25 @@ def serving_loop() -> asyncio.AbstractEventLoop:
 
 
 async def computed(function: Callable[..., _T], *arguments: object) -> _T:
-    """For a network or an encoder, which would hold up every call on the loop."""
-    run, loop = contextvars.copy_context().run, asyncio.get_running_loop()
-    return await loop.run_in_executor(_worker_of(os.getpid()), run, function, *arguments)
+    """For a network or an encoder, which would hold up every call on the loop.
+
+    The oldest request goes first. In order of arrival, a burst would send no call until every
+    one of its questions was embedded.
+    """
+    run, result = contextvars.copy_context().run, Future[_T]()
+    worker, jobs = _worker_of(os.getpid())
+    jobs.put((call_rank.get()(), next(_arrivals), partial(run, function, *arguments), result))
+    worker.submit(_do_next, jobs)
+    return await asyncio.wrap_future(result)
+
+
+def _do_next(jobs: PriorityQueue[_Job]) -> None:
+    _, _, job, result = jobs.get()
+    if result.set_running_or_notify_cancel():
+        try:
+            result.set_result(job())
+        except BaseException as error:
+            result.set_exception(error)
 
 
 async def let_loop_turn() -> None:
@@ -47,5 +69,5 @@ def _loop_of(process: int) -> asyncio.AbstractEventLoop:
 
 
 @cache
-def _worker_of(process: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1, "e2cam_computing")
+def _worker_of(process: int) -> tuple[ThreadPoolExecutor, PriorityQueue[_Job]]:
+    return ThreadPoolExecutor(1, "e2cam_computing"), PriorityQueue()

@@ -62,7 +62,7 @@ async def _answer(
         (team,) = await computed(explainer.prune, [team], [task.statement], budget)
     talk = Stepwise(Run(team, task, ("evaluate", seed, 0)), runner, spares_voters=True)
     if isinstance(budget, Adaptive):
-        threshold = explainer.threshold(budget, team, runner.prices)
+        threshold = await computed(explainer.threshold, budget, team, runner.prices)
         rates = rates_of(team, runner.prices)
         # Past the cache, which is for evaluations: they ask again for each budget and repeat.
         policy = await computed(explainer.policy.__wrapped__, team, task.statement, rates)

@@ -1,16 +1,18 @@
 """Requests that overlap share one session, and so its bound on calls and its connections."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from itertools import count
 
 from e2cam.graph.team import Team
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.client import LLM
-from e2cam.runtime.background import run_on
+from e2cam.llm.slots import call_rank
+from e2cam.runtime.background import run_on, serving_loop
 from e2cam.runtime.concurrency import rare_collections
 from e2cam.runtime.functions import FunctionBackend, FunctionRequest
 from e2cam.runtime.runner import Runner
@@ -33,6 +35,7 @@ class _Pool:
 
 _pools: list[_Pool] = []  # only the serving loop touches them
 _while_serving = ExitStack()
+_arrivals = count()
 
 
 @asynccontextmanager
@@ -43,12 +46,35 @@ async def served(
     team: Team,
     caller: asyncio.AbstractEventLoop,
 ) -> AsyncIterator[tuple[Session, Runner]]:
-    """For one request, on the serving loop. The last to leave a session closes it."""
+    """For one run of a team, on the serving loop."""
+    async with _pooled(settings, stores_calls, [task]) as pool:
+        pool.session.check([(task, team)])
+        async with _OwnCalls(pool, caller) as llm:
+            yield pool.session, replace(pool.runner, llm=llm)
+
+
+async def complete(settings: SessionSettings, request: Request) -> Reply:
+    """One call that is not stored, from any loop."""
+
+    async def call() -> Reply:
+        async with _pooled(settings, False, []) as pool:
+            return await pool.runner.llm.complete(request)
+
+    return await run_on(serving_loop(), call())
+
+
+@asynccontextmanager
+async def _pooled(
+    settings: SessionSettings, stores_calls: bool, tasks: Sequence[Task]
+) -> AsyncIterator[_Pool]:
+    """The oldest request's work goes first, and the last to leave a session closes it."""
+    rank = next(_arrivals)
+    call_rank.set(lambda: rank)
     loop = asyncio.get_running_loop()  # a forked process must leave its parent's pools alone
-    key = loop, settings, stores_calls, settings.llm.name in _KNOW_THEIR_TASKS and task
+    key = loop, settings, stores_calls, settings.llm.name in _KNOW_THEIR_TASKS and tasks
     pool = next((p for p in _pools if p.key == key and not p.runner.llm.has_stopped), None)
     if pool is None:
-        session = Session(settings, [task], serves=True, stores_calls=stores_calls)
+        session = Session(settings, tasks, serves=True, stores_calls=stores_calls)
         runner = session.runner(session.sampling)
         runner.llm.serves = True
         threads = ThreadPoolExecutor(runner.llm.concurrency, "functions")
@@ -57,9 +83,7 @@ async def served(
         _pools.append(pool := _Pool(key, session, runner, threads))
     pool.requests += 1
     try:
-        pool.session.check([(task, team)])
-        async with _OwnCalls(pool, caller) as llm:
-            yield pool.session, replace(pool.runner, llm=llm)
+        yield pool
     finally:
         pool.requests -= 1
         if not pool.requests:

@@ -79,7 +79,7 @@ class Session:
         settings: SessionSettings,
         tasks: Sequence[Task],
         max_calls: int | None = None,
-        serves: bool = False,  # it answers requests, each of which fails alone, and grades nothing
+        serves: bool = False,  # it only answers, and grades nothing
         stores_calls: bool = True,
     ) -> None:
         self.cache_dir, self.dry_run = settings.cache_dir, settings.dry_run

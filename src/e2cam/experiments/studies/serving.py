@@ -15,7 +15,7 @@ from e2cam.experiments.studies.paced_server import MODEL, most_at_once, paced_se
 from e2cam.runtime.blocking import block_on
 from e2cam.simulation.synthetic import synthetic_tasks
 
-_AT_ONCE, _CONCURRENCY, _LATENCY, _TICK, _ROWS = 200, 8, 0.2, 0.001, 5
+_AT_ONCE, _CONCURRENCY, _LATENCY, _TICK, _ROWS = 200, 4, 0.2, 0.001, 5
 
 
 def rows(tasks: int = 5000) -> Iterator[dict[str, object]]:

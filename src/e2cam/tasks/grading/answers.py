@@ -92,7 +92,8 @@ def read_answer(task: Task, reply: str) -> tuple[str | None, Reading]:
             return plain[1], "strict"
         if task.kind == "choice" and (letter := canonical_letter(plain[2] or "?", task.choices)):
             return letter, "strict"
-    return (_read if len(reply) > _MAX_REMEMBERED else _remembered)(task, reply)
+    forgets = len(reply) > _MAX_REMEMBERED or limits.is_serving.get()
+    return (_read if forgets else _remembered)(task, reply)
 
 
 def normalise_text(text: str, like: str | None = None, question: str = "") -> str | None:
