@@ -159,3 +159,20 @@ def test_auto_is_refused_outside_its_team_model_and_sampling_on_every_path(expla
         for team in others:
             with pytest.raises(E2camError, match="another team"):
                 call(team, task, "auto")
+
+
+def test_a_bare_question_asks_for_the_kind_of_answer_that_training_did(explainer, server, llm):
+    def prompts(question):
+        server.requests.clear()
+        explainer.run(TEAM, question, llm, budget="E0+N0")
+        return {body["messages"][1]["content"] for body in server.requests}
+
+    assert prompts("Sum x") == prompts(e2cam.make_task("Sum x", 4))
+    assert prompts(e2cam.make_task("Sum x")) == prompts("Sum x")
+    assert prompts(e2cam.make_task("Sum x", "four")) != prompts("Sum x")
+
+    trained, options = explainer._trained, e2cam.make_task("Sum x", choices=["3", "4"])
+    trained.card = trained.card.model_copy(update={"kinds": ("choice", "code", "number")})
+    assert prompts(options.statement) == prompts(options)
+    with pytest.raises(E2camError, match="does not say how to answer"):
+        prompts("Sum x")

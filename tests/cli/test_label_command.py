@@ -46,7 +46,7 @@ def test_paired_labels_cost_at_most_180_calls_and_a_rerun_sends_none(e2cam):
 def test_a_label_line_has_the_fixed_fields_and_the_run_is_recorded(e2cam):
     e2cam(SIMULATED, "limit=2", "seed=5", "budgets=E10+N30", "out=lab")
     line = json.loads(Path("lab/labels.jsonl").read_text().splitlines()[0])
-    assert (line["format"], line["status"]) == ("e2cam-labels/2", "ok")
+    assert (line["format"], line["status"]) == ("e2cam-labels/3", "ok")
     assert {"task_id", "graph_id", "baseline"} <= set(line)
     assert {"source", "target", "effect", "utility", "outcomes"} <= set(line["edges"][0])
     assert ({"id", "utility"} <= set(line["nodes"][0]), [*line["subgraphs"]]) == (True, ["E10+N30"])

@@ -127,3 +127,12 @@ def test_the_tables_of_recorded_teams_complete(e2cam, data_dir, words, more_arms
     }
     assert "replay recorded replies" in Path("t/table.md").read_text()
     assert "paper" not in Path("t/table.md").read_text()
+
+
+def test_a_budget_out_of_reach_gets_no_row(e2cam):
+    table = "table=adaptive table.topologies=[chain] table.budgets=[A30,A99] training_seeds=1"
+    small = "limit=4 model.width=2 adaptive.trainer.max_epochs=1 wandb.mode=disabled"
+    splits = "table.splits=[calibration,test]"
+    e2cam(f"reproduce {table} {splits} llm=simulated datasets=synthetic {small} out=t")
+    assert {row["budget"] for row in rows("t/results.csv")} == {"A30"}
+    assert "A99 is left out" in Path("t/table.md").read_text()

@@ -54,6 +54,7 @@ TRAIN = "train model.width=2 model.layers=1 wandb.mode=disabled"
         (read_labels, "labels-1-cam/labels.jsonl"),
         (read_labels, "labels-1-fast/labels.jsonl"),
         (read_labels, "labels-2/labels.jsonl"),
+        (read_labels, "labels-3/labels.jsonl"),
         (read_records, "records-1.jsonl"),
     ],
 )

@@ -129,13 +129,12 @@ class Comparison:
 
 
 def choices(explainer: Any, cases: Sequence[Case], budget: AnyBudget) -> Sequence[Choice]:
-    """An explainer's, for each case."""
+    """An explainer's, for each case. The caller has `checked` the budget."""
     cut = explainer.resolve(budget) if budget == AUTO else budget
     if isinstance(cut, Adaptive):
-        explainer.threshold(cut)  # refuses an explainer that is not adaptive
         return [AdaptiveStrategy(explainer, cut)] * len(cases)
     teams, questions = [team for _, team in cases], [task.statement for task, _ in cases]
-    return list(explainer.prune(teams, questions, budget))
+    return list(explainer.prune(teams, questions, cut))
 
 
 def explainer_arms(

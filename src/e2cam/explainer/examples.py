@@ -90,7 +90,7 @@ def examples_from(
         # The same measurement may lie in several folders, and counts once.
         key, merit = (label.inputs, label.task_id, label.graph_id, label.conditions), _merit(label)
         if key not in best or merit >= best[key][0]:
-            example = replace(Example.of(label, rule), answer_kind=getattr(label, "kind", None))
+            example = replace(Example.of(label, rule), answer_kind=label.kind)
             best[key] = merit, replace(example, calls=label.calls * with_calls)
     if not (examples := [example for _, example in best.values()]):
         raise E2camError("There is no finished label to train on. Run `e2cam label` first.")

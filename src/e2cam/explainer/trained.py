@@ -150,12 +150,8 @@ class TrainedExplainer:
         found = (self.gauge(budget, t, use.prices) for t in teams if isinstance(budget, Adaptive))
         return sorted({digest(g.savings)[:12] for g in found if isinstance(g, LiveGauge)})
 
-    def threshold(
-        self, budget: Adaptive, team: Team | None = None, prices: Prices = NO_PRICES
-    ) -> float:
+    def threshold(self, budget: Adaptive, team: Team, prices: Prices = NO_PRICES) -> float:
         """That which saved so much on such a team, at these prices."""
-        if team is None:
-            return self.adaptive.thresholds[0]
         if (gauge := self.gauge(budget, team, prices)) is None:
             traits, known = traits_of(team, prices), (*self.live_gauges, *self.adaptive.gauges)
             vars(self).pop("live_gauges", None)  # so that the next try finds what the command saves

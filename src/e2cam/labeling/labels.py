@@ -17,9 +17,11 @@ from e2cam.labeling.utility import JointRuns, Measurements, UtilityRule
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.runner import Outcome
+from e2cam.tasks.task import Kind
 
-FORMAT = "e2cam-labels/2"
-OLDER_FORMATS = ("e2cam-labels/1",)  # which have no `calls`, and `support` in place of `grades`
+FORMAT = "e2cam-labels/3"
+# Version 2 has no `kind`. Version 1 also has no `calls`, and `support` in place of `grades`.
+OLDER_FORMATS = ("e2cam-labels/1", "e2cam-labels/2")
 _Outcomes = tuple[Outcome, ...]
 
 
@@ -102,6 +104,7 @@ class Label(_Stored):
     intervention: Literal["remove", "omit"] = "remove"  # from a team, or from a pipeline
     dataset: str
     question: str
+    kind: Kind | None = Field(None, exclude_if=_is_absent)  # of answer that a team was asked for
     team: dict[str, Any]
     inputs: str  # a digest of the task, its gold answer and the prompts
     conditions: LabelProtocol

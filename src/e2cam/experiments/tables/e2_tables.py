@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
+from e2cam.errors import E2camError
 from e2cam.evaluation.plan import (
     EXPLAINER,
     MARKED,
@@ -24,6 +25,7 @@ from e2cam.evaluation.verdict import verdict
 from e2cam.experiments.tables.experiment import E2Table, Experiment
 from e2cam.experiments.tables.reproduction import Reproduction, comparison_note, evidence_notes
 from e2cam.experiments.tables.stages import Stages
+from e2cam.explainer.adaptive.gauge import OutOfReachError
 from e2cam.explainer.options import UtilityChanges
 from e2cam.graph.budget import Budget
 from e2cam.io.bundled import PUBLISHED
@@ -171,6 +173,12 @@ class E2Tables(Stages):
                 arms = seeds * len(self._arms) + (MARKED in table.controls)
                 expect_evaluation(session, plan, largest, arms, seeds, workload)
                 continue
+            try:
+                for model in (model for models in trained.values() for model in models):
+                    model.checked(budget, session.use([team for _, team in cases]))
+            except OutOfReachError as error:
+                session.warn(f"{budget} is left out for {workload.title}. {error}")
+                continue
             pruned = explainer_arms(trained.get(EXPLAINER, ()), cases, budget)
             for arm in (arm for arm in trained if arm != EXPLAINER):
                 pruned[arm] = [choices(model, cases, budget) for model in trained[arm]]
@@ -189,6 +197,8 @@ class E2Tables(Stages):
             yield self.scored(setting, records, folder)
 
     def _reproduction(self, cells: Sequence[Cell]) -> Reproduction:
+        if not cells:
+            raise E2camError("No budget is in reach. List a lower one in table.budgets.")
         settings, table = self.settings, self._table
         published = Published.read(PUBLISHED / "e2_explainer.yaml", table.name)
         if {dataset.title for dataset in self._datasets} != set(get_args(BenchmarkName)):

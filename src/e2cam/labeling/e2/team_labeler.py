@@ -51,6 +51,7 @@ class TeamLabeler(ABC):
             status="ok",
             dataset=self.dataset,
             question=task.statement,
+            kind=task.kind,
             team=team_to_dict(team),
             # With the judges, so that a command refuses to add its own labels to theirs.
             inputs=digest(wording, self.judges)[:16] if self.judges else wording,
