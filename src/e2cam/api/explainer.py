@@ -9,6 +9,7 @@ from torch_geometric.explain import Explanation
 
 from e2cam.api.inputs import CACHE_DIR, StrPath, model_or_none, path_of
 from e2cam.errors import E2camError
+from e2cam.explainer.shown_scores import shown_scores
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import AUTO, parse_budget
 from e2cam.graph.pruning import Scores
@@ -63,7 +64,7 @@ class Explainer:
         self, team: Teams, question: Question | Iterable[Question], budget: str
     ) -> Scores | list[Scores]:
         """What `prune` goes by: a score from 0 to 1 for each agent and edge. The lowest go."""
-        scores = self._trained.score(*_paired(team, question), parse_budget(str(budget)))
+        scores = shown_scores(self._trained, *_paired(team, question), parse_budget(str(budget)))
         return scores[0] if isinstance(question, Question) else scores
 
     def explain(self, team: Team, question: Question, budget: str) -> Explanation:

@@ -6,6 +6,7 @@ from decimal import Decimal
 from itertools import product
 from typing import TYPE_CHECKING
 
+from e2cam.explainer.shown_scores import shown_scores
 from e2cam.graph.budget import Adaptive, Budget, Cut, Threshold
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Team
@@ -50,7 +51,7 @@ def sweep_team(pruner: "TrainedExplainer", team: Team, question: str, budget: Cu
     budget = budget.static if isinstance(budget, Adaptive) else budget
 
     def stop(cut: Cut) -> Stop:
-        (scores,) = pruner.score([team], [question], cut)
+        (scores,) = shown_scores(pruner, [team], [question], cut)
         (kept,) = pruner.prune([team], [question], cut)
         return Stop(cut, scores, kept, _untrained(pruner, cut))
 

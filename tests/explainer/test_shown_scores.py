@@ -1,0 +1,30 @@
+from decimal import Decimal
+
+import pytest
+from explaining import CHAIN, EXAMPLES, SMALL
+
+from e2cam.api.explainer import Explainer
+from e2cam.explainer.training import Training
+from e2cam.graph.budget import Budget
+from e2cam.graph.pruning import prune
+from e2cam.report.budget_sweep import sweep_team
+
+
+@pytest.fixture(scope="module")
+def explainer():
+    options = SMALL.changed(trainer={"max_epochs": 8}, model={"width": 64})
+    return Training(EXAMPLES, options).run()
+
+
+def test_parts_are_told_apart_where_a_budget_keeps_them_all(explainer):
+    question, whole = EXAMPLES[0].question, Budget(Decimal(0), Decimal(0))
+    (chances,) = explainer.score([CHAIN], [question], whole)
+    assert min(*chances.edges.values(), *chances.agents.values()) > 0.9
+
+    sweep = sweep_team(explainer, CHAIN, question, whole)
+    needed, *others = sweep.chosen.scores.edges.values()
+    assert needed > max(others) + 0.2
+    assert min(sweep.chosen.scores.agents.values()) < 0.8
+    assert Explainer(explainer).score(CHAIN, question, "E0+N0") == sweep.chosen.scores
+    for stop in sweep.stops:
+        assert prune(CHAIN, stop.scores, stop.budget, explainer.card.pruning, question) == stop.kept
