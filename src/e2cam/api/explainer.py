@@ -17,6 +17,7 @@ from e2cam.graph.team import Part, Team
 from e2cam.report.steps import Answer
 from e2cam.runtime.background import let_loop_turn
 from e2cam.runtime.blocking import blocking
+from e2cam.runtime.dealing import dealt
 from e2cam.tasks.task import Task
 from e2cam.workflows.answer import answer
 from e2cam.workflows.session import SessionSettings
@@ -119,11 +120,11 @@ def _paired(team: Teams, question: Question | Iterable[Question]) -> tuple[list[
     if len(questions) < len(texts):
         raise E2camError("Each question must be a task, or text that is not empty.")
     if isinstance(team, Team) or not isinstance(team, Iterable):
-        return [spelled_out(team)] * len(questions), questions
-    teams = list(map(spelled_out, team))
-    if len(teams) != len(questions) or not many:
+        teams = [spelled_out(team)] * len(questions)
+    elif len(teams := list(map(spelled_out, team))) != len(questions) or not many:
         raise E2camError(
             f"There are {len(teams)} teams for {len(questions)} question(s). Give one team, or a "
             "list of each."
         )
-    return teams, questions
+    pairs = zip(teams, asked, strict=True)
+    return [dealt(own, item) if isinstance(item, Task) else own for own, item in pairs], questions
