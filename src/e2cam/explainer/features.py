@@ -92,7 +92,7 @@ def budget_features(budgets: Sequence[Budget]) -> Tensor:
 
 
 def _embedded(groups: Sequence[Sequence[str]], encoder: Encoder) -> Sequence[Tensor]:
-    return encoder.embed(list(chain(*groups))).split(list(map(len, groups)))
+    return tuple(encoder.embed(list(chain(*groups))).split(list(map(len, groups))))
 
 
 def _direction(vectors: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ def dealt(team: Team, task: Task) -> Team:
         return team
     order = sorted(range(len(texts)), key=lambda index: digest("deal", task.id, index))
     agents = (
-        replace(agent, documents=[texts[index] for index in order[place :: len(team.agents)]])
+        replace(agent, documents=tuple(texts[i] for i in order[place :: len(team.agents)]))
         for place, agent in enumerate(team.agents)
     )
     return replace(team, agents=tuple(agents))

@@ -57,4 +57,6 @@ class Marks:
     def needed_part(self, team: Team) -> Team:
         """The marked readers, with the edges that they need, and whatever is pinned."""
         kept = self.needed(team) | team.pinned
-        return team.keeping([a for a in team.agent_ids if a in kept], kept.intersection(team.edges))
+        return team.keeping(
+            [a for a in team.agent_ids if a in kept], (e for e in team.edges if e in kept)
+        )
