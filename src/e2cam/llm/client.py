@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -112,6 +113,7 @@ class LLM:
         self.notes: list[str] = []  # what was adapted or is amiss in any reply, stored or new
         self.witness: Witness | None = None  # for a store that outlives the job
         self.serves = False  # if so, a fault that would stop a job fails only the call that met it
+        self.on_reply: Callable[[Request, Reply], None] | None = None  # new ones only
         self._cap = cap or CallCap()
         self._announced_until = 0.0
         self._backend = backend
@@ -148,6 +150,14 @@ class LLM:
             await asyncio.gather(*(flight.task for flight in flights), return_exceptions=True)
         finally:
             await self._backend.close()
+
+    async def drain(self, seconds: float) -> None:
+        """Wait so long for the calls that a cancelled job left in flight, and drop the rest."""
+        if flights := [flight.task for flight in self._flights.values()]:
+            await asyncio.wait(flights, timeout=seconds)
+        for flight in flights:
+            flight.cancel()
+        await asyncio.gather(*flights, return_exceptions=True)
 
     async def complete(self, request: Request) -> Reply:
         """Raise CallFailedError where this call has no answer, and E2camError where none can."""
@@ -287,6 +297,8 @@ class LLM:
         if not reply.cut_off and not reply.text.strip():
             # Not stored: it may be the server's fault, and a rerun should ask again.
             raise CallFailedError("empty", "The model's reply was empty.")
+        if self.on_reply:
+            self.on_reply(request, reply)
         if self.witness:
             await self.witness.sign(request.model, is_stored=False)
         return await self._store.save(key, self._without_thought(request, reply))
