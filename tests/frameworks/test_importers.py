@@ -101,14 +101,18 @@ def langgraph_of(edges="ab bc", **nodes):
     return graph
 
 
-def test_langgraph_is_read_in_every_form():
+def test_langgraph_is_read_in_every_form_and_loses_no_code():
     graph = langgraph_of()
-    for form in (graph, graph.compile(), graph.compile().get_graph().to_json()):
+    for form in (graph, graph.compile()):
         assert e2cam.from_langgraph(form, CHAIN.agents) == CHAIN
         with refused("nodes do: a, b, c"):
             e2cam.from_langgraph(form)
     browsing = langgraph_of(a=lambda state: state["page"].goto("about:blank"))
-    assert e2cam.from_langgraph(browsing, CHAIN.agents) == CHAIN
+    wrapped = [Agent(name, "Reader", function=e2cam.versioned(str, "1")) for name in "abc"]
+    for form, lost in [(browsing, "a."), (graph.compile().get_graph().to_json(), "a, b, c.")]:
+        with refused(f"code or tools of these nodes: {lost}", "topology=program", "function="):
+            e2cam.from_langgraph(form, CHAIN.agents)
+        assert e2cam.from_langgraph(form, wrapped) == e2cam.Team(wrapped, CHAIN.edges)
     with refused("not a str"):
         e2cam.from_langgraph("graph.json")
 
@@ -125,7 +129,7 @@ def test_langgraph_routers_and_cycles_are_named():
 
     looping = langgraph_of().add_conditional_edges("c", lambda state: END, ["b", END])
     for graph, words in [
-        (looping.compile(), ["c -> b or __end__", "function=", "b -> c -> b", "rounds=2"]),
+        (looping.compile(), ["c -> b or __end__", "topology=program", "b -> c -> b", "rounds=2"]),
         (looping.compile().get_graph().to_json(), ["c -> b", "b -> c -> b"]),
         (langgraph_of().add_conditional_edges("a", lambda state: "c"), ["a -> undeclared"]),
         (langgraph_of("ab", b=declared), ["b -> c (Command"]),
@@ -169,8 +173,8 @@ def test_graphflow_brings_prompts_and_filters_but_no_tools():
     runs_code = flow_of().dump_component().model_dump()
     runs_code["config"]["participants"][1]["provider"] = "agents.CodeExecutorAgent"
     for form in (with_tool, with_tool.dump_component(), runs_code):
-        with refused("nodes do: b.", "function="):
-            e2cam.from_graphflow(form)
+        with refused("code or tools of these nodes: b.", "topology=program", "function="):
+            e2cam.from_graphflow(form, CHAIN.agents)
 
 
 def test_graphflow_conditions_and_cycles_are_named():

@@ -48,7 +48,8 @@ def from_graphflow(flow: Any, agents: Iterable[Agent] = (), *, decider: str | No
         if participant.sources is not None:
             heard = nx.ancestors(order, name).intersection(participant.sources)
             edges = [e for e in edges if e.target != name] + [Edge(s, name) for s in sorted(heard)]
-    team = assemble(found, edges, agents, decider)
+    with_code = [name for name, known in participants.items() if known.prompt is None]
+    team = assemble(found, edges, agents, decider, with_code=with_code)
     _log.warning(
         "GraphFlow's edges order the agents, and every message goes to all of them. In the "
         "imported team an agent reads only the question and the agents with an edge to it, or "
@@ -126,4 +127,4 @@ def _dumped_agent(agent: Mapping[str, Any]) -> _Participant:
     tools = [bench["config"].get("tools", True) for bench in config.get("workbench") or ()]
     if any([*tools, config.get("tools"), config.get("handoffs"), config.get("memory")]):
         return _Participant()
-    return _Participant(config.get("system_message"))
+    return _Participant(config.get("system_message") or "")

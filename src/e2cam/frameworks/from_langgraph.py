@@ -22,7 +22,8 @@ _Parts = tuple[dict[str, Any], list[Edge], list[str]]
 def from_langgraph(graph: Any, agents: Iterable[Agent] = (), *, decider: str | None = None) -> Team:
     """From a StateGraph, compiled or not, or from `get_graph().to_json()`.
 
-    A node's code is not imported: its `role` and `prompt` come from its metadata or `agents`.
+    A node's `role` and `prompt` come from its metadata or `agents`. One with code needs an agent
+    with a `function`, and so does every node of an export, which hides whether it has any.
     """
     nodes, edges, conditions = _exported(graph) if isinstance(graph, Mapping) else _live(graph)
     flow = nx.DiGraph([(edge.source, edge.target) for edge in edges])
@@ -32,7 +33,9 @@ def from_langgraph(graph: Any, agents: Iterable[Agent] = (), *, decider: str | N
     refuse_conditions(conditions, edges)
     found = {name: described(name, metadata or {}) for name, metadata in nodes.items()}
     inner = [edge for edge in edges if edge.source in nodes and edge.target in nodes]
-    team = assemble(found, inner, agents, decider)
+    specs = getattr(getattr(graph, "builder", graph), "nodes", {})
+    with_code = [name for name in nodes if name not in specs or _has_code(specs[name].runnable)]
+    team = assemble(found, inner, agents, decider, with_code=with_code)
     _log.warning(
         "LangGraph's edges order the nodes, which share all state. In the imported team an agent "
         "reads only the question and the agents with an edge to it. A decider reads them all.%s",
@@ -80,6 +83,12 @@ def _exported(data: Mapping[str, Any]) -> _Parts:
     except (KeyError, TypeError, AttributeError):
         raise E2camError("Give a StateGraph, or its graph.get_graph().to_json().") from None
     return nodes, list(links), [str(edge) for edge, conditional in links.items() if conditional]
+
+
+def _has_code(node: object) -> bool:
+    """More than a placeholder, such as `lambda state: {}`."""
+    code = getattr(getattr(node, "func", None), "__code__", None)
+    return code is None or code.co_code != (lambda state: {}).__code__.co_code
 
 
 def _routes(node: object) -> bool:

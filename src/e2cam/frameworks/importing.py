@@ -11,6 +11,7 @@ from e2cam.graph.team import VOTE, Agent, Edge, Part, Team
 from e2cam.runtime.roles import with_role_prompts
 
 _CYCLES_SHOWN = 3
+_AS_IT_STANDS = "To measure the program as it stands, use topology=program (docs/programs.md)."
 
 
 def assemble(
@@ -20,6 +21,7 @@ def assemble(
     decider: str | None = None,
     rounds: int = 1,
     keep: Iterable[Part] = (),
+    with_code: Iterable[str] = (),
 ) -> Team:
     """`found` has None for a node that the graph does not describe. `given` agents override it."""
     nodes, edges = dict(found), list(dict.fromkeys(edges))
@@ -30,11 +32,16 @@ def assemble(
         if agent.id not in nodes:
             raise E2camError(f"The graph has no node {agent.id!r}. {suggest(agent.id, nodes)}")
         nodes[agent.id] = agent
+    if lost := [name for name in with_code if not getattr(nodes[name], "function", None)]:
+        raise E2camError(
+            f"A team would lose the code or tools of these nodes: {', '.join(lost)}. "
+            f"{_AS_IT_STANDS} Or wrap each, as in agents=[Agent({lost[0]!r}, 'its role', "
+            "function=its_code)]."
+        )
     if missing := [name for name, agent in nodes.items() if agent is None]:
         raise E2camError(
             f"The graph does not say what these nodes do: {', '.join(missing)}. Give each a role, "
-            f'as in agents=[Agent({missing[0]!r}, "its role", "its prompt")]. One that uses tools '
-            "needs function= in place of a prompt."
+            f'as in agents=[Agent({missing[0]!r}, "its role", "its prompt")].'
         )
     team = with_role_prompts(Team(filter(None, nodes.values()), edges, rounds=rounds, keep=keep))
     if not isinstance(decider, str) or decider not in nodes:
@@ -66,8 +73,8 @@ def refuse_conditions(conditions: Sequence[str], edges: Iterable[Edge]) -> None:
     """A loop needs a condition to end it, so one message names both."""
     if conditions:
         raise E2camError(
-            f"The graph has conditional edges: {'; '.join(conditions)}. e2cam measures a team "
-            "whose messages always flow. Make them plain edges, or move the choice and its "
+            f"The graph has conditional edges: {'; '.join(conditions)}. {_AS_IT_STANDS} In a "
+            "team, messages always flow: make them plain edges, or move the choice and its "
             f"branches into one agent with function=. {_cycles(edges)}".rstrip()
         )
 
