@@ -18,6 +18,8 @@ def respond(body):
     if "--die-on-call" in arguments:
         print("EngineDeadError", flush=True)
         os._exit(4)
+    if "--reply-with-variables" in arguments:
+        return json.dumps({k: v for k, v in os.environ.items() if k == "PATH" or "VLLM" in k})
     return json.dumps(arguments)
 
 

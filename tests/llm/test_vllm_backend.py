@@ -63,8 +63,17 @@ def test_qwen3_is_served_on_loopback_with_its_parser(launch):
     arguments = launch(tensor_parallel=2, data_parallel=4, extra_args=["--max-model-len", "9"])
     assert " ".join(arguments) == (
         f"Qwen/Qwen3-8B --host 127.0.0.1 --port {arguments[4]} --enable-prompt-tokens-details "
-        "--reasoning-parser qwen3 --tensor-parallel-size 2 --data-parallel-size 4 --max-model-len 9"
+        "--disable-uvicorn-access-log --reasoning-parser qwen3 --tensor-parallel-size 2 "
+        "--data-parallel-size 4 --max-model-len 9"
     )
+
+
+def test_vllm_finds_its_own_programs_and_needs_no_cuda_compiler(launch, monkeypatch):
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    variables = launch(extra_args=["--reply-with-variables"], startup_timeout=900)
+    assert variables["PATH"] == f"{Path(sys.executable).parent}:/usr/bin:/bin"
+    assert variables["VLLM_USE_FLASHINFER_SAMPLER"] == "0"
+    assert variables["VLLM_ENGINE_READY_TIMEOUT_S"] == "900"
 
 
 @pytest.mark.parametrize(("length", "flag"), [(None, "-1"), (8192, "8192")])

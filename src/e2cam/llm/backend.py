@@ -5,10 +5,12 @@ A fault of the whole set-up (a wrong key, no GPU) is an `E2camError`, and stops 
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal
 
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.origins import Origin
+from e2cam.llm.slots import Slots
 
 FailureKind = Literal[
     "overflow",
@@ -56,8 +58,20 @@ class Backend(ABC):
     identity: str  # names the model in the call store's keys, so never holds a URL or a key
     model = ""  # the name that `identity` begins with, where requests may give another
     same_model = False  # the user's word that the stored replies under its names are its own
-    concurrency: int  # of all lanes together, which have equal shares
-    lanes = 1  # a lane is a server with a queue of its own, so a slow one holds up no other
+    concurrency: int  # calls at once, at first
+
+    @cached_property
+    def slots(self) -> Slots:
+        return Slots(self.concurrency)
+
+    @property
+    def servers(self) -> Sequence["Backend"]:
+        """Each has slots of its own, so a slow one holds up no other."""
+        return [self]
+
+    def server_for(self, request: Request) -> "Backend":
+        """Where `complete` would send this now."""
+        return self
 
     def identity_of(self, request: Request) -> str:
         return self.name_of(request.model)
@@ -76,10 +90,6 @@ class Backend(ABC):
 
     def epoch(self) -> int:
         """Rises whenever a server answers after a failure, perhaps with other weights."""
-        return 0
-
-    def lane(self, request: Request, loads: Sequence[int]) -> int:
-        """Where `complete` would send this now. `loads` counts each lane's unfinished calls."""
         return 0
 
     async def start(self) -> None:  # noqa: B027

@@ -19,7 +19,6 @@ from e2cam.llm.backend import (
 )
 from e2cam.llm.calls import NO_SEED, Reply, Request
 from e2cam.llm.cap import CallCap, current_cap
-from e2cam.llm.slots import Slots
 from e2cam.llm.store import CallStore, call_key
 from e2cam.llm.thinking import THOUGHT_OPENING
 from e2cam.llm.witness import Witness
@@ -71,7 +70,7 @@ class Usage:
         self.cut_off += reply.cut_off
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Flight:
     """A call on its way. It runs in a task of its own, which no waiter's cancellation reaches."""
 
@@ -80,7 +79,7 @@ class _Flight:
     at_backend: bool = False
     is_charged: bool = False  # an attempt that cannot be billed leaves its charge to the next
     failures: int = 0
-    moves: int = 0  # failures that cost no attempt, since another server took the call over
+    left: set[Backend] = field(default_factory=set)  # servers; leaving one costs no attempt
 
     @property
     def waiting(self) -> list[asyncio.Future[Reply]]:
@@ -108,7 +107,6 @@ class LLM:
         if backend.concurrency < 1:
             raise E2camError(f"llm.concurrency must be at least 1, not {backend.concurrency}.")
         self.identity, self.identity_of = backend.identity, backend.identity_of
-        self.concurrency = backend.concurrency
         self.usage = Usage()
         self.notes: list[str] = []  # what was adapted or is amiss in any reply, stored or new
         self.witness: Witness | None = None  # for a store that outlives the job
@@ -119,15 +117,17 @@ class LLM:
         self._backend = backend
         self._store = store
         self._retry = retry
-        share = backend.concurrency // backend.lanes
-        self._slots = [Slots(share) for _ in range(backend.lanes)]
-        self._loads = [0] * backend.lanes
         self._flights: dict[str, _Flight] = {}
         self._starting = False
         self._started = asyncio.Event()
         self._fatal: Exception | None = None
         self._thinkers: set[str] = set()  # models that have been seen to think unasked
-        self._given_up = 0  # calls that ran out of attempts since the last reply
+        self._failing: set[_Flight] = set()  # since the last reply
+
+    @property
+    def concurrency(self) -> int:
+        """The calls that it would send at once now."""
+        return sum(server.slots.size for server in self._backend.servers)
 
     @property
     def has_stopped(self) -> bool:
@@ -231,15 +231,10 @@ class LLM:
                 await self._start()
             await self._started.wait()
             while flight.waiting:
-                lane = self._backend.lane(request, self._loads)
-                self._loads[lane] += 1
-                try:
-                    # A reply keeps its slot until it is stored, which bounds what a kill can lose.
-                    async with self._slots[lane]:
-                        if reply := await self._send(request, flight, lane):
-                            flight.land(await self._keep(key, request, reply))
-                finally:
-                    self._loads[lane] -= 1
+                # A reply keeps its slot until it is stored, which bounds what a kill can lose.
+                async with (server := self._backend.server_for(request)).slots:
+                    if reply := await self._send(request, flight, server):
+                        flight.land(await self._keep(key, request, reply))
         except E2camError as error:
             (flight.fail if self.serves else self._stop)(error)
         except Exception as error:
@@ -257,15 +252,15 @@ class LLM:
             self._stop(error)
         self._started.set()
 
-    async def _send(self, request: Request, flight: _Flight, lane: int) -> Reply | None:
-        """None where nobody waits any longer, or the call now belongs in another lane.
+    async def _send(self, request: Request, flight: _Flight, server: Backend) -> Reply | None:
+        """None where nobody waits any longer, or the call has to wait for another slot.
 
         Backing off holds the slot, to ease the load.
         """
-        while flight.waiting and self._backend.lane(request, self._loads) == lane:
+        while flight.waiting and self._backend.server_for(request) is server:
             if not flight.is_charged:
                 self._cap.charge()
-            if flight.failures or flight.moves:
+            if flight.failures or flight.left:
                 self.usage.retries += 1
             else:
                 self.usage.sent += 1
@@ -275,10 +270,12 @@ class LLM:
             except TransientError as error:
                 flight.at_backend = False
                 flight.is_charged = isinstance(error, BusyError | UnreachableError)
-                has_moved = self._backend.lane(request, self._loads) != lane
-                if has_moved and flight.moves < self._backend.lanes:
-                    flight.moves += 1
+                if server not in flight.left and self._backend.server_for(request) is not server:
+                    flight.left.add(server)
                     return None
+                if isinstance(error, BusyError) and flight not in self._failing:
+                    flight.failures = 0  # it answers others, so this call's turn will come
+                self._failing.add(flight)
                 flight.failures += 1
                 if flight.failures == self._retry.attempts:
                     raise await self._give_up(error) from error
@@ -289,10 +286,12 @@ class LLM:
                     _log.warning("%s Waiting %.0f seconds to try again%s.", error, delay, why)
             if flight.waiting:
                 await asyncio.sleep(delay)
+            if server.slots.taken > server.slots.size:  # it now gets fewer calls at once
+                break
         return None
 
     async def _keep(self, key: str, request: Request, reply: Reply) -> Reply:
-        self._given_up = 0
+        self._failing.clear()
         self.usage.add(reply)
         if not reply.cut_off and not reply.text.strip():
             # Not stored: it may be the server's fault, and a rerun should ask again.
@@ -304,7 +303,6 @@ class LLM:
         return await self._store.save(key, self._without_thought(request, reply))
 
     async def _give_up(self, error: TransientError) -> Exception:
-        self._given_up += 1
         summary = f"No reply after {self._retry.attempts} attempt(s). {error}"
         if isinstance(error, UnreachableError) or await self._is_outage(error):
             return E2camError(
@@ -314,11 +312,11 @@ class LLM:
         return CallFailedError("unavailable", summary)
 
     async def _is_outage(self, error: TransientError) -> bool:
-        if self._given_up < _OUTAGE_CALLS:
+        if len(self._failing) < _OUTAGE_CALLS:
             return False
         if isinstance(error, BusyError | TimedOutError):  # a tiny call would pass these
             return True
-        self._given_up = 0
+        self._failing.clear()
         return not await self._backend.is_answering()
 
     def _stop(self, error: Exception) -> None:

@@ -12,12 +12,12 @@ from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from e2cam.errors import E2camError
-from e2cam.llm.backend import CallFailedError, TimedOutError, TransientError, UnreachableError
+from e2cam.llm.backend import CallFailedError, TransientError, UnreachableError
 
 if TYPE_CHECKING:
     import aiohttp
 
-CONNECT_TIMEOUT = 10.0
+_CONNECT_TIMEOUT = 10.0
 _MAX_MEGABYTES = 16
 _SHORTEST_KEY = 8
 _KEEP_ALIVE = 4.0  # vLLM closes a connection that has been idle for 5 seconds
@@ -64,77 +64,54 @@ class Endpoint:
         self._root = f"{url.scheme}://{self._url.netloc}{url.path.rstrip('/')}/"
         port = url.port or {"http": 80, "https": 443}[url.scheme]
         host = "localhost" if url.hostname in _LOOPBACK else url.hostname
-        self._place = f"{url.scheme}://{host}:{port}{url.path.rstrip('/')}"
+        place = f"{url.scheme}://{host}:{port}{url.path.rstrip('/')}"
         self._query = url.query and f"?{url.query}"
-        self._authorization = f"Bearer {key or 'none'}"
+        authorization = f"Bearer {key or 'none'}"
         self._secrets = [key] if key else []
         if url.username or url.password:
             login = unquote(f"{url.username}:{url.password or ''}")
             self._secrets.append(token := b64encode(login.encode()).decode())
             self._secrets.append(login)
-            self._authorization = f"Basic {token}"
-        parts = [url.password or url.username or "", *re.findall(r"=([^&]*)", url.query)]
-        # Shorter ones are no keys, and would blot out parts of ordinary words and numbers.
-        self._secrets += [unquote(part) for part in parts if len(part) >= _SHORTEST_KEY]
-        self._session: aiohttp.ClientSession | None = None
-
-    @property
-    def place(self) -> str:
-        """The URL in one spelling, with no key."""
-        return self.quote(self._place)
-
-    def open(self) -> None:
-        import aiohttp  # slow to import, and other back ends never need it
-
-        self._sending = asyncio.Lock()
-        self._proxy = _proxy_for(self._url)
+            authorization = f"Basic {token}"
         self._headers = {
-            "Authorization": self._authorization,
+            "Authorization": authorization,
             "Accept": "application/json",
             "Content-Type": "application/json",
             **{name: os.environ[v] for name, v in _ACCOUNT_HEADERS.items() if os.environ.get(v)},
         }
-        connector = aiohttp.TCPConnector(
-            limit=0,
-            keepalive_timeout=_KEEP_ALIVE,
-            ssl=_certificates() if self._url.scheme == "https" else True,
-        )
-        timeout = aiohttp.ClientTimeout(total=None, connect=CONNECT_TIMEOUT)
-        self._session = aiohttp.ClientSession(connector=connector, timeout=timeout)
+        self._proxy = _proxy_for(self._url)
+        parts = [url.password or url.username or "", *re.findall(r"=([^&]*)", url.query)]
+        # Shorter ones are no keys, and would blot out parts of ordinary words and numbers.
+        self._secrets += [unquote(part) for part in parts if len(part) >= _SHORTEST_KEY]
+        self._session: aiohttp.ClientSession | None = None
+        self.place = self.quote(place)  # the URL in one spelling, with no key
+
+    def open(self) -> None:
+        self._sending, self._session = asyncio.Lock(), self._connect()
 
     async def close(self) -> None:
         if self._session is not None:
             await self._session.close()
 
-    async def request(self, path: str, body: object, timeout: float) -> Response:
-        """POST `body`, or GET where it is None. `timeout` covers the reply's last byte."""
-        import aiohttp
-
+    async def post(self, path: str, body: object) -> Response:
         assert self._session is not None, "open() comes first"
         try:
-            data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
+            data = json.dumps(body, ensure_ascii=False).encode()
         except UnicodeEncodeError:
             raise CallFailedError("rejected", "The prompt is not valid Unicode.") from None
         # One call to a turn of the loop. Calls sent in a burst return in one, and then every slot
         # stands idle until the whole burst is read, again and again.
         async with self._sending:
             await asyncio.sleep(0)
+        return await self._ask(self._session, "POST", path, data)
+
+    async def get(self, path: str) -> Response:
+        """On a connection of its own, so from any loop, and with no `open`."""
         try:
-            async with (
-                asyncio.timeout(timeout),
-                self._session.request(
-                    "GET" if body is None else "POST",
-                    self._root + path + self._query,
-                    data=data,
-                    headers=self._headers,
-                    proxy=self._proxy,
-                ) as response,
-            ):
-                content = await self._read(response.content)
-                return Response(response.status, content, response.headers.get("Retry-After"))
-        except (aiohttp.ClientError, OSError) as error:
-            # The library's errors can quote the key, so none is chained to ours.
-            raise self._explain_silence(error, timeout) from None
+            async with self._connect() as session, asyncio.timeout(_CONNECT_TIMEOUT):
+                return await self._ask(session, "GET", path, None)
+        except (TimeoutError, CallFailedError):
+            raise TransientError(f"{self.shown_url} does not answer.") from None
 
     def quote(self, text: str) -> str:
         """The server's words on one short line, without the key."""
@@ -145,19 +122,39 @@ class Endpoint:
         text = " ".join(text.split()).rstrip(".")
         return text if len(text) <= 400 else f"{text[:400]}…"
 
-    async def _read(self, stream: "aiohttp.StreamReader") -> bytes:
-        content = bytearray()
-        while chunk := await stream.readany():
-            content += chunk
-            if len(content) > _MAX_MEGABYTES << 20:
-                raise CallFailedError(
-                    "rejected",
-                    f"{self.shown_url} sent a reply of more than {_MAX_MEGABYTES} MB. Check "
-                    "llm.base_url and llm.sampling.max_tokens.",
-                )
-        return bytes(content)
+    def _connect(self) -> "aiohttp.ClientSession":
+        import aiohttp  # slow to import, and other back ends never need it
 
-    def _explain_silence(self, error: Exception, timeout: float) -> Exception:
+        checks = _certificates() if self._url.scheme == "https" else True
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=checks),
+            timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_TIMEOUT),
+        )
+
+    async def _ask(
+        self, session: "aiohttp.ClientSession", method: str, path: str, data: bytes | None
+    ) -> Response:
+        import aiohttp
+
+        url, content = self._root + path + self._query, bytearray()
+        try:
+            async with session.request(
+                method, url, data=data, headers=self._headers, proxy=self._proxy
+            ) as response:
+                async for chunk in response.content.iter_any():
+                    content += chunk
+                    if len(content) > _MAX_MEGABYTES << 20:
+                        raise CallFailedError(
+                            "rejected",
+                            f"{self.shown_url} sent a reply of more than {_MAX_MEGABYTES} MB. "
+                            "Check llm.base_url and llm.sampling.max_tokens.",
+                        )
+        except (aiohttp.ClientError, OSError) as error:
+            # The library's errors can quote the key, so none is chained to ours.
+            raise self._explain_silence(error) from None
+        return Response(response.status, bytes(content), response.headers.get("Retry-After"))
+
+    def _explain_silence(self, error: Exception) -> Exception:
         import aiohttp
 
         if isinstance(error, aiohttp.ConnectionTimeoutError):
@@ -166,10 +163,6 @@ class Endpoint:
             where = " through the proxy" if self._proxy else ""
             detail = self.quote(str(error.os_error))
             return RefusedError(f"Cannot connect to {self.shown_url}{where}: {detail}.")
-        if isinstance(error, TimeoutError):
-            return TimedOutError(
-                f"{self.shown_url} sent no whole reply in {timeout:g} seconds (llm.timeout)."
-            )
         # Where these are printed whole, they show the URL or the proxy with its credentials.
         if isinstance(error, aiohttp.ClientResponseError):
             detail = error.message

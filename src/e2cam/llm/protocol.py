@@ -141,6 +141,15 @@ def _weights(model: dict[str, object]) -> dict[str, str]:
     return {key: str(said[key]) for key in keys if said.get(key)}
 
 
+def reported_queue(metrics: bytes) -> tuple[float, float] | None:
+    """The calls that vLLM runs, and those that wait in it, over all of its replicas."""
+    running, waiting = (
+        re.findall(rf"(?m)^vllm:num_requests_{state}(?:{{.*}})? (\d+)", metrics.decode("latin-1"))
+        for state in ("running", "waiting")
+    )
+    return (sum(map(int, running)), sum(map(int, waiting))) if running and waiting else None
+
+
 def find_error(status: int, body: bytes) -> tuple[int, str] | None:
     """The status and message of a failure, which OpenRouter may report inside a 200 reply."""
     if status < 300 and b'"error"' not in body:

@@ -1,24 +1,19 @@
 """The back end for any OpenAI-compatible endpoint."""
 
-import copy
+import asyncio
 import re
 from contextlib import suppress
 from dataclasses import replace
 
 from e2cam.errors import E2camError
 from e2cam.llm import protocol
-from e2cam.llm.backend import Backend, BusyError, CallFailedError, TransientError
+from e2cam.llm.backend import Backend, BusyError, CallFailedError, TimedOutError, TransientError
 from e2cam.llm.calls import Message, Reply, Request, Sampling
 from e2cam.llm.cap import current_cap
 from e2cam.llm.dialect import Dialect, named_parameter
-from e2cam.llm.endpoint import (
-    CONNECT_TIMEOUT,
-    Endpoint,
-    RefusedError,
-    Response,
-    without_credentials,
-)
+from e2cam.llm.endpoint import Endpoint, RefusedError, Response, without_credentials
 from e2cam.llm.origins import Origin
+from e2cam.llm.window import FIRST_SIZE, Window
 
 _UNKNOWN_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model .* does not exist")
 _STRUCTURED = re.compile(r"response.format|schema|structured.output|grammar")
@@ -32,27 +27,32 @@ _NO_CREDIT = re.compile(
 _REFUSED_TASKS = 3  # in a row, after which a call that cannot be at fault tests the server
 _SMALLEST_CONTEXT = 500
 _PADDING = 32  # words
+_POLL = 0.5
 _SMALLEST_CALL = Request((Message("user", "Hi"),), Sampling(max_tokens=1), seed=0)
 
 
 class ServerBackend(Backend):
+    slots: Window
+
     def __init__(
         self,
         base_url: str,
         model: str,
         *,
         api_key: str | None,
-        concurrency: int = 64,
+        concurrency: int | None = None,  # None: follow the server's queue
         timeout: float = 600.0,
         dialect: Dialect | None = None,
     ) -> None:
         self._dialect = dialect or Dialect()
         self.model, self.identity = model, model + self._dialect.suffix
-        self.concurrency = concurrency
+        self.concurrency = FIRST_SIZE if concurrency is None else concurrency
+        self.slots, self._follows = Window(self.concurrency, timeout), concurrency is None
+        self._following: asyncio.Task[None] | None = None
         self._endpoint = Endpoint(base_url, api_key)
         self.url = self._endpoint.shown_url
         self._timeout = timeout
-        self._worth_waiting_for = False
+        self.is_expected = False  # a refused connection may pass, and is no mistyped URL
         self._epoch, self._has_failed = 0, False
         self._refused: set[str] = set()  # tasks, since the last reply
         if timeout <= 0:
@@ -60,23 +60,41 @@ class ServerBackend(Backend):
 
     async def start(self) -> None:
         self._endpoint.open()
+        if self._follows:
+            self._following = asyncio.create_task(self._follow_queue())
 
     async def close(self) -> None:
+        if self._following:
+            self._following.cancel()
+            await asyncio.wait([self._following])
         await self._endpoint.close()
 
+    async def _follow_queue(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL)
+            if self.slots.holds_back:
+                with suppress(TransientError):
+                    metrics = await self._endpoint.get("../metrics")
+                    if queue := protocol.reported_queue(metrics.body):
+                        self.slots.follow(*queue)
+                    elif metrics.status < 500:
+                        return  # it reports none
+
+    async def models(self) -> dict[str, dict[str, str]]:
+        """What it lists, if anything. Raises TransientError where the server is down."""
+        response = await self._endpoint.get("models")
+        if response.status >= 500 and response.status != 501:
+            raise TransientError(f"{self.url} answered HTTP {response.status}.")
+        return protocol.served_models(response.body)
+
     async def origins(self, model: str | None) -> list[Origin]:
-        endpoint = copy.copy(self._endpoint)  # with connections of its own, on this loop
-        endpoint.open()
+        endpoint, served = self._endpoint, {}
         try:
-            response = await endpoint.request("models", None, CONNECT_TIMEOUT)
-        except (TransientError, CallFailedError):
-            response = None
-        finally:
-            await endpoint.close()
-        if not self._epoch and (response is None or response.status >= 500):
-            self._has_failed = True
-            return [Origin(endpoint.place, None)]
-        served = protocol.served_models(response.body if response else b"")
+            served = await self.models()
+        except TransientError:
+            if not self._epoch:
+                self._has_failed = True
+                return [Origin(endpoint.place, None)]
         name = model or self.model
         # Ollama lists a name with its default tag, and llama.cpp answers to any name.
         said = served.get(name, served.get(f"{name}:latest"))
@@ -141,49 +159,32 @@ class ServerBackend(Backend):
 
     async def _post(self, body: object) -> Response:
         try:
-            response = await self._endpoint.request("chat/completions", body, self._timeout)
+            response = await self.slots.timed(self._endpoint.post("chat/completions", body))
         except RefusedError as error:
             self._has_failed = True
-            if self._worth_waiting_for:
+            if self.is_expected:
                 raise
             raise E2camError(f"{error} Start the server, or correct llm.base_url.") from None
-        except TransientError:
-            self._worth_waiting_for = self._has_failed = True
-            raise
-        self._worth_waiting_for = True
+        except (TransientError, TimeoutError) as error:
+            self.is_expected = self._has_failed = True
+            if isinstance(error, TransientError):
+                raise
+            raise TimedOutError(
+                f"{self.url} sent no whole reply in {self._timeout:g} seconds (llm.timeout)."
+            ) from None
+        self.is_expected = True
         if response.status >= 500:
             self._has_failed = True
         elif self._has_failed:
             self._epoch, self._has_failed = self._epoch + 1, False
         return response
 
-    async def probe(self) -> Response:
-        """Ask for the list of models. Raises TransientError where the server is down."""
-        self._worth_waiting_for = True  # whoever probes expects that it may be down for a while
-        try:
-            response = await self._endpoint.request("models", None, CONNECT_TIMEOUT)
-        except CallFailedError as error:
-            raise TransientError(str(error)) from None
-        if response.status >= 500 and response.status != 501:
-            raise TransientError(f"{self.url} answered HTTP {response.status}.")
-        return response
-
-    async def check(self) -> None:
-        """Probe, and raise E2camError for a wrong key, path or model."""
-        # The list proves nothing amiss: some keys may not read it, and some servers take any name.
-        if self.model not in protocol.served_models((await self.probe()).body):
-            with suppress(TransientError):
-                await self.try_a_call()
-
-    async def try_a_call(self) -> None:
-        """Ask for one token, which counts only against max_calls, and is not stored."""
-        with suppress(CallFailedError):
-            current_cap.get().charge()
-            await self.complete(_SMALLEST_CALL)
-
     async def is_answering(self) -> bool:
+        """Asks for one token, which counts only against max_calls, and is not stored."""
         try:
-            await self.try_a_call()
+            with suppress(CallFailedError):
+                current_cap.get().charge()
+                await self.complete(_SMALLEST_CALL)
         except TransientError:
             return False
         return True
@@ -245,10 +246,9 @@ class ServerBackend(Backend):
 
     async def _explain_not_found(self, said: str, request: Request) -> E2camError:
         model, source = request.model or self.model, _source(request)
-        try:
-            served = protocol.served_models((await self.probe()).body)
-        except TransientError:
-            served = {}
+        served = {}
+        with suppress(TransientError):
+            served = await self.models()
         if not served or model in served:
             return E2camError(f"{said} Check {source}, and llm.base_url, which often ends in /v1.")
         return E2camError(

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections import Counter, OrderedDict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
 
 from e2cam.errors import E2camError
@@ -14,8 +15,8 @@ from e2cam.llm.client import RetryPolicy
 from e2cam.llm.origins import Origin
 from e2cam.llm.server import ServerBackend
 
-_FAULTS_IN_A_ROW = 3  # take a server out even though it answers a probe
-_HOMES_PER_SLOT = 16  # several times as many tasks as a job runs at once
+_FAULTS_IN_A_ROW = 3  # take a server out even though it lists its models
+_HOMES = 100_000  # several times as many tasks as a job runs at once
 _log = logging.getLogger(__name__)
 
 
@@ -29,14 +30,12 @@ class ServerGroup(Backend):
         self, servers: Sequence[ServerBackend], probing: RetryPolicy = RetryPolicy()
     ) -> None:
         self.model, self.identity = servers[0].model, servers[0].identity
-        self.lanes = len(servers)
         self.concurrency = sum(server.concurrency for server in servers)
-        self._servers = servers
-        self._probing = probing
-        self._homes: OrderedDict[str, int] = OrderedDict()
-        self._tasks_given = [0] * self.lanes
-        self._faults = [0] * self.lanes  # since the last reply
-        self._down: dict[int, asyncio.Task[None]] = {}  # each with the task that awaits its return
+        self._servers, self._probing = servers, probing
+        self._homes: OrderedDict[str, ServerBackend] = OrderedDict()
+        self._tasks_given = Counter[ServerBackend]()
+        self._faults = Counter[ServerBackend]()  # since the last reply
+        self._down: dict[ServerBackend, asyncio.Task[None]] = {}  # each awaits its server's return
         for url, times in Counter(server.url.rstrip("/") for server in servers).items():
             if times > 1:
                 raise E2camError(
@@ -44,22 +43,23 @@ class ServerGroup(Backend):
                     "llm.concurrency."
                 )
 
+    @property
+    def servers(self) -> Sequence[Backend]:
+        return self._servers
+
     async def start(self) -> None:
         for server in self._servers:
+            server.is_expected = True
             await server.start()
-        checks = (server.check() for server in self._servers)
-        outcomes = await asyncio.gather(*checks, return_exceptions=True)
-        faults = {lane: error for lane, error in enumerate(outcomes) if error is not None}
-        for error in faults.values():
-            if not isinstance(error, TransientError):
-                raise error
-        if len(faults) == self.lanes:
+        faults = await asyncio.gather(*map(_fault_of, self._servers))
+        if all(faults):
             raise E2camError(
-                f"No server answers. {' '.join(map(str, faults.values()))} Start one, or correct "
+                f"No server answers. {' '.join(map(str, faults))} Start one, or correct "
                 "llm.base_url."
             )
-        for lane, error in faults.items():
-            self._take_out(lane, error)
+        for server, fault in zip(self._servers, faults, strict=True):
+            if fault:
+                self._take_out(server, fault)
 
     async def close(self) -> None:
         watches = list(self._down.values())
@@ -76,68 +76,62 @@ class ServerGroup(Backend):
     def epoch(self) -> int:
         return sum(server.epoch() for server in self._servers)
 
-    def lane(self, request: Request, loads: Sequence[int]) -> int:
+    def server_for(self, request: Request) -> ServerBackend:
         task = request.affinity or str(request.seed)
+        # With none up, all are tried, so that the outage ends as a single server's would.
+        up = [server for server in self._servers if server not in self._down] or self._servers
         if task not in self._homes:
-            home = min(self._up(), key=lambda lane: (loads[lane], self._tasks_given[lane]))
+            home = min(up, key=lambda s: (s.slots.wanted / s.slots.size, self._tasks_given[s]))
             self._homes[task] = home
             self._tasks_given[home] += 1
-            if len(self._homes) > _HOMES_PER_SLOT * self.concurrency:
+            if len(self._homes) > _HOMES:
                 self._homes.popitem(last=False)
         self._homes.move_to_end(task)
-        if (home := self._homes[task]) not in self._down or len(self._down) == self.lanes:
+        if (home := self._homes[task]) in up:
             return home
         # Rendezvous hashing: the stand-in does not change when a third server comes or goes.
-        return max(self._up(), key=lambda lane: derive_seed(task, lane))
+        return max(up, key=lambda server: derive_seed(task, server.url))
 
     async def complete(self, request: Request) -> Reply:
-        lane = self.lane(request, [0] * self.lanes)
+        server = self.server_for(request)
         try:
-            reply = await self._servers[lane].complete(request)
+            reply = await server.complete(request)
         except BusyError:
             raise
         except TransientError as error:
-            self._faults[lane] += 1
-            if (
-                isinstance(error, UnreachableError)
-                or self._faults[lane] >= _FAULTS_IN_A_ROW
-                or not await _passes(self._servers[lane].probe)
-            ):
-                self._take_out(lane, error)
+            self._faults[server] += 1
+            is_lost = isinstance(error, UnreachableError)
+            if is_lost or self._faults[server] >= _FAULTS_IN_A_ROW or await _fault_of(server):
+                self._take_out(server, error)
             raise
-        self._faults[lane] = 0
+        self._faults[server] = 0
         return reply
 
     async def is_answering(self) -> bool:
         return any(await asyncio.gather(*(server.is_answering() for server in self._servers)))
 
-    def _up(self) -> Sequence[int]:
-        """With none up, all are tried, so that the outage ends as a single server's would."""
-        return [lane for lane in range(self.lanes) if lane not in self._down] or range(self.lanes)
+    def _take_out(self, server: ServerBackend, error: Exception) -> None:
+        if server not in self._down:
+            self._down[server] = asyncio.create_task(self._await_return(server))
+            up, servers = len(self._servers) - len(self._down), len(self._servers)
+            _log.warning("%s Servers left until it returns: %d of %d.", error, up, servers)
 
-    def _take_out(self, lane: int, error: BaseException) -> None:
-        if lane in self._down:
-            return
-        self._down[lane] = asyncio.create_task(self._await_return(lane))
-        up = self.lanes - len(self._down)
-        _log.warning("%s Servers left until it returns: %d of %d.", error, up, self.lanes)
-
-    async def _await_return(self, lane: int) -> None:
-        server = self._servers[lane]
-        # Where the list of models outlives the engine, only a reply shows that it is back.
-        test = server.try_a_call if await _passes(server.probe) else server.probe
-        for tries in count(1):
-            await asyncio.sleep(self._probing.delay(tries))
-            if await _passes(test):
-                break
-        del self._down[lane]
+    async def _await_return(self, server: ServerBackend) -> None:
+        with suppress(E2camError):  # it is up, and its next call stops the job with this message
+            for tries in count(1):
+                await asyncio.sleep(self._probing.delay(tries))
+                # The list of models can outlive the engine, so only a reply shows that it is back.
+                if not await _fault_of(server) and await server.is_answering():
+                    break
+        del self._down[server]
 
 
-async def _passes(test: Callable[[], Awaitable[object]]) -> bool:
+async def _fault_of(server: ServerBackend) -> TransientError | None:
+    """Why it is down. Raises E2camError for a wrong key, path or model."""
     try:
-        await test()
-    except TransientError:
-        return False
-    except E2camError:
-        pass  # it is up, and its next call stops the job with this message
-    return True
+        # The list proves nothing amiss: some keys may not read it, and some servers take any name.
+        if server.model not in await server.models():
+            await server.is_answering()
+    except TransientError as error:
+        return error
+    return None

@@ -14,13 +14,25 @@ class Slots:
     """Use in `async with`, like a semaphore."""
 
     def __init__(self, size: int) -> None:
-        self._free = size
+        self.size, self.taken = size, 0
         self._waiting: list[tuple[int, int, asyncio.Future[None]]] = []
         self._arrivals = count()
 
+    @property
+    def wanted(self) -> int:
+        return self.taken + len(self._waiting)
+
+    def resize(self, size: int) -> None:
+        self.size = size
+        while self._waiting and self.taken < size:
+            *_, turn = heapq.heappop(self._waiting)
+            if not turn.cancelled():
+                self.taken += 1
+                turn.set_result(None)
+
     async def __aenter__(self) -> None:
-        if self._free:
-            self._free -= 1
+        if self.taken < self.size:
+            self.taken += 1
             return
         turn = asyncio.get_running_loop().create_future()
         heapq.heappush(self._waiting, (call_rank.get()(), next(self._arrivals), turn))
@@ -28,16 +40,9 @@ class Slots:
             await turn
         except asyncio.CancelledError:
             if not turn.cancelled():  # it was handed a slot just before
-                self._release()
+                await self.__aexit__()
             raise
 
     async def __aexit__(self, *exception: object) -> None:
-        self._release()
-
-    def _release(self) -> None:
-        while self._waiting:
-            *_, turn = heapq.heappop(self._waiting)
-            if not turn.cancelled():
-                turn.set_result(None)
-                return
-        self._free += 1
+        self.taken -= 1
+        self.resize(self.size)

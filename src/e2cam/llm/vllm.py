@@ -1,6 +1,7 @@
 """The back end that starts a vLLM server, calls it, and stops it."""
 
 import asyncio
+import math
 import os
 import re
 import shlex
@@ -30,6 +31,7 @@ _ON_WEIGHTS = re.compile(
     r"(?<!\S)(?:serve|-m|-q|-hf|--(?:model(?:-path)?|revision|quantization|dtype|lora(?:-modules)?))"
     r"(?:[= ][^-\s]\S*)+"
 )
+_INSTALL = 'pip install -e ".[vllm]" -c constraints-vllm.txt'
 _OTHER_BACK_ENDS = (
     "Or choose another back end: llm=server for a running OpenAI-compatible server, llm=local for "
     "a small model in this process, or llm=simulated for no model at all."
@@ -48,7 +50,7 @@ class VllmBackend(ServerBackend):
         extra_args: Sequence[str] = (),
         port: int | None = None,
         startup_timeout: float = 1800.0,
-        concurrency: int = 64,
+        concurrency: int | None = None,
         timeout: float = 600.0,
         dialect: Dialect | None = None,
         log_file: Path,
@@ -130,7 +132,7 @@ class VllmBackend(ServerBackend):
 
     async def _is_healthy(self) -> bool:
         try:
-            return (await self._endpoint.request("../health", None, timeout=2)).status == 200
+            return (await self._endpoint.get("../health")).status == 200
         except TransientError:
             return False
 
@@ -139,16 +141,24 @@ class VllmBackend(ServerBackend):
             words = [word.replace("{port}", str(port)) for word in program]
             return [word.replace("{model}", self.model) for word in words] + self._flags
         line = [*program, self.model, "--host", _HOST, "--port", str(port)]
-        line.append("--enable-prompt-tokens-details")
+        line += ["--enable-prompt-tokens-details", "--disable-uvicorn-access-log"]
         if "qwen3" in self.model.lower():
             line += ["--reasoning-parser", "qwen3"]
         return line + self._flags
 
     def _launch(self, command: list[str]) -> None:
-        if shutil.which(command[0]) is None:
+        if (program := shutil.which(command[0])) is None:
             raise E2camError(
                 f"llm.command starts with {shlex.quote(command[0])}, which is not a program here."
             )
+        defaults = {
+            # It would be compiled at the start, with nvcc, though no seeded call uses it.
+            "VLLM_USE_FLASHINFER_SAMPLER": "0",
+            "VLLM_ENGINE_READY_TIMEOUT_S": str(math.ceil(self._startup_timeout)),
+        }
+        # vLLM runs programs of its own environment, such as ninja, which need not be activated.
+        path = os.pathsep.join([str(Path(program).absolute().parent), *os.get_exec_path()])
+        own = {"PATH": path, "VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"}
         try:
             self._log_file.parent.mkdir(parents=True, exist_ok=True)
             with self._log_file.open("ab") as log:
@@ -158,7 +168,7 @@ class VllmBackend(ServerBackend):
                     stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
-                    env=os.environ | {"VLLM_NO_USAGE_STATS": "1", "DO_NOT_TRACK": "1"},
+                    env=defaults | dict(os.environ) | own,
                     start_new_session=True,  # so that it outlives a kill of our process group
                 )
         except OSError as error:
@@ -193,7 +203,7 @@ def _find_usable_vllm() -> str:
     if program:
         problem = "no GPU was found. For other hardware, give the launch command in llm.command"
     elif has_gpu:
-        problem = 'vLLM is not installed. In e2cam\'s folder, run: pip install -e ".[vllm]"'
+        problem = f"vLLM is not installed. In e2cam's folder, run: {_INSTALL}"
     else:
         problem = "vLLM is not installed and no GPU was found. Use a machine that has both"
     raise E2camError(f"llm=vllm cannot start: {problem}. {_OTHER_BACK_ENDS}")
