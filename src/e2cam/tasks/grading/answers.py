@@ -1,6 +1,5 @@
 """Finding a reply's final answer, with no look at the tests or the gold answer's value."""
 
-import logging
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -9,7 +8,7 @@ from typing import NamedTuple
 
 from e2cam.io import limits
 from e2cam.tasks.grading import latex
-from e2cam.tasks.grading.choices import canonical_letter, exact_choice, read_choice
+from e2cam.tasks.grading.choices import exact_choice, read_choice
 from e2cam.tasks.grading.markup import braced, undress, without_thinking
 from e2cam.tasks.grading.numeric import parse_number, read_number
 from e2cam.tasks.grading.programs import extract_program
@@ -20,7 +19,6 @@ _MAX_SPAN = 1000  # characters read after a marker
 _MAX_PLACES = 20  # markers or sentences tried, from the end
 _MAX_REMEMBERED = 10_000  # characters of a reply
 
-_PLAIN_ENDING = re.compile(r"Answer: (?:(0|-?[1-9][0-9]{0,30})|([A-Z]))")
 _ANSWER = (
     "(?:answer|antwort|antwoord|réponse|respuesta|resposta|risposta|odpowiedź|jawaban|cevap|đáp án"
     "|ответ|відповідь|答案|答え?|正解|정답|답|उत्तर|الإجابة|الجواب|คำตอบ)"
@@ -68,13 +66,11 @@ _JOINT = r"\}[$\\() ]*+(,|and|or)(?: and)?[$\\() ]*?(?:\w ?= ?)?\\boxed\{"
 _BOXES = re.compile(rf"\\boxed\{{(?:[^{{}}]|\{{(?:[^{{}}]|\{{[^{{}}]*+\}})*+\}}|{_JOINT})*+")
 _IN_ORDER = re.compile(r"(?i)(?<!any )\border|\b(?:sort|rank|arrang|sequence|respective|digits)")
 _OPENS_REMARK = re.compile(r"(?i)(?<!final )answer is$")  # "… based on 3 days"
-_log = logging.getLogger(__name__)
 
 
 class _Statement(NamedTuple):
     quoted: bool
     fenced: bool
-    passing: bool
     labelled: bool
     text: str
 
@@ -85,13 +81,6 @@ def extract_answer(task: Task, reply: str) -> str | None:
 
 
 def read_answer(task: Task, reply: str) -> tuple[str | None, Reading]:
-    # Simulations grade millions of replies that end just as agents are told to.
-    plain = _PLAIN_ENDING.fullmatch(reply.rstrip().rpartition("\n")[2])
-    if plain and not re.search(r"[<\[◁]|\nQ", reply):
-        if task.kind == "number" and plain[1]:
-            return plain[1], "strict"
-        if task.kind == "choice" and (letter := canonical_letter(plain[2] or "?", task.choices)):
-            return letter, "strict"
     forgets = len(reply) > _MAX_REMEMBERED or limits.is_serving.get()
     return (_read if forgets else _remembered)(task, reply)
 
@@ -123,8 +112,6 @@ def _read(task: Task, reply: str) -> tuple[str | None, Reading]:
         answer = extract_program(reply, task)
         is_strict = "```" in reply
     else:
-        if len(reply) > limits.REPLY.most:
-            _log.warning("Only the last %s of a reply to task %s are read.", limits.REPLY, task.id)
         reply = reply[-limits.REPLY.most :].rstrip()
         first = _RUN_ON.search(reply) and _PASSING.search(reply)
         if run_on := first and _RUN_ON.search(reply, first.end()):
@@ -143,7 +130,7 @@ def _strictly(task: Task, reply: str) -> str | None:
     if label.casefold() != "answer":
         return None
     if task.kind in ("text", "span"):
-        return _text(task, text)
+        return _value(task, text)
     text = text.strip().removesuffix(".")
     return parse_number(text) if task.kind == "number" else exact_choice(text, task.choices)
 
@@ -191,8 +178,8 @@ def _statements(reply: str) -> list[_Statement]:
             is_variable = marker is _PASSING and fenced and not reply.endswith("```")
             if (text := _stated(match)) and not is_variable:
                 labelled = marker is _DECLARED and not _OPENS_REMARK.search(match[0])
-                found.append(_Statement(quoted, fenced, marker is _PASSING, labelled, text))
-    return sorted(found, key=lambda statement: statement[:3])
+                found.append(_Statement(quoted, fenced, labelled, text))
+    return sorted(found, key=lambda statement: statement[:2])
 
 
 def _stated(marker: re.Match[str]) -> str:
@@ -213,13 +200,9 @@ def _value(task: Task, text: str, anywhere: bool = True) -> str | None:
         return read_number(text, task.question, anywhere)
     if task.kind == "choice":
         return read_choice(text, task.question, task.choices, anywhere)
-    return _text(task, text)
-
-
-def _text(task: Task, text: str) -> str | None:
-    """With no gold answer to show the form, numbers are still equal however they are written."""
     if task.kind == "span":
         return normalise_span(undress(text))
     if task.answer:
         return normalise_text(text, task.answers[0], task.question)
-    return parse_number(undress(text).strip().removesuffix(".")) or normalise_text(text)
+    # With no gold answer to show the form, numbers are still equal however they are written.
+    return parse_number(undress(text).removesuffix(".")) or normalise_text(text)

@@ -13,11 +13,11 @@ from e2cam.hashing import digest
 from e2cam.tasks.grading.answers import normalise_text, read_answer
 from e2cam.tasks.grading.assertions import Assertions
 from e2cam.tasks.grading.choices import exact_choice
-from e2cam.tasks.grading.equivalence import is_close, is_same_formula
 from e2cam.tasks.grading.external import ExternalTests
 from e2cam.tasks.grading.harness import PASSED, run_tests
+from e2cam.tasks.grading.latex import is_same_formula
 from e2cam.tasks.grading.markup import undress
-from e2cam.tasks.grading.numeric import parse_number
+from e2cam.tasks.grading.numeric import is_close, parse_number
 from e2cam.tasks.grading.spans import normalise_span, token_f1
 from e2cam.tasks.grading.stdio import run_stdio_tests
 from e2cam.tasks.sandbox.sandbox import Isolation, Limits, Sandbox

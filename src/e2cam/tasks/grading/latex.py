@@ -1,13 +1,12 @@
-"""Expressions, tuples, sets, intervals and equations, read by math-verify."""
+"""Expressions, tuples, sets, intervals and equations, read and compared by math-verify."""
 
 import logging
+import math
 import re
-from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-_SYMBOLS = {"×": "times", "·": "cdot", "÷": "div", "π": "pi", "±": "pm", "∞": "infty", "∪": "cup"}
 # math-verify's timeout is a signal: it works in the main thread only, and would make a grade
 # depend on the machine's load. So the input is bounded in place of the time.
 _UNBOUNDED = re.compile(
@@ -46,10 +45,32 @@ def read_formula(text: str, like: str) -> Formula | None:
     return formula
 
 
+def is_same_formula(answer: str, gold: str) -> bool:
+    """As math-verify judges. Either side may leave out the unit."""
+    if not (isinstance(answer, Formula) and isinstance(gold, Formula)):
+        return False
+    from math_verify import verify
+
+    units = {formula.unit.rstrip("es") for formula in (answer, gold) if formula.unit}
+    if len(units) > 1 or not (_is_small(answer.parsed) and _is_small(gold.parsed)):
+        return False
+    return verify(gold.parsed, answer.parsed, allow_set_relation_comp=True, timeout_seconds=None)
+
+
+def _is_small(parsed: Any) -> bool:
+    """Whether SymPy soon expands it and, if it is a relation, solves it."""
+    from sympy import Function, Pow, Rel
+
+    powers = {p: abs(p.exp) if p.exp.is_number else 3 for p in parsed.atoms(Pow)}
+    if parsed.has(Rel):
+        return bool(max(powers.values(), default=0) <= 2) and not parsed.has(Function)
+    return bool(math.prod(max(n, 1) for p, n in powers.items() if p.base.args) <= 30)
+
+
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Any:
     """As SymPy holds it, not evaluated. None if it is no expression, or could take long."""
-    text = re.sub(f"[{''.join(_SYMBOLS)}]", lambda sign: f"\\{_SYMBOLS[sign[0]]} ", text)
+    text = text.replace("·", "×").replace("∞", r"\infty ").replace("π", r"\pi ")
     text = re.sub(r"(?:√|(?<!\\)sqrt) ?([\d.]+|\([^()]*\))", r"\\sqrt{\1}", text.replace("**", "^"))
     text = re.sub(r"(?<![\\a-z])(?:pi|log|ln|sin|cos|tan)(?![a-z])", r"\\\g<0>", text)
     text = re.sub(r"([\d.]+)[eE]([-+]?\d+)", r"{\1 \\cdot 10^{\2}}", text)
@@ -59,8 +80,8 @@ def parse(text: str) -> Any:
         return None
     import math_verify  # takes a second or two
 
-    config = math_verify.LatexExtractionConfig()  # its units would include the c of a + c
-    config = replace(config, normalization_config=replace(config.normalization_config, units=False))
+    mending = math_verify.LatexNormalizationConfig(malformed_operators=True)  # c is no unit
+    config = math_verify.LatexExtractionConfig(normalization_config=mending)
     found = math_verify.parse(f"${text}$", [config], "no_fallback", "first_match", None)
     return found[0] if found else None
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import accumulate
 
 # <think>, [THINK], <seed:think>, ◁think▷, <|begin_of_thought|>, and the channels of gpt-oss.
 _TAG = r"[<\[◁]\|?{}(?:\w+:)?(?:think(?:ing)?|thoughts?|scratchpad)\|?[>\]▷]"
@@ -45,8 +46,5 @@ def undress(text: str) -> str:
 
 def braced(text: str) -> str:
     """A text that starts just inside a brace, up to the brace that closes it."""
-    depth = 1
-    for end, character in enumerate(text):
-        if not (depth := depth + (character == "{") - (character == "}")):
-            return text[:end]
-    return text
+    depths = accumulate((character == "{") - (character == "}") for character in text)
+    return text[: next((end for end, depth in enumerate(depths) if depth < 0), None)]

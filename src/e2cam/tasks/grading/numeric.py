@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from decimal import Context
 from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
@@ -19,33 +20,23 @@ _IN_WORDS = re.compile(
 _SCALES = {"thousand": 3, "k": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "亿": 8}
 _SIGNS = {"times": "*", "x": "*", "multiplied by": "*", "divided by": "/", "plus": "+"}
 _SIGNS |= {"minus": "-"}
+_THOUSANDS = r"(?<![\d.])[1-9]\d{0,2}(?:,\d\d){0,3}([, '])\d{3}(?:\1\d{3})*(?!\d)"  # or 1,00,000
 # Each rewrites a way to spell a number as a decimal, a fraction or LaTeX.
-_SPELLINGS: list[tuple[str, str | Callable[[re.Match[str]], str]]] = [
-    (
-        r"(?<=[A-Za-z])(?<!pi)\^\{?-?\d\}?|(?<=\w)(?<!log)_\{?\d+\}?|^- ",
-        "",
-    ),  # cm^2, a base, a bullet
-    (r"(?<![\d.,])\d{1,3}(?:\.\d{3})+(?=,\d)", lambda m: m[0].replace(".", "")),
-    (
-        r"(?<![\d.])[1-9]\d{0,2}(?:,\d\d){0,3}([, '])\d{3}(?:\1\d{3})*(?!\d)",  # 1,00,000 in India
-        lambda m: re.sub(r"\D", "", m[0]),
+_SPELLINGS: dict[str, str | Callable[[re.Match[str]], str]] = {
+    r"(?<=[A-Za-z])(?<!pi)\^\{?-?\d\}?|(?<=\w)(?<!log)_\{?\d+\}?|^- ": "",  # cm^2, a base, a bullet
+    r"(?<![\d.,])\d{1,3}(?:\.\d{3})+(?=,\d)": lambda m: m[0].replace(".", ""),
+    _THOUSANDS: lambda m: re.sub(r"\D", "", m[0]),
+    r"(?<![\d,(\[])(\d+),(\d{1,2})(?!,?\d)": r"\1.\2",
+    r"(?<=\d) and (?:a|one)[ -]half\b": " 1/2",
+    r"(?<![\d./^])(\d+)(?: and)? +(\d+)/(\d+)(?![.,]?\d)": r"\1\\frac{\2}{\3}",
+    r"\b(\d{1,30}\.(\d{0,30}))\\(?:overline|bar)\{(\d{1,30})\}": (
+        lambda m: str(Fraction(m[1]) + Fraction(f"{m[3]}/{'9' * len(m[3])}{'0' * len(m[2])}"))
     ),
-    (r"(?<![\d,(\[])(\d+),(\d{1,2})(?!,?\d)", r"\1.\2"),
-    (r"(?<=\d) and (?:a|one)[ -]half\b", " 1/2"),
-    (r"^(-?\d*) ?\\[dt]?frac\{(\d+)\}\{(\d+)\}$", r"\1 \2/\3"),
-    (
-        r"(?<![\d./^])(\d{1,30})(?: and)? +(\d{1,30})/(\d{1,30})(?![.,]?\d)",
-        lambda m: f"{int(m[1]) * int(m[3]) + int(m[2])}/{m[3]}",
-    ),
-    (
-        r"\b(\d{1,30}\.(\d{0,30}))\\(?:overline|bar)\{(\d{1,30})\}",
-        lambda m: str(Fraction(m[1]) + Fraction(f"{m[3]}/{'9' * len(m[3])}{'0' * len(m[2])}")),
-    ),
-    (rf"(?<=\d) ?({'|'.join(_SCALES)})(?![a-z])", lambda m: f"e{_SCALES[m[1]]}"),
-    (rf"(?<=\d) ({'|'.join(_SIGNS)}) (?=\d)", lambda m: f" {_SIGNS[m[1]]} "),
-    (r"(?<![\\a-z])(?:(pi)\b|sqrt(?=\())", lambda m: "π" if m[1] else "√"),
-    (r"(?<=^-) |(?<=[({]) +| +(?=[)}{π√]|\\(?:pi|sqrt))|(?<=\\sqrt) ", ""),
-]
+    rf"(?<=\d) ?({'|'.join(_SCALES)})(?![a-z])": lambda m: f"e{_SCALES[m[1]]}",
+    rf"(?<=\d) ({'|'.join(_SIGNS)}) (?=\d)": lambda m: f" {_SIGNS[m[1]]} ",
+    r"(?<![\\a-z])(?:(pi)\b|sqrt(?=\())": lambda m: "π" if m[1] else "√",
+    r"(?<=\d) (?=\\[dt]?frac)|(?<=^-) |(?<=[({]) +| +(?=[)}{π√]|\\(?:pi|sqrt))|(?<=\\sqrt) ": "",
+}
 _PLAIN = re.compile(r"[-+]?(?:\d{1,100}/0*[1-9]\d{0,99}|\d{0,100}\.?\d{1,120}(?:[eE][-+]?\d\d?)?)")
 _PART = r"(?:\d*\.?\d+(?:[eE][-+]?\d+)?|[(){}π√]|\\(?:[dt]?frac|sqrt(?:\[[^ ]*\])?|pi)(?![a-z]))"
 _SIGN = r"(?: ?(?:\*\*|[-+*/^×÷·]|\\(?:cdot|times|div)) ?-?)"
@@ -97,6 +88,12 @@ def parse_number(text: str) -> str | None:
     # Without these signs, "1914-1918" and "1/2/2024" are text, not sums.
     is_number = _PLAIN.fullmatch(text) or (_TERM.fullmatch(text) and re.search(r"[\\^√π]", text))
     return _value(text) if is_number else None
+
+
+def is_close(answer: str, gold: str) -> bool:
+    """Equal to six decimals and five digits, so that 0.333333 counts as 1/3."""
+    exact = Fraction(gold)
+    return abs(Fraction(answer) - exact) <= min(Fraction(1, 10**6), abs(exact) / 10**5)
 
 
 def read_number(sentence: str, question: str, anywhere: bool) -> str | None:
@@ -162,7 +159,7 @@ def _terms(sentence: str) -> list[_Term]:
 
 def _respell(text: str) -> str:
     text = undress(text)
-    for spelling, plain in _SPELLINGS:
+    for spelling, plain in _SPELLINGS.items():
         text = re.sub(spelling, plain, text)
     return text.strip()
 
@@ -172,8 +169,5 @@ def _value(term: str) -> str | None:
     value = Fraction(term) if _PLAIN.fullmatch(term) else latex.evaluate(term)
     if value is None:
         return None
-    places = value.denominator.bit_length()
-    if value.denominator == 1 or 10**places % value.denominator:
-        return str(value)
-    whole, decimals = divmod(int(abs(value) * 10**places), 10**places)
-    return f"{'-' if value < 0 else ''}{whole}.{decimals:0{places}}".rstrip("0")
+    decimal = Context(prec=999).divide(value.numerator, value.denominator)
+    return f"{decimal:f}" if decimal == value else str(value)
