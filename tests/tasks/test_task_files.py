@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import re
 from decimal import Decimal
 
 import pytest
@@ -175,7 +176,6 @@ def test_a_reading_that_would_give_wrong_labels_is_refused(content, cause, colum
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        ('question\tanswer\n"Hi\t2\nA 5"\t3', "row 2: the question seems to hold the next row"),
         ("question,answer\nQ,1\nQ,3rd", "row 3: the answer '3rd' is compared as text"),
         (f"question,lore,answer\nQ,{LONG},1\nQ,{LONG},1", "row 2 and 1 more: agents do not see"),
         (f"question,rationale,answer\nQ,{LONG},1\nQ,,5 km", None),
@@ -187,6 +187,15 @@ def test_a_doubtful_reading_gets_one_warning(content, warning, save, monkeypatch
     monkeypatch.setattr(doubts._log, "warning", lambda form, *values: warned.append(form % values))
     read_tasks(save("t.txt", content))
     assert [f"t.txt, {warning}" in text for text in warned] == [True] * bool(warning)
+
+
+def test_stray_quotes_in_a_tsv_file_lose_no_row(save):
+    header = "question\tanswer\tnote\n"
+    for rows in ('"Hi\t2\nA 5"\t3\tx', 'Q\t1\t"a\nR\t2\tb"'):
+        with pytest.raises(E2camError, match=r"row 2: .* seems to hold the next row"):
+            read_tasks(save("t.tsv", header + rows))
+    (task,) = read_tasks(save("t.tsv", header + '"Run:\n\tx\n\t\ty"\t3\t'))
+    assert task.question == "Run:\n\tx\n\t\ty"
 
 
 def test_numbers_keep_every_digit(save):
@@ -297,7 +306,12 @@ def test_tables_and_json_lines_round_trip(tmp_path_factory, rows, delimiter):
     path = tmp_path_factory.getbasetemp() / "round_trip.txt"
     for content in (table.getvalue(), "\n".join(lines)):
         path.write_bytes(content.encode())
-        assert [(task.question, int(task.answer)) for task in read_tasks(path)] == rows
+        is_tsv = content.startswith("question\t")
+        if is_tsv and any("\n" in q and re.search(r"\S\t", q) for q, _ in rows):
+            with pytest.raises(E2camError, match="save the file as CSV"):  # as with stray quotes
+                read_tasks(path)
+        else:
+            assert [(task.question, int(task.answer)) for task in read_tasks(path)] == rows
 
 
 @given(

@@ -186,6 +186,11 @@ def _table_rows(
         texts, extra = list(map(str, cells)), cells[len(names) :]
         if all(len(text) < 100 for text in texts) and set(map(column_name, texts)) - {""} == known:
             names = texts  # joined tables repeat it, perhaps in another order
+        elif delimiter == "\t" and any("\n" in t and re.search(r"\S\t", t) for t in texts):
+            raise Row(path, f"row {number}", {}).error(
+                'a cell that opens with " seems to hold the next row. Put quotes around that cell, '
+                'and write a quote inside it as "". If its tabs are meant, save the file as CSV.'
+            )
         # A stray comma may push only an empty cell over the edge.
         elif delimiter and extra and (any(map(is_filled, extra)) or (is_even and _is_cut(texts))):
             raise Row(path, f"row {number}", {}).error(

@@ -82,8 +82,6 @@ def _doubts(row: Fields, task: Task, are_numbers: bool) -> Iterator[str]:
         )
     if name := _unseen(row, task):
         yield f"agents do not see {name!r}. If they should, set dataset.columns.context={name}."
-    if row.row.delimiter == "\t" and re.search("\t.*\n", task.question):
-        yield 'the question seems to hold the next row. Write a quote in it as "".'
     has_digits = task.kind == "text" and are_numbers and re.search(r"\d", task.answer)
     if has_digits and not isinstance(normalise_text(task.answer), Formula):
         yield "the answer {task.answer!r:.60} is compared as text. Write a number alone."
