@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 import pytest
+from skipping import run_skipping
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend, BusyError, CallFailedError, TransientError, UnreachableError
@@ -307,3 +308,14 @@ def test_a_slot_handed_to_a_cancelled_call_passes_on():
         await asyncio.wait_for(last, 5)
 
     asyncio.run(main())
+
+
+def test_more_items_begin_when_the_width_grows_though_none_has_ended():
+    began = []
+
+    async def work(item):
+        began.append(asyncio.get_running_loop().time())
+        await asyncio.sleep(100)
+
+    run_skipping(for_each(range(6), work, lambda: 5 if began else 2))
+    assert [round(time) for time in began] == [0, 0, 0, 0, 0, 100]

@@ -35,7 +35,7 @@ class Window(Slots):
             size = self.taken * ((1 + _QUEUE) * running + 2) / (running + waiting)
         else:
             size = max(self.size, 2 * min(self.taken, running))
-        self._ceiling = max(_FEWEST, min(math.ceil(size), _most_connections()))
+        self._ceiling = max(_FEWEST, min(math.ceil(size), most_connections()))
         self.resize(self._ceiling)
 
     async def timed(self, call: Awaitable[Response]) -> Response:
@@ -45,6 +45,7 @@ class Window(Slots):
         """
         loop = asyncio.get_running_loop()
         began, ahead = loop.time(), self._replies + max(self.taken, self.size)
+        timer: asyncio.TimerHandle
 
         def check(replies_before: int) -> None:
             nonlocal timer
@@ -72,7 +73,7 @@ class Window(Slots):
         self.resize(max(1, min(self.size + slots, self._ceiling)))
 
 
-def _most_connections() -> int:
+def most_connections() -> int:
     """Each call holds a file open, and the usual limit of 1,024 is a process's own to raise."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError, OSError):  # macOS refuses its own maximum

@@ -15,6 +15,7 @@ from e2cam.llm.slots import call_rank
 _T = TypeVar("_T")
 _Node = TypeVar("_Node")
 _ALLOCATIONS_PER_COLLECTION = 20_000
+_POLL = 0.25
 _ranks = count(1)  # shared, so that loops which run at once take turns
 _can_wait = ContextVar("can_wait", default=False)
 
@@ -50,7 +51,9 @@ async def all_or_none(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
         raise
 
 
-async def for_each(items: Iterable[_T], work: Callable[[_T], Awaitable[None]], width: int) -> None:
+async def for_each(
+    items: Iterable[_T], work: Callable[[_T], Awaitable[None]], width: int | Callable[[], int]
+) -> None:
     """Work on `width` items at a time, so that memory does not grow with their number.
 
     The oldest item's calls go first, while a prefix cache still holds its prompts. Once no item is
@@ -70,9 +73,20 @@ async def for_each(items: Iterable[_T], work: Callable[[_T], Awaitable[None]], w
             await work(item)
         last_rank = last_rank or next(_ranks)
 
+    workers: list[asyncio.Task[None]] = []
     # At its default rate, the collector stalls the loop to scan calls that are all alive.
     with rare_collections(0, _ALLOCATIONS_PER_COLLECTION):
-        await all_or_none(drain() for _ in range(width))
+        try:
+            while not any(worker.done() for worker in workers):  # the width may grow until then
+                wanted = max(1, width() if callable(width) else width)
+                workers += [asyncio.create_task(drain()) for _ in range(len(workers), wanted)]
+                await asyncio.wait(workers, timeout=_POLL, return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+            raise
+        await all_or_none(workers)
 
 
 def let_others_pass() -> None:

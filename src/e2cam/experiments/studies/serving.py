@@ -11,7 +11,7 @@ import psutil
 
 import e2cam
 from e2cam.designers.shapes import Shape
-from e2cam.experiments.studies.paced_server import MODEL, most_at_once, paced_server
+from e2cam.experiments.studies.paced_server import MODEL, paced_server, tally
 from e2cam.runtime.blocking import block_on
 from e2cam.simulation.synthetic import synthetic_tasks
 
@@ -67,5 +67,5 @@ def rows(tasks: int = 5000) -> Iterator[dict[str, object]]:
             await clients
 
         block_on(watch())
-        bound = {"concurrency": _CONCURRENCY, "most_calls_at_once": most_at_once(url)}
+        bound = {"concurrency": _CONCURRENCY, "most_calls_at_once": tally(url)["most_at_once"]}
     return ({"evidence": "simulated", **row, **bound} for row in found)
