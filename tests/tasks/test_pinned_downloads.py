@@ -15,10 +15,13 @@ CONTENT = b"one\ntwo\n"
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests += 1
-        self.send_response(self.server.status)
+        status, body = self.server.first.pop() if self.server.first else (None, None)
+        self.send_response(status or self.server.status)
+        if status == 429:
+            self.send_header("Retry-After", "7")
         self.send_header("Content-Length", str(len(CONTENT)))
         self.end_headers()
-        self.wfile.write(self.server.body)
+        self.wfile.write(body or self.server.body)
 
 
 @pytest.fixture
@@ -26,6 +29,8 @@ def server(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.status, server.body = 0, 200, CONTENT
+        server.first, server.waits = [], []
+        monkeypatch.setattr("e2cam.io.downloads.sleep", server.waits.append)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -50,6 +55,20 @@ def test_a_plain_download_is_kept_gzipped_and_checked_by_its_content(file, serve
     stored.write_bytes(stored.read_bytes()[:-3])
     with pytest.raises(E2camError, match="differs from the pinned file"):
         fetch(file, tmp_path)
+
+
+def test_a_download_outlasts_a_rate_limit_an_outage_and_a_broken_line(file, server, tmp_path):
+    server.first = [(200, b"one"), (503, None), (429, None)]
+    assert fetch(file, None, tmp_path) == CONTENT
+    assert server.waits == [7, 4, 15]
+
+
+@pytest.mark.parametrize(("status", "requests"), [(404, 1), (503, 6)])
+def test_a_download_gives_up(status, requests, file, server, tmp_path):
+    server.status = status
+    with pytest.raises(E2camError, match=str(status)):
+        fetch(file, None, tmp_path)
+    assert server.requests == requests
 
 
 def test_a_damaged_cache_is_replaced(file, tmp_path):

@@ -2,11 +2,15 @@
 
 import gzip
 import hashlib
+import logging
 import os
 import zlib
 from dataclasses import dataclass
-from http.client import HTTPException
+from http.client import HTTPException, IncompleteRead
 from pathlib import Path
+from ssl import SSLEOFError
+from time import sleep
+from urllib.error import HTTPError, URLError
 from urllib.request import urlopen
 
 from platformdirs import user_cache_path
@@ -16,8 +20,11 @@ from e2cam.io.files import read_bytes, write_atomically
 
 GITHUB = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 60
+_WAITS = (1, 4, 15, 60, 120)  # GitHub limits the rate, and MMLU alone is 114 files
+_LONGEST_WAIT = 600
 _MAX_BYTES = 256 << 20
 _OWN_FILE = "Or give a file of the publisher's problems as dataset.path: see docs/tasks.md."
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -75,17 +82,34 @@ def fetch(file: PinnedFile, data_dir: Path | None, cache_dir: Path | None = None
 
 
 def _download(file: PinnedFile, url: str) -> bytes:
-    try:
-        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-            content: bytes = response.read(_MAX_BYTES)
-    except (OSError, HTTPException) as error:
-        raise E2camError(f"Cannot download {url}: {error}. {_by_hand(file)}") from error
+    for wait in (*_WAITS, None):
+        try:
+            with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+                content: bytes = response.read(_MAX_BYTES)
+                if response.length and len(content) < _MAX_BYTES:
+                    raise IncompleteRead(content, response.length)
+            break
+        except (OSError, HTTPException) as error:
+            if wait is None or not _may_pass(error):
+                raise E2camError(f"Cannot download {url}: {error}. {_by_hand(file)}") from error
+            asked = error.headers.get("Retry-After", "") if isinstance(error, HTTPError) else ""
+            wait = min(int(asked), _LONGEST_WAIT) if asked.isdecimal() else wait
+            _log.warning("Downloading %s: %s. Trying again in %d seconds.", file.path, error, wait)
+            sleep(wait)
     if not file.matches(content):
         raise E2camError(
             f"The download of {url} does not have the pinned sha256 {file.sha256}. "
             f"Try again. {_by_hand(file)}"
         )
     return content
+
+
+def _may_pass(error: Exception) -> bool:
+    """A machine with no network is told so at once."""
+    if isinstance(error, HTTPError):
+        return error.code in (408, 429) or error.code >= 500
+    cause = error.reason if isinstance(error, URLError) else error
+    return isinstance(cause, TimeoutError | ConnectionResetError | SSLEOFError | HTTPException)
 
 
 def _by_hand(file: PinnedFile) -> str:
