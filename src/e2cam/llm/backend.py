@@ -6,11 +6,15 @@ A fault of the whole set-up (a wrong key, no GPU) is an `E2camError`, and stops 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from e2cam.errors import E2camError
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.origins import Origin
 from e2cam.llm.slots import Slots
+
+if TYPE_CHECKING:
+    from e2cam.llm.endpoint import Endpoint
 
 FailureKind = Literal[
     "overflow",
@@ -21,6 +25,7 @@ FailureKind = Literal[
     "unparsable",
     "over_budget",
     "no_answer",
+    "crashed",
 ]
 
 
@@ -72,6 +77,10 @@ class Backend(ABC):
     def server_for(self, request: Request) -> "Backend":
         """Where `complete` would send this now."""
         return self
+
+    def endpoint(self) -> "Endpoint":
+        """For requests that are passed on as they are."""
+        raise E2camError("A program's calls need a real server. Use llm=server or llm=vllm.")
 
     def identity_of(self, request: Request) -> str:
         return self.name_of(request.model)

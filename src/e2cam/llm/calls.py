@@ -57,6 +57,10 @@ class Request:
     affinity: str = field(default="", compare=False)
 
 
+class VerbatimRequest(Request):
+    """A program's own. Its last message is the whole body, and so is the text of its reply."""
+
+
 @dataclass(frozen=True)
 class Reply:
     text: str  # without the model's thinking

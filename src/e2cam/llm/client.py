@@ -19,6 +19,7 @@ from e2cam.llm.backend import (
 )
 from e2cam.llm.calls import NO_SEED, Reply, Request
 from e2cam.llm.cap import CallCap, current_cap
+from e2cam.llm.endpoint import Endpoint
 from e2cam.llm.store import CallStore, call_key
 from e2cam.llm.thinking import THOUGHT_OPENING
 from e2cam.llm.witness import Witness
@@ -112,7 +113,7 @@ class LLM:
         self.witness: Witness | None = None  # for a store that outlives the job
         self.serves = False  # if so, a fault that would stop a job fails only the call that met it
         self.on_reply: Callable[[Request, Reply], None] | None = None  # new ones only
-        self._cap = cap or CallCap()
+        self.cap = cap or CallCap()
         self._announced_until = 0.0
         self._backend = backend
         self._store = store
@@ -150,6 +151,15 @@ class LLM:
             await asyncio.gather(*(flight.task for flight in flights), return_exceptions=True)
         finally:
             await self._backend.close()
+
+    async def endpoint(self, starts: bool = True) -> Endpoint:
+        """The first server's, past the store and the pool. Refused where there is no server."""
+        self._backend.servers[0].endpoint()
+        if starts:
+            await self._start()
+            if self._fatal:
+                raise self._fatal
+        return self._backend.servers[0].endpoint()  # vLLM's has its port only now
 
     async def drain(self, seconds: float) -> None:
         """Wait so long for the calls that a cancelled job left in flight, and drop the rest."""
@@ -225,11 +235,9 @@ class LLM:
         return waiter
 
     async def _fly(self, key: str, request: Request, flight: _Flight) -> None:
-        current_cap.set(self._cap)
+        current_cap.set(self.cap)
         try:
-            if not self._starting:
-                await self._start()
-            await self._started.wait()
+            await self._start()
             while flight.waiting:
                 # A reply keeps its slot until it is stored, which bounds what a kill can lose.
                 async with (server := self._backend.server_for(request)).slots:
@@ -245,12 +253,14 @@ class LLM:
                 waiter.cancel()  # only those that a cancelled flight would leave hanging
 
     async def _start(self) -> None:
-        self._starting = True
-        try:
-            await self._backend.start()
-        except Exception as error:
-            self._stop(error)
-        self._started.set()
+        if not self._starting:
+            self._starting = True
+            try:
+                await self._backend.start()
+            except Exception as error:
+                self._stop(error)
+            self._started.set()
+        await self._started.wait()
 
     async def _send(self, request: Request, flight: _Flight, server: Backend) -> Reply | None:
         """None where nobody waits any longer, or the call has to wait for another slot.
@@ -259,7 +269,7 @@ class LLM:
         """
         while flight.waiting and self._backend.server_for(request) is server:
             if not flight.is_charged:
-                self._cap.charge()
+                self.cap.charge()
             if flight.failures or flight.left:
                 self.usage.retries += 1
             else:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from e2cam.errors import E2camError, suggest
 from e2cam.hashing import digest
-from e2cam.llm.calls import Request
+from e2cam.llm.calls import Request, VerbatimRequest
 
 EXTENSIONS = ("top_k", "min_p", "chat_template_kwargs")
 _OPTIONAL = ("seed", "temperature", "top_p", "max_tokens", *EXTENSIONS)
@@ -49,7 +49,10 @@ class Dialect:
 
     def body(self, model: str, request: Request) -> dict[str, object]:
         """Every setting is sent, since Qwen3 fills omitted ones with its thinking-mode defaults."""
-        sampling = request.sampling
+        sampling, left_out = request.sampling, self._omit | self._refused[model]
+        if isinstance(request, VerbatimRequest):
+            own: dict[str, object] = json.loads(request.messages[-1].content)
+            return own if "seed" in left_out else {"seed": request.seed} | own
         body: dict[str, object] = {
             "model": model,
             "messages": [{"role": m.role, "content": m.content} for m in request.messages],
@@ -70,7 +73,6 @@ class Dialect:
             body["reasoning_effort"] = "none"
         if "max_tokens" in self._refused[model]:
             body["max_completion_tokens"] = sampling.max_tokens
-        left_out = self._omit | self._refused[model]
         return {name: body[name] for name in body if name not in left_out} | self._extra
 
     def adaptations(self, model: str) -> tuple[str, ...]:

@@ -6,6 +6,8 @@ import os
 import re
 import ssl
 from base64 import b64encode
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -79,6 +81,7 @@ class Endpoint:
             "Content-Type": "application/json",
             **{name: os.environ[v] for name, v in _ACCOUNT_HEADERS.items() if os.environ.get(v)},
         }
+        self._logs_in = bool(key or url.username or url.password)
         self._proxy = _proxy_for(self._url)
         parts = [url.password or url.username or "", *re.findall(r"=([^&]*)", url.query)]
         # Shorter ones are no keys, and would blot out parts of ordinary words and numbers.
@@ -112,6 +115,25 @@ class Endpoint:
                 return await self._ask(session, "GET", path, None)
         except (TimeoutError, CallFailedError):
             raise TransientError(f"{self.shown_url} does not answer.") from None
+
+    @asynccontextmanager
+    async def relay(
+        self, method: str, path: str, data: bytes, headers: Mapping[str, str]
+    ) -> AsyncIterator["aiohttp.ClientResponse"]:
+        """Another's request, with our key if we have one. Its sender decides how long to wait."""
+        import aiohttp
+
+        assert self._session is not None, "open() comes first"
+        url = self._root + path + (self._query.replace("?", "&", 1) if "?" in path else self._query)
+        sent = {k.title(): v for k, v in (*self._headers.items(), *headers.items())}
+        sent |= {"Authorization": self._headers["Authorization"]} if self._logs_in else {}
+        try:
+            async with self._session.request(
+                method, url, data=data, headers=sent, proxy=self._proxy, allow_redirects=False
+            ) as response:
+                yield response
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._explain_silence(error) from None
 
     def quote(self, text: str) -> str:
         """The server's words on one short line, without the key."""

@@ -77,11 +77,24 @@ class _Completion(BaseModel):
         return prompt, max(reply, usage.get("total_tokens", 0) - prompt), min(cached, prompt)
 
 
-def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) -> Reply:
+def _completion(body: bytes) -> _Completion:
     try:
-        completion = _Completion.model_validate_json(body)
+        return _Completion.model_validate_json(body)
     except ValidationError as error:
         raise TransientError(f"The reply was malformed: {describe_invalid(error)}.") from None
+
+
+def verbatim_reply(body: bytes, adapted: tuple[str, ...] = ()) -> Reply:
+    """For a program, which makes its own sense of tool calls, refusals and thoughts."""
+    completion = _completion(body)
+    if _BROKEN.search(reason := (completion.finish_reason or "").lower()):
+        raise TransientError(f"The reply ended with the reason {completion.finish_reason!r}.")
+    text, billed = body.decode(), completion.billed()
+    return Reply(text, "length" if _CUT_OFF.search(reason) else "stop", *billed, adapted=adapted)
+
+
+def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) -> Reply:
+    completion = _completion(body)
     message, reason = completion.message, (completion.finish_reason or "").lower()
     if message.refusal or _REFUSED.search(reason):
         raise CallFailedError("rejected", f"The model gave no answer: {message.refusal or reason}")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from e2cam.errors import E2camError
 from e2cam.llm import protocol
 from e2cam.llm.backend import Backend, BusyError, CallFailedError, TimedOutError, TransientError
-from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.calls import Message, Reply, Request, Sampling, VerbatimRequest
 from e2cam.llm.cap import current_cap
 from e2cam.llm.dialect import Dialect, named_parameter
 from e2cam.llm.endpoint import Endpoint, RefusedError, Response, without_credentials
@@ -57,6 +57,9 @@ class ServerBackend(Backend):
         self._refused: set[str] = set()  # tasks, since the last reply
         if timeout <= 0:
             raise E2camError(f"llm.timeout must be above 0 seconds, not {timeout}.")
+
+    def endpoint(self) -> Endpoint:
+        return self._endpoint
 
     async def start(self) -> None:
         self._endpoint.open()
@@ -115,8 +118,10 @@ class ServerBackend(Backend):
             if error := protocol.find_error(response.status, response.body):
                 await self._adapt_or_raise(*error, response, request, body)
                 continue
-            reply = protocol.parse_reply(response.body, request, adapted)
             self._refused.clear()
+            if isinstance(request, VerbatimRequest):
+                return protocol.verbatim_reply(response.body, adapted)
+            reply = protocol.parse_reply(response.body, request, adapted)
             is_ollama = b'"fp_ollama"' in response.body
             ignored_switch = reply.reasoning and not request.sampling.thinking
             if is_ollama and ignored_switch and self._dialect.stop_thinking(model, body):
@@ -207,7 +212,9 @@ class ServerBackend(Backend):
         if status == 413 or (status != 429 and protocol.OVERFLOW.search(text)):
             raise CallFailedError("overflow", f"The prompt does not fit the context: {detail}.")
         # OpenAI refuses logprobs with a 403.
-        if status in (400, 403, 422) and self._dialect.adapt(str(sent["model"]), sent, message):
+        model = request.model or self.model
+        can_adapt = status in (400, 403, 422) and self._dialect.adapt(model, sent, message)
+        if can_adapt and self._dialect.body(model, request) != sent:
             return
         if status in (401, 403):
             problem = "refused the API key" if self._endpoint.has_key else "needs an API key"
@@ -226,7 +233,8 @@ class ServerBackend(Backend):
             raise kind(said, protocol.parse_retry_after(response.retry_after))
         if status in (404, 405) or _UNKNOWN_MODEL.search(text):
             raise await self._explain_not_found(said, request)
-        if named_parameter(message, sent) or re.search("chat template|enable_thinking", text):
+        blames = named_parameter(message, sent) or re.search("chat template|enable_thinking", text)
+        if blames and not isinstance(request, VerbatimRequest):
             raise E2camError(
                 f"{said} Check {_source(request)}, llm.sampling and llm.extra_body. To leave a "
                 "parameter out, set llm.omit=[NAME], or llm.extensions=false for all that are not "
