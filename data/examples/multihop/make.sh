@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Labels, trains and evaluates five readers with a small live model, on 2WikiMultihopQA (Ho et al.,
-# 2020; Apache-2.0). Our run used Granite 4.0 350M in 8 bits (Q8_0) on llama.cpp.
+# 2020; Apache-2.0). Our run used SmolLM3-3B in 4 bits (Q4_0) on llama.cpp.
 #   make.sh URL MODEL [ROUNDS]    It writes into the current folder, and resumes when repeated.
 set -euo pipefail
 
@@ -20,11 +20,14 @@ for split, count in {"train": 40, "test": 80}.items():
             print(json.dumps({k: task.plain[k] for k in ("id", "question", "answer", "documents")}), file=out)
 PY
 
-run=(llm=server "llm.base_url=$1" "llm.model=$2" llm.concurrency=8 llm.timeout=3600
-  llm.sampling.temperature=0 llm.sampling.max_tokens=48
+# Left to itself, this model discusses its documents until it is cut off. llama.cpp's grammar allows
+# only a quotation or an answer.
+grammar='root ::= [\x22] [^\x22\n]+ [\x22] | "Answer: " [^\n]+'
+run=(llm=server "llm.base_url=$1" "llm.model=$2" llm.concurrency=8 llm.timeout=9000
+  llm.sampling.temperature=0 llm.sampling.max_tokens=48 "llm.extra_body={grammar:'$grammar'}"
   topology=readers "topology.rounds=${3:-1}" dataset=file)
 python -m e2cam label "${run[@]}" dataset.path=two_wiki_train.jsonl labeler.repetitions=1 \
   labeler.joint=false out=labels
-python -m e2cam train labels=labels module.fallback=false wandb.mode=disabled out=explainer
+python -m e2cam train labels=labels wandb.mode=disabled out=explainer
 python -m e2cam evaluate "${run[@]}" dataset.path=two_wiki_test.jsonl explainer=explainer \
   budget=E0+N40 'pruners=[marked]' repeats=1 wandb.mode=disabled out=pruning
