@@ -2,9 +2,6 @@ defaults:
   - parts/command
   - _self_
 
-labels: ??? # two label folders with the same tasks and teams
-budget: E25+N20 # at which the kept edges and agents are compared
-
 hydra:
   help:
     header: |

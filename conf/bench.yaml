@@ -2,10 +2,6 @@ defaults:
   - parts/command
   - _self_
 
-name: throughput
-tasks: null # null: 40 in throughput, 5,000 in the others
-slots: [64, 512] # throughput
-
 hydra:
   help:
     header: |

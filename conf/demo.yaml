@@ -3,10 +3,6 @@ defaults:
   - llm: local
   - _self_
 
-out: runs/demo
-cache_dir: runs/calls
-seed: 0
-limit: null # use only the first N tasks in each stage
 llm:
   sampling:
     max_tokens: 32

@@ -1,6 +1,5 @@
 defaults:
   - parts/command
-  - parts/calls
   - llm: vllm
   - topology: g_designer
   - dataset: gsm8k

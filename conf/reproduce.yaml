@@ -1,9 +1,6 @@
 defaults:
   - parts/command
-  - parts/calls
-  - parts/budgets
   - parts/training
-  - parts/wandb
   - llm: vllm
   - labeler: paper
   - topology@topologies.g_designer: g_designer
@@ -39,7 +36,6 @@ paths: # your own file for a data set, which is split into calibration and test 
   mmlu_pro: null
   two_wiki: null
   hotpotqa: null
-stages_dir: ${cache_dir}/stages # labels, explainers and records, which tables share
 seed: 0
 repeats: 3
 training_seeds: 1

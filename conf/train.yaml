@@ -1,8 +1,6 @@
 defaults:
   - parts/command
-  - parts/budgets
   - parts/training
-  - parts/wandb
   - _self_
   - experiment: null
   - debug: null

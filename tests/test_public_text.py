@@ -10,8 +10,9 @@ import pytest
 
 from e2cam.errors import E2camError
 from e2cam.tasks.datasets.benchmarks import BENCHMARKS, humaneval_problems
+from e2cam.tasks.datasets.codecontests import contest_problems
+from e2cam.tasks.datasets.codereval import codereval_problems
 from e2cam.tasks.datasets.mbpp import mbpp_problems
-from e2cam.workflows.settings.datasets import dataset_named
 
 ROOT = Path(__file__).parents[1]
 CAM = ROOT / "data" / "examples" / "cam"
@@ -42,14 +43,14 @@ def quotations(files, texts):
 
 
 def public_texts(data_dir):
-    tasks = humaneval_problems(data_dir) + dataset_named("codereval").problems()
+    tasks = humaneval_problems(data_dir) + codereval_problems("raw", None, data_dir)
     tasks += mbpp_problems("full", data_dir) + mbpp_problems("sanitized", data_dir)
     for benchmark in BENCHMARKS.values():
         tasks += [task for split in benchmark.load(data_dir).values() for task in split]
         tasks += benchmark.spare(data_dir) if benchmark.spare else []
     for task in {(task.id, task.question): task for task in tasks}.values():
         yield task.id, "\n".join([task.question, *(document.text for document in task.documents)])
-    for task in dataset_named("codecontests").problems():
+    for task in (problem.task for problem in contest_problems(None, data_dir)):
         yield task.id, re.sub(r"Write a Python 3 program that .*", "", task.question)  # our words
 
 

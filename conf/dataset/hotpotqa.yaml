@@ -1,3 +1,2 @@
+_target_: e2cam.tasks.datasets.sources.Multihop
 name: hotpotqa
-split: null # null: the 500 training questions when labelling, and the 500 test ones when evaluating
-guessable: true # false leaves out yes or no, answers that stand in the question, and nationalities

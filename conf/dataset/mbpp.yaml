@@ -1,6 +1,1 @@
-defaults:
-  - /parts/benchmark
-  - _self_
-
-name: mbpp
-version: sanitized # or `full`
+_target_: e2cam.tasks.datasets.sources.Mbpp

@@ -1,5 +1,2 @@
-defaults:
-  - /parts/benchmark
-  - _self_
-
+_target_: e2cam.tasks.datasets.sources.PublicBenchmark
 name: svamp

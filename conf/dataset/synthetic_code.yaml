@@ -1,6 +1,2 @@
-defaults:
-  - /parts/benchmark
-  - _self_
-
+_target_: e2cam.simulation.settings.Synthetic
 name: synthetic_code
-size: 200 # generated functions to write, for llm=simulated

@@ -1,6 +1,2 @@
-defaults:
-  - /parts/llm@_here_
-  - _self_
-
-name: recorded
-model: null # for agents that name none
+_target_: e2cam.Recorded
+sampling: {} # changes to e2cam.Sampling

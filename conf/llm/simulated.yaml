@@ -1,6 +1,2 @@
-defaults:
-  - /parts/llm@_here_
-  - _self_
-
-name: simulated
-world: 0 # the seed of the planted world
+_target_: e2cam.Simulated
+sampling: {} # changes to e2cam.Sampling

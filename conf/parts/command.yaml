@@ -3,8 +3,6 @@ defaults:
   - override /hydra/job_logging: none
   - override /hydra/hydra_logging: none
 
-out: null # null: a folder under runs/ that is named after the settings
-
 # Commands save their own config in `out`, so Hydra keeps no folders of its own.
 hydra:
   output_subdir: null

@@ -1,5 +1,2 @@
-defaults:
-  - /parts/pipeline@_here_
-  - _self_
-
+_target_: e2cam.labeling.cam.settings.PipelineSettings
 name: self_collaboration

@@ -1,2 +1,2 @@
-name: shipped
-team: even # five recorded models of the data set, which vote: see data/teams
+_target_: e2cam.designers.topology.RecordedTeam
+name: even # see data/teams

@@ -1,2 +1,1 @@
-name: file
-path: ???
+_target_: e2cam.designers.topology.TeamFile

@@ -1,7 +1,2 @@
-defaults:
-  - /parts/shape@_here_
-  - _self_
-
+_target_: e2cam.designers.shapes.Shape
 name: layered
-seed: 0
-graphs: 1 # drawn for each task

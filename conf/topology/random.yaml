@@ -1,8 +1,2 @@
-defaults:
-  - /parts/shape@_here_
-  - _self_
-
+_target_: e2cam.designers.shapes.Shape
 name: random
-seed: 0
-graphs: 1 # drawn for each task
-density: 0.5 # the chance of each edge

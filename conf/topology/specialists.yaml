@@ -1,1 +1,1 @@
-name: specialists # the team of dataset=specialists
+_target_: e2cam.designers.specialists.SpecialistsTeam

@@ -1,5 +1,2 @@
-defaults:
-  - /parts/shape@_here_
-  - _self_
-
+_target_: e2cam.designers.shapes.Shape
 name: star

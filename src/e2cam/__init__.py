@@ -33,16 +33,18 @@ if TYPE_CHECKING:
         to_networkx,
     )
     from e2cam.graph.function import versioned
-    from e2cam.graph.price import Price
     from e2cam.graph.pruning import Scores
     from e2cam.graph.team import Agent, Edge, Team
     from e2cam.labeling.summary import LabelSummary
     from e2cam.llm.calls import Sampling
+    from e2cam.llm.models import Local, Server, Vllm
+    from e2cam.llm.price import Price
     from e2cam.report.steps import Answer
     from e2cam.runtime.functions import Message, Reply, Turn
+    from e2cam.runtime.models import Recorded
+    from e2cam.simulation.settings import Simulated
     from e2cam.tasks.task import Task
     from e2cam.workflows.result import Result
-    from e2cam.workflows.settings.models import Local, Recorded, Server, Simulated, Vllm
 
     __version__: str
 
@@ -61,7 +63,9 @@ _HOMES = {
     ),
     "report.steps": ("Answer",),
     "workflows.result": ("Result",),
-    "workflows.settings.models": ("Local", "Recorded", "Server", "Simulated", "Vllm"),
+    "llm.models": ("Local", "Server", "Vllm"),
+    "runtime.models": ("Recorded",),
+    "simulation.settings": ("Simulated",),
     "api.training": ("load_dataset", "train"),
     "labeling.summary": ("LabelSummary",),
     "errors": ("E2camError",),
@@ -76,7 +80,7 @@ _HOMES = {
         "to_networkx",
     ),
     "graph.function": ("versioned",),
-    "graph.price": ("Price",),
+    "llm.price": ("Price",),
     "graph.pruning": ("Scores",),
     "graph.team": ("Agent", "Edge", "Team"),
     "llm.calls": ("Sampling",),

@@ -20,6 +20,7 @@ from e2cam.io.bundled import CONF
 
 Spec = dict[str, Any]  # `_target_`, and the arguments that it takes
 TARGET = "_target_"
+PARTS = ("llm", "topology", "dataset", "labeler", "pipeline")  # groups that import no torch
 _LIBRARIES = {"e2cam", "torch", "lightning", "torch_geometric"}  # known by their versions
 
 
@@ -31,7 +32,7 @@ def shipped(group: str, name: str) -> Spec:
 
 
 def target_of(spec: Spec) -> Callable[..., Any]:
-    from hydra.utils import get_object  # labelling from Python needs no Hydra
+    from hydra.utils import get_object  # `import e2cam` needs no Hydra
 
     if not isinstance(name := spec.get(TARGET), str):
         raise E2camError(f"{spec!r:.80} names no class. Add {TARGET}: package.module.Class.")
@@ -100,7 +101,8 @@ def code_digest(specs: object, *own_modules: str) -> str:
 
 @cache
 def _shipped_targets() -> set[str]:
-    texts = (path.read_text() for path in CONF.glob("*/*.yaml"))
+    """Of training alone: an explainer has no business with a back end or a data set."""
+    texts = (path.read_text() for path in CONF.glob("*/*.yaml") if path.parent.name not in PARTS)
     return {name for text in texts for name in re.findall(rf"{TARGET}: ([\w.]+)", text)}
 
 

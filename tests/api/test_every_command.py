@@ -26,7 +26,6 @@ def test_a_dry_run_counts_what_the_job_then_sends():
     done = e2cam.run("label", **job)
     assert (done.calls, done.value.labelled) == (most, 3)
     assert e2cam.run("label", **job, dry_run=True).calls == 0
-    del job["labeler"]
     assert 0 < e2cam.run("label", "labeler.paired=true", **job, dry_run=True).calls < most
 
 

@@ -108,7 +108,7 @@ def test_an_explainer_prunes_one_or_many_and_is_evaluated():
         ({"tasks": [e2cam.make_task("Why?", "?")]}, "not a valid text answer"),
         ({"team": e2cam.Team([e2cam.Agent("a", "Poet")])}, "not built in"),
         ({"labeler": "fats"}, "Did you mean 'fast'"),
-        ({"options": {"repetition": 2}}, "Did you mean 'repetitions'"),
+        ({"options": {"repetition": 2}}, "Did you mean 'labeler.repetitions'"),
         ({"options": {"repetitions": 0}}, "greater than or equal to 1"),
         ({"max_calls": 2}, "too few"),
         ({"grader": "exact"}, "Expected a function"),
@@ -128,9 +128,14 @@ def test_bad_input_is_named(change, cause):
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: e2cam.Simulated(sampling={"temperature": 0}), "sampling of Simulated should be"),
-        (lambda: e2cam.Server(None, "model"), "base_url of Server should be a valid string"),
-        (lambda: e2cam.Local(batch_size="8"), "batch_size of Local should be a valid integer"),
+        (lambda: e2cam.Simulated(sampling=0), "Simulated. sampling: give an e2cam.Sampling"),
+        (lambda: e2cam.Server(None, "model"), "base_url: Input should be a valid string"),
+        (lambda: e2cam.Local(batch_size="many"), "batch_size: Input should be a valid integer"),
+        (
+            lambda: e2cam.Server("url", "model", timeout=0),
+            "timeout: Input should be greater than 0",
+        ),
+        (lambda: e2cam.Local(batchsize=8), "Did you mean 'batch_size'"),
         (lambda: e2cam.make_task("Why?", None), "text or a number"),
         (lambda: e2cam.make_task("Which?", "A", choices={"A": "red", "B": "blue"}), "must list"),
         (lambda: e2cam.make_task("Which?", "A", choices=None), "must list"),

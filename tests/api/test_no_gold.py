@@ -58,6 +58,7 @@ def test_agreement_is_never_called_accuracy_and_the_whole_team_is_no_given():
 def test_fidelity_ignores_the_gold_answers_and_costs_no_more_calls():
     def run(out, *words):
         shared = "labeler.paired=true", "labeler.repetitions=2", "dataset=synthetic", "limit=3"
+        words = "labeler=paper", *words
         return e2cam.run("label", *shared, *words, llm="simulated", out=out, cache_dir="calls")
 
     assert run("gold").calls > 0

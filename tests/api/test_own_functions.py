@@ -287,7 +287,7 @@ def test_a_team_with_functions_is_trained_on_explained_and_left_to_python(capsys
     first, second = (label(team, out=f"labels-{n}")[0] for n, team in enumerate(teams))
     assert first.measurements().team == teams[0]
     assert first.graph_id != second.graph_id
-    e2cam.train(["labels-0", "labels-1"], out="explainer", trainer={"epochs": 1})
+    e2cam.train(["labels-0", "labels-1"], out="explainer", trainer={"max_epochs": 1})
 
     main(["explain", "explainer=explainer", "labels=labels-0", "budget=E100+N0", "out=page"])
     pruned = e2cam.read_team("page/pruned.json", [knows, repeats])

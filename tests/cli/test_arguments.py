@@ -9,8 +9,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from e2cam import Result
 from e2cam.cli import launch
 from e2cam.cli.arguments import Arguments
-from e2cam.workflows.output.run_record import public_config
-from e2cam.workflows.settings.common import CommandSettings, Section
+from e2cam.settings import Section
+from e2cam.workflows.command import CommandSettings
 
 QUESTIONS = [
     'Ann has 3, Bob has 4: who\'s got "more"?',
@@ -25,19 +25,22 @@ QUESTIONS = [
 ]
 
 
-class Settings(Section):
+class Asking(Section):
     question: str
 
 
 def test_a_question_arrives_as_it_was_typed(tmp_path, monkeypatch):
     received = []
-    command = SimpleNamespace(Settings=Settings, run=lambda s: Result(received.append(s.question)))
+
+    def run(settings: Asking):
+        return Result(received.append(settings.question))
+
+    command = SimpleNamespace(run=run)
     monkeypatch.setitem(sys.modules, "e2cam.workflows.ask", command)
     monkeypatch.setattr(launch, "CONF", tmp_path)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "ask.yaml").write_text(
         "defaults:\n  - override hydra/job_logging: none\n  - override hydra/hydra_logging: none\n"
-        "question: ???\n"
     )
     for question in QUESTIONS:
         launch.launch("ask", [f"question={question}"])
@@ -61,8 +64,9 @@ def test_a_misspelt_key_gets_the_nearest_right_one(e2cam, typed, nearest):
     assert f"Did you mean {nearest!r}?" in e2cam(f"label llm=simulated {typed}", status=1)
 
 
-def test_a_key_of_the_other_labeler_names_it(e2cam):
-    assert "belongs to labeler=paper" in e2cam("label labeler=fast labeler.paired=true", status=1)
+def test_a_key_of_another_option_names_it(e2cam):
+    assert "belongs to labeler=paper" in e2cam("label labeler.paired=true", status=1)
+    assert "belongs to llm=server" in e2cam("label llm.base_url=URL", status=1)
     assert "belongs to labeler=fast" in e2cam("evaluate labeler.joint=false", status=1)
 
 
@@ -71,7 +75,7 @@ def test_credentials_are_stripped_from_every_url():
         llm: dict
 
     urls = ["http://ann:secret@a:1/v1", "http://b:2/v1?key=secret"]
-    config = public_config(WithServers(out=None, llm={"base_url": urls}))
+    config = WithServers(llm={"base_url": urls}).config
     assert config["llm"]["base_url"] == ["http://a:1/v1", "http://b:2/v1"]
 
 
@@ -99,9 +103,9 @@ def test_a_stopped_sweep_names_its_job_and_no_key(e2cam, sweep, keyed):
 
 
 def test_hydras_flags_may_stand_anywhere(e2cam):
-    output = e2cam("label --cfg job labeler.paired=true --resolve seed=7")
-    assert {"  name: paper", "  paired: true", "seed: 7"} <= set(output.splitlines())
-    assert "name: paper" in e2cam("label labeler.paired=true --cfg job --package labeler")
+    output = e2cam("label --cfg job labeler=paper labeler.paired=true --resolve seed=7")
+    assert {"  paired: true", "seed: 7"} <= set(output.splitlines())
+    assert "paired: true" in e2cam("label labeler.paired=true --cfg job --package labeler")
 
 
 @pytest.mark.parametrize("key", ["out", "explainer", "labels", "shards", "task_id", "graph_id"])

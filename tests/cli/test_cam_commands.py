@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 
 WORLD = "llm=simulated dataset=synthetic_code"
 LABEL = f"label {WORLD} labeler=cam"
-TRAIN = "train trainer.epochs=2 model.width=8 wandb.mode=disabled"
+TRAIN = "train trainer.max_epochs=2 model.width=8 wandb.mode=disabled"
 EVALUATE = f"evaluate {WORLD} pipeline=metagpt limit=12 repeats=1 wandb.mode=disabled"
 TABLE = "reproduce llm=simulated limit=3 model.width=8 wandb.mode=disabled"
 

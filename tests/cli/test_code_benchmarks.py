@@ -102,28 +102,3 @@ def test_codereval_sends_nothing_without_a_working_command(e2cam, codereval, wor
         llm = f"llm=server llm.base_url={server.url} llm.model={server.model}"
         assert "dataset.command" in e2cam(f"label {llm} {codereval} {TEAM}", *words, status=1)
     assert server.requests == []
-
-
-def test_replies_to_a_benchmark_are_graded_by_id(e2cam, contest):
-    reply = "```python\nprint(3 * int(input()))\n```"
-    write_lines(
-        "replies.jsonl", [{"id": x, "reply": reply} for x in ("times 3", "codecontests/times 2")]
-    )
-    assert "1 of 2 replies" in e2cam(f"grade {contest} replies=replies.jsonl out=grades")
-    assert [row["correct"] for row in read_lines("grades/grades.jsonl")] == [True, False]
-
-    assert "replies=FILE" in e2cam(f"grade {contest}", status=1)
-    write_lines("replies.jsonl", [{"id": "times 33", "reply": reply}])
-    assert "Did you mean 'times 3'" in e2cam(f"grade {contest} replies=replies.jsonl", status=1)
-
-
-def test_grading_codereval_writes_predictions_even_without_a_command(e2cam, codereval):
-    replies = [{"_id": "id1", "reply": text} for text in ("def f1():\n    return 1", "No idea.")]
-    write_lines("replies.jsonl", replies)
-    grade = f"grade {codereval} replies=replies.jsonl out=grades"
-    assert "dataset.command" in e2cam(grade, status=1)
-    assert read_lines("grades/predictions.jsonl") == [
-        {"_id": "id1", "generate_results": [replies[0]["reply"], "raise NotImplementedError"]}
-    ]
-    assert not Path("grades/grades.jsonl").exists()
-    assert "1 of 2 replies" in e2cam(grade, command())

@@ -12,7 +12,7 @@ from e2cam.explainer.trained import TrainedExplainer
 from e2cam.labeling.label_file import read_labels
 
 WORLD = "llm=simulated dataset=synthetic topology=random"
-TRAIN = "train labels=labels trainer.epochs=2 model.width=8 wandb.mode=disabled"
+TRAIN = "train labels=labels trainer.max_epochs=2 model.width=8 wandb.mode=disabled"
 EVALUATE = f"evaluate {WORLD} limit=5 repeats=2 wandb.mode=disabled"
 
 

@@ -102,9 +102,8 @@ def test_the_sliders_show_what_the_pruner_keeps(e2cam, visit):
         TrainedExplainer.load(SAMPLES / "explainer-1"),
     )
     assert [agent.role for agent in team.agents] == list(POOLS["code"][:3])
-    Path("question.txt").write_text(question + "\n")
-    line = "explain topology=file topology.path=whole/pruned.json question_file=question.txt"
-    e2cam(line, EXPLAINER, "out=out")
+    line = "explain topology=file topology.path=whole/pruned.json"
+    e2cam(line, EXPLAINER, f"question={question}", "out=out")
     page = visit()
     assert page.inner_text("#question") == question
     assert "simulated/1/world-0 (a simulation" in page.inner_text("#sources")
@@ -358,8 +357,6 @@ def test_with_no_settings_it_explains_the_example_and_auto_is_the_calibrated_bud
     [
         (["question= "], "The question is empty"),
         (["question=Zo\udceb"], "not UTF-8 text"),  # typed in Windows-1252
-        (["question=a", "question_file=b"], "question or question_file"),
-        (["question_file=missing.txt"], "Cannot read missing.txt"),
         (["topology=chain", "pipeline=metagpt"], "topology or pipeline"),
         (["topology=chain", "task_id=1"], "Add labels=DIR"),
         (["dataset=synthetic"], "Add a team"),

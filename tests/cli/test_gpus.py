@@ -5,7 +5,6 @@ import threading
 from pathlib import Path
 
 import pytest
-from omegaconf import OmegaConf
 
 from e2cam.cli.gpus import own_gpus
 from e2cam.errors import E2camError
@@ -22,10 +21,6 @@ with LoopbackServer(lambda body: "Answer: A", model="m", port=int(sys.argv[2])):
 """
 
 
-def vllm(gpus):
-    return OmegaConf.create({"llm": {"name": "vllm", "tensor_parallel": gpus, "data_parallel": 1}})
-
-
 def test_a_job_waits_while_every_gpu_is_held(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     monkeypatch.setattr("e2cam.cli.gpus._POLL", 0.01)
@@ -33,11 +28,11 @@ def test_a_job_waits_while_every_gpu_is_held(tmp_path, monkeypatch):
     monkeypatch.setattr("e2cam.cli.gpus.say", lambda text: waits.set())
 
     def job():
-        with own_gpus(vllm(1), "0123", tmp_path):
+        with own_gpus(1, "0123", tmp_path):
             given.append(os.environ["CUDA_VISIBLE_DEVICES"])
 
-    with own_gpus(vllm(2), "0123", tmp_path):
-        with own_gpus(vllm(2), "0123", tmp_path):
+    with own_gpus(2, "0123", tmp_path):
+        with own_gpus(2, "0123", tmp_path):
             assert os.environ["CUDA_VISIBLE_DEVICES"] == "2,3"
             (third := threading.Thread(target=job)).start()
             assert waits.wait(60)
@@ -47,7 +42,7 @@ def test_a_job_waits_while_every_gpu_is_held(tmp_path, monkeypatch):
 
 
 def test_a_job_that_needs_more_gpus_than_there_are_is_refused(tmp_path):
-    with pytest.raises(E2camError, match="needs 4 GPUs"), own_gpus(vllm(4), "01", tmp_path):
+    with pytest.raises(E2camError, match="needs 4 GPUs"), own_gpus(4, "01", tmp_path):
         pass
 
 

@@ -4,7 +4,6 @@ import signal
 import subprocess
 import sys
 import threading
-from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -13,11 +12,7 @@ from filelock import FileLock
 from loopback import HANG, LoopbackServer, error
 
 from e2cam.cli.main import COMMANDS
-from e2cam.graph.budget import BUDGET_GRID
-from e2cam.graph.pruning import PruningRule
-from e2cam.io.bundled import CONF
 from e2cam.labeling.label_file import read_labels
-from e2cam.labeling.utility import UtilityRule
 
 SIMULATED = "label labeler=paper llm=simulated dataset=synthetic"
 
@@ -150,11 +145,11 @@ def test_without_a_gpu_the_default_back_end_names_the_others(e2cam, monkeypatch)
     [
         ("lable", "Did you mean 'label'"),
         ("label llm=simulate", "Did you mean 'simulated'"),
-        ("label labeler.pared=true", "Did you mean 'labeler.paired'"),
+        ("label labeler=paper labeler.pared=true", "Did you mean 'labeler.paired'"),
         ("label llm=server", "llm.base_url=… and llm.model=…"),
         ("label llm=simulated llm.sampling.top_p=2", "llm.sampling.top_p"),
         ("label topology.agents=0", "topology.agents: "),
-        ("label labeler.nodes=both", "'incident' or 'removal'"),
+        ("label labeler=paper labeler.nodes=both", "'incident' or 'removal'"),
         ("label +pruning.other=1", "pruning.other"),
         ("label budgets=[E25]", "'E25' is not a budget"),
         ("label tasks.jsonl", "key=value"),
@@ -163,10 +158,12 @@ def test_without_a_gpu_the_default_back_end_names_the_others(e2cam, monkeypatch)
         ("label cache_dir=null", "cache_dir: give one path"),
         ("design topology=chain", "nothing to fit"),
         ("design topology.steps=0", "steps"),
-        ("design +topology.stepps=1", "Did you mean 'steps'"),
+        ("design +topology.stepps=1", "Did you mean 'topology.steps'"),
         ("label llm=simulated dataset=synthetic topology=ofa_mas topology.path=no", "e2cam design"),
         ("reproduce", "e2_ablation, e2_budgets"),
         ("reproduce table=e2_mian", "Did you mean 'e2_main'"),
+        ("label pipeline=file labeler=cam", "pipeline.path"),
+        ("label backends.large.model=x", "+llm@backends.NAME=server"),
         ("reproduce table=e2_main datasets=[gsm9k]", "'gsm8k'"),
         ("reproduce table=e2_redundancy table.controls=random_tokens", "has none"),
         ("agreement labels=one", "two label folders"),
@@ -188,7 +185,9 @@ def test_help_gives_an_example(e2cam, command):
 
 def test_help_lists_the_groups_and_the_settings_of_what_was_chosen(e2cam):
     output = e2cam("label labeler=cam --help")
-    assert all(text in output for text in ("labeler: cam, fast, paper", "max_executions: 100"))
+    assert "labeler: cam, fast, paper" in output
+    assert "\nlabeler.max_executions=100  # for each problem" in output
+    assert "\nllm.sampling.top_k=20\n" in output
 
 
 def test_labelling_imports_no_torch(tmp_path):
@@ -202,12 +201,3 @@ def test_an_ascii_terminal_is_no_error(tmp_path):
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
     assert (done.returncode, b"zo?/labels.jsonl" in done.stdout) == (0, True)
-
-
-def test_config_files_and_code_have_the_same_defaults():
-    def config(name):
-        return yaml.safe_load((CONF / f"{name}.yaml").read_text())
-
-    assert config("parts/budgets")["pruning"] == asdict(PruningRule())
-    assert config("parts/budgets")["budgets"] == list(map(str, BUDGET_GRID))
-    assert config("labeler/paper").items() >= asdict(UtilityRule()).items()

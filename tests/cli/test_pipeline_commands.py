@@ -13,7 +13,7 @@ from e2cam.io.bundled import CONF
 from e2cam.labeling.label_file import read_labels
 
 WORLD = "llm=simulated dataset=synthetic topology=random"
-QUICK = "trainer.epochs=3 model.width=16"
+QUICK = "trainer.max_epochs=3 model.width=16"
 
 
 def test_label_train_and_evaluate(e2cam):
@@ -54,7 +54,7 @@ def test_label_train_and_evaluate(e2cam):
 @pytest.mark.slow
 def test_training_counts_a_label_once_and_mixes_no_utilities(e2cam):
     e2cam(f"label {WORLD} labeler=paper limit=3 out=one")
-    e2cam(f"label {WORLD} limit=2 labeler.alpha=1 out=two")
+    e2cam(f"label {WORLD} limit=2 labeler=paper labeler.alpha=1 out=two")
     train = f"train labels=[one,two] {QUICK} wandb.mode=disabled"
     assert "differ in labeler.alpha" in e2cam(train, status=1)
     assert "from 3 graphs" in e2cam(train, "labeler.alpha=1")
@@ -79,7 +79,7 @@ def test_train_py_and_explain_need_no_setting_no_llm_and_no_login(e2cam, tmp_pat
         "WANDB_CONFIG_DIR": str(tmp_path),
         "WANDB_BASE_URL": "http://127.0.0.1:9",
     }
-    command = [sys.executable, CONF.parent / "train.py", "trainer.epochs=3"]
+    command = [sys.executable, CONF.parent / "train.py", "trainer.max_epochs=3"]
     subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, check=True)
     assert "val/loss" in offline_runs("runs/explainer")[0].metrics
     assert "example team" in e2cam("explain budget=E0+N60 out=page")

@@ -11,8 +11,8 @@ from offline_wandb import offline_runs
 from outputs import calls, rows
 from sharding import SMALL, against, answer, write_tasks
 
-from e2cam.workflows.output.folders import exclusive
-from e2cam.workflows.settings.shards import Shard
+from e2cam.io.locks import exclusive
+from e2cam.sharding.shard import Shard
 
 pytestmark = pytest.mark.slow
 

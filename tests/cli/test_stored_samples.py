@@ -13,17 +13,17 @@ from e2cam.errors import E2camError
 from e2cam.evaluation.records import read_records
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import Budget, parse_budget
-from e2cam.graph.price import Price
 from e2cam.graph.team_file import graph_id, read_team
 from e2cam.labeling.calls import Said
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline_file import read_pipeline
 from e2cam.labeling.label_file import read_labels
+from e2cam.llm.price import Price
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 LABEL = (
     "label llm=simulated dataset=synthetic limit=2 topology=chain topology.agents=3 "
-    "labeler.repetitions=2 labeler.nodes=removal budgets=[E50+N20]"
+    "labeler=paper labeler.repetitions=2 labeler.nodes=removal budgets=[E50+N20]"
 )
 FAST = (
     "label llm=simulated dataset=synthetic limit=2 topology=complete topology.agents=3 "
@@ -198,7 +198,7 @@ def test_an_adaptive_explainer_decides_as_it_did(sample):
 @pytest.mark.parametrize("sample", ["explainer-1", "checkpoint-2"])
 def test_a_checkpoint_resumes(e2cam, sample):
     shutil.copytree(SAMPLES / sample, "model")
-    output = e2cam(TRAIN, f"labels={SAMPLES / 'labels-1'}", "trainer.epochs=3", "out=model")
+    output = e2cam(TRAIN, f"labels={SAMPLES / 'labels-1'}", "trainer.max_epochs=3", "out=model")
     assert "Resuming after epoch 2" in output
 
 

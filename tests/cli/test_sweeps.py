@@ -8,7 +8,7 @@ from outputs import rows
 from e2cam.io.bundled import CONF
 
 WORLD = "llm=simulated dataset=synthetic topology=random"
-TRAIN = "train labels=labels trainer.epochs=2 model.width=8"
+TRAIN = "train labels=labels trainer.max_epochs=2 model.width=8"
 EXPLAINER_FILES = {"explainer.json", "explainer.safetensors"}
 
 
@@ -56,7 +56,7 @@ def test_the_sweeps_file_names_real_settings_and_a_logged_metric(e2cam):
         for key, spec in sweep["parameters"].items()
     }
     e2cam(f"label {WORLD} limit=3", f"out={values['labels']}")
-    e2cam("train trainer.epochs=1 out=m", *(f"{key}={value}" for key, value in values.items()))
+    e2cam("train trainer.max_epochs=1 out=m", *(f"{key}={value}" for key, value in values.items()))
     assert offline_runs("m")[0].metrics[sweep["metric"]["name"]] > 0
     assert (CONF.parent / sweep["program"]).exists()
 

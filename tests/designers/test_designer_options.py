@@ -1,22 +1,12 @@
 import subprocess
 import sys
 from dataclasses import asdict
-from pathlib import Path
 
 import pytest
-import yaml
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from e2cam.designers.options import OPTIONS, GDesignerOptions, OfaMasOptions
-
-TOPOLOGIES = Path(__file__).parents[2] / "conf" / "topology"
-
-
-@pytest.mark.parametrize("name", OPTIONS)
-def test_the_config_has_the_defaults_of_the_code(name):
-    config = yaml.safe_load((TOPOLOGIES / f"{name}.yaml").read_text())
-    del config["defaults"]
-    assert config == {"name": name, **asdict(OPTIONS[name]())}
+from e2cam.errors import E2camError
 
 
 @pytest.mark.parametrize("kind", OPTIONS.values())
@@ -34,8 +24,8 @@ def test_shortening_cuts_the_training_and_leaves_off_what_is_off():
 
 @pytest.mark.parametrize("bad", [{"agents": 1}, {"steps": 0}, {"tau": 0}, {"variant": "code"}])
 def test_bad_values_are_refused(bad):
-    with pytest.raises(ValidationError):
-        TypeAdapter(GDesignerOptions).validate_python(bad)
+    with pytest.raises(E2camError, match=min(bad)):
+        GDesignerOptions(**bad)
 
 
 def test_options_cards_and_the_simulator_import_no_torch():

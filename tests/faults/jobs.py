@@ -63,13 +63,13 @@ JOBS = {
     "reproduce": Job(
         "reproduce table=e2_handcrafted labeler=paper datasets=synthetic limit=8 repeats=1 "
         "table.train_on=chain table.topologies=chain topologies.chain.agents=3 "
-        f"labeler.repetitions=1 trainer.epochs=5 {_TRAINING}",
+        f"labeler.repetitions=1 trainer.max_epochs=5 {_TRAINING}",
         ("results.csv", "table.md", "table.tex"),
     ),
 }
 COMMANDS = [name for name in JOBS if name != "evaluate_cam"]
 TRAIN = Job(
-    f"train labels={SAMPLES / 'labels-1'} trainer.epochs=6 {_TRAINING}",
+    f"train labels={SAMPLES / 'labels-1'} trainer.max_epochs=6 {_TRAINING}",
     ("explainer.json", "explainer.safetensors"),
 )
 

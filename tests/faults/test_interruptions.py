@@ -194,7 +194,7 @@ def test_wandb_adds_no_traceback_to_a_full_disk(capsys, monkeypatch, tmp_path):
 
 def test_a_checkpoint_that_does_not_fit_leaves_the_last_one(undisturbed):
     clean = undisturbed("train")
-    run(TRAIN.line(None, "trainer.epochs=2"))
+    run(TRAIN.line(None, "trainer.max_epochs=2"))
     before = Path("out/last.ckpt").read_bytes()
     run_until_full(TRAIN.line(), len(before) // 2)
     assert Path("out/last.ckpt").read_bytes() == before

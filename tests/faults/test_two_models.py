@@ -13,7 +13,6 @@ from loopback import MODEL, RESET, LoopbackServer, error
 
 import e2cam
 from e2cam.llm.origins import Origin, read_origins
-from e2cam.workflows.settings.models import backend_of
 
 RIGHT, WRONG = "scores 100.0%", "scores 0.0%"
 BOTH_WAYS = ("llm.tag=NAME", "llm.same_model=true")
@@ -195,7 +194,7 @@ def test_no_key_is_written_down(good, monkeypatch):
 
 def test_a_model_that_we_run_is_known_by_its_files_and_flags_and_not_by_its_port():
     def origin(llm):
-        return asyncio.run(backend_of(llm).origins(None))[0]
+        return asyncio.run(llm.backend().origins(None))[0]
 
     def vllm(**options):
         return origin(e2cam.Vllm("checkpoint", command=[sys.executable], **options))

@@ -110,7 +110,7 @@ def test_a_rebuilt_team_withholds_the_pruned_messages(framework, caplog):
         assert (team.agent("solver").prompt, team.decider) == ("Be solver.", "Be judge.")
 
         assert e2cam.label(team, TASKS, llm, out="labels", options={"repetitions": 1}).labelled == 3
-        explainer = e2cam.train("labels", out="explainer", trainer={"epochs": 40})
+        explainer = e2cam.train("labels", out="explainer", trainer={"max_epochs": 40})
         pruned = explainer.prune(team, TASKS[0], "E50+N25")
         assert len(pruned.agents) == 3
         assert 0 < len(pruned.edges) <= 3

@@ -11,7 +11,6 @@ from e2cam import E2camError, Local, Server, Simulated, Vllm
 from e2cam.llm.calls import Message, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
-from e2cam.workflows.settings.models import backend_of
 
 URL = "http://127.0.0.1:1/v1"  # never called
 ASK = Request((Message("user", "6 × 7?"),), Sampling(), 7)
@@ -21,7 +20,7 @@ OTHER = replace(ASK, model="other")
 def call(model, request=ASK, folder=None):
     async def main():
         with closing(CallStore(folder)) as store:
-            async with LLM(backend_of(model), store) as llm:
+            async with LLM(model.backend(), store) as llm:
                 return await llm.complete(request)
 
     return asyncio.run(main())
@@ -37,8 +36,8 @@ def call(model, request=ASK, folder=None):
     ],
 )
 def test_a_requests_model_is_keyed_as_the_back_ends_own_would_be(model):
-    backend = backend_of(model)
-    assert backend.identity_of(OTHER) == backend_of(replace(model, model="other")).identity
+    backend = model.backend()
+    assert backend.identity_of(OTHER) == replace(model, model="other").backend().identity
     assert backend.identity_of(ASK) == backend.identity
 
 
@@ -59,11 +58,11 @@ def test_a_requests_model_that_is_not_served_is_named():
 def test_the_local_back_end_refuses_another_model_before_it_loads_its_own():
     with pytest.raises(E2camError, match=r"model other.*holds only own.*llm=server"):
         call(Local("own"), OTHER)
-    assert backend_of(Local("other")).identity_of(OTHER) == "local/other"
+    assert Local("other").backend().identity_of(OTHER) == "local/other"
 
 
 def test_a_simulated_model_has_calls_of_its_own():
-    backend = backend_of(Simulated())
+    backend = Simulated().backend()
     assert backend.identity_of(ASK) == backend.identity != backend.identity_of(OTHER)
 
 
@@ -76,7 +75,7 @@ def test_parameters_are_left_out_and_added():
 
 def test_only_options_that_change_replies_change_keys():
     def identity(**options):
-        return backend_of(Server(URL, "m", **options)).identity
+        return Server(URL, "m", **options).backend().identity
 
     assert identity(logprobs=True, extra_body={}) == "m"
     assert identity(extensions=False) == "m#no-extensions"
@@ -95,7 +94,7 @@ def test_only_options_that_change_replies_change_keys():
 )
 def test_a_wrong_option_is_named(options, message):
     with pytest.raises(E2camError, match=message):
-        backend_of(Server(URL, "m", **options))
+        Server(URL, "m", **options).backend()
 
 
 def test_the_mean_log_probability_is_asked_for_and_stored(tmp_path):

@@ -3,19 +3,18 @@
 from functools import partial
 from typing import Any
 
-from e2cam.api.inputs import CACHE_DIR
+from e2cam.designers.designer import spelled_out
 from e2cam.errors import E2camError
 from e2cam.explainer.scope import Use
 from e2cam.frameworks.needs import needing
 from e2cam.frameworks.steps import Ask, Steps
 from e2cam.graph.team import Team
 from e2cam.llm.calls import Sampling
+from e2cam.llm.models import Server
+from e2cam.runtime.models import NoModel
 from e2cam.tasks.task import Kind
 from e2cam.workflows.serving import complete
 from e2cam.workflows.session import SessionSettings
-from e2cam.workflows.settings.checking import checked
-from e2cam.workflows.settings.given import spelled_out
-from e2cam.workflows.settings.models import NoModel, Server, backend_of
 
 
 def to_langgraph(team: Team, llm: Any = None, *, kind: Kind) -> Any:
@@ -44,22 +43,17 @@ def to_graphflow(team: Team, llm: Any = None, *, kind: Kind) -> Any:
 def _steps(team: Team, llm: object, kind: Kind) -> Steps:
     if calibration := getattr(team, "calibration", None):  # it was pruned by `auto`
         if isinstance(llm, Server):
-            calibration.check(Use((), llm=backend_of(llm).identity, sampling=llm.sampling))
+            calibration.check(Use((), llm=llm.backend().identity, sampling=llm.sampling_beside()))
         elif team.needs_model:
             calibration.check(Use((), llm="a framework's own client"))
     team = spelled_out(team)
     if not isinstance(llm, Server) and any(a.model or a.sampling for a in team.agents):
         raise E2camError("Agents with a model or sampling of their own need llm=e2cam.Server(…).")
-    return Steps(team, kind, llm.sampling if isinstance(llm, Server) else Sampling())
+    return Steps(team, kind, llm.sampling_beside() if isinstance(llm, Server) else Sampling())
 
 
 def _own_way(team: Team, llm: object) -> Ask | None:
     """None where the framework's own client is to make the calls."""
     if not isinstance(llm, Server) and team.needs_model:
         return None
-    calls = {
-        "out": None,
-        "llm": llm if isinstance(llm, Server) else NoModel(),
-        "cache_dir": CACHE_DIR,
-    }
-    return partial(complete, checked(SessionSettings, calls))
+    return partial(complete, SessionSettings(llm=llm if isinstance(llm, Server) else NoModel()))

@@ -7,23 +7,23 @@ from typing import overload
 import torch
 from torch_geometric.explain import Explanation
 
-from e2cam.api.inputs import CACHE_DIR, StrPath, model_or_none, path_of
+from e2cam.api.inputs import StrPath, path_of
+from e2cam.designers.designer import spelled_out
 from e2cam.errors import E2camError
 from e2cam.explainer.shown_scores import shown_scores
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import AUTO, parse_budget
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Part, Team
+from e2cam.llm.models import Model
 from e2cam.report.steps import Answer
 from e2cam.runtime.background import let_loop_turn
 from e2cam.runtime.blocking import blocking
 from e2cam.runtime.dealing import dealt
 from e2cam.tasks.task import Task
 from e2cam.workflows.answer import answer
-from e2cam.workflows.session import SessionSettings
-from e2cam.workflows.settings.checking import checked
-from e2cam.workflows.settings.given import spelled_out
-from e2cam.workflows.settings.models import Model
+from e2cam.workflows.config import validated
+from e2cam.workflows.session import CACHE_DIR, SessionSettings
 
 Question = str | Task
 Keep = Collection[Part]
@@ -93,12 +93,8 @@ class Explainer:
         await let_loop_turn()
         (team,), _ = _paired(team, question)
         task, cut = self._trained.task_of(question), parse_budget(str(budget))
-        calls = {
-            "out": None,
-            "llm": model_or_none(llm),
-            "cache_dir": path_of(cache_dir or CACHE_DIR),
-        }
-        asked = team, task, cut, checked(SessionSettings, calls), seed, cache_dir is not None
+        calls = validated(SessionSettings, {"llm": llm, "cache_dir": cache_dir or CACHE_DIR})
+        asked = team, task, cut, calls, seed, cache_dir is not None
         return await answer(self._trained, *asked, max_steps)
 
     run = blocking(run_async)

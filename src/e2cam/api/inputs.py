@@ -8,7 +8,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from string import ascii_uppercase
 
-from e2cam.designers.designer import FixedTeam
+from e2cam.designers.designer import FixedTeam, spelled_out
 from e2cam.errors import E2camError
 from e2cam.graph import team_file
 from e2cam.graph.function import AnyFunction, Function, versioned
@@ -21,11 +21,8 @@ from e2cam.tasks.datasets.documents import read_documents
 from e2cam.tasks.grading.choices import exact_choice
 from e2cam.tasks.grading.numeric import parse_number
 from e2cam.tasks.task import Kind, Task
-from e2cam.workflows.settings.given import spelled_out
-from e2cam.workflows.settings.models import NEEDS_A_MODEL, Model, NoModel
 
 StrPath = str | PathLike[str]
-CACHE_DIR = "runs/calls"
 _log = logging.getLogger(__name__)
 
 
@@ -33,12 +30,6 @@ def path_of(path: StrPath) -> Path:
     if not (isinstance(path, str | PathLike) and fspath(path)):
         raise E2camError(f"Expected the path of a file or folder, and got {path!r:.60}.")
     return Path(path).expanduser()
-
-
-def model_or_none(llm: Model | None) -> Model:
-    if not isinstance(llm, Model | None):
-        raise E2camError(NEEDS_A_MODEL)
-    return llm or NoModel()
 
 
 def read_team(path: StrPath, functions: Iterable[AnyFunction] = ()) -> Team:

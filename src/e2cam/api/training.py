@@ -8,7 +8,6 @@ from pydantic import ValidationError
 
 from e2cam.api.explainer import Explainer
 from e2cam.api.inputs import StrPath, path_of
-from e2cam.compat import current_settings
 from e2cam.errors import E2camError, describe_invalid, suggest
 from e2cam.explainer.data import LabelDataset
 from e2cam.explainer.options import TrainingOptions
@@ -64,6 +63,6 @@ def _options(settings: Mapping[str, Any]) -> TrainingOptions:
         elif key in _GROUPS and callable(value):
             given[key] = {TARGET: f"{value.__module__}.{value.__qualname__}"}
     try:
-        return TrainingOptions().changed(**current_settings(given))
+        return TrainingOptions().changed(**given)
     except ValidationError as error:
         raise E2camError(f"Bad setting. {describe_invalid(error)}") from error

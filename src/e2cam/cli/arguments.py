@@ -8,9 +8,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 
 from e2cam.errors import E2camError
+from e2cam.workflows.config import forced
 
 _SWEEP_FLAGS = ("-m", "--multirun")
-_ONE_NAME = re.compile(r"\+*(?:out|cache_dir|replies|question_file|task_id|graph_id|[\w.]+\.path)")
+_ONE_NAME = re.compile(r"\+*(?:out|cache_dir|task_id|graph_id|[\w.]+\.path)")
 _NAMES = re.compile(r"\+*(?:explainer|labels|shards)")  # one, or a list
 _FREE_TEXT = ("question",)  # no quoting gets every text past both Hydra and OmegaConf
 
@@ -18,7 +19,7 @@ _FREE_TEXT = ("question",)  # no quoting gets every text past both Hydra and Ome
 @dataclass(frozen=True)
 class Arguments:
     is_sweep: bool
-    words: tuple[str, ...]  # for Hydra, with a stand-in for each free text
+    words: tuple[str, ...]  # for Hydra
     texts: dict[str, str]  # by key, as they were typed
 
     @classmethod
@@ -29,9 +30,8 @@ class Arguments:
             key, equals, value = word.partition("=")
             if equals and (name := key.lstrip("+")) in _FREE_TEXT:
                 texts[name] = _decoded(name, value)
-                words.append(f"{key}=given")
             elif word not in _SWEEP_FLAGS:
-                words.append(_quoted(word, is_sweep))
+                words.append(forced(_quoted(word, is_sweep)))
         return cls(is_sweep, tuple(words), texts)
 
     @property
@@ -54,7 +54,9 @@ class Arguments:
     @property
     def swept_keys(self) -> frozenset[str]:
         overrides = OverridesParser.create().parse_overrides(list(self.words))
-        return frozenset(o.get_key_element() for o in overrides if o.is_sweep_override())
+        return frozenset(
+            o.get_key_element().lstrip("+") for o in overrides if o.is_sweep_override()
+        )
 
 
 def _decoded(key: str, text: str) -> str:
@@ -62,9 +64,7 @@ def _decoded(key: str, text: str) -> str:
     try:
         return text.encode(errors="surrogateescape").decode()
     except UnicodeError:
-        raise E2camError(
-            f"The {key} is not UTF-8 text. Set the terminal to UTF-8, or give {key}_file=PATH."
-        ) from None
+        raise E2camError(f"The {key} is not UTF-8 text. Set the terminal to UTF-8.") from None
 
 
 def _quoted(argument: str, is_sweep: bool) -> str:

@@ -8,28 +8,18 @@ from itertools import count
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from omegaconf import DictConfig
 
 from e2cam.errors import E2camError
-from e2cam.workflows.output.console import say
+from e2cam.io.console import say
 
 SIDE_BY_SIDE = ("submitit_local", "joblib")  # Ray and Slurm hand out GPUs themselves
 _POLL = 1.0
 
 
-def _needed(config: DictConfig) -> int:
-    llm = config.get("llm")
-    if llm is None or config.get("dry_run"):
-        return 0
-    if llm.name == "vllm":
-        return int(llm.tensor_parallel) * int(llm.data_parallel)
-    return int(llm.name == "local" and llm.device != "cpu")
-
-
 @contextmanager
-def own_gpus(config: DictConfig, gpus: Sequence[str], folder: Path) -> Iterator[None]:
+def own_gpus(needed: int, gpus: Sequence[str], folder: Path) -> Iterator[None]:
     """Wait for GPUs that no other job with this folder holds, and show only those to CUDA."""
-    if not (gpus and (needed := _needed(config))):
+    if not (gpus and needed):
         yield
         return
     groups = [gpus[end - needed : end] for end in range(needed, len(gpus) + 1, needed)]

@@ -10,17 +10,20 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from e2cam.api.commands import workflow_of
 from e2cam.cli.gpus import own_gpus
 from e2cam.cli.printing import TasksFailedError, print_messages
 from e2cam.errors import E2camError
+from e2cam.workflows.command import CommandSettings
+from e2cam.workflows.config import settings_class, validated, values_of, workflow_of
 from e2cam.workflows.output.naming import Launch, current_launch
 from e2cam.workflows.output.redaction import hide_keys_in_file
 from e2cam.workflows.result import Result
-from e2cam.workflows.settings.checking import parse_settings
-from e2cam.workflows.settings.default_labeler import chooses_labeler
 
 _PASSED_ON = ("E2CAM_DATA_DIR", "WANDB_MODE")  # never a key: launchers write jobs to disk
+
+
+def typed_overrides() -> tuple[str, ...]:
+    return tuple(word.removeprefix("++") for word in HydraConfig.get().overrides.task)
 
 
 def _environment() -> dict[str, str]:
@@ -38,11 +41,10 @@ class Job:
     gpus: Sequence[str] = ()  # to share out among jobs that run side by side
     swept: frozenset[str] | None = None  # keys, where they were typed
 
-    def run(self, config: DictConfig) -> Result:
+    def run(self, config: DictConfig) -> tuple[CommandSettings, Result]:
         print_messages()
         hydra, folder = HydraConfig.get(), self.typed_in
-        overrides = tuple(hydra.overrides.task)
-        launch = Launch(overrides, chooses_labeler(overrides))
+        launch = Launch(typed_overrides())
         if hydra.mode == RunMode.MULTIRUN:
             folder /= hydra.sweep.dir
             launch = replace(launch, sweep=folder.name, swept=self.swept, number=hydra.job.num)
@@ -50,14 +52,15 @@ class Job:
             if hydra.runtime.choices["hydra/launcher"] != "basic":
                 self._settle_on_worker(record)
             hide_keys_in_file(record)  # Hydra saves the command line there, and never reads it
-        workflow, context = workflow_of(self.command), copy_context()
-        settings = parse_settings(workflow.Settings, config, **self.texts)
+        settings = validated(settings_class(self.command), values_of(config) | self.texts)
+        llm, context = getattr(settings, "llm", None), copy_context()
         context.run(current_launch.set, launch)
-        with own_gpus(config, self.gpus, folder):
-            result: Result = context.run(workflow.run, settings)
+        needed = llm.gpus if llm and not getattr(settings, "dry_run", False) else 0
+        with own_gpus(needed, self.gpus, folder):
+            result: Result = context.run(workflow_of(self.command).run, settings)
         if result.failures:
             raise TasksFailedError(result.problem)
-        return result
+        return settings, result
 
     def _settle_on_worker(self, record: Path) -> None:
         # Hydra creates the sweep's folder on any worker, but writes this file only at the launch.

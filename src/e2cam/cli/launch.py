@@ -6,36 +6,26 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, cast
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from e2cam.api.commands import as_of_today
 from e2cam.cli.arguments import Arguments
 from e2cam.cli.gpus import SIDE_BY_SIDE
+from e2cam.cli.help import print_help
 from e2cam.cli.job import Job
 from e2cam.cli.printing import print_messages
 from e2cam.cli.sweep import run_sweep
 from e2cam.errors import E2camError, suggest
 from e2cam.io.bundled import CONF
 from e2cam.llm.vllm import visible_gpus
+from e2cam.workflows.config import own_configs
 from e2cam.workflows.output.redaction import hiding_keys_in_stderr, without_keys
-from e2cam.workflows.settings.checking import (
-    GROUPS,
-    composed,
-    dotted,
-    nearest_key,
-    own_configs,
-    without_hydra,
-)
-from e2cam.workflows.settings.default_labeler import FAST_KEYS, PAPER_KEYS
 
 _LAUNCHER = "hydra/launcher"
 _DEFAULTS = "hydra/launcher_defaults"  # a file in hydra/launcher would clash with the plugin's
@@ -44,7 +34,7 @@ _EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
 def launch(command: str, typed: Sequence[str]) -> None:
     print_messages()
-    arguments = Arguments.parse([*own_configs(), *as_of_today(command, typed)])
+    arguments = Arguments.parse([*own_configs(), *typed])
     gpus = visible_gpus() if arguments.launcher in SIDE_BY_SIDE else []  # workers are shown none
     job = Job(command, arguments.texts, gpus=gpus)
     if arguments.launcher and not arguments.is_sweep and arguments.is_plain:
@@ -62,7 +52,7 @@ def launch(command: str, typed: Sequence[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and we word them
     try:
         if {"-h", "--help"} & set(arguments.words):
-            _print_help(command, [word for word in arguments.words if not word.startswith("-")])
+            print_help(command, [word for word in arguments.words if not word.startswith("-")])
         elif not arguments.is_plain:
             _run_hydra_main(job, arguments)
         elif arguments.is_sweep:
@@ -70,18 +60,7 @@ def launch(command: str, typed: Sequence[str]) -> None:
         else:
             _run_once(job, arguments)
     except (HydraException, OmegaConfBaseException) as error:
-        raise E2camError(_explain(error, command, arguments)) from error
-
-
-def _print_help(command: str, overrides: Sequence[str]) -> None:
-    """Hydra's own takes seconds, since it copies its whole state for each config group."""
-    config = composed(command, overrides)
-    print(f"{config.hydra.help.header}\nChoose a part with group=option:")
-    for group in sorted({key.partition("@")[0] for key in config.hydra.runtime.choices}):
-        files = (path for root in (CONF, Path("conf")) for path in (root / group).glob("*.yaml"))
-        if "/" not in group and (options := sorted({path.stem for path in files})):
-            print(f"{group}: {', '.join(options)}")
-    print(f"\nChange a setting with key=value:\n{OmegaConf.to_yaml(without_hydra(config))}")
+        raise E2camError(_explain(error, command)) from error
 
 
 def _run_once(job: Job, arguments: Arguments) -> None:
@@ -109,7 +88,7 @@ def _raising_afterwards(job: Job) -> Iterator[Callable[[DictConfig], object]]:
 
     def task(config: DictConfig) -> object:
         try:
-            return job.run(config).value  # what a sweeper such as Optuna's optimises
+            return job.run(config)[1].value  # what a sweeper such as Optuna's optimises
         except Exception as error:
             if HydraConfig.get().mode == RunMode.MULTIRUN:
                 raise  # Hydra then says which job it was, by its overrides
@@ -121,7 +100,7 @@ def _raising_afterwards(job: Job) -> Iterator[Callable[[DictConfig], object]]:
         raise errors[0]
 
 
-def _explain(error: Exception, command: str, arguments: Arguments) -> str:
+def _explain(error: Exception, command: str) -> str:
     text = str(error)
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, option = error.missing_cfg_file.rpartition("/")
@@ -130,34 +109,8 @@ def _explain(error: Exception, command: str, arguments: Arguments) -> str:
         options = dict.fromkeys([*error.options, *(_EXTRAS if group == _LAUNCHER else ())])
         return f"There is no {group}={option}. {suggest(option, options)}"
     if unknown := re.search(r"Could not (?:override|delete from config\.) '([^']+)'", text):
-        known = _known_keys(command, arguments, unknown[1])
-        hint = nearest_key(unknown[1], known)
-        if "labeler.name" in known and unknown[1] in FAST_KEYS | PAPER_KEYS:
-            hint = f"It belongs to labeler={'fast' if unknown[1] in FAST_KEYS else 'paper'}."
-        return f"`e2cam {command}` has no setting {unknown[1]!r} here. {hint}"
+        hint = suggest(unknown[1], [_LAUNCHER, "hydra/sweeper"]) if "/" in unknown[1] else ""
+        return f"`e2cam {command}` has no setting {unknown[1]!r} here. {hint}".strip()
     if "missing EQUAL" in text:
         return f"Settings are written key=value. See `e2cam {command} --help`."
     return text.strip()
-
-
-def _known_keys(command: str, arguments: Arguments, wrong: str) -> list[str]:
-    groups = (*GROUPS, _LAUNCHER)
-    choices = [
-        word.partition(",")[0]  # of a sweep, the first
-        for word in arguments.words
-        if re.split("[@=]", word.lstrip("+"))[0] in groups
-    ]
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        try:
-            config = hydra.compose(command, [*own_configs(), *choices], return_hydra_config=True)
-        except HydraException:
-            config = hydra.compose(command, return_hydra_config=True)
-    keys = dict(dotted(cast(dict[str, Any], OmegaConf.to_container(config))))
-    unset = [group for group in config.hydra.runtime.choices if group in groups]
-    if command == "label" and not any(word.startswith("labeler=") for word in choices):
-        unset += sorted(PAPER_KEYS)
-    return [
-        key
-        for key in dict.fromkeys([*keys, *unset])
-        if key.startswith("hydra") == wrong.startswith(("hydra", "launcher"))
-    ]

@@ -10,20 +10,20 @@ from pathlib import Path
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from e2cam.api.commands import workflow_of
 from e2cam.cli.arguments import Arguments
-from e2cam.cli.job import Job
+from e2cam.cli.job import Job, typed_overrides
 from e2cam.cli.printing import TasksFailedError
 from e2cam.errors import E2camError
-from e2cam.workflows.output.console import say
+from e2cam.io.console import say
+from e2cam.sharding.shard import merge_advice
+from e2cam.workflows.config import workflow_of
 from e2cam.workflows.output.naming import Launch
 from e2cam.workflows.output.redaction import without_keys
-from e2cam.workflows.settings.shards import merge_advice
+from e2cam.workflows.session import SessionSettings
 
 _RESUME = "Finished work is saved, and the same command resumes."
 
@@ -62,19 +62,20 @@ def run_sweep(job: Job, arguments: Arguments, conf: Path) -> None:
 
 
 def _run_to_ending(job: Job, config: DictConfig) -> _Ending:
-    launch = Launch(tuple(HydraConfig.get().overrides.task), swept=job.swept)
+    launch = Launch(typed_overrides(), swept=job.swept)
     name = without_keys(" ".join(launch.swept_words)) or job.command
     try:
-        folder = job.run(config).folder
+        settings, result = job.run(config)
     except (E2camError, OSError) as error:
         return _Ending(name, None, str(error), isinstance(error, TasksFailedError))
     except Exception as error:
         traceback.print_exc()  # into the job's own log
         return _Ending(name, None, f"{type(error).__name__}: {error}", ran_to_end=False)
-    if folder is None or config.get("dry_run"):
+    if (folder := result.folder) is None or config.get("dry_run"):
         return _Ending(name)
-    is_shard = config.get("shard") is not None
-    return _Ending(name, folder, advice=merge_advice(folder, config.cache_dir) if is_shard else "")
+    if isinstance(settings, SessionSettings) and settings.own_shard:
+        return _Ending(name, folder, advice=merge_advice(folder, settings.cache_dir))
+    return _Ending(name, folder)
 
 
 def _show(endings: Sequence[_Ending]) -> None:

@@ -1,7 +1,7 @@
 """The interface of everything that proposes a team."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -58,3 +58,23 @@ def propose_all(designer: Designer, tasks: list[Task], graphs: int) -> list[Case
         for task in tasks
         for team in dict.fromkeys(designer.propose(task, draw) for draw in range(graphs))
     ]
+
+
+def spelled_out(team: Team) -> Team:
+    """From code, as it would come back from a file, so its graph id and its calls are the same."""
+    require_team(team)
+    for agent in team.agents:
+        if not all(name and name == name.strip() for name in (agent.id, agent.role)):
+            raise E2camError(
+                f"Agent {agent.id!r} needs an id and a role with no space at the ends."
+            )
+    agents = tuple(replace(agent, prompt=agent.prompt.strip()) for agent in team.agents)
+    return with_role_prompts(replace(team, agents=agents))
+
+
+def require_team(team: object) -> None:
+    if not isinstance(team, Team):
+        raise E2camError(
+            f"Expected a Team, and got a {type(team).__name__}. Make one with e2cam.read_team, "
+            "e2cam.Team, or an importer such as e2cam.from_langgraph."
+        )

@@ -2,29 +2,40 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations, pairwise, permutations, product
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
+from pydantic import Field
+
+from e2cam.designers.designer import propose_all
+from e2cam.designers.topology import Topology
 from e2cam.graph.team import Agent, Edge, Team
+from e2cam.graph.team_file import check_decider
 from e2cam.hashing import derive_seed
 from e2cam.io import limits
+from e2cam.runtime.executor import Case
 from e2cam.runtime.roles import POOLS, with_role_prompts
+from e2cam.settings import Count, Names, checked
 from e2cam.tasks.task import Task
 
 ShapeName = Literal["complete", "random", "layered", "chain", "star"]
 _Id = TypeVar("_Id")
 
 
-@dataclass(frozen=True)
-class Shape:
-    name: ShapeName | Literal["readers"]
-    agents: int = 5
-    rounds: int = 1
-    decider: str | None = None
-    roles: tuple[str, ...] = ()  # dealt out in turn; by default the pool of the task's domain
-    density: float = 0.5  # the chance of each edge in the random shape
-    seed: int = 0
+@checked
+class Shape(Topology):
+    name: Literal[ShapeName, "readers"]
+    agents: Count = 5
+    rounds: Count = 1
+    decider: str | None = None  # null: an LLM judge; `vote`; or the judge's prompt
+    roles: Names = ()  # built-in roles, dealt out in turn; empty: the pool of the task's domain
+    density: Annotated[float, Field(ge=0, le=1)] = 0.5  # the chance of each edge in `random`
+    seed: int = 0  # of `random` and `layered`
+    graphs: Count = 1  # drawn for each task, in those two
+
+    def cases(self, tasks: list[Task]) -> list[Case]:
+        check_decider(self.decider, "topology.decider")
+        return propose_all(self, tasks, self.graphs)
 
     def propose(self, task: Task, draw: int = 0) -> Team:
         limits.AGENTS.check(self.agents, "The team")  # before its edges fill the memory

@@ -5,30 +5,30 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from e2cam.io.console import say
 from e2cam.io.files import write_csv
+from e2cam.io.locks import exclusive
 from e2cam.report.tables import plain_table
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import exclusive
-from e2cam.workflows.output.naming import output_folder
-from e2cam.workflows.output.run_record import record_run
+from e2cam.settings import Count, OneOrMany
+from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.result import Result
-from e2cam.workflows.settings.common import CommandSettings, Count, OneOrMany
 
 
-class Settings(CommandSettings):
-    name: Literal["throughput", "explainer_speed", "serving"]  # a module of `studies`
-    tasks: Count | None
-    slots: Annotated[tuple[Count, ...], Field(min_length=1), OneOrMany]
+class BenchSettings(CommandSettings):
+    command = "bench"
+
+    name: Literal["throughput", "explainer_speed", "serving"] = "throughput"  # of `studies`
+    tasks: Count | None = None  # null: 40 in throughput, 5,000 in the others
+    slots: Annotated[tuple[Count, ...], Field(min_length=1), OneOrMany] = (64, 512)  # throughput
 
 
-def run(settings: Settings) -> Result:
-    name, identity = settings.name, settings.model_dump(exclude={"out"})
-    folder = output_folder(settings.out, "bench", name, identity)
+def run(settings: BenchSettings) -> Result:
+    folder = settings.folder(name := settings.name)
     keys = {"tasks", "slots"} if name == "throughput" else {"tasks"}
     study = import_module(f"e2cam.experiments.studies.{name}")
     file, rows = folder / f"{name}.csv", []
     with exclusive(folder):
-        record_run(folder, "bench", settings)
+        settings.record(folder)
         for row in study.rows(**settings.model_dump(include=keys, exclude_none=True)):
             rows.append(row)
             write_csv(file, rows)

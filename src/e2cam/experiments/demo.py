@@ -1,24 +1,24 @@
 """`e2cam demo`: the three stages in a row, on the example tasks and team."""
 
 from pathlib import Path
-from types import ModuleType
-from typing import Any
 
 from e2cam.designers.designer import FixedTeam
+from e2cam.designers.topology import TeamFile
 from e2cam.graph.budget import Budget
 from e2cam.graph.team_file import team_to_dict
 from e2cam.io.bundled import EXAMPLES
+from e2cam.io.console import say
 from e2cam.io.files import write_json
 from e2cam.report.figures import draw_pruning
 from e2cam.report.tables import pruning_table
+from e2cam.runtime.models import AnyModel
+from e2cam.settings import Count, UserPath
+from e2cam.tasks.datasets.sources import TaskFile
 from e2cam.tasks.datasets.task_file import read_tasks
-from e2cam.workflows import evaluate, label, train
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.run_record import record_run
+from e2cam.workflows.command import CommandSettings
+from e2cam.workflows.config import run_composed
 from e2cam.workflows.result import Result
-from e2cam.workflows.settings.backends import LlmSettings
-from e2cam.workflows.settings.checking import composed, parse_settings
-from e2cam.workflows.settings.common import CommandSettings, Count, UserPath
+from e2cam.workflows.session import CACHE_DIR
 
 _TEAM = EXAMPLES / "team.yaml"
 _BUDGET = "E25+N20"
@@ -32,39 +32,35 @@ The full run uses Qwen3-8B, and needs a GPU and the vllm extra:
 """
 
 
-class Settings(CommandSettings):
-    out: UserPath
-    llm: LlmSettings
-    cache_dir: UserPath
-    seed: int
-    limit: Count | None
+class DemoSettings(CommandSettings):
+    command = "demo"
+
+    out: UserPath = Path("runs", "demo")
+    llm: AnyModel
+    cache_dir: UserPath = CACHE_DIR
+    seed: int = 0
+    limit: Count | None = None  # use only the first N tasks in each stage
 
 
-def run(settings: Settings) -> Result:
-    out, shared = settings.out, settings.model_dump(exclude={"out"})
-    shared["topology"] = {"name": "file", "path": _TEAM}
-
-    def step(workflow: ModuleType, overrides: str, **given: Any) -> Result:
-        config = composed(workflow.__name__.rpartition(".")[2], overrides.split())
-        result: Result = workflow.run(parse_settings(workflow.Settings, config, **given))
-        return result
+def run(settings: DemoSettings) -> Result:
+    out, shared = settings.out, dict(settings) | {"topology": TeamFile(_TEAM)}
 
     say("Step 1 of 3: label the example team by removing each edge and each agent.")
     protocol = "labeler=paper labeler.paired=true labeler.repetitions=3 labeler.nodes=removal"
-    tasks = {"name": "file", "path": EXAMPLES / "calibration.jsonl"}
-    if (labelled := step(label, protocol, **shared, dataset=tasks, out=out / "labels")).failures:
+    shared |= {"dataset": TaskFile(EXAMPLES / "calibration.jsonl"), "out": out / "labels"}
+    if (labelled := run_composed("label", protocol.split(), **shared)).failures:
         return labelled
 
     say("\nStep 2 of 3: train the explainer on those labels.")
-    explainer = out / "explainer"
-    step(train, "wandb.mode=offline", labels=labelled.folder, seed=settings.seed, out=explainer)
+    explainer, offline = out / "explainer", "wandb.mode=offline"
+    run_composed("train", [offline], labels=labelled.folder, seed=settings.seed, out=explainer)
 
     say("\nStep 3 of 3: evaluate it on new tasks.")
-    shared |= {"dataset": tasks | {"path": EXAMPLES / "test.jsonl"}, "explainer": explainer}
-    options = f"wandb.mode=offline repeats=1 budget={_BUDGET}"
-    evaluated = step(evaluate, options, **shared, out=out / "evaluation")
+    shared |= {"dataset": TaskFile(EXAMPLES / "test.jsonl"), "out": out / "evaluation"}
+    options = [offline, "repeats=1", f"budget={_BUDGET}"]
+    evaluated = run_composed("evaluate", options, **shared, explainer=explainer)
 
-    record_run(out, "demo", settings)
+    settings.record(out)
     _show_pruning(explainer, out)
     say(_CLOSING)
     return Result(out, labelled.calls + evaluated.calls, evaluated.failures)

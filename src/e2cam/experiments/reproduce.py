@@ -9,19 +9,15 @@ from e2cam.experiments.tables.cam_tables import CamTables
 from e2cam.experiments.tables.e2_tables import E2Tables
 from e2cam.experiments.tables.experiment import CamTable, E2Table, Experiment
 from e2cam.experiments.tables.reproduction import Reproduction
+from e2cam.io.console import say
 from e2cam.io.files import write_atomically, write_csv, write_json
-from e2cam.io.results import replacing
+from e2cam.io.locks import exclusive
+from e2cam.labeling.cam.settings import CamLabelerSettings
 from e2cam.labeling.e2.options import LabelerOptions
 from e2cam.report.tables import document_table
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import exclusive
-from e2cam.workflows.output.naming import output_folder
-from e2cam.workflows.output.run_record import public_config, record_run, work_identity
 from e2cam.workflows.output.tracking import log_results, tracked
 from e2cam.workflows.result import Result
-from e2cam.workflows.settings.pipelines import CamLabelerSettings
 
-Settings = Experiment
 _MANIFEST = "stages.json"
 _OPTIONAL = {  # files that only some tables have
     *("changes.png", "pareto.png", "curve.png", "panels.png", "heat_map.png"),
@@ -32,20 +28,19 @@ _OPTIONAL = {  # files that only some tables have
 
 def run(settings: Experiment) -> Result:
     tables = _tables(settings)
-    session, config = tables.session, public_config(settings)
+    session, config = tables.session, settings.config
     for sentence in settings.left_out:
         session.warn(sentence)
     if settings.dry_run:
         tables.run()
         return Result(calls=session.calls)
-    folder = output_folder(settings.out, "reproduce", settings.table.name, work_identity(config))
+    folder = settings.folder(settings.table.name)
     with exclusive(folder):
         made = tables.run()
         assert made is not None
         # Another table's files would seem to belong to this one, were they left beside it.
         stale = _OPTIONAL - {made.figure, *(f"{name}.csv" for name in made.more_rows)}
-        with replacing(folder, ["reproduce.yaml", _MANIFEST, *stale]) as draft:
-            record_run(draft, "reproduce", settings, session.notes)
+        with settings.replacing(folder, [_MANIFEST, *stale], session.notes) as draft:
             write_json(draft / _MANIFEST, tables.manifest)
             _write(made, session.caveats, draft)
         with tracked(settings.grouped_wandb, "reproduce", folder, config) as tracker:

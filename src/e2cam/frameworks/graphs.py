@@ -8,13 +8,13 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from e2cam.designers.designer import require_team
 from e2cam.errors import E2camError
 from e2cam.frameworks.importing import assemble, described
-from e2cam.frameworks.needs import require_team
 from e2cam.graph.function import Function
-from e2cam.graph.price import Price
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.graph.team_file import team_to_dict
+from e2cam.llm.price import Price
 
 
 def from_networkx(graph: Any, agents: Iterable[Agent] = (), *, decider: str | None = None) -> Team:

@@ -4,15 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from e2cam.errors import E2camError
-from e2cam.graph.team import Team
-
-
-def require_team(team: object) -> None:
-    if not isinstance(team, Team):
-        raise E2camError(
-            f"Expected a Team, and got a {type(team).__name__}. Make one with e2cam.read_team, "
-            "e2cam.Team, or an importer such as e2cam.from_langgraph."
-        )
 
 
 @contextmanager

@@ -1,1 +1,1 @@
-"""Each job as `run(Settings) -> Result`, which the commands and the Python API both call."""
+"""Each job as `run(settings) -> Result`, which the commands and the Python API both call."""

@@ -6,26 +6,27 @@ from dataclasses import asdict
 from e2cam.errors import E2camError
 from e2cam.evaluation.agreement import measure_agreement, shared_graphs
 from e2cam.graph.budget import BudgetText
+from e2cam.io.console import say
 from e2cam.io.files import write_csv
+from e2cam.io.locks import exclusive
 from e2cam.labeling.label_file import read_labels
 from e2cam.report.tables import agreement_table
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import exclusive
-from e2cam.workflows.output.naming import output_folder
-from e2cam.workflows.output.run_record import record_run
+from e2cam.settings import Paths
+from e2cam.workflows.command import USUAL_BUDGET, CommandSettings
 from e2cam.workflows.result import Result
-from e2cam.workflows.settings.common import CommandSettings, Paths
 
 _FORMAT = "e2cam-agreement/1"
 _log = logging.getLogger(__name__)
 
 
-class Settings(CommandSettings):
-    labels: Paths
-    budget: BudgetText
+class AgreementSettings(CommandSettings):
+    command = "agreement"
+
+    labels: Paths  # two label folders with the same tasks and teams
+    budget: BudgetText = USUAL_BUDGET  # at which the kept edges and agents are compared
 
 
-def run(settings: Settings) -> Result:
+def run(settings: AgreementSettings) -> Result:
     if len(settings.labels) != 2:
         raise E2camError("Give two label folders, as in 'labels=[runs/seed0,runs/seed1]'.")
     first, second = map(read_labels, settings.labels)
@@ -42,9 +43,9 @@ def run(settings: Settings) -> Result:
     llms = " and ".join(dict.fromkeys(label.conditions.llm for pair in pairs for label in pair))
     found = measure_agreement(pairs, settings.budget)
     setting = {"llm": llms, "budget": str(settings.budget), "shared_graphs": len(pairs)}
-    folder = output_folder(settings.out, "agreement", "labels", settings.model_dump(mode="json"))
+    folder = settings.folder("labels")
     with exclusive(folder):
-        record_run(folder, "agreement", settings)
+        settings.record(folder)
         rows = [setting | asdict(figure) | {"format": _FORMAT} for figure in found]
         write_csv(folder / "agreement.csv", rows)
     say(agreement_table(f"{llms}\n{len(pairs):,} shared graphs, {settings.budget}", found))

@@ -29,19 +29,18 @@ from e2cam.explainer.scope import Traits, shared_traits
 from e2cam.graph.budget import NO_PRUNING, Adaptive, Cut, parse_budget
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import question_digest
+from e2cam.io.console import say
 from e2cam.io.files import write_csv
-from e2cam.io.results import replacing
+from e2cam.io.locks import exclusive
 from e2cam.labeling.labels import Failure
 from e2cam.report.tables import candidates_table
 from e2cam.runtime.executor import Case
+from e2cam.settings import Count, OneOrMany, UserPath
 from e2cam.tasks.task import Task
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import exclusive
-from e2cam.workflows.output.naming import current_launch, output_folder
-from e2cam.workflows.output.run_record import public_config, record_run, work_identity
+from e2cam.workflows.command import AnyBudgetText
+from e2cam.workflows.output.naming import current_launch
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
-from e2cam.workflows.settings.common import AnyBudgetText, Count, OneOrMany, UserPath
 from e2cam.workflows.stages.evaluating import ExplainerSettings, use_of
 from e2cam.workflows.stages.workload import Workload, WorkloadSettings
 
@@ -56,24 +55,27 @@ _USUAL_CHANGE = 0.05  # a share of the answers, for the example in the advice
 _log = logging.getLogger(__name__)
 
 
-class Settings(WorkloadSettings, ExplainerSettings):
-    explainer: UserPath
-    max_drop: Annotated[float, Field(ge=0.001, lt=100)] | None
-    confidence: Annotated[float, Field(ge=0.5, lt=1)]
-    budgets: Annotated[tuple[AnyBudgetText, ...], OneOrMany] | None
-    thresholds: Annotated[int, Field(ge=0, le=100)]
-    repeats: Count
+class CalibrateSettings(WorkloadSettings, ExplainerSettings):
+    command = "calibrate"
+
+    explainer: UserPath  # the output folder of `e2cam train`; the result is saved there too
+    # The most accuracy to lose, in points. Null only sets the thresholds of budgets such as A50.
+    max_drop: Annotated[float, Field(ge=0.001, lt=100)] | None = 1.0
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
+    # Those to try. Null: the budgets that the explainer was trained on, or A20 to A80.
+    budgets: Annotated[tuple[AnyBudgetText, ...], OneOrMany] | None = None
+    thresholds: Annotated[int, Field(ge=0, le=100)] = 7  # on the explainer's scores, to try as well
+    repeats: Count = 1  # runs of each task; more help where tasks are scarce and replies vary
 
 
-def run(settings: Settings) -> Result:
+def run(settings: CalibrateSettings) -> Result:
     if "auto" in (settings.budgets or ()):
         raise E2camError("`auto` is what calibration finds. List budgets such as E25+N20 or T0.4.")
     workload = Workload.of(settings, "holdout")
     session = Session(settings, workload.tasks_to_run)
     (explainer,) = settings.explainers([settings.explainer])
     job = _Job(settings, workload, session, explainer)
-    identity = work_identity(public_config(settings))
-    folder = output_folder(settings.out, "calibrate", workload.title, identity)
+    folder = settings.folder(workload.title)
     if settings.dry_run:
         with session:
             job.count_calls()
@@ -84,7 +86,7 @@ def run(settings: Settings) -> Result:
     if settings.max_drop is None:
         with exclusive(folder), session:
             job.set_thresholds()
-            record_run(folder, "calibrate", settings, session.notes)
+            settings.record(folder, session.notes)
         return Result(folder, session.calls, job.failures, "")
 
     with exclusive(folder):
@@ -92,8 +94,7 @@ def run(settings: Settings) -> Result:
             choice, records = job.choose()
         calibration = job.calibration(choice)
         rows = [asdict(f) | {"budget": str(f.budget), "format": FORMAT} for f in choice.findings]
-        with replacing(folder, ["calibrate.yaml", *([] if rows else [_CANDIDATES])]) as draft:
-            record_run(draft, "calibrate", settings, session.notes)
+        with settings.replacing(folder, [] if rows else [_CANDIDATES], session.notes) as draft:
             write_records(draft / FILE_NAME, records)
             calibration.save(draft)
             if rows:
@@ -115,7 +116,7 @@ def run(settings: Settings) -> Result:
 class _Job:
     def __init__(
         self,
-        settings: Settings,
+        settings: CalibrateSettings,
         workload: Workload,
         session: Session,
         explainer: "TrainedExplainer",
@@ -125,7 +126,7 @@ class _Job:
             explainer,
             Promise(settings.max_drop or 1, settings.confidence),
         )
-        self._sampling = settings.llm.sampling.resolve()
+        self._sampling = settings.sampling
         is_adaptive = settings.budgets is None and (
             explainer.card.adaptive or not settings.max_drop
         )

@@ -2,28 +2,24 @@
 
 from contextlib import ExitStack
 
-from e2cam.designers.options import OPTIONS
+from e2cam.designers.options import OPTIONS, DesignerOptions
 from e2cam.errors import E2camError
-from e2cam.io.results import replacing
+from e2cam.io.console import say
+from e2cam.io.locks import exclusive
 from e2cam.labeling.labels import Failure
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import exclusive
-from e2cam.workflows.output.run_record import record_run
 from e2cam.workflows.result import Result
-from e2cam.workflows.session import Session, SessionSettings
-from e2cam.workflows.settings.datasets import DatasetSettings
-from e2cam.workflows.settings.topologies import Learned, TopologySettings
+from e2cam.workflows.session import Session
 from e2cam.workflows.stages.designing import Fitting
+from e2cam.workflows.stages.workload import WorkloadSettings
 
 
-class Settings(SessionSettings):
-    dataset: DatasetSettings
-    topology: TopologySettings
+class DesignSettings(WorkloadSettings):
+    command = "design"
 
 
-def run(settings: Settings) -> Result:
+def run(settings: DesignSettings) -> Result:
     topology = settings.topology
-    if not isinstance(topology, Learned):
+    if not isinstance(topology, DesignerOptions):
         raise E2camError(
             f"topology={topology.name} has nothing to fit. Choose from: {', '.join(OPTIONS)}."
         )
@@ -31,7 +27,7 @@ def run(settings: Settings) -> Result:
         raise E2camError("topology.path loads a fitted designer. To save one, use out=DIR.")
     if settings.dataset.split_for("calibration") == "test":
         raise E2camError("Designers are fitted on the calibration split. Leave out dataset.split.")
-    fitting = Fitting(topology, settings.dataset, settings.llm.sampling.resolve())
+    fitting = Fitting(topology, settings.dataset, settings.sampling)
     session = Session(settings, fitting.tasks)
     if settings.dry_run:
         with session:
@@ -47,9 +43,8 @@ def run(settings: Settings) -> Result:
         assert designer is not None
         if is_shared:  # the fit takes this lock itself
             lock.enter_context(exclusive(folder, wait=True))
-        with replacing(folder, ["design.yaml"]) as draft:
+        with settings.replacing(folder) as draft:
             designer.save(draft)
-            record_run(draft, "design", settings)
     say(f"The designer is in {folder}. Commands with the same settings and cache_dir reuse it.")
     lost = designer.card.failures.items()
     failures = [Failure(kind=kind, reason=x.reason) for kind, x in lost for _ in range(x.runs)]

@@ -10,33 +10,30 @@ from e2cam.evaluation.plan import Comparison, explainer_arms
 from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
 from e2cam.evaluation.results import ArmResult
 from e2cam.graph.budget import Budget, Threshold
+from e2cam.io.console import say
 from e2cam.io.files import write_csv
-from e2cam.io.results import replacing
+from e2cam.io.locks import exclusive
 from e2cam.labeling.label_file import read_labels
 from e2cam.pruners.rules import rules_for
 from e2cam.report.marks_table import marks_document
 from e2cam.report.tables import document_table, scores_table
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import exclusive
-from e2cam.workflows.output.naming import output_folder
-from e2cam.workflows.output.run_record import public_config, record_run, work_identity
+from e2cam.sharding import shard_file
+from e2cam.sharding.shard import Shard
+from e2cam.sharding.shard_file import EvaluationInputs, ShardFile
 from e2cam.workflows.output.tracking import log_explainer, tracked
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
-from e2cam.workflows.settings.shards import Shard
-from e2cam.workflows.stages import shard_file
 from e2cam.workflows.stages.against_marks import score_arms_by_marks, score_labels_by_marks
 from e2cam.workflows.stages.caveats import warn_of_overlap
 from e2cam.workflows.stages.evaluate_features import FeatureEvaluation
-from e2cam.workflows.stages.evaluate_settings import Settings
+from e2cam.workflows.stages.evaluate_settings import EvaluateSettings
 from e2cam.workflows.stages.evaluate_teams import TeamEvaluation
 from e2cam.workflows.stages.evaluating import load_explainers
 from e2cam.workflows.stages.evaluation_files import write_results
-from e2cam.workflows.stages.shard_file import EvaluationInputs, ShardFile, describe_job
 from e2cam.workflows.stages.training import without_message_passing
 
 
-def run(settings: Settings) -> Result:
+def run(settings: EvaluateSettings) -> Result:
     if settings.against:
         return _against_marks(settings)
     if settings.labels:
@@ -58,23 +55,20 @@ def after_sweep(folders: Mapping[str, Path]) -> None:
     draw_budget_curve(list(folders.values()))
 
 
-def _against_labels(settings: Settings, labels: Sequence[Path]) -> Result:
+def _against_labels(settings: EvaluateSettings, labels: Sequence[Path]) -> Result:
     from e2cam.workflows.stages.held_out import score_held_out
 
     explainers = settings.explainers(settings.explainer)
-    folder = output_folder(
-        settings.out, "evaluate", "labels", work_identity(public_config(settings))
-    )
-    with exclusive(folder), replacing(folder, ["evaluate.yaml"]) as draft:
+    folder = settings.folder("labels")
+    with exclusive(folder), settings.replacing(folder) as draft:
         rows, worst = score_held_out(explainers, labels, settings.budget, draft)
-        record_run(draft, "evaluate", settings)
     say(scores_table("On held-out labels", [row for row in rows if row["by"] == "all"]))
     say(f"The worst cases: {', '.join(dict.fromkeys(case['task_id'] for case in worst[:5]))}")
     say(f"scores.csv, by role, data set and team size, and worst.csv are in {folder}")
     return Result(folder, value=rows)
 
 
-def _against_marks(settings: Settings) -> Result:
+def _against_marks(settings: EvaluateSettings) -> Result:
     dataset, budget, rows = settings.dataset, settings.budget, []
     tasks = dataset.load(dataset.split_for("test"))
     if not any(task.has_marks for task in tasks):
@@ -98,18 +92,16 @@ def _against_marks(settings: Settings) -> Result:
     for path in settings.labels or ():
         every = tasks + dataset.load("calibration")
         rows.append(score_labels_by_marks(read_labels(path), every, budget))
-    identity = work_identity(public_config(settings))
-    folder = output_folder(settings.out, "evaluate", "marks", identity)
-    with exclusive(folder), replacing(folder, ["evaluate.yaml"]) as draft:
+    folder = settings.folder("marks")
+    with exclusive(folder), settings.replacing(folder) as draft:
         write_csv(draft / "marks.csv", rows)
-        record_run(draft, "evaluate", settings)
     say(document_table(marks_document("Against the marks", rows)))
     say(f"marks.csv is in {folder}")
     return Result(folder, value=rows)
 
 
 class _Evaluation:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: EvaluateSettings) -> None:
         self._settings, pipeline = settings, settings.pipeline
         subject = FeatureEvaluation(settings, pipeline) if pipeline else TeamEvaluation(settings)
         self._subject, self.session = subject, Session(settings, subject.tasks_to_run)
@@ -121,9 +113,7 @@ class _Evaluation:
             "seen": warn_of_overlap(self.session, self._explainers, subject.tasks),
         }
         self._tasks = settings.own_tasks(subject.tasks)
-        title, config = f"{subject.title}-{settings.budget}", public_config(settings)
-        folder = output_folder(settings.out, "evaluate", title, work_identity(config))
-        self.folder = self.session.work_in(folder)
+        self.folder = self.session.work_in(settings.folder(f"{subject.title}-{settings.budget}"))
 
     @property
     def _notes(self) -> list[str]:
@@ -138,7 +128,7 @@ class _Evaluation:
 
     def run_whole(self) -> tuple[list[Record], dict[str, ArmResult]]:
         settings, folder = self._settings, self.folder
-        with tracked(settings.wandb, "evaluate", folder, public_config(settings)) as tracker:
+        with tracked(settings.wandb, "evaluate", folder, settings.config) as tracker:
             records = self.measure()
             arms = write_results(folder, self._inputs(), records, tracker, settings, self._notes)
             for explainer in settings.explainer:
@@ -149,14 +139,13 @@ class _Evaluation:
         """Results and the W&B run wait for the merge."""
         settings, subject, models = self._settings, self._subject, self._models()
         records = self.measure()
-        with replacing(self.folder, ["evaluate.yaml", shard_file.FILE_NAME]) as draft:
-            record_run(draft, "evaluate", settings, self._notes)
+        with settings.replacing(self.folder, [shard_file.FILE_NAME], self._notes) as draft:
             write_records(draft / FILE_NAME, records)
         places = {task.id: place for place, task in enumerate(subject.tasks)}
         ShardFile(
             command="evaluate",
             shard=shard,
-            job=describe_job(settings, self.session, subject.title, subject.tasks) | models,
+            job=settings.job(self.session, subject.title, subject.tasks) | models,
             places=[places[record.task_id] for record in records],
             failures=list(failures_by_task(records).values()),
             evaluation=self._inputs() if self._tasks else None,

@@ -4,17 +4,17 @@ import textwrap
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from pydantic import Field
+from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_predictions import have_learned
 from e2cam.explainer.scope import Use
 from e2cam.graph.budget import AUTO, Adaptive, AnyBudget, Budget, Cut
 from e2cam.graph.team import Team
+from e2cam.io.console import say
 from e2cam.io.files import write_json
-from e2cam.io.results import replacing
+from e2cam.io.locks import exclusive
+from e2cam.labeling.cam.settings import pipeline_budget
 from e2cam.report.budget_sweep import Stop, Sweep, sweep_pipeline, sweep_team
 from e2cam.report.explanation_page import (
     Subject,
@@ -27,16 +27,13 @@ from e2cam.report.explanation_page import (
 from e2cam.report.steps import Answer
 from e2cam.report.tables import pruning_table
 from e2cam.runtime.blocking import block_on
+from e2cam.runtime.models import AnyModel
+from e2cam.settings import UserPath
 from e2cam.workflows.answer import answer, replayed_answer
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import exclusive
-from e2cam.workflows.output.naming import DEFAULT_EXPLAINER, output_folder
-from e2cam.workflows.output.run_record import public_config, record_run, work_identity
+from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText
+from e2cam.workflows.output.naming import DEFAULT_EXPLAINER
 from e2cam.workflows.result import Result
-from e2cam.workflows.session import Session, SessionSettings
-from e2cam.workflows.settings.backends import LlmSettings
-from e2cam.workflows.settings.common import IF_SET, AnyBudgetText, UserPath
-from e2cam.workflows.settings.pipelines import pipeline_budget
+from e2cam.workflows.session import CACHE_DIR, Session, SessionSettings
 from e2cam.workflows.stages.evaluating import ExplainerSettings
 from e2cam.workflows.stages.subject import SubjectSettings, choose_subject
 
@@ -47,13 +44,15 @@ _PRUNED, _PAGE = "pruned.json", "explanation.html"
 _MOST_PRINTED = 10  # agents; the table of a larger team is too wide for a terminal
 
 
-class Settings(SubjectSettings, ExplainerSettings):
-    budget: AnyBudgetText
-    llm: Annotated[LlmSettings | None, IF_SET] = None
-    cache_dir: UserPath = Field(exclude=True)
+class ExplainSettings(SubjectSettings, ExplainerSettings):
+    command = "explain"
+
+    budget: AnyBudgetText = USUAL_BUDGET  # edges and agents to remove; or T0.4, A50 or auto
+    llm: AnyModel | None = None  # runs the team on a question that has no label
+    cache_dir: UserPath = CACHE_DIR  # the call store, for llm
 
 
-def run(settings: Settings) -> Result:
+def run(settings: ExplainSettings) -> Result:
     subject, notes = choose_subject(settings)
     whole, pruner, sweep, run = subject.whole, _explainer(settings, subject), None, None
     if pruner:
@@ -77,14 +76,11 @@ def run(settings: Settings) -> Result:
 
     llms = pruner.card.llms if pruner else ()
     title = "team" if isinstance(whole, Team) else "pipeline"
-    identity = work_identity(public_config(settings))
-    folder = output_folder(settings.out, "explain", title, identity, subject.question)
-    companions = ["explain.yaml", *([] if sweep else [_PRUNED])]
-    with exclusive(folder), replacing(folder, companions) as draft:
+    folder = settings.folder(title, settings.identity, subject.question)
+    with exclusive(folder), settings.replacing(folder, [] if sweep else [_PRUNED]) as draft:
         write_explanation_page(draft / _PAGE, subject, sweep, llms, notes, run)
         if sweep:
             write_json(draft / _PRUNED, pruned_file(sweep.chosen.kept))
-        record_run(draft, "explain", settings)
     say(f"Question: {textwrap.shorten(subject.question, 200, placeholder=' …')}")
     for note in notes:
         say(note)
@@ -100,24 +96,24 @@ def run(settings: Settings) -> Result:
     return Result(folder, value=run)
 
 
-def _calls(settings: Settings) -> SessionSettings:
+def _calls(settings: ExplainSettings) -> SessionSettings:
     assert settings.llm
-    return SessionSettings(out=None, llm=settings.llm, cache_dir=settings.cache_dir)
+    return SessionSettings(llm=settings.llm, cache_dir=settings.cache_dir)
 
 
-def _use(settings: Settings, team: Team) -> Use:
+def _use(settings: ExplainSettings, team: Team) -> Use:
     return Session(_calls(settings), ()).use([team]) if settings.llm else Use([team])
 
 
 def _answered(
-    settings: Settings, explainer: "TrainedExplainer", subject: Subject, budget: Cut
+    settings: ExplainSettings, explainer: "TrainedExplainer", subject: Subject, budget: Cut
 ) -> Answer:
     task = subject.task or explainer.task_of(subject.question)
     return block_on(answer(explainer, graph_of(subject.whole), task, budget, _calls(settings), 0))
 
 
 def _adaptive_run(
-    settings: Settings, explainer: "TrainedExplainer", subject: Subject, budget: Adaptive
+    settings: ExplainSettings, explainer: "TrainedExplainer", subject: Subject, budget: Adaptive
 ) -> Answer:
     team, label = graph_of(subject.whole), subject.label
     if settings.llm:
@@ -139,7 +135,7 @@ def _report(subject: Subject, stop: Stop, file: Path) -> None:
         say(line)
 
 
-def _explainer(settings: Settings, subject: Subject) -> "TrainedExplainer | None":
+def _explainer(settings: ExplainSettings, subject: Subject) -> "TrainedExplainer | None":
     """None where none was asked for, the usual one will not do, and there is a label to show."""
     is_optional = settings.explainer is None and subject.label is not None
     if settings.explainer is None and not DEFAULT_EXPLAINER.is_dir():

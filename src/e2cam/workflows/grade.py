@@ -4,46 +4,38 @@ import json
 import os
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Annotated
-
-from pydantic import Field
 
 from e2cam.errors import E2camError
+from e2cam.io.console import say
 from e2cam.io.files import write_atomically
+from e2cam.io.locks import exclusive
 from e2cam.runtime.blocking import block_on
 from e2cam.runtime.concurrency import for_each
-from e2cam.tasks.datasets.task_file import read_replies, read_replies_to
-from e2cam.tasks.grading.answers import extract_answer
-from e2cam.tasks.grading.external import PREDICTIONS, predictions_text
+from e2cam.tasks.datasets.sources import AnyDataset, TaskFile
+from e2cam.tasks.datasets.task_file import read_replies
 from e2cam.tasks.grading.grader import Grader
+from e2cam.tasks.sandbox.sandbox import Isolation
 from e2cam.tasks.task import Grade, Task, describe_task
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import exclusive
-from e2cam.workflows.output.naming import output_folder
-from e2cam.workflows.output.run_record import record_run
+from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.result import Result
-from e2cam.workflows.settings.common import CommandSettings, Sandbox, UserPath
-from e2cam.workflows.settings.datasets import CodeBenchmark, CoderEval, TaskFile
 
 _FORMAT = "e2cam-grades/1"
 
 
-class Settings(CommandSettings):
-    dataset: Annotated[TaskFile | CodeBenchmark, Field(discriminator="name")]
-    replies: UserPath | None
-    sandbox: Sandbox
+class GradeSettings(CommandSettings):
+    command = "grade"
+
+    dataset: AnyDataset
+    sandbox: Isolation = "bubblewrap"  # or process, which does not isolate model-written code
 
 
-def run(settings: Settings) -> Result:
-    dataset = settings.dataset
-    source, rows = _read(settings)
-    folder = output_folder(settings.out, "grade", dataset.title, str(source.resolve()))
-    if isinstance(dataset, CoderEval):  # first, so that they can be tested on another machine
-        _write_predictions(folder, rows)
-    if isinstance(dataset, TaskFile):
-        say(describe_task(rows[0][0]))
-    grader = Grader(settings.sandbox, command=getattr(dataset, "command", None))
+def run(settings: GradeSettings) -> Result:
+    if not isinstance(dataset := settings.dataset, TaskFile):
+        raise E2camError("Give dataset.path=FILE, a task file with a `reply` in each row.")
+    rows = read_replies(dataset.path, dataset.columns)
+    folder = settings.folder(dataset.title, str(dataset.path.resolve()))
+    say(describe_task(rows[0][0]))
+    grader = Grader(settings.sandbox)
     grader.check(task for task, _ in rows)
     with exclusive(folder):
         grades = block_on(_grade_all(grader, rows))
@@ -53,7 +45,7 @@ def run(settings: Settings) -> Result:
             | ({} if grade.f1 is None else {"f1": grade.f1})
             for (task, _), grade in zip(rows, grades, strict=True)
         )
-        record_run(folder, "grade", settings)
+        settings.record(folder)
         write_atomically(folder / "grades.jsonl", "".join(json.dumps(x) + "\n" for x in lines))
     right, readings = sum(g.correct for g in grades), Counter(g.reading for g in grades)
     say(
@@ -63,26 +55,6 @@ def run(settings: Settings) -> Result:
         f"fallback: {folder / 'grades.jsonl'}"
     )
     return Result(folder, value=grades)
-
-
-def _read(settings: Settings) -> tuple[Path, list[tuple[Task, str]]]:
-    dataset, replies = settings.dataset, settings.replies
-    if isinstance(dataset, TaskFile):
-        if replies:
-            raise E2camError("A task file holds its own replies. Leave out replies=….")
-        return dataset.path, read_replies(dataset.path, dataset.columns)
-    if replies is None:
-        raise E2camError("Give replies=FILE, with an id and a reply in each row.")
-    return replies, read_replies_to(dataset.problems(), replies)
-
-
-def _write_predictions(folder: Path, rows: Sequence[tuple[Task, str]]) -> None:
-    # A reply with no program must still fail there, and so count towards pass@k.
-    none = "raise NotImplementedError"
-    programs = ((task, extract_answer(task, reply) or none) for task, reply in rows)
-    with exclusive(folder):
-        write_atomically(folder / PREDICTIONS, predictions_text(programs))
-    say(f"The programs, in the format of CoderEval's runner: {folder / PREDICTIONS}")
 
 
 async def _grade_all(grader: Grader, rows: Sequence[tuple[Task, str]]) -> list[Grade]:

@@ -2,31 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated
-
-from pydantic import BeforeValidator, Field
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.ranking import check_given_ranking
 from e2cam.graph.budget import BUDGET_GRID, Budgets
 from e2cam.graph.pruning import PruningRule
+from e2cam.io.console import say
+from e2cam.labeling.cam.settings import (
+    AnyPipeline,
+    CamLabelerSettings,
+    PipelineSettings,
+    code_tasks,
+)
 from e2cam.labeling.e2.options import (
-    FastOptions,
     LabelerOptions,
     OwnOptions,
-    PaperOptions,
-    own_if_named,
 )
-from e2cam.labeling.label_file import FILE_NAME, LabelFile
+from e2cam.labeling.label_file import FILE_NAME
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import LabelSummary, summarise
 from e2cam.runtime.executor import Case
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.naming import current_launch, output_folder
+from e2cam.settings import Count
+from e2cam.sharding.shard_file import RankingInputs, ShardFile
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
-from e2cam.workflows.settings.common import Count
-from e2cam.workflows.settings.pipelines import CamLabelerSettings, PipelineSettings, code_tasks
 from e2cam.workflows.stages.label_features import (
     affordable,
     cam_labeler,
@@ -34,30 +33,32 @@ from e2cam.workflows.stages.label_features import (
     ranking_inputs,
     report_ranking,
 )
-from e2cam.workflows.stages.labelling import AnyLabeler, expect_labelling, label_cases, within_calls
-from e2cam.workflows.stages.shard_file import RankingInputs, ShardFile, describe_job
+from e2cam.workflows.stages.labelling import (
+    AnyLabeler,
+    AnyLabelerOptions,
+    expect_labelling,
+    label_cases,
+    within_calls,
+)
 from e2cam.workflows.stages.workload import (
     ShardSettings,
     Workload,
-    WorkloadSettings,
     own_cases,
     show_first_task,
 )
 
 
-class Settings(WorkloadSettings, ShardSettings):
-    labeler: Annotated[
-        LabelerOptions | OwnOptions | CamLabelerSettings,
-        Field(discriminator="name"),
-        BeforeValidator(own_if_named),
-    ]
-    pipeline: PipelineSettings | None = None
+class LabelSettings(ShardSettings):
+    command = "label"
+
+    labeler: AnyLabelerOptions
+    pipeline: AnyPipeline | None = None  # for labeler=cam; null: metagpt
     budgets: Budgets = BUDGET_GRID
     pruning: PruningRule = PruningRule()
-    max_calls: Count | None
+    max_calls: Count | None = None  # a hard limit; it labels as many graphs as so many pay for
 
 
-def run(settings: Settings) -> Result:
+def run(settings: LabelSettings) -> Result:
     if isinstance(settings.labeler, CamLabelerSettings):
         return _label_features(settings, settings.labeler)
     if settings.pipeline:
@@ -65,7 +66,7 @@ def run(settings: Settings) -> Result:
     return _label_teams(settings, settings.labeler)
 
 
-def _label_features(settings: Settings, options: CamLabelerSettings) -> Result:
+def _label_features(settings: LabelSettings, options: CamLabelerSettings) -> Result:
     if settings.topology.name != "complete":  # the default, which is not used
         raise E2camError("labeler=cam labels a pipeline. Give pipeline= in place of topology=.")
     pipeline = (settings.pipeline or PipelineSettings()).load(settings.backends)
@@ -77,7 +78,7 @@ def _label_features(settings: Settings, options: CamLabelerSettings) -> Result:
         labeler = cam_labeler(options, session, pipeline, dataset.title, settings.seed, donors)
         sources = settings.model_dump(mode="json", include={"dataset", "pipeline"})
         title, conditions = f"{dataset.title}-{pipeline.name}", labeler.conditions.model_dump()
-        folder = session.work_in(output_folder(settings.out, "label", title, conditions, sources))
+        folder = session.work_in(settings.folder(title, conditions, sources))
         session.inputs["pipeline"] = pipeline_digest(pipeline)
         labeler, leading = affordable(labeler, tasks, settings.max_calls)
         cases = [(task, pipeline.graph) for task in leading]
@@ -87,25 +88,16 @@ def _label_features(settings: Settings, options: CamLabelerSettings) -> Result:
     return _finish(settings, session, title, cases, labels, folder, ranking)
 
 
-def _label_teams(settings: Settings, options: LabelerOptions | OwnOptions) -> Result:
+def _label_teams(settings: LabelSettings, options: LabelerOptions | OwnOptions) -> Result:
     workload = Workload.of(settings, "calibration")
     with Session(settings, workload.tasks_to_run, settings.max_calls) as session:
         show_first_task(settings.dataset, workload.tasks)
         title, how = workload.title, (session.team_llm, session.sampling, settings.seed)
-
-        def folder_of(options: LabelerOptions | OwnOptions, claims: bool = True) -> Path:
-            keys = {"dataset", "topology", "fidelity", "grader", "same_answer"}
-            sources = settings.model_dump(mode="json", include=keys)
-            conditions = options.conditions(*how).model_dump()
-            return output_folder(settings.out, "label", title, conditions, sources, claims=claims)
-
-        if isinstance(options, FastOptions) and _is_left_to_us(options):
-            paper = PaperOptions(repetitions=options.repetitions)
-            if _holds_paper_labels(folder_of(paper, claims=False)):
-                say("Going on with labeler=paper, which made the labels of this command before.")
-                options, settings = paper, settings.model_copy(update={"labeler": paper})
         labeler = options.labeler(settings.dataset.title, *how, settings.pruning, settings.budgets)
-        folder, max_calls = session.work_in(folder_of(options)), settings.max_calls
+        keys = {"dataset", "topology", "fidelity", "grader", "same_answer"}
+        sources = settings.model_dump(mode="json", include=keys)
+        folder = session.work_in(settings.folder(title, labeler.conditions.model_dump(), sources))
+        max_calls = settings.max_calls
         if max_calls:
             max_calls = _left_after_designing(max_calls, workload.most_design_calls)
             if session.shard:  # whichever of them fits the designer
@@ -120,16 +112,6 @@ def _label_teams(settings: Settings, options: LabelerOptions | OwnOptions) -> Re
         _share_calls(session, max_calls, cases, labeler.most_calls)
         labels = _label_own(settings, session, labeler, cases, folder)
     return _finish(settings, session, title, cases, labels, folder)
-
-
-def _is_left_to_us(options: FastOptions) -> bool:
-    is_default = options == FastOptions(repetitions=options.repetitions)
-    return is_default and not current_launch.get().chose_labeler
-
-
-def _holds_paper_labels(folder: Path) -> bool:
-    first = next(LabelFile(folder).scan(), None) if (folder / FILE_NAME).exists() else None
-    return first is not None and first[0].conditions.labeler == "paper"
 
 
 def _left_after_designing(max_calls: int, design_calls: int) -> int:
@@ -155,15 +137,19 @@ def _share_calls(
 
 
 def _label_own(
-    settings: Settings, session: Session, labeler: AnyLabeler, cases: Sequence[Case], folder: Path
+    settings: LabelSettings,
+    session: Session,
+    labeler: AnyLabeler,
+    cases: Sequence[Case],
+    folder: Path,
 ) -> Sequence[Label] | None:
     """`cases` are the whole job's, within its `limit` and `max_calls`."""
     own = own_cases(session.shard, cases)
-    return label_cases(session, labeler, own, folder, ("label", settings))
+    return label_cases(session, labeler, own, folder, settings)
 
 
 def _finish(
-    settings: Settings,
+    settings: LabelSettings,
     session: Session,
     title: str,
     cases: Sequence[Case],
@@ -180,7 +166,7 @@ def _finish(
         ShardFile(
             command="label",
             shard=shard,
-            job=describe_job(settings, session, title, tasks),
+            job=settings.job(session, title, tasks),
             places=shard.places(task.id for task in tasks),
             failures=failures,
             ranking=ranking,

@@ -9,27 +9,30 @@ from dataclasses import replace
 from math import inf
 from operator import gt, itemgetter
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import yaml
 
 from e2cam.errors import E2camError
 from e2cam.evaluation import records
+from e2cam.io.console import say
 from e2cam.io.files import check_format, read_text, write_atomically
+from e2cam.io.locks import exclusive
 from e2cam.labeling import label_file
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise
 from e2cam.llm import store
 from e2cam.llm.origins import Origins, add_origins, joined, read_origins
+from e2cam.settings import Paths, UserPath
+from e2cam.sharding.search import Finished, find_folders, read_whole_job
+from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.label import show_summary
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import RUN_FORMAT, SUMMARY_FORMAT, exclusive, write_summary
-from e2cam.workflows.output.run_record import record_run
+from e2cam.workflows.output.run_record import RUN_FORMAT
 from e2cam.workflows.output.tracking import WandbSettings, tracked
 from e2cam.workflows.result import Result
-from e2cam.workflows.settings.common import IF_SET, CommandSettings, Paths, UserPath
+from e2cam.workflows.session import CACHE_DIR
 from e2cam.workflows.stages.label_features import report_ranking
-from e2cam.workflows.stages.shard_search import Finished, find_folders, read_whole_job
+from e2cam.workflows.stages.labelling import SUMMARY_FORMAT, write_summary
 
 _Item = TypeVar("_Item")
 _SUMMARY = "summary.json"
@@ -39,15 +42,17 @@ _TWO_MODELS = (
 )
 
 
-class Settings(CommandSettings):
-    shards: Paths
-    cache_dir: UserPath
-    calls_only: bool
-    same_model: Annotated[bool, IF_SET] = False
-    wandb: WandbSettings
+class MergeSettings(CommandSettings):
+    command = "merge"
+
+    shards: Paths  # the `out` of a sharded job, or a list of folders; with no `out` they join there
+    cache_dir: UserPath = CACHE_DIR  # the call store that gets the shards' calls
+    calls_only: bool = False  # join only the call stores, of any shards, finished or not
+    same_model: bool = False  # true: the shards' servers differ, but held the same model
+    wandb: WandbSettings = WandbSettings()  # for an evaluation
 
 
-def run(settings: Settings) -> Result:
+def run(settings: MergeSettings) -> Result:
     folders = find_folders(settings.shards)
     with ExitStack() as locks:
         for folder in folders:
@@ -71,13 +76,13 @@ def run(settings: Settings) -> Result:
         else:
             _merge_evaluation(shards, out, settings.wandb, run_record["config"])
         write_atomically(out / run_file, yaml.safe_dump(run_record, sort_keys=False))
-        record_run(out, "merge", settings)
+        settings.record(out)
     failed = {str(folder): file.failures for folder, file in shards.items() if file.failures}
     advice = f"They are in {', '.join(failed)}. Run those again, and then merge again."
     return Result(out, failures=[x for each in failed.values() for x in each], advice=advice)
 
 
-def _out(settings: Settings, folders: Sequence[Path]) -> Path:
+def _out(settings: MergeSettings, folders: Sequence[Path]) -> Path:
     parents = {folder.parent for folder in folders}
     if settings.out is None and len(parents) > 1:
         raise E2camError("The shards lie in several folders. Say where they join, with out=DIR.")

@@ -8,14 +8,16 @@ from contextlib import AsyncExitStack, ExitStack, closing, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import Field
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from e2cam.errors import E2camError
 from e2cam.explainer.scope import Use
+from e2cam.graph.function import Function, versioned
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
+from e2cam.io.console import say
 from e2cam.io.signals import on_sigterm
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.llm.calls import Sampling
@@ -23,36 +25,58 @@ from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM, RetryPolicy, Usage
 from e2cam.llm.store import FILE_NAME, CallStore, NoStore
 from e2cam.llm.witness import Witness
+from e2cam.plugins import TARGET, target_of
 from e2cam.runtime.blocking import Loop, block_on, current_host
 from e2cam.runtime.executor import Case, Run
 from e2cam.runtime.forecast import CallCounter, Counted
 from e2cam.runtime.functions import FunctionBackend, LLMWithFunctions, check_functions
 from e2cam.runtime.judging import JudgedGrader, Judges
+from e2cam.runtime.models import NEEDS_A_MODEL, AnyModel
+from e2cam.runtime.progress import call_progress
 from e2cam.runtime.runner import DEFAULT_BACKEND, Prices, Runner
+from e2cam.settings import Count, UserPath
+from e2cam.sharding.shard import Shard, copy_calls
+from e2cam.tasks.datasets.sources import Command
+from e2cam.tasks.sandbox.sandbox import Isolation
 from e2cam.tasks.task import Task
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.progress import call_progress
-from e2cam.workflows.settings.backends import LlmSettings
-from e2cam.workflows.settings.common import CommandSettings, Count, Sandbox, UserPath
-from e2cam.workflows.settings.datasets import Command
-from e2cam.workflows.settings.given import OwnFunction
-from e2cam.workflows.settings.models import NEEDS_A_MODEL
-from e2cam.workflows.settings.shards import Shard, copy_calls
+from e2cam.workflows.command import CommandSettings
 
+CACHE_DIR = Path("runs", "calls")
 _Result = TypeVar("_Result")
 _log = logging.getLogger(__name__)
 
 
+def _function(value: Any) -> Function | None:
+    """A command gives its dotted name."""
+    is_name = isinstance(value, str) and "." in value
+    return None if value is None else versioned(target_of({TARGET: value}) if is_name else value)
+
+
+_OwnFunction = Annotated[
+    Function | None, PlainValidator(_function), PlainSerializer(str, when_used="unless-none")
+]
+
+
 class SessionSettings(CommandSettings):
-    llm: LlmSettings
-    backends: dict[str, LlmSettings] = Field(default_factory=dict)
-    cache_dir: UserPath
-    limit: Count | None = None
-    dry_run: bool = False
-    sandbox: Sandbox = "bubblewrap"
-    codereval_command: Command | None = None
-    grader: OwnFunction = None
-    same_answer: OwnFunction = None
+    llm: AnyModel
+    # More models, which agents and stages name, as in +llm@backends.large=server.
+    backends: dict[str, AnyModel] = Field(default_factory=dict)
+    cache_dir: UserPath = CACHE_DIR  # the call store
+    limit: Count | None = None  # use only the first N tasks
+    dry_run: bool = False  # count the calls and send none
+    sandbox: Isolation = "bubblewrap"  # or process, which does not isolate model-written code
+    codereval_command: Command | None = None  # where there is no dataset.command
+    grader: _OwnFunction = None  # your own, as in my_module.is_right
+    same_answer: _OwnFunction = None  # your own, which compares two answers
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.llm.sampling_beside()
+
+    @property
+    def tester(self) -> Command | None:
+        """What runs CoderEval's tests."""
+        return self.codereval_command
 
     @property
     def own_shard(self) -> Shard | None:
@@ -85,7 +109,7 @@ class Session:
         self.cache_dir, self.dry_run = settings.cache_dir, settings.dry_run
         if DEFAULT_BACKEND in settings.backends:
             raise E2camError(f"backends.{DEFAULT_BACKEND} is the one that llm= sets. Rename it.")
-        self.sampling = settings.llm.sampling.resolve()
+        self.sampling = settings.sampling
         self._options = {DEFAULT_BACKEND: settings.llm, **settings.backends}
         self.shard, self.calls_dir = settings.own_shard, settings.cache_dir
         log_dir = self.cache_dir / self.shard.name if self.shard else self.cache_dir
@@ -102,7 +126,7 @@ class Session:
         }
         self.identity, self.usage = self._backends[DEFAULT_BACKEND].identity, Usage()
         self.judges = Judges(settings.grader, settings.same_answer)
-        self.grader = JudgedGrader(self.judges, settings.sandbox, settings.codereval_command)
+        self.grader = JudgedGrader(self.judges, settings.sandbox, settings.tester)
         self.grader.check(() if serves else tasks)
         self.cap, self._serves, self._stores_calls = CallCap(max_calls), serves, stores_calls
         self._witnesses = {
@@ -226,7 +250,7 @@ class Session:
         """A named back end has its own settings, and takes the stage's where they are null."""
         if backend == DEFAULT_BACKEND:
             return sampling
-        return replace(sampling, **self._options[backend].sampling.model_dump(exclude_none=True))
+        return self._options[backend].sampling_beside(sampling)
 
     def run(
         self,

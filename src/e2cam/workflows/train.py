@@ -4,21 +4,24 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from e2cam.io.bundled import SPECIALISTS_HELD_OUT, SPECIALISTS_LABELS
+from e2cam.io.console import say
 from e2cam.report.tables import document_table, scores_table
-from e2cam.workflows.output.console import say
+from e2cam.settings import Paths
+from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.output.naming import DEFAULT_EXPLAINER, current_launch, output_folder
 from e2cam.workflows.result import Result
-from e2cam.workflows.settings.common import CommandSettings, Paths
 from e2cam.workflows.stages.training import prepare, train
 from e2cam.workflows.stages.watching import TrainingSettings
 
 
-class Settings(TrainingSettings, CommandSettings):
+class TrainSettings(TrainingSettings, CommandSettings):
+    command = "train"
+
     labels: Paths | None
     test_labels: Paths | None
 
 
-def run(settings: Settings) -> Result:
+def run(settings: TrainSettings) -> Result:
     labels, held_out, out = settings.labels, settings.test_labels, settings.out
     if labels is None:
         say("These are the example labels, from a small model. Give your own with labels=DIR.")

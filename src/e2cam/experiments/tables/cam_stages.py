@@ -19,15 +19,15 @@ from e2cam.experiments.tables.experiment import CamTable, Experiment
 from e2cam.experiments.tables.stages import Stages
 from e2cam.explainer.options import UtilityChanges
 from e2cam.hashing import digest
+from e2cam.io.console import say
+from e2cam.io.locks import exclusive
 from e2cam.labeling.cam.analysis import tells_apart
 from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.settings import CamLabelerSettings, code_tasks
 from e2cam.labeling.labels import Label
 from e2cam.report.documents import Row
 from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
 from e2cam.tasks.datasets.benchmarks import Split
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import exclusive
-from e2cam.workflows.settings.pipelines import CamLabelerSettings, code_tasks
 from e2cam.workflows.stages.label_features import cam_labeler
 
 if TYPE_CHECKING:

@@ -19,11 +19,12 @@ from e2cam.experiments.tables.experiment import CamTable, Experiment
 from e2cam.experiments.tables.reproduction import Reproduction, comparison_note, evidence_notes
 from e2cam.io.bundled import PUBLISHED
 from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.settings import CamLabelerSettings
 from e2cam.report.documents import Document, Row
 from e2cam.report.feature_documents import plain_document, ranking_document, search_documents
 from e2cam.report.table_figures import draw_heat_map, draw_table_figure
 from e2cam.runtime.runner import DEFAULT_BACKEND
-from e2cam.workflows.settings.pipelines import CamLabelerSettings
+from e2cam.simulation.settings import Simulated
 
 _HEADERS = {"topology": "pipeline", "agents": "features", "pruner": "arm"}
 _RANKED = "Rankings come from the calibration problems that were solved unperturbed."
@@ -187,10 +188,10 @@ def _pipeline(settings: Experiment, name: str) -> Pipeline:
 def _with_a_second_backend(settings: Experiment) -> Experiment:
     if settings.backends:
         return settings
-    if settings.llm.name != "simulated":
+    if not isinstance(settings.llm, Simulated):
         raise E2camError(
             "cam_hybrid needs a second back end. Add one, as in +llm@backends.other=server "
             "backends.other.base_url=URL backends.other.model=NAME."
         )
-    other = settings.llm.model_copy(update={"world": settings.llm.world + 1})
+    other = replace(settings.llm, world=settings.llm.world + 1)
     return settings.model_copy(update={"backends": {"other": other}})

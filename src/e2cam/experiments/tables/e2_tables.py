@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, Any, cast, get_args
 
+from e2cam.designers.topology import Topology
 from e2cam.errors import E2camError
 from e2cam.evaluation.plan import (
     EXPLAINER,
@@ -29,6 +30,7 @@ from e2cam.explainer.adaptive.gauge import OutOfReachError
 from e2cam.explainer.options import UtilityChanges
 from e2cam.graph.budget import Budget
 from e2cam.io.bundled import PUBLISHED
+from e2cam.io.console import say
 from e2cam.labeling.e2.options import FastOptions, LabelerOptions, PaperOptions
 from e2cam.labeling.labels import Label
 from e2cam.pruners.rules import rules_for
@@ -37,13 +39,7 @@ from e2cam.report.documents import Document, Row
 from e2cam.report.marks_table import marks_document
 from e2cam.report.table_figures import draw_table_figure
 from e2cam.runtime.dealing import dealt
-from e2cam.workflows.output.console import say
-from e2cam.workflows.settings.datasets import (
-    BenchmarkName,
-    DatasetSettings,
-    Multihop,
-    dataset_named,
-)
+from e2cam.tasks.datasets.sources import BenchmarkName, Dataset, Multihop, dataset_named
 from e2cam.workflows.stages.against_marks import score_arms_by_marks, score_labels_by_marks
 from e2cam.workflows.stages.evaluating import evaluated_once, expect_evaluation
 from e2cam.workflows.stages.labelling import expect_labelling
@@ -75,9 +71,9 @@ class E2Tables(Stages):
             for name in (learns_on if table.explainers else ())
             for dataset in _chosen(own, table) or self._datasets
         ]
-        sizes = [{"agents": agents} for agents in dict.fromkeys(table.agents)] or [{}]
+        sizes = list(dict.fromkeys(table.agents)) or [0]
         self._tests = [
-            Workload(testing, dataset, topology.model_copy(update=size), table.splits[1])
+            Workload(testing, dataset, _sized(topology, size), table.splits[1])
             for topology in (settings.topologies[name] for name in dict.fromkeys(table.topologies))
             for size, dataset in product(sizes, self._datasets)
         ]
@@ -223,9 +219,14 @@ def _limited(settings: Experiment, most: int | None) -> Experiment:
     return settings.model_copy(update={"limit": limit})
 
 
-def _chosen(datasets: Sequence[DatasetSettings], table: E2Table) -> list[DatasetSettings]:
-    only = {"guessable": table.guessable}
-    return [d.model_copy(update=only) if isinstance(d, Multihop) else d for d in datasets]
+def _sized(topology: Any, agents: int) -> Topology:
+    return cast(Topology, replace(topology, agents=agents) if agents else topology)
+
+
+def _chosen(datasets: Sequence[Dataset], table: E2Table) -> list[Dataset]:
+    return [
+        replace(d, guessable=table.guessable) if isinstance(d, Multihop) else d for d in datasets
+    ]
 
 
 def _verdicts(rows: Sequence[Row]) -> list[str]:

@@ -1,35 +1,24 @@
 """The settings of `e2cam reproduce`, and the `table` config group."""
 
-from operator import not_
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from e2cam.designers.options import DesignerName
 from e2cam.designers.shapes import ShapeName
+from e2cam.designers.topology import AnyTopology
 from e2cam.errors import E2camError
 from e2cam.explainer.options import UtilityChanges
 from e2cam.graph.budget import Budgets
 from e2cam.io.bundled import CONF
-from e2cam.labeling.e2.options import LabelerOptions
+from e2cam.labeling.cam.settings import AnyPipeline
+from e2cam.settings import Count, OneOrMany, Section, Temperature, UserPath
 from e2cam.tasks.datasets.benchmarks import Split
+from e2cam.tasks.datasets.sources import Dataset, DatasetName, dataset_named, has_contest_sample
+from e2cam.workflows.command import AnyBudgetText
 from e2cam.workflows.output.tracking import WandbSettings
 from e2cam.workflows.session import SessionSettings
-from e2cam.workflows.settings.common import (
-    AnyBudgetText,
-    Count,
-    OneOrMany,
-    Section,
-    Temperature,
-    UserPath,
-)
-from e2cam.workflows.settings.datasets import (
-    DatasetName,
-    DatasetSettings,
-    dataset_named,
-    has_contest_sample,
-)
-from e2cam.workflows.settings.pipelines import CamLabelerSettings, PipelineSettings
-from e2cam.workflows.settings.topologies import DesignerName, TopologySettings
+from e2cam.workflows.stages.labelling import AnyLabelerOptions
 from e2cam.workflows.stages.watching import TrainingSettings
 
 _Topology = Literal[DesignerName, ShapeName, "even", "uneven", "readers"]
@@ -84,17 +73,20 @@ class CamTable(Section):
 
 
 class Experiment(TrainingSettings, SessionSettings):
+    command = "reproduce"
+
     table: Annotated[E2Table | CamTable, Field(discriminator="method")]
     datasets: Annotated[tuple[DatasetName, ...], Field(min_length=1), OneOrMany]
-    paths: Annotated[dict[DatasetName, UserPath], _GivenOnly, Field(exclude_if=not_)]
-    topologies: dict[str, TopologySettings]
-    pipelines: dict[str, PipelineSettings]
-    stages_dir: UserPath
+    paths: Annotated[dict[DatasetName, UserPath], _GivenOnly]
+    topologies: dict[str, AnyTopology]
+    pipelines: dict[str, AnyPipeline]
+    # Labels, explainers and records, which tables share. Null: `stages` in cache_dir.
+    stages_dir: UserPath = Field(default_factory=lambda keys: keys["cache_dir"] / "stages")
     seed: Annotated[int, Field(ge=0)]
     repeats: Count
     training_seeds: Count
     label_temperature: Temperature
-    labeler: Annotated[LabelerOptions | CamLabelerSettings, Field(discriminator="name")]  # type: ignore[assignment]
+    labeler: AnyLabelerOptions  # type: ignore[assignment]
 
     @model_validator(mode="before")
     @classmethod
@@ -105,7 +97,7 @@ class Experiment(TrainingSettings, SessionSettings):
         return data
 
     @property
-    def usable_datasets(self) -> list[DatasetSettings]:
+    def usable_datasets(self) -> list[Dataset]:
         if not (names := [name for name in dict.fromkeys(self.datasets) if not self._lack(name)]):
             raise E2camError(" ".join(self.left_out))
         return [dataset_named(name, self.paths.get(name)) for name in names]

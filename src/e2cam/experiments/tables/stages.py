@@ -12,13 +12,13 @@ from e2cam.evaluation.results import Cell, Setting, score_arms
 from e2cam.experiments.tables.experiment import Experiment
 from e2cam.explainer.options import UtilityChanges
 from e2cam.hashing import digest
+from e2cam.io.locks import in_turn
 from e2cam.labeling.labels import Failure, Label
 from e2cam.labeling.summary import summarise
 from e2cam.runtime.executor import Case
+from e2cam.tasks.datasets.sources import training_share
 from e2cam.tasks.task import Task
-from e2cam.workflows.output.naming import in_turn
 from e2cam.workflows.session import Session
-from e2cam.workflows.settings.common import training_share
 from e2cam.workflows.stages.labelling import AnyLabeler, label_cases
 from e2cam.workflows.stages.training import trained_once
 
@@ -50,7 +50,7 @@ class Stages:
         options = settings.model_dump(mode="json")["labeler"] | {"ranking": None}
         folder = settings.stages_dir / "labels" / f"{title}-{digest(blanks, options)[:12]}"
         with self._in_turn(folder):
-            labels = label_cases(self.session, labeler, cases, folder, ("reproduce", settings))
+            labels = label_cases(self.session, labeler, cases, folder, settings)
         if labels is None:
             return None
         self.failures += [label.failure for label in labels if label.failure]

@@ -3,38 +3,43 @@
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-_Count = Annotated[int, Field(ge=1)]
-_Number = Annotated[int, Field(ge=0)]
-_OneOrMany = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+from e2cam.settings import Count, OneOrMany, Temperature, Whole
+
 Operator = Literal["llm", "comparison", "number", "signature", "name", "drop", "borrow"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class CamOptions:
-    operators: Annotated[tuple[Operator, ...], Field(min_length=1), _OneOrMany] = (
+    # Tried in turn on each feature, until one's corruption passes the check.
+    operators: Annotated[tuple[Operator, ...], Field(min_length=1), OneOrMany] = (
         "llm",
         "llm",
         *get_args(Operator),
     )
+    # Finds contradictions; null: no check, as in the paper.
     nli: str | None = "cross-encoder/nli-deberta-v3-base"
-    search: Literal["paper", "group", "exhaustive"] = "group"
-    max_executions: _Count = 100
-    max_size: _Count = 5
-    patience: _Count = 10
-    overlap: bool = False
+    search: Literal["paper", "group", "exhaustive"] = "group"  # or paper, exhaustive
+    max_executions: Count = 100  # for each problem; not for exhaustive
+    max_size: Count = 5  # of a cause
+    patience: Count = 10  # paper: so many sets in a row that do not fail end a size
+    overlap: bool = False  # paper: true lets a larger cause share features with a smaller one
+    # For that check, and the paper's influence sets.
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    # A feature has changed below this similarity.
     threshold: Annotated[float, Field(ge=-1, le=1)] = 0.5
-    audits: _Number = 2
-    confirm: _Number = 3
-    paraphrases: _Number = 3
-    retest: bool = False
-    fresh_temperature: Annotated[float, Field(ge=0)] = 0.7
-    repetitions: _Count = 1
-    omit_features: bool = True
+    audits: Whole = 2  # group: sets that are run although a larger one passed
+    # Runs on fresh seeds of each cause, and of each set that lacks one of its features.
+    confirm: Whole = 3
+    paraphrases: Whole = 3  # runs of the control
+    retest: bool = False  # run each cause again on a fresh seed: corrupted anew, and paraphrased
+    fresh_temperature: Temperature = 0.7  # of those three kinds of run
+    repetitions: Count = 1  # of the unperturbed run and of each omission
+    omit_features: bool = True  # measure the effect of omitting each feature
+    # Measure the effect of hiding each feature from each stage that reads it.
     hide_readings: bool = True
-    baselines: bool = True
+    baselines: bool = True  # also ask the LLM, and remove each stage
 
     @property
     def simulated(self) -> Self:

@@ -2,9 +2,9 @@
 
 import logging
 from abc import abstractmethod
-from typing import Annotated, ClassVar, Literal
+from typing import ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel
 
 from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule
@@ -17,17 +17,17 @@ from e2cam.labeling.labels import LabelProtocol, LabelRules
 from e2cam.labeling.signed import Share, SignedRule
 from e2cam.labeling.utility import NodeUtility, UtilityRule, Weight
 from e2cam.llm.calls import Sampling
-from e2cam.plugins import TARGET, Spec, build, code_digest
+from e2cam.plugins import Spec, build, code_digest
+from e2cam.settings import Count, Section
 
 _log = logging.getLogger(__name__)
 
 
-class _Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+class _Options(Section):
     _LABELER: ClassVar[type[TeamLabeler]]
 
     name: str
-    repetitions: Annotated[int, Field(ge=1)] = 5
+    repetitions: Count = 5  # M; for `fast`, at most
 
     def labeler(
         self,
@@ -54,13 +54,15 @@ class PaperOptions(_Options):
     _LABELER = PaperLabeler
 
     name: Literal["paper"] = "paper"
+    # True: share seeds, and so calls, between the intact team and each removal.
     paired: bool = False
+    # Or removal, which also runs the team without each agent.
     nodes: NodeUtility = UtilityRule.nodes
-    alpha: Weight = UtilityRule.alpha
-    beta: Weight = UtilityRule.beta
-    normalise: Literal["graph_max", "none"] = UtilityRule.normalise
-    scale_entropy: bool = UtilityRule.scale_entropy
-    equivalence: Literal["answer", "correctness"] = UtilityRule.equivalence
+    alpha: Weight = UtilityRule.alpha  # the weight of the task effect
+    beta: Weight = UtilityRule.beta  # the weight of the change in entropy
+    normalise: Literal["graph_max", "none"] = UtilityRule.normalise  # or none
+    scale_entropy: bool = UtilityRule.scale_entropy  # divide by log M
+    equivalence: Literal["answer", "correctness"] = UtilityRule.equivalence  # or correctness
 
     def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol:
         return LabelProtocol(
@@ -75,7 +77,8 @@ class FastOptions(_Options):
     _LABELER = FastLabeler
 
     name: Literal["fast"] = "fast"
-    joint: bool = True
+    joint: bool = True  # find redundant parts with joint removals, and keep one of each set
+    # Of the agents' own answers, beside the final one; 0: they are not graded.
     agent_weight: Share = SignedRule.agent_weight
 
     def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol:
@@ -116,10 +119,6 @@ class OwnOptions(BaseModel):
             paired=True,
             options=own,
         )
-
-
-def own_if_named(value: object) -> object:
-    return OwnOptions(spec=value) if isinstance(value, dict) and TARGET in value else value
 
 
 LabelerOptions = PaperOptions | FastOptions

@@ -1,7 +1,6 @@
 """Users' own task files: which kind of task each row is."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -38,17 +37,6 @@ def read_tasks(path: Path, columns: Columns | None = None) -> list[Task]:
 def read_replies(path: Path, columns: Columns | None = None) -> list[tuple[Task, str]]:
     """Ids may repeat here, as several replies may answer one task."""
     return [(task, _reply(row)) for row, task in _read(path, columns)]
-
-
-def read_replies_to(tasks: Iterable[Task], path: Path) -> list[tuple[Task, str]]:
-    """Rows of `id` and `reply` alone. An id may lack its benchmark's name, as in 11 for mbpp/11."""
-    by_id = {key: task for task in tasks for key in (task.id, task.id.partition("/")[2])}
-    replies = []
-    for row in read_fields(path, None):
-        if (task_id := _whole(row.required("id"))) not in by_id:
-            raise row.error(f"there is no task {task_id!r}. {suggest(task_id, by_id)}")
-        replies.append((by_id[task_id], _reply(row)))
-    return replies
 
 
 def _read(path: Path, columns: Columns | None) -> list[tuple[Fields, Task]]:

@@ -1,16 +1,13 @@
 """Which folder a job writes to, alone or in a sweep."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from e2cam.hashing import digest
-from e2cam.workflows.output.console import say
 from e2cam.workflows.output.redaction import without_keys
 
 DEFAULT_EXPLAINER = Path("runs", "explainer")
@@ -21,22 +18,19 @@ class Launch:
     """How a command was typed. A call from Python has the defaults."""
 
     overrides: tuple[str, ...] = ()
-    chose_labeler: bool = True
     sweep: str | None = None  # what the jobs of one `-m` have in common: the time at which it began
     swept: frozenset[str] | None = None  # keys; None where a sweeper chooses them
     number: int = 0  # of this job in its sweep
 
     @property
     def swept_words(self) -> list[str]:
-        return [word for word in self.overrides if word.partition("=")[0] in (self.swept or ())]
+        return [w for w in self.overrides if w.partition("=")[0].lstrip("+") in (self.swept or ())]
 
 
 current_launch = ContextVar("current_launch", default=Launch())  # noqa: B039
 
 
-def output_folder(
-    out: Path | None, command: str, title: str, *identity: object, claims: bool = True
-) -> Path:
+def output_folder(out: Path | None, command: str, title: str, *identity: object) -> Path:
     """`out`, or a name that the same work gets again. In a sweep, each job has one under `out`.
 
     The shards of one job count as one, so that a sweep and a shard run by hand agree.
@@ -44,13 +38,13 @@ def output_folder(
     launch = current_launch.get()
     typed = [word for word in launch.overrides if word.lower() != "dry_run=true"]
     overrides = sorted(word for word in typed if not re.fullmatch(r"shard=\d+", word))
-    is_shard, claims = len(overrides) < len(typed), claims and len(typed) == len(launch.overrides)
+    is_shard, claims = len(overrides) < len(typed), len(typed) == len(launch.overrides)
     only_shards = is_shard and launch.swept is not None and launch.swept <= {"shard"}
     if not launch.sweep or only_shards:
         return out or Path("runs", command, f"{title}-{digest(identity)[:8]}")
     parent, job = out or Path("runs", command), digest(identity, overrides)[:8]
     swept = without_keys(" ".join(word for word in launch.swept_words if word in overrides))
-    if not swept or (parent / f"{title}-{job}").exists():  # as release 0.1 named them
+    if not swept:
         return parent / f"{title}-{job}"
     named = parent / re.sub(r"[^\w.+-]+", "-", swept.replace(" ", "_")).strip("+.-")[:120]
     is_free = not (claims or named.exists()) or _claim(named, job)
@@ -64,18 +58,3 @@ def _claim(folder: Path, job: str) -> bool:
         if not (owner := folder / ".job").exists():
             owner.write_text(job)
         return owner.read_text() == job
-
-
-@contextmanager
-def in_turn(stage: Path) -> Iterator[None]:
-    """Jobs that share a cache_dir share its stages, so one makes a stage while the others wait."""
-    lock = FileLock(stage.with_name(f".{stage.name}.lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        say(f"Waiting for another job, which is writing to {stage}")
-        lock.acquire(poll_interval=0.5)
-    try:
-        yield
-    finally:
-        lock.release()

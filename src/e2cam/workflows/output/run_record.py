@@ -1,30 +1,54 @@
-"""The settings that a command saves, less any keys."""
+"""The record of what made an output folder."""
 
-from collections.abc import Sequence
+import platform
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+from importlib import metadata
 from pathlib import Path
-from typing import Any
 
-from e2cam.workflows.output.folders import record_config
-from e2cam.workflows.output.redaction import hide_keys, without_secrets
-from e2cam.workflows.settings.common import CommandSettings
+import yaml
+
+from e2cam.io.files import write_atomically
+from e2cam.plugins import code_digest
+
+RUN_FORMAT = "e2cam-run/1"
+_PACKAGES = (
+    *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
+    *("math-verify", "aiohttp", "vllm", "numpy"),
+)
 
 
-def record_run(
-    folder: Path, command: str, settings: CommandSettings, notes: Sequence[str] = ()
+def record_config(
+    folder: Path,
+    command: str,
+    config: Mapping[str, object],
+    code: str = "",
+    notes: Sequence[str] = (),
 ) -> None:
-    record_config(folder, command, public_config(settings), notes=notes)
+    """Save the config, which holds every seed, and the versions. Commands may share a folder."""
+    record = {"format": RUN_FORMAT, "config": dict(config), "versions": _versions(), **_commit()}
+    record["code"] = code or code_digest((), "e2cam")
+    record |= {"notes": list(notes)} if notes else {}
+    write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))
 
 
-def public_config(settings: CommandSettings) -> dict[str, Any]:
-    """The settings as plain data, less any key that was put in a URL or a launch command."""
-    config = settings.model_dump(mode="json")
-    for llm in (config.get("llm", {}), *config.get("backends", {}).values()):
-        hide_keys(llm)
-    plug_ins = config.keys() & {"labeler", "topology", "pruner"}
-    return config | {key: without_secrets(config[key]) for key in plug_ins}
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
 
 
-def work_identity(config: dict[str, Any]) -> dict[str, Any]:
-    """The settings that name an output folder: all that can change its results."""
-    others = ("out", "dry_run", "wandb", "shard", "shards")
-    return {key: value for key, value in config.items() if key not in others}
+@cache
+def _commit() -> dict[str, object]:
+    """Of the repository that the command runs in, or else of e2cam's own checkout."""
+    for folder in (Path.cwd(), Path(__file__).parent):
+        with suppress(OSError, subprocess.CalledProcessError):
+            git = partial(subprocess.check_output, cwd=folder, text=True, stderr=subprocess.DEVNULL)
+            commit = git(["git", "rev-parse", "HEAD"]).strip()
+            return {"commit": commit, "dirty": bool(git(["git", "status", "--porcelain"]))}
+    return {"commit": None, "dirty": None}

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from e2cam.errors import E2camError
 from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE
+from e2cam.settings import Section
 from e2cam.workflows.output.naming import current_launch
-from e2cam.workflows.settings.common import Section
 
 if TYPE_CHECKING:
     from wandb import Run
 
 
 class WandbSettings(Section):
-    mode: Literal["auto", "online", "offline", "disabled"]
-    project: str
-    entity: str | None
-    group: str | None
+    mode: Literal["auto", "online", "offline", "disabled"] = "auto"  # online with a login
+    project: str = "e2cam"
+    entity: str | None = None
+    group: str | None = None
 
 
 @contextmanager

@@ -13,11 +13,11 @@ import yaml
 from e2cam.evaluation.plan import EXPLAINER, ROLE_AVERAGES
 from e2cam.evaluation.statistics import mean_of_runs
 from e2cam.explainer.card import CARD_FILE, Card
+from e2cam.io.console import say
 from e2cam.io.files import read_text, write_atomically, write_csv
 from e2cam.report.documents import Document, estimate
 from e2cam.report.table_figures import draw_table_figure
 from e2cam.report.training_figures import draw_comparison
-from e2cam.workflows.output.console import say
 from e2cam.workflows.output.tracking import WandbSettings, log_results, tracked
 
 FORMAT = "e2cam-comparison/1"

@@ -2,41 +2,41 @@
 
 from collections.abc import Collection
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 from e2cam.designers.card import CARD_FILE
+from e2cam.designers.options import DesignerOptions
 from e2cam.errors import E2camError
 from e2cam.hashing import digest, question_digest
+from e2cam.io.console import say
 from e2cam.io.files import read_text, write_atomically
+from e2cam.io.locks import exclusive, in_turn
 from e2cam.io.results import replacing
 from e2cam.llm.calls import Sampling
 from e2cam.llm.store import CallStore
-from e2cam.tasks.task import Task
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import exclusive
-from e2cam.workflows.output.naming import current_launch, in_turn
-from e2cam.workflows.session import Session
-from e2cam.workflows.settings.common import training_share
-from e2cam.workflows.settings.datasets import (
-    Benchmark,
+from e2cam.sharding.shard import copy_calls
+from e2cam.tasks.datasets.sources import (
     BenchmarkName,
-    DatasetSettings,
+    Dataset,
+    PublicBenchmark,
     dataset_named,
+    training_share,
 )
-from e2cam.workflows.settings.shards import copy_calls
-from e2cam.workflows.settings.topologies import Learned
+from e2cam.tasks.task import Task
+from e2cam.workflows.output.naming import current_launch
+from e2cam.workflows.session import Session
 
 if TYPE_CHECKING:
     from e2cam.designers.learned import LearnedDesigner
 
 
 class Fitting:
-    def __init__(self, topology: Learned, dataset: DatasetSettings, sampling: Sampling) -> None:
+    def __init__(self, topology: DesignerOptions, dataset: Dataset, sampling: Sampling) -> None:
         self._topology, self.graphs = topology, topology.graphs
-        self.options = topology.options.shortened(training_share(topology.limit))
+        self.options = topology.shortened(training_share(topology.limit))
         # Labelling and evaluation differ in temperature, and must still share one designer.
         self._sampling = replace(sampling, temperature=topology.temperature)
         datasets = [] if topology.path else _datasets(topology, dataset)
@@ -51,7 +51,11 @@ class Fitting:
 
     def folder(self, session: Session) -> Path:
         name = self._topology.name
-        inputs = [asdict(self.options), vars(self._sampling), [task.plain for task in self.tasks]]
+        inputs = [
+            self.options.hyperparameters,
+            vars(self._sampling),
+            [task.plain for task in self.tasks],
+        ]
         own = session.cache_dir / "designers" / f"{name}-{digest(session.identity, inputs)[:12]}"
         return self._topology.path or own
 
@@ -124,8 +128,8 @@ def _take_over(note: Path, calls_dir: Path) -> None:
     write_atomically(note, str(calls_dir.resolve()))
 
 
-def _datasets(topology: Learned, dataset: DatasetSettings) -> list[DatasetSettings]:
+def _datasets(topology: DesignerOptions, dataset: Dataset) -> list[Dataset]:
     names = topology.fit_on
-    if not names and topology.name == "ofa_mas" and isinstance(dataset, Benchmark):
+    if not names and topology.name == "ofa_mas" and isinstance(dataset, PublicBenchmark):
         names = get_args(BenchmarkName)  # its point is one model for all domains
     return [dataset_named(name) for name in sorted(set(names))] or [dataset]

@@ -17,9 +17,9 @@ from e2cam.evaluation.plan import UNPRUNED
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
 from e2cam.graph.team_file import graph_id
+from e2cam.labeling.cam.settings import PipelineSettings, code_tasks, pipeline_budget
 from e2cam.workflows.session import Session
-from e2cam.workflows.settings.pipelines import PipelineSettings, code_tasks, pipeline_budget
-from e2cam.workflows.stages.evaluate_settings import Settings
+from e2cam.workflows.stages.evaluate_settings import EvaluateSettings
 from e2cam.workflows.stages.label_features import pipeline_digest
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 
 class FeatureEvaluation:
-    def __init__(self, settings: Settings, pipeline: PipelineSettings) -> None:
+    def __init__(self, settings: EvaluateSettings, pipeline: PipelineSettings) -> None:
         if settings.pruners:
             raise E2camError("`pruners` is for teams. A pipeline has arms of its own.")
         self._settings, self._pipeline = settings, pipeline.load(settings.backends)
@@ -50,7 +50,7 @@ class FeatureEvaluation:
         session.inputs["pipeline"] = pipeline_digest(self._pipeline)
         tasks = settings.own_tasks(self.tasks)
         trials = PipelineTrials(self._pipeline, tasks, settings.repeats, settings.seed)
-        sampling = settings.llm.sampling.resolve()
+        sampling = settings.sampling
         needed = "responsibility" if settings.repair else "omission"
         if not have_learned(explainers, needed):
             raise E2camError(

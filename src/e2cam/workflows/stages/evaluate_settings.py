@@ -5,33 +5,45 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from e2cam.errors import E2camError
-from e2cam.labeling.e2.options import LabelerOptions, PaperOptions
+from e2cam.labeling.cam.settings import (
+    AnyPipeline,
+    CamLabelerSettings,
+    pipeline_budget,
+)
+from e2cam.labeling.e2.options import PaperOptions
 from e2cam.plugins import Spec
+from e2cam.settings import Count, Names, OneOrMany, Paths, UserPath
+from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText
 from e2cam.workflows.output.tracking import WandbSettings
-from e2cam.workflows.settings.common import IF_SET, AnyBudgetText, Count, OneOrMany, Paths, UserPath
-from e2cam.workflows.settings.pipelines import PipelineSettings, pipeline_budget
 from e2cam.workflows.stages.evaluating import ExplainerSettings
-from e2cam.workflows.stages.workload import ShardSettings, WorkloadSettings
+from e2cam.workflows.stages.labelling import AnyLabelerOptions
+from e2cam.workflows.stages.workload import ShardSettings
 
 
-class Settings(WorkloadSettings, ExplainerSettings, ShardSettings):
-    explainer: Annotated[tuple[UserPath, ...], OneOrMany]
-    against: Literal["marks"] | None = None
-    budget: AnyBudgetText
-    pruners: Annotated[tuple[str, ...], OneOrMany] = ()
-    pruner: Annotated[dict[str, Spec], IF_SET] = Field(default_factory=dict)
-    max_steps: Annotated[Count | None, IF_SET] = None
-    labels: Annotated[Paths | None, IF_SET] = None
-    pipeline: PipelineSettings | None = None
-    repair: Count | None = None
-    repeats: Count
-    labeler: LabelerOptions = PaperOptions()
-    wandb: WandbSettings | None = None
+class EvaluateSettings(ShardSettings, ExplainerSettings):
+    command = "evaluate"
+
+    # The output folder of `e2cam train`, or a list with one for each training seed.
+    explainer: Annotated[tuple[UserPath, ...], OneOrMany] = ()
+    budget: AnyBudgetText = USUAL_BUDGET  # edges and agents to remove; or T0.4, A50 or auto
+    max_steps: Count | None = None  # under an adaptive budget: the most calls in sequence
+    repeats: Count = 3
+    pruners: Names = ()  # besides the usual ones; docs/evaluating.md lists them
+    # Your own, as in +pruner.mine._target_=my_package.MyPruner.
+    pruner: dict[str, Spec] = Field(default_factory=dict)
+    labeler: AnyLabelerOptions = PaperOptions()  # for the causal pruner
+    labels: Paths | None = None  # held-out labels: score the explainer against them, with no LLM
+    against: Literal["marks"] | None = None  # score against the tasks' marks, with no LLM
+    pipeline: AnyPipeline | None = None  # to prune its features in place of a team
+    repair: Count | None = None  # with a pipeline: repair so many features of each failed run
+    wandb: WandbSettings | None = WandbSettings()
 
     @model_validator(mode="after")
     def _check_budget(self) -> Self:
         if not (self.explainer or (self.against and self.labels)):
             raise E2camError("Give explainer=DIR, the output folder of `e2cam train`.")
+        if isinstance(self.labeler, CamLabelerSettings):
+            raise E2camError("labeler=cam is for `e2cam label`. Leave it out here.")
         if self.pipeline:
             pipeline_budget(self.budget)
         return self

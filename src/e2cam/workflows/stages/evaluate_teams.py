@@ -20,14 +20,15 @@ from e2cam.evaluation.results import Setting
 from e2cam.graph.budget import AUTO, AnyBudget, Budget, bounded
 from e2cam.graph.team import Team
 from e2cam.hashing import digest, question_digest
+from e2cam.io.console import say
+from e2cam.labeling.cam.settings import CamLabelerSettings
 from e2cam.labeling.labels import Failure, Label
 from e2cam.plugins import build
 from e2cam.pruners.rules import rules_for
 from e2cam.runtime.executor import Case
-from e2cam.workflows.output.console import say
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.caveats import warn_of_calibration
-from e2cam.workflows.stages.evaluate_settings import Settings
+from e2cam.workflows.stages.evaluate_settings import EvaluateSettings
 from e2cam.workflows.stages.evaluating import (
     evaluate_trials,
     expect_evaluation,
@@ -48,7 +49,7 @@ _NOT_RULES = (EXPLAINER, MARKED, _PLAIN, _CAUSAL)
 class TeamEvaluation:
     reference: str = UNPRUNED
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: EvaluateSettings) -> None:
         if settings.repair:
             raise E2camError("`repair` is for pipelines. Add one, as in pipeline=metagpt.")
         self._more = [name for name in settings.pruners if name not in _NOT_RULES]
@@ -76,7 +77,7 @@ class TeamEvaluation:
         """None in a dry run."""
         settings, workload = self._settings, self._workload
         budget, rule = self._budget(explainers), explainers[0].card.pruning
-        sampling, trainings = settings.llm.sampling.resolve(), len(explainers)
+        sampling, trainings = settings.sampling, len(explainers)
         asked: dict[Any, None] = dict.fromkeys(settings.pruners)
         if not isinstance(budget, Budget) and (unfit := asked.keys() & {_PLAIN, _CAUSAL}):
             raise E2camError(
@@ -114,13 +115,13 @@ class TeamEvaluation:
             pruned |= {_PLAIN: [choices(twin, cases, budget) for twin in twins]} if twins else {}
             pruned |= {MARKED: marked_arm(cases)} if MARKED in asked else {}
         if _CAUSAL in asked and isinstance(budget, Budget):
+            assert not isinstance(settings.labeler, CamLabelerSettings)
             labeler = settings.labeler.labeler(
                 settings.dataset.title, session.team_llm, sampling, settings.seed, rule, (budget,)
             )
-            made_by = ("evaluate", settings)
             if cases is None:
                 expect_labelling(session, labeler, workload.largest_cases())
-            elif labels := label_cases(session, labeler, cases, folder / "causal_labels", made_by):
+            elif labels := label_cases(session, labeler, cases, folder / "causal_labels", settings):
                 teams = (team for _, team in cases)
                 pruned[_CAUSAL] = [
                     [_as_labelled(*pair, budget) for pair in zip(labels, teams, strict=True)]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -14,13 +14,13 @@ from e2cam.evaluation.records import FILE_NAME, Record, read_records, write_reco
 from e2cam.evaluation.trials import Outcomes, run_trials
 from e2cam.explainer.scope import Use
 from e2cam.hashing import digest
+from e2cam.io.locks import exclusive
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.executor import Case
 from e2cam.runtime.prompts import wording_digest
+from e2cam.settings import Section, plain
 from e2cam.tasks.grading.grader import GRADER_VERSION
-from e2cam.workflows.output.folders import exclusive
 from e2cam.workflows.session import Session
-from e2cam.workflows.settings.common import IF_SET, Section
 from e2cam.workflows.stages.workload import WorkloadSettings
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class ExplainerSettings(Section):
-    trust_code: Annotated[bool, IF_SET] = False
+    trust_code: bool = False  # true lets an explainer load a model or encoder from outside e2cam
     loaded: Any = Field(None, exclude=True)  # from Python, in place of what its folder holds now
 
     def explainers(self, folders: Sequence[Path]) -> list["TrainedExplainer"]:
@@ -50,7 +50,7 @@ def use_of(
     cases: Sequence[Case],
     max_steps: int | None = None,
 ) -> Use:
-    topology = settings.topology.model_dump(mode="json", exclude={"graphs", "limit"})
+    topology = {k: v for k, v in plain(settings.topology).items() if k not in ("graphs", "limit")}
     if designer := session.inputs.get("designer"):
         topology["weights"] = designer["weights"]
     return replace(session.use([team for _, team in cases], max_steps), topology=topology)

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING
 from e2cam.evaluation.records import FILE_NAME, Record, write_records
 from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
 from e2cam.evaluation.verdict import verdict
+from e2cam.io.console import say
 from e2cam.io.files import write_csv
 from e2cam.io.results import replacing
 from e2cam.report.evaluation_page import write_evaluation_page
 from e2cam.report.figures import draw_tradeoff
 from e2cam.report.tables import results_table
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.run_record import record_run
+from e2cam.sharding.shard_file import EvaluationInputs
+from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.output.tracking import log_results
-from e2cam.workflows.settings.common import CommandSettings
-from e2cam.workflows.stages.shard_file import EvaluationInputs
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -38,7 +37,7 @@ def write_results(
     rows = [result_row(setting, result, **inputs.provenance) for result in results]
     with replacing(folder, ["evaluate.yaml"]) as draft:
         if made_by:
-            record_run(draft, "evaluate", made_by, notes)
+            made_by.record(draft, notes)
         write_records(draft / FILE_NAME, records)
         write_csv(draft / "results.csv", rows)
         draw_tradeoff(draft / _FIGURE, setting, results)

@@ -7,21 +7,21 @@ from pathlib import Path
 from e2cam.errors import E2camError
 from e2cam.evaluation.ranking import FORMAT, Ranking
 from e2cam.hashing import digest
+from e2cam.io.console import say
 from e2cam.io.files import write_csv, write_json
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.meaning import load_models
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
+from e2cam.labeling.cam.settings import CamLabelerSettings
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise
 from e2cam.report.feature_documents import acceptance_notes, ranking_document, search_notes
 from e2cam.report.tables import document_table
+from e2cam.sharding.shard_file import RankingInputs
 from e2cam.tasks.task import Task
-from e2cam.workflows.output.console import say
 from e2cam.workflows.session import Session
-from e2cam.workflows.settings.pipelines import CamLabelerSettings
-from e2cam.workflows.stages.shard_file import RankingInputs
 
 
 def cam_labeler(

@@ -1,28 +1,34 @@
 """The labelling stage, for every job that has one."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 from e2cam.errors import E2camError
+from e2cam.io.console import say
+from e2cam.io.files import write_json
+from e2cam.io.locks import exclusive
 from e2cam.labeling.cam.labeler import CamLabeler
+from e2cam.labeling.cam.settings import CamLabelerSettings
+from e2cam.labeling.e2.options import LabelerOptions, OwnOptions
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.job import Labeler, LabelJob
 from e2cam.labeling.labels import Label
-from e2cam.labeling.summary import summarise
+from e2cam.labeling.summary import LabelSummary, summarise
 from e2cam.runtime.executor import Case, Run
+from e2cam.settings import part
 from e2cam.tasks.task import Task
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.folders import exclusive, write_summary
-from e2cam.workflows.output.run_record import record_run
+from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.session import Session
-from e2cam.workflows.settings.common import CommandSettings
 
+SUMMARY_FORMAT = "e2cam-label-summary/1"
 _MOST_FORECAST = 100  # edges; a larger team's dry run does not look for its calls in the store
 AnyLabeler = TeamLabeler | CamLabeler
+_Options = LabelerOptions | OwnOptions | CamLabelerSettings
+AnyLabelerOptions = Annotated[_Options, part(_Options, lambda spec: OwnOptions(spec=spec))]
 _Labeler = TypeVar("_Labeler", bound=TeamLabeler)
 
 
@@ -31,7 +37,7 @@ def label_cases(
     labeler: AnyLabeler,
     cases: Sequence[Case],
     folder: Path,
-    made_by: tuple[str, CommandSettings],
+    made_by: CommandSettings,
 ) -> Sequence[Label] | None:
     """Label what `folder` lacks. A dry run counts that, and gets labels only if it lacks none."""
     sampling = session.sampling if isinstance(labeler, CamLabeler) else labeler.conditions.sampling
@@ -57,7 +63,7 @@ def label_cases(
         return None if job.pending else job.stored()
     with exclusive(folder):
         job, before = open_job(), asdict(session.usage)
-        record_run(folder, *made_by)
+        made_by.record(folder)
         if isinstance(labeler, PaperLabeler):
             requests = sum(run.calls for run in _runs(labeler, job.pending))
             labels = session.run("Labelling", requests, job.run, sampling)
@@ -68,7 +74,7 @@ def label_cases(
         spent = {name: count - before[name] for name, count in asdict(session.usage).items()}
         write_summary(folder, summarise(labels), spent)
         if session.notes:
-            record_run(folder, *made_by, notes=session.notes)
+            made_by.record(folder, session.notes)
     return labels
 
 
@@ -96,3 +102,8 @@ def within_calls(
 
 def _runs(labeler: PaperLabeler, cases: Sequence[Case]) -> Iterator[Run]:
     return (run for case in cases for run in labeler.runs(*case))
+
+
+def write_summary(folder: Path, summary: LabelSummary, spent: Mapping[str, int]) -> None:
+    report = {"format": SUMMARY_FORMAT, **asdict(summary), "spent": spent}
+    write_json(folder / "summary.json", report)

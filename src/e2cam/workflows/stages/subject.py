@@ -3,51 +3,50 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Self, get_args
+from typing import Self, get_args
 
 from pydantic import model_validator
 
-from e2cam.designers.designer import propose_all
+from e2cam.designers.topology import AnyTopology
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id, team_from_dict
 from e2cam.io.bundled import EXAMPLE_LABELS, EXAMPLES, SPECIALISTS_HELD_OUT
-from e2cam.io.files import read_text
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.cam.settings import AnyPipeline, PipelineSettings
 from e2cam.labeling.label_file import read_labels
 from e2cam.labeling.labels import Failure, Label
 from e2cam.report.explanation_page import Subject, graph_of
+from e2cam.settings import Names, UserPath
+from e2cam.tasks.datasets.sources import AnyDataset, Dataset, MultihopName, dataset_named
 from e2cam.tasks.datasets.specialists import question_of
 from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.tasks.task import Domain, Task
-from e2cam.workflows.settings.common import IF_SET, CommandSettings, OneOrMany, UserPath
-from e2cam.workflows.settings.datasets import DatasetSettings, MultihopName, dataset_named
-from e2cam.workflows.settings.pipelines import PipelineSettings
-from e2cam.workflows.settings.topologies import Learned, TopologySettings
+from e2cam.workflows.command import CommandSettings
 
 _MOST_OTHERS = 20
 
 
 class SubjectSettings(CommandSettings):
-    explainer: UserPath | None
-    topology: TopologySettings | None = None
-    pipeline: PipelineSettings | None = None
-    dataset: Annotated[DatasetSettings | None, IF_SET] = None
-    question: str | None
-    question_file: UserPath | None
-    domain: Domain | None
-    labels: UserPath | None
-    task_id: str | None
-    graph_id: str | None
-    keep: Annotated[tuple[str, ...], OneOrMany, IF_SET]
+    explainer: UserPath | None = None  # the output folder of `e2cam train`; null: runs/explainer
+    topology: AnyTopology | None = None  # null: the team of the labels, or else the example team
+    pipeline: AnyPipeline | None = None  # to explain its features in place of a team
+    dataset: AnyDataset | None = None  # where task_id is, with its documents and marks
+    question: str | None = None  # null: that of the labelled task, or else an example
+    domain: Domain | None = None  # the roles of a shape or a designer: maths, knowledge or code
+    labels: UserPath | None = None  # the output folder of `e2cam label`, for what was measured
+    task_id: str | None = None  # null: the task with this question, or else the first
+    graph_id: str | None = None  # which of the task's teams, if it was labelled with several
+    keep: Names = ()  # agents and edges that must stay, as in 'keep=[checker,solver->checker]'
 
     @model_validator(mode="after")
     def _check_choices(self) -> Self:
-        for one, other in (("topology", "pipeline"), ("question", "question_file")):
-            if getattr(self, one) is not None and getattr(self, other) is not None:
-                raise E2camError(f"Give {one} or {other}, and not both.")
+        if self.topology and self.pipeline:
+            raise E2camError("Give topology or pipeline, and not both.")
+        if self.question is not None and not self.question.strip():
+            raise E2camError("The question is empty. Give the question's text.")
         has_team = self.topology or self.pipeline
         if self.dataset and not (self.labels or has_team):
             raise E2camError("dataset gives only the task. Add a team, as in topology=readers.")
@@ -75,13 +74,13 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
     notes = []
     if not (settings.labels or settings.topology or settings.pipeline):
         # The team that `e2cam train` learns by default knows only its own benchmark's facts.
-        chosen = settings.question, settings.question_file, settings.explainer, settings.keep
+        chosen = settings.question, settings.explainer, settings.keep
         is_default = not any((*chosen, settings.task_id, settings.graph_id))
         is_default |= question_of(settings.task_id or "") is not None
         example = SPECIALISTS_HELD_OUT if is_default else EXAMPLE_LABELS
         settings = settings.model_copy(update={"labels": example})
         notes.append("This is the example team. Give your own with topology=file topology.path=….")
-    question, labels = _given_question(settings), _candidates(settings)
+    question, labels = settings.question, _candidates(settings)
     task = None
     if settings.dataset and not labels:
         task = _chosen_task(settings.dataset, settings.task_id, question)
@@ -110,7 +109,8 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
         # Labels do not store a task's domain, so unless one is given, there is a team for each.
         domains: Sequence[Domain] = [settings.domain] if settings.domain else get_args(Domain)
         tasks = [Task(own[0].task_id if own else "", "text", d, question) for d in domains]
-        wholes = _teams(settings.topology, [task] if task else tasks if labels else tasks[:1])
+        cases = settings.topology.cases([task] if task else tasks if labels else tasks[:1])
+        wholes = [team for _, team in cases]
     else:
         wholes = [_labelled((own or labels)[0].read())]
         if others := list(dict.fromkeys(label.graph_id for label in own))[1:]:
@@ -148,14 +148,6 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
     return subject, notes
 
 
-def _given_question(settings: SubjectSettings) -> str | None:
-    file = settings.question_file
-    question = read_text(file).strip() if file else settings.question
-    if question is not None and not question.strip():
-        raise E2camError(f"{file or 'The question'} is empty. Give the question's text.")
-    return question
-
-
 def _candidates(settings: SubjectSettings) -> list[_Heading]:
     """The finished labels that task_id and graph_id allow."""
     if settings.labels is None:
@@ -180,12 +172,12 @@ def _candidates(settings: SubjectSettings) -> list[_Heading]:
     return [label for label in labels if not label.failure]
 
 
-def _tasks(dataset: DatasetSettings) -> list[Task]:
+def _tasks(dataset: Dataset) -> list[Task]:
     splits = dict.fromkeys((dataset.split_for("test"), dataset.split_for("calibration")))
     return [task for split in splits for task in dataset.load(split)]
 
 
-def _chosen_task(dataset: DatasetSettings, task_id: str | None, question: str | None) -> Task:
+def _chosen_task(dataset: Dataset, task_id: str | None, question: str | None) -> Task:
     tasks = _tasks(dataset)
     if not (named := [task for task in tasks if task_id in (None, task.id)]):
         hint = suggest(task_id or "", [task.id for task in tasks])
@@ -198,9 +190,7 @@ def _chosen_task(dataset: DatasetSettings, task_id: str | None, question: str | 
     )
 
 
-def _labelled_task(
-    dataset: DatasetSettings | None, label: _Heading, notes: list[str]
-) -> Task | None:
+def _labelled_task(dataset: Dataset | None, label: _Heading, notes: list[str]) -> Task | None:
     """Labels hold no marks. A benchmark's are found by the task's id, with no dataset given."""
     if dataset:
         return _chosen_task(dataset, label.task_id, label.question)
@@ -221,15 +211,3 @@ def _pipeline(settings: PipelineSettings) -> Pipeline:
     """Nothing is run, so a stage may name any back end."""
     stages = read_pipeline(settings.path).stages if settings.path else ()
     return settings.load([*settings.backends.values(), *(stage.backend for stage in stages)])
-
-
-def _teams(topology: TopologySettings, tasks: list[Task]) -> list[Team]:
-    if not isinstance(topology, Learned):
-        return [team for _, team in topology.cases(tasks)]
-    if topology.path is None:
-        raise E2camError(
-            f"topology={topology.name} has to be fitted with an LLM. Run `e2cam design "
-            f"topology={topology.name} out=DIR`, and add topology.path=DIR."
-        )
-    designer = topology.load(topology.path)
-    return [team for _, team in propose_all(designer, tasks, topology.graphs)]

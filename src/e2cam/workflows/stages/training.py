@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 import yaml
 from pydantic import ValidationError
 
-from e2cam.compat import current_settings
 from e2cam.errors import E2camError
 from e2cam.explainer.card import CARD_FILE
 from e2cam.explainer.options import TrainingOptions
 from e2cam.hashing import digest
 from e2cam.io.files import check_format, read_text, write_csv
+from e2cam.io.locks import exclusive
 from e2cam.plugins import refuse_foreign_code
-from e2cam.workflows.output.folders import RUN_FORMAT, exclusive, record_config
+from e2cam.workflows.output.run_record import RUN_FORMAT, record_config
 
 if TYPE_CHECKING:
     from lightning import Callback
@@ -100,7 +100,7 @@ def without_message_passing(
     try:
         record = yaml.safe_load(read_text(path := explainer / "train.yaml"))
         check_format(record["format"], RUN_FORMAT, path)
-        config = current_settings(record["config"])
+        config = record["config"]
         own = {key: config[key] for key in TrainingOptions.model_fields if key in config}
         options = TrainingOptions().changed(**own).changed(model={"layers": 0})
         if not trust_code:

@@ -7,16 +7,16 @@ from typing import Any
 
 from e2cam.explainer.card import CARD_FILE, Card
 from e2cam.explainer.options import TrainingOptions
+from e2cam.io.console import say
 from e2cam.io.files import read_text
 from e2cam.plugins import Spec, build
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.progress import progress_bar
+from e2cam.runtime.progress import progress_bar
 from e2cam.workflows.output.tracking import WandbSettings, log_explainer, tracked
 
 
 class TrainingSettings(TrainingOptions):
     logger: dict[str, Spec | None]
-    wandb: WandbSettings
+    wandb: WandbSettings = WandbSettings()
 
     @property
     def options(self) -> TrainingOptions:

@@ -2,40 +2,49 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Annotated, Self
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from e2cam.designers.designer import pinning, propose_all
+from e2cam.designers.options import DesignerOptions
+from e2cam.designers.topology import AnyTopology, Topology
 from e2cam.errors import E2camError
 from e2cam.evaluation.results import Measure
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest, question_digest
+from e2cam.io.console import say
 from e2cam.runtime.executor import Case
+from e2cam.settings import Count, Names, Whole
+from e2cam.sharding.shard import Shard
+from e2cam.sharding.shard_file import describe_job
 from e2cam.tasks.datasets.benchmarks import Split
+from e2cam.tasks.datasets.sources import AnyDataset, Command, Dataset, TaskFile
 from e2cam.tasks.task import Task, describe_task
-from e2cam.workflows.output.console import say
 from e2cam.workflows.session import Session, SessionSettings
-from e2cam.workflows.settings.common import IF_SET, Count, OneOrMany
-from e2cam.workflows.settings.datasets import DatasetSettings, TaskFile
-from e2cam.workflows.settings.shards import Shard
-from e2cam.workflows.settings.topologies import Learned, TopologySettings
 from e2cam.workflows.stages.designing import Fitting
 
 
 class WorkloadSettings(SessionSettings):
-    dataset: DatasetSettings
-    topology: TopologySettings
-    seed: int
-    keep: Annotated[tuple[str, ...], OneOrMany, IF_SET] = ()
-    fidelity: Annotated[bool, IF_SET] = False
+    dataset: AnyDataset
+    topology: AnyTopology
+    seed: int = 0
+    keep: Names = ()  # agents and edges that must stay, as in 'keep=[checker,solver->checker]'
+    fidelity: bool = False  # true: ignore the answers, and measure agreement with the whole team
+
+    @property
+    def tester(self) -> Command | None:
+        return self.codereval_command or getattr(self.dataset, "command", None)
 
 
-class ShardSettings(SessionSettings):
+class ShardSettings(WorkloadSettings):
     """For the commands whose shards `e2cam merge` can join."""
 
-    shards: Count = 1
-    shard: Annotated[int, Field(ge=0)] | None = None
+    shards: Count = 1  # split the tasks into this many shards
+    shard: Whole | None = None  # the one to run, from 0; or all, as in -m 'shard=range(8)'
+
+    def job(self, session: Session, title: str, tasks: Sequence[Task]) -> dict[str, Any]:
+        return describe_job(self.identity, session.inputs, title, tasks)
 
     @property
     def own_shard(self) -> Shard | None:
@@ -62,8 +71,8 @@ class Workload:
     def __init__(
         self,
         settings: SessionSettings,
-        dataset: DatasetSettings,
-        topology: TopologySettings,
+        dataset: Dataset,
+        topology: Topology,
         usual_split: Split,
         fidelity: bool = False,
     ) -> None:
@@ -84,8 +93,8 @@ class Workload:
         self._is_test = usual_split == "test"
         self._cases: list[Case] | None = None
         self._fitting: Fitting | None = None
-        if isinstance(topology, Learned):
-            self._fitting = Fitting(topology, dataset, settings.llm.sampling.resolve())
+        if isinstance(topology, DesignerOptions):
+            self._fitting = Fitting(topology, dataset, settings.sampling)
         else:
             self._cases = topology.cases(self.tasks)
 
@@ -146,7 +155,7 @@ class Workload:
         return own_cases(self._shard, cases)
 
 
-def show_first_task(dataset: DatasetSettings, tasks: Sequence[Task]) -> None:
+def show_first_task(dataset: Dataset, tasks: Sequence[Task]) -> None:
     """Of a user's file, which may have been misread."""
     if isinstance(dataset, TaskFile):
         say(describe_task(tasks[0]))

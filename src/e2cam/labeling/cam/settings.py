@@ -1,8 +1,7 @@
 """The `pipeline` config group, and the settings of `labeler=cam`."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, replace
-from operator import not_
+from dataclasses import asdict, field, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -15,21 +14,25 @@ from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.pipeline_file import read_pipeline
 from e2cam.runtime.runner import DEFAULT_BACKEND
+from e2cam.settings import Count, Names, UserPath, adapter, checked, part
 from e2cam.tasks.datasets.benchmarks import Split
+from e2cam.tasks.datasets.sources import Dataset
 from e2cam.tasks.task import Task
-from e2cam.workflows.settings.common import Count, OneOrMany, Section, UserPath
-from e2cam.workflows.settings.datasets import DatasetSettings
 
 
-class PipelineSettings(Section):
+@checked
+class PipelineSettings:
     name: Literal["metagpt", "self_collaboration", "compact", "file"] = "metagpt"
     path: UserPath | None = None
-    max_chars: Count | None = None
-    runs_code: Annotated[Count | None, Field(le=ROUNDS.most, exclude_if=not_)] = None
-    backends: dict[str, str] = Field(default_factory=dict)
+    max_chars: Count | None = None  # caps each text feature; null: as the pipeline declares
+    # Turns in which the coder mends code that fails the visible examples.
+    runs_code: Annotated[int, Field(ge=1, le=ROUNDS.most)] | None = None
+    backends: dict[str, str] = field(default_factory=dict)  # by stage, as in {design:large}
 
     def load(self, backends: Collection[str]) -> Pipeline:
         """`backends` names those that the command has besides its own."""
+        if self.name == "file" and not self.path:
+            raise E2camError("Give pipeline.path=FILE.")
         pipeline = read_pipeline(self.path or PIPELINES / f"{self.name}.yaml")
         stages = [stage.id for stage in pipeline.stages]
         for name in self.backends:
@@ -47,14 +50,21 @@ class PipelineSettings(Section):
         return replace(pipeline, stages=(*pipeline.planners, coder), max_chars=max_chars)
 
 
-@dataclass(frozen=True, kw_only=True)
+AnyPipeline = Annotated[
+    PipelineSettings,
+    part(PipelineSettings, lambda keys: adapter(PipelineSettings).validate_python(keys)),
+]
+
+
+@checked
 class CamLabelerSettings(CamOptions):
-    name: Literal["cam"]
-    ranking: Annotated[tuple[str, ...], OneOrMany]
+    name = "cam"
+
+    ranking: Names = ()  # your own, most important first, for Kendall's τ
 
     @property
     def options(self) -> CamOptions:
-        return CamOptions(**{k: v for k, v in asdict(self).items() if k not in ("name", "ranking")})
+        return CamOptions(**{k: v for k, v in asdict(self).items() if k != "ranking"})
 
 
 def pipeline_budget(budget: AnyBudget) -> Budget:
@@ -66,7 +76,7 @@ def pipeline_budget(budget: AnyBudget) -> Budget:
     return budget
 
 
-def code_tasks(dataset: DatasetSettings, split: Split, limit: int | None) -> Sequence[Task]:
+def code_tasks(dataset: Dataset, split: Split, limit: int | None) -> Sequence[Task]:
     tasks = dataset.load(dataset.split_for(split))[:limit]
     if other := next((task for task in tasks if task.kind != "code"), None):
         raise E2camError(

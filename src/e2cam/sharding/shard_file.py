@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -13,20 +13,16 @@ from e2cam.errors import E2camError, describe_invalid
 from e2cam.evaluation import records
 from e2cam.evaluation.results import Setting
 from e2cam.hashing import digest
+from e2cam.io.console import say
 from e2cam.io.files import check_format, read_bytes, write_json
 from e2cam.labeling import label_file
 from e2cam.labeling.labels import Failure
+from e2cam.sharding.shard import Shard, merge_advice
 from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.tasks.task import Task
-from e2cam.workflows.output.console import say
-from e2cam.workflows.output.run_record import public_config, work_identity
-from e2cam.workflows.session import Session, SessionSettings
-from e2cam.workflows.settings.checking import dotted
-from e2cam.workflows.settings.shards import Shard, merge_advice
 
 FORMAT = "e2cam-shard/1"
 FILE_NAME = "shard.json"
-Command = Literal["label", "evaluate"]
 
 _OUTPUTS = {"label": label_file.FILE_NAME, "evaluate": records.FILE_NAME}
 # Paths and servers may differ between machines. What they lead to is compared in their place.
@@ -57,7 +53,7 @@ class EvaluationInputs(BaseModel):
 
 class ShardFile(BaseModel):
     format: str = FORMAT
-    command: Command
+    command: Literal["label", "evaluate"]
     shard: Shard
     job: dict[str, Any]  # equal in all the shards of one job
     places: list[int]  # for each of its labels or records, a key that gives a single run's order
@@ -95,12 +91,15 @@ class ShardFile(BaseModel):
 
 
 def describe_job(
-    settings: SessionSettings, session: Session, title: str, tasks: Sequence[Task]
+    config: Mapping[str, Any], inputs: Mapping[str, Any], title: str, tasks: Sequence[Task]
 ) -> dict[str, Any]:
     """All that the results of the whole job depend on, by dotted key."""
-    config = work_identity(public_config(settings))
     job = {key: value for key, value in config.items() if key not in _LOCAL_KEYS}
     found = {"title": title, "tasks": digest([digest(task.plain) for task in tasks])[:12]}
     release = {"e2cam": version("e2cam"), "grader": GRADER_VERSION}
-    entries = dotted(job | found | session.inputs | release)
-    return {key: value for key, value in entries if not isinstance(value, dict)}
+    return dict(_dotted({**job, **found, **inputs, **release}))
+
+
+def _dotted(tree: Mapping[str, Any], at: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in tree.items():
+        yield from _dotted(value, f"{at}{key}.") if isinstance(value, dict) else [(at + key, value)]

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from e2cam.errors import E2camError
-from e2cam.workflows.settings.shards import Shard, shard_folders
-from e2cam.workflows.stages.shard_file import FILE_NAME, ShardFile
+from e2cam.sharding.shard import Shard, shard_folders
+from e2cam.sharding.shard_file import FILE_NAME, ShardFile
 
 Finished = dict[Path, ShardFile]  # by folder, in the order of the shards
 

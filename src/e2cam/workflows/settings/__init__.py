@@ -1,1 +1,0 @@
-"""Checked settings: the typed arguments of the workflows, by config group."""
