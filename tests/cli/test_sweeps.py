@@ -18,7 +18,7 @@ def test_a_budget_sweep_gives_one_grouped_run_for_each_budget(e2cam):
     e2cam(TRAIN, "wandb.mode=disabled", "out=model")
     e2cam(f"evaluate -m budget=E25+N20,E25+N40 explainer=model {WORLD} limit=6 out=sweep")
     runs = {}
-    for folder in Path("sweep").iterdir():
+    for folder in Path("sweep").glob("budget-*"):
         (run,) = offline_runs(folder)
         runs[run.config["budget"]] = run
         assert (run.config["llm"]["name"], run.config["limit"], run.finished) == (
@@ -31,13 +31,17 @@ def test_a_budget_sweep_gives_one_grouped_run_for_each_budget(e2cam):
             for key in ("accuracy", "tokens_saved", "delta_low"):
                 logged = run.metrics[f"{row['pruner']}/{key}"]
                 assert logged == pytest.approx(float(row[key]), abs=1e-3)
-        assert (run.metrics["results._type"], run.metrics["results.nrows"]) == ("table-file", 5)
+        assert (run.metrics["results._type"], run.metrics["results.nrows"]) == ("table-file", 7)
         assert run.metrics["accuracy_vs_tokens._type"] == "image-file"
         assert run.artifacts["explainer"] == EXPLAINER_FILES
     soft, hard = runs["E25+N20"], runs["E25+N40"]
     assert (soft.id != hard.id, soft.group) == (True, hard.group)
     assert soft.group.startswith("evaluate-")
     assert hard.metrics["explainer/tokens_saved"] > soft.metrics["explainer/tokens_saved"]
+    assert (hard.metrics["budget/edges_removed"], hard.metrics["budget/agents_removed"]) == (25, 40)
+    assert {row["budget"] for row in rows("sweep/curve.csv")} == set(runs)
+    assert all(f"| {budget} | explainer |" in Path("sweep/curve.md").read_text() for budget in runs)
+    assert all(Path("sweep", f"curve.{kind}").exists() for kind in ("tex", "png", "pdf"))
 
 
 def test_a_training_sweep_gives_one_grouped_run_for_each_job(e2cam):

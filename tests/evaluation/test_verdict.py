@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 
-from e2cam.evaluation.verdict import verdict
+from e2cam.evaluation.verdict import idle_edge_quotas, quota_overlap, verdict
+from e2cam.graph.team import Edge
 
 
 def explainer(random, roles):
@@ -47,3 +50,18 @@ def test_it_covers_the_stronger_baselines_and_not_the_marks(arm, name):
     own = explainer((1, 5), (1, 3)) | {f"vs_{arm}{end}": -1 for end in ("", "_low", "_high")}
     ceiling = {"pruner": "marked", "delta": 0, "tokens": 20}
     assert verdict([own, ceiling]) == f"The explainer is not ahead of {name}."
+
+
+def test_it_is_said_where_removing_agents_has_met_the_edge_quota():
+    def record(task, pruner, nodes, *edges):
+        parts = {"nodes": tuple(nodes), "edges": [Edge(*edge) for edge in edges]}
+        return SimpleNamespace(task_id=task, graph_id="g", pruner=pruner, repeat=0, **parts)
+
+    records = [record(task, "none", "abc", "ab", "ac", "bc") for task in "12"]
+    records += [record("1", "explainer", "ab", "ab"), record("2", "explainer", "ab")]
+    idle = idle_edge_quotas(records)
+    assert idle == [True, False]
+    said = quota_overlap("E25+N20", idle)
+    assert "In 1 of the explainer's 2 teams, E25+N20 removes no more than E0+N20 would" in said
+    assert [quota_overlap(b, idle) for b in ("E0+N20", "E25+N0", "A50", "")] == [""] * 4
+    assert quota_overlap("E25+N20", [False]) == ""

@@ -1,10 +1,19 @@
+import shutil
+import subprocess
+from itertools import product
+
+import pytest
 from markdown_it import MarkdownIt
 
 from e2cam.evaluation.published import Published
 from e2cam.evaluation.results import ArmResult, Setting, result_row
 from e2cam.io.bundled import PUBLISHED
 from e2cam.report.documents import Document
+from e2cam.report.paper_table import paper_document
 from e2cam.report.table_figures import draw_table_figure, pareto_front
+
+DESIGNERS = ("g_designer", "agent_prune", "arg_designer", "ofa_mas")
+BENCHMARKS = ("mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval")
 
 
 def row(table, dataset, topology, pruner, llm="m", budget="E25+N20"):
@@ -27,7 +36,10 @@ def test_published_figures_stand_only_beside_their_own_cell():
 def test_a_second_hand_figure_is_marked_and_unknown_ones_are_blank():
     rows = [row("e2_handcrafted", "aqua", shape, "explainer") for shape in ("star", "chain")]
     document = Document.of("Title", rows, ())
-    assert [cells[-3:] for cells in document.rows] == [["85.82†", "", ""], ["", "", ""]]
+    assert [cells[-1] for cells in document.rows] == ["85.82†", ""]
+    assert document.headers[-1] == "paper accuracy"
+    assert "†" in document.notes[0]
+    assert Document.of("Title", rows[1:], ()).notes == ()
     assert document.setting == "llm m, dataset aqua, agents 5, budget E25+N20"
 
 
@@ -35,7 +47,7 @@ def test_budgets_share_one_unpruned_line():
     cells = [(p, b) for b in ("E0+N20", "E25+N20") for p in ("none", "explainer")]
     rows = [row("e2_budgets", "mean", "g_designer", p, budget=b) for p, b in cells]
     lines = Document.of("", rows, ()).rows
-    assert [(*line[:2], line[-3]) for line in lines] == [
+    assert [(*line[:2], line[-2]) for line in lines] == [
         ("", "none", "89.63"),
         ("E0+N20", "explainer", ""),
         ("E25+N20", "explainer", "90.71"),
@@ -68,5 +80,55 @@ def test_the_pareto_front_drops_what_is_beaten():
 
 
 def test_a_table_with_no_finished_task_still_has_a_figure(tmp_path):
-    draw_table_figure(tmp_path / "f.png", "pareto", "T", [row("", "d", "t", "explainer")])
+    draw_table_figure(tmp_path / "f.png", "pareto", [row("", "d", "t", "explainer")])
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
+    assert b"/MediaBox [ 0 0 237.6 " in (tmp_path / "f.pdf").read_bytes()  # 3.3 inches wide
+
+
+def main_rows():
+    """Every cell of the main table, with 100 tasks."""
+    teams = [(name, "", "none") for name in ("direct", "chain_of_thought", "self_consistency")]
+    teams += product(DESIGNERS, ["E25+N20"], ["none", "explainer", "fast_labels", "random"])
+    figures = {"accuracy": 88.8, "tokens": 5e3, "tokens_saved": 21.5, "failed": 0}
+    figures |= {"delta": -1.5, "delta_low": -12.5, "delta_high": 10.5}
+    return [
+        row("e2_main", dataset, team, arm, budget=budget) | figures | {"n": 100 * count}
+        for dataset, count in {"mean": 6, **dict.fromkeys(BENCHMARKS, 1)}.items()
+        for team, budget, arm in teams
+    ]
+
+
+def test_the_main_table_has_the_papers_shape_and_each_cells_n():
+    rows = [r for r in main_rows() if r["pruner"] in ("none", "explainer")]
+    short = next(r for r in rows if (r["dataset"], r["pruner"]) == ("aqua", "explainer"))
+    short |= {"n": 7, "accuracy": 50.0}
+    table = paper_document("T", rows, ())
+    assert table.headers == [
+        *("method", "MMLU", "GSM8K", "MultiArith", "SVAMP", "AQuA", "HumanEval", "mean"),
+        *("change", "saved %", "paper accuracy", "paper change", "paper saved %"),
+    ]
+    designers = ("G-Designer", "AgentPrune", "ARG-Designer", "OFA-MAS")
+    assert [line[0] for line in table.rows[3:-1]] == [
+        name for designer in designers for name in (designer, "+ explainer")
+    ]
+    assert (table.rows[4][5], table.rows[4][-3:]) == ("50.0 (7)", ["90.71", "", "25.10"])
+    assert table.rows[-1][:8] == ["tasks (n)", *["100"] * 6, "600"]
+
+
+@pytest.mark.parametrize("layout", ["onecolumn", "twocolumn"])
+def test_latex_compiles_and_fits_the_page(tmp_path, layout):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
+    odd = r"<a>_\x & 50% #$^~{b}|`c` [d] *τ† --“e”"
+    tables = [
+        paper_document("Main", main_rows(), ["A caption.", "A note\nof two lines."]),
+        Document.of("Long", main_rows(), ()),
+        Document(odd, odd, ["pruner", odd], [[odd, odd], ["[a]", "-1"], ["*", ""]], [odd, odd]),
+    ]
+    preamble = rf"\documentclass[{layout}]{{article}}\usepackage{{booktabs,graphicx}}"
+    body = "".join(table.latex() for table in tables)
+    (tmp_path / "p.tex").write_text(rf"{preamble}\begin{{document}}Text.{body}\end{{document}}")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-no-shell-escape", "p"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+    assert done.returncode == 0, done.stdout
+    assert not any(fault in done.stdout for fault in ("Overfull", "too large")), done.stdout

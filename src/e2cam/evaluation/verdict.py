@@ -1,9 +1,11 @@
 """What an evaluation says against the explainer, in plain words."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from e2cam.evaluation.plan import EXPLAINER, MARKED, RIVALS, UNPRUNED
+from e2cam.evaluation.records import Record
 
 _CLOSE = 2.0  # points: an interval that ends under this rules out any lead worth having
 
@@ -34,3 +36,24 @@ def verdict(rows: Sequence[Mapping[str, Any]]) -> str:
         clauses.append(f"{' and '.join(cheaper)} did as well for fewer tokens")
     text = "; ".join(clauses)
     return text and f"{text if cheaper and len(clauses) == 1 else text[0].upper() + text[1:]}."
+
+
+def idle_edge_quotas(records: Iterable[Record]) -> list[bool]:
+    """For each of the explainer's teams, whether it lost no edge but those of removed agents."""
+    firsts = [record for record in records if record.repeat == 0 and record.nodes]
+    whole = {(r.task_id, r.graph_id): r.edges for r in firsts if r.pruner == UNPRUNED}
+    return [
+        len(record.edges) == sum({edge.source, edge.target} <= {*record.nodes} for edge in edges)
+        for record in firsts
+        if record.pruner == EXPLAINER and (edges := whole.get((record.task_id, record.graph_id)))
+    ]
+
+
+def quota_overlap(budget: str, idle: Sequence[bool]) -> str:
+    """Empty unless the budget has two quotas, and the edges' was met by removing agents."""
+    if not (any(idle) and (agents := re.fullmatch(r"E(?!0\+).+\+(N(?!0$).+)", budget))):
+        return ""
+    return (
+        f"In {sum(idle):,} of the explainer's {len(idle):,} teams, {budget} removes no more than "
+        f"E0+{agents[1]} would: no edge between the remaining agents is lost."
+    )

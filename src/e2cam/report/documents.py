@@ -1,16 +1,21 @@
 """A table of results as Markdown and LaTeX. Names stay text in both."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from e2cam.evaluation.plan import UNPRUNED
 
 Row = Mapping[str, Any]
+PAPER = "(paper)"  # names a line of published figures
 _SETTING = ("llm", "dataset", "topology", "pipeline", "agents", "features", "budget")
-_NAMES = (*_SETTING, "pruner", "arm", "feature", "category", "pair", "stage", "backend", "setting")
-_IF_ANY = ("budget", "F1", "vs global", "vs roles", "vs similarity", "money saved %", "steps")
+_NAMES = (
+    *(*_SETTING, "method", "pruner", "arm", "feature", "category", "pair", "stage", "backend"),
+    "setting",
+)
+_ROWS_ON_A_PAGE = 40
+_JOINED = re.compile(r"([-',])(?=\1)")  # pairs that TeX would make one sign
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -23,7 +28,7 @@ _LATEX = {
     "]": "{]}",
     "*": "{*}",  # after a row's \\, it would be read as part of that command
     "`": r"\textasciigrave{}",
-    "†": r"\dag{}",
+    "†": r"$^\dagger$",
     "τ": r"$\tau$",
 }
 
@@ -34,7 +39,8 @@ class Document:
     setting: str  # what all rows have in common
     headers: Sequence[str]
     rows: Sequence[Sequence[str]]
-    notes: Sequence[str]
+    notes: Sequence[str]  # the first is part of the caption, and in LaTeX the others are comments
+    rules: Collection[int] = ()  # the rows that have a line above them
 
     @classmethod
     def of(
@@ -46,21 +52,26 @@ class Document:
     ) -> "Document":
         """Of the rows of results.csv. `headers` renames columns."""
         lines = _unrepeated(list(map(_cells, results)))
-        groups = [[key] for key in _IF_ANY] + [[key for key in lines[0] if key.startswith("paper")]]
-        unused = [k for keys in groups if not any(x[k] for x in lines for k in keys) for k in keys]
-        names = {key: (headers or {}).get(key, key) for key in lines[0] if key not in unused}
+        names = {key: (headers or {}).get(key, key) for key in lines[0]}
+        if not any(row["failed"] for row in results):
+            del names["failed"]
         return cls.of_lines(title, [{names[k]: line[k] for k in names} for line in lines], notes)
 
     @classmethod
     def of_lines(
         cls, title: str, lines: Sequence[Mapping[str, str]], notes: Sequence[str]
     ) -> "Document":
-        """A setting that all lines share moves out of the table."""
+        """A setting that all lines share moves out of the table, and an empty column goes."""
         values = {key: {line[key] for line in lines} - {""} for key in lines[0] if key in _SETTING}
         common = {key: found.pop() for key, found in values.items() if len(found) == 1}
-        headers = [key for key in lines[0] if key not in common]
+        headers = [key for key in lines[0] if key not in common and any(x[key] for x in lines)]
         setting = ", ".join(f"{key} {value}" for key, value in common.items())
-        return cls(title, setting, headers, [[line[k] for k in headers] for line in lines], notes)
+        rows = [[line[key] for key in headers] for line in lines]
+        if any(key.startswith("paper") for key in headers) or any(PAPER in row for row in rows):
+            doubt = "; † marks those found only in a third party's note" * ("†" in str(rows))
+            credit = f"Figures marked “paper” are published, and not ours{doubt}."
+            notes = [" ".join([*notes[:1], credit]), *notes[1:]]
+        return cls(title, setting, headers, rows, notes)
 
     def markdown(self) -> str:
         def text(cell: str) -> str:
@@ -80,27 +91,36 @@ class Document:
         return "\n\n".join([heading, paragraph(self.setting), table, *notes]) + "\n"
 
     def latex(self) -> str:
+        """Floats that span a paper's columns, and shrink to fit."""
+
         def text(cell: str) -> str:
-            escaped = "".join(_LATEX.get(character, character) for character in _one_line(cell))
-            return re.sub(r"([-',])(?=\1)", r"\1{}", escaped)  # TeX joins these pairs
+            escaped = _JOINED.sub(r"\1{}", "".join(_LATEX.get(c, c) for c in _one_line(cell)))
+            return escaped.replace("“", "``").replace("”", "''")
 
         def line(cells: Sequence[str]) -> str:
             signed = (re.sub(r"(?<![\w/])-(?=\d)", "$-$", text(cell)) for cell in cells)
             return " & ".join(signed) + r" \\"
 
+        def stacked(header: str) -> str:
+            first, _, rest = header.partition(" ")
+            return rf"\shortstack[r]{{{first}\\{text(rest)}}}" if first == "paper" else text(header)
+
         columns = "".join("l" if header in _NAMES else "r" for header in self.headers)
-        caption = " ".join(map(text, [f"{self.title} ({self.setting}).", *self.notes]))
-        head = [r"\toprule", line(self.headers), r"\midrule"]
-        lines = [
-            r"% Needs \usepackage{booktabs,longtable} and a landscape page.",
-            r"{\scriptsize\setlength{\tabcolsep}{3pt}\setlength{\LTcapwidth}{\linewidth}",
-            rf"\begin{{longtable}}{{{columns}}}",
-            rf"\caption{{{caption}}} \\",
-            *[*head, r"\endfirsthead", *head, r"\endhead"],
-            *map(line, self.rows),
-            r"\bottomrule",
-            r"\end{longtable}}",
-        ]
+        heading = f"{self.title} ({self.setting})." if self.setting else f"{self.title}."
+        body = [r"\midrule " * (n in self.rules) + line(row) for n, row in enumerate(self.rows)]
+        lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+        lines += [f"% {_one_line(note)}" for note in self.notes[1:]]
+        for start in range(0, len(body), _ROWS_ON_A_PAGE):
+            caption = f"{self.title}, continued." if start else " ".join([heading, *self.notes[:1]])
+            lines += [
+                r"\begin{table*}[tp]\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+                rf"\caption{{{text(caption)}}}\smallskip",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{{{columns}}}",
+                *(r"\toprule", " & ".join(map(stacked, self.headers)) + r" \\", r"\midrule"),
+                *body[start : start + _ROWS_ON_A_PAGE],
+                *(r"\bottomrule", r"\end{tabular}}", r"\end{table*}"),
+            ]
         return "\n".join(lines) + "\n"
 
 
@@ -141,7 +161,7 @@ def is_reference(row: Row) -> bool:
 def arm_cells(row: Row, is_reference: bool) -> dict[str, str]:
     """Blank where there is nothing to say."""
     return {
-        "accuracy": estimate(row, "accuracy", ".1f"),
+        measure_of(row): estimate(row, measure_of(row), ".1f"),
         "F1": figure(row, "f1", ".1f"),
         "change": "" if is_reference else estimate(row, "delta", "+.1f"),
         "vs random": estimate(row, "vs_random", "+.1f"),
@@ -155,17 +175,25 @@ def arm_cells(row: Row, is_reference: bool) -> dict[str, str]:
     }
 
 
-def _cells(row: Row) -> dict[str, str]:
-    def paper(key: str, form: str) -> str:
-        text = figure(row, f"paper_{key}", form)
+def paper_cells(row: Row) -> dict[str, str]:
+    def cell(key: str, form: str) -> str:
+        text = figure(row, key, form) if key in row else ""
         return f"{text}†" if text and row["paper_second_hand"] else text
 
+    return {
+        "paper accuracy": cell("paper_accuracy", ".2f"),
+        "paper change": cell("paper_delta", "+.2f"),
+        "paper saved %": cell("paper_tokens_saved", ".2f"),
+    }
+
+
+def measure_of(row: Row) -> str:
+    return "accuracy" if "accuracy" in row else "agreement"
+
+
+def _cells(row: Row) -> dict[str, str]:
     names = ("llm", "dataset", "topology", "agents", "budget", "pruner", "n", "failed")
     cells = {key: str(row[key]) for key in names} | arm_cells(row, is_reference(row))
     if is_reference(row) or not row["budget"].startswith("A"):
         cells["steps"] = ""
-    return cells | {
-        "paper accuracy": paper("accuracy", ".2f"),
-        "paper change": paper("delta", "+.2f"),
-        "paper saved %": paper("tokens_saved", ".2f"),
-    }
+    return cells | paper_cells(row)

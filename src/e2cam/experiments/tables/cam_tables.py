@@ -146,7 +146,7 @@ class CamTables(CamStages):
         title = self.table.title
         rows, main = self._arms(comparison, title)
         first = [row for row in rows if row["dataset"] == rows[0]["dataset"]]
-        draw = partial(draw_table_figure, kind="changes", title=title, rows=rows)
+        draw = partial(draw_table_figure, kind="changes", rows=rows)
         overview = Document.of(title, first, (), _HEADERS)
         return Reproduction(rows, [main, *sections], overview, "changes.png", draw, _tagged(more))
 
@@ -159,7 +159,7 @@ class CamTables(CamStages):
             [ranking_document(title, rows, self._notes), *sections],
             ranking_document(title, [row for row in rows if names(row) == names(rows[0])], ()),
             "heat_map.png",
-            partial(draw_heat_map, title=title, rows=rows, key=shown),
+            partial(draw_heat_map, rows=rows, key=shown),
             _tagged(more),
         )
 

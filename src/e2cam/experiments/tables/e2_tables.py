@@ -208,7 +208,7 @@ class E2Tables(Stages):
         notes = [method, *evidence_notes(settings, published, self.session.identity), *verdicts]
         document = Document.of(table.title, rows, notes)
         overview = Document.of(table.title, first if table.train_on else rows, verdicts)
-        draw = partial(draw_table_figure, kind=table.figure, title=table.title, rows=rows)
+        draw = partial(draw_table_figure, kind=table.figure, rows=rows)
         marks = {"marks": self._marks} if self._marks else {}
         documents = [document, *(marks_document("Against the marks", r) for r in marks.values())]
         return Reproduction(rows, documents, overview, f"{table.figure}.png", draw, marks)

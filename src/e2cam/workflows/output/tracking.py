@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -77,9 +78,19 @@ def log_results(
         return
     import wandb
 
+    rows = [{**row, **_shares(row["budget"])} if "budget" in row else row for row in rows]
+    if len({row.get("budget") for row in rows}) == 1:
+        metrics = {k: v for k, v in rows[0].items() if "/" in k and v is not None} | dict(metrics)
     run.log(dict(metrics))
     table = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
     run.log({"results": table, figure.stem: wandb.Image(str(figure.resolve()))})
+
+
+def _shares(budget: str) -> dict[str, float | None]:
+    """As numbers, which a chart can have on an axis."""
+    numbers = dict(re.findall(r"([ENAT])([\d.]+)", budget))
+    names = {"E": "edges_removed", "N": "agents_removed", "A": "saving", "T": "threshold"}
+    return {f"budget/{names[k]}": float(numbers[k]) if k in numbers else None for k in names}
 
 
 def log_explainer(run: "Run | None", folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""One table and one figure for a sweep of trainings, or of adaptive budgets."""
+"""One table and one figure for a sweep of trainings, or of budgets."""
 
 import csv
 import json
@@ -50,7 +50,7 @@ def compare_trainings(folders: Mapping[str, Sequence[Path]], out: Path) -> Docum
 
 
 def draw_budget_curve(folders: Sequence[Path]) -> None:
-    """Where evaluations differ only in their adaptive budget."""
+    """Where evaluations differ only in their budget."""
     files = [path for folder in folders if (path := folder / "results.csv").exists()]
     rows = [
         {key: _number(text) for key, text in row.items()}
@@ -58,17 +58,26 @@ def draw_budget_curve(folders: Sequence[Path]) -> None:
         for row in csv.DictReader(read_text(file).splitlines())
     ]
     budgets = {str(row["budget"]) for row in rows}
-    if len(budgets) < max(2, len(files)) or not all(budget[:1] == "A" for budget in budgets):
+    if len(budgets) < max(2, len(files)) or len({_compared_on(row) for row in rows}) > 1:
         return
     out, config = (
         folders[0].parent,
         yaml.safe_load(read_text(folders[0] / "evaluate.yaml"))["config"],
     )
     write_csv(out / "curve.csv", rows)
-    draw_table_figure(out / "curve.png", "panels", "The curve of budgets", rows)
+    note = "Brackets hold 95% intervals. Changes are in points, paired with the unpruned team."
+    document = Document.of("Budgets compared", rows, [note])
+    write_atomically(out / "curve.md", document.markdown())
+    write_atomically(out / "curve.tex", document.latex())
+    is_grid = any(budget.startswith("E") for budget in budgets)  # which no one line runs through
+    draw_table_figure(out / "curve.png", "pareto" if is_grid else "panels", rows)
     with tracked(WandbSettings(**config["wandb"]), "curve", out, config) as tracker:
         log_results(tracker, rows, out / "curve.png", {})
-    say(f"curve.csv and curve.png are in {out}")
+    say(f"curve.csv, .md, .tex, .png and .pdf are in {out}")
+
+
+def _compared_on(row: Mapping[str, Any]) -> tuple[object, ...]:
+    return row["llm"], row["dataset"], row["topology"]
 
 
 def _number(text: str) -> Any:

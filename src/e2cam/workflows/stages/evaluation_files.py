@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from e2cam.evaluation.records import FILE_NAME, Record, write_records
 from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
-from e2cam.evaluation.verdict import verdict
+from e2cam.evaluation.verdict import idle_edge_quotas, quota_overlap, verdict
 from e2cam.io.console import say
 from e2cam.io.files import write_csv
 from e2cam.io.results import replacing
@@ -45,8 +45,9 @@ def write_results(
     arms = {result.pruner: result.as_measure(setting.measure) for result in results}
     log_results(tracker, rows, folder / _FIGURE, _metrics(inputs.spent, list(arms.values())))
     say(results_table(setting, results))
-    if warning := verdict(rows):
-        say(warning)
+    for remark in (verdict(rows), quota_overlap(setting.budget, idle_edge_quotas(records))):
+        if remark:
+            say(remark)
     say(f"results.csv, {FILE_NAME}, {_FIGURE} and {_PAGE} are in {folder}")
     return arms
 
