@@ -44,8 +44,9 @@ def test_a_budget_is_calibrated_saved_and_used_by_auto(e2cam):
     none, *pruned = rows("e/results.csv")
     assert none["budget"] == chosen["budget"]
     assert len({row["agents_kept"] for row in pruned} - {none["agents_kept"]}) == 1
-    assert "Calibration used 3 of these" in e2cam(EVALUATE, "budget=auto", "dataset.split=holdout")
-    assert "Calibration used 3 of these" in Path("e/evaluation.html").read_text()
+    used = f"calibrated, on {len(saved.questions)} of these tasks, which are left out"
+    assert used in e2cam(EVALUATE, "budget=auto", "dataset.split=holdout", "dataset.size=1000")
+    assert used in Path("e/evaluation.html").read_text()
     output = e2cam(EVALUATE, "budget=auto", "llm.world=1", "topology.agents=3", status=1)
     assert "with the model simulated/1/world-0 and another team" in output
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from outputs import calls, rows
 
+from e2cam.evaluation.records import read_records
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.labeling.label_file import read_labels
 
@@ -72,8 +73,8 @@ def test_several_training_seeds_make_one_row(e2cam):
 def test_a_designer_is_not_tested_on_its_own_tasks_unawares(e2cam):
     learned = EVALUATE.replace("topology=random", "topology=agent_prune") + " explainer=model"
     assert "fitted on" not in e2cam(learned)
-    assert "fitted on 5 of these" in e2cam(learned, "dataset.split=calibration", "out=e")
-    assert "fitted on 5 of these" in Path("e/evaluation.html").read_text()
+    assert "fitted on 1 of these" in e2cam(learned, "dataset.split=calibration", "out=e")
+    assert "fitted on 1 of these" in Path("e/evaluation.html").read_text()
     Path("sums.csv").write_text("question,answer\nWhat is 1 + 1?,2\n")
     own = learned.replace("dataset=synthetic", "dataset=file dataset.path=sums.csv")
     assert "tested on 1 tasks that it is fitted on" in e2cam(own, status=1)
@@ -81,11 +82,14 @@ def test_a_designer_is_not_tested_on_its_own_tasks_unawares(e2cam):
 
 def test_the_page_warns_of_overlap_with_training_also_after_a_merge(e2cam):
     job = f"{EVALUATE} explainer=model dataset.split=calibration"
+    trained_on = {label.task_id for label in read_labels(Path("labels"))}
     e2cam(job, "out=whole")
     e2cam(job, "-m", "shards=2", "shard=0,1", "out=split")
     e2cam("merge shards=split wandb.mode=disabled")
     for folder in ("whole", "split"):
         assert Path(folder, "evaluation.html").read_text().count("trained on 4 of these") == 1
+        assert {(row["n"], row["seen"]) for row in rows(f"{folder}/results.csv")} == {("5", "0")}
+        assert not trained_on & {r.task_id for r in read_records(Path(folder, "records.jsonl"))}
 
 
 def test_agreement_of_two_labellings(e2cam):

@@ -118,4 +118,4 @@ def test_the_demo_runs_on_a_real_model(e2cam):
     assert all(text in output for text in ("too small", "(removed)", "e2cam label dataset=gsm8k"))
     assert [label.status for label in read_labels(Path("demo/labels"))] == ["ok", "ok"]
     assert len(read_team(Path("demo/pruned.json")).agents) == 3
-    assert Path("demo/before_and_after.png").read_bytes().startswith(b"\x89PNG")
+    assert "<svg" in Path("demo/explanation.html").read_text()

@@ -2,19 +2,12 @@
 
 from pathlib import Path
 
-from e2cam.designers.designer import FixedTeam
 from e2cam.designers.topology import TeamFile
-from e2cam.graph.budget import Budget
-from e2cam.graph.team_file import team_to_dict
 from e2cam.io.bundled import EXAMPLES
 from e2cam.io.console import say
-from e2cam.io.files import write_json
-from e2cam.report.figures import draw_pruning
-from e2cam.report.tables import pruning_table
 from e2cam.runtime.models import AnyModel
 from e2cam.settings import Count, UserPath
 from e2cam.tasks.datasets.sources import TaskFile
-from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.config import run_composed
 from e2cam.workflows.result import Result
@@ -61,21 +54,8 @@ def run(settings: DemoSettings) -> Result:
     evaluated = run_composed("evaluate", options, **shared, explainer=explainer)
 
     settings.record(out)
-    _show_pruning(explainer, out)
+    say("\nThis is what it keeps for one of those tasks.")
+    shown = {"dataset": shared["dataset"], "topology": shared["topology"], "explainer": explainer}
+    run_composed("explain", [f"budget={_BUDGET}"], **shown, out=out)
     say(_CLOSING)
     return Result(out, labelled.calls + evaluated.calls, evaluated.failures)
-
-
-def _show_pruning(explainer: Path, out: Path) -> None:
-    from e2cam.explainer.trained import TrainedExplainer
-
-    team = FixedTeam.from_file(_TEAM).team
-    question = read_tasks(EXAMPLES / "test.jsonl")[0].statement
-    pruner = TrainedExplainer.load(explainer)
-    (pruned,) = pruner.prune([team], [question], Budget.parse(_BUDGET))
-    caption = f"{question}\nPruned to {_BUDGET}, from labels by {', '.join(pruner.card.llms)}"
-    draw_pruning(out / "before_and_after.png", team, pruned, caption)
-    write_json(out / "pruned.json", team_to_dict(pruned))
-    say(f"\n{caption}")
-    say(pruning_table(team, pruned))
-    say(f"The picture is {out / 'before_and_after.png'}")

@@ -1,19 +1,11 @@
-"""The figures of one evaluation, and of one pruned team."""
+"""The figure of one evaluation."""
 
-import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-import networkx as nx
-from matplotlib.axes import Axes
-
 from e2cam.evaluation.results import ArmResult, Setting
-from e2cam.graph.team import Team
 from e2cam.report.drawing import arm_name, arm_styles, saved_figure
-from e2cam.report.tables import describe, describe_ending
-
-_KEPT, _REMOVED = "#0072b2", "#d0d0d0"
-_NODE_SIZE = 4200
+from e2cam.report.tables import describe
 
 
 def draw_tradeoff(path: Path, setting: Setting, results: Sequence[ArmResult]) -> None:
@@ -36,41 +28,3 @@ def draw_tradeoff(path: Path, setting: Setting, results: Sequence[ArmResult]) ->
             axes.legend(title="bars: 95% interval of\nthe paired change", title_fontsize="small")
         axes.set(xlabel="tokens per run", ylabel=f"{setting.measure} (%)")
         axes.set_title(describe(setting, results), fontsize="medium")
-
-
-def draw_pruning(path: Path, before: Team, after: Team, caption: str) -> None:
-    with saved_figure(path, (10, 5.2)) as figure:
-        panels = figure.subplots(1, 2)
-        for axes, team, title in zip(panels, (before, after), ("Before", "After"), strict=True):
-            _draw_team(axes, before, team)
-            axes.set_title(f"{title}: {len(team.agents)} agents, {len(team.edges)} edges")
-        lines = [textwrap.fill(line, 110) for line in caption.splitlines()]
-        figure.suptitle("\n".join(lines), fontsize="medium")
-        note = f"Grey parts are removed. {describe_ending(before)}"
-        figure.supxlabel(note, fontsize="small")
-
-
-def _draw_team(axes: Axes, whole: Team, kept: Team) -> None:
-    graph = nx.DiGraph()
-    graph.add_nodes_from(agent.id for agent in whole.speaking_order)
-    places = nx.circular_layout(graph)
-    for edge in whole.edges:
-        nx.draw_networkx_edges(
-            graph,
-            places,
-            [(edge.source, edge.target)],
-            ax=axes,
-            edge_color=_KEPT if edge in kept.edges else _REMOVED,
-            style="dashed" if edge.temporal else "solid",
-            connectionstyle="arc3,rad=0.2" if edge.temporal else "arc3",
-            width=2,
-            arrowsize=20,
-            node_size=_NODE_SIZE,
-        )
-    for agent in whole.agents:
-        colour, ink = (_KEPT, "white") if agent.id in kept.agent_ids else (_REMOVED, "#555555")
-        x, y = places[agent.id]
-        axes.scatter(x, y, s=_NODE_SIZE, color=colour)
-        axes.text(x, y, textwrap.fill(agent.role, 12), color=ink, ha="center", va="center", size=9)
-    axes.set(xlim=(-1.4, 1.4), ylim=(-1.4, 1.4), aspect="equal")
-    axes.set_axis_off()

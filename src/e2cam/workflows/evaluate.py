@@ -24,7 +24,7 @@ from e2cam.workflows.output.tracking import log_explainer, tracked
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.against_marks import score_arms_by_marks, score_labels_by_marks
-from e2cam.workflows.stages.caveats import warn_of_overlap
+from e2cam.workflows.stages.caveats import unseen_tasks
 from e2cam.workflows.stages.evaluate_features import FeatureEvaluation
 from e2cam.workflows.stages.evaluate_settings import EvaluateSettings
 from e2cam.workflows.stages.evaluate_teams import TeamEvaluation
@@ -79,10 +79,11 @@ def _against_marks(settings: EvaluateSettings) -> Result:
     if not isinstance(budget, Budget | Threshold):
         raise E2camError(f"{budget} needs a model. With against=marks, give one such as E0+N40.")
     if explainers := settings.explainers(settings.explainer):
-        cases = pinning(settings.topology.cases(tasks[: settings.limit]), settings.keep)
+        tested, warnings = unseen_tasks(settings, explainers, tasks)
+        cases = pinning(settings.topology.cases(tested), settings.keep)
         card = explainers[0].card
-        if seen := explainers[0].count_seen([task.statement for task, _ in cases]):
-            say(f"The explainer was trained on {seen} of these tasks, which flatters it.")
+        for warning in warnings:
+            say(warning)
         rivals = rules_for(budget, settings.pruners, bool(card.role_averages), cases=cases)
         known = settings.repeats, settings.seed, card.role_averages, card.encoder
         networks = [explainer.without_fallback() for explainer in explainers]
@@ -103,14 +104,22 @@ def _against_marks(settings: EvaluateSettings) -> Result:
 class _Evaluation:
     def __init__(self, settings: EvaluateSettings) -> None:
         self._settings, pipeline = settings, settings.pipeline
-        subject = FeatureEvaluation(settings, pipeline) if pipeline else TeamEvaluation(settings)
-        self._subject, self.session = subject, Session(settings, subject.tasks_to_run)
+        tasks = settings.dataset.load(settings.dataset.split_for("test"))
         self._explainers = settings.explainers(settings.explainer)
+        tasks, warnings = unseen_tasks(settings, self._explainers, tasks)
+        subject = (
+            FeatureEvaluation(settings, pipeline, tasks)
+            if pipeline
+            else TeamEvaluation(settings, tasks)
+        )
+        self._subject, self.session = subject, Session(settings, subject.tasks_to_run)
+        for warning in warnings:
+            self.session.warn(warning)
         self._provenance = {
             "repeats": settings.repeats,
             "seed": settings.seed,
             "explainer": " ".join(e.card.weights_sha256[:12] for e in self._explainers),
-            "seen": warn_of_overlap(self.session, self._explainers, subject.tasks),
+            "seen": max(e.count_seen([t.statement for t in tasks]) for e in self._explainers),
         }
         self._tasks = settings.own_tasks(subject.tasks)
         self.folder = self.session.work_in(settings.folder(f"{subject.title}-{settings.budget}"))

@@ -18,6 +18,8 @@ from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
 from e2cam.graph.team_file import graph_id
 from e2cam.labeling.cam.settings import PipelineSettings, code_tasks, pipeline_budget
+from e2cam.tasks.datasets.sources import GivenTasks
+from e2cam.tasks.task import Task
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.evaluate_settings import EvaluateSettings
 from e2cam.workflows.stages.label_features import pipeline_digest
@@ -29,11 +31,13 @@ _log = logging.getLogger(__name__)
 
 
 class FeatureEvaluation:
-    def __init__(self, settings: EvaluateSettings, pipeline: PipelineSettings) -> None:
+    def __init__(
+        self, settings: EvaluateSettings, pipeline: PipelineSettings, tasks: list[Task]
+    ) -> None:
         if settings.pruners:
             raise E2camError("`pruners` is for teams. A pipeline has arms of its own.")
         self._settings, self._pipeline = settings, pipeline.load(settings.backends)
-        self.tasks = self.tasks_to_run = code_tasks(settings.dataset, "test", settings.limit)
+        self.tasks = self.tasks_to_run = code_tasks(GivenTasks(tasks), "test", None)
         self.title = f"{settings.dataset.title}-{self._pipeline.name}"
         self.reference = RETRY if settings.repair else UNPRUNED
 

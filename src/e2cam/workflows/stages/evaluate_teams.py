@@ -26,6 +26,7 @@ from e2cam.labeling.labels import Failure, Label
 from e2cam.plugins import build
 from e2cam.pruners.rules import rules_for
 from e2cam.runtime.executor import Case
+from e2cam.tasks.task import Task
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.caveats import warn_of_calibration
 from e2cam.workflows.stages.evaluate_settings import EvaluateSettings
@@ -49,13 +50,13 @@ _NOT_RULES = (EXPLAINER, MARKED, _PLAIN, _CAUSAL)
 class TeamEvaluation:
     reference: str = UNPRUNED
 
-    def __init__(self, settings: EvaluateSettings) -> None:
+    def __init__(self, settings: EvaluateSettings, tasks: list[Task]) -> None:
         if settings.repair:
             raise E2camError("`repair` is for pipelines. Add one, as in pipeline=metagpt.")
         self._more = [name for name in settings.pruners if name not in _NOT_RULES]
         rules_for(settings.budget, self._more, has_averages=True)  # refuses a misspelt name at once
         self._settings = settings
-        self._workload = workload = Workload.of(settings, "test")
+        self._workload = workload = Workload.of(settings, "test", tasks)
         self.title, self.tasks = workload.title, workload.tasks
         self.tasks_to_run = workload.tasks_to_run
         seen = {question_digest(t.statement) for t in self.tasks} & {*workload.design_questions()}

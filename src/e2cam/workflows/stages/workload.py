@@ -75,11 +75,12 @@ class Workload:
         topology: Topology,
         usual_split: Split,
         fidelity: bool = False,
+        tasks: list[Task] | None = None,  # in place of the whole split
     ) -> None:
         self.dataset, self.topology = dataset, topology
         if fidelity and settings.grader:
             raise E2camError("fidelity=true hides the answers from your grader. Give only one.")
-        self._loaded = dataset.load(dataset.split_for(usual_split))[: settings.limit]
+        self._loaded = tasks or dataset.load(dataset.split_for(usual_split))[: settings.limit]
         self.tasks = list(map(_without_answer, self._loaded)) if fidelity else self._loaded
         lacking = [task for task in self.tasks if task.lacks_answer and not settings.grader]
         if 0 < len(lacking) < len(self.tasks):
@@ -99,8 +100,10 @@ class Workload:
             self._cases = topology.cases(self.tasks)
 
     @classmethod
-    def of(cls, settings: WorkloadSettings, usual_split: Split) -> "Workload":
-        return cls(settings, settings.dataset, settings.topology, usual_split, settings.fidelity)
+    def of(
+        cls, settings: WorkloadSettings, split: Split, tasks: list[Task] | None = None
+    ) -> "Workload":
+        return cls(settings, settings.dataset, settings.topology, split, settings.fidelity, tasks)
 
     @property
     def title(self) -> str:
