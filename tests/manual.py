@@ -1,6 +1,8 @@
 """Runs the code blocks of a page, against a model on loopback."""
 
 import re
+import shlex
+from contextlib import contextmanager
 from pathlib import Path
 
 from loopback import LoopbackServer
@@ -8,6 +10,8 @@ from talk import NO_TRACING, speaker
 
 DOCS = Path(__file__).parents[1] / "docs"
 BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+_SAMPLE = (Path(__file__).parent / "samples" / "manual-e30dde7.txt").read_text()
+RELEASED = dict(part.split("\n", 1) for part in _SAMPLE.split("==> ")[1:])  # by page
 
 
 def respond(body):
@@ -21,20 +25,40 @@ def respond(body):
 
 def write_files(page):
     """A block with a title is a file."""
-    for _, title, text in BLOCK.findall(page):
-        if title:
-            Path(title).parent.mkdir(parents=True, exist_ok=True)
-            Path(title).write_text(text)
+    for title, text in files(page).items():
+        Path(title).parent.mkdir(parents=True, exist_ok=True)
+        Path(title).write_text(text)
 
 
-def run_programs(page, monkeypatch):
+def commands(page, languages=("sh",)):
+    """The words of each e2cam command, with the shell's variables filled in."""
+    script = "".join(text for language, _, text in BLOCK.findall(page) if language in languages)
+    variables, found = dict(re.findall(r'(?m)^(\w+)="(.*)"$', script)), []
+    for line in re.findall(r"(?m)^(?:e2cam|python \w+\.py)\b.*", script):
+        line = re.sub(r"\$(\w+)", lambda name: variables[name[1]], line)
+        found.append(shlex.split(re.sub(r"python (\w+)\.py", r"e2cam \1", line), comments=True)[1:])
+    return found
+
+
+def files(page):
+    return {title: text for _, title, text in BLOCK.findall(page) if title}
+
+
+def programs(page):
+    return [text for kind, title, text in BLOCK.findall(page) if kind == "python" and not title]
+
+
+@contextmanager
+def interpreter(monkeypatch):
+    """Gives a function that runs a program, and returns the names of all that it has run."""
     names = {}
-    write_files(page)
+
+    def run(program):
+        exec(compile(program, "page", "exec"), names)
+        return names
+
     with LoopbackServer(respond) as server:
         variables = {"LLM_URL": server.url, "LLM_MODEL": server.model} | NO_TRACING
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
-        for language, title, text in BLOCK.findall(page):
-            if language == "python" and not title:
-                exec(compile(text, "page", "exec"), names)
-    return names
+        yield run

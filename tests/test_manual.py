@@ -1,11 +1,11 @@
 """The commands of the manual run as they stand, and its links lead somewhere."""
 
 import re
-import shlex
+import sys
 from pathlib import Path
 
 import pytest
-from manual import BLOCK, DOCS, write_files
+from manual import DOCS, RELEASED, commands, files, write_files
 from outputs import rows
 
 from e2cam.cli.main import main
@@ -20,15 +20,20 @@ def follow(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
 
     def run(name):
-        page, variables = (DOCS / name).read_text(), {}
+        """Today's page, and then whatever the last release's did otherwise."""
+        page, released = (DOCS / name).read_text(), RELEASED[name]
         write_files(page)
-        script = "".join(text for language, _, text in BLOCK.findall(page) if language == "sh")
-        for line in script.splitlines():
-            if found := re.fullmatch(r'(\w+)="(.*)"', line):
-                variables[found[1]] = found[2]
-                continue
-            line = re.sub(r"\$(\w+)", lambda name: variables[name[1]], line)
-            main(shlex.split(re.sub(r"python (\w+)\.py", r"e2cam \1", line))[1:])
+        for words in commands(page):
+            main(words)
+        if files(released).items() <= files(page).items():
+            others = [words for words in commands(released) if words not in commands(page)]
+        else:
+            others = commands(released)
+            for title in files(released):
+                sys.modules.pop(Path(title).stem, None)
+        write_files(released)
+        for words in others:
+            main(words)
 
     return run
 

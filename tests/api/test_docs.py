@@ -1,18 +1,30 @@
 import re
 
 import pytest
-from manual import DOCS, run_programs
+from manual import DOCS, RELEASED, interpreter, programs, write_files
 
 import e2cam
 
-PAGES = "".join(
-    (DOCS / page).read_text() for page in ("your-team.md", "python.md", "frameworks.md")
-)
+NAMES = "your-team.md", "python.md", "frameworks.md"
+PAGES = "".join((DOCS / name).read_text() for name in NAMES)
 
 
 @pytest.mark.slow
-def test_the_pages_run_as_they_stand(monkeypatch, capsys):
-    names = run_programs(PAGES, monkeypatch)
+def test_the_pages_run_as_they_stand_and_as_they_were_released(monkeypatch, capsys):
+    with interpreter(monkeypatch) as run:
+        write_files(PAGES)
+        *_, names = map(run, programs(PAGES))
+        check_results(names)
+        assert capsys.readouterr().out.count("<decider says> Answer:") == 2
+
+        write_files(released := "".join(RELEASED[name] for name in NAMES))
+        for program in programs(released):
+            if program not in programs(PAGES):
+                run(program)
+        check_results(names)
+
+
+def check_results(names):
     team, pruned = names["team"], e2cam.read_team("pruned.json")
     assert (len(team.agents), len(pruned.agents)) == (4, 3)
     assert set(pruned.edges) < set(team.edges)
@@ -22,7 +34,6 @@ def test_the_pages_run_as_they_stand(monkeypatch, capsys):
     assert names["results"]["explainer"].tokens_saved > 0
     assert "planner" in pruned.agent_ids
     assert names["with_tool"].agents[0].function.call is names["calculator"]
-    assert capsys.readouterr().out.count("<decider says> Answer:") == 2
 
 
 def test_every_public_name_is_documented():

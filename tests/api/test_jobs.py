@@ -196,11 +196,11 @@ def test_ctrl_c_stops_a_job_and_keeps_its_calls(loop_is_running, request):
         finally:
             loop.close()
 
-    run = in_a_notebook if loop_is_running else label
+    run, earlier = in_a_notebook if loop_is_running else label, set(threading.enumerate())
     with LoopbackServer(respond) as server:
         with pytest.raises(KeyboardInterrupt):
             run(out="labels")
-        assert not [thread for thread in threading.enumerate() if thread.name.startswith("e2cam_")]
+        assert not [t for t in set(threading.enumerate()) - earlier if t.name.startswith("e2cam_")]
         assert run(out="labels").labelled == 1
         run(out="whole", cache_dir="empty")
     assert spent("labels") == spent("whole") - 4
