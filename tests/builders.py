@@ -12,6 +12,7 @@ from e2cam.llm.calls import Reply, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
 from e2cam.runtime.roles import ROLES
+from e2cam.runtime.run import Call
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
@@ -51,6 +52,11 @@ def with_runner(backend, work, store=None):
             return await work(Runner(llm, Sampling(), Grader()))
 
     return asyncio.run(main())
+
+
+def said(agent, answer, text, read, written):
+    """An agent's first call, by its turn."""
+    return {(agent, 0): Call(agent, 0, (), Reply(text, "stop", read, written), answer)}
 
 
 def role_of(request):

@@ -285,7 +285,7 @@ def test_a_saved_team_names_its_functions_and_gets_their_code_back(caplog):
 def test_a_team_with_functions_is_trained_on_explained_and_left_to_python(capsys):
     teams = relay(), relay(versioned(knows, 2))
     first, second = (label(team, out=f"labels-{n}")[0] for n, team in enumerate(teams))
-    assert first.measurements().team == teams[0]
+    assert first.read_team() == teams[0]
     assert first.graph_id != second.graph_id
     e2cam.train(["labels-0", "labels-1"], out="explainer", trainer={"max_epochs": 1})
 

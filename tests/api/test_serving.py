@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 import pytest
-from builders import SUM, Scripted, team_of, with_runner
+from builders import SUM, Scripted, said, team_of, with_runner
 from explaining import SMALL, Words
 from loopback import HANG, LoopbackServer, error
 
@@ -20,7 +20,6 @@ from e2cam.explainer.examples import examples_from
 from e2cam.explainer.network import Network
 from e2cam.explainer.training import Training
 from e2cam.graph.budget import parse_budget
-from e2cam.labeling.calls import Said
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Message, Reply, Request, Sampling
@@ -28,7 +27,7 @@ from e2cam.llm.slots import call_rank
 from e2cam.plugins import shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy
 from e2cam.runtime.background import computed, serving_loop
-from e2cam.runtime.executor import Run
+from e2cam.runtime.run import RunSpec
 from e2cam.tasks.grading import answers as reading
 
 VOTING = team_of("abc", decider="vote")
@@ -173,8 +172,11 @@ def test_a_measurement_never_does_without_a_voter(explainer):
             raise CallFailedError("overflow", "Too long.")
         return "Answer: 4"
 
-    run, adaptive = Run(VOTING, SUM, ()), AdaptiveStrategy(explainer._trained, parse_budget("A30"))
-    for measure in (lambda runner: runner.run(run), lambda runner: adaptive.run(run, runner)):
+    run, adaptive = (
+        RunSpec(VOTING, SUM, ()),
+        AdaptiveStrategy(explainer._trained, parse_budget("A30")),
+    )
+    for measure in (lambda runner: runner.measure(run), lambda runner: adaptive.run(run, runner)):
         with pytest.raises(CallFailedError, match="Too long"):
             with_runner(backend := Scripted(script), measure)
 
@@ -281,7 +283,7 @@ def test_a_policy_remembers_only_so_many_states(explainer, monkeypatch):
     monkeypatch.setattr(policy, "_STATES", 5)
     own = explainer._trained.policy(VOTING, "Asked again and again")
     for n in range(10):
-        own.decide({("a", 0): Said("4", "Answer: 4", 10, n)}, 0.5)
+        own.decide(said("a", "4", "Answer: 4", 10, n), 0.5)
     assert len(own._seen) == 5
 
 

@@ -57,7 +57,7 @@ def test_the_page_shows_the_steps_from_a_label_or_from_a_model(e2cam, made):
 
 def test_requests_are_served_side_by_side_at_the_cost_that_the_server_counts(e2cam, made):
     explainer = api.load_explainer(made / "explainer")
-    team = read_labels(made / "labels")[0].measurements().team
+    team = read_labels(made / "labels")[0].read_team()
 
     async def serve(llm):
         runs = (

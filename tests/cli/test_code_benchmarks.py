@@ -28,7 +28,7 @@ def read_lines(name):
 def answer_classes(folder):
     labels = read_labels(Path(folder))
     assert [label.status for label in labels] == ["ok", "ok"]
-    outcomes = [o for x in labels for o in (*x.baseline, *x.edges[0].outcomes)]
+    outcomes = [o for x in labels for o in (*x.baseline, *x.without[x.edges[0].edge])]
     return {outcome.answer_class for outcome in outcomes}
 
 

@@ -7,12 +7,14 @@ from itertools import combinations, product
 from pathlib import Path
 
 import pytest
+from builders import said
 from playwright.sync_api import sync_playwright
 from reading import film_rows
 
 from e2cam.explainer.calibration import Calibration, Scope
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import parse_budget
+from e2cam.graph.team import Agent
 from e2cam.graph.team_file import graph_id, read_team, team_from_dict, team_to_dict
 from e2cam.io.bundled import EXAMPLES, PIPELINES
 from e2cam.labeling.cam.analysis import Analysis
@@ -20,9 +22,8 @@ from e2cam.labeling.cam.applications import prune_pipeline
 from e2cam.labeling.cam.pipeline_file import read_pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.label_file import read_labels, write_labels
-from e2cam.labeling.labels import Failure, Joint, LabelRules
+from e2cam.labeling.labels import Failure, Joint, LabelRules, MeasuredRun
 from e2cam.labeling.signed import SignedRule
-from e2cam.labeling.utility import JointRuns
 from e2cam.runtime.roles import POOLS
 from e2cam.simulation.marks import Marks
 from e2cam.tasks.datasets.task_file import read_tasks
@@ -126,21 +127,33 @@ def test_the_sliders_show_what_the_pruner_keeps(e2cam, visit):
     assert list(shown) == pytest.approx(ranked, abs=6e-4)
 
 
+def runs_of(removed, *outcomes, first=0, searched=False):
+    return [
+        MeasuredRun(removed=removed, repetition=n, outcome=outcome, searched=searched)
+        for n, outcome in enumerate(outcomes, first)
+    ]
+
+
 def test_a_click_shows_what_was_measured_and_markup_stays_text(e2cam, visit):
     label = read_labels(SAMPLES / "labels-1")[1]
     edge, right = label.edges[0], replace(label.baseline[0], answer="yes", correct=True)
     wrong = replace(right, answer=f"no {MARKUP}", correct=False)
-    joint = Joint(removed=(MARKUP,), effect=1, baseline=(right,), outcomes=(wrong,))
-    measured = {"effect": 0.5, "effect_low": 0.1, "effect_high": 0.9, "joint": joint}
+    measured = {"effect": 0.5, "effect_low": 0.1, "effect_high": 0.9}
     team = team_from_dict(label.team)
     team = replace(team, agents=tuple(replace(a, role=MARKUP, prompt=MARKUP) for a in team.agents))
+    team = replace(team, agents=(Agent(MARKUP, "Spare", "Nothing."), *team.agents))
+    runs = runs_of((), right, right, wrong) + runs_of([edge.edge], right, wrong)
+    runs += runs_of([MARKUP], right, searched=True)
+    runs += runs_of([MARKUP, edge.edge], wrong, searched=True)
+    calls = (said(agent, None, f"{agent} says {MARKUP}\ud83d", 1, 1) for agent in team.agent_ids)
+    runs[0] = runs[0].model_copy(update={"calls": tuple(c for one in calls for c in one.values())})
     changes = {
         "team": team_to_dict(team),
         "graph_id": graph_id(team),
         "question": MARKUP,
-        "baseline": (right, right, wrong),
-        "edges": (edge.model_copy(update=measured | {"outcomes": (right, wrong)}),),
-        "replies": {agent: (f"{agent} says {MARKUP}\ud83d",) for agent in team.agent_ids},
+        "runs": tuple(runs),
+        "joint": (Joint(part=edge.edge, removed=(MARKUP,), repetitions=(0,)),),
+        "edges": (edge.model_copy(update=measured),),
     }
     write_labels(Path("labels"), [label.model_copy(update=changes)])
     e2cam("explain labels=labels out=out", EXPLAINER, f"task_id={label.task_id}")
@@ -169,19 +182,17 @@ def test_a_click_shows_what_was_measured_and_markup_stays_text(e2cam, visit):
 def test_fast_labels_show_the_share_of_right_agents_that_their_utility_rests_on(e2cam, visit):
     label = read_labels(SAMPLES / "labels-1-fast")[0]
     whole, half = (replace(label.baseline[0], correct=True, support=s) for s in (1.0, 0.5))
-    measured = label.measurements()
-    first, second = measured.team.edges[:2]
-    measured = replace(
-        measured,
-        baseline=[whole, half],
-        without_edge=dict.fromkeys(measured.team.edges, (whole,)),
-        without_agent={},
-        joint={
-            first: JointRuns((str(second),), (whole,) * 3, (half,) * 3),
-            second: JointRuns((), (whole,) * 3, (half,) * 3),
-        },
+    team = label.read_team()
+    first, second, third = team.edges
+    runs = runs_of((), whole, half) + [run for e in team.edges for run in runs_of([e], whole)]
+    for mask, outcome in ((), whole), ([second], half), ([third], whole), ([first, third], half):
+        runs += runs_of(mask, *[outcome] * 3, first=2, searched=True)
+    joint = (
+        Joint(part=first, removed=(third,), repetitions=(2, 3, 4)),
+        Joint(part=second, removed=(), repetitions=(2, 3, 4)),
     )
-    write_labels(Path("labels"), [LabelRules(SignedRule()).fill(label, measured)])
+    label = label.model_copy(update={"runs": tuple(runs), "joint": joint})
+    write_labels(Path("labels"), [LabelRules(SignedRule()).fill(label, team)])
     e2cam("explain labels=labels out=out")
     page = visit()
     single, joint = click(page, f"{first.source} → {first.target}").split("Once the parts")
@@ -274,7 +285,9 @@ def test_labels_of_another_question_or_team_are_never_passed_off(e2cam, visit):
     assert "another question" not in output
     page = visit()
     assert label.task_id in page.inner_text("#sources")
-    assert " ".join(label.replies["a2"][0].split()) in click(page, "a2 → a3")
+    assert " ".join(label.run_of(label.runs[0]).by_turn["a2", 0].reply.text.split()) in click(
+        page, "a2 → a3"
+    )
 
 
 def test_a_question_keeps_its_accents_in_an_ascii_locale(e2cam, visit):

@@ -14,9 +14,9 @@ def test_each_agent_answers_with_its_own_models_published_reply(e2cam, data_dir)
     for label in read_labels(Path("labels")):
         for node in label.team["nodes"]:
             published = recorded_replies("gsm8k", node["model"], data_dir)
-            assert label.replies[node["id"]] == (
-                published[question_digest(label.question)].strip(),
-            )
+            assert [c.reply.text for c in label.runs[0].calls if c.agent == node["id"]] == [
+                published[question_digest(label.question)].strip()
+            ]
 
 
 @pytest.mark.parametrize(

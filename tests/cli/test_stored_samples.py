@@ -3,22 +3,28 @@
 import json
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 import yaml
+from builders import said
 from outputs import calls, rows
+from pydantic import TypeAdapter
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.records import read_records
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import Budget, parse_budget
 from e2cam.graph.team_file import graph_id, read_team
-from e2cam.labeling.calls import Said
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline_file import read_pipeline
 from e2cam.labeling.label_file import read_labels
+from e2cam.labeling.label_lines import line_of
+from e2cam.labeling.labels import LabelRules
 from e2cam.llm.price import Price
+from e2cam.runtime.run import call_names
+from e2cam.tasks.task import Outcome
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 LABEL = (
@@ -47,24 +53,66 @@ REPLIES = (
 TRAIN = "train model.width=2 model.layers=1 wandb.mode=disabled"
 
 
-@pytest.mark.parametrize(
-    ("read", "file"),
-    [
-        (read_labels, "labels-1/labels.jsonl"),
-        (read_labels, "labels-1-cam/labels.jsonl"),
-        (read_labels, "labels-1-fast/labels.jsonl"),
-        (read_labels, "labels-2/labels.jsonl"),
-        (read_labels, "labels-3/labels.jsonl"),
-        (read_records, "records-1.jsonl"),
-    ],
-)
-def test_lines_open_whole(read, file):
-    lines = (SAMPLES / file).read_text().splitlines()
-    opened = [x.model_dump(mode="json", exclude_unset=True) for x in read(SAMPLES / file)]
-    for line in opened:
+def lines(file):
+    return list(map(json.loads, (SAMPLES / file).read_text().splitlines()))
+
+
+def test_records_and_current_labels_open_whole():
+    records = read_records(SAMPLES / "records-1.jsonl")
+    assert [x.model_dump(mode="json") for x in records] == lines("records-1.jsonl")
+    labels = read_labels(SAMPLES / "labels-3")
+    assert [json.loads(line_of(label)) for label in labels] == lines("labels-3/labels.jsonl")
+
+
+@pytest.mark.parametrize("sample", ["labels-1", "labels-1-cam", "labels-1-fast", "labels-2"])
+def test_older_labels_open_whole(sample):
+    """All that a line held can be read back from its label, which derives what it did."""
+    labels, stored = read_labels(SAMPLES / sample), lines(f"{sample}/labels.jsonl")
+    for label, line in zip(labels, stored, strict=True):
+        now = in_the_old_shape(label)
         if line["format"] == "e2cam-labels/1":
-            (line["pruning_rule"] or {}).pop("cost_weight", None)
-    assert opened == list(map(json.loads, lines))
+            (now["pruning_rule"] or {}).pop("cost_weight", None)
+        assert now == line | {"format": "e2cam-labels/3"}
+        if rule := label.signed_rule or label.utility_rule:
+            again = LabelRules(rule).fill(label, label.read_team())
+            assert again.edges == label.edges
+            assert again.nodes == label.nodes or sample == "labels-1-fast"  # it had another rule
+
+
+def in_the_old_shape(label):
+    line = label.model_dump(mode="json", exclude={"runs", "joint", "only_endings"})
+    plain = partial(TypeAdapter(list[Outcome]).dump_python, mode="json")
+    line |= {"baseline": plain(label.baseline), "replies": replies(label)}
+    without, joint = label.without, {joint.part: joint for joint in label.joint}
+    for old, new in zip(line["edges"] + line["nodes"], label.edges + label.nodes, strict=True):
+        old["outcomes"] = plain(without.pop(new.part, []))
+        if new.part in joint:
+            before, after = label.joint_outcomes(joint[new.part])
+            lost = sum(a.value - b.value for a, b in zip(before, after, strict=True))
+            old["joint"] = {
+                "removed": list(map(str, joint[new.part].removed)),
+                "effect": lost / len(after),
+                "baseline": plain(before),
+                "outcomes": plain(after),
+            }
+    if label.analysis:
+        line["analysis"]["without_stage"] = {stage: plain(of) for stage, of in without.items()}
+    if label.only_endings:
+        line["calls"] = line.pop("unplaced_calls", [{} for _ in label.baseline])
+    for run in label.runs if label.only_endings else ():
+        names = call_names({call.turn: call.read for call in run.calls})
+        for call in run.calls:
+            reply, heard = call.reply, [names[turn] for turn in call.read]
+            seen = {"answer": call.answer, "ending": reply.text[-160:], "logprob": reply.logprob}
+            seen |= {"input": reply.prompt_tokens, "output": reply.completion_tokens}
+            old = {"agent": call.agent, "round": call.nth, "heard": heard, "said": seen}
+            line["calls"][run.repetition][names[call.turn]] = old | {"correct": call.correct}
+    return line
+
+
+def replies(label):
+    calls = [call for call in label.runs[0].calls if call.agent and not label.analysis]
+    return {c.agent: [o.reply.text for o in calls if o.agent == c.agent] for c in calls}
 
 
 @pytest.mark.parametrize(
@@ -85,9 +133,9 @@ def test_prompts_and_seeds_still_give_the_stored_labels(e2cam, command, sample):
 def measured(label):
     """What the model's replies decide, and no rule of ours."""
     label = as_released(label)
-    runs = [label.baseline[:1], *(part.outcomes[:1] for part in (*label.edges, *label.nodes))]
-    outcomes = [(o.answer, o.correct, o.tokens) for first in runs for o in first]
-    return label.key, label.inputs, label.conditions, label.replies, label.analysis, outcomes
+    firsts = {(): label.baseline[0]} | {part: of[0] for part, of in label.without.items()}
+    outcomes = {part: (o.answer, o.correct, o.tokens) for part, o in firsts.items()}
+    return label.key, label.inputs, label.conditions, replies(label), label.analysis, outcomes
 
 
 def as_released(label):
@@ -186,7 +234,7 @@ def test_an_adaptive_explainer_decides_as_it_did(sample):
     folder, team = SAMPLES / sample, read_team(SAMPLES / "team-1.json")
     explainer = TrainedExplainer.load(folder)
     threshold = explainer.threshold(parse_budget("A50"), team)
-    so_far = {(team.agent_ids[0], 0): Said("7.5", "So 7.5. Answer: 7.5", 40, 12)}
+    so_far = said(team.agent_ids[0], "7.5", "So 7.5. Answer: 7.5", 40, 12)
     decision = explainer.policy(team, "How many days?").decide(so_far, threshold)
     assert yaml.safe_load((folder / "decision.yaml").read_text()) == {
         "threshold": pytest.approx(threshold, abs=1e-5),

@@ -5,7 +5,7 @@ from itertools import permutations
 
 import pytest
 import torch
-from builders import SUM, Scripted, role_of, team_of, with_runner
+from builders import SUM, Scripted, role_of, said, team_of, with_runner
 from explaining import SMALL
 
 from e2cam.errors import E2camError
@@ -13,16 +13,16 @@ from e2cam.explainer.adaptive.policy import Policy, replayed
 from e2cam.explainer.adaptive.replay import Replay, Taken
 from e2cam.explainer.adaptive.state import RunGraph
 from e2cam.explainer.adaptive.training import _cost, _costs
-from e2cam.explainer.examples import examples_from
+from e2cam.explainer.examples import examples_from, graded_calls
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.explainer.training import Training
 from e2cam.graph.budget import parse_budget
-from e2cam.labeling.calls import Said
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.llm.calls import Reply, Sampling
 from e2cam.plugins import shared, shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy
-from e2cam.runtime.executor import Run, senders_by_turn
+from e2cam.runtime.executor import senders_by_turn
+from e2cam.runtime.run import RunSpec
 
 VOTING = team_of("abcde", decider="vote")
 DEBATE = team_of("abc", "ab a~c b~a", rounds=2)
@@ -61,10 +61,10 @@ def explainer(tmp_path_factory):
 
 def run(explainer, budget, task, team=VOTING, script=solver):
     backend, strategy = Scripted(script), AdaptiveStrategy(explainer, parse_budget(budget))
-    ran, trace, decisions = with_runner(
-        backend, lambda r: strategy.explained(Run(team, task, ()), r)
+    trace, decisions = with_runner(
+        backend, lambda r: strategy.explained(RunSpec(team, task, ()), r)
     )
-    return backend.requests, ran, trace, decisions
+    return backend.requests, trace.team, trace, decisions
 
 
 def test_it_saves_what_was_asked_and_beats_as_many_agents_chosen_beforehand(explainer):
@@ -105,23 +105,23 @@ def test_neither_the_gold_answer_nor_an_unasked_reply_changes_a_decision(explain
 @pytest.mark.parametrize("steps", [1, 2])
 def test_max_steps_bounds_the_calls_in_sequence(explainer, steps):
     traces = [run(explainer, f"A30+S{steps}", task)[2] for task in tasks("test", 10)]
-    assert max(trace.steps for trace in traces) <= steps < max(len(t.replies) for t in traces)
+    assert max(trace.steps for trace in traces) <= steps < max(len(t.calls) for t in traces)
 
 
 def test_a_pinned_agent_always_speaks(explainer):
     team, threshold = VOTING.pinning(["e", "d"]), explainer.threshold(parse_budget("A80"), VOTING)
     for label in labels(VOTING, 5):
-        policy, replay = explainer.policy(team, label.question), Replay(team, label.calls[0])
+        policy, replay = explainer.policy(team, label.question), Replay(graded_calls(label)[0])
         assert {("d", 0), ("e", 0)} <= replayed(policy, replay, threshold)[1].keys()
 
 
 def test_a_replay_of_the_whole_run_is_the_run():
     (label,) = labels(DEBATE, 1)
-    replay, taken = Replay(DEBATE, label.calls[0]), Taken()
+    replay, taken = Replay(graded_calls(label)[0]), Taken()
     for turn, senders in senders_by_turn(DEBATE).items():
         taken[turn] = replay.ask(turn, senders, taken)
     assert taken == replay.whole
-    assert sum(c.said.input + c.said.output for _, c in taken.values()) == label.baseline[0].tokens
+    assert sum(c.reply.tokens for _, c in taken.values()) == label.baseline[0].tokens
 
 
 def test_labels_without_calls_and_static_explainers_are_refused_with_the_fix():
@@ -156,7 +156,7 @@ def test_of_two_answers_it_distrusts_the_form_that_was_wrong_in_training(slip):
     examples = examples_from(labels(VOTING, 30, slipping), with_calls=True)
     policy = Training(examples, OPTIONS).run().policy(VOTING, "Sum")
     for answers in permutations([slip, "12"]):
-        state = {(a, 0): Said(text, "", 30, 30) for a, text in zip("ab", answers, strict=True)}
+        state = said("a", answers[0], "", 30, 30) | said("b", answers[1], "", 30, 30)
         assert state[policy.decide(state, 1).answer].answer == "12"
 
 
@@ -164,7 +164,7 @@ def test_of_two_answers_it_distrusts_the_form_that_was_wrong_in_training(slip):
 def test_a_replay_decides_as_the_live_run_and_prices_every_threshold(explainer, steps):
     thresholds, budget = explainer.card.adaptive.thresholds, f"A45+S{steps}" if steps else "A45"
     for task, label in zip(tasks("train", 4), labels(VOTING, 4), strict=True):
-        policy, replay = explainer.policy(VOTING, task.statement), Replay(VOTING, label.calls[0])
+        policy, replay = explainer.policy(VOTING, task.statement), Replay(graded_calls(label)[0])
         threshold = explainer.threshold(parse_budget(budget), VOTING)
         decisions, _ = replayed(policy, replay, threshold, steps)
         assert decisions == run(explainer, budget, task)[3]
@@ -175,7 +175,7 @@ def test_a_replay_decides_as_the_live_run_and_prices_every_threshold(explainer, 
 def test_a_longer_question_makes_further_turns_dearer(explainer):
     policy, thresholds = explainer.policy(VOTING, "Sum"), explainer.card.adaptive.thresholds
     short, long = (
-        sum(bool(policy.decide({("a", 0): Said("4", "4", read, 30)}, t).step) for t in thresholds)
+        sum(bool(policy.decide(said("a", "4", "4", read, 30), t).step) for t in thresholds)
         for read in (100, 1000)
     )
     assert long < short

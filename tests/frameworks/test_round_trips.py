@@ -19,7 +19,7 @@ from talk import heard, speaker
 
 import e2cam
 from e2cam.frameworks.steps import Steps
-from e2cam.runtime.executor import Run
+from e2cam.runtime.run import RunSpec
 
 NAMES = ("planner", "guesser", "solver", "checker")
 EDGES = [(a, b) for index, a in enumerate(NAMES) for b in NAMES[index + 1 :]]
@@ -171,7 +171,7 @@ def test_rounds_functions_votes_and_odd_names_run_as_in_labelling(framework):
 
     turns.clear()
     for task in tasks:
-        with_runner(Direct(), lambda runner, task=task: runner.run(Run(team, task, ())))
+        with_runner(Direct(), lambda runner, task=task: runner.measure(RunSpec(team, task, ())))
     assert len(deployed) == 12
     assert deployed == sorted(map(str, turns))
 

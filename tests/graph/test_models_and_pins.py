@@ -13,7 +13,7 @@ from e2cam.graph.pruning import PruningRule, Scores, prune, prune_at_random
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
 from e2cam.llm.calls import Sampling
-from e2cam.runtime.executor import Run
+from e2cam.runtime.run import RunSpec
 
 OWN = {"model": "big", "sampling": {"temperature": 0.0}, "price": {"input": 1.0, "output": 4.0}}
 FILE = {
@@ -60,8 +60,8 @@ def test_a_bad_key_names_its_cause(change, message):
 
 def test_each_agent_calls_its_own_model_and_the_output_agent_answers():
     backend = Scripted(lambda request: f"{request.model}. Answer: 4")
-    run = Run(team_from_dict(FILE), SUM, ())
-    _, trace = with_runner(backend, lambda runner: runner.run(run))
+    run = RunSpec(team_from_dict(FILE), SUM, ())
+    _, trace = with_runner(backend, lambda runner: runner.measure(run))
     sent = [(request.model, request.sampling.temperature) for request in backend.requests]
     assert sent == [("big", 0), (None, 0.7)]
     assert trace.answer == "None. Answer: 4"
@@ -105,7 +105,7 @@ def test_a_call_costs_the_price_of_the_back_end_that_took_it():
     async def work(runner):
         named = replace(runner, model="same", price=Price(1e6, 0), sampling=Sampling(thinking=True))
         runner = replace(runner, model="same", price=Price(0, 0), others={"thinker": named})
-        return runner.money(await runner.trace(Run(team, SUM, ())), team)
+        return runner.money(await runner.run(RunSpec(team, SUM, ())))
 
     backend = Scripted()
     assert with_runner(backend, work) == 10

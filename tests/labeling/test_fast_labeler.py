@@ -1,3 +1,4 @@
+import json
 import random
 import re
 from dataclasses import replace
@@ -10,10 +11,12 @@ from hypothesis import strategies as st
 from e2cam.errors import E2camError
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, prune
+from e2cam.graph.team import Edge
 from e2cam.labeling.e2.options import FastOptions, PaperOptions
 from e2cam.labeling.e2.quota import first_pass
 from e2cam.labeling.job import LabelJob
 from e2cam.labeling.label_file import read_labels
+from e2cam.labeling.label_lines import label_from, line_of
 from e2cam.labeling.summary import summarise
 from e2cam.llm.calls import Sampling
 from e2cam.llm.store import CallStore
@@ -85,13 +88,15 @@ def test_one_of_each_redundant_set_is_kept(edges, needs):
     budget = Budget.parse(f"E{100 - 100 * keep // len(team.edges)}+N0")
 
     def survives(made):
-        scores = made.signed_rule.utilities(made.measurements())
+        scores = made.signed_rule.utilities(made, team)
         kept = [prune(team, scores, budget, PruningRule(), salt=str(salt)) for salt in range(12)]
         return all(label(planted(is_right), each).baseline[0].correct for each in kept)
 
     made = label(planted(is_right), team, agent_weight=0)
-    representatives = [edge for edge in made.edges if edge.joint]
-    assert [(edge.effect, edge.joint.effect) for edge in representatives] == [(0, 1)] * keep
+    joint = {j.part: made.joint_outcomes(j) for j in made.joint}
+    assert [edge.effect for edge in made.edges if edge.edge in joint] == [0] * keep
+    for with_it, without in joint.values():
+        assert [o.correct for o in (*with_it, *without)] == [True] * 3 + [False] * 3
     assert survives(made)
     assert not survives(label(planted(is_right), team, agent_weight=0, joint=False))
 
@@ -101,12 +106,11 @@ def test_the_kept_agent_of_a_redundant_pair_is_the_sender_of_the_kept_edge():
         return {"c": bool(right), None: "c" in right}.get(speaker, True)
 
     made = label(planted(is_right), team_of("abcd", "ac bc"))
-    (agent,) = [node for node in made.nodes if node.joint]
-    (edge,) = [edge for edge in made.edges if edge.joint]
-    (other,) = {"a", "b"} - {agent.id}
-    assert edge.source == agent.id
-    assert other in agent.joint.removed
-    assert edge.joint.removed == (f"{other} -> c",)
+    edge, agent = made.joint
+    (other,) = {"a", "b"} - {agent.part}
+    assert edge.part.source == agent.part
+    assert other in agent.removed
+    assert edge.removed == (Edge(other, "c"),)
 
 
 def test_a_needed_agent_that_is_wrong_itself_scores_above_a_useless_one():
@@ -119,9 +123,11 @@ def test_a_needed_agent_that_is_wrong_itself_scores_above_a_useless_one():
 
 def test_a_label_holds_each_distinct_call_with_what_it_heard():
     backend = noisy()
-    (calls,) = label(backend, team_of("abc", "ab bc"), repetitions=1, joint=False).calls
-    assert len(calls) == len(backend.requests)
-    heard = {(call.agent, *(calls[name].agent for name in call.heard)) for call in calls.values()}
+    made = label(backend, team_of("abc", "ab bc"), repetitions=1)
+    line = json.loads(line_of(made))
+    assert len(line["calls"]) == len(backend.requests) == made.calls_taken
+    assert label_from(line) == made
+    heard = {(c.agent, *(agent for agent, _ in c.read)) for run in made.runs for c in run.calls}
     assert {("a",), ("b",), ("b", "a"), ("c", "b"), ("", "a", "b", "c")} <= heard
 
 
@@ -144,7 +150,7 @@ def test_only_undecided_parts_are_repeated():
 
     cases = [(replace(SUM, id=str(index)), team_of("abcd", "ab cd")) for index in range(10)]
     labels = [with_runner(Scripted(reply), lambda r, c=c: fast().label(*c, r)) for c in cases]
-    assert (5, 2) in {tuple(len(edge.outcomes) for edge in made.edges) for made in labels}
+    assert (5, 2) in {tuple(len(made.without[edge.edge]) for edge in made.edges) for made in labels}
 
 
 @settings(max_examples=25)

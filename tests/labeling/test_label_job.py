@@ -70,13 +70,13 @@ def test_the_edge_that_matters_gets_the_effect_and_stays_in_the_subgraphs(tmp_pa
     assert [(e.source, e.effect, e.utility) for e in first.edges] == [("a", 1, 0.8), ("b", 0, 0)]
     assert [node.utility for node in first.nodes] == [0.8, 0, 0.4]
     assert first.subgraphs["E50+N40"].model_dump() == {"nodes": ("a", "c"), "edges": (0,)}
-    assert first.replies["c"] == ("I know it.",)
+    assert first.run_of(first.runs[0]).by_turn["c", 0].reply.text == "I know it."
     assert read_labels(tmp_path)[0] == first
 
 
 def test_token_costs_do_not_depend_on_the_store(tmp_path):
     (first, *_), _ = label(tmp_path, labeler(paired=True))
-    assert {o.tokens for edge in first.edges for o in edge.outcomes} == {4 * 15}
+    assert {o.tokens for edge in first.edges for o in first.without[edge.edge]} == {4 * 15}
 
 
 def test_a_new_alpha_needs_neither_calls_nor_the_store(tmp_path):
@@ -90,7 +90,7 @@ def test_asking_for_agent_removal_later_sends_only_the_new_runs(tmp_path):
     label(tmp_path, store=store)
     labels, sent = label(tmp_path, labeler(UtilityRule(nodes="removal")), store=store)
     assert len(sent) == 3 * 3 * 5 * 3  # tasks, removed agents, repetitions, calls
-    assert all(len(node.outcomes) == 5 for node in labels[0].nodes)
+    assert all(len(labels[0].without[node.id]) == 5 for node in labels[0].nodes)
 
 
 @pytest.mark.parametrize("team", [team_of("a"), team_of("ab")])

@@ -6,24 +6,23 @@ from builders import team_of
 
 from e2cam.errors import E2camError
 from e2cam.labeling.effects import semantic_entropy, task_effect
-from e2cam.labeling.utility import Measurements, UtilityRule
-from e2cam.runtime.runner import Outcome
+from e2cam.labeling.labels import Label, MeasuredRun
+from e2cam.labeling.utility import UtilityRule
+from e2cam.tasks.task import Outcome
 
 TEAM = team_of("abcd", "ab ac bc")
 
 
-def runs(answers):
-    """One run for each letter; R is the right answer."""
-    return [Outcome(answer, answer, answer == "R", 1, 0) for answer in answers]
-
-
 def measured(baseline, edges, agents=()):
-    return Measurements(
-        TEAM,
-        runs(baseline),
-        dict(zip(TEAM.edges, map(runs, edges), strict=True)),
-        dict(zip(TEAM.agent_ids, map(runs, agents), strict=False)),
-    )
+    """One run for each letter; R is the right answer."""
+    parts = zip([*TEAM.edges, *TEAM.agent_ids], [*edges, *agents], strict=False)
+    masks = {(): baseline} | {(part,): answers for part, answers in parts}
+    runs = [
+        MeasuredRun(removed=mask, repetition=n, outcome=Outcome(answer, answer, answer == "R"))
+        for mask, answers in masks.items()
+        for n, answer in enumerate(answers)
+    ]
+    return Label.model_construct(runs=runs)
 
 
 WORKED = measured("RRRRR", ["xxxxx", "RRRxy", "RRRRR"])
@@ -37,7 +36,7 @@ def test_entropy():
 
 
 def test_utility_weighs_the_normalised_task_effect_and_entropy():
-    scores = UtilityRule().utilities(WORKED)
+    scores = UtilityRule().utilities(WORKED, TEAM)
     assert list(scores.edges.values()) == pytest.approx([0.8, 0.8 * 0.4 + 0.2, 0])
     assert list(scores.agents.values()) == pytest.approx([0.66, 0.4, 0.26, 0])
 
@@ -54,25 +53,25 @@ def test_utility_weighs_the_normalised_task_effect_and_entropy():
     ],
 )
 def test_each_option_changes_the_utility_as_documented(options, expected):
-    utility = UtilityRule(**options).utilities(WORKED).edges[TEAM.edges[1]]
+    utility = UtilityRule(**options).utilities(WORKED, TEAM).edges[TEAM.edges[1]]
     assert utility == pytest.approx(expected, abs=1e-6)
 
 
 def test_harmful_edges_have_a_negative_effect_and_no_utility():
     assert task_effect([False] * 5, [True] * 5, paired=False).value == -1
-    scores = UtilityRule().utilities(measured("RRxyz", ["RRRRR"] * 3))
+    scores = UtilityRule().utilities(measured("RRxyz", ["RRRRR"] * 3), TEAM)
     assert set(scores.edges.values()) == {0}
 
 
 def test_removal_finds_a_decisive_agent_with_no_edge():
     data = measured("RRRRR", ["RRRRR"] * 3, ["RRRRR"] * 3 + ["xxxxx"])
-    assert UtilityRule(nodes="removal").utilities(data).agents["d"] == 0.8
-    assert UtilityRule(nodes="incident").utilities(data).agents["d"] == 0
+    assert UtilityRule(nodes="removal").utilities(data, TEAM).agents["d"] == 0.8
+    assert UtilityRule(nodes="incident").utilities(data, TEAM).agents["d"] == 0
 
 
 def test_removal_cannot_be_derived_from_labels_that_removed_no_agent():
     with pytest.raises(E2camError, match=r"labeler\.nodes=removal"):
-        UtilityRule(nodes="removal").utilities(WORKED)
+        UtilityRule(nodes="removal").utilities(WORKED, TEAM)
 
 
 @pytest.mark.parametrize("paired", [False, True])

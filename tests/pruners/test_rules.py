@@ -15,7 +15,7 @@ from e2cam.graph.team import Agent, Team
 from e2cam.llm.calls import Reply
 from e2cam.pruners.rules import RULES, rules_for
 from e2cam.pruners.static import BASELINES
-from e2cam.runtime.executor import Run
+from e2cam.runtime.run import RunSpec
 from e2cam.tasks.task import Document
 
 COMPLETE = team_of("abcde", "ab ac ad ae bc bd be cd ce de")
@@ -74,7 +74,7 @@ def test_the_bound_of_a_dry_run_covers_every_arm(team, budget):
 
 
 def test_baselines_cost_one_call_for_each_sample():
-    assert [Run(team, SUM, ()).calls for team in BASELINES.values()] == [1, 1, 5]
+    assert [RunSpec(team, SUM, ()).calls for team in BASELINES.values()] == [1, 1, 5]
 
 
 ACCURACY = {"Role a": 0.1, "Role b": 0.9, "Role c": 0.5, "Role d": 0.6, "Role e": 0.2}

@@ -6,8 +6,7 @@ from e2cam.evaluation.results import Setting, compare_arms, score_arms
 from e2cam.graph.team import Edge
 from e2cam.labeling.labels import Failure
 from e2cam.report.evaluation_page import write_evaluation_page
-from e2cam.runtime.runner import Outcome
-from e2cam.tasks.task import Task
+from e2cam.tasks.task import Outcome, Task
 
 MARKUP = "<img src=x onerror=alert(1)>"
 WHOLE = ("a", "b", "c"), (Edge("a", "b"), Edge("a", "c"), Edge("b", "c"))

@@ -15,7 +15,7 @@ from e2cam.errors import E2camError
 from e2cam.explainer.features import team_tensors
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
 from e2cam.runtime.dealing import dealt
-from e2cam.runtime.executor import Run
+from e2cam.runtime.run import RunSpec
 
 READERS = Shape("readers", rounds=2, roles=("Reader",)).propose(BIRTHPLACE)
 TEXTS = [document.shown for document in BIRTHPLACE.documents]
@@ -23,7 +23,7 @@ TEXTS = [document.shown for document in BIRTHPLACE.documents]
 
 def requests_of(team, task=BIRTHPLACE):
     backend = Scripted(lambda request: "Nothing.")
-    with_runner(backend, lambda runner: runner.trace(Run(team, task, ())))
+    with_runner(backend, lambda runner: runner.run(RunSpec(team, task, ())))
     return backend.requests
 
 
@@ -38,7 +38,7 @@ def test_each_document_reaches_exactly_one_agent_and_never_the_decider(team):
     ((_, team),) = propose_all(FixedTeam(team), [BIRTHPLACE], 1)
     sizes = [len(agent.documents) for agent in team.agents]
     assert max(sizes) - min(sizes) <= 1
-    run, prompts = Run(team, BIRTHPLACE, ()), {r.seed: r.messages for r in requests_of(team)}
+    run, prompts = RunSpec(team, BIRTHPLACE, ()), {r.seed: r.messages for r in requests_of(team)}
     for text in TEXTS:
         (holder,) = (agent.id for agent in team.agents if text in agent.documents)
         seeing = {seed for seed, sent in prompts.items() if any(text in m.content for m in sent)}

@@ -7,13 +7,14 @@ from builders import SUM, Scripted, role_of, team_of, with_runner
 from e2cam.errors import E2camError
 from e2cam.graph.team import VOTE
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Reply, Sampling
+from e2cam.llm.calls import Reply
 from e2cam.runtime.concurrency import settle
-from e2cam.runtime.executor import Run, execute
+from e2cam.runtime.executor import Executor
+from e2cam.runtime.run import RunSpec
 
 
 def run_team(team, backend, stream=(0,)):
-    return with_runner(backend, lambda runner: runner.run(Run(team, SUM, stream)))
+    return with_runner(backend, lambda runner: runner.measure(RunSpec(team, SUM, stream)))
 
 
 def heard(backend, role):
@@ -50,15 +51,15 @@ def test_an_agent_starts_without_waiting_for_agents_that_it_does_not_hear():
     class SlowUntilC:
         c_started = asyncio.Event()
 
-        async def complete(self, request):
-            if role_of(request) == "c":
+        async def speak(self, spec, turn, heard):
+            if turn[0] == "c":
                 self.c_started.set()
-            if role_of(request) == "a":
+            if turn[0] == "a":
                 await self.c_started.wait()
             return Reply("Answer: 4", "stop", 1, 1)
 
-    job = execute(Run(team_of("abc", "bc"), SUM, (0,)), SlowUntilC(), Sampling())
-    assert len(asyncio.run(asyncio.wait_for(job, 30)).replies) == 3
+    job = Executor(RunSpec(team_of("abc", "bc"), SUM, (0,)), SlowUntilC().speak).take_all()
+    assert [call.agent for call in asyncio.run(asyncio.wait_for(job, 30)).calls] == [*"abc", ""]
 
 
 def test_seeds_differ_by_agent_round_and_stream_but_not_by_intervention():

@@ -16,8 +16,8 @@ from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dic
 from e2cam.labeling.e2.quota import CallQuota
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.examples import examples_of
-from e2cam.runtime.executor import Run
 from e2cam.runtime.forecast import CallCounter
+from e2cam.runtime.run import RunSpec
 from e2cam.runtime.running_code import run_examples
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.grading.stdio import pack_tests
@@ -154,24 +154,26 @@ def test_an_agents_run_changes_what_the_next_one_hears(runs_code, correct, calls
             return "It squares." if GAVE_NINE in prompt else "Looks fine."
         return f"```python\n{RIGHT if 'It squares.' in prompt else WRONG}\n```"
 
-    backend, run = Scripted(script), Run(chain(**runs_code), TWICE, ())
-    outcome, _ = with_runner(backend, lambda runner: runner.run(run))
+    backend, run = Scripted(script), RunSpec(chain(**runs_code), TWICE, ())
+    outcome, _ = with_runner(backend, lambda runner: runner.measure(run))
     assert (outcome.correct, len(backend.requests), outcome.tokens) == (correct, calls, 15 * calls)
     assert hides_the_tests(backend.requests)
 
 
 @pytest.mark.parametrize("reply", [RIGHT, "    return 2 * x", f"```python\n{RIGHT}"])
 def test_a_report_after_a_reply_does_not_change_its_grade(reply):
-    run = Run(chain(f=1), TWICE, ())
-    outcome, trace = with_runner(Scripted(lambda request: reply), lambda runner: runner.run(run))
+    run = RunSpec(chain(f=1), TWICE, ())
+    outcome, trace = with_runner(
+        Scripted(lambda request: reply), lambda runner: runner.measure(run)
+    )
     assert outcome.correct
     assert trace.answer.endswith("1 example(s) passed.")
 
 
 def test_every_bound_on_calls_counts_the_turns_to_mend():
     team, counter = chain(c=2, f=1), CallCounter()
-    backend, run = Scripted(lambda request: WRONG), Run(team, TWICE, ())
-    with_runner(backend, lambda runner: runner.run(run))
+    backend, run = Scripted(lambda request: WRONG), RunSpec(team, TWICE, ())
+    with_runner(backend, lambda runner: runner.measure(run))
     asyncio.run(counter.add([run], Sampling()))
     assert len(backend.requests) == team.calls == counter.distinct == 6
     assert [CallQuota(calls).spend([team], 0) for calls in (5, 6)] == [False, True]

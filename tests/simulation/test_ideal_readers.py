@@ -10,7 +10,7 @@ from e2cam.designers.shapes import Shape
 from e2cam.graph.team import Edge
 from e2cam.llm.store import CallStore
 from e2cam.runtime.dealing import dealt
-from e2cam.runtime.executor import Run
+from e2cam.runtime.run import RunSpec
 from e2cam.simulation.marks import Marks
 from e2cam.simulation.readers import MarkedBackend
 from e2cam.simulation.world import World
@@ -20,7 +20,7 @@ APART = [[FILM, OTHERS[0]], [DIRECTOR, OTHERS[1]], OTHERS[2:4]]
 
 def run(team, task=BIRTHPLACE, store=None):
     backend = MarkedBackend(World(0), [task])
-    return with_runner(backend, lambda runner: runner.run(Run(team, task, ())), store)
+    return with_runner(backend, lambda runner: runner.measure(RunSpec(team, task, ())), store)
 
 
 @pytest.mark.parametrize(
@@ -42,8 +42,8 @@ def test_the_answer_is_right_only_if_every_supporting_document_arrives(team, is_
 
 
 def test_every_message_has_the_same_form():
-    replies = run(holding(APART, "a~b"))[1].replies
-    said = [replies[turn].text for turn in [("a", 0), ("b", 0), ("c", 0), ("b", 1)]]
+    replies = run(holding(APART, "a~b"))[1].by_turn
+    said = [replies[turn].reply.text for turn in [("a", 0), ("b", 0), ("c", 0), ("b", 1)]]
     assert said == [f"{d.shown} …" for d in (FILM, OTHERS[1], OTHERS[2], DIRECTOR)]
 
 

@@ -11,8 +11,8 @@ from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
 from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.labeling.e2.options import PaperOptions
-from e2cam.runtime.executor import Run
 from e2cam.runtime.roles import POOLS, ROLES
+from e2cam.runtime.run import RunSpec
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.topics import TOPICS, topic_of
@@ -25,7 +25,7 @@ TASKS = synthetic_tasks("calibration", 10)
 
 def outcomes(team, task, runs):
     async def work(runner):
-        return [(await runner.run(Run(team, task, (i,))))[0] for i in range(runs)]
+        return [(await runner.measure(RunSpec(team, task, (i,))))[0] for i in range(runs)]
 
     return with_runner(SimulatedBackend(WORLD, [task]), work)
 

@@ -66,7 +66,7 @@ def test_text_is_matched_after_normalising():
 
 def test_a_reply_with_no_answer_is_wrong():
     result = grade(Task("n", "number", "maths", "?", "0"), "No idea.")
-    assert (result.extracted, result.correct) == (None, False)
+    assert (result.answer, result.correct) == (None, False)
 
 
 def test_check_refuses_a_gold_answer_that_nothing_can_match():

@@ -17,7 +17,7 @@ from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Message, Request
 from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.dealing import dealt
-from e2cam.runtime.executor import Run
+from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 
@@ -73,8 +73,8 @@ class Fit:
         async def reward(index: int) -> bool:
             task, blueprint = attempts[index]
             stream = self.stream(*part) if paired else self.stream(*part, index)
-            run = Run(dealt(self.card.roster.team(blueprint, self._options), task), task, stream)
-            outcome, _ = await self._runner.run(run)
+            team = dealt(self.card.roster.team(blueprint, self._options), task)
+            outcome, _ = await self._runner.measure(RunSpec(team, task, stream))
             self.card.cut_off += outcome.cut_off
             return outcome.correct
 

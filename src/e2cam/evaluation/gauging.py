@@ -12,9 +12,9 @@ from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
 from e2cam.pruners.adaptive import follow
 from e2cam.runtime.concurrency import for_each
-from e2cam.runtime.executor import DECIDER, Case, Run, Trace, senders_by_turn
+from e2cam.runtime.executor import Case, Executor, senders_by_turn
+from e2cam.runtime.run import DECIDER, Run, RunSpec
 from e2cam.runtime.runner import Runner
-from e2cam.runtime.stepwise import Stepwise
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
@@ -38,7 +38,7 @@ async def live_savings(
     async def measure(index: int) -> None:
         task, team = cases[index]
         try:
-            costs[index] = await _costs(explainer, Run(team, task, (seed,)), max_steps, runner)
+            costs[index] = await _costs(explainer, RunSpec(team, task, (seed,)), max_steps, runner)
         except CallFailedError as error:
             failures.append(Failure.of(error))
 
@@ -50,22 +50,22 @@ async def live_savings(
 
 
 async def _costs(
-    explainer: "TrainedExplainer", run: Run, max_steps: int | None, runner: Runner
+    explainer: "TrainedExplainer", spec: RunSpec, max_steps: int | None, runner: Runner
 ) -> list[float]:
     """The whole run's, then each threshold's. Between two that act alike, so does every other."""
-    rates, thresholds = rates_of(run.team, runner.prices), explainer.adaptive.thresholds
-    policy = explainer.policy(run.team, run.task.statement, rates)
-    rate = dict(zip((*run.team.agent_ids, DECIDER), rates, strict=True))
+    rates, thresholds = rates_of(spec.team, runner.prices), explainer.adaptive.thresholds
+    policy = explainer.policy(spec.team, spec.task.statement, rates)
+    rate = dict(zip((*spec.team.agent_ids, DECIDER), rates, strict=True))
 
-    def cost(trace: Trace) -> float:
+    def cost(run: Run) -> float:
         return sum(
-            rate[agent].of(reply.prompt_tokens, max(1, reply.completion_tokens))
-            for (agent, _), reply in trace.turns.items()
+            rate[call.agent].of(call.reply.prompt_tokens, max(1, call.reply.completion_tokens))
+            for call in run.calls
         )
 
     async def at(index: int) -> tuple[object, float]:
-        await follow(policy, talk := Stepwise(run, runner), thresholds[index], max_steps)
-        return talk.steps, cost(talk.ended_with("")[1])
+        await follow(policy, talk := Executor(spec, runner.speak), thresholds[index], max_steps)
+        return talk.steps, cost(talk.ended_with(""))
 
     async def above(low: int, high: int) -> list[float]:
         if high - low == 1 or runs[low] == runs[high]:
@@ -75,4 +75,4 @@ async def _costs(
         return await above(low, middle) + await above(middle, high)
 
     runs = {index: await at(index) for index in (0, len(thresholds) - 1)}
-    return [cost(await runner.trace(run)), runs[0][1], *await above(0, len(thresholds) - 1)]
+    return [cost(await runner.run(spec)), runs[0][1], *await above(0, len(thresholds) - 1)]

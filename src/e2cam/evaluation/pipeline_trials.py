@@ -24,8 +24,8 @@ from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
 from e2cam.pruners.static import random_scores
 from e2cam.runtime.concurrency import for_each, settle, width_to_fill
-from e2cam.runtime.runner import Outcome, Runner
-from e2cam.tasks.task import Task
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Outcome, Task
 
 RETRY = "retry"
 REPAIR_ARMS = (RETRY, EXPLAINER, "responsibility", RANDOM, "earliest", "longest")

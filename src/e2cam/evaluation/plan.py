@@ -17,7 +17,8 @@ from e2cam.plugins import Spec
 from e2cam.pruners.adaptive import AdaptiveStrategy
 from e2cam.pruners.base import PruningCase, Strategy
 from e2cam.pruners.rules import RULES, Rule
-from e2cam.runtime.executor import Case, Run
+from e2cam.runtime.executor import Case
+from e2cam.runtime.run import RunSpec
 from e2cam.simulation.marks import Marks
 from e2cam.tasks.task import Task
 
@@ -61,11 +62,11 @@ class Trial:
     seed: int
     entries: tuple[Entry, ...]
 
-    def run(self, team: Team, repeat: int) -> Run:
-        return Run(team, self.task, ("evaluate", self.seed, repeat))  # never a labelling stream
+    def run(self, team: Team, repeat: int) -> RunSpec:
+        return RunSpec(team, self.task, ("evaluate", self.seed, repeat))  # never labelling's
 
     @property
-    def known_runs(self) -> list[Run]:
+    def known_runs(self) -> list[RunSpec]:
         chosen = ((e.choice, e.repeat) for e in self.entries if isinstance(e.choice, Team))
         return [self.run(team, repeat) for team, repeat in dict.fromkeys(chosen)]
 

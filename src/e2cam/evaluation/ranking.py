@@ -206,8 +206,8 @@ class Ranking:
         effects = (node.effect for label in self._labels for node in label.nodes if node.id == name)
         without_stage = [
             fmean(o.correct for o in label.baseline) - fmean(o.correct for o in without)
-            for label, analysis in zip(self._labels, self._analyses, strict=True)
-            if (without := analysis.without_stage.get(stage))
+            for label in self._labels
+            if (without := label.without.get(stage))
         ]
         mean, low, high = _estimate(values) if values else (None, None, None)
         again, reworded = self._retested(name)

@@ -11,7 +11,7 @@ from e2cam.errors import E2camError, describe_invalid
 from e2cam.graph.team import Edge
 from e2cam.io.files import check_format, read_bytes, write_atomically
 from e2cam.labeling.labels import Failure
-from e2cam.runtime.runner import Outcome
+from e2cam.tasks.task import Outcome
 
 FORMAT = "e2cam-records/1"
 FILE_NAME = "records.jsonl"

@@ -10,10 +10,11 @@ from e2cam.graph.team_file import graph_id
 from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.concurrency import for_each, settle, width_to_fill
-from e2cam.runtime.executor import Run
-from e2cam.runtime.runner import Outcome, Runner
+from e2cam.runtime.run import RunSpec
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Outcome
 
-Outcomes = dict[Run, Outcome | Failure]
+Outcomes = dict[RunSpec, Outcome | Failure]
 
 
 async def run_trials(
@@ -32,16 +33,16 @@ async def run_trials(
 
 async def _run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Record]:
     try:
-        runner = await runner.judging_by(Run(trial.team, trial.task, ("reference", trial.seed)))
+        runner = await runner.judging_by(RunSpec(trial.team, trial.task, ("reference", trial.seed)))
     except CallFailedError as error:
         failed = (replace(entry, choice=Failure.of(error)) for entry in trial.entries)
         trial = replace(trial, entries=tuple(failed))
 
-    async def measure(run: Run) -> None:
+    async def measure(spec: RunSpec) -> None:
         try:
-            known[run] = await runner.accounted(run, await runner.trace(run))
+            known[spec] = await runner.accounted(spec.task, await runner.run(spec))
         except CallFailedError as error:
-            known[run] = Failure.of(error)
+            known[spec] = Failure.of(error)
 
     async def resolve(entry: Entry) -> tuple[Team | None, Outcome | Failure]:
         if isinstance(choice := entry.choice, Failure):
@@ -50,12 +51,12 @@ async def _run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Reco
             return choice, known[trial.run(choice, entry.repeat)]
         whole = trial.run(trial.team, entry.repeat)
         try:
-            ran, trace = await choice.run(whole, runner)
-            return ran, await runner.accounted(whole, trace, ran)
+            run = await choice.run(whole, runner)
+            return run.team, await runner.accounted(trial.task, run)
         except CallFailedError as error:
             return None, Failure.of(error)
 
-    await settle(measure(run) for run in trial.known_runs if run not in known)
+    await settle(measure(spec) for spec in trial.known_runs if spec not in known)
     results = await settle(map(resolve, trial.entries))
     records, names = [], (trial.task.id, graph_id(trial.team))
     for entry, (team, result) in zip(trial.entries, results, strict=True):

@@ -11,11 +11,11 @@ from e2cam.explainer.options import UtilityChanges
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Part, Team
 from e2cam.graph.team_file import team_from_dict
-from e2cam.labeling.calls import Call
 from e2cam.labeling.e2.quota import WITH_SEARCH, first_pass
 from e2cam.labeling.labels import Label
 from e2cam.labeling.signed import NEUTRAL, SignedRule
 from e2cam.labeling.utility import UtilityRule
+from e2cam.runtime.run import Call
 from e2cam.tasks.task import Kind as AnswerKind
 
 Kind = Literal["paper", "signed", "features"]
@@ -36,7 +36,8 @@ class Example:
     solo_accuracy: Mapping[str, float] = field(default_factory=dict)  # of agents that heard nobody
     representatives: frozenset[Part] = frozenset()  # each is the one to keep of a redundant set
     searched: bool = True  # it had the calls to find them
-    calls: tuple[dict[str, Call], ...] = ()  # by repetition, for the adaptive explainer
+    # For the adaptive explainer: by repetition, the calls of each run. The intact one is first.
+    calls: tuple[tuple[tuple[Call, ...], ...], ...] = ()
     answer_kind: AnswerKind | None = None
 
     @classmethod
@@ -54,8 +55,8 @@ class Example:
             )
             team = team_from_dict(label.team)
             return cls(label.question, team, effects, *about, label.responsibilities)
-        measured = label.measurements()
-        team, effects, calls = measured.team, rule.utilities(measured), label.allowance
+        team = label.read_team()
+        effects, calls = rule.utilities(label, team), label.allowance
         example = cls(label.question, team, effects, *about, solo_accuracy=_solo_accuracy(label))
         if isinstance(rule, UtilityRule):
             return replace(example, kind="paper")
@@ -63,7 +64,7 @@ class Example:
             example,
             kind="signed",
             effects=Scores(_signed(effects.agents), _signed(effects.edges)),
-            representatives=frozenset(measured.joint),
+            representatives=frozenset(joint.part for joint in label.joint),
             searched=calls is None or calls >= WITH_SEARCH * first_pass(team),
         )
 
@@ -91,7 +92,7 @@ def examples_from(
         key, merit = (label.inputs, label.task_id, label.graph_id, label.conditions), _merit(label)
         if key not in best or merit >= best[key][0]:
             example = replace(Example.of(label, rule), answer_kind=label.kind)
-            best[key] = merit, replace(example, calls=label.calls * with_calls)
+            best[key] = merit, replace(example, calls=graded_calls(label) if with_calls else ())
     if not (examples := [example for _, example in best.values()]):
         raise E2camError("There is no finished label to train on. Run `e2cam label` first.")
     _refuse_to_mix(rules)
@@ -110,23 +111,27 @@ def _signed(utilities: Mapping[Any, float]) -> dict[Any, float]:
     return {part: 2 * (utility - NEUTRAL) for part, utility in utilities.items()}
 
 
+def graded_calls(label: Label) -> tuple[tuple[tuple[Call, ...], ...], ...]:
+    repetitions = range(len(label.baseline) if label.grades_agents else 0)
+    return tuple(tuple(run.calls for run in label.runs if run.repetition == n) for n in repetitions)
+
+
 def _solo_accuracy(label: Label) -> dict[str, float]:
-    alone: dict[str, list[float]] = {}
-    for calls in label.calls:
-        for call in calls.values():
-            if not call.heard and not call.round:
-                alone.setdefault(call.agent, []).append(call.correct)
+    alone: dict[str, list[bool]] = {}
+    for runs in graded_calls(label):
+        openings = {c.agent: c for calls in runs for c in calls if not c.read and not c.nth}
+        for agent, call in openings.items():
+            alone.setdefault(agent, []).append(bool(call.correct))
     return {agent: fmean(grades) for agent, grades in alone.items()}
 
 
 def _merit(label: Label) -> tuple[int, int]:
     """Newer grades come first, and then more runs, as a larger max_calls buys them."""
-    parts = (*label.edges, *label.nodes)
-    return label.grader, sum(len(part.outcomes) + bool(part.joint) for part in parts)
+    return label.grader, len(label.runs)
 
 
 def _removed_no_agent(label: Label) -> bool:
-    return len(label.nodes) > 1 and not any(node.outcomes for node in label.nodes)
+    return len(label.nodes) > 1 and not any(isinstance(part, str) for part in label.without)
 
 
 def _rule(
@@ -143,7 +148,7 @@ def _rule(
             f"labeler.{next(iter(paper_changes))} belongs to the paper's utility, and "
             "labeler.agent_weight to the fast one. Give only one of them."
         )
-    if agent_weight and not label.calls and label.baseline[0].support is None:
+    if agent_weight and not label.grades_agents and label.baseline[0].support is None:
         raise E2camError(
             "These labels did not grade the agents' own answers. Use labeler.agent_weight=0, or "
             "label again with labeler=fast; the calls already stored are reused."

@@ -11,7 +11,7 @@ from e2cam.graph.price import Price
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
 from e2cam.llm.calls import Sampling
-from e2cam.runtime.executor import DECIDER
+from e2cam.runtime.run import DECIDER
 from e2cam.runtime.runner import Prices, prices_of
 
 Rates = tuple[Price, ...]  # what each agent's tokens count for, and last the decider's

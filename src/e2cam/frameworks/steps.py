@@ -9,9 +9,10 @@ from e2cam.graph.team import Agent, Team
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Reply, Request, Sampling
-from e2cam.runtime.executor import Turn, inbox_of, own_answer, request_of, senders_by_turn
+from e2cam.runtime.executor import inbox_of, own_answer, request_of, senders_by_turn
 from e2cam.runtime.functions import FunctionRequest, require_code
 from e2cam.runtime.roles import with_role_prompts
+from e2cam.runtime.run import Turn
 from e2cam.tasks.task import Kind, task_from_statement
 
 Ask = Callable[[Request], Awaitable[Reply]]

@@ -215,6 +215,17 @@ class Team:
             return self
         return replace(self, agents=tuple(replace(agent, documents=()) for agent in self.agents))
 
+    def without(self, parts: Collection[Part]) -> "Team":
+        """Under a mask. An agent takes its edges with it."""
+        agents = [agent for agent in self.agent_ids if agent not in parts]
+        return self.keeping(agents, (edge for edge in self.edges if edge not in parts))
+
+    def lacking_in(self, part: "Team") -> tuple[Part, ...]:
+        """The smallest mask that leaves this part of the team."""
+        kept = {*part.agent_ids, *part.edges}
+        parts: list[Part] = [*self.agent_ids, *self.edges_among(part.agent_ids)]
+        return tuple(each for each in parts if each not in kept)
+
     def without_edge(self, edge: Edge) -> "Team":
         return self.keeping(self.agent_ids, set(self.edges) - {edge})
 

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Protocol
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.io.files import write_atomically
-from e2cam.labeling.label_file import FILE_NAME, Appender, LabelFile, LazyLabels, Span, line_of
+from e2cam.labeling.label_file import FILE_NAME, Appender, LabelFile, LazyLabels, Span
+from e2cam.labeling.label_lines import line_of
 from e2cam.labeling.labels import Label, LabelProtocol
 from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.executor import Case

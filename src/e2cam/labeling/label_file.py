@@ -17,7 +17,8 @@ from pydantic import ValidationError
 
 from e2cam.errors import E2camError, describe_invalid
 from e2cam.io.files import check_format, write_atomically
-from e2cam.labeling.labels import FORMAT, OLDER_FORMATS, Label
+from e2cam.labeling.label_lines import OLDER_FORMATS, label_from, line_of
+from e2cam.labeling.labels import FORMAT, Label
 
 FILE_NAME = "labels.jsonl"
 _HEAD = b'{"format":"e2cam-labels/'
@@ -57,7 +58,7 @@ class LabelFile:
         return os.pread(self._file.fileno(), span.size, span.start) + b"\n"
 
     def label(self, span: Span) -> Label:
-        return Label.model_validate(json.loads(self.line(span)))
+        return label_from(json.loads(self.line(span)))
 
     def _checked(self, line: bytes, number: int) -> Label | None:
         where = f"Line {number} of {self.path}"
@@ -71,9 +72,11 @@ class LabelFile:
         if (found := data.get("format") if isinstance(data, dict) else None) not in OLDER_FORMATS:
             check_format(found, FORMAT, where)
         try:
-            return Label.model_validate(data)
+            return label_from(data)
         except ValidationError as error:
             raise E2camError(f"{where} is damaged: {describe_invalid(error)}. {_REPAIR}") from error
+        except (LookupError, TypeError, AttributeError, StopIteration, E2camError) as error:
+            raise E2camError(f"{where} is damaged: {error!r:.200}. {_REPAIR}") from error
 
 
 class LazyLabels(Sequence[Label]):
@@ -144,8 +147,3 @@ def read_labels(path: Path) -> Sequence[Label]:
 
 def write_labels(folder: Path, labels: Iterable[Label]) -> None:
     write_atomically(folder / FILE_NAME, map(line_of, labels))
-
-
-def line_of(label: Label) -> bytes:
-    # ASCII, so that no reader splits a line at a Unicode line separator.
-    return json.dumps(label.model_dump(mode="json"), separators=(",", ":")).encode() + b"\n"

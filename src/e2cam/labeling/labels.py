@@ -1,32 +1,28 @@
 """The label format: one record for each task and graph. docs/formats.md describes it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule, prune
-from e2cam.graph.team import Edge, Part
+from e2cam.graph.team import Edge, Part, Team
 from e2cam.graph.team_file import team_from_dict
-from e2cam.labeling.calls import Call
 from e2cam.labeling.effects import task_effect
 from e2cam.labeling.signed import NEUTRAL, SignedRule
-from e2cam.labeling.utility import JointRuns, Measurements, UtilityRule
+from e2cam.labeling.utility import UtilityRule
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
-from e2cam.runtime.runner import Outcome
-from e2cam.tasks.task import Kind
+from e2cam.runtime.run import Call, Run
+from e2cam.tasks.task import Kind, Outcome
 
 FORMAT = "e2cam-labels/3"
-# Version 2 has no `kind`. Version 1 also has no `calls`, and `support` in place of `grades`.
-OLDER_FORMATS = ("e2cam-labels/1", "e2cam-labels/2")
-_Outcomes = tuple[Outcome, ...]
 
 
 def _is_absent(value: object) -> bool:
-    return value is None or value == ()
+    return value is None or value is False or value == ()
 
 
 class _Stored(BaseModel):
@@ -54,13 +50,41 @@ class Failure(_Stored):
         return cls(kind=error.kind, reason=str(error))
 
 
-class Joint(_Stored):
-    """A part's effect once the parts in `removed`, which could stand in for it, are gone."""
+class MeasuredRun(_Stored):
+    """A run under one mask. Runs of one repetition are paired, if the label's conditions are."""
 
-    removed: tuple[str, ...]
-    effect: float
-    baseline: _Outcomes
-    outcomes: _Outcomes
+    removed: tuple[Part, ...] = ()  # an agent takes its edges with it
+    repetition: int = 0
+    outcome: Outcome
+    calls: tuple[Call, ...] = ()  # older labels lack some or all
+    answer: str = Field("", exclude_if=lambda text: not text)  # the reply that was graded
+    # Only the search for redundant sets asked for it, because of how other runs had gone.
+    searched: bool = Field(False, exclude_if=_is_absent)
+
+    @classmethod
+    def of(cls, removed: Iterable[Part], repetition: int, outcome: Outcome, run: Run) -> Self:
+        return cls(
+            removed=tuple(removed),
+            repetition=repetition,
+            outcome=outcome,
+            calls=tuple(map(_as_stored, run.calls)),
+            answer=run.answer,
+        )
+
+
+def _as_stored(call: Call) -> Call:
+    """Without the model's thinking, and what depends on timing. The call store has both."""
+    if not (call.reply.reasoning or call.reply.cached_tokens or call.reply.adapted):
+        return call
+    return replace(call, reply=replace(call.reply, reasoning="", cached_tokens=0, adapted=()))
+
+
+class Joint(_Stored):
+    """A part that is needed once those in `removed`, which could stand in for it, are gone."""
+
+    part: Part
+    removed: tuple[Part, ...]
+    repetitions: tuple[int, ...]  # of the runs that showed it
 
 
 class _Removal(_Stored):
@@ -69,8 +93,6 @@ class _Removal(_Stored):
     effect_high: float | None = None
     entropy_change: float | None = None
     utility: float | None  # None only on a feature graph, where it was not measured
-    outcomes: _Outcomes = ()  # paired with the first ones of the baseline
-    joint: Joint | None = Field(None, exclude_if=_is_absent)
 
 
 class EdgeLabel(_Removal):
@@ -82,10 +104,18 @@ class EdgeLabel(_Removal):
     def edge(self) -> Edge:
         return Edge(self.source, self.target, self.temporal)
 
+    @property
+    def part(self) -> Edge:
+        return self.edge
+
 
 class NodeLabel(_Removal):
     id: str
     responsibility: float | None = Field(None, exclude_if=_is_absent)
+
+    @property
+    def part(self) -> str:
+        return self.id
 
 
 class Subgraph(_Stored):
@@ -117,9 +147,10 @@ class Label(_Stored):
     edges: tuple[EdgeLabel, ...] = ()
     nodes: tuple[NodeLabel, ...] = ()
     reference: str | None = Field(None, exclude_if=_is_absent)  # the answer that counts as right
-    baseline: _Outcomes = ()
-    replies: dict[str, tuple[str, ...]] = {}  # of the first intact run, by agent, then round
-    calls: tuple[dict[str, Call], ...] = Field((), exclude_if=_is_absent)  # by repetition and name
+    runs: tuple[MeasuredRun, ...] = ()  # each mask's in the order of their repetitions
+    joint: tuple[Joint, ...] = Field((), exclude_if=_is_absent)
+    # From version 2, which kept 160 characters of each reply outside the first intact run.
+    only_endings: bool = Field(False, exclude_if=_is_absent)
     subgraphs: dict[str, Subgraph] = {}
     analysis: dict[str, Any] | None = Field(None, exclude_if=_is_absent)  # CAM's raw findings
 
@@ -137,21 +168,43 @@ class Label(_Stored):
         """That of a part whose removal changed nothing."""
         return NEUTRAL if self.signed_rule else 0.0
 
-    def measurements(self) -> Measurements:
-        parts: dict[Part, _Removal] = {node.id: node for node in self.nodes}
-        parts.update({edge.edge: edge for edge in self.edges})
-        return Measurements(
-            team_from_dict(self.team),
-            self.baseline,
-            {label.edge: label.outcomes for label in self.edges},
-            {label.id: label.outcomes for label in self.nodes if label.outcomes},
-            {
-                part: JointRuns(joint.removed, joint.baseline, joint.outcomes)
-                for part, removal in parts.items()
-                if (joint := removal.joint)
-            },
-            self.calls,
+    @property
+    def baseline(self) -> list[Outcome]:
+        """The intact team's, by repetition."""
+        return [run.outcome for run in self.runs if not (run.removed or run.searched)]
+
+    @property
+    def without(self) -> dict[Part, list[Outcome]]:
+        """For each part that was removed alone. They pair with the first ones of the baseline."""
+        outcomes: dict[Part, list[Outcome]] = {}
+        for run in self.runs:
+            if len(run.removed) == 1 and not run.searched:
+                outcomes.setdefault(run.removed[0], []).append(run.outcome)
+        return outcomes
+
+    @property
+    def grades_agents(self) -> bool:
+        """Whether its calls say if each agent's own answer was right."""
+        return any(call.correct is not None for run in self.runs[:1] for call in run.calls)
+
+    def read_team(self) -> Team:
+        return team_from_dict(self.team)
+
+    def run_of(self, measured: MeasuredRun, team: Team | None = None) -> Run:
+        """Give `team`, the label's own, to save reading it again."""
+        kept = (team or self.read_team()).without(measured.removed)
+        return Run(kept, measured.calls, measured.answer)
+
+    def joint_outcomes(self, joint: Joint) -> tuple[list[Outcome], list[Outcome]]:
+        """With its part and without it."""
+        team = self.read_team()
+        runs = {(frozenset(run.removed), run.repetition): run.outcome for run in self.runs}
+        smaller = team.lacking_in(team.without([*joint.removed, joint.part]))
+        before, after = (
+            [runs[frozenset(mask), repetition] for repetition in joint.repetitions]
+            for mask in (joint.removed, smaller)
         )
+        return before, after
 
 
 def effect_fields(
@@ -163,7 +216,6 @@ def effect_fields(
         "effect": effect.value,
         "effect_low": round(effect.low, 6),
         "effect_high": round(effect.high, 6),
-        "outcomes": without,
     }
 
 
@@ -175,33 +227,26 @@ class LabelRules:
     pruning: PruningRule = PruningRule()
     budgets: tuple[Budget, ...] = BUDGET_GRID
 
-    def fill(self, label: Label, measured: Measurements) -> Label:
-        team, rule, scores = measured.team, self.utility, self.utility.utilities(measured)
+    def fill(self, label: Label, team: Team) -> Label:
+        """`team` is the label's own."""
+        rule, scores = self.utility, self.utility.utilities(label, team)
+        intact, without = label.baseline, label.without
 
-        def removal(part: Part, outcomes: Sequence[Outcome]) -> dict[str, Any]:
-            if not outcomes:
+        def removal(part: Part) -> dict[str, Any]:
+            if not (outcomes := without.get(part)):
                 return {}
-            baseline = measured.baseline[: len(outcomes)]
+            baseline = intact[: len(outcomes)]
             fields = effect_fields(baseline, outcomes, label.conditions.paired)
             if isinstance(rule, UtilityRule):
                 fields["entropy_change"] = rule.entropy_change(baseline, outcomes)
-            if runs := measured.joint.get(part):
-                effect = effect_fields(runs.baseline, runs.outcomes, paired=True)["effect"]
-                fields["joint"] = Joint(**vars(runs), effect=effect)
             return fields
 
         def subgraph(budget: Budget) -> Subgraph:
             kept = prune(team, scores, budget, self.pruning, salt=label.task_id)
             return Subgraph(nodes=kept.agent_ids, edges=tuple(map(team.edges.index, kept.edges)))
 
-        edges = [
-            EdgeLabel(**vars(edge), utility=scores.edges[edge], **removal(edge, outcomes))
-            for edge, outcomes in measured.without_edge.items()
-        ]
-        nodes = [
-            NodeLabel(id=a, utility=utility, **removal(a, measured.without_agent.get(a, ())))
-            for a, utility in scores.agents.items()
-        ]
+        edges = [EdgeLabel(**vars(e), utility=u, **removal(e)) for e, u in scores.edges.items()]
+        nodes = [NodeLabel(id=a, utility=u, **removal(a)) for a, u in scores.agents.items()]
         return label.model_copy(
             update={
                 "utility_rule": rule if isinstance(rule, UtilityRule) else None,
@@ -209,8 +254,6 @@ class LabelRules:
                 "pruning_rule": self.pruning,
                 "edges": tuple(edges),
                 "nodes": tuple(nodes),
-                "baseline": tuple(measured.baseline),
-                "calls": measured.calls,
                 "subgraphs": {str(budget): subgraph(budget) for budget in self.budgets},
             }
         )

@@ -3,14 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import Field
 
 from e2cam.graph.pruning import Scores
-from e2cam.graph.team import Edge, Part
-from e2cam.labeling.utility import DIGITS, Measurements
-from e2cam.runtime.runner import Outcome
+from e2cam.graph.team import Edge, Part, Team
+from e2cam.labeling.utility import DIGITS
+from e2cam.tasks.task import Outcome
+
+if TYPE_CHECKING:
+    from e2cam.labeling.labels import Label
 
 NEUTRAL = 0.5
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -24,7 +27,7 @@ def support_lost(part: Part, before: Outcome, after: Outcome) -> float:
     Where there are none to compare, the final answer stands for them.
     """
     if before.grades is not None and after.grades is not None:
-        pairs = [(before.grades[agent], grade) for agent, grade in after.grades.items()]
+        pairs = [(before.grades[a], now) for a, now in after.grades.items() if a in before.grades]
         if changes := [(a or 0) - (b or 0) for a, b in pairs if (a, b) != (None, None)]:
             return fmean(changes)
     elif isinstance(part, Edge) and before.support is not None and after.support is not None:
@@ -37,17 +40,17 @@ class SignedRule:
     # Of the agents' own answers. Above a half, they could outweigh a broken final answer.
     agent_weight: Share = 0.5
 
-    def utilities(self, measured: Measurements) -> Scores:
-        def utility(part: Part, without: Sequence[Outcome]) -> float:
-            effect = self._effect(part, measured.baseline, without)
-            if joint := measured.joint.get(part):
-                effect = max(effect, self._effect(part, joint.baseline, joint.outcomes))
+    def utilities(self, label: "Label", team: Team) -> Scores:
+        baseline, without = label.baseline, label.without
+        joint = {joint.part: label.joint_outcomes(joint) for joint in label.joint}
+
+        def utility(part: Part) -> float:
+            effect = self._effect(part, baseline, without.get(part, ()))
+            if part in joint:
+                effect = max(effect, self._effect(part, *joint[part]))
             return round(NEUTRAL + effect / 2, DIGITS)
 
-        return Scores(
-            {a: utility(a, measured.without_agent.get(a, ())) for a in measured.team.agent_ids},
-            {edge: utility(edge, outcomes) for edge, outcomes in measured.without_edge.items()},
-        )
+        return Scores({a: utility(a) for a in team.agent_ids}, {e: utility(e) for e in team.edges})
 
     def _effect(self, part: Part, baseline: Sequence[Outcome], without: Sequence[Outcome]) -> float:
         weight = self.agent_weight

@@ -49,9 +49,4 @@ def summarise(labels: Iterable[Label]) -> LabelSummary:
 def _cut_off(label: Label) -> int:
     if label.analysis and "cut_off" in label.analysis:  # CAM's search stores no outcomes
         return int(label.analysis["cut_off"])
-    runs = list(label.baseline)
-    for part in (*label.edges, *label.nodes):
-        runs += part.outcomes
-        if part.joint:
-            runs += [*part.joint.baseline, *part.joint.outcomes]
-    return sum(outcome.cut_off for outcome in runs)
+    return sum(run.outcome.cut_off for run in label.runs)

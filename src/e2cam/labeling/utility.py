@@ -2,44 +2,25 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from statistics import fmean
-from typing import Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from pydantic import Field
 
 from e2cam.errors import E2camError
 from e2cam.graph.pruning import Scores
-from e2cam.graph.team import Edge, Part, Team
-from e2cam.labeling.calls import Call
+from e2cam.graph.team import Edge, Team
 from e2cam.labeling.effects import semantic_entropy
-from e2cam.runtime.runner import Outcome
+from e2cam.tasks.task import Outcome
+
+if TYPE_CHECKING:
+    from e2cam.labeling.labels import Label
 
 _Part = TypeVar("_Part", str, Edge)
 NodeUtility = Literal["incident", "removal"]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 DIGITS = 9  # utilities that differ only by float error must tie
-
-
-@dataclass(frozen=True)
-class JointRuns:
-    """Paired runs with and without a part, once others that could stand in for it are gone."""
-
-    removed: tuple[str, ...]
-    baseline: Sequence[Outcome]
-    outcomes: Sequence[Outcome]
-
-
-@dataclass(frozen=True)
-class Measurements:
-    """The outcomes of the intact team, and of the team without each edge or agent."""
-
-    team: Team
-    baseline: Sequence[Outcome]
-    without_edge: Mapping[Edge, Sequence[Outcome]]
-    without_agent: Mapping[str, Sequence[Outcome]]  # empty unless agents were removed
-    joint: Mapping[Part, JointRuns] = field(default_factory=dict)
-    calls: tuple[dict[str, Call], ...] = ()  # by repetition and name
 
 
 @dataclass(frozen=True)
@@ -51,19 +32,19 @@ class UtilityRule:
     scale_entropy: bool = True
     equivalence: Literal["answer", "correctness"] = "answer"
 
-    def utilities(self, measured: Measurements) -> Scores:
-        team = measured.team
-        edges = self._combine(measured.baseline, measured.without_edge)
+    def utilities(self, label: "Label", team: Team) -> Scores:
+        baseline, without = label.baseline, label.without
+        edges = self._combine(baseline, {edge: without[edge] for edge in team.edges})
         if self.nodes == "incident":
             return Scores({a: _mean_incident(a, edges) for a in team.agent_ids}, edges)
         if len(team.agents) == 1:
             return Scores({team.agent_ids[0]: 0.0}, edges)
-        if not measured.without_agent:
+        if not (agents := {a: without[a] for a in team.agent_ids if a in without}):
             raise E2camError(
                 "These labels did not remove agents. Label again with labeler.nodes=removal; "
                 "the calls already stored are reused."
             )
-        removed = self._combine(measured.baseline, measured.without_agent)
+        removed = self._combine(baseline, agents)
         return Scores({agent: removed.get(agent, 0.0) for agent in team.agent_ids}, edges)
 
     def entropy_change(self, baseline: Sequence[Outcome], without: Sequence[Outcome]) -> float:

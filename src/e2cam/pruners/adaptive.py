@@ -5,13 +5,11 @@ from typing import TYPE_CHECKING
 
 from e2cam.explainer.scope import rates_of
 from e2cam.graph.budget import Adaptive
-from e2cam.graph.team import Team
 from e2cam.hashing import digest
-from e2cam.labeling.calls import Said
 from e2cam.runtime.background import computed
-from e2cam.runtime.executor import Run, Trace
+from e2cam.runtime.executor import Executor
+from e2cam.runtime.run import Run, RunSpec
 from e2cam.runtime.runner import Runner
-from e2cam.runtime.stepwise import Stepwise
 
 if TYPE_CHECKING:
     from e2cam.explainer.adaptive.policy import Decision, Policy
@@ -28,28 +26,26 @@ class AdaptiveStrategy:
         live = (digest(gauge.savings) for gauge in self.explainer.live_gauges)
         return " ".join([self.explainer.card.weights_sha256, str(self.budget), *live])
 
-    async def run(self, run: Run, runner: Runner) -> tuple[Team, Trace]:
-        ran, trace, _ = await self.explained(run, runner)
-        return ran, trace
+    async def run(self, spec: RunSpec, runner: Runner) -> Run:
+        return (await self.explained(spec, runner))[0]
 
-    async def explained(self, run: Run, runner: Runner) -> tuple[Team, Trace, list["Decision"]]:
+    async def explained(self, spec: RunSpec, runner: Runner) -> tuple[Run, list["Decision"]]:
         """With each decision, of which the last is to stop."""
-        threshold = self.explainer.threshold(self.budget, run.team, runner.prices)
-        rates, talk = rates_of(run.team, runner.prices), Stepwise(run, runner)
-        policy = await computed(self.explainer.policy, run.team, run.task.statement, rates)
+        threshold = self.explainer.threshold(self.budget, spec.team, runner.prices)
+        rates, talk = rates_of(spec.team, runner.prices), Executor(spec, runner.speak)
+        policy = await computed(self.explainer.policy, spec.team, spec.task.statement, rates)
         decisions = await follow(policy, talk, threshold, self.budget.max_steps)
         assert decisions[-1].answer
-        return *talk.ended_with(talk.replies[decisions[-1].answer].text), decisions
+        return talk.ended_with(talk.calls[decisions[-1].answer].reply.text), decisions
 
 
 async def follow(
-    policy: "Policy", talk: Stepwise, threshold: float, max_steps: int | None
+    policy: "Policy", talk: Executor, threshold: float, max_steps: int | None
 ) -> list["Decision"]:
     """A step in which every call failed does not count, so that others can still answer."""
     decisions, left = list["Decision"](), max_steps
     while True:
-        state = {turn: Said.of(reply, talk.answers[turn]) for turn, reply in talk.replies.items()}
-        decisions.append(decision := await computed(policy.decide, state, threshold, left))
+        decisions.append(decision := await computed(policy.decide, talk.calls, threshold, left))
         if decision.answer and not decision.step:
             return decisions
         await talk.take(decision.step)

@@ -8,7 +8,7 @@ from e2cam.graph.budget import AnyBudget, Budget
 from e2cam.graph.pruning import PruningRule, Scores, prune, prune_like
 from e2cam.graph.team import Team
 from e2cam.plugins import Spec
-from e2cam.runtime.executor import Run, Trace
+from e2cam.runtime.run import Run, RunSpec
 from e2cam.runtime.runner import Runner
 
 
@@ -40,8 +40,8 @@ class Strategy(Protocol):
     def name(self) -> str:
         """Equal for strategies that act alike, since stored evaluations are found by it."""
 
-    async def run(self, run: Run, runner: Runner) -> tuple[Team, Trace]:
-        """With the part of the team that ran."""
+    async def run(self, spec: RunSpec, runner: Runner) -> Run:
+        """Its team is the part that ran."""
 
 
 class Pruner(Protocol):

@@ -14,7 +14,7 @@ from rich.cells import cell_len, set_cell_size
 
 from e2cam.graph.team import Edge, Part, Team
 from e2cam.labeling.cam.pipeline import PROBLEM, Pipeline
-from e2cam.runtime.executor import Turn
+from e2cam.runtime.run import Turn
 
 MOST_ROUNDS = 4  # later ones would only repeat the drawing
 _LINE, _PADDING, _LANE, _CHARACTER, _SCORE = 17, 4, 6, 6.9, 28

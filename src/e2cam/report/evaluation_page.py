@@ -12,8 +12,7 @@ from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.evaluation.verdict import verdict
 from e2cam.report.documents import arm_cells
 from e2cam.report.page import write_page
-from e2cam.runtime.runner import Outcome
-from e2cam.tasks.task import Task
+from e2cam.tasks.task import Outcome, Task
 
 _Arms = Mapping[str, Sequence[Record]]  # the runs of one task
 

@@ -19,7 +19,7 @@ from e2cam.report.page import write_page
 from e2cam.report.part_details import PartDetails, pipeline_details, spoken_texts, team_details
 from e2cam.report.steps import Answer
 from e2cam.report.tables import describe_ending
-from e2cam.runtime.executor import Turn
+from e2cam.runtime.run import Turn
 from e2cam.simulation.marks import Marks
 from e2cam.tasks.task import Task
 

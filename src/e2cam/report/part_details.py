@@ -8,7 +8,7 @@ from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import PROBLEM, Pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.labels import EdgeLabel, Label, NodeLabel, effect_fields
-from e2cam.runtime.executor import Turn
+from e2cam.runtime.run import Turn
 
 _Measured = NodeLabel | EdgeLabel
 
@@ -58,7 +58,7 @@ def pipeline_details(
     }
     for stage in pipeline.stages:
         removal = None
-        if label and analysis and (without := analysis.without_stage.get(stage.id)):
+        if label and (without := label.without.get(stage.id)):
             effect = effect_fields(label.baseline, without, paired=True)
             removal = NodeLabel(id=stage.id, utility=None, **effect)
         details[stage.id] = PartDetails("stage", stage.id, stage.role, stage.prompt, False, removal)
@@ -82,7 +82,7 @@ def spoken_texts(label: Label) -> dict[Turn, str]:
     """By agent or feature, and round. Many edges carry one text, which a page holds once."""
     if label.analysis:
         return {(name, 0): as_text(text) for name, text in Analysis.of(label).documents.items()}
-    return {(a, i): text for a, texts in label.replies.items() for i, text in enumerate(texts)}
+    return {c.turn: c.reply.text for run in label.runs[:1] for c in run.calls if c.agent}
 
 
 def _measurements(label: Label | None) -> dict[Part, _Measured]:

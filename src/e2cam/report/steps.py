@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from e2cam.labeling.calls import Said
-from e2cam.runtime.executor import Turn
+from e2cam.runtime.run import Call, Turn
 
 
 @dataclass(frozen=True)
@@ -30,22 +29,20 @@ class Answer:
 
 
 def steps_of(
-    plan: Sequence[Mapping[Turn, Sequence[Turn]]],
-    said: Mapping[Turn, Said],
-    texts: Mapping[Turn, str],
+    plan: Sequence[Mapping[Turn, Sequence[Turn]]], calls: Mapping[Turn, Call]
 ) -> list[Step]:
-    """A turn that is not in `said` has failed, and nobody read it."""
+    """A turn that is not in `calls` has failed, and nobody read it."""
     return [
         Step(
             number,
-            turn[0] or "(decider)",
-            turn[1] + 1,
-            tuple(sender[0] for sender in heard if sender in said),
-            said[turn].answer,
-            texts[turn],
-            said[turn].input + said[turn].output,
+            call.agent or "(decider)",
+            call.nth + 1,
+            tuple(sender[0] for sender in heard if sender in calls),
+            call.answer,
+            call.reply.text,
+            call.reply.tokens,
         )
         for number, together in enumerate(plan, start=1)
         for turn, heard in together.items()
-        if turn in said
+        if (call := calls.get(turn))
     ]

@@ -1,25 +1,27 @@
-"""Runs a team on a task. An intervention is simply a smaller team."""
+"""Takes a team's turns: all of them, or those that a strategy chooses as the run unfolds."""
 
-from collections import Counter, defaultdict
-from collections.abc import Awaitable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, Protocol
 
 from e2cam.graph.team import Agent, Team
 from e2cam.hashing import derive_seed
+from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Reply, Request, Sampling
-from e2cam.runtime.concurrency import run_graph
+from e2cam.runtime.concurrency import run_graph, settle
 from e2cam.runtime.functions import require_code, turn_request
 from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
+from e2cam.runtime.run import DECIDER, Call, Run, RunSpec, Step, Turn
 from e2cam.runtime.running_code import complete_running_code, run_examples
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
 
-DECIDER = ""  # in place of an id, which no agent's can be
 Case = tuple[Task, Team]
-Turn = tuple[str, int]  # an agent's id and a round, from 0
+Speak = Callable[[RunSpec, Turn, Mapping[Turn, str]], Awaitable[Reply]]  # given what it hears
+_SILENCE = Reply("", "stop", 0, 0)
 
 
 class Completer(Protocol):
@@ -34,68 +36,6 @@ class Host(Protocol):
 
     @property
     def sampling(self) -> Sampling: ...
-
-
-@dataclass(frozen=True)
-class Run:
-    """Runs with equal `stream` are paired: an agent has the same seed in all of them.
-
-    A paired agent that hears the same messages makes the same call, which the store answers. So
-    removing an edge costs only the calls downstream of it.
-    """
-
-    team: Team
-    task: Task
-    stream: tuple[str | int, ...]
-
-    @property
-    def calls(self) -> int:
-        return self.team.calls
-
-    def seed(self, agent_id: str | None, round_index: int) -> int:
-        """The decider has no id, and its seed does not depend on the number of rounds."""
-        return derive_seed(self.stream, self.task.id, agent_id, round_index)
-
-
-@dataclass(frozen=True)
-class Usage:
-    """Tokens."""
-
-    input: int
-    output: int
-
-
-@dataclass(frozen=True)
-class Trace:
-    replies: Mapping[Turn, Reply]
-    verdict: Reply | None  # the decider's, where the team calls one
-    answer: str  # the reply to grade
-    steps: int | None = None  # of calls, one after another, where a strategy chose them
-
-    @property
-    def tokens(self) -> int:
-        """What the run would cost without the call store."""
-        return sum(reply.tokens for reply in self.turns.values())
-
-    @property
-    def usage(self) -> dict[str, Usage]:
-        """By agent, over all rounds. The decider's is under DECIDER."""
-        usage: dict[str, Usage] = {}
-        for (agent, _), reply in self.turns.items():
-            so_far = usage.get(agent, Usage(0, 0))
-            usage[agent] = Usage(
-                so_far.input + reply.prompt_tokens, so_far.output + reply.completion_tokens
-            )
-        return usage
-
-    @property
-    def cut_off(self) -> int:
-        return sum(reply.cut_off for reply in self.turns.values())
-
-    @property
-    def turns(self) -> Mapping[Turn, Reply]:
-        """The decider's too."""
-        return {**self.replies, (DECIDER, 0): self.verdict} if self.verdict else self.replies
 
 
 @lru_cache(maxsize=512)
@@ -115,46 +55,74 @@ def senders_by_turn(team: Team) -> dict[Turn, tuple[Turn, ...]]:
     return senders
 
 
-@lru_cache(maxsize=512)
-def in_steps(team: Team) -> list[Mapping[Turn, Sequence[Turn]]]:
-    """The turns of a whole run, grouped by the longest chain of calls that each waits for."""
-    depths: dict[Turn, int] = {}
-    steps = defaultdict[int, dict[Turn, tuple[Turn, ...]]](dict)
-    for turn, senders in senders_by_turn(team).items():
-        depths[turn] = 1 + max((depths[sender] for sender in senders), default=0)
-        steps[depths[turn]][turn] = senders
-    return list(steps.values())
+class Executor:
+    """One run under way. If any call fails, so does the run.
 
-
-async def execute(
-    run: Run,
-    llm: Completer,
-    sampling: Sampling,
-    hosts: Mapping[str, Host] | None = None,
-    grader: Grader | None = None,
-) -> Trace:
-    """Each agent starts once its inputs are ready. If any call fails, so does the run.
-
-    `hosts` serve some of the agents' models. Any other model is asked of `llm`. Code runs in
-    the sandbox of `grader`.
+    With `spares_voters`, a turn that fails is silent, unless the team cannot do without it. That
+    is for serving alone: in a measurement it would pass for the removal of an agent.
     """
-    team, senders = run.team, senders_by_turn(run.team)
-    require_code(team)
 
-    async def speak(turn: Turn, turns: Mapping[Turn, Awaitable[Reply]]) -> Reply:
-        heard = {sender: (await turns[sender]).text for sender in senders[turn]}
-        return await ask(run, turn, heard, llm, sampling, hosts, grader)
+    def __init__(self, spec: RunSpec, speak: Speak, spares_voters: bool = False) -> None:
+        require_code(spec.team)
+        self._spec, self._speak = spec, speak
+        self._spares = spares_voters and spec.team.output is None
+        self.calls: dict[Turn, Call] = {}  # those of `failures` are silent
+        self.failures: dict[Turn, CallFailedError] = {}
+        self.steps: list[Step] = []
 
-    replies = await run_graph(((a, i) for i in range(team.rounds) for a in team.agent_ids), speak)
-    last_words = {turn: reply.text for turn, reply in replies.items() if turn[1] == team.rounds - 1}
-    if not team.calls_decider:
-        return Trace(replies, None, own_answer(team, run.task, last_words, run.seed(None, 0)))
-    verdict = await ask(run, (DECIDER, 0), last_words, llm, sampling)
-    return Trace(replies, verdict, verdict.text)
+    async def take_all(self) -> Run:
+        """Each agent starts once its inputs are ready."""
+        spec, team, senders = self._spec, self._spec.team, senders_by_turn(self._spec.team)
+
+        async def take(turn: Turn, turns: Mapping[Turn, Awaitable[Call]]) -> Call:
+            for sender in senders[turn]:
+                await turns[sender]
+            self.calls[turn] = await self._call(turn, senders[turn])
+            return self.calls[turn]
+
+        self.calls = await run_graph(senders, take)  # in an order that timing cannot change
+        if team.calls_decider:
+            return Run(team, self._spoken, self.calls[DECIDER, 0].reply.text)
+        last_words = self._said([(agent, team.rounds - 1) for agent in team.agent_ids])
+        answer = own_answer(team, spec.task, last_words, spec.seed(None, 0)) if last_words else ""
+        return Run(team, self._spoken, answer)
+
+    async def take(self, step: Step) -> None:
+        calls = await settle(self._call(turn, senders) for turn, senders in step.items())
+        self.calls.update(zip(step, calls, strict=True))
+        self.steps.append(step)
+
+    def ended_with(self, answer: str) -> Run:
+        """The steps that were taken, as a run of the part of the team that took them."""
+        team, spoke = self._spec.team, {agent for agent, _ in self.calls}
+        read = {(s, a, i != j) for step in self.steps for (a, i), of in step.items() for s, j in of}
+        edges = [edge for edge in team.edges if (edge.source, edge.target, edge.temporal) in read]
+        agents = [agent for agent in team.agents if agent.id in spoke]
+        ran = Team(agents or team.agents[:1], edges, rounds=team.rounds)
+        return Run(ran, self._spoken, answer, len(self.steps))
+
+    @property
+    def _spoken(self) -> tuple[Call, ...]:
+        return tuple(call for turn, call in self.calls.items() if turn not in self.failures)
+
+    def _said(self, turns: Sequence[Turn]) -> dict[Turn, str]:
+        return {turn: self.calls[turn].reply.text for turn in turns if turn not in self.failures}
+
+    async def _call(self, turn: Turn, senders: Sequence[Turn]) -> Call:
+        heard = self._said(senders)
+        try:
+            if turn[0] == DECIDER and senders and not heard:
+                raise self.failures[senders[0]]
+            reply = await self._speak(self._spec, turn, heard)
+        except CallFailedError as error:
+            if not self._spares or turn[0] in self._spec.team.pinned:
+                raise
+            self.failures[turn], reply = error, _SILENCE
+        return Call(*turn, tuple(heard), reply, extract_answer(self._spec.task, reply.text))
 
 
 async def ask(
-    run: Run,
+    spec: RunSpec,
     turn: Turn,
     heard: Mapping[Turn, str],
     llm: Completer,
@@ -164,15 +132,15 @@ async def ask(
 ) -> Reply:
     """One turn of an agent, or of the decider."""
     name, round_index = turn
-    agent = None if name == DECIDER else run.team.agent(name)
-    seed = run.seed(agent.id if agent else None, round_index)
+    agent = None if name == DECIDER else spec.team.agent(name)
+    seed = spec.seed(name, round_index)
     if agent and agent.model and hosts and (host := hosts.get(agent.model)):
         agent, llm, sampling = replace(agent, model=None), host.llm, host.sampling
-    inbox = inbox_of(run.team, heard, round_index)
-    request = request_of(run.team, agent, run.task, inbox, sampling, seed)
+    inbox = inbox_of(spec.team, heard, round_index)
+    request = request_of(spec.team, agent, spec.task, inbox, sampling, seed)
     if not (agent and agent.runs_code):
         return await llm.complete(request)
-    run_code = partial(run_examples, run.task, grader)
+    run_code = partial(run_examples, spec.task, grader)
     reply, report = await complete_running_code(
         request, llm.complete, run_code, agent.runs_code, list(heard.values())
     )

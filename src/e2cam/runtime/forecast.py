@@ -1,12 +1,14 @@
 """Counts a job's calls without sending any, by running it on placeholder replies."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from e2cam.llm.calls import Reply, Request, Sampling
 from e2cam.llm.store import CallStore, call_key
-from e2cam.runtime.executor import Host, Run, execute
+from e2cam.runtime.executor import Executor, Host, ask
 from e2cam.runtime.functions import FunctionBackend, FunctionRequest
+from e2cam.runtime.run import RunSpec
 
 
 class CallCounter:
@@ -27,12 +29,12 @@ class CallCounter:
         self.stored = self.distinct = 0
 
     async def add(
-        self, runs: Iterable[Run], sampling: Sampling, hosts: Mapping[str, Host] | None = None
+        self, runs: Iterable[RunSpec], sampling: Sampling, hosts: Mapping[str, Host] | None = None
     ) -> None:
         for run in runs:
             if run.task.id != self._task:
                 self._task, self._replies = run.task.id, {}
-            await execute(run, self, sampling, hosts)
+            await Executor(run, partial(ask, llm=self, sampling=sampling, hosts=hosts)).take_all()
 
     async def complete(self, request: Request) -> Reply:
         is_function = isinstance(request, FunctionRequest)

@@ -12,7 +12,7 @@ from e2cam.runtime.functions import check_function, function_request
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.grading.grader import NO_ANSWER, Grader
 from e2cam.tasks.sandbox.sandbox import Isolation
-from e2cam.tasks.task import Grade, Task
+from e2cam.tasks.task import Outcome, Task
 
 GraderFunction = Function | Callable[[Task, str], float | Awaitable[float]]
 SameAnswer = Function | Callable[[Task, str, str], bool | Awaitable[bool]]
@@ -51,18 +51,18 @@ class JudgedGrader(Grader):
     def needs_reference(self, task: Task) -> bool:
         return task.lacks_answer and not self._judges.grader
 
-    async def grade(self, task: Task, reply: str, reference: str | None = None) -> Grade:
+    async def grade(self, task: Task, reply: str, reference: str | None = None) -> Outcome:
         if self._judges.grader:
             verdict = await self._ask(self._judges.grader, task, reply)
             correct, score = verdict >= 0.5, None if verdict in (0, 1) else verdict
             if (answer := extract_answer(task, reply)) is None and not correct:
                 return replace(NO_ANSWER, score=score)
             answer = answer or reply.strip()
-            return Grade(answer, correct, _CORRECT if correct else answer, score=score)
+            return Outcome(answer, _CORRECT if correct else answer, correct, score=score)
         grade = await super().grade(task, reply, reference)
-        if grade.correct or grade.extracted is None or not self.compares(task):
+        if grade.correct or grade.answer is None or not self.compares(task):
             return grade
-        is_same = await self.same(task, grade.extracted, reference or task.answer)
+        is_same = await self.same(task, grade.answer, reference or task.answer)
         return replace(grade, correct=is_same)
 
     def asks_judge(self, task: Task) -> bool:

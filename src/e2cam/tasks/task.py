@@ -4,7 +4,9 @@ import re
 import textwrap
 from dataclasses import dataclass
 from string import ascii_uppercase
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 # A span is a text that is graded by exact match. In an open task, the whole reply is the answer.
 Kind = Literal["number", "choice", "code", "text", "span", "open"]
@@ -16,6 +18,7 @@ Harness = Literal["function", "stdio", "external"]
 Reading = Literal["strict", "fallback", "unreadable"]
 # Joins answers that are each right. A field for them would change the keys of stored calls.
 OR = "\nor: "
+_IF_ANY = Field(exclude_if=lambda value: value is None)
 
 
 @dataclass(frozen=True)
@@ -78,13 +81,33 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Grade:
-    extracted: str | None  # None where the reply gives no answer
-    correct: bool
+class Outcome:
+    """The verdict on a reply and, for a run's final one, what the run cost."""
+
+    answer: str | None  # None where the reply gives none
     answer_class: str  # equal for replies that mean the same; for programs, the test outcome
-    reading: Reading = "strict"
-    score: float | None = None  # a user's grader's, where it lies between 0 and 1
-    f1: float | None = None  # of a span's tokens
+    correct: bool
+    tokens: int = 0
+    cut_off: int = 0
+    # Each agent's own last answer, or None where it gave none. The first labels had only a share.
+    grades: Annotated[dict[str, bool | None] | None, _IF_ANY] = None
+    support: Annotated[float | None, _IF_ANY] = None
+    # In an evaluation: each agent's `input` and `output` tokens, and the calls in sequence.
+    usage: Annotated[dict[str, dict[str, int]] | None, _IF_ANY] = None
+    money: Annotated[float | None, _IF_ANY] = None
+    steps: Annotated[int | None, _IF_ANY] = None
+    score: Annotated[float | None, _IF_ANY] = None  # a user's grader's, between 0 and 1
+    f1: Annotated[float | None, _IF_ANY] = None  # of a span's tokens
+
+    @property
+    def value(self) -> float:
+        return self.correct if self.score is None else self.score
+
+    @property
+    def share_right(self) -> float | None:
+        """Of the agents that gave an answer."""
+        grades = [grade for grade in (self.grades or {}).values() if grade is not None]
+        return sum(grades) / len(grades) if grades else self.support
 
 
 def task_from_statement(kind: Kind, question: str) -> Task:

@@ -9,15 +9,14 @@ from e2cam.explainer.scope import rates_of
 from e2cam.graph.budget import Adaptive, AnyBudget, Cut
 from e2cam.graph.team import Team
 from e2cam.io.limits import is_serving
-from e2cam.labeling.calls import Said
 from e2cam.labeling.labels import Label
 from e2cam.llm.backend import CallFailedError
 from e2cam.pruners.adaptive import follow
 from e2cam.report.steps import Answer, steps_of
 from e2cam.runtime.background import computed, run_on, serving_loop
-from e2cam.runtime.executor import Run
+from e2cam.runtime.executor import Executor
+from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import Runner
-from e2cam.runtime.stepwise import Stepwise
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.task import Task
 from e2cam.workflows.serving import served
@@ -60,7 +59,7 @@ async def _answer(
     """With the seeds of an evaluation's first repeat, so that the two share their calls."""
     if not isinstance(budget, Adaptive):
         (team,) = await computed(explainer.prune, [team], [task.statement], budget)
-    talk = Stepwise(Run(team, task, ("evaluate", seed, 0)), runner, spares_voters=True)
+    talk = Executor(RunSpec(team, task, ("evaluate", seed, 0)), runner.speak, spares_voters=True)
     if isinstance(budget, Adaptive):
         threshold = await computed(explainer.threshold, budget, team, runner.prices)
         rates = rates_of(team, runner.prices)
@@ -68,36 +67,32 @@ async def _answer(
         policy = await computed(explainer.policy.__wrapped__, team, task.statement, rates)
         *_, last = await follow(policy, talk, threshold, budget.max_steps)
         assert last.answer
-        reply, stopped = talk.replies[last.answer].text, last.reason
+        run, stopped = talk.ended_with(talk.calls[last.answer].reply.text), last.reason
     else:
-        reply, stopped = await talk.take_all(), "every turn of the pruned team was taken"
-    if not reply:
+        run, stopped = await talk.take_all(), "every turn of the pruned team was taken"
+    if not (reply := run.answer):
         raise [*talk.failures.values()][-1]
     failed = {agent or "(decider)": str(error) for (agent, _), error in talk.failures.items()}
     for agent, why in failed.items():
         _log.warning("The team answered without %s. %s", agent, why)
-    replies = {turn: said for turn, said in talk.replies.items() if turn not in talk.failures}
-    steps = steps_of(
-        talk.steps,
-        {turn: Said.of(said, talk.answers[turn]) for turn, said in replies.items()},
-        {turn: said.text for turn, said in replies.items()},
-    )
-    _, trace = talk.ended_with(reply)
-    money = None if failed else runner.money(trace, team)  # a failed call may have been billed
-    return Answer(extract_answer(task, reply), reply, steps, stopped, trace.tokens, money, failed)
+    steps = steps_of(talk.steps or run.levels, run.by_turn)
+    money = None if failed else runner.money(run)  # a failed call may have been billed
+    return Answer(extract_answer(task, reply), reply, steps, stopped, run.tokens, money, failed)
 
 
 def replayed_answer(
     explainer: "TrainedExplainer", team: Team, label: Label, budget: Adaptive
 ) -> Answer:
-    """From the calls of a label's first repetition, which keep only the end of each reply."""
+    """From the calls of a label's first repetition."""
     from e2cam.explainer.adaptive.policy import replayed
     from e2cam.explainer.adaptive.replay import Replay
+    from e2cam.explainer.examples import graded_calls
 
     threshold, policy = explainer.threshold(budget, team), explainer.policy(team, label.question)
-    decisions, taken = replayed(policy, Replay(team, label.calls[0]), threshold, budget.max_steps)
-    said, last = {turn: call.said for turn, (_, call) in taken.items()}, decisions[-1]
-    steps = steps_of([d.step for d in decisions], said, {t: s.ending for t, s in said.items()})
+    replay = Replay(graded_calls(label)[0])
+    decisions, taken = replayed(policy, replay, threshold, budget.max_steps)
+    said, last = {turn: call for turn, (_, call) in taken.items()}, decisions[-1]
+    steps = steps_of([d.step for d in decisions], said)
     assert last.answer
     final, tokens = said[last.answer], sum(step.tokens for step in steps)
-    return Answer(final.answer, final.ending, steps, last.reason, tokens, None)
+    return Answer(final.answer, final.reply.text, steps, last.reason, tokens, None)

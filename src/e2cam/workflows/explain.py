@@ -118,7 +118,7 @@ def _adaptive_run(
     team, label = graph_of(subject.whole), subject.label
     if settings.llm:
         return _answered(settings, explainer, subject, budget)
-    if not (label and label.calls and subject.is_labelled):
+    if not (label and label.grades_agents and subject.is_labelled):
         raise E2camError(
             f"{budget} reads the agents' replies. Add a model, as in llm=server, or choose a task "
             "that labeler=fast has labelled, with labels=DIR task_id=ID."

@@ -13,9 +13,10 @@ from e2cam.runtime.blocking import block_on
 from e2cam.runtime.concurrency import for_each
 from e2cam.tasks.datasets.sources import AnyDataset, TaskFile
 from e2cam.tasks.datasets.task_file import read_replies
+from e2cam.tasks.grading.answers import read_answer
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.sandbox.sandbox import Isolation
-from e2cam.tasks.task import Grade, Task, describe_task
+from e2cam.tasks.task import Outcome, Task, describe_task
 from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.result import Result
 
@@ -39,26 +40,27 @@ def run(settings: GradeSettings) -> Result:
     grader.check(task for task, _ in rows)
     with exclusive(folder):
         grades = block_on(_grade_all(grader, rows))
+        readings = [read_answer(*row)[1] for row in rows]
         lines = (
             {"format": _FORMAT, "id": task.id}
-            | {"extracted": grade.extracted, "correct": grade.correct, "reading": grade.reading}
+            | {"extracted": grade.answer, "correct": grade.correct, "reading": reading}
             | ({} if grade.f1 is None else {"f1": grade.f1})
-            for (task, _), grade in zip(rows, grades, strict=True)
+            for (task, _), grade, reading in zip(rows, grades, readings, strict=True)
         )
         settings.record(folder)
         write_atomically(folder / "grades.jsonl", "".join(json.dumps(x) + "\n" for x in lines))
-    right, readings = sum(g.correct for g in grades), Counter(g.reading for g in grades)
+    right, read = sum(g.correct for g in grades), Counter(readings)
     say(
         f"{right:,} of {len(grades):,} replies are correct ({100 * right / len(grades):.1f}%), and "
-        f"{readings['unreadable']:,} give no answer that can be read. {readings['strict']:,} are "
-        f"in the format that agents are asked for, and {readings['fallback']:,} were read by the "
+        f"{read['unreadable']:,} give no answer that can be read. {read['strict']:,} are "
+        f"in the format that agents are asked for, and {read['fallback']:,} were read by the "
         f"fallback: {folder / 'grades.jsonl'}"
     )
     return Result(folder, value=grades)
 
 
-async def _grade_all(grader: Grader, rows: Sequence[tuple[Task, str]]) -> list[Grade]:
-    grades: dict[int, Grade] = {}
+async def _grade_all(grader: Grader, rows: Sequence[tuple[Task, str]]) -> list[Outcome]:
+    grades: dict[int, Outcome] = {}
 
     async def grade_row(index: int) -> None:
         grades[index] = await grader.grade(*rows[index])

@@ -137,7 +137,7 @@ def _extents(labels: Iterable[Label]) -> dict[int, tuple[float, int]]:
     return {
         hash((label.key, label.inputs, label.conditions)): (
             label.allowance or inf,
-            sum(bool(node.outcomes) for node in label.nodes),
+            sum(isinstance(part, str) for part in label.without),
         )
         for label in labels
         if not label.failure

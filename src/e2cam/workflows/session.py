@@ -27,12 +27,13 @@ from e2cam.llm.store import FILE_NAME, CallStore, NoStore
 from e2cam.llm.witness import Witness
 from e2cam.plugins import TARGET, target_of
 from e2cam.runtime.blocking import Loop, block_on, current_host
-from e2cam.runtime.executor import Case, Run
+from e2cam.runtime.executor import Case
 from e2cam.runtime.forecast import CallCounter, Counted
 from e2cam.runtime.functions import FunctionBackend, LLMWithFunctions, check_functions
 from e2cam.runtime.judging import JudgedGrader, Judges
 from e2cam.runtime.models import NEEDS_A_MODEL, AnyModel
 from e2cam.runtime.progress import call_progress
+from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import DEFAULT_BACKEND, Prices, Runner
 from e2cam.settings import Count, UserPath
 from e2cam.sharding.shard import Shard, copy_calls
@@ -282,7 +283,7 @@ class Session:
         except asyncio.CancelledError:
             raise KeyboardInterrupt from None
 
-    def forecast(self, stage: str, runs: Iterable[Run], sampling: Sampling) -> None:
+    def forecast(self, stage: str, runs: Iterable[RunSpec], sampling: Sampling) -> None:
         """Count the calls of these runs that the store lacks."""
         stores = (f for f in (self.calls_dir, self.cache_dir) if (f / FILE_NAME).exists())
         with closing(CallStore(next(stores, None))) as store:

@@ -164,7 +164,7 @@ def _decision(labels: Sequence[Label], options: TrainingOptions) -> float:
     options = options.changed(adaptive={"trainer": {"max_epochs": 1}})
     explainer, times = Training(examples, options).run(), []  # which embeds every text
     for example in examples:
-        replay, start = Replay(example.team, example.calls[0]), process_time()
+        replay, start = Replay(example.calls[0]), process_time()
         decisions, _ = replayed(explainer.policy(example.team, example.question), replay, 0)
         times.append(1000 * (process_time() - start) / len(decisions))
     return median(times)

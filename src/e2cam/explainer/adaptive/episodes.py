@@ -15,7 +15,7 @@ from e2cam.explainer.data import Graphs
 from e2cam.explainer.examples import Example
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Edge
-from e2cam.runtime.executor import DECIDER, Turn
+from e2cam.runtime.run import DECIDER, Turn
 
 _STATES, _FEWEST, _MOST = 8000, 8, 64  # in all, and for each run
 _GUIDANCE = 8.0  # how closely half of the states follow the static explainer's scores
@@ -59,15 +59,15 @@ class Episode:
             # though not before it has heard what it needs itself.
             is_ready = all(sender in taken for sender in senders if (sender, turn) in needed)
             helps = turn not in chosen and is_ready and any(s == turn for s, _ in needed)
-            good.append(max(float(call.correct), helps))
-            answered.append(turn in chosen and call.said.answer is not None)
-            if call.said.answer is None and turn not in chosen:
+            good.append(max(float(bool(call.correct)), helps))
+            answered.append(turn in chosen and call.answer is not None)
+            if call.answer is None and turn not in chosen:
                 silent.append(len(good) - 1)
         if not any(answered):
             # A first reply with no answer is no wrong answer, since another turn will follow it.
             usual = sum(good) / max(1, len(good) - 1)
             good = [max(g, usual) if place in silent else g for place, g in enumerate(good)]
-        tensors = graph.tensors({turn: call.said for turn, (_, call) in taken.items()})
+        tensors = graph.tensors({turn: call for turn, (_, call) in taken.items()})
         reads = [nan if t[0] == DECIDER else float((s, t) in needed) for s, t in graph.messages]
         reads += [nan] * (len(tensors["edge_ends"]) - len(reads))
         return tensors | {

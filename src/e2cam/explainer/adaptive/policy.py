@@ -15,9 +15,8 @@ from e2cam.explainer.role_averages import role_of
 from e2cam.explainer.scope import Rates, rates_of
 from e2cam.graph.team import Edge
 from e2cam.hashing import question_digest
-from e2cam.runtime.executor import DECIDER, Turn
 from e2cam.runtime.prompts import HEADER_TOKENS
-from e2cam.runtime.stepwise import Step
+from e2cam.runtime.run import DECIDER, Step, Turn
 
 ONE_BUDGET = torch.full((1, 2), 0.5)  # the budget acts through the threshold, and not the network
 _DITHER = 0.15
@@ -91,7 +90,10 @@ class Policy:
             return Decision({}, answer, chances, "it reached max_steps" if chosen else reason)
 
         def reads(turn: Turn, sender: Turn) -> bool:
-            cost = self.prices[turn].of(state[sender].output + HEADER_TOKENS, 0) / self._total
+            cost = (
+                self.prices[turn].of(state[sender].reply.completion_tokens + HEADER_TOKENS, 0)
+                / self._total
+            )
             edge = Edge(sender[0], turn[0], sender[1] < turn[1])
             is_fixed = turn[0] == DECIDER or edge in self.graph.team.keep
             return is_fixed or needs[sender, turn] >= threshold * cost
@@ -102,9 +104,13 @@ class Policy:
     def _costs(self, state: State) -> dict[Turn, float]:
         """Of the turns that are left. A long question is dear for every agent."""
         usual = self._usual
-        alone = [said.input - usual[t][0] for t, said in state.items() if not self.graph.senders[t]]
+        alone = [
+            said.reply.prompt_tokens - usual[t][0]
+            for t, said in state.items()
+            if not self.graph.senders[t]
+        ]
         more = fmean(alone or [0])
-        written = sum(said.output for said in state.values())
+        written = sum(said.reply.completion_tokens for said in state.values())
         longer = (written / sum(usual[t][1] for t in state)) ** _CARRY_OVER if written else 1
         return {
             turn: self.prices[turn].of(max(0, read + more), longer * writes) / self._total
@@ -136,7 +142,7 @@ def replayed(
     """A run on a label's calls, with no LLM. The last decision is to stop."""
     decisions, taken, left = list[Decision](), Taken(), max_steps
     while True:
-        state = {turn: call.said for turn, (_, call) in taken.items()}
+        state = {turn: call for turn, (_, call) in taken.items()}
         decisions.append(decision := policy.decide(state, threshold, left))
         if not decision.step:
             return decisions, taken

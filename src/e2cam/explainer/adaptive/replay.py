@@ -1,13 +1,11 @@
 """What a turn would have said with fewer messages, from the calls that a label holds."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
-from e2cam.graph.team import Team
-from e2cam.labeling.calls import Call, call_names
-from e2cam.runtime.executor import Turn
 from e2cam.runtime.prompts import HEADER_TOKENS
+from e2cam.runtime.run import Call, Turn, call_names
 
 Taken = dict[Turn, tuple[str, Call]]  # with each call's name
 
@@ -19,29 +17,26 @@ class Replay:
     mattered to any of them may be the one that is missing.
     """
 
-    def __init__(self, team: Team, calls: Mapping[str, Call]) -> None:
-        self._calls, self._of_turn = calls, defaultdict[Turn, list[str]](list)
-        for name, call in calls.items():
-            self._of_turn[call.agent, call.round].append(name)
-        self.whole: Taken = {
-            turn: (name, calls[name]) for turn, (name, _) in call_names(team).items()
-        }
+    def __init__(self, runs: Sequence[Sequence[Call]]) -> None:
+        """The calls of each run of one repetition, the intact one first."""
+        self.calls, self.whole = dict[str, Call](), Taken()
+        self._inboxes = defaultdict[Turn, dict[str, set[str]]](dict)
+        for calls in runs:
+            names = call_names({call.turn: call.read for call in calls})
+            for call in calls:
+                self.calls.setdefault(name := names[call.turn], call)
+                self._inboxes[call.turn][name] = {names[sender] for sender in call.read}
+            self.whole = self.whole or {call.turn: (names[call.turn], call) for call in calls}
 
     def ask(self, turn: Turn, heard: Sequence[Turn], taken: Taken) -> tuple[str, Call]:
-        if not (whole := self.whole[turn])[1].heard:  # a turn that has nobody to hear
+        if not (whole := self.whole[turn])[1].read:  # a turn that has nobody to hear
             return whole
-        wanted = {taken[sender][0] for sender in heard}
-        inboxes = {name: set(self._calls[name].heard) for name in self._of_turn[turn]}
+        wanted, inboxes = {taken[sender][0] for sender in heard}, self._inboxes[turn]
         more = [name for name, inbox in inboxes.items() if wanted <= inbox]
-        more = more or [
-            name for name in inboxes if set(heard) <= set(map(self._turn, inboxes[name]))
-        ]
+        more = more or [name for name in inboxes if set(heard) <= set(self.calls[name].read)]
         nearest = [a for a in more if not any(inboxes[b] < inboxes[a] for b in more)]
-        name = min(nearest, key=lambda name: (self._calls[name].correct, len(inboxes[name])))
-        call = self._calls[name]
-        unread = [self._calls[other] for other in call.heard if self._turn(other) not in heard]
-        saved = sum(other.said.output + HEADER_TOKENS for other in unread)
-        return name, replace(call, said=replace(call.said, input=max(0, call.said.input - saved)))
-
-    def _turn(self, name: str) -> Turn:
-        return self._calls[name].agent, self._calls[name].round
+        name = min(nearest, key=lambda name: (self.calls[name].correct, len(inboxes[name]), name))
+        call, inbox = self.calls[name], (self.calls[other] for other in inboxes[name])
+        saved = sum(c.reply.completion_tokens + HEADER_TOKENS for c in inbox if c.turn not in heard)
+        reply = replace(call.reply, prompt_tokens=max(0, call.reply.prompt_tokens - saved))
+        return name, replace(call, read=tuple(heard), reply=reply)

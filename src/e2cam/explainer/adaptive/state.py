@@ -17,10 +17,11 @@ from e2cam.encoder import Encoder
 from e2cam.explainer.features import team_tensors
 from e2cam.explainer.role_averages import role_of
 from e2cam.graph.team import Agent, Team
-from e2cam.labeling.calls import Said
-from e2cam.runtime.executor import DECIDER, Turn, senders_by_turn
+from e2cam.hashing import digest
+from e2cam.runtime.executor import senders_by_turn
+from e2cam.runtime.run import DECIDER, Call, Turn
 
-State = Mapping[Turn, Said]
+State = Mapping[Turn, Call]
 Habit = tuple[float, float]  # of a role: the log-odds that it is right, and its mean log length
 RARE = ""  # stands for every form of answer that was seldom seen
 _REPLY_DIM = 8  # of a reply's embedding, which whole would be learned by heart
@@ -89,7 +90,8 @@ class RunGraph:
                     2 * agreeing / max(1, len(answers)),
                     agreeing == first > 0,
                 ]
-                own += [log1p(said.output) - 5, said.logprob is not None, 5 * (said.logprob or 0)]
+                length, logprob = log1p(said.reply.completion_tokens), said.reply.logprob
+                own += [length - 5, logprob is not None, 5 * (logprob or 0)]
             row = [*whole, is_last, turn[1] / self.team.rounds, ready, *own, *more.get(turn, ())]
             nodes.append(row + [0.0] * (MORE_FEATURES[0] - len(row)))
         pairs = list(permutations(answers, 2))
@@ -114,26 +116,36 @@ class RunGraph:
         for turn, (skill, length) in self._habits.items():
             rows[turn] = [3 * skill]
             if turn in state:
-                rows[turn].append(log1p(state[turn].output) - length)
+                rows[turn].append(log1p(state[turn].reply.completion_tokens) - length)
                 if (answer := state[turn].answer) is not None:
                     rows[turn] += support[answer], sum(support.values()) - support[answer]
                     if forms := self._forms:
-                        is_repeated = state[turn].ending.count(answer) > 1
+                        is_repeated = ending_of(state[turn]).count(_shortened(answer)) > 1
                         rows[turn] += 8 * forms.get(form_of(answer), forms[RARE]), 2 * is_repeated
         return rows
 
     def _embedded(self, state: State) -> dict[Turn, list[float]]:
-        endings = dict.fromkeys(said.ending for said in state.values())
+        endings = dict.fromkeys(ending_of(said) for said in state.values())
         if new := [text for text in endings if text not in self._replies]:
             vectors = self._encoder.embed(new)
             both = torch.cat([3 * self.base["query"].T, _projection(vectors.size(1))], dim=1)
             self._replies.update(zip(new, (vectors @ both).tolist(), strict=True))
-        return {turn: self._replies[said.ending] for turn, said in state.items()}
+        return {turn: self._replies[ending_of(said)] for turn, said in state.items()}
+
+
+def ending_of(call: Call) -> str:
+    """A reply's conclusion, which is all that is embedded."""
+    return call.reply.text.strip()[-160:]
+
+
+def _shortened(answer: str) -> str:
+    """As labels of version 2 hold it, on which stored explainers were trained."""
+    return answer if len(answer) <= 40 else digest(answer)[:16]
 
 
 def form_of(answer: str) -> str:
     """A slip often shows in the form, as where whole numbers are usual and it gives a fraction."""
-    return re.sub(r"[1-9]\d*", "9", re.sub(r"[^\W\d]+", "a", answer))
+    return re.sub(r"[1-9]\d*", "9", re.sub(r"[^\W\d]+", "a", _shortened(answer)))
 
 
 def agent_of(team: Team, name: str) -> Agent:

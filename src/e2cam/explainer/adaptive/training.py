@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from math import log, log1p
 from pathlib import Path
 
@@ -19,7 +20,15 @@ from e2cam.explainer.adaptive.episodes import Episode, sampled_states
 from e2cam.explainer.adaptive.gauge import Gauge
 from e2cam.explainer.adaptive.policy import ONE_BUDGET, Policy, replayed
 from e2cam.explainer.adaptive.replay import Replay, Taken
-from e2cam.explainer.adaptive.state import MORE_FEATURES, RARE, Habit, RunGraph, agent_of, form_of
+from e2cam.explainer.adaptive.state import (
+    MORE_FEATURES,
+    RARE,
+    Habit,
+    RunGraph,
+    agent_of,
+    ending_of,
+    form_of,
+)
 from e2cam.explainer.card import AdaptiveCard
 from e2cam.explainer.data import split_by_task
 from e2cam.explainer.examples import Example
@@ -32,6 +41,7 @@ from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.team import Team
 from e2cam.hashing import derive_seed, question_digest
 from e2cam.plugins import shared
+from e2cam.runtime.run import Call
 
 _THRESHOLDS = (0.0, *np.geomspace(0.001, 10, 128).round(6).tolist())
 _STEP_BOUNDS = (1, 2, 3)
@@ -73,15 +83,15 @@ def train_adaptive(
     if habits := _habits(examples) if static.card.falls_back else {}:
         options = options.changed(module={"query_noise": 0})
     else:
-        endings = [c.said.ending for e in examples for calls in e.calls for c in calls.values()]
+        endings = [ending_of(call) for example in examples for call in _calls(example)]
         encoder.embed(endings[:30_000])  # far quicker together
     forms = _forms(examples) if habits else {}
     episodes = [
-        Episode(example, graph, Replay(example.team, calls))
+        Episode(example, graph, Replay(runs))
         for example in examples
         for graph in [RunGraph(example.team, example.question, encoder, habits, forms)]
         # Where a model's replies do not vary, as recorded ones do not, one repetition will do.
-        for calls in {tuple(call.said for call in of.values()): of for of in example.calls}.values()
+        for runs in dict.fromkeys(example.calls)
     ]
     questions = [question_digest(episode.example.question) for episode in episodes]
     sides = split_by_task(questions, options.data.validation_share, options.seed)
@@ -148,7 +158,7 @@ def _mean_tokens(episodes: Sequence[Episode]) -> dict[str, tuple[float, float]]:
         for agent, (_, call) in zip(
             episode.graph.agents, episode.replay.whole.values(), strict=True
         ):
-            seen[role_of(agent)].append((call.said.input, call.said.output))
+            seen[role_of(agent)].append((call.reply.prompt_tokens, call.reply.completion_tokens))
     # A function may report no tokens, and then a call counts as one.
     return {
         role: tuple(np.maximum(np.mean(pairs, axis=0), 0.5).tolist())
@@ -156,22 +166,30 @@ def _mean_tokens(episodes: Sequence[Episode]) -> dict[str, tuple[float, float]]:
     }
 
 
+def _calls(example: Example) -> list[Call]:
+    """Each repetition's distinct ones."""
+    return [c for runs in example.calls for c in dict.fromkeys(chain.from_iterable(runs))]
+
+
 def _habits(examples: Sequence[Example]) -> dict[str, Habit]:
     seen = defaultdict(list)
     for example in examples:
-        for call in (call for calls in example.calls for call in calls.values()):
+        for call in _calls(example):
             seen[role_of(agent_of(example.team, call.agent))].append(call)
     habits = {}
     for role, calls in seen.items():
-        right = sum(call.correct for call in calls)
+        right = sum(bool(call.correct) for call in calls)
         odds = (right + 1) / (len(calls) - right + 1)
-        habits[role] = log(odds), float(np.mean([log1p(call.said.output) for call in calls]))
+        habits[role] = (
+            log(odds),
+            float(np.mean([log1p(c.reply.completion_tokens) for c in calls])),
+        )
     return habits
 
 
 def _forms(examples: Sequence[Example]) -> dict[str, float]:
-    calls = (call for example in examples for of in example.calls for call in of.values())
-    answers = [(form_of(c.said.answer), c.correct) for c in calls if c.said.answer is not None]
+    calls = (call for example in examples for call in _calls(example))
+    answers = [(form_of(c.answer), bool(c.correct)) for c in calls if c.answer is not None]
     counts = Counter(form for form, _ in answers)
     usual, leads = sum(right for _, right in answers) / max(1, len(answers)), {RARE: list[float]()}
     for form, right in answers:
@@ -219,5 +237,6 @@ def _costs(policy: Policy, replay: Replay, steps: int | None) -> list[float]:
 
 def _cost(policy: Policy, taken: Taken) -> float:
     return sum(
-        policy.prices[t].of(c.said.input, max(1, c.said.output)) for t, (_, c) in taken.items()
+        policy.prices[t].of(c.reply.prompt_tokens, max(1, c.reply.completion_tokens))
+        for t, (_, c) in taken.items()
     )

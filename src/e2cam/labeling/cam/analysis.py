@@ -12,7 +12,6 @@ from e2cam.errors import E2camError, describe_invalid
 from e2cam.labeling.cam.pipeline import Pipeline, Value
 from e2cam.labeling.cam.pipeline_file import pipeline_from_dict
 from e2cam.labeling.labels import Label
-from e2cam.runtime.runner import Outcome
 
 _Accepted = Literal[
     "contradicts", "dissimilar", "other_signature", "other_number", "says_less", "unchecked"
@@ -69,7 +68,6 @@ class Analysis(BaseModel):
     pipeline: dict[str, Any]
     documents: dict[str, Value]  # of the first unperturbed run
     search: CauseSearch | None  # None where that run failed
-    without_stage: dict[str, tuple[Outcome, ...]] = {}
     unusable_omissions: int = 0
     nominated: tuple[str, ...] = ()
     # Distinct replies, of every run on this problem.

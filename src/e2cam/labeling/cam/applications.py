@@ -9,7 +9,7 @@ from e2cam.labeling.cam.json_client import JsonClient
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
 from e2cam.labeling.cam.prompts import RECONCILE, REPAIR
 from e2cam.labeling.cam.rewriting import rewrite
-from e2cam.runtime.runner import Outcome
+from e2cam.tasks.task import Outcome
 
 
 def highest(scores: Mapping[str, float], count: int, salt: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from e2cam.labeling.cam.json_client import JsonClient, properties_of
@@ -9,8 +10,8 @@ from e2cam.labeling.cam.pipeline import PROBLEM, Documents, Field, Pipeline, Sta
 from e2cam.labeling.cam.prompts import as_text, review_prompt, stage_prompt
 from e2cam.llm.calls import Message, Reply, Request
 from e2cam.runtime.concurrency import run_graph
-from e2cam.runtime.runner import Outcome
 from e2cam.runtime.running_code import complete_running_code, run_examples
+from e2cam.tasks.task import Outcome
 
 _FEEDBACK = Field("feedback", "")
 
@@ -30,10 +31,7 @@ async def run_pipeline(
     grade = await client.runner.grader.grade(
         client.task, _fenced(documents[pipeline.coder.names[0]])
     )
-    outcome = Outcome(
-        grade.extracted, grade.answer_class, grade.correct, client.tokens, client.cut_off
-    )
-    return outcome, documents
+    return replace(grade, tokens=client.tokens, cut_off=client.cut_off), documents
 
 
 async def write_documents(pipeline: Pipeline, client: JsonClient) -> Documents:

@@ -20,13 +20,21 @@ from e2cam.labeling.cam.pipeline_file import pipeline_to_dict
 from e2cam.labeling.cam.rewriting import nominate
 from e2cam.labeling.cam.tally import Tally, counting
 from e2cam.labeling.cam.undecided import unless_unusable
-from e2cam.labeling.labels import EdgeLabel, Failure, Label, LabelProtocol, NodeLabel, effect_fields
+from e2cam.labeling.labels import (
+    EdgeLabel,
+    Failure,
+    Label,
+    LabelProtocol,
+    MeasuredRun,
+    NodeLabel,
+    effect_fields,
+)
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.concurrency import all_or_none, settle
-from e2cam.runtime.runner import Outcome, Runner
+from e2cam.runtime.runner import Runner
 from e2cam.tasks.grading.grader import GRADER_VERSION
-from e2cam.tasks.task import Task
+from e2cam.tasks.task import Outcome, Task
 
 
 @dataclass(frozen=True)
@@ -134,7 +142,6 @@ class CamLabeler:
             pipeline=pipeline_to_dict(pipeline),
             documents=dict(documents),
             search=search,
-            without_stage={s.id: without[s.id] for s in pipeline.planners if without.get(s.id)},
             unusable_omissions=sum(not outcomes for outcomes in without.values()),
             nominated=tuple(nominated or ()),
             cut_off=len(tally.cut_off),
@@ -149,8 +156,14 @@ class CamLabeler:
         edges = (
             EdgeLabel(**vars(e), **_effect(baseline, without.get(e))) for e in pipeline.readings
         )
+        masks: dict[tuple[str | Edge, ...], Sequence[Outcome]] = {(): baseline}
+        masks |= {(part,): outcomes for part, outcomes in without.items()}
         return {
-            "baseline": tuple(baseline),
+            "runs": tuple(
+                MeasuredRun(removed=mask, repetition=index, outcome=outcome)
+                for mask, outcomes in masks.items()
+                for index, outcome in enumerate(outcomes)
+            ),
             "nodes": tuple(nodes),
             "edges": tuple(edges),
             "analysis": analysis.model_dump(mode="json"),

@@ -6,18 +6,17 @@ from typing import Self
 
 from e2cam.graph.team import Part, Team
 from e2cam.graph.team_file import graph_id
-from e2cam.labeling.e2.paired_runs import PairedRuns, parts_of, without
+from e2cam.labeling.e2.paired_runs import PairedRuns, calls_taken, parts_of
 from e2cam.labeling.e2.quota import WITH_SEARCH, CallQuota, first_pass, share_out
 from e2cam.labeling.e2.redundancy import find_representatives
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.effects import task_effect
-from e2cam.labeling.labels import Label
+from e2cam.labeling.labels import Joint, Label
 from e2cam.labeling.signed import SignedRule, support_lost
-from e2cam.labeling.utility import JointRuns, Measurements
 from e2cam.runtime.concurrency import all_or_none, let_others_pass
-from e2cam.runtime.executor import Case, Trace
-from e2cam.runtime.runner import Outcome, Runner
-from e2cam.tasks.task import Task
+from e2cam.runtime.executor import Case
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Outcome, Task
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class FastLabeler(TeamLabeler):
     def is_complete(self, label: Label) -> bool:
         if not super().is_complete(label):
             return False
-        if self._grades_agents and not label.calls:
+        if self._grades_agents and not label.grades_agents:
             return False
         if label.allowance is None or self.allowances is None:
             return label.allowance is None
@@ -47,36 +46,30 @@ class FastLabeler(TeamLabeler):
         allowances = share_out(cases, max_calls, self._searches)
         return replace(self, allowances=allowances), cases[: len(allowances)]
 
-    async def _fill(
-        self, label: Label, task: Task, team: Team, runner: Runner
-    ) -> tuple[Label, Trace]:
+    async def _fill(self, label: Label, task: Task, team: Team, runner: Runner) -> Label:
         quota = CallQuota(self.most_calls(task, team))
-        runs = PairedRuns(task, runner, self.conditions.seed, self._grades_agents)
-        variants = {part: without(team, [part]) for part in parts_of(team)}
+        runs = PairedRuns(task, team, runner, self.conditions.seed, self._grades_agents)
+        variants = {part: team.without([part]) for part in parts_of(team)}
         baseline, singles = list[Outcome](), {part: list[Outcome]() for part in variants}
-        joint: dict[Part, JointRuns] | None = None if self._searches else {}
-        undecided, traces = list(variants), list[Trace]()
+        joint: list[Joint] | None = None if self._searches else []
+        undecided = list(variants)
         for repetition in range(self.conditions.repetitions):
             undecided = [p for p in undecided if quota.spend([team, variants[p]], repetition)]
             if baseline and not undecided:
                 break
             teams = [team, *(variants[part] for part in undecided)]
-            (intact, trace), *others = await all_or_none(runs.run(t, repetition) for t in teams)
+            intact, *others = await all_or_none(runs.run(t, repetition) for t in teams)
             baseline.append(intact)
-            traces.append(trace)
-            for part, (outcome, _) in zip(undecided, others, strict=True):
+            for part, outcome in zip(undecided, others, strict=True):
                 singles[part].append(outcome)
             if joint is None and intact.correct:
                 latest = {part: outcomes[-1] for part, outcomes in singles.items()}
                 joint = await find_representatives(team, intact, latest, repetition, runs, quota)
                 let_others_pass()
             undecided = _undecided(baseline, {part: singles[part] for part in undecided})
-        edges = {edge: singles[edge] for edge in team.edges}
-        agents = {agent: singles[agent] for agent in team.agent_ids if agent in singles}
-        calls = runs.calls(len(baseline))
-        measured = Measurements(team, baseline, edges, agents, joint or {}, calls)
-        label = label.model_copy(update={"calls_taken": len(runs.taken)})
-        return self.rules.fill(label, measured), traces[0]
+        update = {"runs": (measured := runs.measured), "joint": tuple(joint or ())}
+        label = label.model_copy(update=update | {"calls_taken": calls_taken(measured, True)})
+        return self.rules.fill(label, team)
 
     @property
     def _searches(self) -> bool:

@@ -8,10 +8,9 @@ from e2cam.errors import E2camError
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Team
 from e2cam.labeling.e2.team_labeler import TeamLabeler
-from e2cam.labeling.labels import EdgeLabel, Label, NodeLabel
-from e2cam.runtime.executor import Trace
-from e2cam.runtime.runner import Outcome, Runner
-from e2cam.tasks.task import Task
+from e2cam.labeling.labels import EdgeLabel, Label, MeasuredRun, NodeLabel
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Outcome, Task
 
 
 class Method(Protocol):
@@ -31,13 +30,11 @@ class OwnLabeler(TeamLabeler):
     def most_calls(self, task: Task, team: Team) -> int:
         return team.calls + self.method.most_calls(team)
 
-    async def _fill(
-        self, label: Label, task: Task, team: Team, runner: Runner
-    ) -> tuple[Label, Trace]:
+    async def _fill(self, label: Label, task: Task, team: Team, runner: Runner) -> Label:
         async def run(part: Team, repetition: int = 0) -> Outcome:
-            return (await runner.run(self._run(task, part, repetition)))[0]
+            return (await runner.measure(self._spec(task, part, repetition)))[0]
 
-        intact, trace = await runner.run(self._run(task, team, 0))
+        intact = await runner.measure(self._spec(task, team, 0))
         found = await self.method.effects(team, run)
         name, parts = type(self.method).__name__, {*team.agent_ids, *team.edges}
         if not (isinstance(found, Scores) and parts >= {*found.agents, *found.edges}):
@@ -49,7 +46,7 @@ class OwnLabeler(TeamLabeler):
         measured = {
             "nodes": tuple(NodeLabel(id=a, effect=v, utility=v) for a, v in agents.items()),
             "edges": tuple(EdgeLabel(**vars(e), effect=v, utility=v) for e, v in edges.items()),
-            "baseline": (intact,),
+            "runs": (MeasuredRun.of((), 0, *intact),),
             "utility_rule": None,
         }
-        return label.model_copy(update=measured), trace
+        return label.model_copy(update=measured)

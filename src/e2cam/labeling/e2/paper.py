@@ -2,32 +2,31 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import chain
 
 from e2cam.graph.team import Part, Team
-from e2cam.labeling.calls import calls_taken
-from e2cam.labeling.e2.paired_runs import removable_agents, without
+from e2cam.labeling.e2.paired_runs import calls_taken, removable_agents
 from e2cam.labeling.e2.quota import first_pass
 from e2cam.labeling.e2.team_labeler import TeamLabeler
-from e2cam.labeling.labels import Label
-from e2cam.labeling.utility import Measurements, UtilityRule
+from e2cam.labeling.labels import Label, MeasuredRun
+from e2cam.labeling.utility import UtilityRule
 from e2cam.runtime.concurrency import all_or_none
-from e2cam.runtime.executor import Run, Trace
 from e2cam.runtime.judging import JudgedGrader
-from e2cam.runtime.runner import Outcome, Runner
-from e2cam.tasks.task import Task
+from e2cam.runtime.run import RunSpec
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Outcome, Task
 
 
 @dataclass(frozen=True)
 class PaperLabeler(TeamLabeler):
-    def runs(self, task: Task, team: Team) -> list[Run]:
+    def runs(self, task: Task, team: Team) -> list[RunSpec]:
         reference = [self._reference(task, team)] * task.lacks_answer
-        return reference + [run for runs in self._plan(task, team).values() for run in runs]
+        return reference + list(self._plan(task, team).values())
 
     def is_complete(self, label: Label) -> bool:
         if not super().is_complete(label):
             return False
-        return not self._removes_agents(len(label.nodes)) or any(n.outcomes for n in label.nodes)
+        has_agents = any(isinstance(part, str) for part in label.without)
+        return has_agents or not self._removes_agents(len(label.nodes))
 
     def most_calls(self, task: Task, team: Team) -> int:
         removes_agents = self._removes_agents(len(team.agents))
@@ -37,41 +36,30 @@ class PaperLabeler(TeamLabeler):
         one_pass = team.calls * (1 + len(team.edges)) + sum(smaller)
         return self.conditions.repetitions * one_pass + team.calls * task.lacks_answer
 
-    async def _fill(
-        self, label: Label, task: Task, team: Team, runner: Runner
-    ) -> tuple[Label, Trace]:
+    async def _fill(self, label: Label, task: Task, team: Team, runner: Runner) -> Label:
         plan = self._plan(task, team)
         # One failure voids the label, so its remaining calls are not worth sending.
-        results = await all_or_none(all_or_none(map(runner.run, runs)) for runs in plan.values())
-        classes = await _classes(task, (o for graded in results for o, _ in graded), runner)
-        outcomes = {
-            removed: [
-                replace(o, answer_class=classes[o.answer]) if o.answer in classes else o
-                for o, _ in graded
-            ]
-            for removed, graded in zip(plan, results, strict=True)
-        }
-        measured = Measurements(
-            team,
-            baseline=outcomes[None],
-            without_edge={edge: outcomes[edge] for edge in team.edges},
-            without_agent={a: outcomes[a] for a in team.agent_ids if a in outcomes},
-        )
-        traces = [trace for graded in results for _, trace in graded]
-        taken = set().union(*map(calls_taken, chain(*plan.values()), traces))
-        label = label.model_copy(update={"calls_taken": len(taken)})
-        return self.rules.fill(label, measured), traces[0]
+        results = await all_or_none(map(runner.measure, plan.values()))
+        classes = await _classes(task, (outcome for outcome, _ in results), runner)
+        runs = []
+        for (removed, repetition), (outcome, run) in zip(plan, results, strict=True):
+            if outcome.answer in classes:
+                outcome = replace(outcome, answer_class=classes[outcome.answer])
+            runs.append(MeasuredRun.of(removed, repetition, outcome, run))
+        update = {"runs": tuple(runs), "calls_taken": calls_taken(runs, self.conditions.paired)}
+        return self.rules.fill(label.model_copy(update=update), team)
 
     def _removes_agents(self, team_size: int) -> bool:
         rule = self.rules.utility
         return isinstance(rule, UtilityRule) and rule.nodes == "removal" and team_size > 1
 
-    def _plan(self, task: Task, team: Team) -> dict[Part | None, list[Run]]:
+    def _plan(self, task: Task, team: Team) -> dict[tuple[tuple[Part, ...], int], RunSpec]:
+        """By mask and repetition."""
         agents = removable_agents(team) if self._removes_agents(len(team.agents)) else []
         parts: list[Part] = [*team.edges, *agents]
-        variants = {None: team} | {part: without(team, [part]) for part in parts}
+        teams = {mask: team.without(mask) for mask in ((), *((part,) for part in parts))}
         repetitions = range(self.conditions.repetitions)
-        return {part: self._runs(task, variant, repetitions) for part, variant in variants.items()}
+        return {(mask, n): self._spec(task, teams[mask], n) for mask in teams for n in repetitions}
 
 
 async def _classes(task: Task, outcomes: Iterable[Outcome], runner: Runner) -> dict[str, str]:

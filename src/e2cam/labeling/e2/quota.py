@@ -10,9 +10,9 @@ from e2cam.errors import E2camError
 from e2cam.graph.team import Edge, Part, Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest
-from e2cam.labeling.calls import call_names
 from e2cam.labeling.e2.paired_runs import parts_of
-from e2cam.runtime.executor import Case, Turn, senders_by_turn
+from e2cam.runtime.executor import Case, senders_by_turn
+from e2cam.runtime.run import Turn, call_names
 
 # In first passes. A search for redundancy is of no use unless it can be finished and confirmed, so
 # under a tight max_calls a few graphs get enough for that, and the others only their first pass.
@@ -87,5 +87,6 @@ def first_pass(team: Team, removes_agents: bool = True) -> int:
 def _calls(team: Team) -> list[str]:
     """With the turns that an agent may take to mend its code."""
     turns = {agent.id: agent.runs_code for agent in team.agents}
-    named = ((name, turns.get(agent, 0)) for (agent, _), (name, _) in call_names(team).items())
+    names = call_names(senders_by_turn(team))
+    named = ((name, turns.get(agent, 0)) for (agent, _), name in names.items())
     return [name + "+" * turn for name, more in named for turn in range(1 + more)]

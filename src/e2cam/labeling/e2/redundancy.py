@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 
 from e2cam.graph.team import Edge, Part, Team
 from e2cam.hashing import digest
-from e2cam.labeling.e2.paired_runs import PairedRuns, without
+from e2cam.labeling.e2.paired_runs import PairedRuns
 from e2cam.labeling.e2.quota import CallQuota
+from e2cam.labeling.labels import Joint
 from e2cam.labeling.signed import support_lost
-from e2cam.labeling.utility import JointRuns
 from e2cam.runtime.concurrency import all_or_none
-from e2cam.runtime.runner import Outcome
+from e2cam.tasks.task import Outcome
 
 _CONFIRMATIONS = 2  # on other seeds, since one run of a real model breaks by chance too
 
@@ -27,21 +27,22 @@ async def find_representatives(
     repetition: int,
     runs: PairedRuns,
     quota: CallQuota,
-) -> dict[Part, JointRuns]:
+) -> list[Joint]:
     """`intact` is a right run in this repetition, and `singles` the latest run without each part.
 
     Where a part was settled before this repetition, that run is not paired with `intact`.
     Edges and agents are searched apart, since a budget may keep agents that the team could spare.
     """
-    representatives = {}
+    representatives = []
     for kind in (Edge, str):
         spare = [p for p, o in singles.items() if isinstance(p, kind) and not _hurt(p, intact, o)]
         search = _Search(team, intact, repetition, runs, quota)
         await search.remove(sorted(spare, key=lambda part: _turn(team, part)))
-        for part, (smaller, *pair) in search.suspects.items():
-            if others := await search.confirm(part, smaller):
-                baseline, outcomes = zip(pair, *others, strict=True)
-                representatives[part] = JointRuns(_missing(team, smaller), baseline, outcomes)
+        for part, smaller in search.suspects.items():
+            if await search.confirm(part, smaller):
+                repetitions = tuple(range(repetition, repetition + 1 + _CONFIRMATIONS))
+                removed = team.lacking_in(smaller)
+                representatives.append(Joint(part=part, removed=removed, repetitions=repetitions))
     return representatives
 
 
@@ -52,34 +53,33 @@ class _Search:
     repetition: int
     runs: PairedRuns
     quota: CallQuota
-    suspects: dict[Part, tuple[Team, Outcome, Outcome]] = field(default_factory=dict)
+    suspects: dict[Part, Team] = field(default_factory=dict)  # with the team that needed each
 
     async def remove(self, group: Sequence[Part]) -> None:
         if group and not set(self.team.agent_ids) <= set(group):
-            smaller = without(self.team, group)
+            smaller = self.team.without(group)
             if not self.quota.spend([smaller], self.repetition):
                 return
-            outcome, _ = await self.runs.run(smaller, self.repetition)
+            outcome = await self.runs.run(smaller, self.repetition, searched=True)
             if not _hurt(group[0], self.outcome, outcome):
                 self.team, self.outcome = smaller, outcome
                 return
             if len(group) == 1:
-                self.suspects[group[0]] = self.team, self.outcome, outcome
+                self.suspects[group[0]] = self.team
         if len(group) > 1:
             await self.remove(group[: len(group) // 2])
             await self.remove(group[len(group) // 2 :])
 
-    async def confirm(self, part: Part, team: Team) -> list[list[Outcome]]:
-        """Runs with and without the part, or none unless its removal hurt in them all."""
-        teams, pairs = [team, without(team, [part])], []
+    async def confirm(self, part: Part, team: Team) -> bool:
+        """Whether its removal hurts on other seeds too."""
+        teams = [team, team.without([part])]
         for other in range(self.repetition + 1, self.repetition + 1 + _CONFIRMATIONS):
             if not self.quota.spend(teams, other):
-                return []
-            results = await all_or_none(self.runs.run(each, other) for each in teams)
-            pairs.append([outcome for outcome, _ in results])
-            if not _hurt(part, *pairs[-1]):
-                return []
-        return pairs
+                return False
+            pair = await all_or_none(self.runs.run(each, other, searched=True) for each in teams)
+            if not _hurt(part, *pair):
+                return False
+        return True
 
 
 def _hurt(part: Part, before: Outcome, after: Outcome) -> bool:
@@ -92,9 +92,3 @@ def _turn(team: Team, part: Part) -> tuple[str, str]:
     """By role, so that every graph keeps the same member, and an edge with its sender."""
     ends = (part.source, part.target) if isinstance(part, Edge) else (part,)
     return " ".join(digest(team.agent(e).role) for e in ends), str(part)
-
-
-def _missing(team: Team, smaller: Team) -> tuple[str, ...]:
-    agents = [agent for agent in team.agent_ids if agent not in smaller.agent_ids]
-    edges = [edge for edge in team.edges_among(smaller.agent_ids) if edge not in smaller.edges]
-    return tuple(map(str, [*agents, *edges]))

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
@@ -15,9 +15,10 @@ from e2cam.hashing import digest
 from e2cam.labeling.label_file import FILE_NAME, LabelFile
 from e2cam.labeling.labels import Failure, Label, LabelProtocol, LabelRules
 from e2cam.llm.backend import CallFailedError
-from e2cam.runtime.executor import Case, Run, Trace
+from e2cam.runtime.executor import Case
 from e2cam.runtime.judging import Judges
 from e2cam.runtime.prompts import wording_digest
+from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.tasks.task import Task
@@ -63,31 +64,24 @@ class TeamLabeler(ABC):
         return label.status == "ok" and label.grader >= GRADER_VERSION
 
     def derived_again(self, label: Label) -> Label:
-        return self.rules.fill(label, label.measurements())
+        return self.rules.fill(label, label.read_team())
 
     async def label(self, task: Task, team: Team, runner: Runner) -> Label:
         blank = self.blank(task, team)
         try:
             runner = await runner.judging_by(self._reference(task, team))
-            label, trace = await self._fill(blank, task, team, runner)
+            label = await self._fill(blank, task, team, runner)
         except CallFailedError as error:
             return blank.model_copy(update={"status": "failed", "failure": Failure.of(error)})
-        replies = {
-            agent: tuple(trace.replies[agent, index].text for index in range(team.rounds))
-            for agent in team.agent_ids
-        }
-        return label.model_copy(update={"replies": replies, "reference": runner.reference})
+        return label.model_copy(update={"reference": runner.reference})
 
-    def _reference(self, task: Task, team: Team) -> Run:
+    def _reference(self, task: Task, team: Team) -> RunSpec:
         """The first intact run, unless seeds are not paired: then that would be favoured."""
-        return self._run(task, team, 0 if self.conditions.paired else -1)
+        return self._spec(task, team, 0 if self.conditions.paired else -1)
 
-    def _run(self, task: Task, team: Team, repetition: int) -> Run:
-        return self._runs(task, team, [repetition])[0]
-
-    def _runs(self, task: Task, team: Team, repetitions: Iterable[int]) -> list[Run]:
+    def _spec(self, task: Task, team: Team, repetition: int) -> RunSpec:
         apart = () if self.conditions.paired else (graph_id(team),)
-        return [Run(team, task, ("label", self.conditions.seed, n, *apart)) for n in repetitions]
+        return RunSpec(team, task, ("label", self.conditions.seed, repetition, *apart))
 
     def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
         """A labeler, and the leading cases that it labels for `max_calls`, stored ones included."""
@@ -103,10 +97,7 @@ class TeamLabeler(ABC):
     def most_calls(self, task: Task, team: Team) -> int: ...
 
     @abstractmethod
-    async def _fill(
-        self, label: Label, task: Task, team: Team, runner: Runner
-    ) -> tuple[Label, Trace]:
-        """With the trace of the first intact run."""
+    async def _fill(self, label: Label, task: Task, team: Team, runner: Runner) -> Label: ...
 
 
 def _refuse_other_judges(folder: Path, stored: Label, judges: Judges) -> None:

@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from e2cam.errors import E2camError
 from e2cam.hashing import digest
-from e2cam.tasks.grading.answers import normalise_text, read_answer
+from e2cam.tasks.grading.answers import extract_answer, normalise_text
 from e2cam.tasks.grading.assertions import Assertions
 from e2cam.tasks.grading.choices import exact_choice
 from e2cam.tasks.grading.external import ExternalTests
@@ -21,11 +21,11 @@ from e2cam.tasks.grading.numeric import is_close, parse_number
 from e2cam.tasks.grading.spans import normalise_span, token_f1
 from e2cam.tasks.grading.stdio import run_stdio_tests
 from e2cam.tasks.sandbox.sandbox import Isolation, Limits, Sandbox
-from e2cam.tasks.task import Grade, Harness, Kind, Task
+from e2cam.tasks.task import Harness, Kind, Outcome, Task
 
 # Raise this with any change to a verdict, so that labelling jobs grade their stored replies again.
 GRADER_VERSION = 4
-NO_ANSWER = Grade(None, correct=False, answer_class="<no answer>", reading="unreadable")
+NO_ANSWER = Outcome(None, "<no answer>", correct=False)
 _REMEMBERED_PROGRAMS = 20_000
 
 
@@ -71,19 +71,19 @@ class Grader:
         """Whether a reply is good when it agrees with the whole team's."""
         return task.lacks_answer
 
-    async def grade(self, task: Task, reply: str, reference: str | None = None) -> Grade:
+    async def grade(self, task: Task, reply: str, reference: str | None = None) -> Outcome:
         """A `reference` is an answer as it was extracted, and stands in for the gold one."""
-        answer, reading = read_answer(task, reply)
+        answer = extract_answer(task, reply)
         if answer is None:
             return replace(NO_ANSWER, f1=0.0) if task.kind == "span" else NO_ANSWER
         if task.kind == "code":
             outcome = await self._outcome(task, answer)
-            return Grade(answer, outcome == PASSED, outcome, reading)
+            return Outcome(answer, outcome, outcome == PASSED)
         golds = _golds(task) if reference is None else [reference]
         is_same = is_close if task.kind == "number" else is_same_formula
         correct = answer in golds or any(is_same(answer, gold) for gold in golds)
         f1 = max(token_f1(answer, gold) for gold in golds) if task.kind == "span" else None
-        return Grade(str(answer), correct, str(golds[0] if correct else answer), reading, f1=f1)
+        return Outcome(str(answer), str(golds[0] if correct else answer), correct, f1=f1)
 
     async def in_sandbox(self, job: Callable[[Sandbox], str]) -> str:
         """For a run that is no grade. It takes its turn with those that are."""

@@ -18,7 +18,8 @@ from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.job import Labeler, LabelJob
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import LabelSummary, summarise
-from e2cam.runtime.executor import Case, Run
+from e2cam.runtime.executor import Case
+from e2cam.runtime.run import RunSpec
 from e2cam.settings import part
 from e2cam.tasks.task import Task
 from e2cam.workflows.command import CommandSettings
@@ -100,7 +101,7 @@ def within_calls(
     return planned, leading
 
 
-def _runs(labeler: PaperLabeler, cases: Sequence[Case]) -> Iterator[Run]:
+def _runs(labeler: PaperLabeler, cases: Sequence[Case]) -> Iterator[RunSpec]:
     return (run for case in cases for run in labeler.runs(*case))
 
 

@@ -1,0 +1,113 @@
+"""A label as a line of JSON, and the migration of older lines. See docs/formats.md."""
+
+import json
+from functools import lru_cache
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from e2cam.graph.team import Edge, Part, Team
+from e2cam.graph.team_file import team_from_dict
+from e2cam.labeling.labels import FORMAT, Label
+from e2cam.runtime.executor import senders_by_turn
+from e2cam.runtime.run import Call, Turn, call_names
+
+OLDER_FORMATS = ("e2cam-labels/1", "e2cam-labels/2")
+_CALLS = TypeAdapter(list[Call])
+_Json = dict[str, Any]
+
+
+def line_of(label: Label) -> bytes:
+    """Each distinct call is written once, and runs give the places of theirs."""
+    data = label.model_dump(mode="json", exclude={"runs": {"__all__": {"calls"}}})
+    places: dict[Call, int] = {}
+    for plain, run in zip(data["runs"], label.runs, strict=True):
+        plain["calls"] = [places.setdefault(call, len(places)) for call in run.calls]
+        if final := [places[call] for call in run.calls if call.reply.text == run.answer]:
+            plain["answer"] = final[-1]
+    data["calls"] = _CALLS.dump_python(list(places), mode="json", exclude_defaults=True)
+    # ASCII, so that no reader splits a line at a Unicode line separator.
+    return json.dumps(data, separators=(",", ":")).encode() + b"\n"
+
+
+def label_from(data: _Json) -> Label:
+    """Of any version. It takes `data` apart."""
+    if data["format"] in OLDER_FORMATS:
+        _migrate(data)
+    calls = _CALLS.validate_python(data.pop("calls", []))
+    for run in data.get("runs", ()):
+        run["calls"] = [calls[place] for place in run["calls"]]
+        if isinstance(run.get("answer"), int):
+            run["answer"] = calls[run["answer"]].reply.text
+    return Label.model_validate(data)
+
+
+def _migrate(data: _Json) -> None:
+    """Versions 1 and 2 kept each outcome with the part that was removed."""
+    team, runs = team_from_dict(data["team"]), dict[tuple[tuple[Part, ...], int], _Json]()
+
+    def add(removed: tuple[Part, ...], outcomes: list[_Json], first: int = 0, **more: bool) -> None:
+        for index, outcome in enumerate(outcomes, first):
+            run = {"removed": removed, "repetition": index, "outcome": outcome, "calls": []}
+            runs.setdefault((removed, index), run | more)
+
+    parts: dict[Part, _Json] = {
+        Edge(edge["source"], edge["target"], edge["temporal"]): edge for edge in data["edges"]
+    }
+    parts.update({node["id"]: node for node in data["nodes"]})
+    named = {str(part): part for part in parts}
+    add((), baseline := data.pop("baseline"))
+    for part, removal in parts.items():
+        add((part,), removal.pop("outcomes"))
+    for stage, outcomes in (data.get("analysis") or {}).pop("without_stage", {}).items():
+        add((stage,), outcomes)
+    data["format"], data["joint"] = FORMAT, []
+    for part, removal in parts.items():
+        if joint := removal.pop("joint", None):
+            # The search began in the first repetition that the intact team got right.
+            first = next(index for index, outcome in enumerate(baseline) if outcome["correct"])
+            removed = tuple(named[name] for name in joint["removed"])
+            smaller = team.lacking_in(team.without([*removed, part]))
+            add(removed, joint["baseline"], first, searched=True)
+            add(smaller, joint["outcomes"], first, searched=True)
+            repetitions = range(first, first + len(joint["outcomes"]))
+            data["joint"].append({"part": part, "removed": removed, "repetitions": repetitions})
+    data["runs"] = list(runs.values())
+    _migrate_calls(data, team)
+
+
+def _migrate_calls(data: _Json, team: Team) -> None:
+    """They kept the first intact run's `replies`. Version 2 added every call's ending, by name."""
+    replies, by_name = data.pop("replies"), data.get("calls", [])
+    calls, left = list[_Json](), [dict(named) for named in by_name]
+    for run in data["runs"]:
+        is_first = run is data["runs"][0]
+        known = by_name[run["repetition"]] if run["repetition"] < len(by_name) else {}
+        for (agent, nth), read, name in _turns(team, run["removed"]) if known or is_first else ():
+            whole = replies[agent][nth] if is_first and agent in replies else None
+            if name not in known and whole is None:
+                continue
+            said = known[name]["said"] if name in known else {}
+            if name in known:
+                left[run["repetition"]].pop(name, None)
+                said["ending"] = whole or said["ending"]  # later runs share the whole text
+            reply = {
+                "text": said.get("ending", whole),
+                "finish_reason": "stop",
+                "prompt_tokens": said.get("input", 0),
+                "completion_tokens": said.get("output", 0),
+                "logprob": said.get("logprob"),
+            }
+            grade = {"answer": said["answer"], "correct": known[name]["correct"]} if said else {}
+            run["calls"].append(len(calls))
+            calls.append({"agent": agent, "nth": nth, "read": read, "reply": reply})
+            calls[-1].update(grade)
+    data.update(calls=calls, only_endings=bool(by_name))
+    if any(left):  # of the search's runs whose outcomes were not kept
+        data["unplaced_calls"] = left
+
+
+@lru_cache(maxsize=512)
+def _turns(team: Team, removed: tuple[Part, ...]) -> list[tuple[Turn, tuple[Turn, ...], str]]:
+    senders = senders_by_turn(team.without(removed))
+    return [(turn, senders[turn], name) for turn, name in call_names(senders).items()]

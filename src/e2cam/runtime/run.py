@@ -1,0 +1,93 @@
+"""A run is a graph of calls. A team, a pipeline and a user's program each produce one."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from e2cam.graph.team import Team
+from e2cam.hashing import derive_seed, digest
+from e2cam.llm.calls import Reply
+from e2cam.tasks.task import Task
+
+DECIDER = ""  # in place of an id, which no agent's can be
+Turn = tuple[str, int]  # an agent's id, and how often it has spoken before: in a team, the round
+Step = Mapping[Turn, Sequence[Turn]]  # turns that are taken together, and what each reads
+
+
+@dataclass(frozen=True)
+class Call:
+    agent: str
+    nth: int  # from 0
+    read: tuple[Turn, ...]  # earlier calls of the same run
+    reply: Reply
+    answer: str | None = None  # as a grader reads it, so it is equal for replies that agree
+    correct: bool | None = None  # None where it was not graded
+
+    @property
+    def turn(self) -> Turn:
+        return self.agent, self.nth
+
+
+@dataclass(frozen=True)
+class Run:
+    """What happened, which may be less than the team allows. Only `calls` says who spoke."""
+
+    team: Team
+    calls: tuple[Call, ...]  # each after those that it read
+    answer: str = ""  # the reply to grade; empty where there is none, or none yet
+    steps: int | None = None  # of calls in sequence, where a strategy chose them
+
+    @property
+    def by_turn(self) -> dict[Turn, Call]:
+        return {call.turn: call for call in self.calls}
+
+    @property
+    def tokens(self) -> int:
+        """What it would cost without the call store."""
+        return sum(call.reply.tokens for call in self.calls)
+
+    @property
+    def cut_off(self) -> int:
+        return sum(call.reply.cut_off for call in self.calls)
+
+    @property
+    def levels(self) -> list[Step]:
+        """The turns, grouped by the longest chain of calls that each waited for."""
+        depths, levels = dict[Turn, int](), defaultdict[int, dict[Turn, Sequence[Turn]]](dict)
+        for call in self.calls:
+            depths[call.turn] = 1 + max((depths[turn] for turn in call.read), default=0)
+            levels[depths[call.turn]][call.turn] = call.read
+        return list(levels.values())
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """What to run. A mask is a smaller team.
+
+    Runs with equal `stream` are paired: an agent has the same seed in all of them. If it also
+    hears the same messages it makes the same call, which the store answers. So removing an edge
+    costs only the calls downstream of it.
+    """
+
+    team: Team
+    task: Task
+    stream: tuple[str | int, ...]
+
+    @property
+    def calls(self) -> int:
+        return self.team.calls
+
+    def seed(self, agent_id: str | None, nth: int) -> int:
+        """The decider has no id, and its seed does not depend on the number of rounds."""
+        return derive_seed(self.stream, self.task.id, agent_id or None, nth)
+
+
+def call_names(reads: Step) -> dict[Turn, str]:
+    """A name for each turn, from all that leads up to it. Paired runs share calls of one name.
+
+    Labels of version 2 hold these names.
+    """
+    names: dict[Turn, str] = {}
+    for turn, senders in reads.items():
+        names[turn] = digest(turn, [names[sender] for sender in senders])[:12]
+    return names
