@@ -43,7 +43,7 @@ def quotations(files, texts):
 
 
 def public_texts(data_dir):
-    tasks = humaneval_problems(data_dir) + codereval_problems("raw", None, data_dir)
+    tasks = humaneval_problems(data_dir) + codereval_problems(None, data_dir)
     tasks += mbpp_problems("full", data_dir) + mbpp_problems("sanitized", data_dir)
     for benchmark in BENCHMARKS.values():
         tasks += [task for split in benchmark.load(data_dir).values() for task in split]

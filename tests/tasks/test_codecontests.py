@@ -182,9 +182,8 @@ def test_problems_that_comparison_cannot_judge_are_left_out(tmp_path):
         record("files", "Use files.", input_file="input.txt"),
         record("untested", "Anything.", public_tests={"input": [], "output": []}),
     )
-    for several, names in ((False, {"plain"}), (True, {"plain", "any", "unsaid"})):
-        kept = [task for tasks in contest_splits(problems, several).values() for task in tasks]
-        assert {task.id.split("/")[1] for task in kept} == names
+    kept = [task for tasks in contest_splits(problems).values() for task in tasks]
+    assert [task.id for task in kept] == ["codecontests/plain"]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 from e2cam.errors import E2camError
 from e2cam.tasks.datasets.codereval import codereval_problems, codereval_splits
 from e2cam.tasks.grading.answers import extract_answer
-from e2cam.tasks.grading.external import ExternalTests, predictions_text
+from e2cam.tasks.grading.external import ExternalTests
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
 
@@ -78,14 +78,6 @@ def test_tasks_with_the_same_prompt_are_tested_apart(monkeypatch):
     assert classes == [KEYS.id, twin.id]
 
 
-def test_predictions_have_a_line_for_each_task():
-    text = predictions_text([(KEYS, "one"), (replace(KEYS, id="codereval/b2"), "é"), (KEYS, "two")])
-    assert list(map(json.loads, text.splitlines())) == [
-        {"_id": "a1", "generate_results": ["one", "two"]},
-        {"_id": "b2", "generate_results": ["é"]},
-    ]
-
-
 @pytest.mark.parametrize(
     "reply", ["    return list(self)", "class Map:\n  def keys(self):\n    return list(self)"]
 )
@@ -108,17 +100,14 @@ def test_the_full_file_adds_reference_solutions(tmp_path):
     ]
     path = tmp_path / "CoderEval4Python.json"
     path.write_text(json.dumps({"RECORDS": records}))
-    (task,) = codereval_problems("human", path, None)
+    (task,) = codereval_problems(path, None)
     assert (task.id, task.entry_point, task.harness) == ("codereval/a1", "size", "external")
-    assert task.statement == 'def size(a, b=1) -> int:\n    """New\n    """\n'
+    assert task.statement == 'def size(a, b=1) -> int:\n    """Old\n    """\n'
     assert task.answer.endswith("\n    return b")
-    assert "Old" in codereval_problems("raw", path, None)[0].statement
 
 
-def test_both_wordings_have_the_same_splits_and_share_no_name(data_dir):
-    raw, human = (codereval_splits(codereval_problems(v, None, data_dir)) for v in ("raw", "human"))
-    for split, size in (("calibration", 40), ("test", 190)):
-        assert len({task.id for task in raw[split]}) == size
-        assert [task.id for task in raw[split]] == [task.id for task in human[split]]
-    names = [{task.entry_point for task in tasks} for tasks in raw.values()]
+def test_the_splits_share_no_name(data_dir):
+    splits = codereval_splits(codereval_problems(None, data_dir))
+    assert [len({task.id for task in tasks}) for tasks in splits.values()] == [40, 190]
+    names = [{task.entry_point for task in tasks} for tasks in splits.values()]
     assert not names[0] & names[1]

@@ -18,7 +18,6 @@ from platformdirs import user_cache_path
 from e2cam.errors import E2camError
 from e2cam.io.files import read_bytes, write_atomically
 
-GITHUB = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 60
 _WAITS = (1, 4, 15, 60, 120)  # GitHub limits the rate, and MMLU alone is 114 files
 _LONGEST_WAIT = 600

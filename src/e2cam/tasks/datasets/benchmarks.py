@@ -8,15 +8,14 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from importlib.resources import files
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
 from e2cam.errors import E2camError, suggest
 from e2cam.hashing import digest, question_digest
-from e2cam.io.downloads import GITHUB, PinnedFile, fetch
 from e2cam.tasks.datasets.multihop import multihop_tasks
+from e2cam.tasks.datasets.pinned import PINNED, read_pinned
 from e2cam.tasks.datasets.recorded import math_tasks, mmlu_pro_tasks
 from e2cam.tasks.datasets.statements import strip_labels
 from e2cam.tasks.task import Task
@@ -29,51 +28,6 @@ _Subject = Callable[[Task], str]
 _question: _Subject = attrgetter("question")
 
 CALIBRATION_SIZE = 40
-
-_AQUA_URL = f"{GITHUB}/google-deepmind/AQuA/26b64ed1f22208c6742f47df547dfd65088ec30d"
-_GSM8K_URL = (
-    f"{GITHUB}/openai/grade-school-math/3101c7d5072418e28b9008a6636bde82a006892c"
-    "/grade_school_math/data"
-)
-_AQUA_DEV = PinnedFile(
-    "aqua/dev.json",
-    f"{_AQUA_URL}/dev.json",
-    "4a52301d8a49ae0b286f8e697f9c5da1b109b247b825b47b4c6de34312dceec5",
-)
-_GSM8K_TRAIN = PinnedFile(
-    "gsm8k/train.jsonl",
-    f"{_GSM8K_URL}/train.jsonl",
-    "17f347dc51477c50d4efb83959dbb7c56297aba886e5544ee2aaed3024813465",
-)
-_AQUA = PinnedFile(
-    "aqua/test.json",
-    f"{_AQUA_URL}/test.json",
-    "de41581881ef95c5588c44ddc701c77fd480839241dd422a0d181262af24520c",
-)
-_GSM8K = PinnedFile(
-    "gsm8k/test.jsonl",
-    f"{_GSM8K_URL}/test.jsonl",
-    "3730d312f6e3440559ace48831e51066acaca737f6eabec99bccb9e4b3c39d14",
-)
-_MULTIARITH = PinnedFile(
-    "multiarith/MultiArith.json",
-    f"{GITHUB}/kojima-takeshi188/zero_shot_cot/5ef330fcdeec0cd26aee27943504f91f8ec1c33c"
-    "/dataset/MultiArith/MultiArith.json",
-    "dc9db1b6cc68b1ecc2dec830d15aaf8c9a0932aa31d5ffce88ef3628179d36f4",
-)
-_SVAMP = PinnedFile(
-    "svamp/SVAMP.json",
-    f"{GITHUB}/arkilpatel/SVAMP/689d7ccac74b9983a2ac7cc3b264f441b99e7c53/SVAMP.json",
-    "5be77703a6d891ae476d7c082787ad361392aa02453b132516cdd5f4e7934e3e",
-)
-_HUMANEVAL = PinnedFile(
-    "humaneval/HumanEval.jsonl.gz",
-    f"{GITHUB}/openai/human-eval/6d43fb980f9fee3c892a914eda09951f772ad10d/data/HumanEval.jsonl.gz",
-    "b796127e635a67f93fb35c04f4cb03cf06f38c8072ee7cee8833d7bee06979ef",
-)
-_MMLU_URL = (
-    f"{GITHUB}/lu-wang-dl/chain-of-thought-hub/d8f0f8bd9189f24b5e4cc6b19eb8a7689db42651/MMLU/data"
-)
 
 _SVAMP_CORRECTIONS = {"chal-680": 5}  # labelled 1, though its text and its equation give 5
 _HUMANEVAL_LEFT_OUT = {"HumanEval/32", "HumanEval/38", "HumanEval/50"}  # as in G-Designer's copy
@@ -120,7 +74,9 @@ def humaneval_problems(data_dir: Path | None) -> list[Task]:
             test=row["test"],
             entry_point=row["entry_point"],
         )
-        for row in json_lines(gzip.decompress(fetch(_HUMANEVAL, data_dir)))
+        for row in json_lines(
+            gzip.decompress(read_pinned("humaneval/HumanEval.jsonl.gz", data_dir))
+        )
     ]
 
 
@@ -130,25 +86,25 @@ def _humaneval(data_dir: Path | None) -> Splits:
 
 
 def _aqua(data_dir: Path | None) -> Splits:
-    return split_shuffled(_aqua_tasks(_AQUA, "aqua", data_dir))
+    return split_shuffled(_aqua_tasks("aqua/test.json", "aqua", data_dir))
 
 
-def _aqua_tasks(file: PinnedFile, prefix: str, data_dir: Path | None) -> list[Task]:
+def _aqua_tasks(path: str, prefix: str, data_dir: Path | None) -> list[Task]:
     tasks = []
-    for i, row in enumerate(json_lines(fetch(file, data_dir))):
+    for i, row in enumerate(json_lines(read_pinned(path, data_dir))):
         question, choices = row["question"].strip(), strip_labels(row["options"])
         tasks.append(Task(f"{prefix}/{i}", "choice", "maths", question, row["correct"], choices))
     return tasks
 
 
 def _gsm8k(data_dir: Path | None) -> Splits:
-    tasks = _gsm8k_tasks(_GSM8K, "gsm8k", data_dir)
+    tasks = _gsm8k_tasks("gsm8k/test.jsonl", "gsm8k", data_dir)
     return _split_in_order(tasks) | _train_and_rest(tasks, 600)
 
 
-def _gsm8k_tasks(file: PinnedFile, prefix: str, data_dir: Path | None) -> list[Task]:
+def _gsm8k_tasks(path: str, prefix: str, data_dir: Path | None) -> list[Task]:
     tasks = []
-    for i, row in enumerate(json_lines(fetch(file, data_dir))):
+    for i, row in enumerate(json_lines(read_pinned(path, data_dir))):
         answer = row["answer"].rpartition("####")[2].replace(",", "")
         tasks.append(_word_problem(f"{prefix}/{i}", row["question"], int(answer)))
     return tasks
@@ -157,14 +113,14 @@ def _gsm8k_tasks(file: PinnedFile, prefix: str, data_dir: Path | None) -> list[T
 def _multiarith(data_dir: Path | None) -> Splits:
     tasks = [
         _word_problem(f"multiarith/{i}", row["sQuestion"], row["lSolutions"][0])
-        for i, row in enumerate(json.loads(fetch(_MULTIARITH, data_dir)))
+        for i, row in enumerate(json.loads(read_pinned("multiarith/MultiArith.json", data_dir)))
     ]
     return split_shuffled(tasks)
 
 
 def _svamp(data_dir: Path | None) -> Splits:
     tasks = []
-    for row in json.loads(fetch(_SVAMP, data_dir)):
+    for row in json.loads(read_pinned("svamp/SVAMP.json", data_dir)):
         # A body with no full stop often runs on into its question, so none is added.
         question = f"{row['Body'].strip()} {row['Question'].strip()}"
         answer = _SVAMP_CORRECTIONS.get(row["ID"], row["Answer"])
@@ -186,12 +142,9 @@ def _mmlu(data_dir: Path | None) -> Splits:
 
 def _mmlu_part(part: str, data_dir: Path | None) -> list[Task]:
     tasks = []
-    for line in (files(__package__) / "mmlu.sha256").read_text().splitlines():
-        sha256, path = line.split()  # listed in filename order, which the sample depends on
-        if not path.startswith(f"{part}/"):
-            continue
-        content = fetch(PinnedFile(f"mmlu/{path}", f"{_MMLU_URL}/{path}", sha256), data_dir)
-        prefix = "mmlu/" + path.removesuffix(f"_{part}.csv")
+    for path in (path for path in PINNED if path.startswith(f"mmlu/{part}/")):
+        content = read_pinned(path, data_dir)
+        prefix = path.removesuffix(f"_{part}.csv")
         for i, row in enumerate(csv.reader(io.StringIO(content.decode(), newline=""))):
             question, *choices, answer = (cell.replace("\r\n", "\n").strip() for cell in row)
             tasks.append(
@@ -260,8 +213,8 @@ def shuffled(tasks: list[Task]) -> list[Task]:
 
 
 BENCHMARKS: Mapping[str, Benchmark] = {
-    "aqua": Benchmark(_aqua, partial(_aqua_tasks, _AQUA_DEV, "aqua/dev")),
-    "gsm8k": Benchmark(_gsm8k, partial(_gsm8k_tasks, _GSM8K_TRAIN, "gsm8k/train")),
+    "aqua": Benchmark(_aqua, partial(_aqua_tasks, "aqua/dev.json", "aqua/dev")),
+    "gsm8k": Benchmark(_gsm8k, partial(_gsm8k_tasks, "gsm8k/train.jsonl", "gsm8k/train")),
     "multiarith": Benchmark(_multiarith),
     "svamp": Benchmark(_svamp),
     "mmlu": Benchmark(_mmlu, partial(_mmlu_part, "test")),

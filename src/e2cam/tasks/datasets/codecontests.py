@@ -11,7 +11,6 @@ from typing import Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from e2cam.io.downloads import PinnedFile, fetch
 from e2cam.tasks.datasets.benchmarks import Splits, split_shuffled
 from e2cam.tasks.datasets.columns import read_records
 from e2cam.tasks.datasets.contest_statements import (
@@ -19,14 +18,11 @@ from e2cam.tasks.datasets.contest_statements import (
     is_interactive,
     stated_tolerance,
 )
+from e2cam.tasks.datasets.pinned import PINNED, read_pinned
 from e2cam.tasks.grading.stdio import outputs_match, pack_tests
 from e2cam.tasks.task import Task
 
-SAMPLE = PinnedFile(
-    "codecontests/train_sample_300.tar.gz",
-    None,
-    "3a406808ac140e99e400cbbfb39a1e0e5fe74bb5bcf05f6f67d4f04201ebbb7c",
-)
+SAMPLE = PINNED["codecontests/train_sample_300.tar.gz"]
 _INSTRUCTION = "Write a Python 3 program that reads standard input and writes standard output."
 # The sections after the description were added later, and their examples include hidden tests.
 _DESCRIPTION = re.compile(r"\n## Description\n(.*?)\n## (?:Categories|Source)\n", re.DOTALL)
@@ -42,8 +38,7 @@ _PYTHON_3 = ("3", "PYTHON3")  # the publisher's number for it, and its name
 class Problem:
     task: Task
     title: str  # shared by a problem's copies in two divisions, and by its easy and hard versions
-    several_outputs: bool
-    gradable: bool
+    gradable: bool  # by comparing a program's output with the expected one
 
 
 class _Tests(BaseModel):
@@ -75,13 +70,13 @@ class _Record(BaseModel):
 
 def contest_problems(path: Path | None, data_dir: Path | None) -> list[Problem]:
     """All of them, with those that neither split holds."""
-    return list(_from_file(path) if path else _from_sample(fetch(SAMPLE, data_dir)))
+    return list(_from_file(path) if path else _from_sample(read_pinned(SAMPLE.path, data_dir)))
 
 
-def contest_splits(problems: Iterable[Problem], several_outputs: bool = False) -> Splits:
+def contest_splits(problems: Iterable[Problem]) -> Splits:
     kept: dict[str, Problem] = {}
     for problem in problems:
-        if problem.gradable and (several_outputs or not problem.several_outputs):
+        if problem.gradable:
             kept.setdefault(problem.task.question, problem)
     titles = {problem.task.id: problem.title for problem in kept.values()}
     return split_shuffled([problem.task for problem in kept.values()], lambda task: titles[task.id])
@@ -100,11 +95,8 @@ def _from_sample(archive: bytes) -> Iterator[Problem]:
         tests = [(files[f"input_{n}.txt"], files[f"output_{n}.txt"]) for n in numbers]
         title = page.partition("\n")[0].removeprefix("# ")
         problem = _problem(folder, title, _DESCRIPTION.findall(page)[0], tests)
-        yield replace(
-            problem,
-            several_outputs=problem.several_outputs or folder.startswith(_UNSAID_SEVERAL_OUTPUTS),
-            gradable=problem.gradable and not folder.startswith(_FAULTY_TESTS),
-        )
+        is_unfit = folder.startswith(_FAULTY_TESTS + _UNSAID_SEVERAL_OUTPUTS)
+        yield replace(problem, gradable=False) if is_unfit else problem
 
 
 def _from_file(path: Path) -> Iterator[Problem]:
@@ -131,10 +123,10 @@ def _problem(
     disagree = not all(outputs_match(outputs[given], wanted, tolerance) for given, wanted in tests)
     # Where no output is expected, a program that does nothing would pass.
     has_tests = any(wanted.strip() for wanted in outputs.values())
+    several_outputs = disagree or allows_several_outputs(description)
     test = pack_tests(tests, tolerance)
     return Problem(
         Task(f"codecontests/{name}", "code", "code", question, solution, test=test),
         _CONTEST_PLACE.sub("", title).casefold(),
-        several_outputs=disagree or allows_several_outputs(description),
-        gradable=has_tests and not (uses_files or is_interactive(description)),
+        gradable=has_tests and not (several_outputs or uses_files or is_interactive(description)),
     )

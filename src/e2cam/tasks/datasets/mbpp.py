@@ -8,28 +8,15 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
 
-from e2cam.io.downloads import GITHUB, PinnedFile, fetch
 from e2cam.tasks.datasets.benchmarks import Splits, draw_calibration, json_lines, shuffled
+from e2cam.tasks.datasets.pinned import read_pinned
 from e2cam.tasks.datasets.statements import function_stub
 from e2cam.tasks.grading.programs import parse
 from e2cam.tasks.task import Task
 
 Version = Literal["sanitized", "full"]
 
-_FILES: dict[Version, PinnedFile] = {
-    "sanitized": PinnedFile(
-        "mbpp/sanitized-mbpp.json",
-        f"{GITHUB}/mrigankpawagi/PropertyEval/679140cc9111dd2ec3f4afeb3c0663f1ab24112c"
-        "/sanitized-mbpp.json",
-        "ca95deaa9a01ef0a6f439f88bcf0dd3db3563d22f22aad6cae04ebb9a8d8c8e9",
-    ),
-    "full": PinnedFile(
-        "mbpp/mbpp.jsonl",
-        f"{GITHUB}/Md-Ashraful-Pramanik/MapCoder/0027da71030b441cca2bc6f95def86b9aa5c7dea"
-        "/data/MBPPEval/MBPP.jsonl",
-        "ccf64ceae9c5403bf50a044cb6d505bfd2a2963ee58338ba268fd65beab92a9f",
-    ),
-}
+_FILES = {"sanitized": "mbpp/sanitized-mbpp.json", "full": "mbpp/mbpp.jsonl"}
 _TEST_IDS, _TRAINING_IDS = range(11, 511), range(511, 975)  # the publisher's, with validation
 
 
@@ -51,7 +38,7 @@ def mbpp_splits(version: Version, data_dir: Path | None) -> Splits:
 
 
 def _rows(version: Version, data_dir: Path | None) -> list[dict[str, Any]]:
-    content = fetch(_FILES[version], data_dir)
+    content = read_pinned(_FILES[version], data_dir)
     return json_lines(content) if version == "full" else list(json.loads(content))
 
 

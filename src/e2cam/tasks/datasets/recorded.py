@@ -2,9 +2,9 @@
 
 import io
 import json
+import re
 from collections.abc import Mapping
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
@@ -12,12 +12,11 @@ from zipfile import ZipFile
 
 from e2cam.errors import E2camError, suggest
 from e2cam.hashing import question_digest
-from e2cam.io.downloads import GITHUB, PinnedFile, fetch
+from e2cam.tasks.datasets.pinned import PINNED, read_pinned
 from e2cam.tasks.task import Task
 
-_ZEROEVAL = f"{GITHUB}/WildEval/ZeroEval/8c1485edf12c6efb5f69135a562927c5ad484059/result_dirs"
-_MMLU_PRO = f"{GITHUB}/TIGER-AI-Lab/MMLU-Pro/f418b116db00b065c2aea046518d8fcf74d39872/eval_results"
-_ZEROEVAL_FOLDERS = {"gsm": "gsm8k", "math-l5": "math"}
+_FOLDERS = {"gsm8k": "zeroeval/gsm/", "math": "zeroeval/math-l5/", "mmlu_pro": "mmlu-pro/"}
+_AROUND_A_MODEL = re.compile(r".*/(?:model_outputs_)?|\.json\.gz$|_5shots\.zip$")
 
 # MMLU-Pro was revised between runs. This file is the latest, with 31 corrected answers.
 _MMLU_PRO_SOURCE = "gemini-1.5-flash-002"
@@ -25,23 +24,10 @@ _NOT_IN_EVERY_FILE = {94, 96, 120, 305, 321, 2129, 2253, 2453, 3983}
 _NOT_IN_EVERY_FILE |= {5457, 5664, 5666, 6921, 8410, 8582, 8584, 8618}
 _MATH_SOURCE = "gpt-4o-2024-08-06"  # all twelve hold the same problems
 
-
-def _pinned_files() -> dict[str, dict[str, PinnedFile]]:
-    pinned: dict[str, dict[str, PinnedFile]] = {"gsm8k": {}, "math": {}, "mmlu_pro": {}}
-    for line in (files(__package__) / "recorded.sha256").read_text().splitlines():
-        sha256, path = line.split()
-        *_, folder, name = path.split("/")
-        if folder in _ZEROEVAL_FOLDERS:
-            model = name.removesuffix(".json.gz")
-            file = PinnedFile(path, f"{_ZEROEVAL}/{folder}/{model}.json", sha256, gzipped=True)
-        else:
-            model = name.removeprefix("model_outputs_").removesuffix("_5shots.zip")
-            file = PinnedFile(path, f"{_MMLU_PRO}/{name}", sha256)
-        pinned[_ZEROEVAL_FOLDERS.get(folder, "mmlu_pro")][model] = file
-    return pinned
-
-
-_FILES = _pinned_files()
+_FILES = {
+    name: {_AROUND_A_MODEL.sub("", path): path for path in PINNED if path.startswith(folder)}
+    for name, folder in _FOLDERS.items()
+}
 RECORDED_MODELS: Mapping[str, tuple[str, ...]] = {name: tuple(_FILES[name]) for name in _FILES}
 
 
@@ -68,7 +54,7 @@ def recorded_rows(benchmark: str, model: str, data_dir: Path | None) -> list[dic
             f"No replies of {model!r} to {benchmark} are recorded. "
             + suggest(model, _FILES[benchmark])
         )
-    content = fetch(_FILES[benchmark][model], data_dir)
+    content = read_pinned(_FILES[benchmark][model], data_dir)
     if benchmark == "mmlu_pro":
         with ZipFile(io.BytesIO(content)) as archive:
             content = archive.read(archive.namelist()[0])

@@ -120,16 +120,11 @@ class CodeContests(_WithSplits):
 class CoderEval(_WithSplits):
     name = "codereval"
 
-    version: codereval.Version = "raw"  # the projects' docstrings; or human, the authors' own
     path: UserPath | None = None  # CoderEval4Python.json, which adds reference solutions
     command: Command | None = None  # tests {predictions} in the authors' Docker image
 
-    @property
-    def title(self) -> str:
-        return self.name if self.version == "raw" else f"{self.name}-{self.version}"
-
     def load(self, split: Split) -> list[Task]:
-        problems = codereval.codereval_problems(self.version, self.path, data_dir())
+        problems = codereval.codereval_problems(self.path, data_dir())
         return _filled_split(self.title, codereval.codereval_splits(problems), split)
 
 

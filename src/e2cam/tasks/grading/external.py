@@ -4,7 +4,7 @@ import json
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
@@ -26,15 +26,6 @@ class _Verdict(BaseModel):
 class _Results(BaseModel):
     id: str = Field(alias="_id")
     generate_results: list[_Verdict] = Field(max_length=1)
-
-
-def predictions_text(programs: Iterable[tuple[Task, str]]) -> str:
-    """A line for each task, with all of its programs."""
-    by_id: dict[str, list[str]] = {}
-    for task, program in programs:
-        by_id.setdefault(_authors_id(task), []).append(program)
-    lines = ({"_id": key, "generate_results": codes} for key, codes in by_id.items())
-    return "".join(json.dumps(line) + "\n" for line in lines)
 
 
 class ExternalTests:
@@ -61,7 +52,8 @@ class ExternalTests:
     def run(self, task: Task, program: str) -> str:
         with TemporaryDirectory(prefix="e2cam-", ignore_cleanup_errors=True) as name:
             folder = Path(name)
-            (folder / PREDICTIONS).write_text(predictions_text([(task, program)]))
+            line = {"_id": _authors_id(task), "generate_results": [program]}
+            (folder / PREDICTIONS).write_text(json.dumps(line) + "\n")
             self._call(folder)
             verdicts = _read_verdicts(folder / _RESULTS, task)
         if not verdicts:  # how the authors' runner reports a test that ran out of time
