@@ -43,6 +43,13 @@ def test_networkx_and_its_json_give_the_team_back(team):
         assert e2cam.from_networkx(data) == team
 
 
+def test_networkx_keeps_documents_and_passes_over_its_own_attributes():
+    team = e2cam.Team([Agent("a", "Reader", "Read.", documents=["A text."])])
+    graph = e2cam.to_networkx(team)
+    graph.nodes["a"]["colour"] = "red"
+    assert e2cam.from_networkx(graph) == team
+
+
 def test_networkx_asks_for_what_it_lacks():
     graph = nx.DiGraph(["ab", "bc"])
     with refused("nodes do: b, c", "Agent('b'"):

@@ -1,4 +1,4 @@
-import re
+from contextlib import suppress
 
 import pytest
 from builders import budgets
@@ -18,12 +18,10 @@ def test_a_budget_reads_back_from_its_name(budget):
 
 
 @given(st.lists(pieces, max_size=7).map("".join) | st.text())
-def test_any_text_is_a_budget_or_is_refused_with_a_hint_that_is_one(text):
-    try:
-        accepted = [str(parse_budget(text))]
-    except E2camError as error:
-        accepted = re.findall(r"Did you mean (\S+)\? Write", str(error))
-    assert all(str(parse_budget(name)) == name for name in accepted)
+def test_any_text_is_a_budget_or_is_refused(text):
+    with suppress(E2camError):
+        budget = parse_budget(text)
+        assert parse_budget(str(budget)) == budget
 
 
 @pytest.mark.parametrize(
@@ -33,23 +31,6 @@ def test_budgets_may_be_typed_loosely(text, name):
     assert str(parse_budget(text)) == name
 
 
-@pytest.mark.parametrize(
-    ("meant", "texts"),
-    [
-        ("E25+N0", ["25", "E25", "25%"]),
-        ("E0+N20", ["N20", "agents=20"]),
-        ("E25+N20", ["N20+E25", "E25 N20", "E25N20", "E25,N20", "25+20", "E25%+N20%", "E25+A20"]),
-        ("E25+N20", ["E0.25 N0.2", "E25-N20"]),
-        ("T0.4", ["0.4", "T40", "T.4", "threshold=0.4"]),
-        ("auto", ["atuo", "automatic"]),
-    ],
-)
-def test_a_near_miss_gets_what_it_meant(meant, texts):
-    for text in texts:
-        with pytest.raises(E2camError, match=re.escape(f"Did you mean {meant}?")):
-            parse_budget(text)
-
-
 @pytest.mark.parametrize("parse", [parse_budget, Budget.parse])
 @pytest.mark.parametrize("text", ["", "25", "E101+N0", "E-1+N0", "E25+N20%", "T101", "half"])
 def test_a_bad_budget_is_refused_with_an_example(parse, text):
@@ -57,6 +38,6 @@ def test_a_bad_budget_is_refused_with_an_example(parse, text):
         parse(text)
 
 
-def test_percentages_that_look_like_fractions_get_a_warning(warnings):
-    assert str(parse_budget("E0.25+N0.2")) == "E0.25+N0.2"
-    assert "Did you mean E25+N20?" in warnings()[0]
+def test_fractions_are_not_taken_for_percentages():
+    with pytest.raises(E2camError, match="percentages to remove, each from 0 to 100"):
+        parse_budget("E0.25+N0.2")

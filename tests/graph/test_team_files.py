@@ -6,11 +6,14 @@ from builders import team_of, teams
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import e2cam
 from e2cam.designers.designer import FixedTeam
+from e2cam.designers.shapes import Shape
 from e2cam.errors import E2camError
 from e2cam.graph.team import VOTE, Edge
 from e2cam.graph.team_file import graph_id, read_team, team_from_dict, team_to_dict
 from e2cam.runtime.roles import ROLES
+from e2cam.tasks.task import Task
 
 NODES = [{"id": "ann", "role": "Critic"}, {"id": "bob", "role": "Doctor"}]
 
@@ -161,7 +164,14 @@ def test_any_file_gives_a_team_or_a_message_that_names_it(tmp_path_factory, star
 
 
 @pytest.mark.parametrize("word", ["voting", "vtoe", "“vote”", "no"])
-def test_a_decider_that_is_hardly_a_prompt_gets_a_warning(tmp_path, warnings, word):
+def test_a_decider_that_is_hardly_a_prompt_opens_but_is_never_run(tmp_path, word):
     (tmp_path / "team.yaml").write_text(f"{ANN}decider: {word}", encoding="utf-8")
-    assert read_team(tmp_path / "team.yaml").decider == word
-    assert "Did you mean 'vote'" in warnings()[0]
+    team = read_team(tmp_path / "team.yaml")
+    assert team.decider == word
+    for make in (
+        lambda: FixedTeam.from_file(tmp_path / "team.yaml"),
+        lambda: Shape("chain", decider=word).cases([Task("t", "text", "maths", "?")]),
+        lambda: e2cam.label(team, [e2cam.make_task("?", "1")], e2cam.Simulated(), out=tmp_path),
+    ):
+        with pytest.raises(E2camError, match="Did you mean 'vote'"):
+            make()

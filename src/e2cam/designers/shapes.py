@@ -10,7 +10,6 @@ from pydantic import Field
 from e2cam.designers.designer import propose_all
 from e2cam.designers.topology import Topology
 from e2cam.graph.team import Agent, Edge, Team
-from e2cam.graph.team_file import check_decider
 from e2cam.hashing import derive_seed
 from e2cam.io import limits
 from e2cam.runtime.executor import Case
@@ -34,7 +33,6 @@ class Shape(Topology):
     graphs: Count = 1  # drawn for each task, in those two
 
     def cases(self, tasks: list[Task]) -> list[Case]:
-        check_decider(self.decider, "topology.decider")
         return propose_all(self, tasks, self.graphs)
 
     def propose(self, task: Task, draw: int = 0) -> Team:

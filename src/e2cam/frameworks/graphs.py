@@ -10,11 +10,10 @@ import numpy as np
 
 from e2cam.designers.designer import require_team
 from e2cam.errors import E2camError
-from e2cam.frameworks.importing import assemble, described
+from e2cam.frameworks.importing import assemble
 from e2cam.graph.function import Function
 from e2cam.graph.team import Agent, Edge, Team
-from e2cam.graph.team_file import team_to_dict
-from e2cam.llm.price import Price
+from e2cam.graph.team_file import agent_from_attributes, team_to_dict
 
 
 def from_networkx(graph: Any, agents: Iterable[Agent] = (), *, decider: str | None = None) -> Team:
@@ -26,7 +25,10 @@ def from_networkx(graph: Any, agents: Iterable[Agent] = (), *, decider: str | No
             "Give a directed networkx graph, or its node-link data with `directed` set to true: "
             "an edge must say who reads whom."
         )
-    found = {str(node): _agent(str(node), data) for node, data in graph.nodes(data=True)}
+    found = {
+        str(node): agent_from_attributes(str(node), data) if data.get("role") else None
+        for node, data in graph.nodes(data=True)
+    }
     if len(found) < len(graph):
         raise E2camError("Two nodes have the same name once written as text. Rename one.")
     edges = [Edge(str(a), str(b), bool(t)) for a, b, t in graph.edges(data="temporal")]
@@ -35,9 +37,9 @@ def from_networkx(graph: Any, agents: Iterable[Agent] = (), *, decider: str | No
     team = assemble(found, edges, agents, decider, int(rounds), graph.graph.get("keep", ()))
     if decider:
         return team
-    function = _function(graph.graph.get("decider_function"))
+    function = graph.graph.get("decider_function")
     ending = {key: graph.graph.get(key) for key in ("decider", "output")}
-    return replace(team, **ending, decider_function=function)
+    return replace(team, **ending, decider_function=function and Function.parse(function))
 
 
 def from_adjacency(
@@ -133,22 +135,3 @@ def _from_positions(
 
 def _listed(matrix: Any) -> Any:
     return matrix.tolist() if hasattr(matrix, "tolist") else matrix  # a tensor, on any device
-
-
-def _agent(name: str, attributes: Mapping[str, Any]) -> Agent | None:
-    agent = described(name, attributes)
-    if agent is None:
-        return None
-    price = attributes.get("price")
-    return replace(
-        agent,
-        function=_function(attributes.get("function")),
-        model=attributes.get("model"),
-        sampling=attributes.get("sampling", ()),
-        price=Price(**price) if isinstance(price, Mapping) else price,
-        runs_code=attributes.get("runs_code", 0),
-    )
-
-
-def _function(value: Any) -> Any:
-    return Function.parse(value) if isinstance(value, str) else value

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 
 import networkx as nx
 
@@ -10,7 +9,6 @@ from e2cam.errors import E2camError, suggest
 from e2cam.graph.team import VOTE, Agent, Edge, Part, Team
 from e2cam.runtime.roles import with_role_prompts
 
-_CYCLES_SHOWN = 3
 _AS_IT_STANDS = "To measure the program as it stands, use topology=program (docs/programs.md)."
 
 
@@ -81,15 +79,12 @@ def refuse_conditions(conditions: Sequence[str], edges: Iterable[Edge]) -> None:
 
 def _cycles(edges: Iterable[Edge]) -> str:
     graph = nx.DiGraph([(edge.source, edge.target) for edge in edges if not edge.temporal])
-    found = list(islice(nx.simple_cycles(graph), _CYCLES_SHOWN))
-    if not found:
+    if nx.is_directed_acyclic_graph(graph):
         return ""
-    order = list(graph).index
-    starts = [cycle.index(min(cycle, key=order)) for cycle in found]
-    loops = [cycle[at:] + cycle[: at + 1] for cycle, at in zip(found, starts, strict=True)]
+    links = nx.find_cycle(graph)
     return (
-        f"The graph has a cycle: {'; '.join(' -> '.join(loop) for loop in loops)}. Remove the edge "
-        "that closes it, or run a fixed number of rounds: build a Team with rounds=2 and "
-        f"Edge({loops[0][-2]!r}, {loops[0][-1]!r}, temporal=True), which carries the previous "
+        f"The graph has a cycle: {' -> '.join([links[0][0], *(end for _, end in links)])}. Remove "
+        "the edge that closes it, or run a fixed number of rounds: build a Team with rounds=2 and "
+        f"Edge({links[-1][0]!r}, {links[-1][1]!r}, temporal=True), which carries the previous "
         "round's reply."
     )

@@ -2,24 +2,20 @@
 0.4, A50 saves 50% of the cost by deciding as a run unfolds,
 and `auto` is the budget that calibration chose."""
 
-import logging
 import re
 from dataclasses import dataclass
 from decimal import Decimal
-from difflib import get_close_matches
 from typing import Annotated, Final, Literal
 
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from e2cam.errors import E2camError
 
-_log = logging.getLogger(__name__)
 AUTO: Final = "auto"
 _NUMBER = r"([0-9]{1,3}(?:\.[0-9]{1,6})?)"
 _BUDGET = re.compile(rf"\s*E{_NUMBER}\s*\+\s*N{_NUMBER}\s*", re.IGNORECASE)
 _THRESHOLD = re.compile(rf"\s*T{_NUMBER}\s*", re.IGNORECASE)
 _ADAPTIVE = re.compile(rf"\s*A{_NUMBER}\s*(?:\+\s*S([1-9][0-9]{{0,3}})\s*)?", re.IGNORECASE)
-_LOOSE_TERM = re.compile(r"(?:([a-z])[a-z_]*[\s=:]*)?(\d{0,3}\.\d{1,6}|\d{1,3})", re.ASCII)
 _SHARES = "E<edges>+N<agents> with the percentages to remove, each from 0 to 100, as in E25+N20."
 _ANY = (
     "auto, A<saving> for an adaptive explainer (in percent, as in A50), T<score> to remove what "
@@ -39,8 +35,7 @@ class Budget:
         """Percentages alone, as labels hold them. `parse_budget` reads every kind."""
         if budget := _shares(text):
             return budget
-        guess = _guess(text)
-        raise _refusal(text, guess if isinstance(guess, Budget) else None, _SHARES)
+        raise _refusal(text, _SHARES)
 
     def __str__(self) -> str:
         return f"E{self.edges.normalize():f}+N{self.agents.normalize():f}"
@@ -103,11 +98,10 @@ def parse_budget(text: str) -> AnyBudget:
     match = _ADAPTIVE.fullmatch(text)
     if match and ((share := Decimal(match[1])) == 0 or 1 <= share < 100):
         return Adaptive(share, int(match[2]) if match[2] else None)
-    if budget := _shares(text):
-        if _are_fractions(budget.edges, budget.agents) and (guess := _guess(text)):
-            _log.warning("%s removes under 1%%. Did you mean %s?", budget, guess)
+    # E0.25+N0.2 is meant as fractions, and would remove nothing.
+    if (budget := _shares(text)) and not 0 < max(budget.edges, budget.agents) < 1:
         return budget
-    raise _refusal(text, _guess(text), _ANY)
+    raise _refusal(text, _ANY)
 
 
 def bounded(budget: AnyBudget, max_steps: int | None) -> AnyBudget:
@@ -125,33 +119,5 @@ def _shares(text: str) -> Budget | None:
     return Budget(*map(Decimal, match.groups()))
 
 
-def _are_fractions(*shares: Decimal) -> bool:
-    """Read as percentages, these would remove nothing and raise no doubt."""
-    return 0 < max(shares) < 1
-
-
-def _guess(text: str) -> AnyBudget | None:
-    """What a near miss meant."""
-    text = text.strip().lower()
-    if get_close_matches(text[:20], [AUTO]):
-        return AUTO
-    terms = [(letter, Decimal(number)) for letter, number in _LOOSE_TERM.findall(text)]
-    letters = "".join(letter or "?" for letter, _ in terms).replace("a", "n")  # "agents"
-    numbers = [number for _, number in terms]
-    if letters == "t" or (letters == "?" and _are_fractions(*numbers)):
-        score = numbers[0] if numbers[0] <= 1 else round(numbers[0] / 100, 6)
-        return Threshold(score) if score <= 1 else None
-    if letters in ("e", "?", "n"):
-        numbers.append(Decimal(0))
-    elif letters not in ("en", "ne", "??", "e?", "?n"):
-        return None
-    edges, agents = reversed(numbers) if letters.startswith("n") else numbers
-    if _are_fractions(edges, agents):
-        edges, agents = 100 * edges, 100 * agents
-    usable = max(edges, agents) <= 100 and not _are_fractions(edges, agents)
-    return Budget(edges, agents) if usable else None
-
-
-def _refusal(text: str, guess: AnyBudget | None, forms: str) -> E2camError:
-    hint = f" Did you mean {guess}?" if guess else ""
-    return E2camError(f"{text[:60]!r} is not a budget.{hint} Write {forms}")
+def _refusal(text: str, forms: str) -> E2camError:
+    return E2camError(f"{text[:60]!r} is not a budget. Write {forms}")

@@ -1,12 +1,13 @@
 """Teams as JSON or YAML."""
 
-import logging
 import re
 import unicodedata
+from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from e2cam.errors import E2camError
 from e2cam.graph.declarations import Entry, Name, read_declaration
 from e2cam.graph.function import Function
 from e2cam.graph.price import Price
@@ -14,7 +15,6 @@ from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.hashing import digest
 
 FORMAT = "e2cam-team/1"
-_log = logging.getLogger(__name__)
 # Any other text is a judge's prompt, so these would be sent to it as its whole instruction.
 _NO_PROMPT = re.compile(
     r"(?:majority[ _-]?)?(?:vote?[sr]?|voting)\.?|majority|none|no|yes|true|false|on|off|judge|llm",
@@ -89,6 +89,12 @@ def team_from_dict(data: object) -> Team:
     )
 
 
+def agent_from_attributes(name: str, attributes: Mapping[str, Any]) -> Agent:
+    """Of a node in another library's graph, which may have keys of its own too."""
+    own = {key: attributes[key] for key in attributes.keys() & _NodeEntry.model_fields}
+    return _NodeEntry.parse(own | {"id": name}, FORMAT, name).agent()
+
+
 def team_to_dict(team: Team) -> dict[str, Any]:
     return {
         "format": FORMAT,
@@ -133,19 +139,17 @@ def graph_id(team: Team) -> str:
 
 
 def read_team(path: Path) -> Team:
-    team = read_declaration(path, team_from_dict)
-    check_decider(team.decider, f"{path}: the decider")
-    return team
+    return read_declaration(path, team_from_dict)
 
 
-def check_decider(decider: str | None, subject: str) -> None:
+def check_decider(decider: str | None) -> None:
+    """For a team that is about to run. One in stored labels must still open."""
     word = unicodedata.normalize("NFKC", decider or "").strip().lower()
     is_doubtful = _NO_PROMPT.fullmatch(word) or get_close_matches(word[:20], [VOTE], cutoff=0.75)
-    if is_doubtful and (decider or "").strip().lower() != VOTE:
-        _log.warning(
-            "%s %r is taken as a judge's prompt. Did you mean %r? For the built-in judge, leave "
-            "it out.",
-            *(subject, decider, VOTE),
+    if is_doubtful and decider != VOTE:
+        raise E2camError(
+            f"The decider {decider!r} would be a judge's whole prompt. Did you mean {VOTE!r}? For "
+            "the built-in judge, leave it out."
         )
 
 

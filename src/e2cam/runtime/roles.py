@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.team import Agent, Team
+from e2cam.graph.team_file import check_decider
 from e2cam.tasks.task import Domain
 
 ROLES = {
@@ -62,6 +63,7 @@ _PROMPTS = {role.casefold(): prompt for role, prompt in ROLES.items()}
 
 def with_role_prompts(team: Team) -> Team:
     """Spell out the built-in prompts, so that a stored team does not depend on the release."""
+    check_decider(team.decider)
     return replace(team, agents=tuple(map(_with_prompt, team.agents)))
 
 
