@@ -2,8 +2,17 @@ import re
 
 import pytest
 
-from e2cam.designers.specialists import SpecialistsTeam, needed_edges
+from e2cam.designers.specialists import SpecialistsTeam
+from e2cam.graph.team import Edge
 from e2cam.tasks.datasets.specialists import question_of, specialist_tasks
+
+
+def needed_edges(task_id):
+    question = question_of(task_id)
+    edges = {Edge(topic.things, "solver") for topic in question.topics}
+    return edges | {
+        Edge("registrar", t.things) for t in question.topics if question.needs_registrar
+    }
 
 
 def solved_from(team, task, edges):

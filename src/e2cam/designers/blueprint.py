@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Literal
 
+import networkx as nx
+
 from e2cam.designers.shapes import forward_links
 
 Link = tuple[int, int]  # the sender's and the receiver's place in the team
@@ -31,30 +33,13 @@ def random_blueprint(
     return Blueprint(tuple(rng.choice(pool) for _ in places), tuple(sorted(links)))
 
 
-class Dag:
-    """Grows link by link, and knows which link would close a cycle."""
-
-    def __init__(self, size: int) -> None:
-        self.links: list[Link] = []
-        self._reached_from = [{place} for place in range(size)]
-
-    def allows(self, link: Link) -> bool:
-        return link[0] not in self._reached_from[link[1]]
-
-    def add(self, link: Link) -> None:
-        self.links.append(link)
-        for reached in self._reached_from:
-            if link[0] in reached:
-                reached |= self._reached_from[link[1]]
-
-
 def strongest_first(links: Iterable[Link], scores: Sequence[Sequence[float]]) -> tuple[Link, ...]:
     """The links less those that would close a cycle among stronger ones."""
-    dag = Dag(len(scores))
+    graph = nx.empty_graph(len(scores), nx.DiGraph)
     for link in sorted(links, key=lambda link: -scores[link[0]][link[1]]):
-        if dag.allows(link):
-            dag.add(link)
-    return tuple(dag.links)
+        if not nx.has_path(graph, link[1], link[0]):
+            graph.add_edge(*link)
+    return tuple(graph.edges)
 
 
 def pick(chances: Sequence[float], rng: random.Random) -> int:

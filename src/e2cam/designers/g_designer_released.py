@@ -4,11 +4,12 @@ import random
 from collections.abc import Sequence
 from itertools import permutations
 
+import networkx as nx
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from e2cam.designers.blueprint import Blueprint, Dag
+from e2cam.designers.blueprint import Blueprint
 from e2cam.designers.fitting import Fit
 from e2cam.designers.g_designer import gcn_weights
 from e2cam.designers.network import mlp
@@ -79,14 +80,14 @@ class ReleasedGDesigner(Policy):
         self, logits: Tensor, domain: Domain, rng: random.Random
     ) -> tuple[Blueprint, Tensor]:
         """Decide row by row on each edge that would close no cycle."""
-        dag, chances = Dag(self._size), logits.sigmoid().tolist()
+        dag, chances = nx.empty_graph(self._size, nx.DiGraph), logits.sigmoid().tolist()
         signs = [[0.0] * self._size for _ in range(self._size)]
         for i, j in permutations(range(self._size), 2):
             is_drawn = rng.random() < chances[i][j]
-            if dag.allows((i, j)):
+            if not nx.has_path(dag, j, i):
                 signs[i][j] = 1.0 if is_drawn else -1.0
                 if is_drawn:
-                    dag.add((i, j))
+                    dag.add_edge(i, j)
         decided = torch.tensor(signs)
         log_chance = (decided.abs() * logsigmoid(decided * logits)).sum()
-        return Blueprint(self.roster.deal(domain, self._size), tuple(dag.links)), log_chance
+        return Blueprint(self.roster.deal(domain, self._size), tuple(dag.edges)), log_chance

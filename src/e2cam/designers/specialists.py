@@ -50,14 +50,6 @@ class SpecialistsTeam(Topology):
         return Team([registrar, *reporting, solver], edges, output=_SOLVER)
 
 
-def needed_edges(task_id: str) -> set[Edge]:
-    """Those without which a question can only be guessed. Empty for a task of another data set."""
-    if (question := question_of(task_id)) is None:
-        return set()
-    edges = {Edge(topic.things, _SOLVER) for topic in question.topics}
-    return edges | {Edge(_REGISTRAR, t.things) for t in question.topics if question.needs_registrar}
-
-
 def _specialist(topic: Topic, region: Region, town: str) -> Agent:
     """One that hears the registrar knows several towns, and so must be told which is meant."""
     figures = region.figures[topic]
