@@ -49,11 +49,11 @@ CALLS = {
     ),
     "Server": (
         f"(base_url, model, {MODEL}, api_key_env='OPENAI_API_KEY', extensions=True, "
-        "concurrency=64, timeout=600.0, omit=(), extra_body=None, logprobs=False)"
+        "concurrency=None, timeout=600.0, omit=(), extra_body=None, logprobs=False)"
     ),
     "Vllm": (
         f"(model='Qwen/Qwen3-8B', {MODEL}, command=None, tensor_parallel=1, data_parallel=1, "
-        "extra_args=(), port=None, startup_timeout=1800.0, concurrency=64, timeout=600.0, "
+        "extra_args=(), port=None, startup_timeout=1800.0, concurrency=None, timeout=600.0, "
         "omit=(), extra_body=None, logprobs=False, max_model_len=None)"
     ),
     "Local": (

@@ -21,7 +21,6 @@ from e2cam.llm.calls import Message, Request, Sampling
 from e2cam.llm.dialect import EXTENSIONS, Dialect
 from e2cam.llm.engine.batcher import Batcher
 from e2cam.llm.local import LocalBackend
-from e2cam.llm.server import ServerBackend
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EXAMPLES = Path(__file__).parents[2] / "data" / "examples"
@@ -49,7 +48,7 @@ def requests_of_a_job():
 
 def compare_engines(chats):
     """All are greedy, so that they write the same tokens."""
-    batcher = Batcher(MODEL, "cpu", BATCH, False, threading.Event())
+    batcher = Batcher(e2cam.Local(MODEL, device="cpu", batch_size=BATCH), threading.Event())
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL, padding_side="left")
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     prompts = tokenizer.apply_chat_template(
@@ -94,7 +93,7 @@ def compare_engines(chats):
 
 def compare_clients():
     request = Request((Message("user", "word " * 300),), Sampling(), 0)
-    body = Dialect().body(paced_server.MODEL, request)
+    body = Dialect(e2cam.Vllm()).body(paced_server.MODEL, request)
     extra = {name: body.pop(name) for name in EXTENSIONS}
 
     async def repeat(call):
@@ -103,7 +102,7 @@ def compare_clients():
         return CALLS
 
     async def ours():
-        backend = ServerBackend(url, paced_server.MODEL, api_key=None)
+        backend = e2cam.Server(url, paced_server.MODEL).backend()
         await backend.start()
         try:
             return await repeat(lambda: backend.complete(request))

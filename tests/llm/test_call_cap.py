@@ -9,7 +9,7 @@ from e2cam.llm.backend import Backend, BusyError, TimedOutError, TransientError,
 from e2cam.llm.calls import Message, Reply, Request, Sampling
 from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM, RetryPolicy
-from e2cam.llm.server import ServerBackend
+from e2cam.llm.models import Server
 from e2cam.llm.store import CallStore
 
 REPLY = Reply("42", "stop", 10, 5)
@@ -70,7 +70,7 @@ def test_stored_and_shared_calls_are_free():
 @pytest.mark.parametrize("limit", [8, 9])
 def test_the_call_that_tests_for_an_outage_counts(limit):
     with LoopbackServer(lambda body: error(500) if body["max_tokens"] > 1 else "Hi") as server:
-        backend = ServerBackend(server.url, MODEL, api_key=None, concurrency=1)
+        backend = Server(server.url, MODEL, concurrency=1).backend()
         run([backend], range(9), CallCap(limit), attempts=1)
     assert len(server.requests) == limit
     assert server.requests[-1]["max_tokens"] == (1 if limit == 9 else 1000)

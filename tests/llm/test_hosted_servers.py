@@ -8,11 +8,11 @@ import pytest
 from loopback import MODEL, LoopbackServer, Response, completion, error
 
 import e2cam
+from e2cam.cli.main import main as command
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Message, Request, Sampling
 from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM
-from e2cam.llm.server import ServerBackend
 from e2cam.llm.store import CallStore
 
 TEAM = e2cam.Team(
@@ -211,7 +211,7 @@ def test_what_cannot_be_adapted_stops_the_job_with_its_fix(label, respond, optio
 
 def ask(server, requests, cap=None):
     async def main():
-        backend = ServerBackend(server.url, MODEL, api_key=None)
+        backend = e2cam.Server(server.url, MODEL).backend()
         async with LLM(backend, CallStore(None), cap=cap) as llm:
             for request in requests:
                 await llm.complete(request)
@@ -234,3 +234,10 @@ def test_a_reply_that_is_asked_for_again_without_thinking_is_charged():
     with LoopbackServer(ollama) as server, pytest.raises(CallFailedError, match="max_calls=1"):
         ask(server, [ASK], CallCap(1))
     assert len(server.requests) == 1
+
+
+def test_the_share_of_prompt_tokens_from_the_prefix_cache_is_reported(tmp_path, capsys):
+    with LoopbackServer(lambda body: completion("Answer: A", cached=4)) as server:
+        job = f"dataset=synthetic limit=1 topology=chain out={tmp_path} cache_dir={tmp_path}"
+        command(f"label llm=server llm.base_url={server.url} llm.model={MODEL} {job}".split())
+    assert "prefix cache held 40% of the prompt tokens" in capsys.readouterr().out

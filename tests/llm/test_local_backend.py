@@ -9,7 +9,7 @@ from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Message, Request, Sampling
 from e2cam.llm.client import LLM
-from e2cam.llm.local import LocalBackend
+from e2cam.llm.models import Local
 from e2cam.llm.store import CallStore
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -31,7 +31,7 @@ def run(model, *waves, **options):
     """Send each wave of requests at once, and return all replies and errors in order."""
 
     async def main():
-        async with LLM(LocalBackend(str(model), **options), CallStore(None)) as llm:
+        async with LLM(Local(str(model), **options).backend(), CallStore(None)) as llm:
             replies = []
             for wave in waves:
                 replies += await asyncio.gather(*map(llm.complete, wave), return_exceptions=True)
@@ -226,7 +226,7 @@ def test_the_context_limits_prompts_and_replies(tiny):
 
 def test_an_error_in_the_job_stops_the_worker(tiny):
     async def main():
-        async with LLM(LocalBackend(str(tiny), batch_size=1), CallStore(None)) as llm:
+        async with LLM(Local(str(tiny), batch_size=1).backend(), CallStore(None)) as llm:
             requests = [ask("Go on.", replace(HOT, max_tokens=99), seed) for seed in range(50)]
             calls = [asyncio.ensure_future(llm.complete(request)) for request in requests]
             await calls[0]

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import logging
+import os
 import socketserver
 import ssl
 import subprocess
@@ -11,6 +12,7 @@ from base64 import b64encode
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from http.client import parse_headers
+from unittest.mock import patch
 
 import pytest
 from loopback import HANG, MODEL, RESET, LoopbackServer, Response, completion, error
@@ -19,9 +21,8 @@ from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError, TransientError
 from e2cam.llm.calls import Message, Reply, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
-from e2cam.llm.dialect import Dialect
+from e2cam.llm.models import Server
 from e2cam.llm.protocol import parse_retry_after
-from e2cam.llm.server import ServerBackend
 from e2cam.llm.store import CallStore
 
 KEY = "sk-not-a-real-key"
@@ -33,7 +34,8 @@ def ask(seed=7, **sampling):
 
 
 def connect(url, model=MODEL, api_key=None, **options):
-    backend = ServerBackend(url, model, api_key=api_key, **options)
+    with patch.dict(os.environ, OWN_KEY=api_key or ""):
+        backend = Server(url, model, api_key_env="OWN_KEY", **options).backend()
     return LLM(backend, CallStore(None), RetryPolicy(2, first_delay=0))
 
 
@@ -53,7 +55,7 @@ def reply_to(response, request=None, **options):
 def test_the_seed_and_every_setting_are_sent():
     with LoopbackServer() as server:
         call(server.url)
-        call(server.url, dialect=Dialect(extensions=False))
+        call(server.url, extensions=False)
     standard = {
         "model": MODEL,
         "messages": [{"role": "user", "content": "6 × 7?"}],
@@ -69,7 +71,7 @@ def test_the_seed_and_every_setting_are_sent():
 @pytest.mark.parametrize("extensions", [True, False])
 def test_a_schema_is_sent_with_its_properties_in_order(extensions):
     with LoopbackServer() as server:
-        call(server.url, replace(ask(), schema=SCHEMA), dialect=Dialect(extensions=extensions))
+        call(server.url, replace(ask(), schema=SCHEMA), extensions=extensions)
     sent = server.requests[0]["response_format"]
     assert (sent["type"], sent["json_schema"]["strict"]) == ("json_schema", True)
     assert json.dumps(sent["json_schema"]["schema"]) == SCHEMA
@@ -264,7 +266,7 @@ def test_a_server_that_stays_down_stops_the_job():
 def test_a_server_that_dies_and_returns_loses_no_call():
     async def main(servers):
         first = servers.enter_context(LoopbackServer())
-        backend = ServerBackend(first.url, MODEL, api_key=None)
+        backend = Server(first.url, MODEL).backend()
         async with LLM(backend, CallStore(None), RetryPolicy(1000, max_delay=0.01)) as llm:
             await llm.complete(ask(1))
             first.stop()

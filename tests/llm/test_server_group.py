@@ -11,22 +11,22 @@ from e2cam.cli.main import main as e2cam
 from e2cam.errors import E2camError
 from e2cam.llm.calls import Message, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
-from e2cam.llm.server import ServerBackend
-from e2cam.llm.server_group import ServerGroup
+from e2cam.llm.models import Server
 from e2cam.llm.store import CallStore
 
 SEEDS = count()
 
 
 @pytest.fixture
-def serve():
+def serve(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-ours")
+    monkeypatch.setattr("e2cam.llm.server_group._PROBING", RetryPolicy(max_delay=0.01))
     with ExitStack() as servers:
         yield lambda *respond, **options: servers.enter_context(LoopbackServer(*respond, **options))
 
 
 def connect(*servers, attempts=1):
-    backends = [ServerBackend(s.url, MODEL, api_key="sk-ours", concurrency=2) for s in servers]
-    group = ServerGroup(backends, probing=RetryPolicy(max_delay=0.01))
+    group = Server([server.url for server in servers], MODEL, concurrency=2).backend()
     return LLM(group, CallStore(None), RetryPolicy(attempts, first_delay=0))
 
 

@@ -12,8 +12,8 @@ from loopback import LoopbackServer
 from e2cam.errors import E2camError
 from e2cam.llm.calls import Message, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
+from e2cam.llm.models import Vllm
 from e2cam.llm.store import CallStore
-from e2cam.llm.vllm import VllmBackend
 from e2cam.workflows.output.redaction import hide_keys
 
 FAKE = [sys.executable, str(Path(__file__).with_name("fake_vllm.py"))]
@@ -22,10 +22,10 @@ import asyncio, pathlib, signal, sys
 from e2cam.llm.calls import Message, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
-from e2cam.llm.vllm import VllmBackend
+from e2cam.llm.models import Vllm
 
 async def main():
-    backend = VllmBackend(command=sys.argv[2:], log_file=pathlib.Path(sys.argv[1]))
+    backend = Vllm(command=sys.argv[2:]).backend(log_dir=pathlib.Path(sys.argv[1]))
     async with LLM(backend, CallStore(None)) as llm:
         await llm.complete(Request((Message("user", "Hi"),), Sampling(), 0))
         print("serving", flush=True)
@@ -51,7 +51,7 @@ def launch(tmp_path):
     """Make one call, and return the arguments that the server was started with."""
 
     async def main(*model, command=FAKE, **options):
-        backend = VllmBackend(*model, command=command, log_file=tmp_path / "vllm.log", **options)
+        backend = Vllm(*model, command=command, **options).backend(log_dir=tmp_path)
         async with LLM(backend, CallStore(None), RetryPolicy(1000, max_delay=0.05)) as llm:
             reply = await llm.complete(Request((Message("user", "Hi"),), Sampling(), 0))
         return json.loads(reply.text)
@@ -148,7 +148,7 @@ def test_missing_vllm_or_gpu_names_the_other_back_ends(
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_the_server_ends_with_a_job_that_is_signalled(tmp_path, number):
-    command = [sys.executable, "-c", JOB, tmp_path / "vllm.log", *FAKE]
+    command = [sys.executable, "-c", JOB, tmp_path, *FAKE]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
         assert job.stdout.readline() == b"serving\n"
         job.send_signal(number)

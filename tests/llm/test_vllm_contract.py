@@ -10,8 +10,7 @@ import pytest
 from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Message, Request, Sampling
-from e2cam.llm.dialect import Dialect
-from e2cam.llm.server import ServerBackend
+from e2cam.llm.models import Server
 
 URL = os.environ.get("E2CAM_VLLM_URL", "")
 API_KEY = os.environ.get("OPENAI_API_KEY")
@@ -32,9 +31,9 @@ def model():
         return client.models.list().data[0]
 
 
-def call(name, prompt, sampling=SHORT, seed=0, schema=None, dialect=None):
+def call(name, prompt, sampling=SHORT, seed=0, schema=None, logprobs=False):
     async def main():
-        backend = ServerBackend(URL, name, api_key=API_KEY, dialect=dialect)
+        backend = Server(URL, name, logprobs=logprobs).backend()
         await backend.start()
         try:
             request = Request((Message("user", prompt),), sampling, seed, schema)
@@ -54,7 +53,7 @@ def test_the_seed_decides_the_sample(model):
 
 
 def test_log_probabilities_come_when_asked_for(model):
-    assert -20 < call(model.id, STORY, dialect=Dialect(logprobs=True)).logprob < 0
+    assert -20 < call(model.id, STORY, logprobs=True).logprob < 0
 
 
 def test_a_long_reply_is_cut_off_at_max_tokens(model):

@@ -14,7 +14,7 @@ from e2cam.errors import E2camError
 from e2cam.llm.calls import Message, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.endpoint import Endpoint, Response
-from e2cam.llm.server import ServerBackend
+from e2cam.llm.models import Server
 from e2cam.llm.store import CallStore
 
 REPLY = Response(200, json.dumps(completion("42").body).encode(), None)
@@ -69,7 +69,7 @@ def send(monkeypatch):
         monkeypatch.setattr(Endpoint, "get", server.get)
 
         async def job(seeds):
-            backend = ServerBackend("http://127.0.0.1:1/v1", "m", api_key=None, **options)
+            backend = Server("http://127.0.0.1:1/v1", "m", **options).backend()
             async with LLM(backend, CallStore(None)) as llm:
                 requests = (Request((Message("user", "?"),), Sampling(), seed) for seed in seeds)
                 await asyncio.gather(*map(llm.complete, requests))

@@ -105,7 +105,7 @@ class Fit:
             except CallFailedError as error:
                 errors[index] = error
 
-        await for_each(range(count), work, width_to_fill(self._runner.llm.concurrency, 1))
+        await for_each(range(count), work, width_to_fill(self._runner.llm, 1))
         if passing := [error for error in errors.values() if error.kind in _MAY_PASS]:
             # Going on would train on other data than a rerun does, and waste every later call.
             raise E2camError(

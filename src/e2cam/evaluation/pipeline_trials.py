@@ -186,7 +186,7 @@ class PipelineTrials:
                 records[key] = await settle(run_arm(task, repeat, arm) for arm in arms)
 
         keys = [(i, repeat) for i in range(len(self.tasks)) for repeat in range(self.repeats)]
-        await for_each(keys, run_task, width_to_fill(runner.llm.concurrency, 2))
+        await for_each(keys, run_task, width_to_fill(runner.llm, 2))
         return [entry for key in keys for entry in records[key]]
 
 

@@ -27,7 +27,7 @@ async def run_trials(
         records[index] = await _run_trial(trials[index], runner, {} if known is None else known)
 
     repeats = 1 + max(entry.repeat for entry in trials[0].entries)
-    await for_each(range(len(trials)), run_trial, width_to_fill(runner.llm.concurrency, repeats))
+    await for_each(range(len(trials)), run_trial, width_to_fill(runner.llm, repeats))
     return [record for group in records for record in group]
 
 

@@ -89,7 +89,7 @@ class LabelJob:
             span = await appender.append(label)
             lines[label.key] = _Line(span, bool(label.failure), reused=False)
 
-        width = width_to_fill(runner.llm.concurrency, self._labeler.runs_at_once)
+        width = width_to_fill(runner.llm, self._labeler.runs_at_once)
         with closing(Appender(folder, (line.span for line in lines.values()))) as appender:
             await for_each(self.pending, label_one, width)
         write_atomically(folder / FILE_NAME, self._in_order())

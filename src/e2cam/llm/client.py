@@ -38,10 +38,6 @@ class RetryPolicy:
     max_delay: float = 30.0
     max_retry_after: float = 600.0
 
-    def __post_init__(self) -> None:
-        if self.attempts < 1:
-            raise E2camError(f"llm.attempts must be at least 1, not {self.attempts}.")
-
     def delay(self, failures: int, retry_after: float | None = None) -> float:
         """Seconds to wait. Jitter keeps calls that failed together from returning together."""
         backoff = min(self.max_delay, self.first_delay * 2.0 ** min(failures - 1, 32))
@@ -105,8 +101,6 @@ class LLM:
         retry: RetryPolicy = RetryPolicy(),
         cap: CallCap | None = None,
     ) -> None:
-        if backend.concurrency < 1:
-            raise E2camError(f"llm.concurrency must be at least 1, not {backend.concurrency}.")
         self.identity, self.identity_of = backend.identity, backend.identity_of
         self.usage = Usage()
         self.notes: list[str] = []  # what was adapted or is amiss in any reply, stored or new

@@ -3,11 +3,15 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError, suggest
 from e2cam.hashing import digest
 from e2cam.llm.calls import Request, VerbatimRequest
+
+if TYPE_CHECKING:
+    from e2cam.llm.models import Served
 
 EXTENSIONS = ("top_k", "min_p", "chat_template_kwargs")
 _OPTIONAL = ("seed", "temperature", "top_p", "max_tokens", *EXTENSIONS)
@@ -21,16 +25,10 @@ _REFUSAL = re.compile(
 class Dialect:
     """It learns what each model's server refuses or wants, for the length of a job."""
 
-    def __init__(
-        self,
-        *,
-        extensions: bool = True,
-        omit: Sequence[str] = (),
-        extra_body: Mapping[str, object] | None = None,
-        logprobs: bool = False,
-    ) -> None:
+    def __init__(self, options: "Served", extensions: bool = True) -> None:
+        omit, self._logprobs = options.omit, options.logprobs
         self._omit = {*omit, *(() if extensions else EXTENSIONS)}
-        self._extra, self._logprobs = dict(extra_body or {}), logprobs
+        self._extra = dict(options.extra_body or {})
         self._refused: defaultdict[str, set[str]] = defaultdict(set)  # by model
         self._told_not_to_think: set[str] = set()
         for name in omit:
@@ -45,7 +43,7 @@ class Dialect:
         # These change the replies, so they join the model's name in the calls' keys.
         self.suffix = "" if extensions else "#no-extensions"
         self.suffix += f"#no-{'+'.join(sorted(set(omit)))}" if omit else ""
-        self.suffix += f"#body-{digest(extra)[:8]}" if extra_body else ""
+        self.suffix += f"#body-{digest(extra)[:8]}" if self._extra else ""
 
     def body(self, model: str, request: Request) -> dict[str, object]:
         """Every setting is sent, since Qwen3 fills omitted ones with its thinking-mode defaults."""

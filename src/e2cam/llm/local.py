@@ -5,26 +5,23 @@ import threading
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.origins import Origin, fingerprint
 
+if TYPE_CHECKING:
+    from e2cam.llm.models import Local
+
 
 class LocalBackend(Backend):
-    def __init__(
-        self, model: str, *, device: str = "auto", batch_size: int = 32, logprobs: bool = False
-    ) -> None:
-        if batch_size < 1:
-            raise E2camError(f"llm.batch_size must be at least 1, not {batch_size}.")
+    def __init__(self, options: "Local") -> None:
         # A seed draws other tokens here than on a server, so the two never share stored calls.
-        self.identity = f"local/{model}"
-        self.concurrency = 2 * batch_size  # so that a request is waiting whenever a row is free
-        self._model = model
-        self._device, self._logprobs = device, logprobs
-        self._batch_size = batch_size
+        self.identity = f"local/{options.model}"
+        self.concurrency = 2 * options.batch_size  # so that a call waits whenever a row is free
+        self._options, self._model = options, options.model
         self._inbox: SimpleQueue[tuple[Request, Future[Reply]] | None] = SimpleQueue()
         self._stop = threading.Event()
         self._loaded: Future[None] = Future()
@@ -72,9 +69,7 @@ class LocalBackend(Backend):
         try:
             from e2cam.llm.engine.batcher import Batcher  # imports torch
 
-            batcher = Batcher(
-                self._model, self._device, self._batch_size, self._logprobs, self._stop
-            )
+            batcher = Batcher(self._options, self._stop)
             self._loaded.set_result(None)
             while True:
                 while not (batcher.busy and self._inbox.empty()):

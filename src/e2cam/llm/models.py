@@ -14,6 +14,7 @@ from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import Sampling
 from e2cam.llm.dialect import Dialect
+from e2cam.llm.endpoint import Endpoint
 from e2cam.llm.local import LocalBackend
 from e2cam.llm.price import Price
 from e2cam.llm.server import ServerBackend
@@ -85,20 +86,12 @@ class Served(Model):
     """A model behind OpenAI's API."""
 
     _: KW_ONLY
-    concurrency: Count = 64  # calls at once, for each server
-    timeout: _Seconds = 600.0  # seconds for one whole reply
+    concurrency: Count | None = None  # the most calls at once, for each server; null: as it reports
+    timeout: _Seconds = 600.0  # seconds for one whole reply, once the calls ahead are answered
     omit: _Words = ()  # parameters not to send, as in [seed,top_p]
     # More to send, as in {reasoning_effort:none}.
     extra_body: Mapping[str, object] | None = field(default=None, repr=False)
     logprobs: bool = False  # true: keep each new reply's mean token log-probability
-
-    def _dialect(self, extensions: bool = True) -> Dialect:
-        return Dialect(
-            extensions=extensions,
-            omit=self.omit,
-            extra_body=self.extra_body,
-            logprobs=self.logprobs,
-        )
 
 
 @checked
@@ -116,20 +109,10 @@ class Server(Served):
     def _backend(self, tasks: Sequence[Any], log_dir: Path) -> Backend:
         if self.sampling_beside().thinking and not self.extensions:
             raise E2camError("The thinking switch is an extension. Set llm.extensions=true.")
-        dialect = self._dialect(self.extensions)  # shared, so what one server refuses is said once
-        servers = [
-            ServerBackend(
-                url,
-                self.model,
-                api_key=os.environ.get(self.api_key_env),
-                concurrency=self.concurrency,
-                timeout=self.timeout,
-                dialect=dialect,
-            )
-            for url in (
-                [self.base_url] if isinstance(self.base_url, str) else self.base_url or [""]
-            )
-        ]
+        dialect = Dialect(self, self.extensions)  # shared, so what one server refuses is said once
+        urls = [self.base_url] if isinstance(self.base_url, str) else self.base_url or [""]
+        key = os.environ.get(self.api_key_env)
+        servers = [ServerBackend(self, Endpoint(url, key), dialect) for url in urls]
         return servers[0] if len(servers) == 1 else ServerGroup(servers)
 
 
@@ -155,20 +138,7 @@ class Vllm(Served):
         return self.tensor_parallel * self.data_parallel
 
     def _backend(self, tasks: Sequence[Any], log_dir: Path) -> Backend:
-        return VllmBackend(
-            self.model,
-            command=self.command,
-            tensor_parallel=self.tensor_parallel,
-            data_parallel=self.data_parallel,
-            max_model_len=self.max_model_len,
-            extra_args=self.extra_args,
-            port=self.port,
-            startup_timeout=self.startup_timeout,
-            concurrency=self.concurrency,
-            timeout=self.timeout,
-            dialect=self._dialect(),
-            log_file=log_dir / "vllm.log",
-        )
+        return VllmBackend(self, log_dir / "vllm.log")
 
 
 @checked
@@ -188,6 +158,4 @@ class Local(Model):
         return int(self.device != "cpu")
 
     def _backend(self, tasks: Sequence[Any], log_dir: Path) -> Backend:
-        return LocalBackend(
-            self.model, device=self.device, batch_size=self.batch_size, logprobs=self.logprobs
-        )
+        return LocalBackend(self)

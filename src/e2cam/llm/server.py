@@ -4,6 +4,7 @@ import asyncio
 import re
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
 from e2cam.llm import protocol
@@ -14,6 +15,9 @@ from e2cam.llm.dialect import Dialect, named_parameter
 from e2cam.llm.endpoint import Endpoint, RefusedError, Response, without_credentials
 from e2cam.llm.origins import Origin
 from e2cam.llm.window import FIRST_SIZE, Window
+
+if TYPE_CHECKING:
+    from e2cam.llm.models import Server, Vllm
 
 _UNKNOWN_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model .* does not exist")
 _STRUCTURED = re.compile(r"response.format|schema|structured.output|grammar")
@@ -34,36 +38,26 @@ _SMALLEST_CALL = Request((Message("user", "Hi"),), Sampling(max_tokens=1), seed=
 class ServerBackend(Backend):
     slots: Window
 
-    def __init__(
-        self,
-        base_url: str,
-        model: str,
-        *,
-        api_key: str | None,
-        concurrency: int | None = None,  # None: follow the server's queue
-        timeout: float = 600.0,
-        dialect: Dialect | None = None,
-    ) -> None:
-        self._dialect = dialect or Dialect()
-        self.model, self.identity = model, model + self._dialect.suffix
-        self.concurrency = FIRST_SIZE if concurrency is None else concurrency
-        self.slots, self._follows = Window(self.concurrency, timeout), concurrency is None
+    def __init__(self, options: "Server | Vllm", endpoint: Endpoint, dialect: Dialect) -> None:
+        self.model, self.identity = options.model, options.model + dialect.suffix
+        self.concurrency = options.concurrency or FIRST_SIZE
+        self.slots = Window(self.concurrency, options.timeout)
+        self._options, self._endpoint, self._dialect = options, endpoint, dialect
         self._following: asyncio.Task[None] | None = None
-        self._endpoint = Endpoint(base_url, api_key)
-        self.url = self._endpoint.shown_url
-        self._timeout = timeout
         self.is_expected = False  # a refused connection may pass, and is no mistyped URL
         self._epoch, self._has_failed = 0, False
         self._refused: set[str] = set()  # tasks, since the last reply
-        if timeout <= 0:
-            raise E2camError(f"llm.timeout must be above 0 seconds, not {timeout}.")
+
+    @property
+    def url(self) -> str:
+        return self._endpoint.shown_url
 
     def endpoint(self) -> Endpoint:
         return self._endpoint
 
     async def start(self) -> None:
         self._endpoint.open()
-        if self._follows:
+        if self._options.concurrency is None:
             self._following = asyncio.create_task(self._follow_queue())
 
     async def close(self) -> None:
@@ -174,9 +168,8 @@ class ServerBackend(Backend):
             self.is_expected = self._has_failed = True
             if isinstance(error, TransientError):
                 raise
-            raise TimedOutError(
-                f"{self.url} sent no whole reply in {self._timeout:g} seconds (llm.timeout)."
-            ) from None
+            waited = f"{self._options.timeout:g} seconds (llm.timeout)"
+            raise TimedOutError(f"{self.url} sent no whole reply in {waited}.") from None
         self.is_expected = True
         if response.status >= 500:
             self._has_failed = True

@@ -17,6 +17,7 @@ from e2cam.llm.server import ServerBackend
 
 _FAULTS_IN_A_ROW = 3  # take a server out even though it lists its models
 _HOMES = 100_000  # several times as many tasks as a job runs at once
+_PROBING = RetryPolicy()
 _log = logging.getLogger(__name__)
 
 
@@ -26,12 +27,10 @@ class ServerGroup(Backend):
     A hash of the task would need no table, but the slowest server would then set the pace of all.
     """
 
-    def __init__(
-        self, servers: Sequence[ServerBackend], probing: RetryPolicy = RetryPolicy()
-    ) -> None:
+    def __init__(self, servers: Sequence[ServerBackend]) -> None:
         self.model, self.identity = servers[0].model, servers[0].identity
         self.concurrency = sum(server.concurrency for server in servers)
-        self._servers, self._probing = servers, probing
+        self._servers = servers
         self._homes: OrderedDict[str, ServerBackend] = OrderedDict()
         self._tasks_given = Counter[ServerBackend]()
         self._faults = Counter[ServerBackend]()  # since the last reply
@@ -119,7 +118,7 @@ class ServerGroup(Backend):
     async def _await_return(self, server: ServerBackend) -> None:
         with suppress(E2camError):  # it is up, and its next call stops the job with this message
             for tries in count(1):
-                await asyncio.sleep(self._probing.delay(tries))
+                await asyncio.sleep(_PROBING.delay(tries))
                 # The list of models can outlive the engine, so only a reply shows that it is back.
                 if not await _fault_of(server) and await server.is_answering():
                     break

@@ -10,8 +10,8 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
 from e2cam.llm import watchdog
@@ -21,6 +21,9 @@ from e2cam.llm.dialect import Dialect
 from e2cam.llm.endpoint import Endpoint, without_credentials
 from e2cam.llm.origins import Origin, fingerprint
 from e2cam.llm.server import ServerBackend
+
+if TYPE_CHECKING:
+    from e2cam.llm.models import Vllm
 
 _HOST = "127.0.0.1"
 _POLL = 0.2
@@ -39,43 +42,23 @@ _OTHER_BACK_ENDS = (
 
 
 class VllmBackend(ServerBackend):
-    def __init__(
-        self,
-        model: str = "Qwen/Qwen3-8B",
-        *,
-        command: Sequence[str] | None = None,
-        tensor_parallel: int = 1,
-        data_parallel: int = 1,
-        max_model_len: int | None = None,
-        extra_args: Sequence[str] = (),
-        port: int | None = None,
-        startup_timeout: float = 1800.0,
-        concurrency: int | None = None,
-        timeout: float = 600.0,
-        dialect: Dialect | None = None,
-        log_file: Path,
-    ) -> None:
-        if min(tensor_parallel, data_parallel) < 1:
-            raise E2camError("llm.tensor_parallel and llm.data_parallel must be at least 1.")
-        url = f"http://{_HOST}/v1"  # until `start` has chosen the port
-        super().__init__(
-            url, model, api_key=None, concurrency=concurrency, timeout=timeout, dialect=dialect
-        )
-        self._command = list(command or ())
+    _options: "Vllm"
+
+    def __init__(self, options: "Vllm", log_file: Path) -> None:
+        super().__init__(options, Endpoint(f"http://{_HOST}/v1", None), Dialect(options))
+        self._command = list(options.command or ())
         self._is_template = any("{model}" in word or "{port}" in word for word in self._command)
-        if self._is_template and not port and not any("{port}" in word for word in self._command):
+        if self._is_template and not (options.port or "{port}" in " ".join(self._command)):
             raise E2camError("Put {port} in llm.command, or set llm.port to the port that it uses.")
         self._flags: list[str] = []
-        for kind, size in (("tensor", tensor_parallel), ("data", data_parallel)):
+        for kind, size in (("tensor", options.tensor_parallel), ("data", options.data_parallel)):
             if size > 1:
                 self._flags += [f"--{kind}-parallel-size", str(size)]
         # Left alone, vLLM refuses to start where the model's whole context does not fit the GPU.
-        given = re.search("--max[-_]model[-_]len", " ".join([*self._command, *extra_args]))
-        if max_model_len or not (given or self._is_template):
-            self._flags += ["--max-model-len", str(max_model_len or -1)]  # -1: as much as fits
-        self._flags += extra_args
-        self._port = port
-        self._startup_timeout = startup_timeout
+        given = re.search("--max[-_]model[-_]len", " ".join([*self._command, *options.extra_args]))
+        if options.max_model_len or not (given or self._is_template):
+            self._flags += ["--max-model-len", str(options.max_model_len or -1)]  # -1: what fits
+        self._flags += options.extra_args
         self._log_file = log_file
         self._log_start = 0
         self._watchdog: subprocess.Popen[bytes] | None = None
@@ -95,19 +78,19 @@ class VllmBackend(ServerBackend):
         return [Origin("llm=vllm", weights)]
 
     async def start(self) -> None:
-        program, port = await self._program(), _free_port(self._port)
+        program, port = await self._program(), _free_port(self._options.port)
         command = self._command_line(program, port)
         given = re.search(r"(?i)api[-_]key[= ](\S+)", " ".join(command))
-        self.url = f"http://{_HOST}:{port}/v1"
-        self._endpoint = Endpoint(self.url, given[1] if given else os.environ.get("VLLM_API_KEY"))
+        key = given[1] if given else os.environ.get("VLLM_API_KEY")
+        self._endpoint = Endpoint(f"http://{_HOST}:{port}/v1", key)
         await super().start()
         self._launch(command)
-        deadline = time.monotonic() + self._startup_timeout
+        deadline = time.monotonic() + (seconds := self._options.startup_timeout)
         while not await self._is_healthy():
             self._check_alive("before it was ready")
             if time.monotonic() > deadline:
                 raise E2camError(
-                    f"vLLM was not ready after {self._startup_timeout:g} seconds. If it was still "
+                    f"vLLM was not ready after {seconds:g} seconds. If it was still "
                     f"loading, raise llm.startup_timeout. {self._log_tail()}"
                 )
             await asyncio.sleep(_POLL)
@@ -154,7 +137,7 @@ class VllmBackend(ServerBackend):
         defaults = {
             # It would be compiled at the start, with nvcc, though no seeded call uses it.
             "VLLM_USE_FLASHINFER_SAMPLER": "0",
-            "VLLM_ENGINE_READY_TIMEOUT_S": str(math.ceil(self._startup_timeout)),
+            "VLLM_ENGINE_READY_TIMEOUT_S": str(math.ceil(self._options.startup_timeout)),
         }
         # vLLM runs programs of its own environment, such as ninja, which need not be activated.
         path = os.pathsep.join([str(Path(program).absolute().parent), *os.get_exec_path()])

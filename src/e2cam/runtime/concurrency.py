@@ -10,6 +10,7 @@ from itertools import count
 from typing import Any, TypeVar, cast
 
 from e2cam.llm.backend import CallFailedError
+from e2cam.llm.client import LLM
 from e2cam.llm.slots import call_rank
 
 _T = TypeVar("_T")
@@ -113,6 +114,6 @@ def rare_collections(generation: int, threshold: int) -> Iterator[None]:
         change(before)
 
 
-def width_to_fill(slots: int, calls_ready_per_item: int) -> int:
-    """How many items keep `slots` busy, with as many calls again waiting."""
-    return max(2, 2 * slots // calls_ready_per_item)
+def width_to_fill(llm: LLM, calls_ready_per_item: int) -> Callable[[], int]:
+    """How many items keep its slots busy, with as many calls again waiting."""
+    return lambda: max(2, 2 * llm.concurrency // calls_ready_per_item)

@@ -347,6 +347,9 @@ class Session:
             f"{usage.prompt_tokens:,} prompt and "
             f"{usage.completion_tokens:,} reply tokens. The store answered {usage.hits:,}."
         )
+        if usage.cached_tokens:
+            share = usage.cached_tokens / usage.prompt_tokens
+            text += f" The prefix cache held {share:.0%} of the prompt tokens."
         if usage.uncounted:
             text += f" The tokens of {usage.uncounted:,} of those sent are unknown, and left out."
         if usage.retries or usage.cut_off:

@@ -15,7 +15,7 @@ from e2cam.labeling.e2.options import FastOptions, LabelerOptions, PaperOptions
 from e2cam.labeling.job import LabelJob
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM, Usage
-from e2cam.llm.server import ServerBackend
+from e2cam.llm.models import Server
 from e2cam.llm.store import CallStore
 from e2cam.runtime.blocking import block_on
 from e2cam.runtime.runner import Runner
@@ -43,7 +43,7 @@ def _measure(
 
     async def label(store: CallStore) -> Usage:
         job = LabelJob(labeler, cases, folder)
-        backend = ServerBackend(url, MODEL, api_key=None, concurrency=slots)
+        backend = Server(url, MODEL, api_key_env="", concurrency=slots).backend()
         async with LLM(backend, store) as llm:
             await job.run(Runner(llm, labeler.conditions.sampling, Grader()))
         return llm.usage

@@ -17,6 +17,7 @@ from e2cam.llm.engine.grammar import Constraint, Grammars
 from e2cam.llm.engine.loading import load
 from e2cam.llm.engine.prefixes import PrefixCache, Prompt
 from e2cam.llm.engine.sampler import sample
+from e2cam.llm.models import Local
 from e2cam.llm.thinking import split_thinking
 
 _PREFIX_CACHE_BYTES = 2**30
@@ -47,12 +48,9 @@ class _Sequence:
 class Batcher:
     """Belongs to one thread. Setting `stop` makes a pass raise StoppedError at its next layer."""
 
-    def __init__(
-        self, model: str, device: str, batch_size: int, logprobs: bool, stop: threading.Event
-    ) -> None:
-        self._tokenizer, self._model = load(model, device)
-        self._batch_size, self._logprobs = batch_size, logprobs
-        self._stop = stop
+    def __init__(self, options: Local, stop: threading.Event) -> None:
+        self._tokenizer, self._model = load(options.model, options.device)
+        self._batch_size, self._logprobs, self._stop = options.batch_size, options.logprobs, stop
         config = self._model.config.get_text_config()
         self._context: int = config.max_position_embeddings
         ends = self._model.generation_config.eos_token_id
