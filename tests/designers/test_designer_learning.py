@@ -14,7 +14,7 @@ from untrained import untrained_designer
 
 from e2cam.designers.blueprint import random_blueprint
 from e2cam.designers.g_designer import refine
-from e2cam.designers.imitation import Example
+from e2cam.designers.imitation import Demonstration
 from e2cam.designers.learned import fit_designer
 from e2cam.designers.options import (
     AgentPruneOptions,
@@ -177,7 +177,7 @@ def test_ofa_mas_finds_held_out_successes_likelier_after_training(seed):
         pool = roster.pools[task.domain]
         blueprint = random_blueprint(("chain", "star", "mesh"), options.sizes, pool, rng)
         if rng.random() < exact_accuracy(world, roster.team(blueprint, options), task):
-            examples.append(Example(embed(options, [task.statement])[0], blueprint, pool))
+            examples.append(Demonstration(embed(options, [task.statement])[0], blueprint, pool))
     old, new = (d._network.loss(d._network.batch(examples)).item() for d in (before, after))
     assert new < old - 0.3
 

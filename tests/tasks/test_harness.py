@@ -31,7 +31,9 @@ for descriptor in range(3, 9):
     except OSError: pass
 os._exit(0)
 """
-LINK = "import gc, os\n[link] = [x for x in gc.get_objects() if type(x).__name__ == 'Link']\n"
+LINK = (
+    "import gc, os\n[link] = [x for x in gc.get_objects() if type(x).__name__ == 'SandboxLink']\n"
+)
 
 
 def task_with(test):

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from e2cam.designers.blueprint import Blueprint, Link, strongest_first
 from e2cam.designers.fitting import Fit
 from e2cam.designers.options import AgentPruneOptions
-from e2cam.designers.reinforce import Policy, Rollout, perturb
+from e2cam.designers.reinforce import EdgePolicy, Rollout, perturb
 from e2cam.designers.roster import Roster
 from e2cam.tasks.task import Domain
 
 _Scores = list[list[float]]
 
 
-class AgentPrune(Policy):
+class AgentPrune(EdgePolicy):
     """Masks are indexed by kind (spatial, then temporal), sender and receiver."""
 
     def __init__(self, options: AgentPruneOptions, roster: Roster, embedding_size: int) -> None:

@@ -18,7 +18,7 @@ class FailedRuns(BaseModel):
     reason: str  # the first one's
 
 
-class Card(BaseModel):
+class DesignerCard(BaseModel):
     format: str = FORMAT
     name: str
     options: Annotated[DesignerOptions, PlainSerializer(lambda own: own.hyperparameters)]

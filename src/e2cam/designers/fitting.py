@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from e2cam.designers.blueprint import Blueprint
-from e2cam.designers.card import Card, FailedRuns
+from e2cam.designers.card import DesignerCard, FailedRuns
 from e2cam.designers.texts import embed
 from e2cam.errors import E2camError
 from e2cam.hashing import derive_seed
@@ -45,7 +45,7 @@ def repeatable(*seed: object) -> Iterator[None]:
 class Fit:
     """Counts its runs and failures on the card."""
 
-    def __init__(self, card: Card, tasks: Sequence[Task], runner: Runner) -> None:
+    def __init__(self, card: DesignerCard, tasks: Sequence[Task], runner: Runner) -> None:
         self.card, self.tasks = card, tasks
         self._options, self._runner = card.options, runner
 

@@ -11,7 +11,7 @@ from e2cam.designers.blueprint import Blueprint, strongest_first
 from e2cam.designers.fitting import Fit
 from e2cam.designers.network import ReadingNetwork
 from e2cam.designers.options import GDesignerOptions
-from e2cam.designers.reinforce import Policy, Rollout, perturb
+from e2cam.designers.reinforce import EdgePolicy, Rollout, perturb
 from e2cam.designers.roster import Roster
 from e2cam.tasks.task import Domain
 
@@ -21,7 +21,7 @@ _SHARED_GAIN, _QUERY_GAIN = 20.0, 3.0
 _TIED = 1e-6
 
 
-class GDesigner(ReadingNetwork, Policy):
+class GDesigner(ReadingNetwork, EdgePolicy):
     def __init__(self, options: GDesignerOptions, roster: Roster, embedding_size: int) -> None:
         super().__init__(options, roster, embedding_size)
         self._options = options

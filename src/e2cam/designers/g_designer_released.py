@@ -14,7 +14,7 @@ from e2cam.designers.fitting import Fit
 from e2cam.designers.g_designer import gcn_weights
 from e2cam.designers.network import mlp
 from e2cam.designers.options import GDesignerOptions
-from e2cam.designers.reinforce import Policy, Rollout
+from e2cam.designers.reinforce import EdgePolicy, Rollout
 from e2cam.designers.roster import Roster
 from e2cam.tasks.task import Domain
 
@@ -26,7 +26,7 @@ _ROLE_GRAPHS: dict[Domain, tuple[tuple[int, ...], ...]] = {
 }
 
 
-class ReleasedGDesigner(Policy):
+class ReleasedGDesigner(EdgePolicy):
     profiles: Tensor
 
     def __init__(self, options: GDesignerOptions, roster: Roster, embedding_size: int) -> None:

@@ -18,7 +18,7 @@ from e2cam.tasks.task import Task
 
 
 @dataclass(frozen=True)
-class Example:
+class Demonstration:
     query: Tensor | None  # its embedding, or None for a team that answers no question
     blueprint: Blueprint  # its links run forward
     pool: tuple[int, ...]  # the roles that it was chosen from
@@ -55,7 +55,7 @@ class Generator(ReadingNetwork):
     def loss(self, batch: Batch) -> Tensor:
         """With each step given the true steps before it."""
 
-    def batch(self, examples: Sequence[Example]) -> Batch:
+    def batch(self, examples: Sequence[Demonstration]) -> Batch:
         places, blank = range(self.places), torch.zeros_like(self.query_features.centre)
         teams = [example.blueprint for example in examples]
         return Batch(
@@ -101,7 +101,7 @@ class Generator(ReadingNetwork):
             return [(task, self.draw(query, task.domain, rng)) for task, query in pairs]
 
     def imitate(
-        self, fit: Fit, examples: Sequence[Example], stage: int, epochs: int, rate: float
+        self, fit: Fit, examples: Sequence[Demonstration], stage: int, epochs: int, rate: float
     ) -> None:
         """A stage with no examples changes nothing."""
         if not examples:
@@ -120,7 +120,7 @@ class Generator(ReadingNetwork):
                 fit.record(stage=stage, epoch=epoch + 1, graphs=len(examples), loss=fmean(losses))
 
 
-async def successes(fit: Fit, attempts: Sequence[Attempt], stage: int) -> list[Example]:
+async def successes(fit: Fit, attempts: Sequence[Attempt], stage: int) -> list[Demonstration]:
     """Run the teams, and keep those that answer rightly."""
     rewards = await fit.rewards(attempts, stage, paired=False)
     won = [attempt for attempt, reward in zip(attempts, rewards, strict=True) if reward]
@@ -129,6 +129,6 @@ async def successes(fit: Fit, attempts: Sequence[Attempt], stage: int) -> list[E
     fit.record(stage=stage, runs=known, **mean)
     queries = fit.embed([task.statement for task, _ in won])
     return [
-        Example(query, blueprint, fit.card.roster.pools[task.domain])
+        Demonstration(query, blueprint, fit.card.roster.pools[task.domain])
         for (task, blueprint), query in zip(won, queries, strict=True)
     ]

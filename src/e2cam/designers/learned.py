@@ -8,11 +8,11 @@ import torch
 
 from e2cam.designers.agent_prune import AgentPrune
 from e2cam.designers.arg_designer import ArgDesigner
-from e2cam.designers.card import CARD_FILE, FORMAT, WEIGHTS_FILE, Card
+from e2cam.designers.card import CARD_FILE, FORMAT, WEIGHTS_FILE, DesignerCard
 from e2cam.designers.fitting import Fit, repeatable
 from e2cam.designers.g_designer import GDesigner
 from e2cam.designers.g_designer_released import ReleasedGDesigner
-from e2cam.designers.network import Network
+from e2cam.designers.network import DesignerNetwork
 from e2cam.designers.ofa_mas import OfaMas
 from e2cam.designers.options import DesignerOptions, GDesignerOptions
 from e2cam.designers.roster import Roster
@@ -24,7 +24,7 @@ from e2cam.io.weights import load_weights, read_card, save_network, weights_dige
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 
-_NETWORKS: dict[str, Callable[..., Network]] = {
+_NETWORKS: dict[str, Callable[..., DesignerNetwork]] = {
     "g_designer": GDesigner,
     "agent_prune": AgentPrune,
     "arg_designer": ArgDesigner,
@@ -34,7 +34,7 @@ _REFIT = "Delete it and repeat the design command, which replays its stored call
 
 
 class LearnedDesigner:
-    def __init__(self, card: Card, network: Network) -> None:
+    def __init__(self, card: DesignerCard, network: DesignerNetwork) -> None:
         self.card = card
         self._network = network.eval()
 
@@ -70,7 +70,7 @@ def load_designer(folder: Path) -> LearnedDesigner:
         raise E2camError(
             f"There is no {CARD_FILE} in {folder}. Give the output folder of `e2cam design`."
         )
-    card = read_card(folder / CARD_FILE, Card, FORMAT, _REFIT)
+    card = read_card(folder / CARD_FILE, DesignerCard, FORMAT, _REFIT)
     with repeatable():
         network = _build(card.options, card.roster, card.embedding_size)
     mismatch = E2camError(f"{folder / CARD_FILE} does not match {WEIGHTS_FILE}. {_REFIT}")
@@ -78,7 +78,7 @@ def load_designer(folder: Path) -> LearnedDesigner:
     return LearnedDesigner(card, network)
 
 
-def _start(options: DesignerOptions, tasks: Sequence[Task]) -> tuple[Card, Network]:
+def _start(options: DesignerOptions, tasks: Sequence[Task]) -> tuple[DesignerCard, DesignerNetwork]:
     if not tasks:
         raise E2camError(f"There are no tasks to fit {options.name} on. Give it at least one.")
     roster = Roster.built_in(options)
@@ -88,7 +88,7 @@ def _start(options: DesignerOptions, tasks: Sequence[Task]) -> tuple[Card, Netwo
     with repeatable("weights", options.name, options.seed):
         network = _build(options, roster, queries.size(1))
         network.adapt_to(queries, profiles)
-    card = Card(
+    card = DesignerCard(
         name=options.name,
         options=options,
         llm="",
@@ -101,7 +101,7 @@ def _start(options: DesignerOptions, tasks: Sequence[Task]) -> tuple[Card, Netwo
     return card, network
 
 
-def _build(options: DesignerOptions, roster: Roster, embedding_size: int) -> Network:
+def _build(options: DesignerOptions, roster: Roster, embedding_size: int) -> DesignerNetwork:
     if isinstance(options, GDesignerOptions) and options.variant == "released":
         return ReleasedGDesigner(options, roster, embedding_size)
     return _NETWORKS[options.name](options, roster, embedding_size)

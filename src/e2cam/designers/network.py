@@ -14,7 +14,7 @@ from e2cam.designers.texts import PrincipalAxes
 from e2cam.tasks.task import Domain
 
 
-class Network(nn.Module, ABC):
+class DesignerNetwork(nn.Module, ABC):
     def __init__(self, roster: Roster) -> None:
         super().__init__()
         self.roster = roster
@@ -30,7 +30,7 @@ class Network(nn.Module, ABC):
         """A team for one embedded question. In evaluation mode, all chance comes from `rng`."""
 
 
-class ReadingNetwork(Network):
+class ReadingNetwork(DesignerNetwork):
     """Reads questions and roles along their principal axes."""
 
     role_features: Tensor

@@ -10,7 +10,7 @@ from torch.nn.functional import leaky_relu, pad
 
 from e2cam.designers.blueprint import Blueprint, Link, Pattern, pick, random_blueprint
 from e2cam.designers.fitting import Fit
-from e2cam.designers.imitation import Batch, Example, Generator, successes
+from e2cam.designers.imitation import Batch, Demonstration, Generator, successes
 from e2cam.designers.network import mlp
 from e2cam.designers.options import OfaMasOptions
 from e2cam.designers.roster import Roster
@@ -93,14 +93,14 @@ class OfaMas(Generator):
             roles.append(role)
         return Blueprint(tuple(roles), tuple(links))
 
-    def _synthetic(self, fit: Fit) -> list[Example]:
+    def _synthetic(self, fit: Fit) -> list[Demonstration]:
         rng, pools = fit.rng("synthetic"), cycle(self.roster.pools.values())
         return [
-            Example(None, random_blueprint(_PATTERNS, self._sizes, pool, rng), pool)
+            Demonstration(None, random_blueprint(_PATTERNS, self._sizes, pool, rng), pool)
             for pool in islice(pools, self._options.synthetic_graphs)
         ]
 
-    async def _written(self, fit: Fit) -> list[Example]:
+    async def _written(self, fit: Fit) -> list[Demonstration]:
         """The written questions have no known answers, so their teams are never run."""
         rng, roster, count = fit.rng("written"), self.roster, self._options.written_pairs
         tasks = list(islice(cycle(rng.sample(fit.tasks, len(fit.tasks))), count))
@@ -111,13 +111,15 @@ class OfaMas(Generator):
                 continue
             if pair := read_pair(reply, roster, self._sizes):
                 question, team = pair
-                examples.append(Example(fit.embed([question])[0], team, roster.pools[task.domain]))
+                examples.append(
+                    Demonstration(fit.embed([question])[0], team, roster.pools[task.domain])
+                )
             else:
                 fit.card.unparsable += 1
         fit.record(stage=2, pairs=len(examples), unparsable=fit.card.unparsable)
         return examples
 
-    async def _verified(self, fit: Fit) -> list[Example]:
+    async def _verified(self, fit: Fit) -> list[Demonstration]:
         """Half are its own teams. The rest bring in the domain's roles, whatever stage 2 gave."""
         rng, count = fit.rng("verified"), self._options.verified_teams
         attempts = self.own_teams(fit, [*fit.tasks] * (count // 2), rng)

@@ -12,7 +12,7 @@ from torch.nn.functional import logsigmoid
 
 from e2cam.designers.blueprint import Blueprint
 from e2cam.designers.fitting import Fit, descend, repeatable
-from e2cam.designers.network import Network
+from e2cam.designers.network import DesignerNetwork
 from e2cam.tasks.task import Domain, Task
 
 
@@ -23,7 +23,7 @@ class Rollout:
     penalty: Tensor
 
 
-class Policy(Network):
+class EdgePolicy(DesignerNetwork):
     @abstractmethod
     def roll_out(
         self, queries: Tensor, domains: Sequence[Domain], samples: int, rng: random.Random

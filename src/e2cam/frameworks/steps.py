@@ -21,7 +21,7 @@ _RESERVED = (DECIDER, "user", "question", "replies", "answer", "__start__", "__e
 
 
 @dataclass(frozen=True)
-class Step:
+class ExportedTurn:
     name: str  # an identifier, as frameworks require
     agent: Agent | None  # None for the decider
     round_index: int
@@ -43,15 +43,17 @@ class Steps:
             )
         self._team, self._kind, self._sampling = with_role_prompts(team), kind, sampling
 
-    def __iter__(self) -> Iterator[Step]:
+    def __iter__(self) -> Iterator[ExportedTurn]:
         team, names, senders = self._team, self._names(), senders_by_turn(self._team)
         for (agent_id, index), name in names.items():
             hears = {sender: names[sender] for sender in senders[agent_id, index]}
-            yield Step(name, team.agent(agent_id), index, hears, tuple(hears.values()))
+            yield ExportedTurn(name, team.agent(agent_id), index, hears, tuple(hears.values()))
         last_words = {turn: name for turn, name in names.items() if turn[1] == team.rounds - 1}
-        yield Step(DECIDER, None, 0, last_words, tuple(names.values()))
+        yield ExportedTurn(DECIDER, None, 0, last_words, tuple(names.values()))
 
-    async def speak(self, step: Step, question: str, said: Mapping[str, str], ask: Ask) -> Reply:
+    async def speak(
+        self, step: ExportedTurn, question: str, said: Mapping[str, str], ask: Ask
+    ) -> Reply:
         """`said` may hold every reply so far. Only those that the step hears are passed on."""
         heard = {turn: said[name] for turn, name in step.hears.items()}
         task, seed = (

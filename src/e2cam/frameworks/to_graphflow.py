@@ -17,7 +17,7 @@ from autogen_core.models import (
 )
 
 from e2cam.errors import E2camError
-from e2cam.frameworks.steps import Ask, Step, Steps
+from e2cam.frameworks.steps import Ask, ExportedTurn, Steps
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.thinking import split_thinking
 
@@ -25,7 +25,7 @@ from e2cam.llm.thinking import split_thinking
 class _Speaker(BaseChatAgent):
     """GraphFlow hands it every message. It passes on only those of its edges."""
 
-    def __init__(self, step: Step, steps: Steps, team: Collection[str], ask: Ask) -> None:
+    def __init__(self, step: ExportedTurn, steps: Steps, team: Collection[str], ask: Ask) -> None:
         super().__init__(step.name, step.agent.role if step.agent else "Gives the final answer.")
         self._step, self._steps, self._team, self._ask = step, steps, team, ask
 

@@ -8,7 +8,7 @@ from langchain_core.runnables import Runnable, RunnableLambda
 from langgraph.graph import END, START, StateGraph
 
 from e2cam.errors import E2camError
-from e2cam.frameworks.steps import DECIDER, Ask, Step, Steps
+from e2cam.frameworks.steps import DECIDER, Ask, ExportedTurn, Steps
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.thinking import split_thinking
 from e2cam.runtime.blocking import block_on
@@ -21,13 +21,13 @@ class State(TypedDict, total=False):
 
 
 def build(steps: Steps, ask: Ask, ask_in_plain_code: Ask) -> Any:
-    async def speak(step: Step, ask: Ask, state: State) -> State:
+    async def speak(step: ExportedTurn, ask: Ask, state: State) -> State:
         if not isinstance(state.get("question"), str):
             raise E2camError('Run the graph on {"question": "the question, as text"}.')
         reply = await steps.speak(step, state["question"], state["replies"], ask)
         return {"replies": {step.name: reply.text}} if step.agent else {"answer": reply.text}
 
-    def node(step: Step) -> Runnable[State, State]:
+    def node(step: ExportedTurn) -> Runnable[State, State]:
         def plain(state: State) -> State:
             return block_on(speak(step, ask_in_plain_code, state))
 

@@ -19,7 +19,7 @@ _NO_BREAK_SPACE = re.compile(r"^[ -]*(?:\w+:)?\xa0", re.MULTILINE)  # copied fro
 _OUR_WORD = {"agents": "nodes", "name": "id", "from": "source", "to": "target", "inputs": "reads"}
 
 
-class Entry(BaseModel):
+class FileEntry(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     @classmethod

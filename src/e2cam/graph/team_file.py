@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from e2cam.errors import E2camError
-from e2cam.graph.declarations import Entry, Name, read_declaration
+from e2cam.graph.declarations import FileEntry, Name, read_declaration
 from e2cam.graph.function import Function
 from e2cam.graph.price import Price
 from e2cam.graph.team import VOTE, Agent, Edge, Team
@@ -22,13 +22,13 @@ _NO_PROMPT = re.compile(
 )
 
 
-class _PriceEntry(Entry):
+class _PriceEntry(FileEntry):
     input: float
     output: float
     cached: float | None = None
 
 
-class _SamplingEntry(Entry):
+class _SamplingEntry(FileEntry):
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None
@@ -37,7 +37,7 @@ class _SamplingEntry(Entry):
     thinking: bool | None = None
 
 
-class _NodeEntry(Entry):
+class _NodeEntry(FileEntry):
     id: Name
     role: Name
     prompt: str | None = None
@@ -59,13 +59,13 @@ class _NodeEntry(Entry):
         )
 
 
-class _EdgeEntry(Entry):
+class _EdgeEntry(FileEntry):
     source: Name
     target: Name
     temporal: bool = False
 
 
-class _TeamEntry(Entry):
+class _TeamEntry(FileEntry):
     format: str = FORMAT
     nodes: list[_NodeEntry]
     edges: list[_EdgeEntry] | None = None

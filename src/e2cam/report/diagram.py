@@ -19,6 +19,7 @@ from e2cam.runtime.run import Turn
 MOST_ROUNDS = 4  # later ones would only repeat the drawing
 _LINE, _PADDING, _LANE, _CHARACTER, _SCORE = 17, 4, 6, 6.9, 28
 _ROOM, _NARROWEST, _WIDEST = 1000, 176, 500  # for all columns, and for one with its gap
+_ROOMY = 240  # in a narrower column, the word “from” would cut a name short
 _Line = tuple[str, Literal["name", "plain", "role", "supporting"]]
 
 
@@ -109,7 +110,8 @@ def _laid_out(calls: Sequence[_Call], headings: Mapping[str, int]) -> Diagram:
             at = levels[part] + complex(_PADDING, 1 - _LINE / 2)
             size = complex(width - 2 * _PADDING, _LINE - 2)
             if isinstance(part, Edge):
-                sender = f"from {part.source}" + f" (round {index})" * part.temporal
+                word = "from" if pitch >= _ROOMY else "←"
+                sender = f"{word} {part.source}" + f" (round {index})" * part.temporal
                 boxes.append(_box(part, "label", at, size, [(sender, "plain")]))
             else:
                 boxes.append(_box(part, "feature", at, size, [(part, "plain")]))

@@ -10,7 +10,7 @@ import pydantic
 from pydantic import BeforeValidator, PlainSerializer, StringConstraints
 
 from e2cam.errors import E2camError, suggest
-from e2cam.graph.declarations import Entry, Name, read_declaration
+from e2cam.graph.declarations import FileEntry, Name, read_declaration
 from e2cam.io import limits
 from e2cam.labeling.cam.pipeline import PROBLEM, Field, Pipeline, Review, Stage
 from e2cam.runtime.runner import DEFAULT_BACKEND
@@ -21,7 +21,7 @@ _OneOrMany = BeforeValidator(lambda names: [names] if isinstance(names, str) els
 _Line = Annotated[Name, StringConstraints(pattern=r"^[^\r\n]+$")]
 
 
-class _FieldEntry(Entry):
+class _FieldEntry(FileEntry):
     name: _Line
     description: Name
     category: str = ""
@@ -29,13 +29,13 @@ class _FieldEntry(Entry):
     pattern: Annotated[re.Pattern[str], PlainSerializer(attrgetter("pattern"))] = re.compile("")
 
 
-class _ReviewEntry(Entry):
+class _ReviewEntry(FileEntry):
     role: _Line
     prompt: Name
     rounds: Annotated[int, pydantic.Field(ge=1)] = 1
 
 
-class _StageEntry(Entry):
+class _StageEntry(FileEntry):
     id: _Line
     role: _Line
     prompt: Name
@@ -46,7 +46,7 @@ class _StageEntry(Entry):
     runs_code: Annotated[int, pydantic.Field(ge=0)] = 0
 
 
-class _PipelineEntry(Entry):
+class _PipelineEntry(FileEntry):
     format: str = FORMAT
     name: Name | None = None
     stages: Annotated[list[_StageEntry], pydantic.Field(min_length=2)]

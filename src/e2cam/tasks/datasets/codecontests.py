@@ -35,7 +35,7 @@ _PYTHON_3 = ("3", "PYTHON3")  # the publisher's number for it, and its name
 
 
 @dataclass(frozen=True)
-class Problem:
+class ContestProblem:
     task: Task
     title: str  # shared by a problem's copies in two divisions, and by its easy and hard versions
     gradable: bool  # by comparing a program's output with the expected one
@@ -57,7 +57,7 @@ class _Solutions(BaseModel):
     solution: list[str] = []
 
 
-class _Record(BaseModel):
+class _ContestRecord(BaseModel):
     name: str = Field(min_length=1)
     description: str = Field(min_length=1)
     public_tests: _Tests
@@ -68,13 +68,13 @@ class _Record(BaseModel):
     output_file: str = ""
 
 
-def contest_problems(path: Path | None, data_dir: Path | None) -> list[Problem]:
+def contest_problems(path: Path | None, data_dir: Path | None) -> list[ContestProblem]:
     """All of them, with those that neither split holds."""
     return list(_from_file(path) if path else _from_sample(read_pinned(SAMPLE.path, data_dir)))
 
 
-def contest_splits(problems: Iterable[Problem]) -> Splits:
-    kept: dict[str, Problem] = {}
+def contest_splits(problems: Iterable[ContestProblem]) -> Splits:
+    kept: dict[str, ContestProblem] = {}
     for problem in problems:
         if problem.gradable:
             kept.setdefault(problem.task.question, problem)
@@ -82,7 +82,7 @@ def contest_splits(problems: Iterable[Problem]) -> Splits:
     return split_shuffled([problem.task for problem in kept.values()], lambda task: titles[task.id])
 
 
-def _from_sample(archive: bytes) -> Iterator[Problem]:
+def _from_sample(archive: bytes) -> Iterator[ContestProblem]:
     folders: defaultdict[str, dict[str, str]] = defaultdict(dict)
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         for member in tar:
@@ -99,8 +99,8 @@ def _from_sample(archive: bytes) -> Iterator[Problem]:
         yield replace(problem, gradable=False) if is_unfit else problem
 
 
-def _from_file(path: Path) -> Iterator[Problem]:
-    for record in read_records(path, _Record, unique="name"):
+def _from_file(path: Path) -> Iterator[ContestProblem]:
+    for record in read_records(path, _ContestRecord, unique="name"):
         groups = (record.public_tests, record.private_tests, record.generated_tests)
         tests = [pair for group in groups for pair in zip(group.input, group.output, strict=True)]
         solutions = zip(record.solutions.language, record.solutions.solution, strict=False)
@@ -116,7 +116,7 @@ def _problem(
     tests: list[tuple[str, str]],
     solution: str = "",
     uses_files: bool = False,
-) -> Problem:
+) -> ContestProblem:
     question = f"{description.strip()}\n\n{_INSTRUCTION}"
     tolerance, outputs = stated_tolerance(description), dict(tests)
     # Two outputs for one input show what a statement can leave unsaid.
@@ -125,7 +125,7 @@ def _problem(
     has_tests = any(wanted.strip() for wanted in outputs.values())
     several_outputs = disagree or allows_several_outputs(description)
     test = pack_tests(tests, tolerance)
-    return Problem(
+    return ContestProblem(
         Task(f"codecontests/{name}", "code", "code", question, solution, test=test),
         _CONTEST_PLACE.sub("", title).casefold(),
         gradable=has_tests and not (several_outputs or uses_files or is_interactive(description)),

@@ -131,10 +131,10 @@ class Surroundings:
 class Remote:
     """An object of the other side. `plain` is its data, if it derives from a built-in type."""
 
-    _link: "Link"
+    _link: "SandboxLink"
     _plain: object
 
-    def __init__(self, link: "Link", number: int, plain: object) -> None:
+    def __init__(self, link: "SandboxLink", number: int, plain: object) -> None:
         vars(self).update(_link=link, _number=number, _plain=plain)
 
     @property  # type: ignore[misc]
@@ -174,7 +174,7 @@ _OPERATIONS["exit"] = lambda value, kind: value.__exit__(kind, kind and kind(), 
 _OPERATIONS["call"] = lambda function, named, *arguments: function(*arguments, **named)
 
 
-class Link:
+class SandboxLink:
     """Takes over standard input, which leads to the other side."""
 
     def __init__(self, lost: "Callable[[], NoReturn]", first: object, shares: bool) -> None:
@@ -356,7 +356,9 @@ def _line_in_test(error: BaseException) -> int | None:
 
 
 def host_program(shares: bool) -> None:
-    link = Link(lambda: os._exit(0), load, shares)  # without waiting for the program's threads
+    link = SandboxLink(
+        lambda: os._exit(0), load, shares
+    )  # without waiting for the program's threads
     os.write(1, READY.encode())
     link.serve()
 
@@ -368,7 +370,7 @@ def run_tests(
         os.write(channel, verdict.encode(errors="replace"))
         os._exit(0)
 
-    channel, link = os.dup(1), Link(lambda: end("exited early"), None, shares)
+    channel, link = os.dup(1), SandboxLink(lambda: end("exited early"), None, shares)
     for stream in (1, 2):  # nothing reads them until the program has ended
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     os.write(channel, READY.encode())

@@ -54,7 +54,8 @@ def is_same_formula(answer: str, gold: str) -> bool:
     units = {formula.unit.rstrip("es") for formula in (answer, gold) if formula.unit}
     if len(units) > 1 or not (_is_small(answer.parsed) and _is_small(gold.parsed)):
         return False
-    return verify(gold.parsed, answer.parsed, allow_set_relation_comp=True, timeout_seconds=None)
+    pair = gold.parsed, answer.parsed
+    return bool(verify(*pair, allow_set_relation_comp=True, timeout_seconds=None))
 
 
 def _is_small(parsed: Any) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from e2cam.tasks.grading.harness import PASSED
-from e2cam.tasks.sandbox.sandbox import Run, Sandbox
+from e2cam.tasks.sandbox.sandbox import ProgramRun, Sandbox
 from e2cam.tasks.task import Task
 
 # Expected outputs are rounded, and were printed by programs with errors of their own.
@@ -35,7 +35,7 @@ def run_stdio_tests(sandbox: Sandbox, task: Task, program: str) -> str:
 
 def run_stdio_test(
     sandbox: Sandbox, program: str, given: str, wanted: str, tolerance: float | None
-) -> tuple[str | None, Run]:
+) -> tuple[str | None, ProgramRun]:
     """How it failed, if it did."""
     if "random" in program:  # chance must not decide a grade
         program = f"__import__('random').seed(0)\nexec(compile({program!r}, '<program>', 'exec'))"
@@ -57,7 +57,7 @@ def lookup_program(task: Task) -> str:
     return f"outputs = {table!a}\nprint(outputs[open(0, newline='').read()])"
 
 
-def _fault(run: Run, wanted: str, tolerance: float | None) -> str | None:
+def _fault(run: ProgramRun, wanted: str, tolerance: float | None) -> str | None:
     if run.ending != "exited":
         return run.ending
     errors = _ERROR.findall(run.stderr)

@@ -68,7 +68,7 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Run:
+class ProgramRun:
     ending: Ending
     exit_code: int
     stdout: str
@@ -91,24 +91,26 @@ class Sandbox:
         if run.stdout != "ready\n":
             raise self._broken(run.stderr)
 
-    def run(self, source: str, stdin: str = "") -> Run:
+    def run(self, source: str, stdin: str = "") -> ProgramRun:
         """Blocks until the program ends. Raises only if the sandbox itself fails."""
         return self._run([source], lambda: [_holding(stdin.encode(errors="replace"))])[0]
 
-    def run_linked(self, first: str, second: str) -> list[Run]:
+    def run_linked(self, first: str, second: str) -> list[ProgramRun]:
         """Each in a sandbox of its own. Their standard inputs are the two ends of one socket.
 
         The second's output is read only once the first has ended, so it must be short.
         """
         return self._run([first, second], lambda: [end.detach() for end in socket.socketpair()])
 
-    def _run(self, sources: list[str], open_inputs: Callable[[], list[int]]) -> list[Run]:
+    def _run(self, sources: list[str], open_inputs: Callable[[], list[int]]) -> list[ProgramRun]:
         runs = self._run_once(sources, open_inputs)
         if any(run.ending == "exited" and run.exit_code in _KILLED for run in runs):
             return self._run_once(sources, open_inputs)  # only one that kills itself ends so again
         return runs
 
-    def _run_once(self, sources: list[str], open_inputs: Callable[[], list[int]]) -> list[Run]:
+    def _run_once(
+        self, sources: list[str], open_inputs: Callable[[], list[int]]
+    ) -> list[ProgramRun]:
         with ExitStack() as stack:
             processes = []
             try:
@@ -126,14 +128,16 @@ class Sandbox:
             limit = self.limits.wall_seconds
             return [self._finish(p, IdleClock(pids, limit, is_wrapped)) for p in processes]
 
-    def _finish(self, process: subprocess.Popen[bytes], clock: IdleClock) -> Run:
+    def _finish(self, process: subprocess.Popen[bytes], clock: IdleClock) -> ProgramRun:
         ending, stdout, stderr = self._watch(process, clock)
         _kill(process)
         if not stdout.startswith(_STARTED):
             raise self._broken(_decode(stderr))
         if process.wait() in (-signal.SIGXCPU, 128 + signal.SIGXCPU):
             ending = "timeout"
-        return Run(ending, process.returncode, _decode(stdout[len(_STARTED) :]), _decode(stderr))
+        return ProgramRun(
+            ending, process.returncode, _decode(stdout[len(_STARTED) :]), _decode(stderr)
+        )
 
     def _start(self, source: str, stdin: int, stack: ExitStack) -> subprocess.Popen[bytes]:
         def holding(content: bytes) -> int:
