@@ -27,6 +27,7 @@ from e2cam.runtime.run import call_names
 from e2cam.tasks.task import Outcome
 
 SAMPLES = Path(__file__).parents[1] / "samples"
+RELEASED_STORE = SAMPLES / "calls-released"
 LABEL = (
     "label llm=simulated dataset=synthetic limit=2 topology=chain topology.agents=3 "
     "labeler=paper labeler.repetitions=2 labeler.nodes=removal budgets=[E50+N20]"
@@ -128,6 +129,15 @@ def test_prompts_and_seeds_still_give_the_stored_labels(e2cam, command, sample):
     assert [*map(measured, read_labels(Path("new")))] == [
         *map(measured, read_labels(SAMPLES / sample))
     ]
+
+
+@pytest.mark.parametrize("command", (RELEASED_STORE / "commands.txt").read_text().splitlines())
+def test_a_released_call_store_answers_the_commands_that_filled_it(e2cam, command):
+    """Commit e30dde7 ran these, on a team with two rounds and a pipeline that reviews and mends."""
+    shutil.copytree(RELEASED_STORE, ".", dirs_exist_ok=True)
+    for folder in ("explainer-1", "explainer-1-cam"):
+        shutil.copytree(SAMPLES / folder, folder)
+    assert calls(e2cam(f"{command} llm=simulated llm.world=1 cache_dir=. out=out")) == 0
 
 
 def measured(label):

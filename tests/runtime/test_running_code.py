@@ -49,7 +49,12 @@ def hides_the_tests(requests):
 def ran(stages, script):
     pipeline, backend = pipeline_from_dict({"stages": stages}), Scripted(script)
     assert pipeline_from_dict(json.loads(json.dumps(pipeline_to_dict(pipeline)))) == pipeline
-    outcome, _ = with_runner(backend, lambda r: run_pipeline(pipeline, JsonClient(r, TWICE, ())))
+
+    async def graded(runner):
+        run, _ = await run_pipeline(pipeline, JsonClient(runner, TWICE, ()))
+        return await runner.outcome(TWICE, run)
+
+    outcome = with_runner(backend, graded)
     assert len(backend.requests) <= pipeline.most_calls
     assert outcome.tokens == 15 * len(backend.requests)
     assert hides_the_tests(backend.requests)

@@ -1,51 +1,43 @@
 """Paired comparisons of ways to run a code pipeline: pruned, repaired, checked or hybrid."""
 
 import random
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from math import inf
 
-from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED
+from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED, Choice, Entry, Trial
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
+from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores
-from e2cam.graph.team_file import graph_id
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import tells_apart
-from e2cam.labeling.cam.applications import highest, prune_pipeline, repair, run_checked
+from e2cam.labeling.cam.applications import (
+    PipelineArm,
+    highest,
+    prune_pipeline,
+    repair,
+    run_checked,
+)
 from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.json_client import VARIED_TEMPERATURE, JsonClient
-from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.pipeline import Documents, Pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
 from e2cam.pruners.static import random_scores
-from e2cam.runtime.concurrency import for_each, settle, width_to_fill
+from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.runner import Runner
-from e2cam.tasks.task import Outcome, Task
+from e2cam.tasks.task import Task
 
 RETRY = "retry"
 REPAIR_ARMS = (RETRY, EXPLAINER, "responsibility", RANDOM, "earliest", "longest")
 _GLOBAL_MEASURES = ("responsibility", "omission")
-_Job = Callable[[JsonClient], Awaitable[Outcome]]
 _ByTask = Mapping[str, Mapping[str, float]]  # scores of features, by task id
-
-
-@dataclass(frozen=True)
-class _Arm:
-    name: str
-    pipeline: Pipeline
-    training: int = 0
-    job: _Job | None = None  # in place of a plain run
-
-    async def run(self, client: JsonClient) -> Outcome:
-        if self.job:
-            return await self.job(client)
-        outcome, _ = await run_pipeline(self.pipeline, client)
-        return outcome
+_Arms = Iterable[tuple[str, int, Choice]]  # each with its name, and the explainer's training seed
 
 
 @dataclass(frozen=True)
@@ -82,14 +74,14 @@ class PipelineTrials:
             if tells_apart(rankings.get(measure, {}))
         }
 
-        async def arms(task: Task, seed: int) -> list[_Arm]:
-            pruned = partial(prune_pipeline, pipeline, budget=budget, rule=rule, salt=task.id)
-            return [
-                _Arm(UNPRUNED, pipeline),
-                *(_Arm(EXPLAINER, pruned(own[task.id]), i) for i, own in enumerate(predicted)),
-                *(_Arm(name, pruned(scores)) for name, scores in fixed.items()),
-                _Arm(RANDOM, pruned(random_scores(pipeline.graph, seed))),
-            ]
+        def arms(task: Task, seed: int) -> _Arms:
+            def pruned(scores: Scores) -> PipelineArm:
+                return PipelineArm(prune_pipeline(pipeline, scores, budget, rule, task.id))
+
+            yield UNPRUNED, 0, PipelineArm(pipeline)
+            yield from ((EXPLAINER, i, pruned(own[task.id])) for i, own in enumerate(predicted))
+            yield from ((name, 0, pruned(scores)) for name, scores in fixed.items())
+            yield RANDOM, 0, pruned(random_scores(pipeline.graph, seed))
 
         return await self._run(arms, runner)
 
@@ -105,47 +97,54 @@ class PipelineTrials:
         temperature = max(VARIED_TEMPERATURE, runner.sampling.temperature)
         fixed = {"responsibility": responsibility} if tells_apart(responsibility) else {}
 
-        async def arms(task: Task, seed: int) -> list[_Arm]:
-            first = JsonClient(runner, task, ("evaluate", self.seed, "first"))
-            outcome, documents = await run_pipeline(pipeline, first)
-            if outcome.correct:
-                return []
+        failed: dict[str, Documents | Failure] = {}
 
-            def mending(name: str, scores: Mapping[str, float], training: int = 0) -> _Arm:
+        async def run_first(task: Task) -> None:
+            try:
+                client = JsonClient(runner, task, ("evaluate", self.seed, "first"))
+                run, documents = await run_pipeline(pipeline, client)
+                if not (await runner.outcome(task, run)).correct:
+                    failed[task.id] = documents
+            except CallFailedError as error:
+                failed[task.id] = Failure.of(error)
+
+        def arms(task: Task, seed: int) -> _Arms:
+            if isinstance(documents := failed[task.id], Failure):
+                return [(RETRY, 0, documents)]
+
+            def mending(scores: Mapping[str, float]) -> PipelineArm:
                 chosen = highest({f: scores.get(f, 0.0) for f in features}, count, task.id)
-                return _Arm(name, pipeline, training, partial(repair, pipeline, chosen, documents))
+                return PipelineArm(pipeline, partial(repair, pipeline, chosen, documents))
 
             lengths = {name: len(as_text(value).split()) for name, value in documents.items()}
             return [
-                _Arm(RETRY, pipeline),
-                *(mending(EXPLAINER, scores[task.id], i) for i, scores in enumerate(predicted)),
-                *(mending(name, scores) for name, scores in fixed.items()),
-                mending(RANDOM, random_scores(pipeline.graph, seed).agents),
-                mending("earliest", {name: -place for place, name in enumerate(features)}),
-                mending("longest", lengths),
+                (RETRY, 0, PipelineArm(pipeline)),
+                *((EXPLAINER, i, mending(own[task.id])) for i, own in enumerate(predicted)),
+                *((name, 0, mending(scores)) for name, scores in fixed.items()),
+                (RANDOM, 0, mending(random_scores(pipeline.graph, seed).agents)),
+                ("earliest", 0, mending({name: -place for place, name in enumerate(features)})),
+                ("longest", 0, mending(lengths)),
             ]
 
-        return await self._run(arms, runner.at_temperature(temperature), RETRY)
+        await for_each(self.tasks, run_first, width_to_fill(runner.llm, 1))
+        unsolved = replace(self, tasks=[task for task in self.tasks if task.id in failed])
+        return await unsolved._run(arms, runner.at_temperature(temperature))
 
     async def checks(self, pairs: Sequence[Collection[str]], runner: Runner) -> list[Record]:
         """Checking these pairs, against checking none and as many random ones."""
         pipeline = self.pipeline
 
-        async def arms(task: Task, seed: int) -> list[_Arm]:
+        def arms(task: Task, seed: int) -> _Arms:
             drawn = random.Random(seed).sample(list(combinations(pipeline.features, 2)), len(pairs))
-            return [
-                _Arm(UNPRUNED, pipeline),
-                _Arm("failing_pairs", pipeline, job=partial(run_checked, pipeline, pairs)),
-                _Arm(RANDOM, pipeline, job=partial(run_checked, pipeline, drawn)),
-            ]
+            yield UNPRUNED, 0, PipelineArm(pipeline)
+            yield "failing_pairs", 0, PipelineArm(pipeline, partial(run_checked, pipeline, pairs))
+            yield RANDOM, 0, PipelineArm(pipeline, partial(run_checked, pipeline, drawn))
 
         return await self._run(arms, runner)
 
     async def variants(self, pipelines: Mapping[str, Pipeline], runner: Runner) -> list[Record]:
-        async def arms(task: Task, seed: int) -> list[_Arm]:
-            return [_Arm(name, pipeline) for name, pipeline in pipelines.items()]
-
-        return await self._run(arms, runner)
+        arms = [(name, 0, PipelineArm(pipeline)) for name, pipeline in pipelines.items()]
+        return await self._run(lambda task, seed: arms, runner)
 
     def _as_scores(self, ranking: Mapping[str, float], hiding: Mapping[str, float]) -> Scores:
         """What was never measured is kept. With no effects of hiding, readings follow features."""
@@ -154,40 +153,18 @@ class PipelineTrials:
         by_edge = {e: hiding.get(str(e), inf) if hiding else features[e.source] for e in readings}
         return Scores(features, by_edge)
 
-    async def _run(
-        self,
-        arms_of: Callable[[Task, int], Awaitable[list[_Arm]]],
-        runner: Runner,
-        reference: str = UNPRUNED,
-    ) -> list[Record]:
-        """`arms_of` gets a task, and the seed of its random choices in one repeat."""
-        records: dict[tuple[int, int], list[Record]] = {}
-        whole = graph_id(self.pipeline.graph)
+    async def _run(self, arms: Callable[[Task, int], _Arms], runner: Runner) -> list[Record]:
+        """`arms` gets a task, and the seed of its random choices in one repeat."""
 
-        def record(task: Task, repeat: int, arm: _Arm, result: Outcome | Failure) -> Record:
-            parts = arm.pipeline.features, arm.pipeline.readings
-            return Record.of(task.id, whole, arm.name, arm.training, repeat, *parts, result)
+        def trial(task: Task) -> Trial:
+            entries = (
+                Entry(name, training, repeat, choice)
+                for repeat in range(self.repeats)
+                for name, training, choice in arms(task, derive_seed(self.seed, repeat, task.id))
+            )
+            return Trial(task, self.pipeline.graph, self.seed, tuple(entries))
 
-        async def run_arm(task: Task, repeat: int, arm: _Arm) -> Record:
-            try:
-                outcome = await arm.run(JsonClient(runner, task, ("evaluate", self.seed, repeat)))
-            except CallFailedError as error:
-                return record(task, repeat, arm, Failure.of(error))
-            return record(task, repeat, arm, outcome)
-
-        async def run_task(key: tuple[int, int]) -> None:
-            task, repeat = self.tasks[key[0]], key[1]
-            try:
-                arms = await arms_of(task, derive_seed(self.seed, repeat, task.id))
-            except CallFailedError as error:
-                unplanned = _Arm(reference, self.pipeline)
-                records[key] = [record(task, repeat, unplanned, Failure.of(error))]
-            else:
-                records[key] = await settle(run_arm(task, repeat, arm) for arm in arms)
-
-        keys = [(i, repeat) for i in range(len(self.tasks)) for repeat in range(self.repeats)]
-        await for_each(keys, run_task, width_to_fill(runner.llm, 2))
-        return [entry for key in keys for entry in records[key]]
+        return await run_trials(list(map(trial, self.tasks)), runner) if self.tasks else []
 
 
 def pipeline_setting(pipeline: Pipeline, llm: str, dataset: str, budget: str) -> Setting:

@@ -12,6 +12,7 @@ from e2cam.graph.pruning import PruningRule
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import derive_seed, digest
+from e2cam.labeling.cam.applications import PipelineArm
 from e2cam.labeling.labels import Failure
 from e2cam.plugins import Spec
 from e2cam.pruners.adaptive import AdaptiveStrategy
@@ -41,7 +42,7 @@ RIVALS: Final = {
     "one_call": "one call with all the documents",
 }
 GLOBAL: Final = "global_"  # begins the arms that prune a pipeline alike for every problem
-Choice = Team | Strategy | Failure  # a Failure stands where nothing could be chosen
+Choice = Team | Strategy | PipelineArm | Failure  # the last where nothing could be chosen
 Pruned = Mapping[str, Sequence[Sequence[Choice]]]  # by arm, then training seed, then case
 
 

@@ -7,6 +7,7 @@ from e2cam.evaluation.plan import Entry, Trial
 from e2cam.evaluation.records import Record
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
+from e2cam.labeling.cam.applications import PipelineArm
 from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.concurrency import for_each, settle, width_to_fill
@@ -23,15 +24,15 @@ async def run_trials(
     """Comparisons of the same cases may share `known`, and then repeat no run."""
     records: list[list[Record]] = [[] for _ in trials]
 
-    async def run_trial(index: int) -> None:
-        records[index] = await _run_trial(trials[index], runner, {} if known is None else known)
+    async def run_one(index: int) -> None:
+        records[index] = await run_trial(trials[index], runner, {} if known is None else known)
 
     repeats = 1 + max(entry.repeat for entry in trials[0].entries)
-    await for_each(range(len(trials)), run_trial, width_to_fill(runner.llm, repeats))
+    await for_each(range(len(trials)), run_one, width_to_fill(runner.llm, repeats))
     return [record for group in records for record in group]
 
 
-async def _run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Record]:
+async def run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Record]:
     try:
         runner = await runner.judging_by(RunSpec(trial.team, trial.task, ("reference", trial.seed)))
     except CallFailedError as error:
@@ -44,24 +45,26 @@ async def _run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Reco
         except CallFailedError as error:
             known[spec] = Failure.of(error)
 
-    async def resolve(entry: Entry) -> tuple[Team | None, Outcome | Failure]:
-        if isinstance(choice := entry.choice, Failure):
-            return None, choice
-        if isinstance(choice, Team):
-            return choice, known[trial.run(choice, entry.repeat)]
-        whole = trial.run(trial.team, entry.repeat)
+    async def resolve(entry: Entry) -> Record:
+        choice, ran = entry.choice, None
+        result: Outcome | Failure
         try:
-            run = await choice.run(whole, runner)
-            return run.team, await runner.accounted(trial.task, run)
+            if isinstance(choice, Failure):
+                result = choice
+            elif isinstance(choice, Team):
+                ran, result = choice, known[trial.run(choice, entry.repeat)]
+            else:
+                run = await choice.run(trial.run(trial.team, entry.repeat), runner)
+                # A stage's call hides its reviews, so a pipeline's steps would come out too few.
+                grade = runner.outcome if isinstance(choice, PipelineArm) else runner.accounted
+                ran, result = run.team, await grade(trial.task, run)
         except CallFailedError as error:
-            return None, Failure.of(error)
+            result = Failure.of(error)
+        nodes, edges = (ran.agent_ids, ran.edges) if ran else ((), ())
+        if isinstance(choice, PipelineArm):
+            nodes, edges = choice.pipeline.features, choice.pipeline.readings
+        return Record.of(*names, entry.pruner, entry.training, entry.repeat, nodes, edges, result)
 
+    names = trial.task.id, graph_id(trial.team)
     await settle(measure(spec) for spec in trial.known_runs if spec not in known)
-    results = await settle(map(resolve, trial.entries))
-    records, names = [], (trial.task.id, graph_id(trial.team))
-    for entry, (team, result) in zip(trial.entries, results, strict=True):
-        parts = (team.agent_ids, team.edges) if team else ((), ())
-        records.append(
-            Record.of(*names, entry.pruner, entry.training, entry.repeat, *parts, result)
-        )
-    return records
+    return await settle(map(resolve, trial.entries))

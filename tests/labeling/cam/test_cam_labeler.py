@@ -1,3 +1,4 @@
+import asyncio
 import json
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from e2cam.labeling.cam.pipeline_file import pipeline_from_dict
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.pruners.static import random_scores
+from e2cam.tasks.grading.grader import Grader
 
 DOCUMENTS = {"a": "fine a", "b": "fine b", "c": "fine c"}
 
@@ -24,6 +26,10 @@ DOCUMENTS = {"a": "fine a", "b": "fine b", "c": "fine c"}
 def requests_of(script, job):
     backend = Scripted(script)
     return with_runner(backend, lambda runner: job(JsonClient(runner, ONE, ()))), backend.requests
+
+
+def is_right(run):
+    return asyncio.run(Grader().grade(ONE, run.answer)).correct
 
 
 def labelled(script, **options):
@@ -64,9 +70,9 @@ def test_a_review_loop_collapses_to_its_final_value():
         return stages_that_break_on()(request)
 
     looped = pipeline_from_dict(declared(review={"role": "r", "prompt": "p", "rounds": 5}))
-    (outcome, documents), requests = requests_of(script, lambda a: run_pipeline(looped, a))
-    assert (outcome.correct, documents["code"], len(requests)) == (True, RIGHT, 2 + 4)
-    assert outcome.tokens == 15 * len(requests)
+    (run, documents), requests = requests_of(script, lambda a: run_pipeline(looped, a))
+    assert (is_right(run), documents["code"], len(requests)) == (True, RIGHT, 2 + 4)
+    assert run.tokens == 15 * len(requests)
 
 
 @pytest.mark.parametrize("method", ["group", "paper", "exhaustive"])
@@ -81,6 +87,8 @@ def test_a_label_holds_the_causes_and_what_omission_does(method):
     ]
     assert search.paraphrased == (False, False, False)
     assert [edge.edge for edge in label.edges] == list(SMALL.readings)
+    reads = {call.agent: [stage for stage, _ in call.read] for call in label.runs[0].calls}
+    assert reads == {"first": [], "second": ["first"], "coder": ["first", "second"]}
 
 
 def test_a_reading_that_the_coder_needs_has_an_effect():
@@ -121,8 +129,8 @@ def test_a_fence_inside_the_code_field_is_no_failure(opening):
         fenced = json.dumps({"code": f"{opening}```python\n{RIGHT}\n```"})
         return fenced if keys_of(request) == ["code"] else stages_that_break_on()(request)
 
-    (outcome, _), _ = requests_of(script, lambda client: run_pipeline(SMALL, client))
-    assert outcome.correct
+    (run, _), _ = requests_of(script, lambda client: run_pipeline(SMALL, client))
+    assert is_right(run)
 
 
 def test_an_unsolved_problem_is_not_searched():
@@ -170,7 +178,8 @@ def test_repair_rewrites_the_chosen_features_and_never_sees_a_test():
     failed = DOCUMENTS | {"b": "bad_b", "code": WRONG}
     mended, requests = requests_of(script, lambda client: repair(SMALL, ["b"], failed, client))
     missed, _ = requests_of(script, lambda client: repair(SMALL, ["c"], failed, client))
-    assert (mended.correct, missed.correct) == (True, False)
+    assert (is_right(mended), is_right(missed)) == (True, False)
+    assert mended.tokens == 15 * len(requests)
     assert not any("assert" in str(request.messages) for request in requests)
 
 
@@ -184,8 +193,9 @@ def test_a_check_comes_before_the_code_and_reruns_only_what_it_changed():
         return reply
 
     for change, later in (("fine b", [["code"]]), ("new b", [["c"], ["code"]])):
-        _, requests = requests_of(script(change), lambda a: run_checked(SMALL, ["ab"], a))
+        run, requests = requests_of(script(change), lambda a: run_checked(SMALL, ["ab"], a))
         assert list(map(keys_of, requests)) == [["a", "b"], ["c"], ["a", "b"], *later]
+        assert run.tokens == 15 * len(requests)
 
 
 @pytest.mark.parametrize(("budget", "features"), [("E0+N17", 10), ("E50+N67", 4), ("E0+N100", 1)])

@@ -6,10 +6,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from e2cam.labeling.cam.analysis import responsibility
-from e2cam.labeling.cam.influence import changed_in_meaning, collective_influence
+from e2cam.labeling.cam.meaning import changed_in_meaning
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.oracle import ExecutionsSpentError, Oracle
-from e2cam.labeling.cam.search_by_size import search_as_the_paper, search_exhaustively
+from e2cam.labeling.cam.search_by_size import (
+    collective_influence,
+    search_as_the_paper,
+    search_exhaustively,
+)
 from e2cam.labeling.cam.search_group import GroupSearch, audit
 
 FEATURES = "abcdefgh"

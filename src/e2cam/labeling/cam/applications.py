@@ -1,15 +1,34 @@
 """Acting on the analysis: pruning features, repairing a failed run, and checking documents."""
 
-from collections.abc import Collection, Mapping, Sequence
+import json
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, best_of
-from e2cam.labeling.cam.execution import run_pipeline, write_documents
+from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.json_client import JsonClient
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
 from e2cam.labeling.cam.prompts import RECONCILE, REPAIR
 from e2cam.labeling.cam.rewriting import rewrite
-from e2cam.tasks.task import Outcome
+from e2cam.runtime.run import Call, Run, RunSpec
+from e2cam.runtime.runner import Runner
+
+_EDITOR = "(editor)"  # the agent of the calls that rewrite features
+
+
+@dataclass(frozen=True)
+class PipelineArm:
+    """One way to run a pipeline in an evaluation."""
+
+    pipeline: Pipeline
+    job: Callable[[JsonClient], Awaitable[Run]] | None = None  # in place of a plain run
+
+    async def run(self, spec: RunSpec, runner: Runner) -> Run:
+        client = JsonClient(runner, spec.task, spec.stream)
+        if self.job:
+            return await self.job(client)
+        return (await run_pipeline(self.pipeline, client))[0]
 
 
 def highest(scores: Mapping[str, float], count: int, salt: str) -> list[str]:
@@ -33,22 +52,30 @@ def prune_pipeline(
 
 async def repair(
     pipeline: Pipeline, features: Collection[str], failed: Documents, client: JsonClient
-) -> Outcome:
+) -> Run:
     """The repairer sees the problem's statement and these features, and never a test's result."""
     mended = await rewrite(REPAIR, pipeline, features, failed, client)
-    outcome, _ = await run_pipeline(pipeline, client, mended, pinned=failed)
-    return outcome
+    return await _after_editing((), pipeline, client, mended, failed)
 
 
 async def run_checked(
     pipeline: Pipeline, pairs: Sequence[Collection[str]], client: JsonClient
-) -> Outcome:
+) -> Run:
     """Before the code is written, one call for each pair brings its features into agreement."""
-    documents = await write_documents(pipeline, client)
+    planned, documents = await run_pipeline(pipeline, client, writes_code=False)
     mended: Documents = {}
     for pair in pairs:
         current = {**documents, **mended}
         checked = await rewrite(RECONCILE, pipeline, pair, current, client)
         mended = {**mended, **{n: value for n, value in checked.items() if value != current[n]}}
-    outcome, _ = await run_pipeline(pipeline, client, mended, pinned=documents)
-    return outcome
+    return await _after_editing(planned.calls, pipeline, client, mended, documents)
+
+
+async def _after_editing(
+    earlier: Sequence[Call], pipeline: Pipeline, client: JsonClient, new: Documents, old: Documents
+) -> Run:
+    """The stages' second turns, after the rewrites that `client` has paid for."""
+    edit = Call(_EDITOR, 0, tuple(call.turn for call in earlier), client.as_reply(json.dumps(new)))
+    run, _ = await run_pipeline(pipeline, client, new, pinned=old)
+    again = (replace(c, nth=1, read=(edit.turn, *((s, 1) for s, _ in c.read))) for c in run.calls)
+    return replace(run, calls=(*earlier, edit, *again))

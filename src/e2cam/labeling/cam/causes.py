@@ -1,22 +1,21 @@
 """Corrupts the documents of a solved problem, and searches them for causes of failure."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import CauseSearch, Execution, Retest
 from e2cam.labeling.cam.corruption import Corrupter, accepted
 from e2cam.labeling.cam.execution import run_pipeline
-from e2cam.labeling.cam.influence import changed_in_meaning
-from e2cam.labeling.cam.json_client import JsonClient
+from e2cam.labeling.cam.json_client import JsonClient, unless_unusable
+from e2cam.labeling.cam.meaning import changed_in_meaning
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.oracle import ExecutionsSpentError, Features, Oracle
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
 from e2cam.labeling.cam.prompts import PARAPHRASE, REWORD
 from e2cam.labeling.cam.search_by_size import search_as_the_paper, search_exhaustively
 from e2cam.labeling.cam.search_group import GroupSearch, audit
-from e2cam.labeling.cam.tally import current_tally
-from e2cam.labeling.cam.undecided import unless_unusable
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.tasks.task import Task
 
@@ -42,7 +41,7 @@ class CauseFinder:
         self._influence: dict[str, tuple[str, ...]] = {}
 
     async def find(self) -> CauseSearch:
-        options, spent = self._options, len(current_tally())
+        options, spent = self._options, len(self._baseline.tally.calls)
         attempts = await self._corrupter.corrupt(self._pipeline.features, self._client(0))
         self._corruptions = accepted(attempts, self._pipeline.features)
         limit = None if options.search == "exhaustive" else options.max_executions
@@ -69,7 +68,7 @@ class CauseFinder:
             cured=cured,
             influence=self._influence,
             attempts=tuple(attempts),
-            calls=len(current_tally()) - spent,
+            calls=len(self._baseline.tally.calls) - spent,
             paraphrased=await self._control(),
             retests=await self._retests(causes) if options.retest else (),
         )
@@ -133,15 +132,17 @@ class CauseFinder:
 
     async def _run(self, replaced: Documents, fresh_seed: int) -> tuple[bool, Documents] | None:
         job = run_pipeline(self._pipeline, self._client(fresh_seed), replaced, self._documents)
-        result = await unless_unusable(job)
-        return result and (not result[0].correct, result[1])
+        if (result := await unless_unusable(job)) is None:
+            return None
+        outcome = await self._baseline.runner.outcome(self._baseline.task, result[0])
+        return not outcome.correct, result[1]
 
     def _client(self, fresh_seed: int) -> JsonClient:
-        runner, task, stream = self._baseline.runner, self._baseline.task, self._baseline.stream
         if not fresh_seed:
-            return JsonClient(runner, task, stream)
-        varied = runner.at_temperature(self._options.fresh_temperature)
-        return JsonClient(varied, task, (*stream, "fresh", fresh_seed))
+            return self._baseline
+        varied = self._baseline.runner.at_temperature(self._options.fresh_temperature)
+        stream = (*self._baseline.stream, "fresh", fresh_seed)
+        return replace(self._baseline, runner=varied, stream=stream)
 
     def _influence_of(self, feature: str) -> tuple[str, ...]:
         others = [name for name in self._pipeline.features if name != feature]

@@ -3,19 +3,18 @@
 import asyncio
 import random
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import Attempt, Verdict
 from e2cam.labeling.cam.edits import EDITS, SAME_SIGNATURE
-from e2cam.labeling.cam.execution import write_documents
-from e2cam.labeling.cam.json_client import JsonClient
+from e2cam.labeling.cam.execution import run_pipeline
+from e2cam.labeling.cam.json_client import JsonClient, unless_unusable
 from e2cam.labeling.cam.meaning import compare
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Documents, Pipeline, Stage, Value
 from e2cam.labeling.cam.prompts import CORRUPT, REWORD, as_text
 from e2cam.labeling.cam.rewriting import rewrite
-from e2cam.labeling.cam.undecided import unless_unusable
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.tasks.task import Task
 
@@ -92,8 +91,8 @@ class Corrupter:
         own = self.baseline
         if not (others := [task for task in self.donors if task.statement != own.task.statement]):
             return {}
-        client = JsonClient(own.runner, rng.choice(others), own.stream)
-        return await unless_unusable(write_documents(self.pipeline, client)) or {}
+        job = run_pipeline(self.pipeline, replace(own, task=rng.choice(others)), writes_code=False)
+        return found[1] if (found := await unless_unusable(job)) else {}
 
 
 def accepted(

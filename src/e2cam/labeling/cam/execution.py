@@ -1,7 +1,7 @@
-"""Runs a pipeline on a problem, with some of its features replaced."""
+"""A pipeline on the executor: its stages are a team, whose agents answer in JSON."""
 
 import json
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -9,61 +9,46 @@ from e2cam.labeling.cam.json_client import JsonClient, properties_of
 from e2cam.labeling.cam.pipeline import PROBLEM, Documents, Field, Pipeline, Stage, Value
 from e2cam.labeling.cam.prompts import as_text, review_prompt, stage_prompt
 from e2cam.llm.calls import Message, Reply, Request
-from e2cam.runtime.concurrency import run_graph
+from e2cam.runtime.executor import Executor
+from e2cam.runtime.run import Run, RunSpec, Turn
 from e2cam.runtime.running_code import complete_running_code, run_examples
-from e2cam.tasks.task import Outcome
 
 _FEEDBACK = Field("feedback", "")
+_NONE: Documents = {}
 
 
 async def run_pipeline(
     pipeline: Pipeline,
     client: JsonClient,
-    replaced: Documents | None = None,
-    pinned: Documents | None = None,
-) -> tuple[Outcome, Documents]:
-    """The graded run, and every field's final value. The outcome has all that `client` has spent.
+    replaced: Documents = _NONE,
+    pinned: Documents = _NONE,
+    writes_code: bool = True,
+) -> tuple[Run, Documents]:
+    """With every field's final value. A stage's call includes its reviews and its retries.
 
     A stage before the coder keeps its `pinned` values, at no call, where what it reads is as it
     was then.
     """
-    documents = await _run_stages(pipeline, pipeline.stages, client, replaced or {}, pinned or {})
-    grade = await client.runner.grader.grade(
-        client.task, _fenced(documents[pipeline.coder.names[0]])
-    )
-    return replace(grade, tokens=client.tokens, cut_off=client.cut_off), documents
+    stages, documents = {stage.id: stage for stage in pipeline.stages}, dict[str, Value]()
 
-
-async def write_documents(pipeline: Pipeline, client: JsonClient) -> Documents:
-    """All but the code."""
-    return await _run_stages(pipeline, pipeline.planners, client, {}, {})
-
-
-async def _run_stages(
-    pipeline: Pipeline,
-    stages: Sequence[Stage],
-    client: JsonClient,
-    replaced: Documents,
-    pinned: Documents,
-) -> Documents:
-    emitter = {name: stage.id for stage in stages for name in stage.names}
-    by_id = {stage.id: stage for stage in stages}
-
-    async def run(stage_id: str, turns: Mapping[str, Awaitable[Documents]]) -> Documents:
-        stage = by_id[stage_id]
-        if all(name in replaced for name in stage.names):
-            return {name: replaced[name] for name in stage.names}
-        inputs = {
-            name: client.task.statement if name == PROBLEM else (await turns[emitter[name]])[name]
-            for name in stage.reads
-        }
+    async def speak(spec: RunSpec, turn: Turn, heard: Mapping[Turn, str]) -> Reply:
+        stage, own = stages[turn[0]], replace(client)
+        inputs = {n: spec.task.statement if n == PROBLEM else documents[n] for n in stage.reads}
         is_as_before = all(pinned.get(n) == value for n, value in inputs.items() if n != PROBLEM)
         is_pinned = pinned and is_as_before and stage is not pipeline.coder
-        values = pinned if is_pinned else await _write(pipeline, stage, inputs, client)
-        return {name: replaced.get(name, values[name]) for name in stage.names}
+        is_known = is_pinned or all(name in replaced for name in stage.names)
+        values = {
+            **(pinned if is_known else await _write(pipeline, stage, inputs, own)),
+            **replaced,
+        }
+        documents.update(written := {name: values[name] for name in stage.names})
+        if stage is pipeline.coder:
+            return own.as_reply(_fenced(written[stage.names[0]]))
+        return own.as_reply(json.dumps(written, ensure_ascii=False))
 
-    emitted = await run_graph(by_id, run)
-    return {name: value for values in emitted.values() for name, value in values.items()}
+    team = pipeline.team if writes_code else pipeline.planning_team
+    run = await Executor(RunSpec(team, client.task, client.stream), speak).take_all()
+    return run, {n: documents[n] for s in pipeline.stages for n in s.names if n in documents}
 
 
 async def _write(

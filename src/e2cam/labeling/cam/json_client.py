@@ -2,33 +2,51 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.pipeline import Field
-from e2cam.labeling.cam.tally import current_tally
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Message, Request
+from e2cam.llm.calls import Message, Reply, Request
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 
 ATTEMPTS = 3
 VARIED_TEMPERATURE = 0.7  # at 0, asking again would give the same reply
 _SHORT_LIST = 3
+_LASTING = ("unparsable", "cut_off", "overflow")  # asking again would end the same way
+_T = TypeVar("_T")
 Properties = Mapping[str, Mapping[str, Any]]
 
 
 @dataclass
+class Tally:
+    """One problem's distinct calls. Stored ones count too, so a resumed job counts the same."""
+
+    limit: int | None = None
+    # By back end and request: whether the reply was cut off, and whether it was unparsable.
+    calls: dict[tuple[str, Request], tuple[bool, bool]] = field(default_factory=dict)
+
+    def spend(self, call: tuple[str, Request]) -> None:
+        if call not in self.calls and len(self.calls) == self.limit:
+            raise CallFailedError(
+                "over_budget",
+                f"Asking again for unparsable replies used up this problem's {self.limit} calls.",
+            )
+        self.calls.setdefault(call, (False, False))
+
+
+@dataclass(frozen=True)
 class JsonClient:
-    """Asks about one task on one stream of seeds, and adds up what that costs."""
+    """Asks about one task on one stream of seeds. Its copies share the tally."""
 
     runner: Runner
     task: Task
     stream: tuple[str | int, ...]
-    tokens: int = 0
-    cut_off: int = 0
+    tally: Tally = field(default_factory=Tally)
+    _replies: list[Reply] = field(default_factory=list, init=False)
 
     async def ask(
         self,
@@ -39,7 +57,7 @@ class JsonClient:
         vary: bool = False,
     ) -> dict[str, Any]:
         """A reply that does not fit the schema is asked for again, and at last reported."""
-        runner, tally = self.runner.on(backend), current_tally()
+        runner = self.runner.on(backend)
         schema = json.dumps(
             {
                 "type": "object",
@@ -54,24 +72,41 @@ class JsonClient:
                 sampling = replace(sampling, temperature=VARIED_TEMPERATURE)
             seed = derive_seed(self.stream, self.task.id, step, attempt)
             request = Request(prompt, sampling, seed, schema, affinity=self.task.id)
-            tally.spend(call := (backend, request))
+            self.tally.spend(call := (backend, request))
             try:
                 reply = await runner.llm.complete(request)
             except CallFailedError as error:
-                if error.kind == "cut_off":
-                    tally.cut_off.add(call)
+                self.tally.calls[call] = error.kind == "cut_off", False
                 raise
-            self.tokens += reply.tokens
-            self.cut_off += reply.cut_off
-            if reply.cut_off:
-                tally.cut_off.add(call)
-            if (values := _parse(reply.text, properties)) is not None:
+            self._replies.append(reply)
+            values = _parse(reply.text, properties)
+            self.tally.calls[call] = reply.cut_off, values is None
+            if values is not None:
                 return values
-            tally.unparsable.add(call)
         cause = "was cut off" if reply.cut_off else "did not fit its schema"
         raise CallFailedError(
             "unparsable", f"In {ATTEMPTS} attempts, the JSON for {', '.join(properties)} {cause}."
         )
+
+    def as_reply(self, text: str) -> Reply:
+        """This text, at the cost of all that this copy of the client has asked."""
+        return Reply(
+            text,
+            "length" if any(reply.cut_off for reply in self._replies) else "stop",
+            sum(reply.prompt_tokens for reply in self._replies),
+            sum(reply.completion_tokens for reply in self._replies),
+            is_free=not self._replies,
+        )
+
+
+async def unless_unusable(job: Awaitable[_T]) -> _T | None:
+    """None where no usable reply can be had. Other failures pass on, and a rerun retries them."""
+    try:
+        return await job
+    except CallFailedError as error:
+        if error.kind in _LASTING:
+            return None
+        raise
 
 
 def properties_of(fields: Sequence[Field], max_chars: int | None) -> Properties:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from e2cam.graph.team import Edge, Team
+from e2cam.graph.team import Part, Team
 from e2cam.graph.team_file import graph_id, team_to_dict
 from e2cam.hashing import digest
 from e2cam.labeling.cam import prompts
@@ -13,13 +13,11 @@ from e2cam.labeling.cam.analysis import Analysis, CauseSearch, responsibility
 from e2cam.labeling.cam.causes import CauseFinder
 from e2cam.labeling.cam.corruption import most_rewrites
 from e2cam.labeling.cam.execution import run_pipeline
-from e2cam.labeling.cam.json_client import JsonClient
+from e2cam.labeling.cam.json_client import JsonClient, Tally, unless_unusable
 from e2cam.labeling.cam.options import CamOptions
-from e2cam.labeling.cam.pipeline import Documents, Pipeline
+from e2cam.labeling.cam.pipeline import Pipeline, Value
 from e2cam.labeling.cam.pipeline_file import pipeline_to_dict
 from e2cam.labeling.cam.rewriting import nominate
-from e2cam.labeling.cam.tally import Tally, counting
-from e2cam.labeling.cam.undecided import unless_unusable
 from e2cam.labeling.labels import (
     EdgeLabel,
     Failure,
@@ -106,46 +104,47 @@ class CamLabeler:
         return label
 
     async def label(self, task: Task, team: Team, runner: Runner) -> Label:
+        blank = self.blank(task, team)
         try:
-            with counting(self.allowance) as tally:
-                update = await self._measure(task, runner, tally)
+            return await self._fill(blank, task, runner)
         except CallFailedError as error:
-            update = {"status": "failed", "failure": Failure.of(error)}
-        return self.blank(task, team).model_copy(update=update)
+            return blank.model_copy(update={"status": "failed", "failure": Failure.of(error)})
 
-    async def _measure(self, task: Task, runner: Runner, tally: Tally) -> dict[str, Any]:
-        pipeline, options = self.pipeline, self.options
+    async def _fill(self, blank: Label, task: Task, runner: Runner) -> Label:
+        pipeline, options, tally = self.pipeline, self.options, Tally(self.allowance)
+        documents: dict[str, Value] = {}  # of the first unperturbed run
 
         def client(repetition: int) -> JsonClient:
-            return JsonClient(runner, task, ("cam", self.seed, repetition))
+            return JsonClient(runner, task, ("cam", self.seed, repetition), tally)
 
-        async def repeat(variant: Pipeline) -> list[tuple[Outcome, Documents]]:
-            runs = range(options.repetitions)
+        async def measure(variant: Pipeline, removed: list[Part], repetition: int) -> MeasuredRun:
+            run, written = await run_pipeline(variant, client(repetition))
+            if not (removed or repetition):
+                documents.update(written)
+            return MeasuredRun.of(removed, repetition, await runner.outcome(task, run), run)
+
+        async def repeat(variant: Pipeline, *removed: Part) -> list[MeasuredRun]:
             # Cancelling the others at an unusable one would leave the tally to timing.
-            return await settle(run_pipeline(variant, client(index)) for index in runs)
+            return await settle(measure(variant, [*removed], n) for n in range(options.repetitions))
 
-        async def outcomes_of(variant: Pipeline) -> tuple[Outcome, ...]:
-            return tuple(outcome for outcome, _ in await unless_unusable(repeat(variant)) or ())
-
-        intact = await repeat(pipeline)
-        baseline, documents = [outcome for outcome, _ in intact], intact[0][1]
-        search, nominated = None, None
-        if baseline[0].correct:
+        intact, search, nominated = await repeat(pipeline), None, None
+        if intact[0].outcome.correct:
             search = await CauseFinder(pipeline, options, client(0), documents, self.donors).find()
             if options.baselines:
                 nominated = await unless_unusable(nominate(pipeline, documents, client(0)))
-        variants = self._variants()
-        without = dict(
-            zip(variants, await all_or_none(map(outcomes_of, variants.values())), strict=True)
-        )
+        variants = self._variants().items()
+        omitted = await all_or_none(unless_unusable(repeat(v, part)) for part, v in variants)
+        runs = (*intact, *(run for repeated in omitted for run in repeated or ()))
+        blank = blank.model_copy(update={"runs": runs})
+        baseline, without = blank.baseline, blank.without
         analysis = Analysis(
             pipeline=pipeline_to_dict(pipeline),
-            documents=dict(documents),
+            documents=documents,
             search=search,
-            unusable_omissions=sum(not outcomes for outcomes in without.values()),
+            unusable_omissions=sum(not runs for runs in omitted),
             nominated=tuple(nominated or ()),
-            cut_off=len(tally.cut_off),
-            unparsable=len(tally.unparsable),
+            cut_off=sum(cut_off for cut_off, _ in tally.calls.values()),
+            unparsable=sum(unparsable for _, unparsable in tally.calls.values()),
         )
         nodes = (
             NodeLabel(
@@ -156,23 +155,13 @@ class CamLabeler:
         edges = (
             EdgeLabel(**vars(e), **_effect(baseline, without.get(e))) for e in pipeline.readings
         )
-        masks: dict[tuple[str | Edge, ...], Sequence[Outcome]] = {(): baseline}
-        masks |= {(part,): outcomes for part, outcomes in without.items()}
-        return {
-            "runs": tuple(
-                MeasuredRun(removed=mask, repetition=index, outcome=outcome)
-                for mask, outcomes in masks.items()
-                for index, outcome in enumerate(outcomes)
-            ),
-            "nodes": tuple(nodes),
-            "edges": tuple(edges),
-            "analysis": analysis.model_dump(mode="json"),
-        }
+        found = {"nodes": tuple(nodes), "edges": tuple(edges)}
+        return blank.model_copy(update=found | {"analysis": analysis.model_dump(mode="json")})
 
-    def _variants(self) -> dict[str | Edge, Pipeline]:
+    def _variants(self) -> dict[Part, Pipeline]:
         """By the feature, reading or stage that each lacks."""
         pipeline, options = self.pipeline, self.options
-        variants: dict[str | Edge, Pipeline] = {}
+        variants: dict[Part, Pipeline] = {}
         if options.omit_features:
             variants.update({name: pipeline.without([name]) for name in pipeline.features})
         if options.hide_readings:

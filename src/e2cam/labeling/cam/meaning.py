@@ -1,6 +1,6 @@
 """Whether two versions of a feature mean different things. Its models run in this process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from threading import Lock
 
@@ -8,6 +8,8 @@ from e2cam.errors import E2camError
 from e2cam.labeling.cam.analysis import Verdict
 from e2cam.labeling.cam.edits import NUMBER, SIGNATURE, parameters, sentences
 from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.cam.pipeline import Documents
+from e2cam.labeling.cam.prompts import as_text
 
 _LIKELY = 0.5
 _ONE_AT_A_TIME = Lock()  # a tokenizer cannot serve two threads
@@ -38,6 +40,14 @@ def compare(before: str, after: str, options: CamOptions) -> Verdict:
         return "contradicts"
     is_far = similarity(options.encoder, before, after) < options.threshold
     return "dissimilar" if is_far and relation["entailment"] < _LIKELY else "reworded"
+
+
+def changed_in_meaning(
+    before: Documents, after: Documents, features: Iterable[str], encoder: str, threshold: float
+) -> list[str]:
+    """Those whose two values have a cosine similarity below the threshold."""
+    texts = {name: (as_text(before[name]), as_text(after[name])) for name in features}
+    return [n for n, (a, b) in texts.items() if a != b and similarity(encoder, a, b) < threshold]
 
 
 def load_models(options: CamOptions) -> None:

@@ -106,6 +106,15 @@ class Pipeline:
                 edges += [Edge(stage.id, name) for name in stage.names]
         return Team(tuple(nodes), tuple(edges))
 
+    @cached_property
+    def team(self) -> Team:
+        """What the executor runs: the stages, each after those whose fields it reads."""
+        return _team_of(self.stages)
+
+    @cached_property
+    def planning_team(self) -> Team:
+        return _team_of(self.planners)
+
     @property
     def plain(self) -> dict[str, Any]:
         """As data. Later keys are left out where unused, which keeps stored digests right."""
@@ -146,3 +155,8 @@ class Pipeline:
 
     def wholly_on(self, backend: str) -> "Pipeline":
         return self.assigned({stage.id: backend for stage in self.stages})
+
+
+def _team_of(stages: tuple[Stage, ...]) -> Team:
+    edges = [(a.id, b.id) for a in stages for b in stages if set(a.names) & set(b.reads)]
+    return Team([Agent(s.id, s.role, s.prompt) for s in stages], edges, output=stages[-1].id)

@@ -1,13 +1,13 @@
 """The searches that try small sets first: the paper's, and the exhaustive one."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations, product
 
-from e2cam.labeling.cam.influence import Influence, collective_influence
 from e2cam.labeling.cam.oracle import ExecutionsSpentError, Features, Oracle
 
 Reaches = Callable[[Features], bool]
+Influence = Mapping[str, Collection[str]]  # the features that each one's corruption changes
 
 
 def sets_of(features: Sequence[str], size: int) -> Iterator[Features]:
@@ -50,6 +50,11 @@ async def search_as_the_paper(
             misses = 0 if oracle.verdict(features) else misses + 1
             if misses == patience:
                 break
+
+
+def collective_influence(features: Iterable[str], influence: Influence) -> set[str]:
+    """An estimate for a set that needs no execution: the union of its members' influence."""
+    return {changed for name in features for changed in influence.get(name, ())}
 
 
 def _implied_by(passing: Features, influence: Influence) -> Iterator[Features]:
