@@ -1,5 +1,7 @@
 """explainer.json: all that an explainer is, beside its weights."""
 
+from typing import Any
+
 from pydantic import BaseModel
 
 from e2cam.explainer.adaptive.gauge import Gauge
@@ -40,6 +42,7 @@ class Card(BaseModel):
     adaptive: AdaptiveCard | None = None
     predicts_responsibility: bool = False
     features: dict[str, dict[str, dict[str, float]]] = {}  # by graph, measure and feature
+    program: dict[str, Any] | None = None  # the team of its labels, if that is a program's
     code: str = ""  # a digest of the code that trained it
     weights_sha256: str = ""
     questions: tuple[str, ...] = ()  # digests of those that it has seen

@@ -27,6 +27,7 @@ from e2cam.explainer.scope import NO_PRICES, Rates, Use, differences, traits_of
 from e2cam.graph.budget import AUTO, BUDGET_GRID, Adaptive, AnyBudget, Budget, Cut, bounded
 from e2cam.graph.pruning import Scores, prune
 from e2cam.graph.team import Team
+from e2cam.graph.team_file import team_from_dict
 from e2cam.hashing import digest, question_digest
 from e2cam.io.weights import load_weights, read_card, save_network
 from e2cam.plugins import refuse_foreign_code, shared
@@ -62,6 +63,15 @@ class TrainedExplainer:
         """The one in its folder, unless that was made for other weights."""
         stored = Calibration.load(self.folder) if self.folder else None
         return stored if stored and stored.weights_sha256 == self.card.weights_sha256 else None
+
+    @property
+    def program(self) -> Team:
+        if self.card.program is None:
+            raise E2camError(
+                "This explainer knows no program. Train one on the labels of `e2cam label "
+                "topology=program`."
+            )
+        return team_from_dict(self.card.program)
 
     def resolve(self, budget: AnyBudget) -> Cut:
         """What `auto` stands for. Any other budget stands for itself."""

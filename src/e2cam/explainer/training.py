@@ -28,6 +28,7 @@ from e2cam.explainer.targets import PARTS
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.hashing import derive_seed, digest
 from e2cam.io.results import set_aside
+from e2cam.labeling.label_file import program_in
 from e2cam.plugins import code_digest
 
 _log = logging.getLogger(__name__)
@@ -123,6 +124,7 @@ class Training:
             predicts_responsibility=getattr(module.network.model, "responsibility_head", None)
             is not None,
             features=about.features,
+            program=program_in(self.paths),
             code=self.code,
             questions=tuple(sorted(set(about.questions))),
         )

@@ -9,6 +9,7 @@ from typing import Any
 
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.function import AnyFunction, Function, versioned
+from e2cam.graph.outline import Outline
 from e2cam.graph.price import Price
 from e2cam.io import limits
 from e2cam.llm.calls import Sampling
@@ -96,6 +97,7 @@ class Team:
     decider_function: Function | None  # decides in the model's place
     output: str | None  # the agent whose reply is the team's answer, in place of a decider's
     keep: frozenset[Part]  # no pruner removes these
+    program: Outline | None  # that makes its calls, where it was seen in one and not declared
 
     def __init__(
         self,
@@ -107,6 +109,7 @@ class Team:
         *,
         output: str | None = None,
         keep: Iterable[Part] = (),
+        program: Outline | None = None,
     ) -> None:
         if not isinstance(decider, str | None):
             raise E2camError("The decider is a prompt. Give a function as decider_function=.")
@@ -118,6 +121,7 @@ class Team:
             rounds=rounds,
             decider_function=_optional(decider_function),
             output=output,
+            program=program,
         )
         self._check_members()
         object.__setattr__(self, "keep", frozenset(self._named(keep)))
@@ -175,6 +179,8 @@ class Team:
     @property
     def calls(self) -> int:
         """Calls of one run, to a model or a function. Agents that run code may need fewer."""
+        if self.program:
+            return self.program.calls
         return sum(1 + agent.runs_code for agent in self.agents) * self.rounds + self.calls_decider
 
     def agent(self, agent_id: str) -> Agent:

@@ -10,6 +10,7 @@ from typing import Any
 from e2cam.errors import E2camError
 from e2cam.graph.declarations import FileEntry, Name, read_declaration
 from e2cam.graph.function import Function
+from e2cam.graph.outline import Frame, Outline
 from e2cam.graph.price import Price
 from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.hashing import digest
@@ -65,6 +66,12 @@ class _EdgeEntry(FileEntry):
     temporal: bool = False
 
 
+class _ProgramEntry(FileEntry):
+    name: Name
+    calls: int
+    frames: list[Frame]
+
+
 class _TeamEntry(FileEntry):
     format: str = FORMAT
     nodes: list[_NodeEntry]
@@ -74,6 +81,7 @@ class _TeamEntry(FileEntry):
     decider_function: Name | None = None
     output: Name | None = None
     keep: list[Name] | None = None
+    program: _ProgramEntry | None = None
 
 
 def team_from_dict(data: object) -> Team:
@@ -86,6 +94,7 @@ def team_from_dict(data: object) -> Team:
         decider_function=_function(entry.decider_function),
         output=entry.output,
         keep=entry.keep or (),
+        program=Outline(p.name, p.calls, tuple(p.frames)) if (p := entry.program) else None,
     )
 
 
@@ -106,6 +115,7 @@ def team_to_dict(team: Team) -> dict[str, Any]:
             decider_function=str(team.decider_function or ""),
             output=team.output,
             keep=sorted(map(str, team.keep)),
+            program=team.program and team.program.plain,
         ),
     }
 
@@ -135,6 +145,7 @@ def graph_id(team: Team) -> str:
     held = {a.id: a.documents for a in team.agents if a.documents}
     if later_keys := _if_any(models=models, output=team.output, runs_code=runs_code, held=held):
         if_any.append(later_keys)
+    if_any += [team.program.name] if team.program else []
     return digest(agents, edges, team.decider, team.rounds, *if_any)[:16]
 
 

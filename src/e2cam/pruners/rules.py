@@ -50,6 +50,10 @@ def rules_for(
     if has_averages:  # and so an explainer, whose encoder `similarity` uses
         usual += _where_they_apply(cases)
     usual += ["two_agree", "settled_vote"] * isinstance(budget, Adaptive)
+    if any(team.program for _, team in cases):  # which decides for itself who is asked
+        usual = ["random", "role_averages"]
+        if unfit := [n for n in more if not (n == "no_edges" or RULES[n].keeps_budget)]:
+            raise E2camError(f"The pruner {unfit[0]} cannot run a program. Leave it out.")
     names = [name for name in usual if has_averages or not RULES[name].needs_averages]
     for name in more:
         if name not in RULES:

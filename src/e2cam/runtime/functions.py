@@ -152,6 +152,12 @@ def turn_request(
 
 
 def require_code(team: Team) -> None:
+    """For a team that we are to run ourselves."""
+    if team.program:
+        raise E2camError(
+            "This team was seen in a program, which alone can run it. Use topology=program, or "
+            "`e2cam serve`."
+        )
     for function in team.functions:
         if function.call is None:
             raise E2camError(
@@ -161,7 +167,8 @@ def require_code(team: Team) -> None:
 
 
 def check_functions(team: Team) -> None:
-    require_code(team)
+    if not (team.program and team.program.run):
+        require_code(team)
     for function in team.functions:
         check_function(function, "turn")
 

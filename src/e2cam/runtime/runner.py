@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import cast
 
 from e2cam.graph.price import Price
 from e2cam.graph.team import Team
@@ -60,6 +61,8 @@ class Runner:
 
     async def run(self, spec: RunSpec) -> Run:
         """Every labeler and evaluation gets its whole runs here, whatever produces them."""
+        if spec.team.program and spec.team.program.run:
+            return cast(Run, await spec.team.program.run(spec, self))
         return await Executor(spec, self.speak).take_all()
 
     async def speak(self, spec: RunSpec, turn: Turn, heard: Mapping[Turn, str]) -> Reply:

@@ -12,8 +12,9 @@ from e2cam.tasks.task import Outcome, Task
 
 
 def removable_agents(team: Team) -> list[str]:
-    """Neither a team's only agent, nor the one that gives its answer."""
-    return [agent for agent in team.agent_ids if agent != team.output and len(team.agents) > 1]
+    """Neither a team's only agent, nor the one that gives its answer, nor a program's routers."""
+    fixed = team.pinned if team.program else [team.output]
+    return [agent for agent in team.agent_ids if agent not in fixed and len(team.agents) > 1]
 
 
 def parts_of(team: Team) -> list[Part]:
@@ -58,7 +59,7 @@ class PairedRuns:
                 run = replace(run, calls=tuple(self._graded[call] for call in run.calls))
                 last = {call.agent: call for call in run.calls if call.agent != DECIDER}
                 grades = {a: None if c.answer is None else c.correct for a, c in last.items()}
-                outcome = replace(outcome, grades=grades)
+                outcome = replace(outcome, grades=grades if run.answer else None)  # it broke
             self._runs[key] = MeasuredRun.of(key[1], repetition, outcome, run)
         elif searched:
             return self._runs[key].outcome

@@ -1,0 +1,87 @@
+"""Serving: an OpenAI-style endpoint that prunes a program's calls as they come."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Annotated
+
+from pydantic import Field
+
+from e2cam.errors import E2camError
+from e2cam.io.console import say
+from e2cam.io.limits import is_serving
+from e2cam.llm.models import Server
+from e2cam.proxy.http import LOOPBACK, listening
+from e2cam.proxy.service import Service
+from e2cam.proxy.transcript import Gate, keeping
+from e2cam.runtime.background import computed
+from e2cam.runtime.concurrency import rare_collections
+from e2cam.runtime.models import AnyModel
+from e2cam.runtime.runner import Runner
+from e2cam.settings import Names, UserPath
+from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText, CommandSettings
+from e2cam.workflows.result import Result
+from e2cam.workflows.session import Session, SessionSettings
+from e2cam.workflows.stages.evaluating import ExplainerSettings
+
+_GRACE = 30.0  # seconds for the calls in flight, when it is stopped
+
+
+class ServeSettings(CommandSettings, ExplainerSettings):
+    command = "serve"
+
+    explainer: UserPath  # trained on labels of topology=program
+    budget: AnyBudgetText = USUAL_BUDGET  # edges and agents to remove; or T0.4, A50 or auto
+    keep: Names = ()  # agents and edges that must stay, as in 'keep=[checker,solver->checker]'
+    shadow: bool = False  # true: change nothing, and report what pruning would save
+    llm: AnyModel
+    backends: dict[str, AnyModel] = Field(default_factory=dict)  # the program's other models
+    host: str = LOOPBACK  # any other address needs a key
+    port: Annotated[int, Field(ge=0, le=65535)] = 8100
+    key_env: str = "E2CAM_SERVE_KEY"  # the variable with the key that callers must send
+
+
+def run(settings: ServeSettings) -> Result:
+    async def until_stopped(url: str, _: Service) -> None:
+        say(f"Serving. Set OPENAI_BASE_URL={url}/v1. The counts are at {url}/metrics")
+        await asyncio.Future()
+
+    with suppress(KeyboardInterrupt):
+        serve(settings, until_stopped)
+    return Result(settings.explainer)
+
+
+def serve(settings: ServeSettings, meanwhile: Callable[[str, Service], Awaitable[None]]) -> None:
+    """For as long as `meanwhile` takes."""
+    key = os.getenv(settings.key_env, "").strip()
+    if not key and settings.host not in (LOOPBACK, "localhost", "::1"):
+        raise E2camError(
+            f"Anyone who reaches {settings.host} could spend on your model. Put a secret in "
+            f"{settings.key_env}, and give it to the program as its API key."
+        )
+    for llm in (settings.llm, *settings.backends.values()):
+        if isinstance(llm, Server) and not isinstance(llm.base_url, str) and llm.base_url[1:]:
+            raise E2camError("serve forwards to one URL for each model. Give a load balancer's.")
+    calls = SessionSettings(llm=settings.llm, backends=settings.backends)
+    session = Session(calls, (), serves=True, stores_calls=False)
+    (explainer,) = settings.explainers([settings.explainer])
+    team = explainer.program.pinning(settings.keep)
+    cut = explainer.checked(settings.budget, session.use([team]))
+
+    async def gate_of(question: str) -> Gate:
+        (mask,) = await computed(explainer.prune, [team], [question], cut)
+        return keeping(mask)
+
+    async def work(runner: Runner) -> None:
+        is_serving.set(True)
+        for host in (runner, *runner.others.values()):
+            await host.llm.endpoint()
+        await gate_of("Is it ready?")  # loads the encoder, which no request should wait for
+        service = Service(team, gate_of, runner, key, settings.shadow)
+        async with listening(service.handle, settings.host, settings.port, _GRACE) as url:
+            await meanwhile(url, service)
+
+    # With torch loaded, a full collection stops every request for half a second.
+    with session, rare_collections(2, 1000):
+        session.run(None, 0, work, session.sampling)
