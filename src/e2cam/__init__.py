@@ -4,14 +4,17 @@ The names in `__all__` are public, as are the commands, their config keys and th
 The subpackages are internal. A name is imported at its first use, since some need torch.
 """
 
+import ast
+from functools import cache
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from e2cam.api.building import to_graphflow, to_langgraph
     from e2cam.api.commands import run
     from e2cam.api.explainer import Explainer, load_explainer
-    from e2cam.api.inputs import make_task, read_tasks, read_team, write_team
+    from e2cam.api.inputs import read_tasks, read_team, write_team
     from e2cam.api.jobs import (
         calibrate,
         calibrate_async,
@@ -43,50 +46,11 @@ if TYPE_CHECKING:
     from e2cam.runtime.functions import Message, Reply, Turn
     from e2cam.runtime.models import Recorded
     from e2cam.simulation.settings import Simulated
+    from e2cam.tasks.datasets.from_code import make_task
     from e2cam.tasks.task import Task
     from e2cam.workflows.result import Result
 
     __version__: str
-
-_HOMES = {
-    "api.building": ("to_graphflow", "to_langgraph"),
-    "api.commands": ("run",),
-    "api.explainer": ("Explainer", "load_explainer"),
-    "api.inputs": ("make_task", "read_tasks", "read_team", "write_team"),
-    "api.jobs": (
-        "calibrate",
-        "calibrate_async",
-        "evaluate",
-        "evaluate_async",
-        "label",
-        "label_async",
-    ),
-    "report.steps": ("Answer",),
-    "workflows.result": ("Result",),
-    "llm.models": ("Local", "Server", "Vllm"),
-    "runtime.models": ("Recorded",),
-    "simulation.settings": ("Simulated",),
-    "api.training": ("load_dataset", "train"),
-    "labeling.summary": ("LabelSummary",),
-    "errors": ("E2camError",),
-    "evaluation.results": ("ArmResult",),
-    "frameworks.from_graphflow": ("from_graphflow",),
-    "frameworks.from_langgraph": ("from_langgraph",),
-    "frameworks.graphs": (
-        "from_adjacency",
-        "from_networkx",
-        "from_pyg",
-        "to_mermaid",
-        "to_networkx",
-    ),
-    "graph.function": ("versioned",),
-    "llm.price": ("Price",),
-    "graph.pruning": ("Scores",),
-    "graph.team": ("Agent", "Edge", "Team"),
-    "llm.calls": ("Sampling",),
-    "runtime.functions": ("Message", "Reply", "Turn"),
-    "tasks.task": ("Task",),
-}
 
 __all__ = [
     "Agent", "Answer", "ArmResult", "E2camError", "Edge", "Explainer", "LabelSummary", "Local",
@@ -98,15 +62,22 @@ __all__ = [
     "versioned", "write_team",
 ]  # fmt: skip
 
+
+@cache
+def _homes() -> dict[str, str]:
+    """The module of each name, as the imports above give it to type checkers."""
+    nodes = ast.walk(ast.parse(Path(__file__).read_bytes()))
+    return {a.name: str(n.module) for n in nodes if isinstance(n, ast.ImportFrom) for a in n.names}
+
+
 if not TYPE_CHECKING:  # or else a type checker would accept any misspelt name
 
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return import_module("importlib.metadata").version("e2cam")
-        for home, names in _HOMES.items():
-            if name in names:
-                return getattr(import_module(f"e2cam.{home}"), name)
-        raise AttributeError(f"module 'e2cam' has no attribute {name!r}")
+        if name not in __all__:
+            raise AttributeError(f"module 'e2cam' has no attribute {name!r}")
+        return getattr(import_module(_homes()[name]), name)
 
     def __dir__() -> list[str]:
         return __all__

@@ -10,6 +10,10 @@ class E2camError(Exception):
     """Stops the command. The message names the cause and the fix."""
 
 
+class TasksFailedError(E2camError):
+    """The job ran to its end and wrote its results, but some tasks failed."""
+
+
 def suggest(wrong: str, valid: Iterable[str]) -> str:
     """A sentence that offers the nearest valid value, or else lists them."""
     options = list(valid)

@@ -21,9 +21,6 @@ def run(command: str, *overrides: str, **settings: Any) -> Result:
     `llm` and `backends` also take models, `dataset` a list of tasks, and `topology` a team or a
     designer. Failed tasks are in the result, and any other fault raises E2camError.
     """
-    from hydra.errors import HydraException
-    from omegaconf.errors import OmegaConfBaseException
-
     commands = sorted({path.stem for path in CONF.glob("*.yaml")} - {"wandb_sweep"})
     if command not in commands:
         raise E2camError(f"There is no command {command!r}. {suggest(command, commands)}")
@@ -39,9 +36,4 @@ def run(command: str, *overrides: str, **settings: Any) -> Result:
             raise E2camError(f"{word.partition('=')[0]} has no effect beside {key}=. Set it there.")
     if hasattr(settings.get("explainer"), "_trained"):
         settings |= explainer_settings(settings["explainer"])
-    try:
-        return run_composed(command, [*words, *overrides], **settings)
-    except (HydraException, OmegaConfBaseException) as error:
-        raise E2camError(
-            f"Bad setting. {str(error).split('Config search path')[0].strip()}"
-        ) from error
+    return run_composed(command, [*words, *overrides], **settings)

@@ -11,12 +11,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from e2cam.cli.gpus import own_gpus
-from e2cam.cli.printing import TasksFailedError, print_messages
-from e2cam.errors import E2camError
+from e2cam.errors import E2camError, TasksFailedError
+from e2cam.io.console import print_messages
+from e2cam.llm.redaction import hide_keys_in_file
 from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.config import settings_class, validated, values_of, workflow_of
 from e2cam.workflows.output.naming import Launch, current_launch
-from e2cam.workflows.output.redaction import hide_keys_in_file
 from e2cam.workflows.result import Result
 
 _PASSED_ON = ("E2CAM_DATA_DIR", "WANDB_MODE")  # never a key: launchers write jobs to disk

@@ -53,8 +53,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _run(command: str, arguments: Sequence[str]) -> None:
     from e2cam.cli.launch import launch
-    from e2cam.cli.printing import TasksFailedError
-    from e2cam.errors import E2camError, suggest
+    from e2cam.errors import E2camError, TasksFailedError, suggest
 
     try:
         if command not in COMMANDS:

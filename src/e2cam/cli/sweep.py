@@ -16,13 +16,12 @@ from omegaconf.errors import OmegaConfBaseException
 
 from e2cam.cli.arguments import Arguments
 from e2cam.cli.job import Job, typed_overrides
-from e2cam.cli.printing import TasksFailedError
-from e2cam.errors import E2camError
+from e2cam.errors import E2camError, TasksFailedError
 from e2cam.io.console import say
+from e2cam.llm.redaction import without_keys
 from e2cam.sharding.shard import merge_advice
 from e2cam.workflows.config import workflow_of
 from e2cam.workflows.output.naming import Launch
-from e2cam.workflows.output.redaction import without_keys
 from e2cam.workflows.session import SessionSettings
 
 _RESUME = "Finished work is saved, and the same command resumes."

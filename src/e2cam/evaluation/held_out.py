@@ -1,22 +1,31 @@
 """Scores against labels that training never saw. It needs no LLM."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from e2cam.errors import E2camError
 from e2cam.evaluation.statistics import mean_of_strata
+from e2cam.explainer.data import read_examples
 from e2cam.explainer.examples import Example
 from e2cam.explainer.metrics import ranking_metrics
+from e2cam.explainer.options import UtilityChanges
 from e2cam.explainer.ranks import Floats
 from e2cam.explainer.role_averages import name_of
 from e2cam.explainer.targets import PARTS, PartKind, effects_of, parts
+from e2cam.explainer.trained import TrainedExplainer
+from e2cam.graph.budget import AnyBudget
 from e2cam.graph.pruning import Scores
+from e2cam.io.files import write_csv
 
 FORMAT = "e2cam-scores/1"
 METRICS = {"auc": 0.0, "spearman": -1.0, "top_k": 0.0}  # with the lowest value of each
 Row = dict[str, Any]
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -84,3 +93,36 @@ def _rows(
             for name, lowest in METRICS.items():
                 row |= mean_of_strata([found[name][:, chosen]], lowest, 1).columns(name)
             yield row | {"format": FORMAT}
+
+
+def score_held_out(
+    explainers: Sequence[TrainedExplainer],
+    labels: Sequence[Path],
+    budget: AnyBudget,
+    folder: Path,
+    changes: UtilityChanges = UtilityChanges(),
+) -> tuple[list[Row], list[Row]]:
+    """The rows of scores.csv and of worst.csv, which are written to `folder`.
+
+    Those of `explainer` measure its network, even where it prunes by role averages.
+    """
+    every = read_examples(labels, changes)
+    examples = [e for e in every if not any(x.count_seen([e.question]) for x in explainers)]
+    if len(examples) < len(every):
+        _log.warning(
+            "%d graph(s) are left out: training saw their tasks.", len(every) - len(examples)
+        )
+    if not any(example.has_signal for example in examples):
+        raise E2camError("No held-out label has any signal to score against. Label other tasks.")
+    teams, questions = [e.team for e in examples], [e.question for e in examples]
+    scores = {
+        "explainer": [x.without_fallback().score(teams, questions, budget) for x in explainers]
+    }
+    if averages := explainers[0].card.role_averages:
+        scores["role_averages"] = [list(map(averages.scores, teams))]
+    held_out = HeldOut(examples, scores)
+    rows, worst = list(held_out.rows()), held_out.worst("explainer")
+    if rows:
+        write_csv(folder / "scores.csv", rows)
+        write_csv(folder / "worst.csv", [case | {"format": FORMAT} for case in worst])
+    return rows, worst

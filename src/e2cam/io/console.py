@@ -15,3 +15,17 @@ def say(message: RenderableType) -> None:
             console.print(message)
         message = captured.get().removesuffix("\n")
     _log.info("%s", message)
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), flush=True)
+
+
+def print_messages() -> None:
+    """As a command does: what jobs say on standard output, and warnings on standard error."""
+    _log.handlers, _log.propagate = [_Printer()], False
+    _log.setLevel(logging.INFO)
+    warnings, handler = logging.getLogger("e2cam"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("Warning: %(message)s"))
+    warnings.handlers, warnings.propagate = [handler], False

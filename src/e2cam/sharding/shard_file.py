@@ -17,6 +17,7 @@ from e2cam.io.console import say
 from e2cam.io.files import check_format, read_bytes, write_json
 from e2cam.labeling import label_file
 from e2cam.labeling.labels import Failure
+from e2cam.report.ranking_files import RankingInputs
 from e2cam.sharding.shard import Shard, merge_advice
 from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.tasks.task import Task
@@ -30,15 +31,6 @@ _LOCAL_KEYS = (
     *("llm", "backends", "dataset", "topology", "pipeline", "explainer"),
     *("cache_dir", "sandbox", "codereval_command"),
 )
-
-
-class RankingInputs(BaseModel):
-    """What CAM's ranking needs beside the labels."""
-
-    llm: str
-    dataset: str
-    pipeline: dict[str, Any]
-    given: tuple[str, ...]
 
 
 class EvaluationInputs(BaseModel):

@@ -21,7 +21,6 @@ from e2cam.evaluation.safe_budget import (
     Choice,
     Promise,
     choose_budget,
-    tasks_for_more,
 )
 from e2cam.evaluation.trials import Outcomes, run_trials
 from e2cam.explainer.adaptive.gauge import LiveGauge, OutOfReachError
@@ -33,6 +32,7 @@ from e2cam.io.console import say
 from e2cam.io.files import write_csv
 from e2cam.io.locks import exclusive
 from e2cam.labeling.labels import Failure
+from e2cam.report.calibration_notes import conclusion, too_few_tasks
 from e2cam.report.tables import candidates_table
 from e2cam.runtime.executor import Case
 from e2cam.settings import Count, OneOrMany, UserPath
@@ -51,7 +51,6 @@ if TYPE_CHECKING:
 _CANDIDATES = "candidates.csv"
 _ADAPTIVE_BUDGETS = tuple(f"A{share}" for share in range(20, 81, 10))
 _FEWEST_GAUGED, _GAUGED = 20, 200  # tasks on which thresholds are set
-_USUAL_CHANGE = 0.05  # a share of the answers, for the example in the advice
 _log = logging.getLogger(__name__)
 
 
@@ -207,29 +206,27 @@ class _Job:
         self.set_thresholds()
         if not self._settings.max_drop:
             return
-        settings, session, budgets = self._settings, self._session, self._budgets
-        cuts: list[Cut | None] = [*budgets, *[None] * self._thresholds]
-        unlisted = set(self._tasks)
-        if trials := self._trials():
-            cuts = list(candidates := trials.candidates(budgets, self._thresholds))
-            runs = (run for t in trials.plan(candidates, trials.survey) for run in t.known_runs)
-            session.forecast("survey", runs, self._sampling)
-            unlisted -= set(self._tasks[trials.survey])
+        settings, cuts = self._settings, [*self._budgets, *[None] * self._thresholds]
+        tasks = set(self._tasks)
         rule, calls = self._explainer.card.pruning, 0
         arms = [Comparison(cut or NO_PRUNING, rule, {}, settings.repeats) for cut in (None, *cuts)]
         for task, team in self._workload.largest_cases():
-            if task in unlisted:
+            if task in tasks:
                 calls += sum(arm.most_calls(team, 1, 1)[1] for arm in arms)
                 calls += team.calls * task.lacks_answer
-        session.expect("test", calls)
+        self._session.expect("test", calls)
         say("The count allows for every budget on every task. Most tests stop far sooner.")
 
     def choose(self) -> tuple[Choice, list[Record]]:
         if not self._has_enough_tasks():
             return Choice(), []
         self.set_thresholds()
-        if not (self._has_enough_tasks() and (trials := self._trials())):
+        if not self._has_enough_tasks():
             return Choice(), []
+        self._cases, settings = self._workload.cases(self._session) or (), self._settings
+        trials = BudgetTrials(
+            self._explainer, self._tasks, self._cases, settings.repeats, settings.seed
+        )
         budgets = list(filter(self._is_in_reach, self._budgets))
         candidates = trials.candidates(budgets, self._thresholds)
         if not candidates:
@@ -269,7 +266,7 @@ class _Job:
 
         settings = self._settings
         if choice.findings:
-            say(self._conclusion(choice))
+            say(conclusion(choice, self._promise, len(self._tasks)))
         if current_launch.get().sweep:  # its jobs would overwrite each other's
             say(f"To use it, copy {folder / FILE_NAME} to {settings.explainer}")
             return
@@ -285,39 +282,10 @@ class _Job:
         meaning = "prunes nothing" if choice.budget == NO_PRUNING else f"means {choice.budget}"
         say(f"budget=auto now {meaning} for {settings.explainer}. The details are in {folder}")
 
-    def _conclusion(self, choice: Choice) -> str:
-        text = f"No budget was shown to have {self._promise}."
-        for finding in choice.findings:
-            if finding.verdict == "chosen":
-                saved = f"{finding.tokens_saved:.0f}% of the tokens"
-                text = f"{choice.budget} saves {saved}, with {self._promise}."
-        if more := tasks_for_more(choice, self._promise):
-            needed = _rounded(max(more[1], 1.2 * len(self._tasks)))
-            return f"{text} {more[0]} looks safe so far, and needs about {needed:,} tasks."
-        if choice.budget == NO_PRUNING:
-            return f"{text} Raise max_drop, try milder budgets, or train on more labels."
-        return text
-
     def _has_enough_tasks(self) -> bool:
-        promise, count = self._promise, self._most_candidates
-        if len(self._tasks) >= (fewest := promise.tasks_needed(count)):
-            return True
-        usual = _rounded(promise.tasks_needed(count, variance=_USUAL_CHANGE))
-        more = f", and about {usual:,} if it changes 1 in {1 / _USUAL_CHANGE:g}"
-        say(
-            f"{len(self._tasks):,} tasks are too few to show {promise}. That needs {fewest:,} "
-            f"tasks if pruning changes no answer{more if usual > 1.2 * fewest else ''}. Give more "
-            "tasks, raise max_drop, or try fewer budgets."
-        )
-        return False
-
-    def _trials(self) -> BudgetTrials | None:
-        """None only in a dry run, where the designer has yet to be fitted."""
-        self._cases = self._workload.cases(self._session) or ()
-        runs = self._settings.repeats, self._settings.seed
-        return (
-            BudgetTrials(self._explainer, self._tasks, self._cases, *runs) if self._cases else None
-        )
+        if advice := too_few_tasks(self._promise, len(self._tasks), self._most_candidates):
+            say(advice)
+        return not advice
 
     def _run(self, trials: list[Trial]) -> list[Record]:
         arms = list(dict.fromkeys(entry.pruner for entry in trials[0].entries))[1:]
@@ -351,7 +319,3 @@ def _unseen_tasks(workload: Workload, explainer: "TrainedExplainer", seed: int) 
             left_out,
         )
     return unseen
-
-
-def _rounded(tasks: float) -> int:
-    return int(float(f"{tasks:.2g}"))

@@ -9,9 +9,9 @@ from pydantic import PlainSerializer, PlainValidator
 
 from e2cam.graph.budget import AnyBudget, Budget, parse_budget
 from e2cam.io.results import replacing
+from e2cam.llm.redaction import hide_keys, without_secrets
 from e2cam.settings import Section, UserPath
 from e2cam.workflows.output.naming import output_folder
-from e2cam.workflows.output.redaction import hide_keys, without_secrets
 from e2cam.workflows.output.run_record import record_config
 
 USUAL_BUDGET = Budget.parse("E25+N20")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
 from functools import cache
 from importlib import import_module
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from omegaconf import DictConfig
 
 _Settings = TypeVar("_Settings", bound=BaseModel)
+_LAUNCHER = "hydra/launcher"
+_EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 _HOMES = dict.fromkeys(("bench", "demo", "reproduce"), "experiments")
 
 
@@ -68,8 +71,36 @@ def values_of(config: "DictConfig") -> dict[str, Any]:
 
 def run_composed(command: str, overrides: Sequence[str], **given: object) -> Result:
     """What is `given` replaces the config's value, and need not be plain data."""
-    settings = validated(settings_class(command), values_of(composed(command, overrides)) | given)
-    return cast(Result, workflow_of(command).run(settings))
+    with worded_errors(command):
+        values = values_of(composed(command, overrides)) | given
+    return cast(Result, workflow_of(command).run(validated(settings_class(command), values)))
+
+
+@contextmanager
+def worded_errors(command: str) -> Iterator[None]:
+    from hydra.errors import HydraException
+    from omegaconf.errors import OmegaConfBaseException
+
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException) as error:
+        raise E2camError(_explain(error, command)) from error
+
+
+def _explain(error: Any, command: str) -> str:
+    text = str(error)
+    if getattr(error, "options", None) and error.missing_cfg_file:
+        group, _, option = error.missing_cfg_file.rpartition("/")
+        if group == _LAUNCHER and option in _EXTRAS:
+            return f'{group}={option} needs a plugin. Run: pip install ".[{_EXTRAS[option]}]"'
+        options = dict.fromkeys([*error.options, *(_EXTRAS if group == _LAUNCHER else ())])
+        return f"There is no {group}={option}. {suggest(option, options)}"
+    if unknown := re.search(r"Could not (?:override|delete from config\.) '([^']+)'", text):
+        hint = suggest(unknown[1], [_LAUNCHER, "hydra/sweeper"]) if "/" in unknown[1] else ""
+        return f"`e2cam {command}` has no setting {unknown[1]!r} here. {hint}".strip()
+    if "missing EQUAL" in text:
+        return f"Settings are written key=value. See `e2cam {command} --help`."
+    return text.split("Config search path")[0].strip()
 
 
 def validated(kind: type[_Settings], values: dict[str, Any]) -> _Settings:

@@ -9,11 +9,11 @@ from e2cam.io.locks import exclusive
 from e2cam.labeling.labels import Failure
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
-from e2cam.workflows.stages.designing import Fitting
-from e2cam.workflows.stages.workload import WorkloadSettings
+from e2cam.workflows.stages.designing import StoredDesigner
+from e2cam.workflows.stages.workload import CaseSettings
 
 
-class DesignSettings(WorkloadSettings):
+class DesignSettings(CaseSettings):
     command = "design"
 
 
@@ -27,7 +27,7 @@ def run(settings: DesignSettings) -> Result:
         raise E2camError("topology.path loads a fitted designer. To save one, use out=DIR.")
     if settings.dataset.split_for("calibration") == "test":
         raise E2camError("Designers are fitted on the calibration split. Leave out dataset.split.")
-    fitting = Fitting(topology, settings.dataset, settings.sampling)
+    fitting = StoredDesigner(topology, settings.dataset, settings.sampling)
     session = Session(settings, fitting.tasks)
     if settings.dry_run:
         with session:

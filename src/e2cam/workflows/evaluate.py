@@ -3,62 +3,142 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import yaml
 
 from e2cam.designers.designer import pinning
 from e2cam.errors import E2camError
+from e2cam.evaluation.against_marks import score_arms_by_marks, score_labels_by_marks
 from e2cam.evaluation.plan import Comparison, explainer_arms
-from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
-from e2cam.evaluation.results import ArmResult
-from e2cam.graph.budget import Budget, Threshold
+from e2cam.evaluation.records import FILE_NAME, failures_by_task, write_records
+from e2cam.graph.budget import AUTO, Budget, Threshold
+from e2cam.hashing import question_digest
 from e2cam.io.console import say
-from e2cam.io.files import write_csv
+from e2cam.io.files import read_text, write_csv
 from e2cam.io.locks import exclusive
 from e2cam.labeling.label_file import read_labels
 from e2cam.pruners.rules import rules_for
 from e2cam.report.marks_table import marks_document
 from e2cam.report.tables import document_table, scores_table
 from e2cam.sharding import shard_file
-from e2cam.sharding.shard import Shard
 from e2cam.sharding.shard_file import EvaluationInputs, ShardFile
-from e2cam.workflows.output.tracking import log_explainer, tracked
+from e2cam.tasks.task import Task
+from e2cam.workflows.output.tracking import WandbSettings, log_explainer, log_results, tracked
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
-from e2cam.workflows.stages.against_marks import score_arms_by_marks, score_labels_by_marks
-from e2cam.workflows.stages.caveats import unseen_tasks
 from e2cam.workflows.stages.evaluate_features import FeatureEvaluation
 from e2cam.workflows.stages.evaluate_settings import EvaluateSettings
 from e2cam.workflows.stages.evaluate_teams import TeamEvaluation
-from e2cam.workflows.stages.evaluating import load_explainers
 from e2cam.workflows.stages.evaluation_files import write_results
-from e2cam.workflows.stages.training import without_message_passing
+
+if TYPE_CHECKING:
+    from e2cam.explainer.trained import TrainedExplainer
+
+_Explainers = Sequence["TrainedExplainer"]
 
 
 def run(settings: EvaluateSettings) -> Result:
+    explainers, dataset = settings.explainers(settings.explainer), settings.dataset
     if settings.against:
-        return _against_marks(settings)
+        return _against_marks(settings, explainers)
     if settings.labels:
-        return _against_labels(settings, settings.labels)
-    evaluation = _Evaluation(settings)
+        return _against_labels(settings, explainers, settings.labels)
+
+    tasks, warnings = _unseen(settings, explainers, dataset.load(dataset.split_for("test")))
+    pipeline = settings.pipeline
+    subject = (
+        FeatureEvaluation(settings, pipeline, tasks)
+        if pipeline
+        else TeamEvaluation(settings, tasks)
+    )
+    session, own = Session(settings, subject.tasks_to_run), settings.own_tasks(subject.tasks)
+    for warning in warnings:
+        session.warn(warning)
+    folder = session.work_in(settings.folder(f"{subject.title}-{settings.budget}"))
     if settings.dry_run:
-        evaluation.measure()
-        return Result(evaluation.folder, evaluation.session.calls)
-    with exclusive(evaluation.folder):
-        shard = settings.own_shard
-        records, arms = (evaluation.run_shard(shard), None) if shard else evaluation.run_whole()
-    failures = list(failures_by_task(records).values())
-    return Result(evaluation.folder, evaluation.session.calls, failures, arms)
+        with session:
+            if own:
+                subject.measure(session, explainers, folder)
+        return Result(folder, session.calls)
+
+    provenance = {
+        "repeats": settings.repeats,
+        "seed": settings.seed,
+        "explainer": " ".join(e.card.weights_sha256[:12] for e in explainers),
+        "seen": max(e.count_seen([task.statement for task in tasks]) for e in explainers),
+    }
+    wandb = None if session.shard else settings.wandb  # a shard's results wait for the merge
+    with exclusive(folder), tracked(wandb, "evaluate", folder, settings.config) as tracker:
+        with session:
+            records = (subject.measure(session, explainers, folder) or []) if own else []
+        inputs = (
+            EvaluationInputs(
+                setting=subject.setting(session, explainers),
+                reference=subject.reference,
+                provenance=provenance,
+                tasks=[replace(task, test="", documents=()) for task in own],  # large, and unshown
+                spent=asdict(session.usage),
+            )
+            if own
+            else None
+        )
+        notes, failures = [*session.caveats, *session.notes], [*failures_by_task(records).values()]
+        if shard := session.shard:
+            with settings.replacing(folder, [shard_file.FILE_NAME], notes) as draft:
+                write_records(draft / FILE_NAME, records)
+            session.inputs["explainer"] = [e.card.weights_sha256[:12] for e in explainers]
+            session.inputs["budget"] = [str(e.resolve(settings.budget)) for e in explainers]
+            places = {task.id: place for place, task in enumerate(subject.tasks)}
+            ShardFile(
+                command="evaluate",
+                shard=shard,
+                job=settings.job(session, subject.title, subject.tasks),
+                places=[places[record.task_id] for record in records],
+                failures=failures,
+                evaluation=inputs,
+            ).write(folder, settings.cache_dir)
+            return Result(folder, session.calls, failures)
+        assert inputs
+        arms = write_results(folder, inputs, records, tracker, settings, notes)
+        for explainer in settings.explainer:
+            log_explainer(tracker, explainer)
+    return Result(folder, session.calls, failures, arms)
 
 
 def after_sweep(folders: Mapping[str, Path]) -> None:
-    from e2cam.workflows.stages.comparing import draw_budget_curve
+    from e2cam.report.sweeps import draw_budget_curve
 
-    draw_budget_curve(list(folders.values()))
+    first = next(iter(folders.values()))
+    if rows := draw_budget_curve(list(folders.values()), out := first.parent):
+        config = yaml.safe_load(read_text(first / "evaluate.yaml"))["config"]
+        with tracked(WandbSettings(**config["wandb"]), "curve", out, config) as tracker:
+            log_results(tracker, rows, out / "curve.png", {})
+        say(f"curve.csv, .md, .tex, .png and .pdf are in {out}")
 
 
-def _against_labels(settings: EvaluateSettings, labels: Sequence[Path]) -> Result:
-    from e2cam.workflows.stages.held_out import score_held_out
+def _unseen(
+    settings: EvaluateSettings, explainers: _Explainers, tasks: list[Task]
+) -> tuple[list[Task], list[str]]:
+    """Those to test on, with warnings. If all were seen, it is the fit to them that is wanted."""
+    seen = {question for explainer in explainers for question in explainer.card.questions}
+    by = "The explainer was trained"
+    if settings.budget == AUTO:
+        seen.update(*(e.calibration.questions for e in explainers if e.calibration))
+        by += ", or its budget calibrated,"
+    if unseen := [task for task in tasks if question_digest(task.statement) not in seen]:
+        count = len(tasks) - len(unseen)
+        warning = f"{by} on {count} of these tasks, which are left out."
+        return unseen[: settings.limit], [warning] if count else []
+    tasks = tasks[: settings.limit]
+    return tasks, [f"{by} on {len(tasks)} of these tasks, which is all of them. That flatters it."]
 
-    explainers = settings.explainers(settings.explainer)
+
+def _against_labels(
+    settings: EvaluateSettings, explainers: _Explainers, labels: Sequence[Path]
+) -> Result:
+    from e2cam.evaluation.held_out import score_held_out
+
     folder = settings.folder("labels")
     with exclusive(folder), settings.replacing(folder) as draft:
         rows, worst = score_held_out(explainers, labels, settings.budget, draft)
@@ -68,7 +148,7 @@ def _against_labels(settings: EvaluateSettings, labels: Sequence[Path]) -> Resul
     return Result(folder, value=rows)
 
 
-def _against_marks(settings: EvaluateSettings) -> Result:
+def _against_marks(settings: EvaluateSettings, explainers: _Explainers) -> Result:
     dataset, budget, rows = settings.dataset, settings.budget, []
     tasks = dataset.load(dataset.split_for("test"))
     if not any(task.has_marks for task in tasks):
@@ -78,8 +158,8 @@ def _against_marks(settings: EvaluateSettings) -> Result:
         )
     if not isinstance(budget, Budget | Threshold):
         raise E2camError(f"{budget} needs a model. With against=marks, give one such as E0+N40.")
-    if explainers := settings.explainers(settings.explainer):
-        tested, warnings = unseen_tasks(settings, explainers, tasks)
+    if explainers:
+        tested, warnings = _unseen(settings, explainers, tasks)
         cases = pinning(settings.topology.cases(tested), settings.keep)
         card = explainers[0].card
         for warning in warnings:
@@ -99,89 +179,3 @@ def _against_marks(settings: EvaluateSettings) -> Result:
     say(document_table(marks_document("Against the marks", rows)))
     say(f"marks.csv is in {folder}")
     return Result(folder, value=rows)
-
-
-class _Evaluation:
-    def __init__(self, settings: EvaluateSettings) -> None:
-        self._settings, pipeline = settings, settings.pipeline
-        tasks = settings.dataset.load(settings.dataset.split_for("test"))
-        self._explainers = settings.explainers(settings.explainer)
-        tasks, warnings = unseen_tasks(settings, self._explainers, tasks)
-        subject = (
-            FeatureEvaluation(settings, pipeline, tasks)
-            if pipeline
-            else TeamEvaluation(settings, tasks)
-        )
-        self._subject, self.session = subject, Session(settings, subject.tasks_to_run)
-        for warning in warnings:
-            self.session.warn(warning)
-        self._provenance = {
-            "repeats": settings.repeats,
-            "seed": settings.seed,
-            "explainer": " ".join(e.card.weights_sha256[:12] for e in self._explainers),
-            "seen": max(e.count_seen([t.statement for t in tasks]) for e in self._explainers),
-        }
-        self._tasks = settings.own_tasks(subject.tasks)
-        self.folder = self.session.work_in(settings.folder(f"{subject.title}-{settings.budget}"))
-
-    @property
-    def _notes(self) -> list[str]:
-        return [*self.session.caveats, *self.session.notes]
-
-    def measure(self) -> list[Record]:
-        """Empty in a dry run, and in a shard that has no task."""
-        with self.session as session:
-            if not self._tasks:
-                return []
-            return self._subject.measure(session, self._explainers, self.folder) or []
-
-    def run_whole(self) -> tuple[list[Record], dict[str, ArmResult]]:
-        settings, folder = self._settings, self.folder
-        with tracked(settings.wandb, "evaluate", folder, settings.config) as tracker:
-            records = self.measure()
-            arms = write_results(folder, self._inputs(), records, tracker, settings, self._notes)
-            for explainer in settings.explainer:
-                log_explainer(tracker, explainer)
-        return records, arms
-
-    def run_shard(self, shard: Shard) -> list[Record]:
-        """Results and the W&B run wait for the merge."""
-        settings, subject, models = self._settings, self._subject, self._models()
-        records = self.measure()
-        with settings.replacing(self.folder, [shard_file.FILE_NAME], self._notes) as draft:
-            write_records(draft / FILE_NAME, records)
-        places = {task.id: place for place, task in enumerate(subject.tasks)}
-        ShardFile(
-            command="evaluate",
-            shard=shard,
-            job=settings.job(self.session, subject.title, subject.tasks) | models,
-            places=[places[record.task_id] for record in records],
-            failures=list(failures_by_task(records).values()),
-            evaluation=self._inputs() if self._tasks else None,
-        ).write(self.folder, settings.cache_dir)
-        return records
-
-    def _models(self) -> dict[str, list[str]]:
-        """Of the shards that need an explainer's twin, one trains it while the others wait."""
-        settings, twins = self._settings, []
-        if "no_message_passing" in settings.pruners:
-            for folder in settings.explainer:
-                with exclusive(folder / "no_message_passing", wait=True):
-                    twins.append(without_message_passing(folder, True, settings.trust_code))
-        models = [
-            *self._explainers,
-            *load_explainers(list(filter(None, twins)), settings.trust_code),
-        ]
-        return {
-            "explainer": [model.card.weights_sha256[:12] for model in models],
-            "budget": [str(model.resolve(settings.budget)) for model in self._explainers],
-        }
-
-    def _inputs(self) -> EvaluationInputs:
-        return EvaluationInputs(
-            setting=self._subject.setting(self.session, self._explainers),
-            reference=self._subject.reference,
-            provenance=self._provenance,
-            tasks=[replace(task, test="", documents=()) for task in self._tasks],  # large, unshown
-            spent=asdict(self.session.usage),
-        )

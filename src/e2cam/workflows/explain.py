@@ -3,48 +3,42 @@
 import textwrap
 from dataclasses import replace
 from decimal import Decimal
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_predictions import have_learned
 from e2cam.explainer.scope import Use
-from e2cam.graph.budget import AUTO, Adaptive, AnyBudget, Budget, Cut
+from e2cam.graph.budget import AUTO, Adaptive, Budget, Cut
 from e2cam.graph.team import Team
 from e2cam.io.console import say
 from e2cam.io.files import write_json
 from e2cam.io.locks import exclusive
-from e2cam.labeling.cam.settings import pipeline_budget
-from e2cam.report.budget_sweep import Stop, Sweep, sweep_pipeline, sweep_team
+from e2cam.report.choosing import SubjectSettings, choose_subject
+from e2cam.report.explaining import caveat_notes, contrast_notes, say_kept, sweep_subject
 from e2cam.report.explanation_page import (
     Subject,
-    describe_kept,
-    describe_marks,
     graph_of,
     pruned_file,
     write_explanation_page,
 )
 from e2cam.report.steps import Answer
-from e2cam.report.tables import pruning_table
 from e2cam.runtime.blocking import block_on
 from e2cam.runtime.models import AnyModel
 from e2cam.settings import UserPath
 from e2cam.workflows.answer import answer, replayed_answer
-from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText
+from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText, CommandSettings
 from e2cam.workflows.output.naming import DEFAULT_EXPLAINER
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import CACHE_DIR, Session, SessionSettings
 from e2cam.workflows.stages.evaluating import ExplainerSettings
-from e2cam.workflows.stages.subject import SubjectSettings, choose_subject
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
 
 _PRUNED, _PAGE = "pruned.json", "explanation.html"
-_MOST_PRINTED = 10  # agents; the table of a larger team is too wide for a terminal
 
 
-class ExplainSettings(SubjectSettings, ExplainerSettings):
+class ExplainSettings(ExplainerSettings, SubjectSettings, CommandSettings):
     command = "explain"
 
     budget: AnyBudgetText = USUAL_BUDGET  # edges and agents to remove; or T0.4, A50 or auto
@@ -53,20 +47,20 @@ class ExplainSettings(SubjectSettings, ExplainerSettings):
 
 
 def run(settings: ExplainSettings) -> Result:
-    subject, notes = choose_subject(settings)
+    subject, notes = choose_subject(settings, settings.keep)
     whole, pruner, sweep, run = subject.whole, _explainer(settings, subject), None, None
     if pruner:
         if settings.budget == AUTO and isinstance(whole, Team):
             pruner.checked(AUTO, _use(settings, whole))
-        sweep = _sweep(pruner, subject, settings.budget)
-        notes += _caveats(pruner, subject, settings.budget)
-        notes += _contrast(pruner, subject, sweep.chosen)
+        sweep = sweep_subject(pruner, subject, settings.budget)
+        notes += caveat_notes(pruner, subject, settings.budget)
+        notes += contrast_notes(pruner, subject, sweep.chosen)
         if isinstance(cut := pruner.resolve(settings.budget), Adaptive):
             run = _adaptive_run(settings, pruner, subject, cut)
         elif settings.llm and not subject.label and isinstance(whole, Team):
             steps = _answered(settings, pruner, subject, Budget(Decimal(0), Decimal(0))).steps
             replies = {(s.agent, s.round - 1): s.reply for s in steps if s.agent in whole.agent_ids}
-            llm = settings.llm.backend([subject.task] if subject.task else [], settings.cache_dir)
+            llm = settings.llm.backend([subject.task] if subject.task else [])
             subject = replace(subject, replies=replies, speaker=llm.identity)
     else:
         notes.append(
@@ -88,7 +82,7 @@ def run(settings: ExplainSettings) -> Result:
         say(f"The labels are runs of {subject.label.conditions.llm}.")
     if sweep:
         say(f"The explainer learned from runs of {', '.join(llms)}.")
-        _report(subject, sweep.chosen, folder / _PRUNED)
+        say_kept(subject, sweep.chosen, folder / _PRUNED)
     if run:
         asked = ", ".join(step.agent for step in run.steps)
         say(f"{settings.budget} asks {asked}, and stops at the answer {run.answer}: {run.stopped}.")
@@ -126,15 +120,6 @@ def _adaptive_run(
     return replayed_answer(explainer, team, label, budget)
 
 
-def _report(subject: Subject, stop: Stop, file: Path) -> None:
-    whole, kept = subject.whole, stop.kept
-    if isinstance(whole, Team) and isinstance(kept, Team) and len(whole.agents) <= _MOST_PRINTED:
-        say(pruning_table(whole, kept))
-    say(f"{stop.budget} keeps {describe_kept(whole, kept)}: {file}")
-    for line in filter(None, (describe_marks(subject, kept), stop.caveat)):
-        say(line)
-
-
 def _explainer(settings: ExplainSettings, subject: Subject) -> "TrainedExplainer | None":
     """None where none was asked for, the usual one will not do, and there is a label to show."""
     is_optional = settings.explainer is None and subject.label is not None
@@ -154,45 +139,3 @@ def _explainer(settings: ExplainSettings, subject: Subject) -> "TrainedExplainer
         "The explainer has never seen a feature omitted, so it cannot prune a pipeline. Train one "
         "on the output of `e2cam label labeler=cam`."
     )
-
-
-def _sweep(pruner: "TrainedExplainer", subject: Subject, budget: AnyBudget) -> Sweep:
-    if isinstance(subject.whole, Team):
-        return sweep_team(pruner, subject.whole, subject.question, pruner.resolve(budget))
-    cut = pipeline_budget(budget)
-    may_hide = have_learned([pruner], "hiding")
-    if cut.edges and not may_hide:
-        raise E2camError("The explainer has never seen a reading hidden. Use a budget like E0+N33.")
-    # Evaluation breaks a pipeline's ties by the task's id.
-    salt = subject.label.task_id if subject.label and subject.is_labelled else subject.question
-    return sweep_pipeline(pruner, subject.whole, subject.question, cut, salt, may_hide)
-
-
-def _contrast(explainer: "TrainedExplainer", subject: Subject, stop: Stop) -> list[str]:
-    """What the question decides: the labelled one for which most other agents stay."""
-    team, questions = subject.whole, subject.other_questions
-    if not (isinstance(team, Team) and questions):
-        return []
-    here = graph_of(stop.kept).agent_ids
-    kept = explainer.prune([team] * len(questions), questions, stop.budget)
-    new = [[agent for agent in other.agent_ids if agent not in here] for other in kept]
-    if not new[best := max(range(len(kept)), key=lambda index: len(new[index]))]:
-        return []
-    gone = [agent for agent in here if agent not in kept[best].agent_ids]
-    instead = f" in place of {', '.join(gone)}" if gone else " too"
-    return [
-        f"For “{textwrap.shorten(questions[best], 120)}” it keeps {', '.join(new[best])}{instead}."
-    ]
-
-
-def _caveats(pruner: "TrainedExplainer", subject: Subject, budget: AnyBudget) -> list[str]:
-    notes = []
-    if pruner.count_seen([subject.question]):
-        notes.append("The explainer was trained on this question, which flatters its scores.")
-    if budget == AUTO and (found := pruner.calibration):
-        notes.append(
-            f"auto stands for {found.budget}, calibrated to lose at most {found.max_drop:g} "
-            f"point(s) on {found.scope.dataset} with {found.scope.llm}. That holds for no other "
-            "position of the sliders."
-        )
-    return notes

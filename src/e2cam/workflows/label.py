@@ -21,9 +21,10 @@ from e2cam.labeling.e2.options import (
 from e2cam.labeling.label_file import FILE_NAME
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import LabelSummary, summarise
+from e2cam.report.ranking_files import RankingInputs, report_ranking
 from e2cam.runtime.executor import Case
 from e2cam.settings import Count
-from e2cam.sharding.shard_file import RankingInputs, ShardFile
+from e2cam.sharding.shard_file import ShardFile
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.label_features import (
@@ -31,7 +32,6 @@ from e2cam.workflows.stages.label_features import (
     cam_labeler,
     pipeline_digest,
     ranking_inputs,
-    report_ranking,
 )
 from e2cam.workflows.stages.labelling import (
     AnyLabeler,

@@ -1,29 +1,29 @@
 """Joining the shards of a labelling or an evaluation."""
 
-import heapq
 import json
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
-from math import inf
-from operator import gt, itemgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 
 from e2cam.errors import E2camError
 from e2cam.evaluation import records
-from e2cam.io.console import say
 from e2cam.io.files import check_format, read_text, write_atomically
 from e2cam.io.locks import exclusive
 from e2cam.labeling import label_file
-from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise
-from e2cam.llm import store
-from e2cam.llm.origins import Origins, add_origins, joined, read_origins
+from e2cam.report.ranking_files import report_ranking
 from e2cam.settings import Paths, UserPath
+from e2cam.sharding.joining import (
+    in_order,
+    merge_calls,
+    merge_origins,
+    refuse_to_lose_labels,
+    total,
+)
 from e2cam.sharding.search import Finished, find_folders, read_whole_job
 from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.label import show_summary
@@ -31,15 +31,9 @@ from e2cam.workflows.output.run_record import RUN_FORMAT
 from e2cam.workflows.output.tracking import WandbSettings, tracked
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import CACHE_DIR
-from e2cam.workflows.stages.label_features import report_ranking
 from e2cam.workflows.stages.labelling import SUMMARY_FORMAT, write_summary
 
-_Item = TypeVar("_Item")
 _SUMMARY = "summary.json"
-_TWO_MODELS = (
-    "To keep their replies apart, run those shards again with llm.tag=NAME, or merge into another "
-    "cache_dir and out. If it is the same model, add same_model=true."
-)
 
 
 class MergeSettings(CommandSettings):
@@ -58,15 +52,15 @@ def run(settings: MergeSettings) -> Result:
         for folder in folders:
             locks.enter_context(exclusive(folder, "Merge when it has finished."))
         if settings.calls_only:
-            _merge_origins(folders, [settings.cache_dir], settings.same_model)
-            _merge_calls(folders, settings.cache_dir)
+            merge_origins(folders, [settings.cache_dir], settings.same_model)
+            merge_calls(folders, settings.cache_dir)
             return Result()
         shards, out = read_whole_job(folders), _out(settings, folders)
         locks.enter_context(exclusive(out))
         # Earlier results of an evaluation move aside, while labels are resumed.
         is_resumed = any(file.command == "label" for file in shards.values())
-        _merge_origins(folders, [settings.cache_dir, *[out] * is_resumed], settings.same_model)
-        _merge_calls(folders, settings.cache_dir)
+        merge_origins(folders, [settings.cache_dir, *[out] * is_resumed], settings.same_model)
+        merge_calls(folders, settings.cache_dir)
         first_folder, first = next(iter(shards.items()))
         run_file = f"{first.command}.yaml"
         run_record = _read(first_folder / run_file, yaml.safe_load)
@@ -92,56 +86,17 @@ def _out(settings: MergeSettings, folders: Sequence[Path]) -> Path:
     return out
 
 
-def _merge_origins(folders: Sequence[Path], targets: Sequence[Path], same_model: bool) -> None:
-    found: Origins = {}
-    for folder in folders:
-        found = joined(read_origins(folder), found, folder, same_model, _TWO_MODELS)
-    for target in targets:  # so that none is written unless all can be
-        joined(read_origins(target), found, target, same_model, _TWO_MODELS)
-    for target in targets:
-        add_origins(target, found, same_model, _TWO_MODELS)
-
-
-def _merge_calls(folders: Sequence[Path], cache_dir: Path) -> None:
-    with closing(store.CallStore(cache_dir)) as calls:
-        added = sum(calls.absorb(f) for f in folders if (f / store.FILE_NAME).exists())
-    say(f"{len(folders):,} shards added {added:,} calls to the store in {cache_dir}.")
-
-
 def _merge_labels(shards: Finished, out: Path) -> None:
     parts = {folder: label_file.read_labels(folder) for folder in shards}
-    spent = _total(_read(folder / _SUMMARY, json.loads)["spent"] for folder in shards)
-    _refuse_to_lose_labels(out, _in_order(shards, parts))
-    label_file.write_labels(out, _in_order(shards, parts))
+    spent = total(_read(folder / _SUMMARY, json.loads)["spent"] for folder in shards)
+    refuse_to_lose_labels(out, in_order(shards, parts))
+    label_file.write_labels(out, in_order(shards, parts))
     labels, first = label_file.read_labels(out), next(iter(shards.values()))
     write_summary(out, summary := summarise(labels), spent)
     if first.ranking:
         report_ranking(first.ranking, labels, out)
     else:
         show_summary(summary, out)
-
-
-def _refuse_to_lose_labels(out: Path, merged: Iterable[Label]) -> None:
-    if not (out / label_file.FILE_NAME).exists():
-        return
-    old, new = _extents(label_file.read_labels(out)), _extents(merged)
-    if lost := sum(key not in new or any(map(gt, old[key], new[key])) for key in old):
-        raise E2camError(
-            f"{out} holds {lost:,} label(s) that the shards do not, or hold with fewer runs, and "
-            "that a merge would overwrite. Choose another out=DIR."
-        )
-
-
-def _extents(labels: Iterable[Label]) -> dict[int, tuple[float, int]]:
-    """Of each finished label, the calls that it was allowed and the agents that it measured."""
-    return {
-        hash((label.key, label.inputs, label.conditions)): (
-            label.allowance or inf,
-            sum(isinstance(part, str) for part in label.without),
-        )
-        for label in labels
-        if not label.failure
-    }
 
 
 def _merge_evaluation(
@@ -156,27 +111,14 @@ def _merge_evaluation(
         update={
             "setting": replace(parts[0].setting, agents=agents),
             "tasks": [task for part in parts for task in part.tasks],
-            "spent": _total(part.spent for part in parts),
+            "spent": total(part.spent for part in parts),
         }
     )
     found = {folder: records.read_records(folder / records.FILE_NAME) for folder in shards}
     runs = (_read(folder / "evaluate.yaml", yaml.safe_load) for folder in shards)
     notes = dict.fromkeys(note for run in runs for note in run.get("notes", ()))
     with tracked(wandb, "evaluate", out, config) as tracker:
-        write_results(out, whole, list(_in_order(shards, found)), tracker, notes=list(notes))
-
-
-def _in_order(shards: Finished, parts: Mapping[Path, Iterable[_Item]]) -> Iterator[_Item]:
-    """A shard's file may end with labels from a higher `limit`. Those have no place."""
-    placed = (zip(file.places, parts[folder], strict=False) for folder, file in shards.items())
-    return (item for _, item in heapq.merge(*placed, key=itemgetter(0)))
-
-
-def _total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    total = Counter[str]()
-    for count in counts:
-        total.update(count)
-    return dict(total)
+        write_results(out, whole, list(in_order(shards, found)), tracker, notes=list(notes))
 
 
 def _read(path: Path, parse: Callable[[str], Any]) -> Any:

@@ -40,7 +40,7 @@ def run(settings: TrainSettings) -> Result:
             "averages. More labels may change that. The scores shown are still its network's."
         )
     if held_out:
-        from e2cam.workflows.stages.held_out import score_held_out
+        from e2cam.evaluation.held_out import score_held_out
 
         rows, _ = score_held_out(
             [explainer], held_out, explainer.mean_budget, folder, settings.labeler
@@ -52,7 +52,7 @@ def run(settings: TrainSettings) -> Result:
 
 def after_sweep(folders: Mapping[str, Path]) -> None:
     """`folders` are by the overrides that were swept."""
-    from e2cam.workflows.stages.comparing import compare_trainings
+    from e2cam.report.sweeps import compare_trainings
 
     settings: dict[str, list[Path]] = {}
     for job, folder in folders.items():

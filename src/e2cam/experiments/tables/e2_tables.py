@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast, get_args
 
 from e2cam.designers.topology import Topology
 from e2cam.errors import E2camError
+from e2cam.evaluation.against_marks import score_arms_by_marks, score_labels_by_marks
 from e2cam.evaluation.plan import (
     EXPLAINER,
     MARKED,
@@ -40,7 +41,6 @@ from e2cam.report.marks_table import marks_document
 from e2cam.report.table_figures import draw_table_figure
 from e2cam.runtime.dealing import dealt
 from e2cam.tasks.datasets.sources import BenchmarkName, Dataset, Multihop, dataset_named
-from e2cam.workflows.stages.against_marks import score_arms_by_marks, score_labels_by_marks
 from e2cam.workflows.stages.evaluating import evaluated_once, expect_evaluation
 from e2cam.workflows.stages.labelling import expect_labelling
 from e2cam.workflows.stages.workload import Workload

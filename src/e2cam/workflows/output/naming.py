@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from e2cam.hashing import digest
-from e2cam.workflows.output.redaction import without_keys
+from e2cam.llm.redaction import without_keys
 
 DEFAULT_EXPLAINER = Path("runs", "explainer")
 

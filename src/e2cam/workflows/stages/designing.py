@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from e2cam.designers.learned import LearnedDesigner
 
 
-class Fitting:
+class StoredDesigner:
     def __init__(self, topology: DesignerOptions, dataset: Dataset, sampling: Sampling) -> None:
         self._topology, self.graphs = topology, topology.graphs
         self.options = topology.shortened(training_share(topology.limit))

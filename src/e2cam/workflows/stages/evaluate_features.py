@@ -34,8 +34,6 @@ class FeatureEvaluation:
     def __init__(
         self, settings: EvaluateSettings, pipeline: PipelineSettings, tasks: list[Task]
     ) -> None:
-        if settings.pruners:
-            raise E2camError("`pruners` is for teams. A pipeline has arms of its own.")
         self._settings, self._pipeline = settings, pipeline.load(settings.backends)
         self.tasks = self.tasks_to_run = code_tasks(GivenTasks(tasks), "test", None)
         self.title = f"{settings.dataset.title}-{self._pipeline.name}"

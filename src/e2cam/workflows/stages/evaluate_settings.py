@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from e2cam.errors import E2camError
+from e2cam.evaluation.plan import EXPLAINER, MARKED
 from e2cam.labeling.cam.settings import (
     AnyPipeline,
     CamLabelerSettings,
@@ -12,12 +13,15 @@ from e2cam.labeling.cam.settings import (
 )
 from e2cam.labeling.e2.options import PaperOptions
 from e2cam.plugins import Spec
+from e2cam.pruners.rules import rules_for
 from e2cam.settings import Count, Names, OneOrMany, Paths, UserPath
 from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText
 from e2cam.workflows.output.tracking import WandbSettings
 from e2cam.workflows.stages.evaluating import ExplainerSettings
 from e2cam.workflows.stages.labelling import AnyLabelerOptions
 from e2cam.workflows.stages.workload import ShardSettings
+
+TWIN, CAUSAL = "no_message_passing", "causal"
 
 
 class EvaluateSettings(ShardSettings, ExplainerSettings):
@@ -39,11 +43,20 @@ class EvaluateSettings(ShardSettings, ExplainerSettings):
     wandb: WandbSettings | None = WandbSettings()
 
     @model_validator(mode="after")
-    def _check_budget(self) -> Self:
+    def _check_choices(self) -> Self:
         if not (self.explainer or (self.against and self.labels)):
             raise E2camError("Give explainer=DIR, the output folder of `e2cam train`.")
         if isinstance(self.labeler, CamLabelerSettings):
             raise E2camError("labeler=cam is for `e2cam label`. Leave it out here.")
         if self.pipeline:
             pipeline_budget(self.budget)
+        if self.pipeline and self.pruners:
+            raise E2camError("`pruners` is for teams. A pipeline has arms of its own.")
+        if self.repair and not self.pipeline:
+            raise E2camError("`repair` is for pipelines. Add one, as in pipeline=metagpt.")
+        rules_for(self.budget, self.rules, has_averages=True)  # refuses a misspelt name at once
         return self
+
+    @property
+    def rules(self) -> list[str]:
+        return [name for name in self.pruners if name not in (EXPLAINER, MARKED, TWIN, CAUSAL)]

@@ -1,12 +1,12 @@
 """Evaluating teams."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.plan import (
-    EXPLAINER,
     MARKED,
     UNPRUNED,
     Choice,
@@ -17,10 +17,11 @@ from e2cam.evaluation.plan import (
 )
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
-from e2cam.graph.budget import AUTO, AnyBudget, Budget, bounded
+from e2cam.graph.budget import AUTO, NO_PRUNING, AnyBudget, Budget, bounded
 from e2cam.graph.team import Team
 from e2cam.hashing import digest, question_digest
 from e2cam.io.console import say
+from e2cam.io.locks import in_turn
 from e2cam.labeling.cam.settings import CamLabelerSettings
 from e2cam.labeling.labels import Failure, Label
 from e2cam.plugins import build
@@ -28,8 +29,7 @@ from e2cam.pruners.rules import rules_for
 from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task
 from e2cam.workflows.session import Session
-from e2cam.workflows.stages.caveats import warn_of_calibration
-from e2cam.workflows.stages.evaluate_settings import EvaluateSettings
+from e2cam.workflows.stages.evaluate_settings import CAUSAL, TWIN, EvaluateSettings
 from e2cam.workflows.stages.evaluating import (
     evaluate_trials,
     expect_evaluation,
@@ -43,18 +43,11 @@ from e2cam.workflows.stages.workload import Workload, show_first_task
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
 
-_PLAIN, _CAUSAL = "no_message_passing", "causal"
-_NOT_RULES = (EXPLAINER, MARKED, _PLAIN, _CAUSAL)
-
 
 class TeamEvaluation:
     reference: str = UNPRUNED
 
     def __init__(self, settings: EvaluateSettings, tasks: list[Task]) -> None:
-        if settings.repair:
-            raise E2camError("`repair` is for pipelines. Add one, as in pipeline=metagpt.")
-        self._more = [name for name in settings.pruners if name not in _NOT_RULES]
-        rules_for(settings.budget, self._more, has_averages=True)  # refuses a misspelt name at once
         self._settings = settings
         self._workload = workload = Workload.of(settings, "test", tasks)
         self.title, self.tasks = workload.title, workload.tasks
@@ -80,27 +73,20 @@ class TeamEvaluation:
         budget, rule = self._budget(explainers), explainers[0].card.pruning
         sampling, trainings = settings.sampling, len(explainers)
         asked: dict[Any, None] = dict.fromkeys(settings.pruners)
-        if not isinstance(budget, Budget) and (unfit := asked.keys() & {_PLAIN, _CAUSAL}):
+        if not isinstance(budget, Budget) and (unfit := asked.keys() & {TWIN, CAUSAL}):
             raise E2camError(
                 f"The pruner {min(unfit)} needs a budget in percentages, and this one is {budget}. "
                 "Leave that pruner out, or give a budget such as E25+N20."
             )
         averages = explainers[0].card.role_averages
         own = {name: build(spec) for name, spec in settings.pruner.items()}
-        rivals = rules_for(budget, self._more, averages is not None, own, workload.largest_cases())
+        rivals = rules_for(
+            budget, settings.rules, averages is not None, own, workload.largest_cases()
+        )
         learned = averages, explainers[0].card.encoder
         comparison = Comparison(budget, rule, rivals, settings.repeats, settings.seed, *learned)
 
-        twins: Sequence[TrainedExplainer] = ()
-        if _PLAIN in asked:  # before any call, since its labels may be missing
-            may_train = not session.dry_run
-            plain = [
-                without_message_passing(f, may_train, settings.trust_code)
-                for f in settings.explainer
-            ]
-            if all(plain):
-                loaded = load_explainers(list(filter(None, plain)), settings.trust_code)
-                twins = [twin.without_fallback() for twin in loaded]
+        twins = self._twins(session) if TWIN in asked else ()  # first: its labels may be missing
         if any(explainer.card.falls_back for explainer in explainers):
             session.caveats.append(
                 "Validation did not show that the question helps, so from the question alone this "
@@ -113,9 +99,9 @@ class TeamEvaluation:
         pruned: dict[str, Sequence[Sequence[Choice]]] = {}
         if cases:
             pruned |= explainer_arms(explainers, cases, budget)
-            pruned |= {_PLAIN: [choices(twin, cases, budget) for twin in twins]} if twins else {}
+            pruned |= {TWIN: [choices(twin, cases, budget) for twin in twins]} if twins else {}
             pruned |= {MARKED: marked_arm(cases)} if MARKED in asked else {}
-        if _CAUSAL in asked and isinstance(budget, Budget):
+        if CAUSAL in asked and isinstance(budget, Budget):
             assert not isinstance(settings.labeler, CamLabelerSettings)
             labeler = settings.labeler.labeler(
                 settings.dataset.title, session.team_llm, sampling, settings.seed, rule, (budget,)
@@ -124,12 +110,12 @@ class TeamEvaluation:
                 expect_labelling(session, labeler, workload.largest_cases())
             elif labels := label_cases(session, labeler, cases, folder / "causal_labels", settings):
                 teams = (team for _, team in cases)
-                pruned[_CAUSAL] = [
+                pruned[CAUSAL] = [
                     [_as_labelled(*pair, budget) for pair in zip(labels, teams, strict=True)]
                 ]
 
-        if cases is None or (asked.keys() & {_PLAIN, _CAUSAL}) - pruned.keys():
-            arms = trainings * (1 + (_PLAIN in asked)) + len(asked.keys() & {_CAUSAL, MARKED})
+        if cases is None or (asked.keys() & {TWIN, CAUSAL}) - pruned.keys():
+            arms = trainings * (1 + (TWIN in asked)) + len(asked.keys() & {CAUSAL, MARKED})
             expect_evaluation(session, comparison, workload.largest_cases(), arms, trainings)
             return None
         return evaluate_trials(session, comparison.plan(cases, pruned), sampling)
@@ -146,7 +132,24 @@ class TeamEvaluation:
         if settings.budget == AUTO:
             session.inputs["calibrated"] = " ".join(map(str, cuts))
             for calibration in filter(None, (e.calibration for e in explainers)):
-                warn_of_calibration(session, calibration, settings.dataset.title)
+                if calibration.budget == NO_PRUNING:
+                    session.warn("Calibration found no safe budget, so budget=auto prunes nothing.")
+                elif (then := calibration.scope.dataset) != settings.dataset.title:
+                    session.warn(
+                        f"The budget was calibrated on {then}, and holds only for tasks like those."
+                    )
+
+    def _twins(self, session: Session) -> Sequence["TrainedExplainer"]:
+        """Empty in a dry run that lacks one. One shard trains each while the others wait."""
+        settings, folders = self._settings, []
+        for folder in settings.explainer:
+            with nullcontext() if session.dry_run else in_turn(folder / TWIN):
+                folders.append(
+                    without_message_passing(folder, not session.dry_run, settings.trust_code)
+                )
+        twins = load_explainers(list(filter(None, folders)), settings.trust_code) * all(folders)
+        session.inputs["twins"] = [twin.card.weights_sha256[:12] for twin in twins]
+        return [twin.without_fallback() for twin in twins]
 
     def _budget(self, explainers: Sequence["TrainedExplainer"]) -> AnyBudget:
         """It stays `auto` only where the explainers were calibrated to different budgets."""

@@ -18,7 +18,7 @@ from e2cam.io.locks import exclusive
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.executor import Case
 from e2cam.runtime.prompts import wording_digest
-from e2cam.settings import Section, plain
+from e2cam.settings import Names, Section, plain
 from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.workload import WorkloadSettings
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 
 class ExplainerSettings(Section):
+    keep: Names = ()  # agents and edges that must stay, as in 'keep=[checker,solver->checker]'
     trust_code: bool = False  # true lets an explainer load a model or encoder from outside e2cam
     loaded: Any = Field(None, exclude=True)  # from Python, in place of what its folder holds now
 

@@ -1,25 +1,17 @@
 """What labelling a pipeline needs beyond labelling a team."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from pathlib import Path
+from dataclasses import replace
 
 from e2cam.errors import E2camError
-from e2cam.evaluation.ranking import FORMAT, Ranking
 from e2cam.hashing import digest
 from e2cam.io.console import say
-from e2cam.io.files import write_csv, write_json
-from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.meaning import load_models
 from e2cam.labeling.cam.pipeline import Pipeline
-from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
+from e2cam.labeling.cam.pipeline_file import pipeline_to_dict
 from e2cam.labeling.cam.settings import CamLabelerSettings
-from e2cam.labeling.labels import Label
-from e2cam.labeling.summary import summarise
-from e2cam.report.feature_documents import acceptance_notes, ranking_document, search_notes
-from e2cam.report.tables import document_table
-from e2cam.sharding.shard_file import RankingInputs
+from e2cam.report.ranking_files import RankingInputs
 from e2cam.tasks.task import Task
 from e2cam.workflows.session import Session
 
@@ -67,21 +59,3 @@ def pipeline_digest(pipeline: Pipeline) -> str:
 def ranking_inputs(labeler: CamLabeler, given: tuple[str, ...]) -> RankingInputs:
     pipeline = pipeline_to_dict(labeler.pipeline)
     return RankingInputs(llm=labeler.llm, dataset=labeler.dataset, pipeline=pipeline, given=given)
-
-
-def report_ranking(inputs: RankingInputs, labels: Sequence[Label], folder: Path) -> None:
-    ranking = Ranking(pipeline_from_dict(inputs.pipeline), labels)
-    setting = {"llm": inputs.llm, "dataset": inputs.dataset, "pipeline": ranking.pipeline.name}
-    rows = [setting | asdict(rank) | {"format": FORMAT} for rank in ranking.features]
-    summary = ranking.summary(inputs.given)
-    write_csv(folder / "ranking.csv", rows)
-    categories = list(map(asdict, ranking.categories()))
-    corruptions = list(map(asdict, ranking.acceptance()))
-    report = {"format": FORMAT, **setting, **asdict(summary), "categories": categories}
-    write_json(folder / "ranking.json", report | {"corruptions": corruptions})
-    say(document_table(ranking_document("Feature Responsibility", rows, ())))
-    say("\n".join(search_notes(summary) + acceptance_notes(ranking.acceptance())))
-    cut_off = summarise(labels).cut_off
-    unparsable = sum(Analysis.of(label).unparsable for label in labels if not label.failure)
-    say(f"Replies cut off: {cut_off:,}. Replies that did not parse: {unparsable:,}.")
-    say(f"labels.jsonl, ranking.csv and ranking.json are in {folder}")

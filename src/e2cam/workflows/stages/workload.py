@@ -15,26 +15,28 @@ from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest, question_digest
 from e2cam.io.console import say
 from e2cam.runtime.executor import Case
-from e2cam.settings import Count, Names, Whole
+from e2cam.settings import Count, Whole
 from e2cam.sharding.shard import Shard
 from e2cam.sharding.shard_file import describe_job
 from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.tasks.datasets.sources import AnyDataset, Command, Dataset, TaskFile
 from e2cam.tasks.task import Task, describe_task
 from e2cam.workflows.session import Session, SessionSettings
-from e2cam.workflows.stages.designing import Fitting
+from e2cam.workflows.stages.designing import StoredDesigner
 
 
-class WorkloadSettings(SessionSettings):
+class CaseSettings(SessionSettings):
     dataset: AnyDataset
     topology: AnyTopology
-    seed: int = 0
-    keep: Names = ()  # agents and edges that must stay, as in 'keep=[checker,solver->checker]'
-    fidelity: bool = False  # true: ignore the answers, and measure agreement with the whole team
 
     @property
     def tester(self) -> Command | None:
         return self.codereval_command or getattr(self.dataset, "command", None)
+
+
+class WorkloadSettings(CaseSettings):
+    seed: int = 0
+    fidelity: bool = False  # true: ignore the answers, and measure agreement with the whole team
 
 
 class ShardSettings(WorkloadSettings):
@@ -93,9 +95,9 @@ class Workload:
         self._keep = getattr(settings, "keep", ())
         self._is_test = usual_split == "test"
         self._cases: list[Case] | None = None
-        self._fitting: Fitting | None = None
+        self._fitting: StoredDesigner | None = None
         if isinstance(topology, DesignerOptions):
-            self._fitting = Fitting(topology, dataset, settings.sampling)
+            self._fitting = StoredDesigner(topology, dataset, settings.sampling)
         else:
             self._cases = topology.cases(self.tasks)
 

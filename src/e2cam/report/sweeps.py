@@ -8,17 +8,13 @@ from math import nan
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from e2cam.evaluation.plan import EXPLAINER, ROLE_AVERAGES
 from e2cam.evaluation.statistics import mean_of_runs
 from e2cam.explainer.card import CARD_FILE, Card
-from e2cam.io.console import say
 from e2cam.io.files import read_text, write_atomically, write_csv
 from e2cam.report.documents import Document, estimate
 from e2cam.report.table_figures import draw_table_figure
 from e2cam.report.training_figures import draw_comparison
-from e2cam.workflows.output.tracking import WandbSettings, log_results, tracked
 
 FORMAT = "e2cam-comparison/1"
 
@@ -49,8 +45,8 @@ def compare_trainings(folders: Mapping[str, Sequence[Path]], out: Path) -> Docum
     return document
 
 
-def draw_budget_curve(folders: Sequence[Path]) -> None:
-    """Where evaluations differ only in their budget."""
+def draw_budget_curve(folders: Sequence[Path], out: Path) -> list[dict[str, Any]]:
+    """Its rows. There are none unless the evaluations differ only in their budget."""
     files = [path for folder in folders if (path := folder / "results.csv").exists()]
     rows = [
         {key: _number(text) for key, text in row.items()}
@@ -59,11 +55,7 @@ def draw_budget_curve(folders: Sequence[Path]) -> None:
     ]
     budgets = {str(row["budget"]) for row in rows}
     if len(budgets) < max(2, len(files)) or len({_compared_on(row) for row in rows}) > 1:
-        return
-    out, config = (
-        folders[0].parent,
-        yaml.safe_load(read_text(folders[0] / "evaluate.yaml"))["config"],
-    )
+        return []
     write_csv(out / "curve.csv", rows)
     note = "Brackets hold 95% intervals. Changes are in points, paired with the unpruned team."
     document = Document.of("Budgets compared", rows, [note])
@@ -71,9 +63,7 @@ def draw_budget_curve(folders: Sequence[Path]) -> None:
     write_atomically(out / "curve.tex", document.latex())
     is_grid = any(budget.startswith("E") for budget in budgets)  # which no one line runs through
     draw_table_figure(out / "curve.png", "pareto" if is_grid else "panels", rows)
-    with tracked(WandbSettings(**config["wandb"]), "curve", out, config) as tracker:
-        log_results(tracker, rows, out / "curve.png", {})
-    say(f"curve.csv, .md, .tex, .png and .pdf are in {out}")
+    return rows
 
 
 def _compared_on(row: Mapping[str, Any]) -> tuple[object, ...]:

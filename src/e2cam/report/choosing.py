@@ -19,17 +19,16 @@ from e2cam.labeling.cam.settings import AnyPipeline, PipelineSettings
 from e2cam.labeling.label_file import read_labels
 from e2cam.labeling.labels import Failure, Label
 from e2cam.report.explanation_page import Subject, graph_of
-from e2cam.settings import Names, UserPath
+from e2cam.settings import Section, UserPath
 from e2cam.tasks.datasets.sources import AnyDataset, Dataset, MultihopName, dataset_named
 from e2cam.tasks.datasets.specialists import question_of
 from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.tasks.task import Domain, Task
-from e2cam.workflows.command import CommandSettings
 
 _MOST_OTHERS = 20
 
 
-class SubjectSettings(CommandSettings):
+class SubjectSettings(Section):
     explainer: UserPath | None = None  # the output folder of `e2cam train`; null: runs/explainer
     topology: AnyTopology | None = None  # null: the team of the labels, or else the example team
     pipeline: AnyPipeline | None = None  # to explain its features in place of a team
@@ -39,7 +38,6 @@ class SubjectSettings(CommandSettings):
     labels: UserPath | None = None  # the output folder of `e2cam label`, for what was measured
     task_id: str | None = None  # null: the task with this question, or else the first
     graph_id: str | None = None  # which of the task's teams, if it was labelled with several
-    keep: Names = ()  # agents and edges that must stay, as in 'keep=[checker,solver->checker]'
 
     @model_validator(mode="after")
     def _check_choices(self) -> Self:
@@ -69,12 +67,12 @@ class _Heading:
     read: Callable[[], Label]
 
 
-def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
+def choose_subject(settings: SubjectSettings, keep: Sequence[str]) -> tuple[Subject, list[str]]:
     """With notes on all that was chosen for the user."""
     notes = []
     if not (settings.labels or settings.topology or settings.pipeline):
         # The team that `e2cam train` learns by default knows only its own benchmark's facts.
-        chosen = settings.question, settings.explainer, settings.keep
+        chosen = settings.question, settings.explainer, keep
         is_default = not any((*chosen, settings.task_id, settings.graph_id))
         is_default |= question_of(settings.task_id or "") is not None
         example = SPECIALISTS_HELD_OUT if is_default else EXAMPLE_LABELS
@@ -119,7 +117,7 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
     by_id = {graph_id(graph_of(whole)): whole for whole in wholes}
     label = next((label.read() for label in [*own, *labels] if label.graph_id in by_id), None)
     whole = by_id[label.graph_id] if label else wholes[0]
-    if settings.keep and not isinstance(whole, Team):
+    if keep and not isinstance(whole, Team):
         raise E2camError("`keep` is for teams. Leave it out for a pipeline.")
     held = {text for agent in graph_of(whole).agents for text in agent.documents}
     if task and task.documents and held != {document.shown for document in task.documents}:
@@ -129,7 +127,7 @@ def choose_subject(settings: SubjectSettings) -> tuple[Subject, list[str]]:
         notes.append("To see marks, give the task's file as dataset=file dataset.path=….")
     others = [x.question for x in labels if x.graph_id in by_id and x.question != question]
     subject = Subject(
-        whole.pinning(settings.keep) if isinstance(whole, Team) else whole,
+        whole.pinning(keep) if isinstance(whole, Team) else whole,
         question,
         label,
         others[:_MOST_OTHERS],
