@@ -42,7 +42,16 @@ def test_every_other_pruner_is_shown_beside_the_explainer(e2cam):
     promised = calls(e2cam(command, "dry_run=true"))
     assert 0 < calls(e2cam(command)) <= promised
     arms = {row["pruner"]: row for row in rows("e/results.csv")}
-    assert set(arms) == {"none", "explainer", "random", "role_averages", "best_single", *others}
+    assert set(arms) == {
+        "none",
+        "explainer",
+        "random",
+        "role_averages",
+        "best_single",
+        "best_k",
+        "similarity",
+        *others,
+    }
     assert all(arms[arm]["vs_random_low"] for arm in others)
     assert float(arms["no_edges"]["edges_kept"]) == 0
 
@@ -66,7 +75,7 @@ def test_a_twin_without_its_labels_is_refused_before_any_call(e2cam):
 def test_several_training_seeds_make_one_row(e2cam):
     e2cam(TRAIN, "seed=1", "out=second")
     e2cam(EVALUATE, "explainer=[model,second]", "out=e")
-    assert [row["training_seeds"] for row in rows("e/results.csv")] == ["1", "2", "2", "1", "1"]
+    assert [row["training_seeds"] for row in rows("e/results.csv")] == list("1221111")
     assert "listed twice" in e2cam(EVALUATE, "explainer=[model,model]", status=1)
 
 

@@ -45,7 +45,7 @@ def test_label_train_and_evaluate(e2cam):
     assert float(explainer["tokens_saved"]) > 10
     records = list(map(json.loads, Path("results/records.jsonl").read_text().splitlines()))
     right = [r["outcome"]["correct"] for r in records if r["pruner"] == "explainer"]
-    assert (len(records), round(100 * sum(right) / 24, 3)) == (120, float(explainer["accuracy"]))
+    assert (len(records), round(100 * sum(right) / 24, 3)) == (168, float(explainer["accuracy"]))
     assert Path("results/accuracy_vs_tokens.png").read_bytes().startswith(b"\x89PNG")
     assert "Sent 0 calls" in e2cam(evaluate, "out=again")
     assert "trained on 6 of these" in e2cam(evaluate, "dataset.split=calibration", "dry_run=true")

@@ -13,8 +13,8 @@ from e2cam.errors import E2camError
 from e2cam.llm.calls import Message, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
 from e2cam.llm.models import Vllm
+from e2cam.llm.redaction import hide_keys
 from e2cam.llm.store import CallStore
-from e2cam.workflows.output.redaction import hide_keys
 
 FAKE = [sys.executable, str(Path(__file__).with_name("fake_vllm.py"))]
 JOB = """
