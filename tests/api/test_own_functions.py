@@ -26,6 +26,10 @@ def repeats(turn):
     return turn.messages[-1].text if turn.messages else "Answer: 5"
 
 
+def gives(reply, turn):
+    return reply
+
+
 async def cancels_itself(turn):
     raise asyncio.CancelledError
 
@@ -51,7 +55,7 @@ def test_functions_are_paired_stored_and_counted():
     team = relay(versioned(source, 1))
     first = label(team)[0]
     assert first.edges[0].effect == 1
-    assert first.baseline[0].tokens == 10
+    assert first.baseline[0].tokens is None  # `repeats` does not say what it spent
     assert len(turns) == len({turn.seed for turn in turns}) == 6  # once a repetition, not a removal
     assert label(team, out="elsewhere")[0] == first
     assert len(turns) == 6
@@ -70,6 +74,22 @@ def test_a_team_that_reports_no_tokens_is_evaluated():
     team = relay(lambda turn: "Answer: 4")
     results = e2cam.evaluate(explainer, team, TASKS, budget="E100+N0", out="e")
     assert (results["explainer"].delta, results["explainer"].tokens_saved) == (-100, None)
+
+
+@pytest.mark.parametrize(
+    ("relayed", "tokens"), [("Answer: 4", None), (e2cam.Reply("Answer: 4", 0, 0), 10)]
+)
+def test_a_cost_is_unknown_unless_every_call_gives_its_own(relayed, tokens):
+    price, explainer = e2cam.Price(1e6, 1e6), e2cam.load_explainer(EXPLAINER)
+    functions = {"a": knows, "b": versioned(partial(gives, relayed), str(tokens))}
+    agents = [Agent(name, "Source", function=f, price=price) for name, f in functions.items()]
+    team = Team(agents, [("a", "b")], decider="vote")
+    answer = explainer.run(team, TASKS[0], budget="E0+N0")
+    assert (answer.tokens, answer.money) == (tokens, tokens)
+    assert [step.tokens for step in answer.steps] == [10, tokens and 0]
+    options = {"budget": "E100+N0", "out": "e", "repeats": 1}
+    arm = e2cam.evaluate(explainer, team, TASKS, **options)["explainer"]
+    assert (arm.tokens, arm.tokens_saved, arm.money_saved) == (tokens, tokens and 0, tokens and 0)
 
 
 def test_a_function_that_raises_fails_its_task_and_is_tried_again(caplog):

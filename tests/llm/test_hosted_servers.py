@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 from loopback import MODEL, LoopbackServer, Response, completion, error
+from talk import EXPLAINER
 
 import e2cam
 from e2cam.cli.main import main as command
@@ -241,3 +242,14 @@ def test_the_share_of_prompt_tokens_from_the_prefix_cache_is_reported(tmp_path, 
         job = f"dataset=synthetic limit=1 topology=chain out={tmp_path} cache_dir={tmp_path}"
         command(f"label llm=server llm.base_url={server.url} llm.model={MODEL} {job}".split())
     assert "prefix cache held 40% of the prompt tokens" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("counts", "money"), [(True, 6 * 10 + 4 * 1 + 5 * 100), (False, None)])
+def test_cached_input_has_its_own_price_and_no_usage_has_none(counts, money):
+    body = completion("Answer: 4", prompt_tokens=10, completion_tokens=5, cached=4).body
+    team = e2cam.Team([e2cam.Agent("a", "Math Solver")], decider="vote")
+    with LoopbackServer(lambda _: Response(body if counts else body | {"usage": None})) as server:
+        price = e2cam.Price(input=10e6, output=100e6, cached=1e6)
+        llm = e2cam.Server(server.url, server.model, price=price)
+        answer = e2cam.load_explainer(EXPLAINER).run(team, "2 + 2?", llm, budget="E0+N0")
+    assert (answer.money, answer.tokens) == (money, money and 15)

@@ -99,8 +99,8 @@ class ArmResult:
 @dataclass(frozen=True)
 class ArmScores:
     accuracy: _Table
-    tokens: _Table
-    money: _Table  # NaN where it is not known
+    tokens: _Table  # NaN where it is not known, as is money
+    money: _Table
     steps: _Table
     f1: _Table
     agents: _Table
@@ -179,7 +179,7 @@ def _score(runs: Sequence[Record], tasks: Sequence[str], dropped: Mapping[str, S
     failures = [(run.task_id, run.failure.kind) for run in runs if run.failure]
     return ArmScores(
         accuracy=table(lambda run: 100 * run.outcome.value),
-        tokens=table(lambda run: run.outcome.tokens),
+        tokens=table(lambda run: nan if run.outcome.tokens is None else run.outcome.tokens),
         money=table(lambda run: nan if run.outcome.money is None else 1000 * run.outcome.money),
         steps=table(lambda run: run.outcome.steps or nan),
         f1=table(lambda run: nan if run.outcome.f1 is None else 100 * run.outcome.f1),
@@ -217,7 +217,6 @@ def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
 
     def cost(name: str) -> dict[str, float | None]:
         own, whole = (_run_mean([getattr(d[a], name) for d in datasets]) for a in (arm, reference))
-        # A team of functions may report no tokens.
         saved = 100 * (1 - own / whole) if own is not None and whole else None
         return {name: own, f"{name}_saved": saved}
 

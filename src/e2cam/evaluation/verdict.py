@@ -23,6 +23,7 @@ def verdict(rows: Sequence[Mapping[str, Any]]) -> str:
         arm
         for arm, row in arms.items()
         if arm not in (UNPRUNED, MARKED, *RIVALS)
+        and None not in (row["tokens"], own["tokens"])
         and row["tokens"] < own["tokens"]
         and row["delta"] >= own["delta"]
     ]

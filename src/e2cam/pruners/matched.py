@@ -31,7 +31,7 @@ class TokenMatch:
             team = prune_to_tokens(spec.team, self.like, whole, self.seed)
         else:
             one = await runner.run(replace(spec, team=Team([self.agent], decider=VOTE)))
-            count = round(_predicted_tokens(self.like, spec.team, whole) / max(1, one.tokens))
+            count = round(_predicted_tokens(self.like, spec.team, whole) / (one.tokens or 1))
             others = (
                 replace(self.agent, id=f"{self.agent.id}#{n}")
                 for n in range(2, min(count, spec.calls) + 1)
@@ -69,7 +69,7 @@ def _predicted_tokens(part: Team, whole: Team, run: Run) -> float:
         sent_on = len(reply.text) / (len(reply.text) + len(reply.reasoning))
         return HEADER_TOKENS + sent_on * reply.completion_tokens
 
-    cost = float(run.tokens)
+    cost = float(sum(call.reply.tokens for call in run.calls))  # of those that are counted
     for agent_id in whole.agent_ids:
         if agent_id not in part.agent_ids:
             cost -= sum(calls[agent_id, index].reply.tokens for index in range(whole.rounds))

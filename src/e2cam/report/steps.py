@@ -14,7 +14,7 @@ class Step:
     read: tuple[str, ...]  # the agents whose messages it was sent
     answer: str | None
     reply: str
-    tokens: int
+    tokens: int | None  # None where they are not known
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Answer:
     reply: str
     steps: Sequence[Step]  # each agent's turn, in the order of asking
     stopped: str  # why
-    tokens: int
+    tokens: int | None
     money: float | None  # where every model that was asked has a price, and no call failed
     failed: Mapping[str, str] = field(default_factory=dict)  # agents that it did without, and why
 
@@ -40,7 +40,7 @@ def steps_of(
             tuple(sender[0] for sender in heard if sender in calls),
             call.answer,
             call.reply.text,
-            call.reply.tokens,
+            call.reply.tokens if call.reply.is_counted else None,
         )
         for number, together in enumerate(plan, start=1)
         for turn, heard in together.items()

@@ -42,9 +42,10 @@ class Run:
         return {call.turn: call for call in self.calls}
 
     @property
-    def tokens(self) -> int:
-        """What it would cost without the call store."""
-        return sum(call.reply.tokens for call in self.calls)
+    def tokens(self) -> int | None:
+        """What it would cost without the call store. None if that of any call is unknown."""
+        replies = [call.reply for call in self.calls]
+        return sum(r.tokens for r in replies) if all(r.is_counted for r in replies) else None
 
     @property
     def cut_off(self) -> int:

@@ -78,7 +78,7 @@ class Runner:
     async def accounted(self, task: Task, run: Run) -> Outcome:
         """With the costs that an evaluation reports."""
         usage: dict[str, dict[str, int]] = {}
-        for call in run.calls:
+        for call in (call for call in run.calls if call.reply.is_counted):
             own = usage.setdefault(call.agent or "(decider)", {"input": 0, "output": 0})
             own["input"] += call.reply.prompt_tokens
             own["output"] += call.reply.completion_tokens
@@ -86,12 +86,14 @@ class Runner:
         return replace(outcome, usage=usage, money=self.money(run), steps=steps)
 
     def money(self, run: Run) -> float | None:
-        """None unless every model that was asked has a price."""
+        """None unless every call has a price and a count of tokens."""
         prices = prices_of(run.team, self.prices)
         spent = [
-            price.of(call.reply.prompt_tokens, call.reply.completion_tokens)
+            price.of(
+                call.reply.prompt_tokens, call.reply.completion_tokens, call.reply.cached_tokens
+            )
             for call in run.calls
-            if (price := prices.get(call.agent))
+            if call.reply.is_counted and (price := prices.get(call.agent))
         ]
         return sum(spent) if len(spent) == len(run.calls) else None
 

@@ -87,7 +87,7 @@ class Outcome:
     answer: str | None  # None where the reply gives none
     answer_class: str  # equal for replies that mean the same; for programs, the test outcome
     correct: bool
-    tokens: int = 0
+    tokens: int | None = 0  # None where they are not known
     cut_off: int = 0
     # Each agent's own last answer, or None where it gave none. The first labels had only a share.
     grades: Annotated[dict[str, bool | None] | None, _IF_ANY] = None

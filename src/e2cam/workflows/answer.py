@@ -15,7 +15,7 @@ from e2cam.pruners.adaptive import follow
 from e2cam.report.steps import Answer, steps_of
 from e2cam.runtime.background import computed, run_on, serving_loop
 from e2cam.runtime.executor import Executor
-from e2cam.runtime.run import RunSpec
+from e2cam.runtime.run import Run, RunSpec
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.task import Task
@@ -94,5 +94,5 @@ def replayed_answer(
     said, last = {turn: call for turn, (_, call) in taken.items()}, decisions[-1]
     steps = steps_of([d.step for d in decisions], said)
     assert last.answer
-    final, tokens = said[last.answer], sum(step.tokens for step in steps)
+    final, tokens = said[last.answer], Run(team, tuple(said.values())).tokens
     return Answer(final.answer, final.reply.text, steps, last.reason, tokens, None)
