@@ -20,7 +20,7 @@ def exact_accuracy(world: World, team: Team, task: Task) -> float:
 
 def exact_effect(world: World, team: Team, task: Task, edge: Edge) -> float:
     """The accuracy that is lost by removing the edge."""
-    return exact_accuracy(world, team, task) - exact_accuracy(world, team.without_edge(edge), task)
+    return exact_accuracy(world, team, task) - exact_accuracy(world, team.without([edge]), task)
 
 
 @lru_cache(maxsize=65536)

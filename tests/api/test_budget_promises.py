@@ -99,7 +99,7 @@ def test_run_refuses_what_a50_was_not_set_for_or_cannot_reach(explainer, llm):
     for team, budget, cause in [
         (dear, "A50", "this team's prices"),
         (TEAM.pinning("a"), "A50", "this team's pins"),
-        (TEAM.without_agent("a"), "A50", "this team's size"),
+        (TEAM.without(["a"]), "A50", "this team's size"),
         (TEAM, "A50+S4", "this team's max_steps"),
         (TEAM, "A95", r"saves at most \d+% on this team"),
     ]:

@@ -23,7 +23,7 @@ from e2cam.labeling.cam.pipeline_file import read_pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.label_file import read_labels, write_labels
 from e2cam.labeling.labels import Failure, Joint, LabelRules, MeasuredRun
-from e2cam.labeling.signed import SignedRule
+from e2cam.labeling.utility import SignedRule
 from e2cam.runtime.roles import POOLS
 from e2cam.simulation.marks import Marks
 from e2cam.tasks.datasets.task_file import read_tasks

@@ -19,7 +19,7 @@ from e2cam.report.tables import results_table
 TEAM = team_of("abcd", "ab bc cd")
 CASES = [(replace(SUM, id=f"t{i}", question=f"Q{i}: 2 + 2?"), TEAM) for i in range(8)]
 COMPARISON = Comparison(Budget.parse("E25+N20"))
-DROPS_D, DROPS_A = ([TEAM.without_agent(agent)] * 8 for agent in "da")
+DROPS_D, DROPS_A = ([TEAM.without([agent])] * 8 for agent in "da")
 TRIALS = COMPARISON.plan(CASES, {"explainer": [DROPS_D]})
 
 

@@ -79,7 +79,7 @@ def test_the_best_edges_are_chosen_before_agents_go():
     budget = Budget.parse("E25+N20")
     assert prune(COMPLETE, scores, budget, PruningRule()) == team_of("bcde", "bc bd be")
     agents_first = prune(COMPLETE, scores, budget, PruningRule(order="agents_first"))
-    assert agents_first == COMPLETE.without_agent("a")
+    assert agents_first == COMPLETE.without(["a"])
 
 
 @pytest.mark.parametrize(("rounding", "kept"), [("half_up", 3), ("floor", 4), ("ceil", 3)])

@@ -15,8 +15,7 @@ from e2cam.graph.team import Edge
 from e2cam.labeling.e2.options import FastOptions, PaperOptions
 from e2cam.labeling.e2.quota import first_pass
 from e2cam.labeling.job import LabelJob
-from e2cam.labeling.label_file import read_labels
-from e2cam.labeling.label_lines import label_from, line_of
+from e2cam.labeling.label_file import label_from, line_of, read_labels
 from e2cam.labeling.summary import summarise
 from e2cam.llm.calls import Sampling
 from e2cam.llm.store import CallStore

@@ -5,9 +5,8 @@ import pytest
 from builders import team_of
 
 from e2cam.errors import E2camError
-from e2cam.labeling.effects import semantic_entropy, task_effect
 from e2cam.labeling.labels import Label, MeasuredRun
-from e2cam.labeling.utility import UtilityRule
+from e2cam.labeling.utility import UtilityRule, semantic_entropy, task_effect
 from e2cam.tasks.task import Outcome
 
 TEAM = team_of("abcd", "ab ac bc")
@@ -58,7 +57,7 @@ def test_each_option_changes_the_utility_as_documented(options, expected):
 
 
 def test_harmful_edges_have_a_negative_effect_and_no_utility():
-    assert task_effect([False] * 5, [True] * 5, paired=False).value == -1
+    assert task_effect([False] * 5, [True] * 5, paired=False)[0] == -1
     scores = UtilityRule().utilities(measured("RRxyz", ["RRRRR"] * 3), TEAM)
     assert set(scores.edges.values()) == {0}
 
@@ -85,7 +84,7 @@ def test_five_run_intervals_cover_nine_in_ten_whatever_the_accuracies(paired):
     for before, after in product([0.1, 0.3, 0.5, 0.7, 0.9], repeat=2):
         coverage = sum(
             chance(a, before) * chance(b, after)
-            for (a, b), effect in effects.items()
-            if effect.low <= before - after <= effect.high
+            for (a, b), (_, low, high) in effects.items()
+            if low <= before - after <= high
         )
         assert coverage > 0.9, (before, after)

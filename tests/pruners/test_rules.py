@@ -58,7 +58,7 @@ def test_matching_tokens_follows_the_cost_where_matching_counts_does_not():
 
     cases = [(replace(SUM, id=f"t{index}"), COMPLETE) for index in range(10)]
     comparison = Comparison(Budget.parse("E25+N20"), rivals=rivals("random", "random_tokens"))
-    trials = comparison.plan(cases, {"explainer": [[COMPLETE.without_agent("a")] * 10]})
+    trials = comparison.plan(cases, {"explainer": [[COMPLETE.without(["a"])] * 10]})
     records = with_runner(Scripted(a_is_wordy), lambda runner: run_trials(trials, runner))
     tokens = {result.pruner: result.tokens for result in compare_arms(score_arms(records))}
     assert abs(tokens["random_tokens"] / tokens["explainer"] - 1) < 0.1

@@ -70,7 +70,7 @@ def test_the_explainer_sees_every_document_of_an_agent():
 @pytest.mark.parametrize("gone", READERS.agent_ids)
 def test_a_removal_changes_nobody_elses_documents(gone):
     whole = dealt(READERS, BIRTHPLACE)
-    smaller = dealt(whole.without_agent(gone), BIRTHPLACE)
+    smaller = dealt(whole.without([gone]), BIRTHPLACE)
     assert smaller.agents == tuple(agent for agent in whole.agents if agent.id != gone)
     sent = "".join(m.content for request in requests_of(smaller) for m in request.messages)
     assert [text for text in TEXTS if text not in sent] == sorted(

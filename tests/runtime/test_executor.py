@@ -71,8 +71,8 @@ def test_seeds_differ_by_agent_round_and_stream_but_not_by_intervention():
     team = team_of("abc", "ab bc", rounds=2)
     intact = seeds(team, (0,))
     assert len(intact) == 7
-    assert seeds(team.without_edge(team.edges[0]), (0,)) == intact
-    assert seeds(team.without_agent("a"), (0,)) < intact
+    assert seeds(team.without([team.edges[0]]), (0,)) == intact
+    assert seeds(team.without(["a"]), (0,)) < intact
     assert not seeds(team, (1,)) & intact
 
 

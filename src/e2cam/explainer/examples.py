@@ -13,8 +13,7 @@ from e2cam.graph.team import Part, Team
 from e2cam.graph.team_file import team_from_dict
 from e2cam.labeling.e2.quota import WITH_SEARCH, first_pass
 from e2cam.labeling.labels import Label
-from e2cam.labeling.signed import NEUTRAL, SignedRule
-from e2cam.labeling.utility import UtilityRule
+from e2cam.labeling.utility import NEUTRAL, SignedRule, UtilityRule
 from e2cam.runtime.run import Call
 from e2cam.tasks.task import Kind as AnswerKind
 

@@ -8,8 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from e2cam.graph.budget import BUDGET_GRID, Budgets
 from e2cam.graph.pruning import PruningRule
-from e2cam.labeling.signed import Share
-from e2cam.labeling.utility import NodeUtility, Weight
+from e2cam.labeling.utility import NodeUtility, Share, Weight
 from e2cam.plugins import Spec, shipped
 
 Count = Annotated[int, Field(ge=1)]

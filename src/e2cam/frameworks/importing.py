@@ -52,7 +52,7 @@ def assemble(
             f"The decider speaks last, yet {', '.join(heard_by)} reads {decider}. Choose a node "
             "with no outgoing edge."
         )
-    judge, rest = team.agent(decider), team.without_agent(decider)
+    judge, rest = team.agent(decider), team.without([decider])
     return replace(rest, decider=judge.prompt, decider_function=judge.function)
 
 

@@ -232,12 +232,6 @@ class Team:
         parts: list[Part] = [*self.agent_ids, *self.edges_among(part.agent_ids)]
         return tuple(each for each in parts if each not in kept)
 
-    def without_edge(self, edge: Edge) -> "Team":
-        return self.keeping(self.agent_ids, set(self.edges) - {edge})
-
-    def without_agent(self, agent_id: str) -> "Team":
-        return self.keeping(set(self.agent_ids) - {agent_id}, self.edges)
-
     def _named(self, parts: Iterable[Part]) -> list[Part]:
         names = [parts] if isinstance(parts, Part) else list(parts)
         known: dict[str, Part] = {_squeezed(e): e for e in self.edges} if names else {}

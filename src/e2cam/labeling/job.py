@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.io.files import write_atomically
-from e2cam.labeling.label_file import FILE_NAME, Appender, LabelFile, LazyLabels, Span
-from e2cam.labeling.label_lines import line_of
+from e2cam.labeling.label_file import FILE_NAME, Appender, LabelFile, LazyLabels, Place, line_of
 from e2cam.labeling.labels import Label, LabelProtocol
 from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.executor import Case
@@ -43,7 +42,7 @@ class Labeler(Protocol):
 
 
 class _Line(NamedTuple):
-    span: Span
+    place: Place
     failed: bool
     reused: bool  # complete before this job began
 
@@ -72,8 +71,8 @@ class LabelJob:
         """The labels of a job with nothing pending, as `run` would return them."""
         if not self._keys:  # a shard may get no task, and then has no file
             return []
-        file, spans = LabelFile(self._folder), [self._lines[key].span for key in self._keys]
-        return LazyLabels(len(spans), lambda i: self._labeler.derived_again(file.label(spans[i])))
+        file, places = LabelFile(self._folder), [self._lines[key].place for key in self._keys]
+        return LazyLabels(len(places), lambda i: self._labeler.derived_again(file.label(places[i])))
 
     async def run(self, runner: Runner) -> Sequence[Label]:
         """Label what is missing or failed, and return the labels of this job's cases."""
@@ -86,16 +85,16 @@ class LabelJob:
             if label.failure and label.key in lines and not lines[label.key].failed:
                 unsaved[label.key] = label  # what was measured before still holds
                 return
-            span = await appender.append(label)
-            lines[label.key] = _Line(span, bool(label.failure), reused=False)
+            place = await appender.append(label)
+            lines[label.key] = _Line(place, bool(label.failure), reused=False)
 
         width = width_to_fill(runner.llm, self._labeler.runs_at_once)
-        with closing(Appender(folder, (line.span for line in lines.values()))) as appender:
+        with closing(Appender(folder, (line.place for line in lines.values()))) as appender:
             await for_each(self.pending, label_one, width)
         write_atomically(folder / FILE_NAME, self._in_order())
         file, keys = LabelFile(folder), self._keys
         return LazyLabels(
-            len(keys), lambda i: unsaved.get(keys[i]) or file.label(lines[keys[i]].span)
+            len(keys), lambda i: unsaved.get(keys[i]) or file.label(lines[keys[i]].place)
         )
 
     def _in_order(self) -> Iterator[bytes]:
@@ -104,16 +103,16 @@ class LabelJob:
         for key in dict.fromkeys([*self._keys, *self._lines]):
             old = self._lines[key]
             if old.reused:
-                line = line_of(self._labeler.derived_again(file.label(old.span)))
+                line = line_of(self._labeler.derived_again(file.label(old.place)))
             else:
-                line = file.line(old.span)
-            self._lines[key] = old._replace(span=Span(start, len(line) - 1))
+                line = file.line(old.place)
+            self._lines[key] = old._replace(place=Place(start, len(line) - 1))
             start += len(line)
             yield line
 
     def _scan(self, inputs: dict[_Key, str]) -> dict[_Key, _Line]:
         folder, lines, tasks = self._folder, {}, {key[:2] for key in inputs}
-        for label, span in LabelFile(folder).scan():
+        for label, place in LabelFile(folder).scan():
             if changes := _changes(label.conditions, self._labeler.conditions):
                 raise E2camError(f"{folder} holds labels made with {changes}. {_FIX}")
             if inputs.get(label.key, label.inputs) != label.inputs:
@@ -126,7 +125,7 @@ class LabelJob:
                 raise E2camError(
                     f"{folder} holds labels of another team for task {label.task_id}. {_FIX}"
                 )
-            lines[label.key] = _Line(span, bool(label.failure), self._labeler.is_complete(label))
+            lines[label.key] = _Line(place, bool(label.failure), self._labeler.is_complete(label))
         return lines
 
 

@@ -14,20 +14,22 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from e2cam.errors import E2camError, describe_invalid
 from e2cam.io.files import check_format, write_atomically
-from e2cam.labeling.label_lines import OLDER_FORMATS, label_from, line_of
 from e2cam.labeling.labels import FORMAT, Label
+from e2cam.labeling.migration import OLDER_FORMATS, migrate
+from e2cam.runtime.run import Call
 
 FILE_NAME = "labels.jsonl"
 _HEAD = b'{"format":"e2cam-labels/'
+_CALLS = TypeAdapter(list[Call])
 _REPAIR = "Delete the line and run the labelling command again: the call store rebuilds it."
 _log = logging.getLogger(__name__)
 
 
-class Span(NamedTuple):
+class Place(NamedTuple):
     """Where a line lies, without its line end."""
 
     start: int
@@ -35,7 +37,7 @@ class Span(NamedTuple):
 
 
 class LabelFile:
-    """Stays open, so that its spans hold even after a job has replaced the file."""
+    """Stays open, so that its places hold even after a job has replaced the file."""
 
     def __init__(self, path: Path) -> None:
         self.path = path / FILE_NAME if path.is_dir() else path
@@ -47,19 +49,19 @@ class LabelFile:
             ) from error
         weakref.finalize(self, self._file.close)
 
-    def scan(self) -> Iterator[tuple[Label, Span]]:
+    def scan(self) -> Iterator[tuple[Label, Place]]:
         """Check every line. A half-written last one is left out."""
         self._file.seek(start := 0)
         for number, line in enumerate(self._file, start=1):
             if line.strip() and (label := self._checked(line, number)):
-                yield label, Span(start, len(line.rstrip()))
+                yield label, Place(start, len(line.rstrip()))
             start += len(line)
 
-    def line(self, span: Span) -> bytes:
-        return os.pread(self._file.fileno(), span.size, span.start) + b"\n"
+    def line(self, place: Place) -> bytes:
+        return os.pread(self._file.fileno(), place.size, place.start) + b"\n"
 
-    def label(self, span: Span) -> Label:
-        return label_from(json.loads(self.line(span)))
+    def label(self, place: Place) -> Label:
+        return label_from(json.loads(self.line(place)))
 
     def _checked(self, line: bytes, number: int) -> Label | None:
         where = f"Line {number} of {self.path}"
@@ -108,7 +110,7 @@ class LazyLabels(Sequence[Label]):
 class Appender:
     """Adds labels after the `whole` lines, in a thread, so that the disk stalls no call."""
 
-    def __init__(self, folder: Path, whole: Iterable[Span]) -> None:
+    def __init__(self, folder: Path, whole: Iterable[Place]) -> None:
         self._path, end = folder / FILE_NAME, max(map(sum, whole), default=0)
         folder.mkdir(parents=True, exist_ok=True)
         with self._path.open("ab") as file:
@@ -117,13 +119,13 @@ class Appender:
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="labels")
         self._fault: OSError | None = None
 
-    async def append(self, label: Label) -> Span:
+    async def append(self, label: Label) -> Place:
         return await asyncio.wrap_future(self._writer.submit(self._write, label))
 
     def close(self) -> None:
         self._writer.shutdown()
 
-    def _write(self, label: Label) -> Span:
+    def _write(self, label: Label) -> Place:
         if self._fault:  # the last line may be half written, and a full disk may have room again
             raise self._fault
         line = line_of(label)
@@ -136,14 +138,14 @@ class Appender:
         except OSError as error:
             self._fault = error
             raise
-        return Span(start, len(line) - 1)
+        return Place(start, len(line) - 1)
 
 
 def read_labels(path: Path) -> Sequence[Label]:
     """Read a label folder or file. Of two lines for one task and graph, the later one holds."""
     file = LabelFile(path)
-    spans = list({label.key: span for label, span in file.scan()}.values())
-    return LazyLabels(len(spans), lambda index: file.label(spans[index]))
+    places = list({label.key: place for label, place in file.scan()}.values())
+    return LazyLabels(len(places), lambda index: file.label(places[index]))
 
 
 def write_labels(folder: Path, labels: Iterable[Label]) -> None:
@@ -154,3 +156,28 @@ def program_in(paths: Iterable[Path]) -> dict[str, Any] | None:
     """The team of the first folder or file that holds a program's labels."""
     firsts = (label for path in paths for label, _ in islice(LabelFile(path).scan(), 1))
     return next((label.team for label in firsts if label.team.get("program")), None)
+
+
+def line_of(label: Label) -> bytes:
+    """Each distinct call is written once, and runs give the positions of theirs."""
+    data = label.model_dump(mode="json", exclude={"runs": {"__all__": {"calls"}}})
+    positions: dict[Call, int] = {}
+    for plain, run in zip(data["runs"], label.runs, strict=True):
+        plain["calls"] = [positions.setdefault(call, len(positions)) for call in run.calls]
+        if final := [positions[call] for call in run.calls if call.reply.text == run.answer]:
+            plain["answer"] = final[-1]
+    data["calls"] = _CALLS.dump_python(list(positions), mode="json", exclude_defaults=True)
+    # ASCII, so that no reader splits a line at a Unicode line separator.
+    return json.dumps(data, separators=(",", ":")).encode() + b"\n"
+
+
+def label_from(data: dict[str, Any]) -> Label:
+    """Of any version. It takes `data` apart."""
+    if data["format"] in OLDER_FORMATS:
+        migrate(data)
+    calls = _CALLS.validate_python(data.pop("calls", []))
+    for run in data.get("runs", ()):
+        run["calls"] = [calls[position] for position in run["calls"]]
+        if isinstance(run.get("answer"), int):
+            run["answer"] = calls[run["answer"]].reply.text
+    return Label.model_validate(data)

@@ -10,9 +10,7 @@ from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule, prune
 from e2cam.graph.team import Edge, Part, Team
 from e2cam.graph.team_file import team_from_dict
-from e2cam.labeling.effects import task_effect
-from e2cam.labeling.signed import NEUTRAL, SignedRule
-from e2cam.labeling.utility import UtilityRule
+from e2cam.labeling.utility import NEUTRAL, SignedRule, UtilityRule, task_effect
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.run import Call, Run
@@ -211,12 +209,8 @@ def effect_fields(
     baseline: Sequence[Outcome], without: Sequence[Outcome], paired: bool
 ) -> dict[str, Any]:
     """What an edge's or a node's label stores of the runs without it."""
-    effect = task_effect([o.value for o in baseline], [o.value for o in without], paired)
-    return {
-        "effect": effect.value,
-        "effect_low": round(effect.low, 6),
-        "effect_high": round(effect.high, 6),
-    }
+    effect, low, high = task_effect([o.value for o in baseline], [o.value for o in without], paired)
+    return {"effect": effect, "effect_low": round(low, 6), "effect_high": round(high, 6)}
 
 
 @dataclass(frozen=True)

@@ -65,12 +65,16 @@ async def complete_running_code(
         feedback = f"{report.text.lstrip()}\n{_AGAIN}"
         messages += [Message("assistant", reply.text), Message("user", feedback)]
         seed = derive_seed(request.seed, turn)
+    return at_cost_of(reply, replies), report
+
+
+def at_cost_of(reply: Reply, replies: Sequence[Reply]) -> Reply:
+    """One turn's reply, where the turn took several calls."""
     if not all(r.is_counted for r in replies):
         replies = []  # a part of the cost would pass for the whole
-    whole = replace(
+    return replace(
         reply,
         prompt_tokens=sum(r.prompt_tokens for r in replies),
         completion_tokens=sum(r.completion_tokens for r in replies),
         cached_tokens=sum(r.cached_tokens for r in replies),
     )
-    return whole, report

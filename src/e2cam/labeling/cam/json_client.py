@@ -11,6 +11,7 @@ from e2cam.labeling.cam.pipeline import Field
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Message, Reply, Request
 from e2cam.runtime.runner import Runner
+from e2cam.runtime.running_code import at_cost_of
 from e2cam.tasks.task import Task
 
 ATTEMPTS = 3
@@ -90,13 +91,9 @@ class JsonClient:
 
     def as_reply(self, text: str) -> Reply:
         """This text, at the cost of all that this copy of the client has asked."""
-        return Reply(
-            text,
-            "length" if any(reply.cut_off for reply in self._replies) else "stop",
-            sum(reply.prompt_tokens for reply in self._replies),
-            sum(reply.completion_tokens for reply in self._replies),
-            is_free=not self._replies,
-        )
+        is_cut_off = any(reply.cut_off for reply in self._replies)
+        reply = Reply(text, "length" if is_cut_off else "stop", 0, 0, is_free=not self._replies)
+        return at_cost_of(reply, self._replies)
 
 
 async def unless_unusable(job: Awaitable[_T]) -> _T | None:

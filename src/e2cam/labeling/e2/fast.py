@@ -10,9 +10,8 @@ from e2cam.labeling.e2.paired_runs import PairedRuns, calls_taken, parts_of
 from e2cam.labeling.e2.quota import WITH_SEARCH, CallQuota, first_pass, share_out
 from e2cam.labeling.e2.redundancy import find_representatives
 from e2cam.labeling.e2.team_labeler import TeamLabeler
-from e2cam.labeling.effects import task_effect
 from e2cam.labeling.labels import Joint, Label
-from e2cam.labeling.signed import SignedRule, support_lost
+from e2cam.labeling.utility import SignedRule, support_lost, task_effect
 from e2cam.runtime.concurrency import all_or_none, let_others_pass
 from e2cam.runtime.executor import Case
 from e2cam.runtime.runner import Runner
@@ -102,7 +101,7 @@ def _undecided(baseline: Sequence[Outcome], singles: dict[Part, list[Outcome]]) 
     def is_settled(part: Part, outcomes: Sequence[Outcome]) -> bool:
         if len(outcomes) > 1 and is_idle(part):
             return True
-        effect = task_effect([o.value for o in baseline], [o.value for o in outcomes], True)
-        return effect.low > 0 or effect.high < 0
+        _, low, high = task_effect([o.value for o in baseline], [o.value for o in outcomes], True)
+        return low > 0 or high < 0
 
     return [part for part, outcomes in singles.items() if not is_settled(part, outcomes)]

@@ -14,8 +14,7 @@ from e2cam.labeling.e2.own import OwnLabeler
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.labels import LabelProtocol, LabelRules
-from e2cam.labeling.signed import Share, SignedRule
-from e2cam.labeling.utility import NodeUtility, UtilityRule, Weight
+from e2cam.labeling.utility import NodeUtility, Share, SignedRule, UtilityRule, Weight
 from e2cam.llm.calls import Sampling
 from e2cam.plugins import Spec, build, code_digest
 from e2cam.settings import Count, Section

@@ -32,7 +32,7 @@ class PaperLabeler(TeamLabeler):
         removes_agents = self._removes_agents(len(team.agents))
         if self.conditions.paired:
             return self.conditions.repetitions * first_pass(team, removes_agents)
-        smaller = [team.without_agent(a).calls for a in removable_agents(team) if removes_agents]
+        smaller = [team.without([a]).calls for a in removable_agents(team) if removes_agents]
         one_pass = team.calls * (1 + len(team.edges)) + sum(smaller)
         return self.conditions.repetitions * one_pass + team.calls * task.lacks_answer
 

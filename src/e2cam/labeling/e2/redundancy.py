@@ -13,7 +13,7 @@ from e2cam.hashing import digest
 from e2cam.labeling.e2.paired_runs import PairedRuns
 from e2cam.labeling.e2.quota import CallQuota
 from e2cam.labeling.labels import Joint
-from e2cam.labeling.signed import support_lost
+from e2cam.labeling.utility import support_lost
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.tasks.task import Outcome
 

@@ -1,48 +1,19 @@
-"""A label as a line of JSON, and the migration of older lines. See docs/formats.md."""
+"""Rewrites a line of labels.jsonl from version 1 or 2 in the current shape."""
 
-import json
 from functools import lru_cache
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from e2cam.graph.team import Edge, Part, Team
 from e2cam.graph.team_file import team_from_dict
-from e2cam.labeling.labels import FORMAT, Label
+from e2cam.labeling.labels import FORMAT
 from e2cam.runtime.executor import senders_by_turn
-from e2cam.runtime.run import Call, Turn, call_names
+from e2cam.runtime.run import Turn, call_names
 
 OLDER_FORMATS = ("e2cam-labels/1", "e2cam-labels/2")
-_CALLS = TypeAdapter(list[Call])
 _Json = dict[str, Any]
 
 
-def line_of(label: Label) -> bytes:
-    """Each distinct call is written once, and runs give the places of theirs."""
-    data = label.model_dump(mode="json", exclude={"runs": {"__all__": {"calls"}}})
-    places: dict[Call, int] = {}
-    for plain, run in zip(data["runs"], label.runs, strict=True):
-        plain["calls"] = [places.setdefault(call, len(places)) for call in run.calls]
-        if final := [places[call] for call in run.calls if call.reply.text == run.answer]:
-            plain["answer"] = final[-1]
-    data["calls"] = _CALLS.dump_python(list(places), mode="json", exclude_defaults=True)
-    # ASCII, so that no reader splits a line at a Unicode line separator.
-    return json.dumps(data, separators=(",", ":")).encode() + b"\n"
-
-
-def label_from(data: _Json) -> Label:
-    """Of any version. It takes `data` apart."""
-    if data["format"] in OLDER_FORMATS:
-        _migrate(data)
-    calls = _CALLS.validate_python(data.pop("calls", []))
-    for run in data.get("runs", ()):
-        run["calls"] = [calls[place] for place in run["calls"]]
-        if isinstance(run.get("answer"), int):
-            run["answer"] = calls[run["answer"]].reply.text
-    return Label.model_validate(data)
-
-
-def _migrate(data: _Json) -> None:
+def migrate(data: _Json) -> None:
     """Versions 1 and 2 kept each outcome with the part that was removed."""
     team, runs = team_from_dict(data["team"]), dict[tuple[tuple[Part, ...], int], _Json]()
 
