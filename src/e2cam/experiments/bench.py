@@ -17,14 +17,15 @@ from e2cam.workflows.result import Result
 class BenchSettings(CommandSettings):
     command = "bench"
 
-    name: Literal["throughput", "explainer_speed", "serving"] = "throughput"  # of `studies`
-    tasks: Count | None = None  # null: 40 in throughput, 5,000 in the others
-    slots: Annotated[tuple[Count, ...], Field(min_length=1), OneOrMany] = (64, 512)  # throughput
+    name: Literal["throughput", "forecast", "explainer_speed", "serving"] = "throughput"
+    tasks: Count | None = None  # null: the study's own number
+    # The server's, in throughput and forecast. Null: the study's own.
+    slots: Annotated[tuple[Count, ...], Field(min_length=1), OneOrMany] | None = None
 
 
 def run(settings: BenchSettings) -> Result:
     folder = settings.folder(name := settings.name)
-    keys = {"tasks", "slots"} if name == "throughput" else {"tasks"}
+    keys = {"tasks", "slots"} if name in ("throughput", "forecast") else {"tasks"}
     study = import_module(f"e2cam.experiments.studies.{name}")
     file, rows = folder / f"{name}.csv", []
     with exclusive(folder):

@@ -1,10 +1,12 @@
 """Counts a job's calls without sending any, by running it on placeholder replies."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 from e2cam.llm.calls import Reply, Request, Sampling
+from e2cam.llm.probe import Speed
 from e2cam.llm.store import CallStore, call_key
 from e2cam.runtime.executor import Executor, Host, ask
 from e2cam.runtime.functions import FunctionBackend, FunctionRequest
@@ -22,11 +24,14 @@ class CallCounter:
         self,
         identity_of: Callable[[Request], str] = lambda request: request.model or "",
         store: CallStore | None = None,
+        speed: Speed | None = None,  # with it, the tokens of the calls to send are counted too
+        tasks: Collection[str] = (),  # those whose replies in the probe stand for ours
     ) -> None:
-        self._identity_of, self._store = identity_of, store
+        self._identity_of, self._store, self._speed = identity_of, store, speed
+        self._typical = speed.typical_reply(tasks) if speed else Reply("", "stop", 0, 0)
         self._task = ""
         self._replies: dict[str, Reply] = {}
-        self.stored = self.distinct = 0
+        self.stored = self.distinct = self.prompt_tokens = self.reply_tokens = 0
 
     async def add(
         self, runs: Iterable[RunSpec], sampling: Sampling, hosts: Mapping[str, Host] | None = None
@@ -41,10 +46,17 @@ class CallCounter:
         identity = FunctionBackend.identity if is_function else self._identity_of(request)
         if (key := call_key(identity, request)) not in self._replies:
             stored = None if self._store is None else self._store.get(key)
-            self._replies[key] = stored or Reply(f"Reply {key}", "stop", 0, 0)
+            self._replies[key] = stored or self._placeholder(key, request)
             self.stored += stored is not None
             self.distinct += 1
         return self._replies[key]
+
+    def _placeholder(self, key: str, request: Request) -> Reply:
+        if self._speed is None or isinstance(request, FunctionRequest):
+            return Reply(f"Reply {key}", "stop", 0, 0)
+        self.prompt_tokens += self._speed.prompt_tokens(request)
+        self.reply_tokens += self._typical.completion_tokens
+        return replace(self._typical, text=key[:12].ljust(len(self._typical.text), "x"))
 
 
 class Counted(NamedTuple):

@@ -24,7 +24,7 @@ from e2cam.tasks.grading.grader import Grader
 
 
 def rows(
-    slots: Sequence[int],
+    slots: Sequence[int] = (64, 512),
     tasks: int = 40,
     latency: float = 0.2,
     labelers: Sequence[LabelerOptions] = (PaperOptions(), FastOptions()),
