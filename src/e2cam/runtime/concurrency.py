@@ -57,30 +57,34 @@ async def for_each(
 ) -> None:
     """Work on `width` items at a time, so that memory does not grow with their number.
 
-    The oldest item's calls go first, while a prefix cache still holds its prompts. Once no item is
-    left to begin, all take turns, so that no chain of calls has to run alone at the end.
+    The oldest item's calls go first, while a prefix cache still holds its prompts. The last
+    `width` items take turns, so that no chain of calls has to run alone at the end.
     """
-    queue = iter(items)
+    queue, at_work = iter(items), 0
+    width_now = width if callable(width) else lambda: width
     last_rank: int | None = None
 
     def rank(item_rank: int) -> int:
-        return item_rank if last_rank is None else last_rank + _can_wait.get()
+        if last_rank is None or at_work > width_now():
+            return item_rank
+        return last_rank + _can_wait.get()
 
     async def drain() -> None:
-        nonlocal last_rank
+        nonlocal last_rank, at_work
+        at_work += 1
         for item in queue:
             call_rank.set(partial(rank, next(_ranks)))
             _can_wait.set(False)
             await work(item)
-        last_rank = last_rank or next(_ranks)
+        last_rank, at_work = last_rank or next(_ranks), at_work - 1
 
     workers: list[asyncio.Task[None]] = []
     # At its default rate, the collector stalls the loop to scan calls that are all alive.
     with rare_collections(0, _ALLOCATIONS_PER_COLLECTION):
         try:
             while not any(worker.done() for worker in workers):  # the width may grow until then
-                wanted = max(1, width() if callable(width) else width)
-                workers += [asyncio.create_task(drain()) for _ in range(len(workers), wanted)]
+                more = max(1, width_now()) - len(workers)
+                workers += [asyncio.create_task(drain()) for _ in range(more)]
                 await asyncio.wait(workers, timeout=_POLL, return_when=asyncio.FIRST_COMPLETED)
         except asyncio.CancelledError:
             for worker in workers:
