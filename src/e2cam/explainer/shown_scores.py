@@ -23,7 +23,7 @@ def shown_scores(
     every agent. Those parts get their scores at the mean of the training budgets instead.
     """
     cut, rule = explainer.resolve(budget), explainer.card.pruning
-    scores = explainer.score(teams, questions, cut)
+    scores = explainer.score(teams, questions, budget)  # which checks that `auto` holds
     if not isinstance(cut, Budget):
         return scores
     all_agents = [rule.agents_kept(team, cut) == len(team.agents) for team in teams]
