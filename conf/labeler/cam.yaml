@@ -1,1 +1,1 @@
-_target_: e2cam.labeling.cam.settings.CamLabelerSettings
+_target_: e2cam.labeling.cam.options.CamOptions

@@ -10,9 +10,9 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from e2cam.cli.gpus import own_gpus
 from e2cam.errors import E2camError, TasksFailedError
 from e2cam.io.console import print_messages
+from e2cam.llm.gpus import own_gpus
 from e2cam.llm.redaction import hide_keys_in_file
 from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.config import settings_class, validated, values_of, workflow_of

@@ -13,7 +13,6 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from e2cam.cli.arguments import Arguments
-from e2cam.cli.gpus import SIDE_BY_SIDE
 from e2cam.cli.help import print_help
 from e2cam.cli.job import Job
 from e2cam.cli.sweep import run_sweep
@@ -24,13 +23,14 @@ from e2cam.llm.redaction import hiding_keys_in_stderr, without_keys
 from e2cam.llm.vllm import visible_gpus
 from e2cam.workflows.config import own_configs, worded_errors
 
+_SIDE_BY_SIDE = ("submitit_local", "joblib")  # Ray and Slurm hand out GPUs themselves
 _DEFAULTS = "hydra/launcher_defaults"  # a file in hydra/launcher would clash with the plugin's
 
 
 def launch(command: str, typed: Sequence[str]) -> None:
     print_messages()
     arguments = Arguments.parse([*own_configs(), *typed])
-    gpus = visible_gpus() if arguments.launcher in SIDE_BY_SIDE else []  # workers are shown none
+    gpus = visible_gpus() if arguments.launcher in _SIDE_BY_SIDE else []  # workers are shown none
     job = Job(command, arguments.texts, gpus=gpus)
     if arguments.launcher and not arguments.is_sweep and arguments.is_plain:
         raise E2camError(f"hydra/launcher={arguments.launcher} launches only a sweep. Add -m.")

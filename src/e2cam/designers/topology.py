@@ -61,7 +61,7 @@ class RecordedTeam(Topology):
 
 
 @checked
-class _Own(Topology):
+class OwnTopology(Topology):
     """A team or a designer from code, or a user's designer that a config names."""
 
     name = "own"
@@ -87,11 +87,11 @@ def _own(value: Any) -> Topology:
     if isinstance(value, dict):
         spec = {key: item for key, item in value.items() if key != "graphs"}
         designer, source = build(spec), spec | {"code": code_digest(spec)}
-        return _Own(type(designer).__name__, source, designer, value.get("graphs", 1))
+        return OwnTopology(type(designer).__name__, source, designer, value.get("graphs", 1))
     if hasattr(value, "propose"):
-        return _Own(type(value).__name__, {}, value)
+        return OwnTopology(type(value).__name__, {}, value)
     team = spelled_out(value)
-    return _Own("team", {"graph_id": graph_id(team)}, FixedTeam(team))
+    return OwnTopology("team", {"graph_id": graph_id(team)}, FixedTeam(team))
 
 
 AnyTopology = Annotated[Topology, part(Topology, _own)]

@@ -1,11 +1,17 @@
 """What a set of labels amounts to."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from statistics import fmean
 
+from e2cam.io.console import say
+from e2cam.io.files import write_json
+from e2cam.labeling.label_file import FILE_NAME
 from e2cam.labeling.labels import Label
+
+SUMMARY_FORMAT = "e2cam-label-summary/1"
 
 
 @dataclass(frozen=True)
@@ -50,3 +56,22 @@ def _cut_off(label: Label) -> int:
     if label.analysis and "cut_off" in label.analysis:  # CAM's search stores no outcomes
         return int(label.analysis["cut_off"])
     return sum(run.outcome.cut_off for run in label.runs)
+
+
+def write_summary(folder: Path, summary: LabelSummary, spent: Mapping[str, int]) -> None:
+    report = {"format": SUMMARY_FORMAT, **asdict(summary), "spent": spent}
+    write_json(folder / "summary.json", report)
+
+
+def show_summary(summary: LabelSummary, folder: Path) -> None:
+    say(f"{summary.labelled:,} graphs labelled and {summary.failed:,} failed: {folder / FILE_NAME}")
+    if summary.labelled:
+        team = "With no gold answers, these labels measure agreement with the whole team."
+        if summary.accuracy is not None:
+            team = f"The intact team scores {summary.accuracy:.1f}%."
+        elif summary.agreement is not None:
+            team += f" It agrees with itself in {summary.agreement:.1f}% of its later runs."
+        say(
+            f"{team} {summary.no_signal:.0f}% of the "
+            f"graphs have no signal (all utilities neutral). Replies cut off: {summary.cut_off:,}."
+        )

@@ -64,3 +64,19 @@ async def call_progress(
         finally:
             ticking.cancel()
             update()
+
+
+def usage_text(usage: Usage, models: str) -> str:
+    text = (
+        f"Sent {usage.sent:,} calls to {models}, for "
+        f"{usage.prompt_tokens:,} prompt and "
+        f"{usage.completion_tokens:,} reply tokens. The store answered {usage.hits:,}."
+    )
+    if usage.cached_tokens:
+        share = usage.cached_tokens / usage.prompt_tokens
+        text += f" The prefix cache held {share:.0%} of the prompt tokens."
+    if usage.uncounted:
+        text += f" The tokens of {usage.uncounted:,} of those sent are unknown, and left out."
+    if usage.retries or usage.cut_off:
+        text += f" Retries: {usage.retries:,}. New replies cut off: {usage.cut_off:,}."
+    return text

@@ -14,7 +14,7 @@ from e2cam.evaluation import records
 from e2cam.io.files import check_format, read_text, write_atomically
 from e2cam.io.locks import exclusive
 from e2cam.labeling import label_file
-from e2cam.labeling.summary import summarise
+from e2cam.labeling.summary import SUMMARY_FORMAT, show_summary, summarise, write_summary
 from e2cam.report.ranking_files import report_ranking
 from e2cam.settings import Paths, UserPath
 from e2cam.sharding.joining import (
@@ -26,12 +26,10 @@ from e2cam.sharding.joining import (
 )
 from e2cam.sharding.search import Finished, find_folders, read_whole_job
 from e2cam.workflows.command import CommandSettings
-from e2cam.workflows.label import show_summary
 from e2cam.workflows.output.run_record import RUN_FORMAT
 from e2cam.workflows.output.tracking import WandbSettings, tracked
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import CACHE_DIR
-from e2cam.workflows.stages.labelling import SUMMARY_FORMAT, write_summary
 
 _SUMMARY = "summary.json"
 

@@ -19,7 +19,7 @@ from e2cam.runtime.background import computed
 from e2cam.runtime.concurrency import rare_collections
 from e2cam.runtime.models import AnyModel
 from e2cam.runtime.runner import Runner
-from e2cam.settings import Names, UserPath
+from e2cam.settings import UserPath
 from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText, CommandSettings
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session, SessionSettings
@@ -33,7 +33,6 @@ class ServeSettings(CommandSettings, ExplainerSettings):
 
     explainer: UserPath  # trained on labels of topology=program
     budget: AnyBudgetText = USUAL_BUDGET  # edges and agents to remove; or T0.4, A50 or auto
-    keep: Names = ()  # agents and edges that must stay, as in 'keep=[checker,solver->checker]'
     shadow: bool = False  # true: change nothing, and report what pruning would save
     llm: AnyModel
     backends: dict[str, AnyModel] = Field(default_factory=dict)  # the program's other models

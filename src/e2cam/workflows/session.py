@@ -12,11 +12,9 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
-from e2cam.errors import E2camError
 from e2cam.explainer.scope import Use
 from e2cam.graph.function import Function, versioned
 from e2cam.graph.team import Team
-from e2cam.hashing import digest
 from e2cam.io.console import say
 from e2cam.io.signals import on_sigterm
 from e2cam.labeling.cam.pipeline import Pipeline
@@ -26,15 +24,16 @@ from e2cam.llm.client import LLM, RetryPolicy, Usage
 from e2cam.llm.store import FILE_NAME, CallStore, NoStore
 from e2cam.llm.witness import Witness
 from e2cam.plugins import TARGET, target_of
+from e2cam.runtime.backends import Backends, key_of
 from e2cam.runtime.blocking import Loop, block_on, current_host
 from e2cam.runtime.executor import Case
 from e2cam.runtime.forecast import CallCounter, Counted
-from e2cam.runtime.functions import FunctionBackend, LLMWithFunctions, check_functions
+from e2cam.runtime.functions import FunctionBackend, LLMWithFunctions
 from e2cam.runtime.judging import JudgedGrader, Judges
-from e2cam.runtime.models import NEEDS_A_MODEL, AnyModel
-from e2cam.runtime.progress import call_progress
+from e2cam.runtime.models import AnyModel
+from e2cam.runtime.progress import call_progress, usage_text
 from e2cam.runtime.run import RunSpec
-from e2cam.runtime.runner import DEFAULT_BACKEND, Prices, Runner
+from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
 from e2cam.settings import Count, UserPath
 from e2cam.sharding.shard import Shard, copy_calls
 from e2cam.tasks.datasets.sources import Command
@@ -89,11 +88,7 @@ class SessionSettings(CommandSettings):
         return [tasks[i] for i in shard.places(task.id for task in tasks)] if shard else tasks
 
 
-def _key(backend: str) -> str:
-    return "llm" if backend == DEFAULT_BACKEND else f"backends.{backend}"
-
-
-class Session:
+class Session(Backends):
     """Construction checks the tasks and the sandbox. Leaving `with` closes the back end.
 
     In a dry run, stages call `forecast` or `expect` in place of `run`.
@@ -108,30 +103,24 @@ class Session:
         stores_calls: bool = True,
     ) -> None:
         self.cache_dir, self.dry_run = settings.cache_dir, settings.dry_run
-        if DEFAULT_BACKEND in settings.backends:
-            raise E2camError(f"backends.{DEFAULT_BACKEND} is the one that llm= sets. Rename it.")
-        self.sampling = settings.sampling
-        self._options = {DEFAULT_BACKEND: settings.llm, **settings.backends}
         self.shard, self.calls_dir = settings.own_shard, settings.cache_dir
         log_dir = self.cache_dir / self.shard.name if self.shard else self.cache_dir
-        self._backends = {
-            name: options.backend(tasks, log_dir=log_dir) for name, options in self._options.items()
-        }
+        super().__init__(settings.llm, settings.backends, tasks, log_dir)
         # What results depend on that the settings only point to. Stages add to it.
         self.inputs: dict[str, Any] = {
-            _key(name): {
+            key_of(name): {
                 "model": backend.identity,
                 "sampling": vars(self.sampling_of(name, self.sampling)),
             }
             for name, backend in self._backends.items()
         }
-        self.identity, self.usage = self._backends[DEFAULT_BACKEND].identity, Usage()
+        self.usage = Usage()
         self.judges = Judges(settings.grader, settings.same_answer)
         self.grader = JudgedGrader(self.judges, settings.sandbox, settings.tester)
         self.grader.check(() if serves else tasks)
         self.cap, self._serves, self._stores_calls = CallCap(max_calls), serves, stores_calls
         self._witnesses = {
-            name: Witness(backend, _key(name), self.cache_dir, self.dry_run)
+            name: Witness(backend, key_of(name), self.cache_dir, self.dry_run)
             for name, backend in self._backends.items()
             if stores_calls
         }
@@ -160,12 +149,16 @@ class Session:
                 closed = self._clients.__aexit__(kind, error, traceback)
                 self._host.run(closed, is_cleanup=True) if self._host else self._loop.run(closed)
         if error is None:
-            say(self._forecast_text() if self.dry_run else self._usage_text())
+            say(
+                self._forecast_text()
+                if self.dry_run
+                else usage_text(self.usage, self.describe(self._backends))
+            )
 
     async def abort(self) -> None:
         """Close one that async code opened with `runner`, and wait for no call in flight."""
         await self._clients.__aexit__(asyncio.CancelledError, asyncio.CancelledError(), None)
-        say(self._usage_text())
+        say(usage_text(self.usage, self.describe(self._backends)))
 
     @property
     def calls(self) -> int:
@@ -180,19 +173,9 @@ class Session:
 
     def check(self, cases: Iterable[Case]) -> None:
         """Now, since a decider is first called when its run has been paid for."""
-        name, models = self._options[DEFAULT_BACKEND].name, set[str]()
-        for team in {id(team): team for _, team in cases}.values():
-            check_functions(team)
-            if name == "functions" and team.needs_model:
-                raise E2camError(NEEDS_A_MODEL)
-            if name == "simulated" and team.needs_model and any(a.function for a in team.agents):
-                raise E2camError(
-                    "Simulated agents cannot read a function's reply. Use a real model."
-                )
-            models |= {agent.model for agent in team.agents if agent.model}
+        models = self.check_teams({id(team): team for _, team in cases}.values())
         if not self._serves:  # which has no results but the replies, and those are checked
-            hosted = {key for n, b in self._backends.items() for key in (n, b.model)}
-            for model in sorted(models - hosted):
+            for model in sorted(models):
                 block_on(self._witnesses[DEFAULT_BACKEND].check(model))
 
     def answer_for(self, folder: Path) -> None:
@@ -214,44 +197,11 @@ class Session:
             self.caveats.append(caveat)
             _log.warning("%s", caveat)
 
-    def describe(self, backends: Iterable[str]) -> str:
-        return " + ".join(dict.fromkeys(self._backends[name].identity for name in backends))
-
-    @property
-    def team_llm(self) -> str:
-        """With the named back ends, since an agent's `model` may stand for any of them."""
-        named = (
-            f"{name}={backend.identity}"
-            + (
-                f"#{digest(vars(own))[:6]}"
-                if (own := self.sampling_of(name, self.sampling)) != self.sampling
-                else ""
-            )
-            for name, backend in sorted(self._backends.items())
-            if name != DEFAULT_BACKEND
-        )
-        return " + ".join([self.identity, *named])
-
-    @property
-    def prices(self) -> Prices:
-        """As its runner will have them."""
-        others = [name for name in self._options if name != DEFAULT_BACKEND]
-        hosts: list[tuple[str | None, str]] = [(None, DEFAULT_BACKEND)]
-        hosts += [(backend.model, name) for name, backend in self._backends.items()]
-        hosts += zip(others, others, strict=True)
-        return {model: self._options[name].price for model, name in hosts}
-
     def use(self, teams: Sequence[Team], max_steps: int | None = None) -> Use:
         return Use(teams, max_steps, self.prices, self.team_llm, self.sampling)
 
     def llm_of(self, pipeline: Pipeline) -> str:
         return self.describe(stage.backend for stage in pipeline.stages)
-
-    def sampling_of(self, backend: str, sampling: Sampling) -> Sampling:
-        """A named back end has its own settings, and takes the stage's where they are null."""
-        if backend == DEFAULT_BACKEND:
-            return sampling
-        return self._options[backend].sampling_beside(sampling)
 
     def run(
         self,
@@ -339,19 +289,3 @@ class Session:
         text = f"At most {self._to_send.total():,} calls to send; {self._stored:,} more are stored."
         parts = [f"{calls:,} to {stage}" for stage, calls in self._to_send.items()]
         return f"{text} By stage: {', '.join(parts)}." if len(parts) > 1 else text
-
-    def _usage_text(self) -> str:
-        usage = self.usage
-        text = (
-            f"Sent {usage.sent:,} calls to {self.describe(self._backends)}, for "
-            f"{usage.prompt_tokens:,} prompt and "
-            f"{usage.completion_tokens:,} reply tokens. The store answered {usage.hits:,}."
-        )
-        if usage.cached_tokens:
-            share = usage.cached_tokens / usage.prompt_tokens
-            text += f" The prefix cache held {share:.0%} of the prompt tokens."
-        if usage.uncounted:
-            text += f" The tokens of {usage.uncounted:,} of those sent are unknown, and left out."
-        if usage.retries or usage.cut_off:
-            text += f" Retries: {usage.retries:,}. New replies cut off: {usage.cut_off:,}."
-        return text

@@ -36,7 +36,7 @@ def labelled(script, **options):
     labeler = CamLabeler("", SMALL, CamOptions(**options).simulated, "", {"default": Sampling()}, 0)
     backend = Scripted(script)
     label = with_runner(backend, lambda runner: labeler.label(ONE, SMALL.graph, runner))
-    assert len(backend.requests) <= labeler.most_calls
+    assert len(backend.requests) <= labeler.most_calls()
     return label
 
 

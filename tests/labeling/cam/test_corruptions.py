@@ -34,7 +34,7 @@ def labelled(script, donors=(), **options):
     samplings, backend = {"default": Sampling()}, Scripted(script)
     labeler = CamLabeler("", SMALL, replace(BARE, **options), "", samplings, 0, donors=donors)
     label = with_runner(backend, lambda runner: labeler.label(ONE, SMALL.graph, runner))
-    assert len(backend.requests) <= labeler.most_calls
+    assert len(backend.requests) <= labeler.most_calls()
     return label, backend.requests
 
 

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
+from e2cam.errors import E2camError
 from e2cam.graph.team import Part, Team
 from e2cam.graph.team_file import graph_id, team_to_dict
 from e2cam.hashing import digest
@@ -30,6 +31,7 @@ from e2cam.labeling.labels import (
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.concurrency import all_or_none, settle
+from e2cam.runtime.executor import Case
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.tasks.task import Outcome, Task
@@ -49,6 +51,7 @@ class CamLabeler:
     @property
     def conditions(self) -> LabelProtocol:
         options = asdict(self.options) | {"operators": ",".join(self.options.operators)}
+        del options["ranking"]  # which only the report reads
         return LabelProtocol(
             labeler="cam",
             llm=self.llm,
@@ -63,8 +66,7 @@ class CamLabeler:
     def runs_at_once(self) -> int:
         return self.options.repetitions
 
-    @property
-    def most_calls(self) -> int:
+    def most_calls(self, *case: object) -> int:
         """For one problem, if every reply parses. Every execution could fail and be confirmed."""
         options, pipeline = self.options, self.pipeline
         sizes = range(1, options.max_size + 1)
@@ -76,6 +78,15 @@ class CamLabeler:
         rewrites = most_rewrites(pipeline, options)
         downstream = pipeline.most_calls - pipeline.stages[0].most_calls
         return whole * pipeline.most_calls + perturbed * downstream + rewrites + options.baselines
+
+    def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
+        """A labeler that holds each problem to its share, and the leading ones that it pays for."""
+        if not (leading := cases[: max_calls // self.most_calls()]):
+            raise E2camError(
+                f"max_calls={max_calls} is too few: one problem can take {self.most_calls()}. "
+                "Raise it, or lower labeler.max_executions or labeler.confirm."
+            )
+        return replace(self, allowance=max_calls // len(leading)), leading
 
     def blank(self, task: Task, team: Team) -> Label:
         """`team` is the pipeline's graph."""

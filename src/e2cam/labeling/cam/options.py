@@ -1,17 +1,19 @@
-"""The settings of the analysis."""
+"""The settings of `labeler=cam`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field
 
-from e2cam.settings import Count, OneOrMany, Temperature, Whole
+from e2cam.settings import Count, Names, OneOrMany, Temperature, Whole, checked
 
 Operator = Literal["llm", "comparison", "number", "signature", "name", "drop", "borrow"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@checked
 class CamOptions:
+    name = "cam"
+
     # Tried in turn on each feature, until one's corruption passes the check.
     operators: Annotated[tuple[Operator, ...], Field(min_length=1), OneOrMany] = (
         "llm",
@@ -40,6 +42,7 @@ class CamOptions:
     # Measure the effect of hiding each feature from each stage that reads it.
     hide_readings: bool = True
     baselines: bool = True  # also ask the LLM, and remove each stage
+    ranking: Names = ()  # your own, most important first, for Kendall's τ
 
     @property
     def simulated(self) -> Self:

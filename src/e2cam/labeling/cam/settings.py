@@ -1,7 +1,7 @@
-"""The `pipeline` config group, and the settings of `labeler=cam`."""
+"""The `pipeline` config group, and what a pipeline asks of budgets and tasks."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, field, replace
+from dataclasses import field, replace
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -14,7 +14,7 @@ from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.pipeline_file import read_pipeline
 from e2cam.runtime.runner import DEFAULT_BACKEND
-from e2cam.settings import Count, Names, UserPath, adapter, checked, part
+from e2cam.settings import Count, UserPath, adapter, checked, part
 from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.tasks.datasets.sources import Dataset
 from e2cam.tasks.task import Task
@@ -56,17 +56,6 @@ AnyPipeline = Annotated[
 ]
 
 
-@checked
-class CamLabelerSettings(CamOptions):
-    name = "cam"
-
-    ranking: Names = ()  # your own, most important first, for Kendall's τ
-
-    @property
-    def options(self) -> CamOptions:
-        return CamOptions(**{k: v for k, v in asdict(self).items() if k != "ranking"})
-
-
 def pipeline_budget(budget: AnyBudget) -> Budget:
     if not isinstance(budget, Budget):
         raise E2camError(
@@ -86,3 +75,6 @@ def code_tasks(dataset: Dataset, split: Split, limit: int | None) -> Sequence[Ta
     if other := next((task for task in tasks if task.documents), None):
         raise E2camError(f"A pipeline reads no documents. Put those of {other.id} in its prompt.")
     return tasks
+
+
+CamLabelerSettings = CamOptions

@@ -17,12 +17,12 @@ from e2cam.evaluation.plan import UNPRUNED
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
 from e2cam.graph.team_file import graph_id
+from e2cam.hashing import digest
 from e2cam.labeling.cam.settings import PipelineSettings, code_tasks, pipeline_budget
 from e2cam.tasks.datasets.sources import GivenTasks
 from e2cam.tasks.task import Task
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.evaluate_settings import EvaluateSettings
-from e2cam.workflows.stages.label_features import pipeline_digest
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
@@ -49,7 +49,7 @@ class FeatureEvaluation:
     ) -> list[Record] | None:
         settings, card = self._settings, explainers[0].card
         budget = pipeline_budget(settings.budget)
-        session.inputs["pipeline"] = pipeline_digest(self._pipeline)
+        session.inputs["pipeline"] = digest(self._pipeline.plain)[:12]
         tasks = settings.own_tasks(self.tasks)
         trials = PipelineTrials(self._pipeline, tasks, settings.repeats, settings.seed)
         sampling = settings.sampling

@@ -6,11 +6,8 @@ from pydantic import Field, model_validator
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.plan import EXPLAINER, MARKED
-from e2cam.labeling.cam.settings import (
-    AnyPipeline,
-    CamLabelerSettings,
-    pipeline_budget,
-)
+from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.cam.settings import AnyPipeline, pipeline_budget
 from e2cam.labeling.e2.options import PaperOptions
 from e2cam.plugins import Spec
 from e2cam.pruners.rules import rules_for
@@ -46,7 +43,7 @@ class EvaluateSettings(ShardSettings, ExplainerSettings):
     def _check_choices(self) -> Self:
         if not (self.explainer or (self.against and self.labels)):
             raise E2camError("Give explainer=DIR, the output folder of `e2cam train`.")
-        if isinstance(self.labeler, CamLabelerSettings):
+        if isinstance(self.labeler, CamOptions):
             raise E2camError("labeler=cam is for `e2cam label`. Leave it out here.")
         if self.pipeline:
             pipeline_budget(self.budget)

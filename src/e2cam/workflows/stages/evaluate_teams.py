@@ -22,7 +22,7 @@ from e2cam.graph.team import Team
 from e2cam.hashing import digest, question_digest
 from e2cam.io.console import say
 from e2cam.io.locks import in_turn
-from e2cam.labeling.cam.settings import CamLabelerSettings
+from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.labels import Failure, Label
 from e2cam.plugins import build
 from e2cam.pruners.rules import rules_for
@@ -102,7 +102,7 @@ class TeamEvaluation:
             pruned |= {TWIN: [choices(twin, cases, budget) for twin in twins]} if twins else {}
             pruned |= {MARKED: marked_arm(cases)} if MARKED in asked else {}
         if CAUSAL in asked and isinstance(budget, Budget):
-            assert not isinstance(settings.labeler, CamLabelerSettings)
+            assert not isinstance(settings.labeler, CamOptions)
             labeler = settings.labeler.labeler(
                 settings.dataset.title, session.team_llm, sampling, settings.seed, rule, (budget,)
             )

@@ -1,23 +1,23 @@
 """The labelling stage, for every job that has one."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
-from e2cam.errors import E2camError
+from e2cam.hashing import digest
 from e2cam.io.console import say
-from e2cam.io.files import write_json
 from e2cam.io.locks import exclusive
 from e2cam.labeling.cam.labeler import CamLabeler
-from e2cam.labeling.cam.settings import CamLabelerSettings
+from e2cam.labeling.cam.meaning import load_models
+from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.e2.options import LabelerOptions, OwnOptions
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.job import Labeler, LabelJob
 from e2cam.labeling.labels import Label
-from e2cam.labeling.summary import LabelSummary, summarise
+from e2cam.labeling.summary import summarise, write_summary
 from e2cam.runtime.executor import Case
 from e2cam.runtime.run import RunSpec
 from e2cam.settings import part
@@ -25,12 +25,10 @@ from e2cam.tasks.task import Task
 from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.session import Session
 
-SUMMARY_FORMAT = "e2cam-label-summary/1"
 _MOST_FORECAST = 100  # edges; a larger team's dry run does not look for its calls in the store
 AnyLabeler = TeamLabeler | CamLabeler
-_Options = LabelerOptions | OwnOptions | CamLabelerSettings
+_Options = LabelerOptions | OwnOptions | CamOptions
 AnyLabelerOptions = Annotated[_Options, part(_Options, lambda spec: OwnOptions(spec=spec))]
-_Labeler = TypeVar("_Labeler", bound=TeamLabeler)
 
 
 def label_cases(
@@ -57,10 +55,8 @@ def label_cases(
         is_small = all(len(team.edges) <= _MOST_FORECAST for _, team in job.pending)
         if isinstance(labeler, PaperLabeler) and is_small:
             session.forecast("label", _runs(labeler, job.pending), sampling)
-        elif isinstance(labeler, TeamLabeler):
-            expect_labelling(session, labeler, job.pending)
         else:
-            session.expect("label", labeler.most_calls * len(job.pending))
+            expect_labelling(session, labeler, job.pending)
         return None if job.pending else job.stored()
     with exclusive(folder):
         job, before = open_job(), asdict(session.usage)
@@ -79,32 +75,31 @@ def label_cases(
     return labels
 
 
-def expect_labelling(session: Session, labeler: TeamLabeler, cases: Sequence[Case]) -> None:
+def expect_labelling(session: Session, labeler: AnyLabeler, cases: Sequence[Case]) -> None:
     """For a dry run whose calls cannot be listed."""
     session.expect("label", sum(labeler.most_calls(*case) for case in cases))
 
 
-def within_calls(
-    labeler: _Labeler,
-    cases: Sequence[Case],
-    max_calls: int | None,
-    asks_judge: Callable[[Task], bool],
-) -> tuple[_Labeler, Sequence[Case]]:
-    if max_calls is None:
-        return labeler, cases
-    planned, leading = labeler.within(cases, max_calls)
-    if any(asks_judge(task) for task, _ in cases):
-        with suppress(E2camError):  # half pays for no graph
-            planned, leading = labeler.within(cases, max_calls // 2)
-            say("Half of max_calls is set aside, since each reply may need your judge's verdict.")
-    say(f"max_calls={max_calls} pays for {len(leading)} of {len(cases)} graphs.")
-    return planned, leading
+def cam_labeler(
+    options: CamOptions,
+    session: Session,
+    pipeline: Pipeline,
+    dataset: str,
+    seed: int,
+    donors: Sequence[Task],
+) -> CamLabeler:
+    """`donors` ignore `limit`, so that a problem's label does too."""
+    llm = session.llm_of(pipeline)
+    if llm.startswith("simulated/"):
+        options = options.simulated
+    if options.nli and not session.dry_run:  # before any call is paid for
+        load_models(options)
+    samplings = {
+        s.backend: session.sampling_of(s.backend, session.sampling) for s in pipeline.stages
+    }
+    session.inputs["pipeline"] = digest(pipeline.plain)[:12]
+    return CamLabeler(dataset, pipeline, options, llm, samplings, seed, donors=donors)
 
 
 def _runs(labeler: PaperLabeler, cases: Sequence[Case]) -> Iterator[RunSpec]:
     return (run for case in cases for run in labeler.runs(*case))
-
-
-def write_summary(folder: Path, summary: LabelSummary, spent: Mapping[str, int]) -> None:
-    report = {"format": SUMMARY_FORMAT, **asdict(summary), "spent": spent}
-    write_json(folder / "summary.json", report)

@@ -12,7 +12,6 @@ from filelock import FileLock, Timeout
 from e2cam.errors import E2camError
 from e2cam.io.console import say
 
-SIDE_BY_SIDE = ("submitit_local", "joblib")  # Ray and Slurm hand out GPUs themselves
 _POLL = 1.0
 
 
