@@ -12,7 +12,7 @@ from e2cam.designers.shapes import Shape
 from e2cam.errors import E2camError
 from e2cam.graph.team_file import read_team
 from e2cam.io import limits
-from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.cam.pipeline import read_pipeline
 from e2cam.tasks.datasets.task_file import read_replies, read_tasks
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.task import Task

@@ -3,7 +3,7 @@
 import json
 
 from e2cam.io.bundled import PIPELINES
-from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, read_pipeline
+from e2cam.labeling.cam.pipeline import pipeline_from_dict, read_pipeline
 from e2cam.tasks.task import Task
 
 METAGPT = read_pipeline(PIPELINES / "metagpt.yaml")

@@ -19,7 +19,7 @@ from e2cam.graph.team_file import graph_id, read_team, team_from_dict, team_to_d
 from e2cam.io.bundled import EXAMPLES, PIPELINES
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.applications import prune_pipeline
-from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.cam.pipeline import read_pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.label_file import read_labels, write_labels
 from e2cam.labeling.labels import Failure, Joint, LabelRules, MeasuredRun

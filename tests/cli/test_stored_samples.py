@@ -18,7 +18,7 @@ from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import Budget, parse_budget
 from e2cam.graph.team_file import graph_id, read_team
 from e2cam.labeling.cam.analysis import Analysis
-from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.cam.pipeline import read_pipeline
 from e2cam.labeling.label_file import line_of, read_labels
 from e2cam.labeling.labels import LabelRules
 from e2cam.llm.price import Price

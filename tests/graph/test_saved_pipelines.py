@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from e2cam.errors import E2camError
-from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.cam.pipeline import read_pipeline
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "pipeline-1.yaml"
 LINES = SAMPLE.read_text().splitlines()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.io.bundled import PIPELINES
-from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.cam.pipeline import read_pipeline
 from e2cam.report.diagram import MOST_ROUNDS, pipeline_diagram, team_diagram
 
 

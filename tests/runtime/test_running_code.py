@@ -12,7 +12,7 @@ from e2cam.frameworks.steps import Steps
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
 from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.json_client import JsonClient
-from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
+from e2cam.labeling.cam.pipeline import pipeline_from_dict, pipeline_to_dict
 from e2cam.labeling.e2.quota import CallQuota
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.examples import examples_of

@@ -1,17 +1,21 @@
 """What team files and pipeline files have in common."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import MISSING, fields
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar, cast
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_validator
+from pydantic import ConfigDict, GetCoreSchemaHandler, StringConstraints, ValidationError
+from pydantic_core.core_schema import no_info_before_validator_function
 
 from e2cam.errors import E2camError, describe_invalid, suggest
 from e2cam.graph.yaml_text import decode_yaml, line_of
 from e2cam.io import limits
 from e2cam.io.files import REPEATED, check_format, decode_json, read_text
+from e2cam.settings import adapter
 
 Name = Annotated[str, StringConstraints(min_length=1, strip_whitespace=True)]
 _Declared = TypeVar("_Declared")
@@ -19,35 +23,42 @@ _NO_BREAK_SPACE = re.compile(r"^[ -]*(?:\w+:)?\xa0", re.MULTILINE)  # copied fro
 _OUR_WORD = {"agents": "nodes", "name": "id", "from": "source", "to": "target", "inputs": "reads"}
 
 
-class FileEntry(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+class Declared:
+    """The base of a dataclass that a file declares. Its annotations check what is read."""
+
+    __pydantic_config__ = ConfigDict(coerce_numbers_to_str=True)
 
     @classmethod
     def parse(cls, data: object, expected_format: str, subject: str) -> Self:
         """The format comes first, since a newer one may have keys that this release lacks."""
-        for key, value in data.items() if isinstance(data, dict) else ():
-            if _field_name(key) == "format":
-                check_format(value, expected_format, subject)
+        if isinstance(data, dict):
+            for key in (key for key in data if _field_name(key) == "format"):
+                check_format(data[key], expected_format, subject)
+            data = {key: value for key, value in data.items() if _field_name(key) != "format"}
         try:
-            return cls.model_validate(data)
+            return cast(Self, adapter(cls).validate_python(data))
         except ValidationError as error:
             raise E2camError(describe_invalid(error)) from error
 
-    @model_validator(mode="before")
     @classmethod
-    def _read_keys(cls, data: Any) -> Any:
-        """A misspelt or repeated key would otherwise change the graph silently."""
-        known, fields = cls.model_fields, {}
-        if not isinstance(data, dict):
-            raise ValueError(f"expected an object with the keys {', '.join(known)}")
-        for key, value in data.items():
-            if (name := _field_name(key)) not in known:
-                raise ValueError(f"unknown key {str(key)[:60]!r}. {_hint(name, value, known)}")
-            if value is REPEATED or name in fields:
-                raise ValueError(f"the key {name!r} {REPEATED.reason}")
-            fields[name] = value
-        # An optional key that is left blank has its default.
-        return {k: v for k, v in fields.items() if v is not None or known[k].is_required()}
+    def __get_pydantic_core_schema__(cls, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        required = {field.name: field.default is MISSING for field in fields(source)}
+        return no_info_before_validator_function(partial(_read_keys, required), handler(source))
+
+
+def _read_keys(required: Mapping[str, bool], data: object) -> dict[str, object]:
+    """A misspelt or repeated key would otherwise change the graph silently."""
+    if not isinstance(data, dict):
+        raise ValueError(f"expected an object with the keys {', '.join(required)}")
+    found = {}
+    for key, value in data.items():
+        if (name := _field_name(key)) not in required:
+            raise ValueError(f"unknown key {str(key)[:60]!r}. {_hint(name, value, required)}")
+        if value is REPEATED or name in found:
+            raise ValueError(f"the key {name!r} {REPEATED.reason}")
+        found[name] = value
+    # An optional key that is left blank has its default.
+    return {name: value for name, value in found.items() if value is not None or required[name]}
 
 
 def read_declaration(path: Path, build: Callable[[object], _Declared]) -> _Declared:

@@ -3,12 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from e2cam.errors import E2camError
-from e2cam.graph.declarations import FileEntry, Name, read_declaration
+from e2cam.graph.declarations import Declared, Name, read_declaration
 from e2cam.graph.function import Function
 from e2cam.graph.outline import Frame, Outline
 from e2cam.graph.price import Price
@@ -23,13 +24,15 @@ _NO_PROMPT = re.compile(
 )
 
 
-class _PriceEntry(FileEntry):
+@dataclass(frozen=True, kw_only=True)
+class _PriceEntry(Declared):
     input: float
     output: float
     cached: float | None = None
 
 
-class _SamplingEntry(FileEntry):
+@dataclass(frozen=True, kw_only=True)
+class _SamplingEntry(Declared):
     temperature: float | None = None
     top_p: float | None = None
     top_k: int | None = None
@@ -38,7 +41,8 @@ class _SamplingEntry(FileEntry):
     thinking: bool | None = None
 
 
-class _NodeEntry(FileEntry):
+@dataclass(frozen=True, kw_only=True)
+class _NodeEntry(Declared):
     id: Name
     role: Name
     prompt: str | None = None
@@ -53,27 +57,29 @@ class _NodeEntry(FileEntry):
         return Agent(
             *(self.id, self.role, (self.prompt or "").strip(), _function(self.function)),
             model=self.model,
-            sampling=self.sampling.model_dump(exclude_none=True) if self.sampling else (),
-            price=Price(**dict(self.price)) if self.price else None,
+            sampling=_given(self.sampling),
+            price=Price(**vars(self.price)) if self.price else None,
             runs_code=self.runs_code,
             documents=self.documents or (),
         )
 
 
-class _EdgeEntry(FileEntry):
+@dataclass(frozen=True, kw_only=True)
+class _EdgeEntry(Declared):
     source: Name
     target: Name
     temporal: bool = False
 
 
-class _ProgramEntry(FileEntry):
+@dataclass(frozen=True, kw_only=True)
+class _ProgramEntry(Declared):
     name: Name
     calls: int
     frames: list[Frame]
 
 
-class _TeamEntry(FileEntry):
-    format: str = FORMAT
+@dataclass(frozen=True, kw_only=True)
+class _TeamEntry(Declared):
     nodes: list[_NodeEntry]
     edges: list[_EdgeEntry] | None = None
     decider: str | None = None
@@ -100,7 +106,7 @@ def team_from_dict(data: object) -> Team:
 
 def agent_from_attributes(name: str, attributes: Mapping[str, Any]) -> Agent:
     """Of a node in another library's graph, which may have keys of its own too."""
-    own = {key: attributes[key] for key in attributes.keys() & _NodeEntry.model_fields}
+    own = {f.name: attributes[f.name] for f in fields(_NodeEntry) if f.name in attributes}
     return _NodeEntry.parse(own | {"id": name}, FORMAT, name).agent()
 
 
@@ -125,7 +131,7 @@ def _agent_to_dict(agent: Agent) -> dict[str, Any]:
         function=str(agent.function or ""),
         model=agent.model,
         sampling=dict(agent.sampling),
-        price=agent.price and {k: v for k, v in vars(agent.price).items() if v is not None},
+        price=_given(agent.price),
         runs_code=agent.runs_code,
         documents=list(agent.documents),
     )
@@ -166,6 +172,10 @@ def check_decider(decider: str | None) -> None:
 
 def _function(text: str | None) -> Function | None:
     return None if text is None else Function.parse(text)
+
+
+def _given(settings: object) -> dict[str, Any]:
+    return {k: v for k, v in vars(settings).items() if v is not None} if settings else {}
 
 
 def _if_any(**keys: object) -> dict[str, object]:

@@ -13,8 +13,7 @@ from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id, team_from_dict
 from e2cam.io.bundled import EXAMPLE_LABELS, EXAMPLES, SPECIALISTS_HELD_OUT
 from e2cam.labeling.cam.analysis import Analysis
-from e2cam.labeling.cam.pipeline import Pipeline
-from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.cam.pipeline import Pipeline, read_pipeline
 from e2cam.labeling.cam.settings import AnyPipeline, PipelineSettings
 from e2cam.labeling.label_file import read_labels
 from e2cam.labeling.labels import Failure, Label

@@ -9,8 +9,7 @@ from typing import Any
 from e2cam.graph.team import Edge, Part, Team
 from e2cam.graph.team_file import team_to_dict
 from e2cam.labeling.cam.analysis import Analysis
-from e2cam.labeling.cam.pipeline import Pipeline
-from e2cam.labeling.cam.pipeline_file import pipeline_to_dict
+from e2cam.labeling.cam.pipeline import Pipeline, pipeline_to_dict
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.labels import Label, NodeLabel
 from e2cam.report.budget_sweep import Stop, Sweep

@@ -11,7 +11,7 @@ from e2cam.evaluation.ranking import FORMAT, Ranking
 from e2cam.io.console import say
 from e2cam.io.files import write_csv, write_json
 from e2cam.labeling.cam.analysis import Analysis
-from e2cam.labeling.cam.pipeline_file import pipeline_from_dict
+from e2cam.labeling.cam.pipeline import pipeline_from_dict
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise
 from e2cam.report.feature_documents import acceptance_notes, ranking_document, search_notes

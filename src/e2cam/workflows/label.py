@@ -11,8 +11,7 @@ from e2cam.graph.budget import BUDGET_GRID, Budgets
 from e2cam.graph.pruning import PruningRule
 from e2cam.io.console import say
 from e2cam.labeling.cam.options import CamOptions
-from e2cam.labeling.cam.pipeline import Pipeline
-from e2cam.labeling.cam.pipeline_file import pipeline_to_dict
+from e2cam.labeling.cam.pipeline import Pipeline, pipeline_to_dict
 from e2cam.labeling.cam.settings import AnyPipeline, PipelineSettings, code_tasks
 from e2cam.labeling.summary import show_summary, summarise
 from e2cam.report.ranking_files import RankingInputs, report_ranking

@@ -14,7 +14,7 @@ from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.json_client import JsonClient
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.options import CamOptions
-from e2cam.labeling.cam.pipeline_file import pipeline_from_dict
+from e2cam.labeling.cam.pipeline import pipeline_from_dict
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.pruners.static import random_scores

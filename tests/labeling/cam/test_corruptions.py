@@ -14,7 +14,7 @@ from e2cam.labeling.cam.json_client import properties_of
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.meaning import compare, load_nli
 from e2cam.labeling.cam.options import CamOptions
-from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict
+from e2cam.labeling.cam.pipeline import pipeline_from_dict, pipeline_to_dict
 from e2cam.llm.calls import Sampling
 from e2cam.report.explanation_page import Subject, write_explanation_page
 

@@ -8,7 +8,7 @@ from pipelines import METAGPT, SMALL, declared, stage
 from e2cam.errors import E2camError
 from e2cam.graph.team import Edge
 from e2cam.io.bundled import PIPELINES
-from e2cam.labeling.cam.pipeline_file import pipeline_from_dict, pipeline_to_dict, read_pipeline
+from e2cam.labeling.cam.pipeline import pipeline_from_dict, pipeline_to_dict, read_pipeline
 
 
 @pytest.mark.parametrize(("name", "features"), [("metagpt", 12), ("self_collaboration", 8)])

@@ -9,8 +9,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, Field, ValidationError
 
 from e2cam.errors import E2camError, describe_invalid
-from e2cam.labeling.cam.pipeline import Pipeline, Value
-from e2cam.labeling.cam.pipeline_file import pipeline_from_dict
+from e2cam.labeling.cam.pipeline import Pipeline, Value, pipeline_from_dict
 from e2cam.labeling.labels import Label
 
 _Accepted = Literal[

@@ -16,8 +16,7 @@ from e2cam.labeling.cam.corruption import most_rewrites
 from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.json_client import JsonClient, Tally, unless_unusable
 from e2cam.labeling.cam.options import CamOptions
-from e2cam.labeling.cam.pipeline import Pipeline, Value
-from e2cam.labeling.cam.pipeline_file import pipeline_to_dict
+from e2cam.labeling.cam.pipeline import Pipeline, Value, pipeline_to_dict
 from e2cam.labeling.cam.rewriting import nominate
 from e2cam.labeling.labels import (
     EdgeLabel,

@@ -1,47 +1,68 @@
-"""A code pipeline: stages, the fields that each emits, and what each reads."""
+"""A code pipeline and its file: stages, the fields that each emits, and what each reads."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, StringConstraints
+
+from e2cam.errors import E2camError, suggest
+from e2cam.graph.declarations import Declared, Name, read_declaration
 from e2cam.graph.team import Agent, Edge, Team
+from e2cam.io import limits
 from e2cam.runtime.runner import DEFAULT_BACKEND
+from e2cam.settings import Count, OneOrMany, Whole
 
+FORMAT = "e2cam-pipeline/1"
 PROBLEM = "problem"
 _UNUSED = (("runs_code", 0), ("pattern", ""))
+_AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+_Line = Annotated[Name, StringConstraints(pattern=r"^[^\r\n]+$")]
 Value = str | list[str]
 Documents = Mapping[str, Value]  # by field
 
 
+def _regular_expression(text: str) -> str:
+    try:
+        return re.compile(text).pattern
+    except re.error as error:
+        raise ValueError(f"Input should be a valid regular expression: {error}") from error
+
+
 @dataclass(frozen=True)
-class Field:
-    name: str
-    description: str
+class Field(Declared):
+    name: _Line
+    description: Name
     category: str = ""
-    type: Literal["text", "list", "code"] = "text"
-    pattern: str = ""  # a regular expression, to which the server holds the text
+    type: Annotated[Literal["text", "list", "code"], _AnyCase] = "text"
+    pattern: Annotated[str, AfterValidator(_regular_expression)] = ""  # the server holds it to this
 
 
 @dataclass(frozen=True)
-class Review:
+class Review(Declared):
     """A loop within a stage. Only the stage's final values are seen outside it."""
 
-    role: str
-    prompt: str
-    rounds: int = 1
+    role: _Line
+    prompt: Name
+    rounds: Count = 1
 
 
 @dataclass(frozen=True)
-class Stage:
-    id: str
-    role: str
-    prompt: str
-    reads: tuple[str, ...]  # PROBLEM, and fields of earlier stages
-    fields: tuple[Field, ...]
-    backend: str = DEFAULT_BACKEND
+class Stage(Declared):
+    id: _Line
+    role: _Line
+    prompt: Name
+    # PROBLEM, and fields of earlier stages. A file may name a stage, for all its fields.
+    reads: Annotated[tuple[Name, ...], pydantic.Field(min_length=1), OneOrMany]
+    fields: Annotated[tuple[Field, ...], pydantic.Field(min_length=1)]
+    backend: Name = DEFAULT_BACKEND
     review: Review | None = None
-    runs_code: int = 0  # the turns that it gets to mend code which fails the visible examples
+    runs_code: Whole = 0  # the turns that it gets to mend code which fails the visible examples
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -58,13 +79,13 @@ class Stage:
         return next((field.name for field in self.fields if field.type == "code"), None)
 
 
-@dataclass(frozen=True)
-class Pipeline:
+@dataclass(frozen=True, kw_only=True)
+class Pipeline(Declared):
     """The last stage writes the code. The fields of all others are the features."""
 
-    name: str
-    stages: tuple[Stage, ...]
-    max_chars: int | None = None  # of a text feature, or of an item of a list
+    name: Name = ""
+    stages: Annotated[tuple[Stage, ...], pydantic.Field(min_length=2)]
+    max_chars: Count | None = None  # of a text feature, or of an item of a list
 
     @property
     def coder(self) -> Stage:
@@ -155,6 +176,55 @@ class Pipeline:
 
     def wholly_on(self, backend: str) -> "Pipeline":
         return self.assigned({stage.id: backend for stage in self.stages})
+
+
+def read_pipeline(path: Path) -> Pipeline:
+    return read_declaration(path, lambda data: pipeline_from_dict(data, path.stem))
+
+
+def pipeline_to_dict(pipeline: Pipeline) -> dict[str, Any]:
+    return {"format": FORMAT, **pipeline.plain}
+
+
+def pipeline_from_dict(data: object, default_name: str = "pipeline") -> Pipeline:
+    declared = Pipeline.parse(data, FORMAT, "The pipeline")
+    limits.FEATURES.check(sum(len(stage.fields) for stage in declared.planners), "The pipeline")
+    names = Counter([PROBLEM, *(name for s in declared.stages for name in (s.id, *s.names))])
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise E2camError(
+            f"The name {twice[0]!r} is used twice. Every stage and field needs its own, other "
+            f"than {PROBLEM!r}."
+        )
+    if [field.type for field in declared.coder.fields] != ["code"]:
+        raise E2camError(
+            f"The last stage, {declared.coder.id}, writes the program. Give it one field, with "
+            "`type: code`."
+        )
+    readable, stages = dict[str, tuple[str, ...]]({PROBLEM: (PROBLEM,)}), []
+    for stage in declared.stages:
+        stages.append(_resolved(stage, readable, declared))
+        readable |= {stage.id: stage.names} | {name: (name,) for name in stage.names}
+    return replace(declared, name=declared.name or default_name, stages=tuple(stages))
+
+
+def _resolved(stage: Stage, readable: Mapping[str, tuple[str, ...]], whole: Pipeline) -> Stage:
+    for name in stage.reads:
+        if name not in readable:
+            raise E2camError(
+                f"Stage {stage.id} reads {name!r}, which is no earlier stage or field. For a loop, "
+                f"give the stage a `review`. {suggest(name, readable)}"
+            )
+    stage = replace(stage, reads=tuple(dict.fromkeys(f for n in stage.reads for f in readable[n])))
+    limits.ROUNDS.check(
+        stage.review.rounds if stage.review else 0, f"The review of stage {stage.id}"
+    )
+    limits.ROUNDS.check(stage.runs_code, f"The runs_code of stage {stage.id}")
+    if stage.runs_code and not (stage.code or whole.programs_read_by(stage)):
+        raise E2camError(
+            f"Stage {stage.id} has runs_code, but neither writes nor reads a field with "
+            "`type: code`."
+        )
+    return stage
 
 
 def _team_of(stages: tuple[Stage, ...]) -> Team:

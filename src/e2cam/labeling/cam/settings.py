@@ -11,8 +11,7 @@ from e2cam.graph.budget import AnyBudget, Budget
 from e2cam.io.bundled import PIPELINES
 from e2cam.io.limits import ROUNDS
 from e2cam.labeling.cam.options import CamOptions
-from e2cam.labeling.cam.pipeline import Pipeline
-from e2cam.labeling.cam.pipeline_file import read_pipeline
+from e2cam.labeling.cam.pipeline import Pipeline, read_pipeline
 from e2cam.runtime.runner import DEFAULT_BACKEND
 from e2cam.settings import Count, UserPath, adapter, checked, part
 from e2cam.tasks.datasets.benchmarks import Split
