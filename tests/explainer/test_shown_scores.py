@@ -7,7 +7,7 @@ from e2cam.api.explainer import Explainer
 from e2cam.explainer.training import Training
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import prune
-from e2cam.report.budget_sweep import sweep_team
+from e2cam.report.budget_sweep import sweep_budgets
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def test_parts_are_told_apart_where_a_budget_keeps_them_all(explainer):
     (chances,) = explainer.score([CHAIN], [question], whole)
     assert min(*chances.edges.values(), *chances.agents.values()) > 0.9
 
-    sweep = sweep_team(explainer, CHAIN, question, whole)
+    sweep = sweep_budgets(explainer, CHAIN, question, whole, "")
     needed, *others = sweep.chosen.scores.edges.values()
     assert needed > max(others) + 0.2
     assert min(sweep.chosen.scores.agents.values()) < 0.8

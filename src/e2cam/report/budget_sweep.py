@@ -1,17 +1,19 @@
 """The explainer's choice at every position of a page's sliders. The page itself prunes nothing."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import product
 from typing import TYPE_CHECKING
 
+from e2cam.errors import E2camError
+from e2cam.evaluation.pipeline_predictions import have_learned
 from e2cam.explainer.shown_scores import shown_scores
-from e2cam.graph.budget import Adaptive, Budget, Cut, Threshold
-from e2cam.graph.pruning import Scores
+from e2cam.graph.budget import Adaptive, AnyBudget, Budget, Cut, Threshold
+from e2cam.graph.pruning import PruningRule, Scores
 from e2cam.graph.team import Team
 from e2cam.labeling.cam.applications import prune_pipeline
 from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.settings import pipeline_budget
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
@@ -47,60 +49,40 @@ class Sweep:
         return next(stop for stop in self.stops if stop.budget == self.budget)
 
 
-def sweep_team(pruner: "TrainedExplainer", team: Team, question: str, budget: Cut) -> Sweep:
-    budget = budget.static if isinstance(budget, Adaptive) else budget
-
-    def stop(cut: Cut) -> Stop:
-        (scores,) = shown_scores(pruner, [team], [question], cut)
-        (kept,) = pruner.prune([team], [question], cut)
-        return Stop(cut, scores, kept, _untrained(pruner, cut))
-
-    if isinstance(budget, Threshold):
-        steps = {Decimal(step) / _THRESHOLD_STEPS for step in range(_THRESHOLD_STEPS + 1)}
-        slider = Slider("Lowest score kept", sorted({*steps, budget.score}), budget.score, "")
-        return Sweep([slider], [stop(Threshold(value)) for value in slider.values], budget)
-    rule, edges = pruner.card.pruning, len(team.edges)
-    return _sweep(
-        _slider("Edges removed", edges, budget.edges, lambda share: rule.kept(edges, share)),
-        _slider(
-            "Agents removed",
-            len(team.agents),
-            budget.agents,
-            lambda share: rule.agents_kept(team, Budget(budget.edges, share)),
-        ),
-        stop,
-    )
-
-
-def sweep_pipeline(
-    pruner: "TrainedExplainer",
-    pipeline: Pipeline,
-    question: str,
-    budget: Budget,
-    salt: str,
-    may_hide: bool,
+def sweep_budgets(
+    pruner: "TrainedExplainer", whole: Team | Pipeline, question: str, budget: AnyBudget, salt: str
 ) -> Sweep:
-    """Unless `may_hide`, readings stay at the budget's share."""
-    rule, features, readings = pruner.card.pruning, len(pipeline.features), len(pipeline.readings)
+    """`salt` breaks a pipeline's ties."""
+    rule = pruner.card.pruning
 
-    def stop(cut: Budget) -> Stop:
-        (scores,) = pruner.score([pipeline.graph], [question], cut)
-        kept = prune_pipeline(pipeline, scores, cut, rule, salt)
-        caveat = _untrained(pruner, cut)
-        if blind := [stage.id for stage in kept.stages if not stage.reads]:
-            caveat = (
-                f"Stage {blind[0]} has nothing left to read, so this is no valid pipeline file."
-            )
-        return Stop(cut, scores, kept, caveat)
+    def stop(cut: Budget | Threshold) -> Stop:
+        if isinstance(whole, Team):
+            (scores,) = shown_scores(pruner, [whole], [question], cut)
+            (team,) = pruner.prune([whole], [question], cut)
+            return Stop(cut, scores, team, _untrained(pruner, cut))
+        (scores,) = pruner.score([whole.graph], [question], cut)
+        kept = prune_pipeline(whole, scores, pipeline_budget(cut), rule, salt)
+        blind = [stage.id for stage in kept.stages if not stage.reads]
+        caveat = "Stage {} has nothing left to read, so this is no valid pipeline file."
+        return Stop(cut, scores, kept, caveat.format(*blind) if blind else _untrained(pruner, cut))
 
-    hidden = _slider("Readings hidden", readings, budget.edges, lambda s: rule.kept(readings, s))
-    return _sweep(
-        hidden if may_hide else Slider(hidden.name, [budget.edges], budget.edges),
-        _slider(
-            "Features omitted", features, budget.agents, lambda s: max(1, rule.kept(features, s))
-        ),
-        stop,
-    )
+    cut = pruner.resolve(budget) if isinstance(whole, Team) else pipeline_budget(budget)
+    if isinstance(cut, Threshold):
+        steps = {Decimal(step) / _THRESHOLD_STEPS for step in range(_THRESHOLD_STEPS + 1)}
+        slider = Slider("Lowest score kept", sorted({*steps, cut.score}), cut.score, "")
+        return Sweep([slider], [stop(Threshold(value)) for value in slider.values], cut)
+    cut = cut.static if isinstance(cut, Adaptive) else cut
+    if isinstance(whole, Team):
+        edges = _slider("Edges removed", len(whole.edges), cut.edges, rule, 0)
+        nodes = _slider("Agents removed", len(whole.agents), cut.agents, rule, rule.min_agents)
+    else:
+        readings = len(whole.readings) if have_learned([pruner], "hiding") else 0
+        if cut.edges and not have_learned([pruner], "hiding"):
+            raise E2camError("The explainer has never seen a reading hidden. Use E0, as in E0+N33.")
+        edges = _slider("Readings hidden", readings, cut.edges, rule, 0)
+        nodes = _slider("Features omitted", len(whole.features), cut.agents, rule, 1)
+    stops = [stop(Budget(*shares)) for shares in product(edges.values, nodes.values)]
+    return Sweep([edges, nodes], stops, cut)
 
 
 def _untrained(pruner: "TrainedExplainer", cut: Cut) -> str:
@@ -113,14 +95,9 @@ def _untrained(pruner: "TrainedExplainer", cut: Cut) -> str:
     return "The explainer was not trained on such a budget."
 
 
-def _slider(name: str, total: int, start: Decimal, kept: Callable[[Decimal], int]) -> Slider:
+def _slider(name: str, total: int, start: Decimal, rule: PruningRule, fewest: int) -> Slider:
     """No two of its positions keep the same number."""
     steps = max(1, total if total <= _MOST_SINGLE_STEPS else 10)
     shares = [Decimal(round(100 * step / steps)) for step in range(steps + 1)]
-    by_count = {kept(share): share for share in [*reversed(shares), start]}
+    by_count = {max(fewest, rule.kept(total, share)): share for share in [*reversed(shares), start]}
     return Slider(name, sorted(by_count.values()), start)
-
-
-def _sweep(edges: Slider, nodes: Slider, stop: Callable[[Budget], Stop]) -> Sweep:
-    stops = [stop(Budget(*shares)) for shares in product(edges.values, nodes.values)]
-    return Sweep([edges, nodes], stops, Budget(edges.start, nodes.start))

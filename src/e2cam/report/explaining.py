@@ -4,13 +4,10 @@ import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from e2cam.errors import E2camError
-from e2cam.evaluation.pipeline_predictions import have_learned
 from e2cam.graph.budget import AUTO, AnyBudget
 from e2cam.graph.team import Team
 from e2cam.io.console import say
-from e2cam.labeling.cam.settings import pipeline_budget
-from e2cam.report.budget_sweep import Stop, Sweep, sweep_pipeline, sweep_team
+from e2cam.report.budget_sweep import Stop
 from e2cam.report.explanation_page import Subject, describe_kept, describe_marks, graph_of
 from e2cam.report.tables import pruning_table
 
@@ -27,18 +24,6 @@ def say_kept(subject: Subject, stop: Stop, file: Path) -> None:
     say(f"{stop.budget} keeps {describe_kept(whole, kept)}: {file}")
     for line in filter(None, (describe_marks(subject, kept), stop.caveat)):
         say(line)
-
-
-def sweep_subject(pruner: "TrainedExplainer", subject: Subject, budget: AnyBudget) -> Sweep:
-    if isinstance(subject.whole, Team):
-        return sweep_team(pruner, subject.whole, subject.question, pruner.resolve(budget))
-    cut = pipeline_budget(budget)
-    may_hide = have_learned([pruner], "hiding")
-    if cut.edges and not may_hide:
-        raise E2camError("The explainer has never seen a reading hidden. Use a budget like E0+N33.")
-    # Evaluation breaks a pipeline's ties by the task's id.
-    salt = subject.label.task_id if subject.label and subject.is_labelled else subject.question
-    return sweep_pipeline(pruner, subject.whole, subject.question, cut, salt, may_hide)
 
 
 def contrast_notes(explainer: "TrainedExplainer", subject: Subject, stop: Stop) -> list[str]:

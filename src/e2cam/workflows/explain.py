@@ -13,8 +13,9 @@ from e2cam.graph.team import Team
 from e2cam.io.console import say
 from e2cam.io.files import write_json
 from e2cam.io.locks import exclusive
+from e2cam.report.budget_sweep import sweep_budgets
 from e2cam.report.choosing import SubjectSettings, choose_subject
-from e2cam.report.explaining import caveat_notes, contrast_notes, say_kept, sweep_subject
+from e2cam.report.explaining import caveat_notes, contrast_notes, say_kept
 from e2cam.report.explanation_page import (
     Subject,
     graph_of,
@@ -52,7 +53,9 @@ def run(settings: ExplainSettings) -> Result:
     if pruner:
         if settings.budget == AUTO and isinstance(whole, Team):
             pruner.checked(AUTO, _use(settings, whole))
-        sweep = sweep_subject(pruner, subject, settings.budget)
+        # Evaluation breaks a pipeline's ties by the task's id.
+        salt = subject.label.task_id if subject.label and subject.is_labelled else subject.question
+        sweep = sweep_budgets(pruner, whole, subject.question, settings.budget, salt)
         notes += caveat_notes(pruner, subject, settings.budget)
         notes += contrast_notes(pruner, subject, sweep.chosen)
         if isinstance(cut := pruner.resolve(settings.budget), Adaptive):
