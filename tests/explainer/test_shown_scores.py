@@ -16,7 +16,7 @@ def explainer():
     return Training(EXAMPLES, options).run()
 
 
-def test_parts_are_told_apart_where_a_budget_keeps_them_all(explainer):
+def test_parts_are_told_apart_where_a_budget_keeps_them_all(explainer, tmp_path):
     question, whole = EXAMPLES[0].question, Budget(Decimal(0), Decimal(0))
     (chances,) = explainer.score([CHAIN], [question], whole)
     assert min(*chances.edges.values(), *chances.agents.values()) > 0.9
@@ -25,6 +25,8 @@ def test_parts_are_told_apart_where_a_budget_keeps_them_all(explainer):
     needed, *others = sweep.chosen.scores.edges.values()
     assert needed > max(others) + 0.2
     assert min(sweep.chosen.scores.agents.values()) < 0.8
-    assert Explainer(explainer).score(CHAIN, question, "E0+N0") == sweep.chosen.scores
+    explainer.save(tmp_path)
+    loaded = Explainer(tmp_path, trust_code=True)
+    assert loaded.score(CHAIN, question, "E0+N0") == sweep.chosen.scores
     for stop in sweep.stops:
         assert prune(CHAIN, stop.scores, stop.budget, explainer.card.pruning, question) == stop.kept
