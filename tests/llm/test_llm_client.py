@@ -291,6 +291,12 @@ def test_the_oldest_task_goes_first_until_the_last_ones_take_turns():
     assert order.index("e") < order.rindex("d") - 2
 
 
+def test_tasks_take_no_turns_while_more_are_at_work_than_the_width_now_is():
+    widths = iter([9])
+    assert "aaaaa" in order_of_calls("abcde", lambda: next(widths, 2))
+    assert "aaaaa" not in order_of_calls("abcde", 9)
+
+
 def test_a_task_lets_others_pass_only_at_the_end():
     assert order_of_calls("abcde", 3, can_wait="a") == order_of_calls("abcde", 3)
     assert order_of_calls("abc", 4, can_wait="a").endswith("aaaaa")

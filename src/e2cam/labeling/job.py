@@ -25,8 +25,7 @@ class Labeler(Protocol):
     @property
     def conditions(self) -> LabelProtocol: ...
 
-    @property
-    def runs_at_once(self) -> int:
+    def runs_at_once(self, team: Team) -> int:
         """The fewest that one graph has ready, which sets how many graphs are worked on."""
 
     def blank(self, task: Task, team: Team) -> Label:
@@ -88,7 +87,8 @@ class LabelJob:
             place = await appender.append(label)
             lines[label.key] = _Line(place, bool(label.failure), reused=False)
 
-        width = width_to_fill(runner.llm, self._labeler.runs_at_once)
+        ready = min((self._labeler.runs_at_once(team) for _, team in self.pending), default=1)
+        width = width_to_fill(runner.llm, ready)
         with closing(Appender(folder, (line.place for line in lines.values()))) as appender:
             await for_each(self.pending, label_one, width)
         write_atomically(folder / FILE_NAME, self._in_order())

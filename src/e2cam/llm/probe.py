@@ -7,6 +7,7 @@ from statistics import fmean
 
 from e2cam.llm.calls import Reply, Request
 from e2cam.llm.client import LLM
+from e2cam.llm.window import FIRST_SIZE
 
 # The time to read a token, over the time to write one. It is assumed, and matters only so far as
 # the job's mix of prompts and replies differs from the probe's.
@@ -37,8 +38,8 @@ async def probe(llm: LLM, job: Awaitable[object], seconds: float = 120) -> Speed
     """Let a job use `llm` for so long after its first call is sent. None where no reply came.
 
     The replies are stored, so the job goes on from them later. It is stopped at three quarters of
-    the time, so that long replies arrive too. The first quarter, while the server fills, is not
-    timed.
+    the time, so that long replies arrive too. It should take its runs one after another, as
+    `for_each` does: a run's first calls have short prompts, and alone would mislead.
     """
     now = asyncio.get_running_loop().time
     answered: list[tuple[float, Request, Reply]] = []
@@ -63,7 +64,8 @@ async def probe(llm: LLM, job: Awaitable[object], seconds: float = 120) -> Speed
     per_character = sum(_read(request, reply) for _, request, reply in answered) / sum(
         _characters(request) for _, request, _ in answered
     )
-    start = began + (stopped - began) / 3
+    # Neither the time in which the server fills is counted, nor the burst of first calls.
+    start = max(began + (stopped - began) / 3, answered[min(FIRST_SIZE, len(answered) // 2)][0])
     if not (timed := [call for call in answered if start < call[0] <= stopped]):
         start, stopped, timed = began, answered[-1][0], answered
     work = sum(_READING * _read(request, reply) + _written(reply) for _, request, reply in timed)

@@ -53,7 +53,7 @@ async def all_or_none(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
 
 
 async def for_each(
-    items: Iterable[_T], work: Callable[[_T], Awaitable[None]], width: int | Callable[[], int]
+    items: Iterable[_T], work: Callable[[_T], Awaitable[object]], width: int | Callable[[], int]
 ) -> None:
     """Work on `width` items at a time, so that memory does not grow with their number.
 

@@ -19,12 +19,13 @@ from e2cam.llm.models import Server
 from e2cam.llm.probe import probe
 from e2cam.llm.store import CallStore
 from e2cam.runtime.blocking import block_on
+from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.forecast import CallCounter
 from e2cam.runtime.runner import Runner
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.tasks.grading.grader import Grader
 
-_CALLS_PER_TASK, _CALLS_PER_SLOT, _FEWEST_TASKS = 66, 45, 6
+_CALLS_PER_TASK, _CALLS_PER_SLOT, _FEWEST_TASKS = 66, 45, 9
 _PROBE = 0.3  # of the time that the whole job takes
 
 
@@ -51,19 +52,17 @@ async def _measure(
     cases = propose_all(Shape("complete", agents=5), synthetic_tasks("calibration", tasks), 1)
     labeler = PaperOptions(repetitions=1).labeler("synthetic", MODEL, Sampling(), seed=0)
     server, sampling = Server(url, MODEL, api_key_env=""), labeler.conditions.sampling
-
-    async def label(llm: LLM) -> None:
-        await LabelJob(labeler, cases, folder).run(Runner(llm, sampling, Grader()))
-
+    runs = [run for case in cases for run in labeler.runs(*case)]
     async with LLM(server.backend(), store) as llm:
-        if (speed := await probe(llm, label(llm), probing)) is None:
+        sample = for_each(runs, Runner(llm, sampling, Grader()).run, width_to_fill(llm, 1))
+        if (speed := await probe(llm, sample, probing)) is None:
             raise E2camError("The probe ended before any reply. Raise tasks.")
     counter = CallCounter(llm.identity_of, store, speed)
-    await counter.add((run for case in cases for run in labeler.runs(*case)), sampling)
+    await counter.add(runs, sampling)
 
     began, before = time.perf_counter(), tally(url)
     async with LLM(server.backend(), store) as llm:
-        await label(llm)
+        await LabelJob(labeler, cases, folder).run(Runner(llm, sampling, Grader()))
     seconds, after, usage = time.perf_counter() - began, tally(url), llm.usage
     foretold = speed.seconds(counter.prompt_tokens, counter.reply_tokens)
     return {

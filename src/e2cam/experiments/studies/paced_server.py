@@ -63,25 +63,19 @@ class _Paced:
         self.blocks = OrderedDict[int, None]()  # the least recently used first
 
     async def chat(self, request: web.Request) -> web.Response:
-        self.held += 1
-        self.tally["most_at_once"] = max(self.tally["most_at_once"], self.held)
         body = await request.read()
         prompt = "".join(message["content"] for message in json.loads(body)["messages"])
         mark = hashlib.sha256(body).digest()  # no two replies are equal, so no later calls merge
         length = Random(mark).lognormvariate(0, _SPREAD * self.like_a_gpu)
         prose = _SENTENCE * round(_SENTENCES * length)
         text = f"Attempt {mark.hex()[:16]}. {prose}\nAnswer: {'ABCD'[mark[-1] % 4]}"
-        async with self.pool:
-            self.running += 1
-            began, cached, work = time.monotonic(), 0, 1.0
-            if self.like_a_gpu:
-                cached = self._cached(prompt)
-                reading = _READING * (len(prompt) - cached) / len(_SENTENCE * _SENTENCES)
-                work = (length + reading) * (1 + self.running / self.slots) / 2
-            await asyncio.sleep(self.latency * work)
-            self.running -= 1
-        self.held -= 1
-        self.tally["busy_seconds"] += time.monotonic() - began
+        self.held += 1
+        self.tally["most_at_once"] = max(self.tally["most_at_once"], self.held)
+        try:
+            async with self.pool:
+                cached = await self._generate(prompt, length)
+        finally:  # as in vLLM, a call ends if its client leaves
+            self.held -= 1
         self.tally["answered_twice"] += mark in self.answered
         self.answered.add(mark)
         usage = {
@@ -99,6 +93,20 @@ class _Paced:
     async def report(self, request: web.Request) -> web.Response:
         return web.json_response(self.tally)
 
+    async def _generate(self, prompt: str, length: float) -> int:
+        self.running += 1
+        began, cached, work = time.monotonic(), 0, 1.0
+        if self.like_a_gpu:
+            cached = self._cached(prompt)
+            reading = _READING * (len(prompt) - cached) / len(_SENTENCE * _SENTENCES)
+            work = (length + reading) * (1 + self.running / self.slots) / 2
+        try:
+            await asyncio.sleep(self.latency * work)
+        finally:
+            self.running -= 1
+        self.tally["busy_seconds"] += time.monotonic() - began
+        return cached
+
     def _cached(self, prompt: str) -> int:
         """How many of its first characters are known. Afterwards all are."""
         keys = [hash(prompt[:end]) for end in range(_BLOCK, len(prompt), _BLOCK)]
@@ -115,7 +123,7 @@ async def _serve(server: _Paced) -> None:
     app.router.add_post("/v1/chat/completions", server.chat)
     app.router.add_get("/metrics", server.metrics)
     app.router.add_get("/tally", server.report)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=server.latency)
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
     await runner.setup()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         await web.SockSite(runner, listener, backlog=_BACKLOG).start()

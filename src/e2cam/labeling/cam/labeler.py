@@ -61,8 +61,7 @@ class CamLabeler:
             options=tuple(options.items()),
         )
 
-    @property
-    def runs_at_once(self) -> int:
+    def runs_at_once(self, team: Team) -> int:
         return self.options.repetitions
 
     def most_calls(self, *case: object) -> int:

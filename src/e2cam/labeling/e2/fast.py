@@ -24,8 +24,7 @@ class FastLabeler(TeamLabeler):
 
     allowances: Mapping[tuple[str, str], int] | None = None  # calls, by task and graph
 
-    @property
-    def runs_at_once(self) -> int:
+    def runs_at_once(self, team: Team) -> int:
         return 1  # a search waits for one run to choose the next
 
     def blank(self, task: Task, team: Team) -> Label:

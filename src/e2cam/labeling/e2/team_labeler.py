@@ -31,9 +31,10 @@ class TeamLabeler(ABC):
     rules: LabelRules = LabelRules()
     judges: Mapping[str, str] = field(default_factory=dict)  # the names of the user's own
 
-    @property
-    def runs_at_once(self) -> int:
-        return self.conditions.repetitions
+    def runs_at_once(self, team: Team) -> int:
+        # Paired runs begin with the same calls, so only their repetitions are sure to be ready.
+        variants = 1 if self.conditions.paired else 1 + len(team.edges)
+        return self.conditions.repetitions * variants
 
     def judged_by(self, judges: Judges, folder: Path) -> Self:
         """One whose labels name these judges. A folder of other judges' labels is refused."""
