@@ -42,7 +42,7 @@ def test_a_label_line_has_the_fixed_fields_and_the_run_is_recorded(e2cam):
     e2cam(SIMULATED, "limit=2", "seed=5", "budgets=E10+N30", "out=lab")
     line = json.loads(Path("lab/labels.jsonl").read_text().splitlines()[0])
     assert (line["format"], line["status"]) == ("e2cam-labels/3", "ok")
-    assert {"task_id", "graph_id", "baseline"} <= set(line)
+    assert {"task_id", "graph_id", "runs"} <= set(line)
     assert {"source", "target", "effect", "utility", "outcomes"} <= set(line["edges"][0])
     assert ({"id", "utility"} <= set(line["nodes"][0]), [*line["subgraphs"]]) == (True, ["E10+N30"])
     record = yaml.safe_load(Path("lab/label.yaml").read_text())

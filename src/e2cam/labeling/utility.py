@@ -60,12 +60,12 @@ def semantic_entropy(classes: Sequence[Hashable]) -> float:
 class UtilityRule:
     """E2-Explainer's."""
 
-    alpha: Weight = 0.8
-    beta: Weight = 0.2
-    nodes: NodeUtility = "incident"
-    normalise: Literal["graph_max", "none"] = "graph_max"
-    scale_entropy: bool = True
-    equivalence: Literal["answer", "correctness"] = "answer"
+    alpha: Weight = 0.8  # the weight of the task effect
+    beta: Weight = 0.2  # the weight of the change in entropy
+    nodes: NodeUtility = "incident"  # or removal, which also runs the team without each agent
+    normalise: Literal["graph_max", "none"] = "graph_max"  # or none
+    scale_entropy: bool = True  # divide by log M
+    equivalence: Literal["answer", "correctness"] = "answer"  # or correctness
 
     def utilities(self, label: "Label", team: Team) -> Scores:
         baseline, without = label.baseline, label.without
@@ -137,7 +137,8 @@ def support_lost(part: Part, before: Outcome, after: Outcome) -> float:
 class SignedRule:
     """The fast labeler's: the signed effect, moved to lie between 0 and 1."""
 
-    # Of the agents' own answers. Above a half, they could outweigh a broken final answer.
+    # Of the agents' own answers, beside the final one; 0: they are not graded. Above a half, they
+    # could outweigh a broken final answer.
     agent_weight: Share = 0.5
 
     def utilities(self, label: "Label", team: Team) -> Scores:

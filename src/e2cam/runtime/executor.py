@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
-from typing import Any, Protocol
+from functools import lru_cache
+from typing import Any
 
 from e2cam.graph.team import Agent, Team
 from e2cam.hashing import derive_seed
@@ -14,28 +14,12 @@ from e2cam.runtime.concurrency import run_graph, settle
 from e2cam.runtime.functions import require_code, turn_request
 from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
 from e2cam.runtime.run import DECIDER, Call, Run, RunSpec, Step, Turn
-from e2cam.runtime.running_code import complete_running_code, run_examples
 from e2cam.tasks.grading.answers import extract_answer
-from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
 
 Case = tuple[Task, Team]
 Speak = Callable[[RunSpec, Turn, Mapping[Turn, str]], Awaitable[Reply]]  # given what it hears
 _SILENCE = Reply("", "stop", 0, 0)
-
-
-class Completer(Protocol):
-    async def complete(self, request: Request) -> Reply: ...
-
-
-class Host(Protocol):
-    """A back end other than the job's own."""
-
-    @property
-    def llm(self) -> Completer: ...
-
-    @property
-    def sampling(self) -> Sampling: ...
 
 
 @lru_cache(maxsize=512)
@@ -119,32 +103,6 @@ class Executor:
                 raise
             self.failures[turn], reply = error, _SILENCE
         return Call(*turn, tuple(heard), reply, extract_answer(self._spec.task, reply.text))
-
-
-async def ask(
-    spec: RunSpec,
-    turn: Turn,
-    heard: Mapping[Turn, str],
-    llm: Completer,
-    sampling: Sampling,
-    hosts: Mapping[str, Host] | None = None,
-    grader: Grader | None = None,
-) -> Reply:
-    """One turn of an agent, or of the decider."""
-    name, round_index = turn
-    agent = None if name == DECIDER else spec.team.agent(name)
-    seed = spec.seed(name, round_index)
-    if agent and agent.model and hosts and (host := hosts.get(agent.model)):
-        agent, llm, sampling = replace(agent, model=None), host.llm, host.sampling
-    inbox = inbox_of(spec.team, heard, round_index)
-    request = request_of(spec.team, agent, spec.task, inbox, sampling, seed)
-    if not (agent and agent.runs_code):
-        return await llm.complete(request)
-    run_code = partial(run_examples, spec.task, grader)
-    reply, report = await complete_running_code(
-        request, llm.complete, run_code, agent.runs_code, list(heard.values())
-    )
-    return replace(reply, text=reply.text + report.text)
 
 
 def inbox_of(team: Team, heard: Mapping[Turn, str], round_index: int = 0) -> list[Delivery]:

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
 
 from e2cam.llm.calls import Reply, Request, Sampling
 from e2cam.llm.probe import Speed
 from e2cam.llm.store import CallStore, call_key
-from e2cam.runtime.executor import Executor, Host, ask
+from e2cam.runtime.executor import Executor
 from e2cam.runtime.functions import FunctionBackend, FunctionRequest
 from e2cam.runtime.run import RunSpec
+from e2cam.runtime.runner import Runner
 
 
 class CallCounter:
@@ -33,13 +32,18 @@ class CallCounter:
         self._replies: dict[str, Reply] = {}
         self.stored = self.distinct = self.prompt_tokens = self.reply_tokens = 0
 
+    def runner(self, sampling: Sampling, model: str = "") -> Runner:
+        """Good only for taking turns. With no grader, all code fails, which counts the worst."""
+        return Runner(self, sampling, None, model=model)  # type: ignore[arg-type]
+
     async def add(
-        self, runs: Iterable[RunSpec], sampling: Sampling, hosts: Mapping[str, Host] | None = None
+        self, runs: Iterable[RunSpec], sampling: Sampling, others: Mapping[str, Runner] = {}
     ) -> None:
+        runner = replace(self.runner(sampling), others=others)
         for run in runs:
             if run.task.id != self._task:
                 self._task, self._replies = run.task.id, {}
-            await Executor(run, partial(ask, llm=self, sampling=sampling, hosts=hosts)).take_all()
+            await Executor(run, runner.speak).take_all()
 
     async def complete(self, request: Request) -> Reply:
         is_function = isinstance(request, FunctionRequest)
@@ -57,10 +61,3 @@ class CallCounter:
         self.prompt_tokens += self._speed.prompt_tokens(request)
         self.reply_tokens += self._typical.completion_tokens
         return replace(self._typical, text=key[:12].ljust(len(self._typical.text), "x"))
-
-
-class Counted(NamedTuple):
-    """Stands in for a named back end."""
-
-    llm: CallCounter
-    sampling: Sampling

@@ -17,9 +17,6 @@ from e2cam.graph.function import Function
 from e2cam.graph.team import Agent, Team
 from e2cam.llm import calls
 from e2cam.llm.backend import Backend, CallFailedError
-from e2cam.llm.cap import CallCap
-from e2cam.llm.client import LLM, RetryPolicy
-from e2cam.llm.store import CallStore
 from e2cam.runtime.prompts import Delivery
 from e2cam.tasks.task import Task
 
@@ -106,21 +103,6 @@ class FunctionBackend(Backend):
     async def complete(self, request: calls.Request) -> calls.Reply:
         assert isinstance(request, FunctionRequest)
         return await request.answer(self._threads)
-
-
-class LLMWithFunctions(LLM):
-    """Functions have a client of their own, so a slow tool keeps no slot of the model's busy."""
-
-    def __init__(
-        self, backend: Backend, store: CallStore, retry: RetryPolicy, cap: CallCap, functions: LLM
-    ) -> None:
-        super().__init__(backend, store, retry, cap)
-        self._functions = functions
-
-    async def complete(self, request: calls.Request) -> calls.Reply:
-        if isinstance(request, FunctionRequest):
-            return await self._functions.complete(request)
-        return await super().complete(request)
 
 
 def function_request(

@@ -1,7 +1,7 @@
 """The user's own grader, and their own test of whether two answers mean the same."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from e2cam.errors import E2camError
@@ -19,41 +19,33 @@ SameAnswer = Function | Callable[[Task, str, str], bool | Awaitable[bool]]
 _CORRECT = "<correct>"
 
 
-@dataclass(frozen=True)
-class Judges:
-    grader: Function | None
-    same_answer: Function | None
-
-    def __post_init__(self) -> None:
-        check_function(self.grader, "task", "reply")
-        check_function(self.same_answer, "task", "first", "second")
-
-    @property
-    def names(self) -> dict[str, str]:
-        return {key: str(function) for key, function in vars(self).items() if function}
-
-
 class JudgedGrader(Grader):
     """Verdicts are stored like calls, so a noisy judge still gives one reply one grade."""
 
     verdicts: LLM  # set once the call store is open
 
     def __init__(
-        self, judges: Judges, sandbox: Isolation, command: str | Sequence[str] | None = None
+        self,
+        grader: Function | None,
+        same_answer: Function | None,
+        sandbox: Isolation,
+        command: str | Sequence[str] | None,
     ) -> None:
         super().__init__(sandbox, command=command)
-        self._judges = judges
+        check_function(grader, "task", "reply")
+        check_function(same_answer, "task", "first", "second")
+        self._grader, self._same_answer = grader, same_answer
 
     def check(self, tasks: Iterable[Task]) -> None:
-        if not self._judges.grader:
+        if not self._grader:
             super().check(task for task in tasks if not self.compares(task))
 
     def needs_reference(self, task: Task) -> bool:
-        return task.lacks_answer and not self._judges.grader
+        return task.lacks_answer and not self._grader
 
     async def grade(self, task: Task, reply: str, reference: str | None = None) -> Outcome:
-        if self._judges.grader:
-            verdict = await self._ask(self._judges.grader, task, reply)
+        if self._grader:
+            verdict = await self._ask(self._grader, task, reply)
             correct, score = verdict >= 0.5, None if verdict in (0, 1) else verdict
             if (answer := extract_answer(task, reply)) is None and not correct:
                 return replace(NO_ANSWER, score=score)
@@ -66,14 +58,14 @@ class JudgedGrader(Grader):
         return replace(grade, correct=is_same)
 
     def asks_judge(self, task: Task) -> bool:
-        return bool(self._judges.grader) or self.compares(task)
+        return bool(self._grader) or self.compares(task)
 
     def compares(self, task: Task) -> bool:
-        return self._judges.same_answer is not None and task.kind in ("text", "span", "open")
+        return self._same_answer is not None and task.kind in ("text", "span", "open")
 
     async def same(self, task: Task, first: str, second: str) -> bool:
-        assert self._judges.same_answer
-        return await self._ask(self._judges.same_answer, task, first, second) >= 0.5
+        assert self._same_answer
+        return await self._ask(self._same_answer, task, first, second) >= 0.5
 
     async def _ask(self, judge: Function, *arguments: object) -> float:
         reply = await self.verdicts.complete(function_request(judge, arguments, _read_verdict))

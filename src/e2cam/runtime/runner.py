@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 from e2cam.graph.price import Price
@@ -10,8 +10,10 @@ from e2cam.graph.team import Team
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Reply, Sampling
 from e2cam.llm.client import LLM
-from e2cam.runtime.executor import Executor, ask
+from e2cam.runtime.executor import Executor, inbox_of, request_of
+from e2cam.runtime.functions import FunctionRequest
 from e2cam.runtime.run import DECIDER, Run, RunSpec, Turn
+from e2cam.runtime.running_code import complete_running_code, run_examples
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Outcome, Task
@@ -28,6 +30,8 @@ class Runner:
     others: Mapping[str, "Runner"] = field(default_factory=dict)  # named back ends
     model: str = ""
     price: Price | None = None
+    # Users' functions have a client of their own, so a slow tool keeps no slot of the model's busy.
+    functions: LLM | None = None
     reference: str | None = None  # the whole team's answer, in place of a gold one
 
     async def judging_by(self, whole: RunSpec) -> "Runner":
@@ -66,7 +70,22 @@ class Runner:
         return await Executor(spec, self.speak).take_all()
 
     async def speak(self, spec: RunSpec, turn: Turn, heard: Mapping[Turn, str]) -> Reply:
-        return await ask(spec, turn, heard, self.llm, self.sampling, self.by_model, self.grader)
+        """One turn of an agent, or of the decider. A model with no back end is asked of `llm`."""
+        team, host = spec.team, self
+        agent = None if turn[0] == DECIDER else team.agent(turn[0])
+        if agent and agent.model and agent.model in self.by_model:
+            host, agent = self.by_model[agent.model], replace(agent, model=None)
+        inbox = inbox_of(team, heard, turn[1])
+        request = request_of(team, agent, spec.task, inbox, host.sampling, spec.seed(*turn))
+        if self.functions and isinstance(request, FunctionRequest):
+            return await self.functions.complete(request)
+        if not (agent and agent.runs_code):
+            return await host.llm.complete(request)
+        run_code = partial(run_examples, spec.task, self.grader)
+        reply, report = await complete_running_code(
+            request, host.llm.complete, run_code, agent.runs_code, list(heard.values())
+        )
+        return replace(reply, text=reply.text + report.text)
 
     async def measure(self, spec: RunSpec) -> tuple[Outcome, Run]:
         run = await self.run(spec)

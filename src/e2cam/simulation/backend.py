@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from string import ascii_uppercase
 
 from e2cam.designers.written_pairs import WRITER_HEADING
@@ -41,12 +42,16 @@ class SimulatedBackend(Backend):
         self.identity = f"simulated/{VERSION}/world-{world.seed}"
         self._world = world
         self._replies = {task.statement: _replies_to(task) for task in tasks}
+        self._pipelines = pipelines or PipelineWorld(world.seed)
+
+    @cached_property
+    def _stages(self) -> SimulatedStages:
         programs = {
             statement: replies.right.partition(_FENCE)[2].removesuffix("\n```")
             for statement, replies in self._replies.items()
             if _FENCE in replies.right
         }
-        self._stages = SimulatedStages(pipelines or PipelineWorld(world.seed), programs)
+        return SimulatedStages(self._pipelines, programs)
 
     async def complete(self, request: Request) -> Reply:
         # The question may follow an example. Simulated agents ignore what a run of code showed.

@@ -49,8 +49,10 @@ async def served(
     """For one run of a team, on the serving loop."""
     async with _pooled(settings, stores_calls, [task]) as pool:
         pool.session.check([(task, team)])
-        async with _OwnCalls(pool, caller) as llm:
-            yield pool.session, replace(pool.runner, llm=llm)
+        # A model's calls go to the pool. A function's are the request's own, and end with it.
+        async with LLM(_CallersFunctions(pool, caller), pool.session.store) as functions:
+            functions.usage = pool.session.usage
+            yield pool.session, replace(pool.runner, functions=functions)
 
 
 async def complete(settings: SessionSettings, request: Request) -> Reply:
@@ -92,18 +94,6 @@ async def _pooled(
                 _while_serving.close()
             pool.threads.shutdown(wait=False)
             await asyncio.shield(pool.session.abort())
-
-
-class _OwnCalls(LLM):
-    """A model's calls go to the pool. A function's are the request's own, and end with it."""
-
-    def __init__(self, pool: _Pool, caller: asyncio.AbstractEventLoop) -> None:
-        super().__init__(_CallersFunctions(pool, caller), pool.session.store)
-        self._shared, self.usage = pool.runner.llm, pool.session.usage
-
-    async def complete(self, request: Request) -> Reply:
-        is_own = isinstance(request, FunctionRequest)
-        return await (super().complete(request) if is_own else self._shared.complete(request))
 
 
 class _CallersFunctions(Backend):

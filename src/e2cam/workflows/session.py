@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, ExitStack, closing, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Annotated, Any, Self, TypeVar
@@ -27,9 +28,9 @@ from e2cam.plugins import TARGET, target_of
 from e2cam.runtime.backends import Backends, key_of
 from e2cam.runtime.blocking import Loop, block_on, current_host
 from e2cam.runtime.executor import Case
-from e2cam.runtime.forecast import CallCounter, Counted
-from e2cam.runtime.functions import FunctionBackend, LLMWithFunctions
-from e2cam.runtime.judging import JudgedGrader, Judges
+from e2cam.runtime.forecast import CallCounter
+from e2cam.runtime.functions import FunctionBackend
+from e2cam.runtime.judging import JudgedGrader
 from e2cam.runtime.models import AnyModel
 from e2cam.runtime.progress import call_progress, usage_text
 from e2cam.runtime.run import RunSpec
@@ -37,6 +38,7 @@ from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
 from e2cam.settings import Count, UserPath
 from e2cam.sharding.shard import Shard, copy_calls
 from e2cam.tasks.datasets.sources import Command
+from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.sandbox.sandbox import Isolation
 from e2cam.tasks.task import Task
 from e2cam.workflows.command import CommandSettings
@@ -115,8 +117,12 @@ class Session(Backends):
             for name, backend in self._backends.items()
         }
         self.usage = Usage()
-        self.judges = Judges(settings.grader, settings.same_answer)
-        self.grader = JudgedGrader(self.judges, settings.sandbox, settings.tester)
+        judges = {"grader": settings.grader, "same_answer": settings.same_answer}
+        self.judges = {key: str(function) for key, function in judges.items() if function}
+        kind = (
+            partial(JudgedGrader, settings.grader, settings.same_answer) if self.judges else Grader
+        )
+        self.grader: Grader = kind(settings.sandbox, command=settings.tester)
         self.grader.check(() if serves else tasks)
         self.cap, self._serves, self._stores_calls = CallCap(max_calls), serves, stores_calls
         self._witnesses = {
@@ -238,13 +244,12 @@ class Session(Backends):
         stores = (f for f in (self.calls_dir, self.cache_dir) if (f / FILE_NAME).exists())
         with closing(CallStore(next(stores, None))) as store:
             counters = {n: CallCounter(b.identity_of, store) for n, b in self._backends.items()}
-            hosts = {
-                key: Counted(counters[name], self.sampling_of(name, sampling))
+            others = {
+                name: counters[name].runner(self.sampling_of(name, sampling), backend.model)
                 for name, backend in self._backends.items()
                 if name != DEFAULT_BACKEND
-                for key in (backend.model, name)
             }
-            block_on(counters[DEFAULT_BACKEND].add(runs, sampling, hosts))
+            block_on(counters[DEFAULT_BACKEND].add(runs, sampling, others))
         for counter in counters.values():
             self._to_send[stage] += counter.distinct - counter.stored
             self._stored += counter.stored
@@ -268,7 +273,7 @@ class Session(Backends):
             )
             for name, llm in self._llms.items()
         }
-        return replace(runners.pop(DEFAULT_BACKEND), others=runners)
+        return replace(runners.pop(DEFAULT_BACKEND), others=runners, functions=self._functions)
 
     def _open(self) -> None:
         store = self.store = CallStore(self.calls_dir) if self._stores_calls else NoStore()
@@ -277,10 +282,12 @@ class Session(Backends):
             copy_calls(self.cache_dir, store)  # what earlier jobs paid for
         width = self._backends[DEFAULT_BACKEND].concurrency
         functions, verdicts = (LLM(FunctionBackend(width), store, cap=self.cap) for _ in range(2))
-        functions.usage, self.grader.verdicts = self.usage, verdicts  # no part of a team's cost
+        self._functions, functions.usage = functions, self.usage
+        if isinstance(self.grader, JudgedGrader):
+            self.grader.verdicts = verdicts  # no part of a team's cost
         for name, backend in self._backends.items():
             retry = RetryPolicy(self._options[name].attempts)
-            self._llms[name] = LLMWithFunctions(backend, store, retry, self.cap, functions)
+            self._llms[name] = LLM(backend, store, retry, self.cap)
             self._llms[name].usage, self._llms[name].witness = self.usage, self._witnesses.get(name)
         for client in (functions, verdicts, *self._llms.values()):
             self._clients.push_async_exit(client)

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 from e2cam.errors import E2camError
 from e2cam.graph.team import Part, Team
-from e2cam.graph.team_file import graph_id, team_to_dict
 from e2cam.hashing import digest
 from e2cam.labeling.cam import prompts
 from e2cam.labeling.cam.analysis import Analysis, CauseSearch, responsibility
@@ -18,26 +18,26 @@ from e2cam.labeling.cam.json_client import JsonClient, Tally, unless_unusable
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Pipeline, Value, pipeline_to_dict
 from e2cam.labeling.cam.rewriting import nominate
+from e2cam.labeling.job import Labeler
 from e2cam.labeling.labels import (
     EdgeLabel,
-    Failure,
     Label,
     LabelProtocol,
     MeasuredRun,
     NodeLabel,
     effect_fields,
 )
-from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.concurrency import all_or_none, settle
 from e2cam.runtime.executor import Case
 from e2cam.runtime.runner import Runner
-from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.tasks.task import Outcome, Task
 
 
 @dataclass(frozen=True)
-class CamLabeler:
+class CamLabeler(Labeler):
+    """The team of each case is the pipeline's graph."""
+
     dataset: str
     pipeline: Pipeline
     options: CamOptions
@@ -47,8 +47,8 @@ class CamLabeler:
     allowance: int | None = None  # of calls for each problem, retries included
     donors: Sequence[Task] = ()  # the problems whose features may be borrowed
 
-    @property
-    def conditions(self) -> LabelProtocol:
+    @cached_property
+    def conditions(self) -> LabelProtocol:  # type: ignore[override]
         options = asdict(self.options) | {"operators": ",".join(self.options.operators)}
         del options["ranking"]  # which only the report reads
         return LabelProtocol(
@@ -60,9 +60,6 @@ class CamLabeler:
             paired=True,
             options=tuple(options.items()),
         )
-
-    def runs_at_once(self, team: Team) -> int:
-        return self.options.repetitions
 
     def most_calls(self, *case: object) -> int:
         """For one problem, if every reply parses. Every execution could fail and be confirmed."""
@@ -86,40 +83,17 @@ class CamLabeler:
             )
         return replace(self, allowance=max_calls // len(leading)), leading
 
-    def blank(self, task: Task, team: Team) -> Label:
-        """`team` is the pipeline's graph."""
+    def _own_fields(self, task: Task, team: Team) -> dict[str, Any]:
         samplings = {backend: vars(sampling) for backend, sampling in self.samplings.items()}
-        return Label(
-            task_id=task.id,
-            graph_id=graph_id(team),
-            status="ok",
-            intervention="omit",
-            dataset=self.dataset,
-            question=task.statement,
-            team=team_to_dict(team),
-            inputs=digest(task.plain, self.pipeline.plain, samplings, prompts.wording(task))[:16],
-            conditions=self.conditions,
-            grader=GRADER_VERSION,
-            utility_rule=None,
-            pruning_rule=None,
-        )
+        inputs = digest(task.plain, self.pipeline.plain, samplings, prompts.wording(task))[:16]
+        no_rules = {"utility_rule": None, "pruning_rule": None}
+        return {"intervention": "omit", "inputs": inputs, **no_rules}
 
     def is_complete(self, label: Label) -> bool:
         """Labels from before corruptions were checked are made again, mostly from stored calls."""
-        is_current = label.grader >= GRADER_VERSION and "nli" in dict(label.conditions.options)
-        return label.status == "ok" and is_current
+        return super().is_complete(label) and "nli" in dict(label.conditions.options)
 
-    def derived_again(self, label: Label) -> Label:
-        return label
-
-    async def label(self, task: Task, team: Team, runner: Runner) -> Label:
-        blank = self.blank(task, team)
-        try:
-            return await self._fill(blank, task, runner)
-        except CallFailedError as error:
-            return blank.model_copy(update={"status": "failed", "failure": Failure.of(error)})
-
-    async def _fill(self, blank: Label, task: Task, runner: Runner) -> Label:
+    async def _fill(self, label: Label, task: Task, team: Team, runner: Runner) -> Label:
         pipeline, options, tally = self.pipeline, self.options, Tally(self.allowance)
         documents: dict[str, Value] = {}  # of the first unperturbed run
 
@@ -144,8 +118,8 @@ class CamLabeler:
         variants = self._variants().items()
         omitted = await all_or_none(unless_unusable(repeat(v, part)) for part, v in variants)
         runs = (*intact, *(run for repeated in omitted for run in repeated or ()))
-        blank = blank.model_copy(update={"runs": runs})
-        baseline, without = blank.baseline, blank.without
+        label = label.model_copy(update={"runs": runs})
+        baseline, without = label.baseline, label.without
         analysis = Analysis(
             pipeline=pipeline_to_dict(pipeline),
             documents=documents,
@@ -165,7 +139,7 @@ class CamLabeler:
             EdgeLabel(**vars(e), **_effect(baseline, without.get(e))) for e in pipeline.readings
         )
         found = {"nodes": tuple(nodes), "edges": tuple(edges)}
-        return blank.model_copy(update=found | {"analysis": analysis.model_dump(mode="json")})
+        return label.model_copy(update=found | {"analysis": analysis.model_dump(mode="json")})
 
     def _variants(self) -> dict[Part, Pipeline]:
         """By the feature, reading or stage that each lacks."""

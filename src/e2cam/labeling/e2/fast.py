@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from e2cam.graph.team import Part, Team
 from e2cam.graph.team_file import graph_id
@@ -27,9 +27,8 @@ class FastLabeler(TeamLabeler):
     def runs_at_once(self, team: Team) -> int:
         return 1  # a search waits for one run to choose the next
 
-    def blank(self, task: Task, team: Team) -> Label:
-        allowance = self._allowance(task, team)
-        return super().blank(task, team).model_copy(update={"allowance": allowance})
+    def _own_fields(self, task: Task, team: Team) -> dict[str, Any]:
+        return super()._own_fields(task, team) | {"allowance": self._allowance(task, team)}
 
     def is_complete(self, label: Label) -> bool:
         if not super().is_complete(label):

@@ -1,8 +1,9 @@
 """The settings of the labelers of teams."""
 
 import logging
-from abc import abstractmethod
-from typing import ClassVar, Literal
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel
 
@@ -14,18 +15,22 @@ from e2cam.labeling.e2.own import OwnLabeler
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.labels import LabelProtocol, LabelRules
-from e2cam.labeling.utility import NodeUtility, Share, SignedRule, UtilityRule, Weight
+from e2cam.labeling.utility import SignedRule, UtilityRule
 from e2cam.llm.calls import Sampling
 from e2cam.plugins import Spec, build, code_digest
-from e2cam.settings import Count, Section
+from e2cam.settings import Count, checked
 
 _log = logging.getLogger(__name__)
 
 
-class _Options(Section):
-    _LABELER: ClassVar[type[TeamLabeler]]
+@dataclass(frozen=True)
+class _Options(ABC):
+    """Each labeler's are also those of its rule of utility."""
 
-    name: str
+    name: ClassVar[str]
+    _LABELER: ClassVar[type[TeamLabeler]]
+    _RULE: ClassVar[type[UtilityRule | SignedRule]]
+
     repetitions: Count = 5  # M; for `fast`, at most
 
     def labeler(
@@ -39,60 +44,43 @@ class _Options(Section):
     ) -> TeamLabeler:
         if sampling.temperature == 0 and self.repetitions > 1:
             _log.warning("At temperature 0 the repetitions are alike. Set labeler.repetitions=1.")
-        rules = LabelRules(self._utility(), pruning, budgets)
-        return self._LABELER(dataset, self.conditions(llm, sampling, seed), rules)
-
-    @abstractmethod
-    def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol: ...
-
-    @abstractmethod
-    def _utility(self) -> UtilityRule | SignedRule: ...
-
-
-class PaperOptions(_Options):
-    _LABELER = PaperLabeler
-
-    name: Literal["paper"] = "paper"
-    # True: share seeds, and so calls, between the intact team and each removal.
-    paired: bool = False
-    # Or removal, which also runs the team without each agent.
-    nodes: NodeUtility = UtilityRule.nodes
-    alpha: Weight = UtilityRule.alpha  # the weight of the task effect
-    beta: Weight = UtilityRule.beta  # the weight of the change in entropy
-    normalise: Literal["graph_max", "none"] = UtilityRule.normalise  # or none
-    scale_entropy: bool = UtilityRule.scale_entropy  # divide by log M
-    equivalence: Literal["answer", "correctness"] = UtilityRule.equivalence  # or correctness
-
-    def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol:
-        return LabelProtocol(
-            llm=llm, sampling=sampling, seed=seed, repetitions=self.repetitions, paired=self.paired
-        )
-
-    def _utility(self) -> UtilityRule:
-        return UtilityRule(**self.model_dump(exclude={"name", "repetitions", "paired"}))
-
-
-class FastOptions(_Options):
-    _LABELER = FastLabeler
-
-    name: Literal["fast"] = "fast"
-    joint: bool = True  # find redundant parts with joint removals, and keep one of each set
-    # Of the agents' own answers, beside the final one; 0: they are not graded.
-    agent_weight: Share = SignedRule.agent_weight
-
-    def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol:
-        return LabelProtocol(
-            labeler="fast",
+        rule = self._RULE(**{key.name: getattr(self, key.name) for key in fields(self._RULE)})
+        conditions = LabelProtocol(
+            labeler=self.name,
             llm=llm,
             sampling=sampling,
             seed=seed,
             repetitions=self.repetitions,
-            paired=True,
-            options=(("joint", self.joint),),
+            **self._protocol,
         )
+        return self._LABELER(dataset, conditions, LabelRules(rule, pruning, budgets))
 
-    def _utility(self) -> SignedRule:
-        return SignedRule(self.agent_weight)
+    @property
+    @abstractmethod
+    def _protocol(self) -> dict[str, Any]: ...
+
+
+@checked
+class PaperOptions(UtilityRule, _Options):
+    name, _LABELER, _RULE = "paper", PaperLabeler, UtilityRule
+
+    # True: share seeds, and so calls, between the intact team and each removal.
+    paired: bool = False
+
+    @property
+    def _protocol(self) -> dict[str, Any]:
+        return {"paired": self.paired}
+
+
+@checked
+class FastOptions(SignedRule, _Options):
+    name, _LABELER, _RULE = "fast", FastLabeler, SignedRule
+
+    joint: bool = True  # find redundant parts with joint removals, and keep one of each set
+
+    @property
+    def _protocol(self) -> dict[str, Any]:
+        return {"paired": True, "options": (("joint", self.joint),)}
 
 
 class OwnOptions(BaseModel):
@@ -104,20 +92,17 @@ class OwnOptions(BaseModel):
     def labeler(
         self, dataset: str, llm: str, sampling: Sampling, seed: int, *_: object
     ) -> TeamLabeler:
-        return OwnLabeler(dataset, self.conditions(llm, sampling, seed), method=build(self.spec))
-
-    def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol:
         """Labels from before an edit of its code are never mixed with new ones."""
-        own = ("settings", digest(self.spec)[:12]), ("code", code_digest(self.spec))
-        return LabelProtocol(
+        conditions = LabelProtocol(
             labeler="own",
             llm=llm,
             sampling=sampling,
             seed=seed,
             repetitions=1,
             paired=True,
-            options=own,
+            options=(("settings", digest(self.spec)[:12]), ("code", code_digest(self.spec))),
         )
+        return OwnLabeler(dataset, conditions, method=build(self.spec))
 
 
 LabelerOptions = PaperOptions | FastOptions

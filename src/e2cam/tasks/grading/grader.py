@@ -71,6 +71,10 @@ class Grader:
         """Whether a reply is good when it agrees with the whole team's."""
         return task.lacks_answer
 
+    def asks_judge(self, task: Task) -> bool:
+        """Whether a grade may take a call of the user's own function."""
+        return False
+
     async def grade(self, task: Task, reply: str, reference: str | None = None) -> Outcome:
         """A `reference` is an answer as it was extracted, and stands in for the gold one."""
         answer = extract_answer(task, reply)
