@@ -1,12 +1,15 @@
 """The roles that a designer knows. It stores them, so later releases cannot change its teams."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from e2cam.designers.blueprint import Blueprint
 from e2cam.designers.options import DesignerOptions, GeneratorOptions
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.runtime.roles import POOLS, ROLES
 from e2cam.tasks.task import Domain
+
+if TYPE_CHECKING:  # it loads networkx, which labelling should not wait for
+    from e2cam.designers.blueprint import Blueprint
 
 _GENERATOR_POOL = 6  # ARG-Designer and OFA-MAS choose among the first six knowledge roles
 
@@ -47,7 +50,7 @@ class Roster:
         pool = self.pools[domain]
         return tuple(pool[place % len(pool)] for place in range(size))
 
-    def team(self, blueprint: Blueprint, options: DesignerOptions) -> Team:
+    def team(self, blueprint: "Blueprint", options: DesignerOptions) -> Team:
         agents = tuple(
             Agent(f"a{place + 1}", self.roles[role].name, self.roles[role].prompt)
             for place, role in enumerate(blueprint.roles)
