@@ -5,8 +5,7 @@ from functools import cache, lru_cache
 from itertools import product
 
 from e2cam.graph.team import VOTE, Edge, Team
-from e2cam.simulation.topics import topic_of
-from e2cam.simulation.world import WRONG_ANSWERS, Heard, World
+from e2cam.simulation.world import WRONG_ANSWERS, Heard, World, topic_of
 from e2cam.tasks.task import Task
 
 _Right = frozenset[str]  # the agents that are right in one round

@@ -10,7 +10,7 @@ from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.runtime.roles import ROLES
 from e2cam.simulation.synthetic import synthetic_tasks
-from e2cam.simulation.topics import TOPICS, topic_of
+from e2cam.simulation.world import TOPICS, topic_of
 
 _ROLES = dict(zip(TOPICS, ["Critic", "Doctor", "Lawyer", "Historian", "Inspector"], strict=True))
 CHAIN = Team(

@@ -23,7 +23,7 @@ from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.plugins import shipped
 from e2cam.simulation.synthetic import synthetic_tasks
-from e2cam.simulation.topics import topic_of
+from e2cam.simulation.world import topic_of
 
 BUDGET = Budget.parse("E25+N60")
 MODELS = ["gated", "gatv2", "gine", "gps", "mlp"]

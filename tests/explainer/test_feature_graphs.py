@@ -12,7 +12,7 @@ from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.labels import NodeLabel
 from e2cam.llm.calls import Sampling
 from e2cam.simulation.synthetic import synthetic_problems
-from e2cam.simulation.topics import topic_of
+from e2cam.simulation.world import topic_of
 
 BUDGET = Budget.parse("E0+N50")
 LABELER = CamLabeler("", SMALL, CamOptions(), "", {"default": Sampling()}, 0)

@@ -137,7 +137,7 @@ def test_a_failure_never_replaces_a_finished_label(tmp_path):
 def test_labels_of_an_older_grader_are_graded_again_from_the_store(tmp_path):
     store = CallStore(None)
     first, _ = label(tmp_path, store=store)
-    write_labels(tmp_path, [x.model_copy(update={"grader": 0, "baseline": ()}) for x in first])
+    write_labels(tmp_path, [x.model_copy(update={"grader": 0, "runs": ()}) for x in first])
     assert label(tmp_path, store=store) == (first, [])
 
 

@@ -15,8 +15,7 @@ from e2cam.runtime.roles import POOLS, ROLES
 from e2cam.runtime.run import RunSpec
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.synthetic import synthetic_tasks
-from e2cam.simulation.topics import TOPICS, topic_of
-from e2cam.simulation.world import Heard, World
+from e2cam.simulation.world import TOPICS, Heard, World, topic_of
 from e2cam.tasks.datasets.benchmarks import BENCHMARKS, load_benchmark
 
 WORLD = World(7)

@@ -1,6 +1,7 @@
 """Rewrites a line of labels.jsonl from version 1 or 2 in the current shape."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import Any
 
 from e2cam.graph.team import Edge, Part, Team
@@ -11,13 +12,14 @@ from e2cam.runtime.run import Turn, call_names
 
 OLDER_FORMATS = ("e2cam-labels/1", "e2cam-labels/2")
 _Json = dict[str, Any]
+_Mask = tuple[Part, ...]
 
 
 def migrate(data: _Json) -> None:
     """Versions 1 and 2 kept each outcome with the part that was removed."""
-    team, runs = team_from_dict(data["team"]), dict[tuple[tuple[Part, ...], int], _Json]()
+    team, runs = team_from_dict(data["team"]), dict[tuple[_Mask, int], _Json]()
 
-    def add(removed: tuple[Part, ...], outcomes: list[_Json], first: int = 0, **more: bool) -> None:
+    def add(removed: _Mask, outcomes: list[_Json], first: int = 0, **more: bool) -> None:
         for index, outcome in enumerate(outcomes, first):
             run = {"removed": removed, "repetition": index, "outcome": outcome, "calls": []}
             runs.setdefault((removed, index), run | more)
@@ -49,36 +51,43 @@ def migrate(data: _Json) -> None:
 
 def _migrate_calls(data: _Json, team: Team) -> None:
     """They kept the first intact run's `replies`. Version 2 added every call's ending, by name."""
-    replies, by_name = data.pop("replies"), data.get("calls", [])
-    calls, left = list[_Json](), [dict(named) for named in by_name]
+    replies, left, turns = data.pop("replies"), data.get("calls", []), _turns_of(team)
+    calls, positions = list[_Json](), dict[tuple[int, str], int]()
     for run in data["runs"]:
-        is_first = run is data["runs"][0]
-        known = by_name[run["repetition"]] if run["repetition"] < len(by_name) else {}
-        for (agent, nth), read, name in _turns(team, run["removed"]) if known or is_first else ():
+        repetition, is_first = run["repetition"], run is data["runs"][0]
+        known = left[repetition] if repetition < len(left) else {}
+        for (agent, nth), read, name in turns(run["removed"]) if left or is_first else ():
             whole = replies[agent][nth] if is_first and agent in replies else None
-            if name not in known and whole is None:
-                continue
-            said = known[name]["said"] if name in known else {}
-            if name in known:
-                left[run["repetition"]].pop(name, None)
-                said["ending"] = whole or said["ending"]  # later runs share the whole text
-            reply = {
-                "text": said.get("ending", whole),
-                "finish_reason": "stop",
-                "prompt_tokens": said.get("input", 0),
-                "completion_tokens": said.get("output", 0),
-                "logprob": said.get("logprob"),
-            }
-            grade = {"answer": said["answer"], "correct": known[name]["correct"]} if said else {}
-            run["calls"].append(len(calls))
-            calls.append({"agent": agent, "nth": nth, "read": read, "reply": reply})
-            calls[-1].update(grade)
-    data.update(calls=calls, only_endings=bool(by_name))
+            if name in known or whole is not None:
+                positions[repetition, name] = len(calls)
+                calls.append({"agent": agent, "nth": nth, "read": read})
+                calls[-1].update(_reply_and_grade(known.pop(name, None), whole))
+            if (repetition, name) in positions:
+                run["calls"].append(positions[repetition, name])
+    data.update(calls=calls, only_endings=bool(left))
     if any(left):  # of the search's runs whose outcomes were not kept
         data["unplaced_calls"] = left
 
 
-@lru_cache(maxsize=512)
-def _turns(team: Team, removed: tuple[Part, ...]) -> list[tuple[Turn, tuple[Turn, ...], str]]:
-    senders = senders_by_turn(team.without(removed))
-    return [(turn, senders[turn], name) for turn, name in call_names(senders).items()]
+def _reply_and_grade(call: _Json | None, whole: str | None) -> _Json:
+    said = call["said"] if call else {}
+    reply = {
+        "text": whole or said.get("ending", ""),
+        "finish_reason": "stop",
+        "prompt_tokens": said.get("input", 0),
+        "completion_tokens": said.get("output", 0),
+        "logprob": said.get("logprob"),
+    }
+    return {"reply": reply, "answer": said.get("answer"), "correct": call and call["correct"]}
+
+
+@lru_cache(maxsize=16)
+def _turns_of(team: Team) -> Callable[[_Mask], list[tuple[Turn, tuple[Turn, ...], str]]]:
+    """Under each mask: every turn, what it reads, and its name. Most labels share a few teams."""
+
+    @cache
+    def turns(removed: _Mask) -> list[tuple[Turn, tuple[Turn, ...], str]]:
+        senders = senders_by_turn(team.without(removed))
+        return [(turn, senders[turn], name) for turn, name in call_names(senders).items()]
+
+    return turns

@@ -15,7 +15,7 @@ from e2cam.hashing import digest
 from e2cam.labeling.cam import prompts
 from e2cam.labeling.cam.pipeline import PROBLEM
 from e2cam.simulation.pipeline_world import PipelineWorld, Problem
-from e2cam.simulation.topics import topic_of
+from e2cam.simulation.world import topic_of
 
 _SOUND = "This simulated note describes the requested program faithfully and precisely."
 _REWORDED = "This simulated note gives a faithful and precise account of the requested program."

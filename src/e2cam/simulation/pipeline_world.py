@@ -11,8 +11,7 @@ from functools import lru_cache
 from itertools import combinations
 
 from e2cam.hashing import derive_seed
-from e2cam.simulation.topics import GENERAL, TOPICS
-from e2cam.simulation.world import VERSION
+from e2cam.simulation.world import GENERAL, TOPICS, VERSION
 
 _KINDS = (*TOPICS, GENERAL)
 _SINGLE_RATE = 0.35  # times the square of a feature's weight

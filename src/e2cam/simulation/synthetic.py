@@ -4,7 +4,7 @@ import random
 from string import ascii_uppercase
 
 from e2cam.hashing import derive_seed
-from e2cam.simulation.topics import TOPICS
+from e2cam.simulation.world import TOPICS
 from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.tasks.task import Task
 

@@ -6,6 +6,7 @@ one changes every simulated reply, so it needs a new VERSION.
 
 import math
 import random
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,7 +14,6 @@ from typing import Literal
 
 from e2cam.hashing import derive_seed
 from e2cam.runtime.roles import POOLS
-from e2cam.simulation.topics import TOPICS
 
 VERSION = 1
 WRONG_ANSWERS = 3  # an agent that errs gives one of these, evenly
@@ -34,6 +34,17 @@ _MISLEADING_SHARE = 0.25  # of a helpful link's strength, lost when its message 
 # The decider follows one agent, and a right one is this many times as convincing.
 _DISCERNMENT = 2.0
 
+# The kinds of task that a world tells apart, by the question's words.
+GENERAL = "general"
+_VOCABULARY = {
+    "money": "dollar cent coin price cost pay paid earn profit spend spent bank market tax wage",
+    "time": "hour minute second day week month year clock schedule century age date",
+    "space": "metre meter mile km kilometre feet inch area length distance circle angle speed",
+    "nature": "animal bird fish tree plant flower seed apple egg cell blood patient species",
+    "language": "word letter page book string sentence character poem chapter vowel law text",
+}
+TOPICS = tuple(_VOCABULARY)
+_TOPIC_OF_WORD = {word: topic for topic, words in _VOCABULARY.items() for word in words.split()}
 _POOL_POSITION = {role: index for pool in POOLS.values() for index, role in enumerate(pool)}
 
 
@@ -80,6 +91,15 @@ class World:
 
     def decider_chance(self, right: int, wrong: int) -> float:
         return _DISCERNMENT * right / (_DISCERNMENT * right + wrong)
+
+
+@lru_cache(maxsize=4096)
+def topic_of(statement: str) -> str:
+    """The topic with the most words in the statement, or GENERAL where none has any."""
+    words = re.findall(r"[a-z]+", statement.lower())
+    hits = [_TOPIC_OF_WORD.get(word.removesuffix("s")) for word in words]
+    best = max(TOPICS, key=hits.count)
+    return best if best in hits else GENERAL
 
 
 def _draws(*names: object) -> random.Random:
