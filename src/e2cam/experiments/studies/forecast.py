@@ -41,7 +41,7 @@ def rows(
             TemporaryDirectory() as folder,
             closing(CallStore(Path(folder))) as store,
         ):
-            probing = _PROBE * size * _CALLS_PER_TASK * seconds / count
+            probing = min(120, _PROBE * size * _CALLS_PER_TASK * seconds / count)
             yield block_on(_measure(url, count, size, probing, store, Path(folder)))
 
 
