@@ -42,6 +42,7 @@ if TYPE_CHECKING:
     from e2cam.llm.calls import Sampling
     from e2cam.llm.models import Local, Server, Vllm
     from e2cam.llm.price import Price
+    from e2cam.proxy.program import Program
     from e2cam.report.steps import Answer
     from e2cam.runtime.functions import Message, Reply, Turn
     from e2cam.runtime.models import Recorded
@@ -54,12 +55,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent", "Answer", "ArmResult", "E2camError", "Edge", "Explainer", "LabelSummary", "Local",
-    "Message", "Price", "Recorded", "Reply", "Result", "Sampling", "Scores", "Server", "Simulated",
-    "Task", "Team", "Turn", "Vllm", "__version__", "calibrate", "calibrate_async", "evaluate",
-    "evaluate_async", "from_adjacency", "from_graphflow", "from_langgraph", "from_networkx",
-    "from_pyg", "label", "label_async", "load_dataset", "load_explainer", "make_task", "read_tasks",
-    "read_team", "run", "to_graphflow", "to_langgraph", "to_mermaid", "to_networkx", "train",
-    "versioned", "write_team",
+    "Message", "Price", "Program", "Recorded", "Reply", "Result", "Sampling", "Scores", "Server",
+    "Simulated", "Task", "Team", "Turn", "Vllm", "__version__", "calibrate", "calibrate_async",
+    "evaluate", "evaluate_async", "from_adjacency", "from_graphflow", "from_langgraph",
+    "from_networkx", "from_pyg", "label", "label_async", "load_dataset", "load_explainer",
+    "make_task", "read_tasks", "read_team", "run", "to_graphflow", "to_langgraph", "to_mermaid",
+    "to_networkx", "train", "versioned", "write_team",
 ]  # fmt: skip
 
 

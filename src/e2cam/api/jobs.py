@@ -14,6 +14,7 @@ from e2cam.graph.team import Team
 from e2cam.labeling.summary import LabelSummary
 from e2cam.llm.models import Model
 from e2cam.plugins import shipped
+from e2cam.proxy.program import Program
 from e2cam.runtime.blocking import blocking, hosted
 from e2cam.runtime.judging import GraderFunction, SameAnswer
 from e2cam.tasks.datasets.sources import GivenTasks
@@ -49,7 +50,7 @@ class CalibrationKeys(EvaluationKeys, total=False):
 
 
 async def label_async(
-    team: Team,
+    team: Team | Program,
     tasks: Iterable[Task],
     llm: Model | None = None,
     *,
@@ -74,7 +75,7 @@ async def label_async(
 
 async def evaluate_async(
     explainer: "Explainer",
-    team: Team,
+    team: Team | Program,
     tasks: Iterable[Task],
     llm: Model | None = None,
     *,
@@ -92,7 +93,7 @@ async def evaluate_async(
 
 async def calibrate_async(
     explainer: "Explainer",
-    team: Team,
+    team: Team | Program,
     tasks: Iterable[Task],
     llm: Model | None = None,
     *,
@@ -114,10 +115,16 @@ calibrate = blocking(calibrate_async)
 
 
 async def _job(
-    command: str, team: Team, tasks: Iterable[Task], llm: object, out: StrPath, own: dict[str, Any]
+    command: str,
+    team: Team | Program,
+    tasks: Iterable[Task],
+    llm: object,
+    out: StrPath,
+    own: dict[str, Any],
 ) -> Any:
     """Results that are missing some tasks still serve. With none left there is no result."""
-    require_team(team)
+    if not isinstance(team, Program):
+        require_team(team)
     given = GivenTasks(tasks, own.get("dataset", GivenTasks.name))
     own |= {"topology": team, "dataset": given, "llm": llm, "out": path_of(out)}
     result = await hosted(

@@ -17,7 +17,7 @@ from e2cam.workflows.result import Result
 class BenchSettings(CommandSettings):
     command = "bench"
 
-    name: Literal["throughput", "forecast", "explainer_speed", "serving"] = "throughput"
+    name: Literal["throughput", "forecast", "explainer_speed", "serving", "proxy"] = "throughput"
     tasks: Count | None = None  # null: the study's own number
     # The server's, in throughput and forecast. Null: the study's own.
     slots: Annotated[tuple[Count, ...], Field(min_length=1), OneOrMany] | None = None

@@ -4,11 +4,12 @@ import asyncio
 import shlex
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import KW_ONLY, replace
 from functools import partial
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
@@ -62,11 +63,20 @@ class Program(Topology):
     # Seconds that it may take between calls; with more, it counts as hanging.
     timeout: Annotated[float, Field(gt=0, exclude=True)] = 120.0
     concurrency: Annotated[Count, Field(exclude=True)] = 8  # runs at once
+    _team: ClassVar[Team | None] = None  # once it is known
+
+    def seen_as(self, team: Team) -> "Program":
+        """With this team, which may have been seen in an older version of it."""
+        assert team.program
+        run = partial(self._run, team, asyncio.Semaphore(self.concurrency))
+        known = copy(self)
+        vars(known)["_team"] = replace(team, program=replace(team.program, run=run))
+        return known
 
     def cases(self, tasks: list[Task]) -> list[Case]:
-        raise E2camError(
-            "This command cannot run a program. Leave out topology=, and give labels=."
-        )
+        if self._team is None:
+            raise E2camError("This command runs no program. Give labels= in place of topology=.")
+        return [(task, self._team) for task in tasks]
 
     @property
     def version(self) -> str:
@@ -106,13 +116,7 @@ class Program(Topology):
         await for_each(waiting, watch, self.concurrency)
         team, frames = team_seen([runs[task] for task in tasks if task in runs])
         calls = max(len(sightings) for sightings, _ in runs.values())
-        return self.behind(replace(team, program=Outline(self.version, calls, tuple(frames))))
-
-    def behind(self, team: Team) -> Team:
-        """That team, which may have been seen in an older version, with this program to run it."""
-        assert team.program
-        run = partial(self._run, team, asyncio.Semaphore(self.concurrency))
-        return replace(team, program=replace(team.program, run=run))
+        return replace(team, program=Outline(self.version, calls, tuple(frames)))
 
     async def _run(
         self,

@@ -42,6 +42,7 @@ from e2cam.workflows.output.naming import current_launch
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.evaluating import ExplainerSettings, use_of
+from e2cam.workflows.stages.programs import announce_runs, with_team_of
 from e2cam.workflows.stages.workload import Workload, WorkloadSettings
 
 if TYPE_CHECKING:
@@ -70,9 +71,9 @@ class CalibrateSettings(WorkloadSettings, ExplainerSettings):
 def run(settings: CalibrateSettings) -> Result:
     if "auto" in (settings.budgets or ()):
         raise E2camError("`auto` is what calibration finds. List budgets such as E25+N20 or T0.4.")
-    workload = Workload.of(settings, "holdout")
-    session = Session(settings, workload.tasks_to_run)
     (explainer,) = settings.explainers([settings.explainer])
+    workload = Workload.of(settings := with_team_of(explainer, settings), "holdout")
+    session = Session(settings, workload.tasks_to_run)
     job = _Job(settings, workload, session, explainer)
     folder = settings.folder(workload.title)
     if settings.dry_run:
@@ -233,6 +234,8 @@ class _Job:
             say("None of the budgets removes anything from this team.")
             return Choice(), []
         say(f"Trying {len(candidates)} budgets on up to {len(self._tasks):,} tasks.")
+        runs = len(self._tasks) * (1 + (1 + len(candidates)) * settings.repeats)
+        announce_runs(self._cases[0][1], runs)
         measure = partial(trials.measure, self._run)
         return choose_budget(candidates, len(self._tasks), measure, self._promise), trials.records
 

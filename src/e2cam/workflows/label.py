@@ -14,6 +14,8 @@ from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Pipeline, pipeline_to_dict
 from e2cam.labeling.cam.settings import AnyPipeline, PipelineSettings, code_tasks
 from e2cam.labeling.summary import show_summary, summarise
+from e2cam.proxy.program import Program
+from e2cam.report.effects_page import show_effects
 from e2cam.report.ranking_files import RankingInputs, report_ranking
 from e2cam.runtime.executor import Case
 from e2cam.settings import Count
@@ -26,6 +28,7 @@ from e2cam.workflows.stages.labelling import (
     cam_labeler,
     label_cases,
 )
+from e2cam.workflows.stages.programs import survey, unsurveyed
 from e2cam.workflows.stages.workload import (
     ShardSettings,
     Workload,
@@ -50,6 +53,8 @@ def run(settings: LabelSettings) -> Result:
     topology = (
         OwnTopology(pipeline.name, {}, FixedTeam(pipeline.graph)) if pipeline else settings.topology
     )
+    if isinstance(program := topology, Program):
+        topology = unsurveyed(settings)
     tasks = [*code_tasks(dataset, "calibration", settings.limit)] if pipeline else None
     workload = Workload(settings, dataset, topology, "calibration", settings.fidelity, tasks)
     labeler: AnyLabeler
@@ -73,9 +78,11 @@ def run(settings: LabelSettings) -> Result:
         identity = labeler.conditions.model_dump(), settings.model_dump(mode="json", include=keys)
         folder = session.work_in(settings.folder(workload.title, *identity))
 
-        max_calls = settings.max_calls and _left_after_designing(
-            session, workload, settings.max_calls
-        )
+        max_calls = settings.max_calls
+        if isinstance(program, Program):
+            program, max_calls = survey(session, program, workload.tasks, labeler, folder)
+            workload = Workload(settings, dataset, program, "calibration", False, workload.tasks)
+        max_calls = max_calls and _left_after_designing(session, workload, max_calls)
         if (cases := workload.all_cases(session)) is None:
             most = max_calls or sum(labeler.most_calls(*case) for case in workload.largest_cases())
             session.expect("label", most)
@@ -101,6 +108,7 @@ def run(settings: LabelSettings) -> Result:
         report_ranking(ranking, labels, folder)
     else:
         show_summary(summary, folder)
+        show_effects(labels, folder)
     return Result(folder, session.calls, failures, summary)
 
 

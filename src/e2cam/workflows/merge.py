@@ -15,6 +15,7 @@ from e2cam.io.files import check_format, read_text, write_atomically
 from e2cam.io.locks import exclusive
 from e2cam.labeling import label_file
 from e2cam.labeling.summary import SUMMARY_FORMAT, show_summary, summarise, write_summary
+from e2cam.report.effects_page import show_effects
 from e2cam.report.ranking_files import report_ranking
 from e2cam.settings import Paths, UserPath
 from e2cam.sharding.joining import (
@@ -95,6 +96,7 @@ def _merge_labels(shards: Finished, out: Path) -> None:
         report_ranking(first.ranking, labels, out)
     else:
         show_summary(summary, out)
+        show_effects(labels, out)
 
 
 def _merge_evaluation(

@@ -37,6 +37,7 @@ from e2cam.workflows.stages.evaluating import (
     use_of,
 )
 from e2cam.workflows.stages.labelling import expect_labelling, label_cases
+from e2cam.workflows.stages.programs import announce_runs
 from e2cam.workflows.stages.training import without_message_passing
 from e2cam.workflows.stages.workload import Workload, show_first_task
 
@@ -118,7 +119,9 @@ class TeamEvaluation:
             arms = trainings * (1 + (TWIN in asked)) + len(asked.keys() & {CAUSAL, MARKED})
             expect_evaluation(session, comparison, workload.largest_cases(), arms, trainings)
             return None
-        return evaluate_trials(session, comparison.plan(cases, pruned), sampling)
+        trials = comparison.plan(cases, pruned)
+        announce_runs(cases[0][1], sum(len(t.entries) + t.task.lacks_answer for t in trials))
+        return evaluate_trials(session, trials, sampling)
 
     def _check_budget(
         self, session: Session, explainers: Sequence["TrainedExplainer"], cases: Sequence[Case]

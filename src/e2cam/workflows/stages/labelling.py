@@ -60,6 +60,8 @@ def label_cases(
         return None if job.pending else job.stored()
     with exclusive(folder):
         job, before = open_job(), asdict(session.usage)
+        if cases and cases[0][1].program:  # whose survey made the first of its calls
+            before = dict.fromkeys(before, 0)
         made_by.record(folder)
         if isinstance(labeler, PaperLabeler):
             requests = sum(run.calls for run in _runs(labeler, job.pending))
