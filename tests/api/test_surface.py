@@ -25,6 +25,7 @@ CALLS = {
     "Agent": (
         "(id, role, prompt='', function=None, *, model=None, sampling=(), price=None, runs_code=0)"
     ),
+    "Program": "(command, *, survey=20, call_limit=100)",
     "Price": "(input, output)",
     "Edge": "(source, target, temporal=False)",
     "Team": (
