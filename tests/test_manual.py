@@ -60,6 +60,7 @@ def test_writing_ones_own_explainer(follow):
     assert [(row["setting"], row["runs"]) for row in compared] == [
         ("model=linear", "2"),
         ("model=mlp", "2"),
+        ("role_averages", "1"),
     ]
 
 

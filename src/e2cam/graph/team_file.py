@@ -12,9 +12,9 @@ from e2cam.errors import E2camError
 from e2cam.graph.declarations import Declared, Name, read_declaration
 from e2cam.graph.function import Function
 from e2cam.graph.outline import Frame, Outline
-from e2cam.graph.price import Price
 from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.hashing import digest
+from e2cam.llm.price import Price
 
 FORMAT = "e2cam-team/1"
 # Any other text is a judge's prompt, so these would be sent to it as its whole instruction.

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import cast
 
-from e2cam.graph.price import Price
 from e2cam.graph.team import Team
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Reply, Sampling
 from e2cam.llm.client import LLM
+from e2cam.llm.price import Price
 from e2cam.runtime.executor import Executor, inbox_of, request_of
 from e2cam.runtime.functions import FunctionRequest
 from e2cam.runtime.run import DECIDER, Run, RunSpec, Turn

@@ -1,1 +1,0 @@
-from e2cam.llm.price import Price as Price
