@@ -122,7 +122,7 @@ async def test_agents_are_known_by_name_prompt_or_template():
     with LoopbackServer(respond) as server:
         team = await team_of(program, server)
     router, critic = "pick_a_desk", "find_fault_with"
-    assert team.agent_ids == (router, "librarian", "drafter", "idler", critic, "editor")
+    assert team.agent_ids == ("idler", "librarian", router, "drafter", critic, "editor")
     assert set(team.edges) == {
         *(Edge("librarian", "drafter"), Edge("drafter", critic)),
         *(Edge(critic, router, temporal=True), Edge(critic, "editor")),

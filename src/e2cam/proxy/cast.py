@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
 from statistics import median_low
+from typing import Any
 
 from e2cam.graph.outline import Frame
 from e2cam.graph.team import Agent, Edge, Team
@@ -80,18 +81,22 @@ def team_seen(runs: Sequence[tuple[Sequence[Sighting], str]]) -> tuple[Team, lis
     """From whole runs with their answers. A message to an earlier speaker is a temporal edge."""
     general = _generalised([{s.prompt for s in sightings} for sightings, _ in runs])
     every = [sighting for sightings, _ in runs for sighting in sightings]
-    groups = defaultdict[object, list[Sighting]](list)
+    groups = defaultdict[Any, list[Sighting]](list)
     for s in every:
         groups[s.chat.name or (general[s.prompt], s.chat.model)].append(s)
     called = {q.source: q.passage.name for s in every for q in s.quotes if q.passage.name}
     calls: dict[str, list[Sighting]] = {}
-    for group in sorted(groups.values(), key=lambda group: not group[0].chat.name):
+    for key in sorted(groups, key=lambda key: (not isinstance(key, str), key)):
+        group = groups[key]
         names = (called.get(sighting.exchange) for sighting in group)
         name = group[0].chat.name or next(filter(None, names), None) or _name(group[0].prompt)
         free = (name + (f"_{n}" if n > 1 else "") for n in range(1, len(calls) + 2))
         calls[next(name for name in free if name not in calls)] = group
     id_of = {sighting.exchange: name for name, group in calls.items() for sighting in group}
-    order = list(dict.fromkeys(id_of[sighting.exchange] for sighting in every))
+    depths = dict[Exchange, int]()  # and not the order of arrival, which timing can change
+    for exchange in (sighting.exchange for sighting in every):
+        depths[exchange] = 1 + max((depths[source] for source in exchange.heard), default=0)
+    order = sorted(calls, key=lambda name: (min(depths[s.exchange] for s in calls[name]), name))
     pairs = {(id_of[e], id_of[s.exchange]) for s in every for e in s.exchange.heard}
     edges = [Edge(a, b, order.index(a) > order.index(b)) for a, b in pairs if a != b]
     finals = Counter(id_of[_final(*run)] for run in runs)
