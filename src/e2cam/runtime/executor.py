@@ -54,14 +54,17 @@ class Executor:
         self.failures: dict[Turn, CallFailedError] = {}
         self.steps: list[Step] = []
 
-    async def take_all(self) -> Run:
-        """Each agent starts once its inputs are ready."""
+    async def take_all(self, with_answers: bool = False) -> Run:
+        """Each agent starts once its inputs are ready.
+
+        Only `with_answers` is each call's answer read, since that costs more than all the rest.
+        """
         spec, team, senders = self._spec, self._spec.team, senders_by_turn(self._spec.team)
 
         async def take(turn: Turn, turns: Mapping[Turn, Awaitable[Call]]) -> Call:
             for sender in senders[turn]:
                 await turns[sender]
-            self.calls[turn] = await self._call(turn, senders[turn])
+            self.calls[turn] = await self._call(turn, senders[turn], with_answers)
             return self.calls[turn]
 
         self.calls = await run_graph(senders, take)  # in an order that timing cannot change
@@ -72,7 +75,7 @@ class Executor:
         return Run(team, self._spoken, answer)
 
     async def take(self, step: Step) -> None:
-        calls = await settle(self._call(turn, senders) for turn, senders in step.items())
+        calls = await settle(self._call(turn, senders, True) for turn, senders in step.items())
         self.calls.update(zip(step, calls, strict=True))
         self.steps.append(step)
 
@@ -92,7 +95,7 @@ class Executor:
     def _said(self, turns: Sequence[Turn]) -> dict[Turn, str]:
         return {turn: self.calls[turn].reply.text for turn in turns if turn not in self.failures}
 
-    async def _call(self, turn: Turn, senders: Sequence[Turn]) -> Call:
+    async def _call(self, turn: Turn, senders: Sequence[Turn], with_answer: bool) -> Call:
         heard = self._said(senders)
         try:
             if turn[0] == DECIDER and senders and not heard:
@@ -102,7 +105,8 @@ class Executor:
             if not self._spares or turn[0] in self._spec.team.pinned:
                 raise
             self.failures[turn], reply = error, _SILENCE
-        return Call(*turn, tuple(heard), reply, extract_answer(self._spec.task, reply.text))
+        answer = extract_answer(self._spec.task, reply.text) if with_answer else None
+        return Call(*turn, tuple(heard), reply, answer)
 
 
 def inbox_of(team: Team, heard: Mapping[Turn, str], round_index: int = 0) -> list[Delivery]:

@@ -20,7 +20,8 @@ class Call:
     nth: int  # from 0
     read: tuple[Turn, ...]  # earlier calls of the same run
     reply: Reply
-    answer: str | None = None  # as a grader reads it, so it is equal for replies that agree
+    # Equal for replies that agree. It is read only where a call is graded or a choice rests on it.
+    answer: str | None = None
     correct: bool | None = None  # None where it was not graded
 
     @property

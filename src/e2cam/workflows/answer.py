@@ -69,7 +69,10 @@ async def _answer(
         assert last.answer
         run, stopped = talk.ended_with(talk.calls[last.answer].reply.text), last.reason
     else:
-        run, stopped = await talk.take_all(), "every turn of the pruned team was taken"
+        run, stopped = (
+            await talk.take_all(with_answers=True),
+            "every turn of the pruned team was taken",
+        )
     if not (reply := run.answer):
         raise [*talk.failures.values()][-1]
     failed = {agent or "(decider)": str(error) for (agent, _), error in talk.failures.items()}
