@@ -20,26 +20,9 @@ defaults:
   - pipeline@pipelines.compact: compact
   - _self_
   - table: null
+  - experiment: null
 
 datasets: [mmlu, gsm8k, multiarith, svamp, aqua, humaneval]
-paths: # your own file for a data set, which is split into calibration and test tasks
-  mmlu: null
-  gsm8k: null
-  multiarith: null
-  svamp: null
-  aqua: null
-  humaneval: null
-  mbpp: null
-  codecontests: null
-  codereval: null
-  math: null
-  mmlu_pro: null
-  two_wiki: null
-  hotpotqa: null
-seed: 0
-repeats: 3
-training_seeds: 1
-label_temperature: 0.7 # high enough for answers to vary
 llm:
   sampling:
     temperature: 0.2 # when evaluating

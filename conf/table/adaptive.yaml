@@ -1,6 +1,5 @@
 # @package _global_
 defaults:
-  - /parts/table
   - override /llm: recorded
   - override /labeler: fast
   - override /model: adaptive
@@ -10,6 +9,7 @@ datasets: [gsm8k, math, mmlu_pro]
 repeats: 1 # a recorded reply is the same each time
 training_seeds: 5
 table:
+  method: e2
   name: adaptive
   title: Deciding as the run unfolds
   train_on: null

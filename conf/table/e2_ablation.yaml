@@ -1,9 +1,6 @@
 # @package _global_
-defaults:
-  - /parts/table
-  - _self_
-
 table:
+  method: e2
   name: e2_ablation
   title: Learning from both signals, the task signal alone, and the semantic signal alone
   explainers:

@@ -1,9 +1,6 @@
 # @package _global_
-defaults:
-  - /parts/table
-  - _self_
-
 table:
+  method: e2
   name: e2_budgets
   title: Accuracy and tokens over a grid of budgets
   budgets: [

@@ -1,9 +1,6 @@
 # @package _global_
-defaults:
-  - /parts/table
-  - _self_
-
 table:
+  method: e2
   name: e2_handcrafted
   title: Pruning hand-made shapes
   topologies: [complete, random, layered, chain, star]

@@ -1,9 +1,6 @@
 # @package _global_
-defaults:
-  - /parts/table
-  - _self_
-
 table:
+  method: e2
   name: e2_main
   title: Pruning the teams of four designers
   topologies: [g_designer, agent_prune, arg_designer, ofa_mas]

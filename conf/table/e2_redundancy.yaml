@@ -1,10 +1,7 @@
 # @package _global_
-defaults:
-  - /parts/table
-  - _self_
-
 repeats: 10 # each with masks of its own
 table:
+  method: e2
   name: e2_redundancy
   title: Accuracy as a growing random share of edges is masked
   budgets: [

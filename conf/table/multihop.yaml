@@ -1,12 +1,12 @@
 # @package _global_
 defaults:
-  - /parts/table
   - override /labeler: fast
   - _self_
 
 datasets: [two_wiki, hotpotqa]
 repeats: 1
 table:
+  method: e2
   name: multihop
   title: Pruning readers who need each other
   train_on: readers

@@ -1,6 +1,5 @@
 # @package _global_
 defaults:
-  - /parts/table
   - override /llm: recorded
   - override /labeler: fast
   - _self_
@@ -9,6 +8,7 @@ datasets: [gsm8k, math, mmlu_pro]
 repeats: 1 # a recorded reply is the same each time
 training_seeds: 5
 table:
+  method: e2
   name: real_teams
   title: Pruning six voting teams of real models
   train_on: null

@@ -37,7 +37,8 @@ def test_a_table_measures_the_model_too(e2cam):
     table = "table=e2_main table.topologies=[chain] table.baselines=[] labeler=fast"
     e2cam(f"reproduce {table} llm=simulated datasets=synthetic limit=6 repeats=1 {BLIND} out=t")
     (evaluation,) = json.loads(Path("t/stages.json").read_text())["evaluations"]
-    lines = Path(evaluation["records"], "records.jsonl").read_text().splitlines()
+    files = (file for folder in evaluation["records"] for file in Path(folder).glob("records*"))
+    lines = [line for file in files for line in file.read_text().splitlines()]
     kept = {
         arm: [r["nodes"] for r in map(json.loads, lines) if r["pruner"] == arm]
         for arm in ("explainer", "role_averages")

@@ -35,7 +35,7 @@ def test_stages_are_reused_until_their_inputs_change(e2cam):
     assert ablation["labels"] == first["labels"]
     assert ablation["explainers"]["explainer"][:1] == first["explainers"]["explainer"]
     assert len({path for paths in ablation["explainers"].values() for path in paths}) == 8
-    assert [row["training_seeds"] for row in rows("ablation/results.csv")] == list("12222211")
+    assert [row["training_seeds"] for row in rows("ablation/results.csv")] == list("1222221111")
 
     hotter = e2cam(main, "llm.sampling.temperature=0.5", "out=hotter")
     assert calls(hotter) > 0

@@ -183,7 +183,7 @@ def fields(path):
         ("agreement labels=[labels-1,labels-1]", {"agreement.csv": "agreement-1.csv"}),
         (EVALUATE, {"results.csv": "results-1.csv"}),
         (CALIBRATE, {"candidates.csv": "candidates-1.csv"}),
-        (REPRODUCE, {"stages.json": "stages-1.json"}),
+        (REPRODUCE, {"stages.json": "stages-2.json"}),
     ],
     ids=lambda value: value.split()[0] if isinstance(value, str) else "",
 )

@@ -71,7 +71,7 @@ def assert_whole(folder, column, values, published):
     assert any(row["pruner"] == "random" for row in found)
     assert "are simulated" in (folder / "table.md").read_text()
     assert "simulated/1/world-0" in (folder / "table.tex").read_text()
-    assert len(list(folder.glob("*.png"))) == 1
+    assert [len(list(folder.glob(f"*.{kind}"))) for kind in ("png", "pdf")] == [1, 1]
 
 
 @pytest.mark.slow

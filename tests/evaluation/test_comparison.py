@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from builders import SUM, Scripted, role_of, team_of, with_runner
 
-from e2cam.evaluation.plan import Comparison, plan_digest
+from e2cam.evaluation.plan import Comparison
 from e2cam.evaluation.results import Setting, compare_arms, score_arms
 from e2cam.evaluation.statistics import Estimate, mean_of_strata
 from e2cam.evaluation.trials import run_trials
@@ -120,19 +120,6 @@ def test_data_sets_count_alike_in_accuracy_and_by_their_runs_in_tokens():
     small = scored(lambda request: Reply("Answer: 5", "stop", 60, 0), TRIALS[:2])
     none = compare_arms(large, small)[0]
     assert (none.n, none.accuracy, none.tokens) == (10, 50, (8 * 50 + 2 * 300) / 10)
-
-
-def test_a_plan_is_named_by_its_tasks_teams_and_seeds():
-    regraded = [(replace(task, answer="5"), team) for task, team in CASES]
-    plans = [
-        TRIALS,
-        COMPARISON.plan(CASES, {"explainer": [DROPS_A]}),
-        COMPARISON.plan(regraded, {"explainer": [DROPS_D]}),
-        replace(COMPARISON, seed=1).plan(CASES, {"explainer": [DROPS_D]}),
-        replace(COMPARISON, repeats=2).plan(CASES, {"explainer": [DROPS_D]}),
-    ]
-    assert len(set(map(plan_digest, plans))) == 5
-    assert plan_digest(COMPARISON.plan(CASES, {"explainer": [DROPS_D]})) == plan_digest(TRIALS)
 
 
 def test_the_interval_of_a_mean_over_data_sets_matches_the_normal_one():

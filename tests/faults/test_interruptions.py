@@ -100,7 +100,8 @@ def test_faults_signals_and_a_full_store_change_no_result_and_repeat_only_calls_
             time.sleep(rng.uniform(0, 0.02))
             child.send(number)
             expect_end(child, number)
-        assert job.written().keys() <= {"labels.jsonl"}
+        written = job.written()
+        assert written.keys() <= {"labels.jsonl"} or b"is unfinished" in written["table.md"]
         assert b'"status":"failed"' not in job.written().get("labels.jsonl", b"")
     with life() as (words, _):
         run(words)

@@ -80,7 +80,7 @@ def test_a_fault_of_the_set_up_stops_the_job_and_one_that_passes_does_not(
     def stops(message, *changes):
         output = run(job.line(server, "llm.attempts=2", *changes), status=1)
         assert (message in output, output.count("Error")) == (True, 1), output
-        assert not any(job.written().values())
+        assert not any(job.written().values()) or b"is unfinished" in job.written()["table.md"]
 
     monkeypatch.setenv("OPENAI_API_KEY", "wrong")
     with LoopbackServer(api_key="right") as server:
@@ -232,7 +232,7 @@ def test_a_table_says_what_failed_in_each_stage():
         assert float(row["accuracy_best"]) - float(row["accuracy_worst"]) == 100 * 5 / 8
     for text in (output, Path("out/table.md").read_text(), Path("out/table.tex").read_text()):
         assert "5 of 8 graphs failed and are left out, and 12 replies were cut off" in text
-        assert re.search(r"Evaluating synthetic-chain\S*: \d+ replies were cut off", text)
+        assert re.search(r"Evaluating: \d+ replies were cut off", text)
 
 
 def test_cam_counts_the_replies_of_its_search_that_it_could_not_use(undisturbed):

@@ -72,7 +72,7 @@ def _run_to_ending(job: Job, config: DictConfig) -> _Ending:
         return _Ending(name, None, f"{type(error).__name__}: {error}", ran_to_end=False)
     if (folder := result.folder) is None or config.get("dry_run"):
         return _Ending(name)
-    if isinstance(settings, SessionSettings) and settings.own_shard:
+    if isinstance(settings, SessionSettings) and settings.own_shard and job.command != "reproduce":
         return _Ending(name, folder, advice=merge_advice(folder, settings.cache_dir))
     return _Ending(name, folder)
 

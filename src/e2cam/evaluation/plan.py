@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Final
 
 from e2cam.errors import E2camError
@@ -11,7 +10,7 @@ from e2cam.graph.budget import AUTO, Adaptive, AnyBudget, Budget
 from e2cam.graph.pruning import PruningRule
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
-from e2cam.hashing import derive_seed, digest
+from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.applications import PipelineArm
 from e2cam.labeling.labels import Failure
 from e2cam.plugins import Spec
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
 UNPRUNED: Final = "none"
 EXPLAINER: Final = "explainer"
 STATIC: Final = "static"  # under an adaptive budget, the same explainer with the question alone
+OURS: Final = "fast_labels"  # in a paper's table, the explainer with our labels and training
 RANDOM: Final = "random"
 ROLE_AVERAGES: Final = "role_averages"
 SIMILARITY: Final = "similarity"
@@ -156,15 +156,3 @@ def marked_arm(cases: Sequence[Case]) -> list[Sequence[Choice]]:
     if unmarked := next((task for task, _ in cases if not task.has_marks), None):
         raise E2camError(f"Task {unmarked.id} has no marks. Leave out the pruner {MARKED}.")
     return [[Marks.of(task).needed_part(team) for task, team in cases]]
-
-
-def plan_digest(trials: Sequence[Trial]) -> str:
-    """Equal where the same tasks would be run with the same teams, prices and seeds."""
-    team_id = lru_cache(maxsize=1024)(lambda t: [graph_id(t), [str(a.price) for a in t.agents]])
-
-    def describe(entry: Entry) -> list[object]:
-        choice = entry.choice
-        name = team_id(choice) if isinstance(choice, Team) else getattr(choice, "name", None)
-        return [entry.pruner, entry.repeat, name]
-
-    return digest([digest(t.task.plain, t.seed, list(map(describe, t.entries))) for t in trials])

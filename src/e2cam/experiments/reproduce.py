@@ -1,72 +1,79 @@
-"""`e2cam reproduce`."""
+"""`e2cam reproduce`: plan a table, run its missing stages, and print it however they end."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from e2cam.errors import E2camError
-from e2cam.experiments.tables.cam_tables import CamTables
-from e2cam.experiments.tables.e2_tables import E2Tables
+from e2cam.experiments.tables.cam_stages import CamStages
+from e2cam.experiments.tables.e2_stages import E2Stages
 from e2cam.experiments.tables.experiment import CamTable, E2Table, Experiment
+from e2cam.experiments.tables.printing import print_table, show
 from e2cam.experiments.tables.reproduction import Reproduction
+from e2cam.experiments.tables.stages import Stages
 from e2cam.io.console import say
-from e2cam.io.files import write_atomically, write_csv, write_json
 from e2cam.io.locks import exclusive
-from e2cam.labeling.cam.settings import CamLabelerSettings
+from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.e2.options import LabelerOptions
-from e2cam.report.tables import document_table
+from e2cam.sharding.shard import return_calls
 from e2cam.workflows.output.tracking import log_results, tracked
 from e2cam.workflows.result import Result
 
-_MANIFEST = "stages.json"
-_OPTIONAL = {  # files that only some tables have
-    *("changes.png", "pareto.png", "curve.png", "panels.png", "heat_map.png"),
-    *("categories.csv", "searches.csv", "corruptions.csv", "pairs.csv", "consistency.csv"),
-    *("assignment.csv", "repair.csv", "marks.csv"),
-}
-
 
 def run(settings: Experiment) -> Result:
-    tables = _tables(settings)
-    session, config = tables.session, settings.config
+    stages = _stages(settings)
+    session = stages.session
     for sentence in settings.left_out:
         session.warn(sentence)
-    if settings.dry_run:
-        tables.run()
-        return Result(calls=session.calls)
+    if settings.only_plans:
+        with session:
+            stages.make_plan()
+            say(stages.plan.table(settings.llm.price))
+        return Result(calls=session.calls, value=stages.plan.rows(settings.llm.price))
     folder = settings.folder(settings.table.name)
-    with exclusive(folder):
-        made = tables.run()
-        assert made is not None
-        # Another table's files would seem to belong to this one, were they left beside it.
-        stale = _OPTIONAL - {made.figure, *(f"{name}.csv" for name in made.more_rows)}
-        with settings.replacing(folder, [_MANIFEST, *stale], session.notes) as draft:
-            write_json(draft / _MANIFEST, tables.manifest)
-            _write(made, session.caveats, draft)
-        with tracked(settings.grouped_wandb, "reproduce", folder, config) as tracker:
-            spent = {f"spent/{k}": count for k, count in asdict(session.usage).items()}
-            log_results(tracker, made.rows, folder / made.figure, spent)
-    say(document_table(made.overview))
-    for note in made.overview.notes:
-        say(note)
-    say(f"results.csv, table.md, table.tex and {made.figure} are in {folder}")
-    return Result(folder, session.calls, tables.failures, made.rows)
+    session.answer_for(settings.cache_dir)  # which a shard's calls go to as well
+    with exclusive(own := session.work_in(folder)), ExitStack() as stack:
+        tracker = None
+
+        def publish() -> Reproduction | None:
+            stages.say_time_left()
+            return _publish(stages, folder, tracker)
+
+        stages.publish = publish
+        if session.shard:
+            stack.callback(return_calls, own, settings.cache_dir)
+        try:
+            with session:
+                stages.make_plan()
+                tracker = stack.enter_context(
+                    tracked(settings.grouped_wandb, "reproduce", own, settings.config)
+                )
+                limit = stages.run()
+        except (KeyboardInterrupt, E2camError):
+            if session.usage.received and _publish(stages, folder, tracker):
+                say(f"The table of what is finished is in {folder}")
+            raise
+        if made := _publish(stages, folder, tracker):
+            show(made, folder)
+    if limit:
+        say(f"Stopped at {limit}. The same command goes on.")
+    return Result(folder, session.calls, list(stages.failures.values()), made and made.rows)
 
 
-def _tables(settings: Experiment) -> E2Tables | CamTables:
+def _stages(settings: Experiment) -> Stages:
     table, labeler = settings.table, settings.labeler
     if isinstance(table, E2Table) and isinstance(labeler, LabelerOptions):
-        return E2Tables(settings, table, labeler)
-    if isinstance(table, CamTable) and isinstance(labeler, CamLabelerSettings):
-        return CamTables(settings, table, labeler)
+        return E2Stages(settings, table, labeler)
+    if isinstance(table, CamTable) and isinstance(labeler, CamOptions):
+        return CamStages(settings, table, labeler)
     raise E2camError(f"table={table.name} cannot use labeler={labeler.name}. Leave that out.")
 
 
-def _write(made: Reproduction, caveats: Sequence[str], folder: Path) -> None:
-    first, *others = made.documents
-    documents = [replace(first, notes=[*first.notes, *caveats]), *others]
-    for name, rows in {"results": made.rows, **made.more_rows}.items():
-        write_csv(folder / f"{name}.csv", rows)
-    write_atomically(folder / "table.md", "\n".join(part.markdown() for part in documents))
-    write_atomically(folder / "table.tex", "\n".join(part.latex() for part in documents))
-    made.draw(folder / made.figure)
+def _publish(stages: Stages, folder: Path, tracker: Any) -> Reproduction | None:
+    session = stages.session
+    stages.manifest.notes = sorted(session.caveats)
+    if made := print_table(stages.manifest, folder, stages.settings, session.notes):
+        spent = {f"spent/{name}": count for name, count in asdict(session.usage).items()}
+        log_results(tracker, made.rows, folder / made.figure, spent)
+    return made

@@ -143,7 +143,8 @@ class LabelDataset(Graphs):
         if folder:
             with suppress(OSError):  # it only saves time
                 header = {"about": data.about.model_dump_json()}
-                write_atomically(folder / name, safetensors.torch.save(data.tensors, header))
+                tensors = {key: tensor.contiguous() for key, tensor in data.tensors.items()}
+                write_atomically(folder / name, safetensors.torch.save(tensors, header))
         return data
 
 

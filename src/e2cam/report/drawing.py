@@ -47,8 +47,8 @@ def arm_name(arm: str) -> str:
 @contextmanager
 def saved_figure(path: Path, size: tuple[float, float], in_print: bool = False) -> Iterator[Figure]:
     """`in_print` gives it a paper's small type, and saves it as PDF too."""
-    style = {"text.parse_math": False} | (_PRINT if in_print else {})  # a dollar sign is not TeX
-    with matplotlib.rc_context(style):
+    style = _PRINT if in_print else {}
+    with matplotlib.rc_context({**style, "text.parse_math": False}):  # a dollar sign is not TeX
         figure = Figure(figsize=size, layout="constrained")
         yield figure
         figure.savefig(image := io.BytesIO(), format="png", dpi=250 if in_print else 130)

@@ -38,7 +38,7 @@ def paper_document(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Doc
         cells[row["dataset"]] = max(cells.get(row["dataset"], row), row, key=_fullness)
 
     def ours(row: Row) -> str:
-        is_short = 0 < row["n"] < most[row["dataset"]]
+        is_short: bool = 0 < row["n"] < most[row["dataset"]]
         return (figure(row, "accuracy", ".1f") or "-") + f" ({row['n']:,})" * is_short
 
     lines, rules = list[dict[str, str]](), []

@@ -6,9 +6,9 @@ from dataclasses import replace
 from e2cam.llm.calls import Reply, Request, Sampling
 from e2cam.llm.probe import Speed
 from e2cam.llm.store import CallStore, call_key
-from e2cam.runtime.executor import Executor
+from e2cam.runtime.executor import senders_by_turn
 from e2cam.runtime.functions import FunctionBackend, FunctionRequest
-from e2cam.runtime.run import RunSpec
+from e2cam.runtime.run import RunSpec, Turn
 from e2cam.runtime.runner import Runner
 
 
@@ -43,7 +43,10 @@ class CallCounter:
         for run in runs:
             if run.task.id != self._task:
                 self._task, self._replies = run.task.id, {}
-            await Executor(run, runner.speak).take_all()
+            said: dict[Turn, str] = {}  # an Executor would also parse an answer from each reply
+            for turn, senders in senders_by_turn(run.team).items():
+                heard = {sender: said[sender] for sender in senders}
+                said[turn] = (await runner.speak(run, turn, heard)).text
 
     async def complete(self, request: Request) -> Reply:
         is_function = isinstance(request, FunctionRequest)

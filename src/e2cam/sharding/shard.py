@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,3 +51,9 @@ def copy_calls(source: Path, store: CallStore) -> None:
     if (source / FILE_NAME).exists():
         with FileLock(source / "shards.lock"):
             store.absorb(source)
+
+
+def return_calls(shard_folder: Path, cache_dir: Path) -> None:
+    if (shard_folder / FILE_NAME).exists():
+        with FileLock(cache_dir / "shards.lock"), closing(CallStore(cache_dir)) as store:
+            store.absorb(shard_folder)

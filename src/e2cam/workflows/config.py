@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _Settings = TypeVar("_Settings", bound=BaseModel)
 _LAUNCHER = "hydra/launcher"
 _EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
-_HOMES = dict.fromkeys(("bench", "demo", "reproduce"), "experiments")
+_HOMES = dict.fromkeys(("bench", "demo", "pack", "rebuild", "reproduce"), "experiments")
 
 
 def workflow_of(command: str) -> ModuleType:

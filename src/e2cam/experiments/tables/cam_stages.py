@@ -1,34 +1,34 @@
 """The stages behind CAM's tables: rank on the calibration split, and measure on the test split."""
 
-from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, replace
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from e2cam.errors import E2camError
+from e2cam.errors import E2camError, suggest
 from e2cam.evaluation.hybrid import suggest_backends
 from e2cam.evaluation.pipeline_predictions import predicted_omission, predicted_responsibility
 from e2cam.evaluation.pipeline_trials import REPAIR_ARMS, PipelineTrials, pipeline_setting
-from e2cam.evaluation.plan import EXPLAINER
-from e2cam.evaluation.ranking import Ranking
-from e2cam.evaluation.records import FILE_NAME, Record, write_records
-from e2cam.evaluation.results import Cell, Setting
+from e2cam.evaluation.plan import EXPLAINER, UNPRUNED
+from e2cam.evaluation.ranking import Ranking, check_given_ranking
+from e2cam.evaluation.records import Record, failures_by_task
+from e2cam.evaluation.results import Setting
 from e2cam.experiments.tables.experiment import CamTable, Experiment
+from e2cam.experiments.tables.manifest import LabelledPipeline, TableCell, store_records
 from e2cam.experiments.tables.stages import Stages
-from e2cam.explainer.options import UtilityChanges
 from e2cam.hashing import digest
 from e2cam.io.console import say
-from e2cam.io.locks import exclusive
 from e2cam.labeling.cam.analysis import tells_apart
-from e2cam.labeling.cam.pipeline import Pipeline
-from e2cam.labeling.cam.settings import CamLabelerSettings, code_tasks
+from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.cam.pipeline import Pipeline, pipeline_to_dict
+from e2cam.labeling.cam.settings import code_tasks
 from e2cam.labeling.labels import Label
-from e2cam.report.documents import Row
 from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
+from e2cam.simulation.settings import Simulated
 from e2cam.tasks.datasets.benchmarks import Split
-from e2cam.workflows.stages.label_features import cam_labeler
+from e2cam.workflows.stages.labelling import cam_labeler
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
@@ -38,10 +38,12 @@ _SPLITS: tuple[Split, ...] = ("calibration", "test")
 
 
 class CamStages(Stages):
-    """Each comparison is of one pipeline and data set, and adds to `cells` under its own name."""
-
-    def __init__(self, settings: Experiment, table: CamTable, labeler: CamLabelerSettings) -> None:
-        self.table, self.labeler = table, labeler
+    def __init__(self, settings: Experiment, table: CamTable, labeler: CamOptions) -> None:
+        self.table, self.labeler, self._kind = table, labeler, table.name.removeprefix("cam_")
+        if self._kind == "hybrid":
+            settings = _with_a_second_backend(settings)
+        self._pipelines = [_pipeline(settings, name) for name in dict.fromkeys(table.pipelines)]
+        check_given_ranking(self._pipelines, labeler.ranking)
         self._all = {
             (dataset.title, split): code_tasks(dataset, split, None)
             for dataset in settings.usable_datasets
@@ -49,11 +51,42 @@ class CamStages(Stages):
         }
         self._tasks = {key: tasks[: settings.limit] for key, tasks in self._all.items()}
         self.datasets = [dataset.title for dataset in settings.usable_datasets]
-        self.cells: dict[str, list[Cell]] = defaultdict(list)
-        self.assignment: list[Row] = []  # the back ends that `hybrid` suggests
-        self.left_out: dict[str, None] = {}  # a sentence for each comparison that cannot be made
+        self._left_out: dict[str, None] = {}  # a sentence for each comparison that cannot be made
         self._labelled = cache(self._label)
         super().__init__(settings, [task for tasks in self._tasks.values() for task in tasks])
+        self.manifest.pairs = table.pairs
+
+    def measure(self) -> None:
+        """Shards only label, each its own problems, for a later job that has all their calls."""
+        kind, pipelines, backends = self._kind, self._pipelines, self.settings.backends
+        self._labelled.cache_clear()
+        if backends and kind in ("importance", "hybrid"):
+            pipelines = [p.wholly_on(b) for p in pipelines for b in (DEFAULT_BACKEND, *backends)]
+        for pipeline, dataset in product(pipelines, self.datasets):
+            self._labelled(pipeline, dataset)
+        if self.session.shard:
+            return say("When all shards have finished, run the same command without them.")
+        trained = {p: self.explainers(p) for p in self._pipelines if kind == "amortized"}
+        for pipeline, dataset in product(self._pipelines, self.datasets):
+            with self.stage("evaluation", object()):
+                if kind in ("pruning", "amortized"):
+                    self.pruning(pipeline, dataset, trained.get(pipeline, ()))
+                if kind in ("repair", "amortized"):
+                    self.repair(pipeline, dataset, trained.get(pipeline, ()))
+                if kind == "interactions":
+                    self.consistency(pipeline, dataset)
+                if kind == "hybrid":
+                    self.hybrid(pipeline, dataset)
+        if not (self.session.dry_run or self.manifest.evaluations or self.manifest.rankings):
+            raise E2camError(
+                f"{' '.join(self._left_out)} The labels are kept. Use more problems, or a "
+                "stronger model."
+            )
+
+    async def first_calls(self, runner: Runner) -> None:
+        pipeline, tasks = self._pipelines[0], [t for own in self._tasks.values() for t in own]
+        trials = PipelineTrials(pipeline, tasks, self.settings.repeats, self.settings.seed)
+        await trials.variants({UNPRUNED: pipeline}, runner)
 
     def ranking(self, pipeline: Pipeline, dataset: str) -> Ranking | None:
         labelled = self._labelled(pipeline, dataset)
@@ -67,7 +100,7 @@ class CamStages(Stages):
         folders = [folder for labels, folder in filter(None, labelled) if labels]
         if len(folders) < len(labelled):
             return None
-        return self.train(pipeline.name, folders, UtilityChanges())
+        return self.train(pipeline.name, folders, self.settings.options)
 
     def pruning(self, pipeline: Pipeline, dataset: str, explainers: _Explainers) -> None:
         trials, budgets = self._trials(pipeline, dataset), dict.fromkeys(self.table.budgets)
@@ -111,12 +144,12 @@ class CamStages(Stages):
             return
         choose = partial(suggest_backends, rankings, calibration, self.table.stages)
         suggested, failures = session.run("Choosing", choosing, choose, session.sampling)
-        self.failures += failures
-        self.assignment += [
+        self.failures |= {(pipeline, dataset, n): why for n, why in enumerate(failures)}
+        self.manifest.rows.setdefault("assignment", []).extend(
             {"dataset": dataset, "pipeline": pipeline.name, "stage": stage.id}
             | {"backend": stage.backend, "llm": session.describe([stage.backend])}
             for stage in suggested.stages
-        ]
+        )
         arms = {f"all_{name}": whole for name, whole in uniform.items()} | {"suggested": suggested}
         setting = replace(self._setting(pipeline, dataset), llm=session.describe(names))
         self._evaluate("hybrid", setting, calls, partial(trials.variants, arms))
@@ -124,8 +157,21 @@ class CamStages(Stages):
     def _label(self, pipeline: Pipeline, dataset: str) -> tuple[Sequence[Label], Path] | None:
         shared = (self.session, pipeline, dataset, self.settings.seed)
         labeler = cam_labeler(self.labeler, *shared, self._all[dataset, "calibration"])
-        cases = [(task, pipeline.graph) for task in self._tasks[dataset, "calibration"]]
-        return self.label(labeler, cases, f"{dataset}-{pipeline.name}")
+        tasks = self.settings.own_tasks(self._tasks[dataset, "calibration"])
+        cases = [(task, pipeline.graph) for task in tasks]
+        folder = self.label_folder(labeler, cases, f"{dataset}-{pipeline.name}")
+        if self._kind in ("importance", "interactions") and not self.session.shard:
+            own = LabelledPipeline(
+                llm=labeler.llm,
+                dataset=dataset,
+                pipeline=pipeline_to_dict(pipeline),
+                given=self.labeler.ranking,
+                labels=folder,
+            )
+            self.manifest.rankings += [own] * (own not in self.manifest.rankings)
+        with self.stage("labels", folder):
+            labels = self.label(labeler, cases, folder)
+        return None if labels is None else (labels, folder)
 
     def _trials(self, pipeline: Pipeline, dataset: str, split: Split = "test") -> PipelineTrials:
         tasks = self._tasks[dataset, split]
@@ -151,8 +197,9 @@ class CamStages(Stages):
         return ranking
 
     def _leave_out(self, pipeline: Pipeline, dataset: str, reason: str) -> None:
-        name = f"{pipeline.name} on {dataset}"
-        self.left_out[f"{name} is not compared: on its calibration split, {reason}."] = None
+        said = f"{pipeline.name} on {dataset} is not compared: on its calibration split, {reason}."
+        self._left_out[said] = None
+        self.session.warn(said)
 
     def _evaluate(
         self,
@@ -167,6 +214,28 @@ class CamStages(Stages):
         records = self.session.run("Evaluating", most_calls, work, self.session.sampling)
         name = digest(asdict(setting), [record.model_dump() for record in records])[:12]
         folder = self.settings.stages_dir / "evaluations" / f"{setting.title}-{name}"
-        with exclusive(folder):
-            write_records(folder / FILE_NAME, records)
-        self.cells[comparison].append(self.scored(setting, records, folder, arms))
+        store_records(folder, records)
+        self.failures |= {(folder, task): why for task, why in failures_by_task(records).items()}
+        cell = TableCell(setting=setting, comparison=comparison, arms=[*arms], records=[folder])
+        self.manifest.evaluations.append(cell)
+
+
+def _pipeline(settings: Experiment, name: str) -> Pipeline:
+    if name not in settings.pipelines:
+        raise E2camError(
+            f"There is no pipeline {name!r}. {suggest(name, settings.pipelines)} For your own, add "
+            f"+pipeline@pipelines.{name}=file pipelines.{name}.path=FILE."
+        )
+    return replace(settings.pipelines[name].load(settings.backends), name=name)  # keys are unique
+
+
+def _with_a_second_backend(settings: Experiment) -> Experiment:
+    if settings.backends:
+        return settings
+    if not isinstance(settings.llm, Simulated):
+        raise E2camError(
+            "cam_hybrid needs a second back end. Add one, as in +llm@backends.other=server "
+            "backends.other.base_url=URL backends.other.model=NAME."
+        )
+    other = replace(settings.llm, world=settings.llm.world + 1)
+    return settings.model_copy(update={"backends": {"other": other}})

@@ -8,18 +8,18 @@ from e2cam.designers.options import DesignerName
 from e2cam.designers.shapes import ShapeName
 from e2cam.designers.topology import AnyTopology
 from e2cam.errors import E2camError
-from e2cam.explainer.options import UtilityChanges
-from e2cam.graph.budget import Budgets
+from e2cam.explainer.options import TrainingOptions, UtilityChanges
+from e2cam.graph.budget import Budget, Budgets
 from e2cam.io.bundled import CONF
 from e2cam.labeling.cam.settings import AnyPipeline
-from e2cam.settings import Count, OneOrMany, Section, Temperature, UserPath
+from e2cam.settings import Count, Names, OneOrMany, Section, Temperature, UserPath, Whole
 from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.tasks.datasets.sources import Dataset, DatasetName, dataset_named, has_contest_sample
-from e2cam.workflows.command import AnyBudgetText
+from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText
 from e2cam.workflows.output.tracking import WandbSettings
-from e2cam.workflows.session import SessionSettings
 from e2cam.workflows.stages.labelling import AnyLabelerOptions
 from e2cam.workflows.stages.watching import TrainingSettings
+from e2cam.workflows.stages.workload import Sharded
 
 _Topology = Literal[DesignerName, ShapeName, "even", "uneven", "readers"]
 _GivenOnly = BeforeValidator(lambda paths: {k: v for k, v in dict(paths).items() if v is not None})
@@ -27,25 +27,27 @@ _Baseline = Literal["direct", "chain_of_thought", "self_consistency"]
 
 
 class E2Table(Section):
-    method: Literal["e2"]
+    method: Literal["e2"] = "e2"
     name: str
     title: str
-    train_on: _Topology | None  # None: each topology on each data set gets an explainer of its own
-    splits: tuple[Split, Split] = ("calibration", "test")
-    train_datasets: Annotated[tuple[DatasetName, ...], OneOrMany] = ()
-    train_limit: Count | None = None
-    test_limit: Count | None = None
-    guessable: bool = True
-    paper_labels: Annotated[int, Field(ge=0)] = 0
-    fidelity: bool = False
-    fast_labels: bool = False
-    explainers: dict[str, UtilityChanges]  # by the name of their arm
-    topologies: Annotated[tuple[_Topology, ...], Field(min_length=1), OneOrMany]
-    agents: Annotated[tuple[Annotated[int, Field(ge=2)], ...], OneOrMany]
-    budgets: Annotated[tuple[AnyBudgetText, ...], Field(min_length=1), OneOrMany]
-    controls: Annotated[tuple[str, ...], OneOrMany]
-    baselines: Annotated[tuple[_Baseline, ...], OneOrMany]
-    figure: Literal["changes", "pareto", "curve", "panels"]
+    train_on: _Topology | None = "g_designer"  # whose graphs are labelled; null: each one's own
+    splits: tuple[Split, Split] = ("calibration", "test")  # to label, and to evaluate
+    train_datasets: Annotated[tuple[DatasetName, ...], OneOrMany] = ()  # empty: those tested
+    train_limit: Count | None = None  # the most tasks to label of a data set
+    test_limit: Count | None = None  # the most test tasks of a data set
+    guessable: bool = True  # false: only multi-hop questions whose answer cannot be guessed
+    paper_labels: Whole = 0  # on so many tasks with marks, compare the paper's labels with ours
+    fidelity: bool = False  # true: label with no gold answers
+    fast_labels: bool = True  # add a row with our labels and training
+    # By arm: the changes to labeler.* that it learns from.
+    explainers: dict[str, UtilityChanges] = Field(default_factory=dict)
+    topologies: Annotated[tuple[_Topology, ...], Field(min_length=1), OneOrMany] = ("g_designer",)
+    # Team sizes to test. Empty: the topology's own.
+    agents: Annotated[tuple[Annotated[int, Field(ge=2)], ...], OneOrMany] = ()
+    budgets: Annotated[tuple[AnyBudgetText, ...], Field(min_length=1), OneOrMany] = (USUAL_BUDGET,)
+    controls: Names = ()  # more pruners, as `e2cam evaluate` names them
+    baselines: Annotated[tuple[_Baseline, ...], OneOrMany] = ()
+    figure: Literal["changes", "pareto", "curve", "panels"] = "changes"
 
     @model_validator(mode="after")
     def _has_a_team_to_match(self) -> Self:
@@ -65,27 +67,33 @@ class CamTable(Section):
         "cam_amortized",
     ]
     title: str
-    pipelines: Annotated[tuple[str, ...], Field(min_length=1), OneOrMany]
-    budgets: Budgets
-    repaired: Count
-    pairs: Count
-    stages: Count
+    pipelines: Annotated[Names, Field(min_length=1)] = ("metagpt",)
+    # For pruning: 2, 4 and 8 of 12 features.
+    budgets: Budgets = tuple(map(Budget.parse, ("E0+N17", "E0+N33", "E0+N67")))
+    repaired: Count = 3  # features
+    pairs: Count = 2  # checked for consistency
+    stages: Count = 2  # in which other back ends are tried
 
 
-class Experiment(TrainingSettings, SessionSettings):
+class Experiment(TrainingSettings, Sharded):
     command = "reproduce"
 
     table: Annotated[E2Table | CamTable, Field(discriminator="method")]
     datasets: Annotated[tuple[DatasetName, ...], Field(min_length=1), OneOrMany]
-    paths: Annotated[dict[DatasetName, UserPath], _GivenOnly]
+    # Your own file for a data set, as in paths.gsm8k=FILE, which is split in two.
+    paths: Annotated[dict[DatasetName, UserPath], _GivenOnly] = Field(default_factory=dict)
     topologies: dict[str, AnyTopology]
     pipelines: dict[str, AnyPipeline]
     # Labels, explainers and records, which tables share. Null: `stages` in cache_dir.
     stages_dir: UserPath = Field(default_factory=lambda keys: keys["cache_dir"] / "stages")
-    seed: Annotated[int, Field(ge=0)]
-    repeats: Count
-    training_seeds: Count
-    label_temperature: Temperature
+    seed: Whole = 0
+    repeats: Count = 3  # runs of each task
+    training_seeds: Count = 1
+    label_temperature: Temperature = 0.7  # high enough for answers to vary
+    max_calls: Count | None = None  # stop after sending so many; the same command goes on
+    max_hours: Annotated[float, Field(gt=0)] | None = None  # likewise
+    probe: bool = False  # a dry run that first tries the model, to add the hours
+    probe_seconds: Annotated[float, Field(gt=0)] = 120
     labeler: AnyLabelerOptions  # type: ignore[assignment]
 
     @model_validator(mode="before")
@@ -95,6 +103,20 @@ class Experiment(TrainingSettings, SessionSettings):
             names = sorted(path.stem for path in (CONF / "table").glob("*.yaml"))
             raise E2camError(f"Give table=NAME. Choose from: {', '.join(names)}.")
         return data
+
+    @property
+    def options(self) -> TrainingOptions:
+        own = TrainingOptions.model_fields.keys() - {"labeler"}  # which here makes the labels
+        return TrainingOptions(**{key: getattr(self, key) for key in own})
+
+    @property
+    def only_plans(self) -> bool:
+        return self.dry_run or self.probe
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        limits = ("max_calls", "max_hours", "probe", "probe_seconds")
+        return {key: value for key, value in super().identity.items() if key not in limits}
 
     @property
     def usable_datasets(self) -> list[Dataset]:
@@ -124,7 +146,3 @@ class Experiment(TrainingSettings, SessionSettings):
     @property
     def grouped_wandb(self) -> WandbSettings:
         return self.wandb.model_copy(update={"group": self.wandb.group or self.table.name})
-
-    @property
-    def provenance(self) -> dict[str, Any]:
-        return {"repeats": self.repeats, "seed": self.seed, "limit": self.limit}

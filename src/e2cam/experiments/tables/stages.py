@@ -1,99 +1,184 @@
 """The stages behind a table. Each is kept under a digest of its inputs, and tables share them."""
 
 import math
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import asdict
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from time import monotonic
+from typing import TYPE_CHECKING
 
-from e2cam.evaluation.records import Record, failures_by_task
-from e2cam.evaluation.results import Cell, Setting, score_arms
 from e2cam.experiments.tables.experiment import Experiment
-from e2cam.explainer.options import UtilityChanges
+from e2cam.experiments.tables.manifest import Manifest
+from e2cam.experiments.tables.plan import LimitReachedError, Limits, Plan, plan_of_sweep
+from e2cam.explainer.options import TrainingOptions
 from e2cam.hashing import digest
+from e2cam.io.console import say
 from e2cam.io.locks import in_turn
 from e2cam.labeling.labels import Failure, Label
 from e2cam.labeling.summary import summarise
+from e2cam.llm.probe import probe
+from e2cam.runtime.concurrency import settle
 from e2cam.runtime.executor import Case
+from e2cam.runtime.replay import TOKENIZER
+from e2cam.runtime.run import RunSpec
+from e2cam.runtime.runner import Runner
+from e2cam.simulation.readers import MARKED
 from e2cam.tasks.datasets.sources import training_share
 from e2cam.tasks.task import Task
+from e2cam.workflows.output.naming import current_launch
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.labelling import AnyLabeler, label_cases
 from e2cam.workflows.stages.training import trained_once
+from e2cam.workflows.stages.watching import TrainingSettings
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
 
-_FORMAT = "e2cam-stages/1"
+_LAST_REPLIES = 600  # seconds to wait, at a limit, for the calls that are being paid for
 
 
-class Stages:
-    """In a dry run, a stage that is not there yet counts its calls and gives None."""
+class Stages(ABC):
+    """Construction loads and checks every task, and sends nothing.
+
+    `measure` runs twice: dry, where a missing stage adds to the plan and gives None, then for real.
+    """
 
     def __init__(self, settings: Experiment, tasks: Sequence[Task]) -> None:
-        self.settings = settings
+        self.settings, sweep = settings, current_launch.get().sweep
         self.session = Session(settings, list(dict.fromkeys(tasks)))
-        self.failures: list[Failure] = []
-        self.manifest: dict[str, Any] = {
-            "format": _FORMAT,
-            "labels": [],
-            "explainers": {},
-            "evaluations": [],
-        }
+        calls = settings.max_calls and settings.max_calls // settings.shards
+        self.session.cap = Limits(calls, settings.max_hours)
+        self.plan = (
+            plan_of_sweep(sweep) if sweep and settings.only_plans else Plan(settings.only_plans)
+        )
+        self.failures: dict[Hashable, Failure] = {}
+        self.publish: Callable[[], object] = lambda: None  # writes the table as it stands
+        self.manifest = Manifest(
+            job=digest(settings.identity)[:12],
+            name=settings.table.name,
+            title=settings.table.title,
+            provenance=settings.model_dump(include={"repeats", "seed", "limit"}),
+            caption=_evidence(settings, self.session.identity),
+            cache_dir=settings.cache_dir,
+        )
+        self._began = monotonic()
+
+    @abstractmethod
+    def measure(self) -> None:
+        """Fill the manifest, with the most valuable calls first."""
+
+    @abstractmethod
+    async def first_calls(self, runner: Runner) -> object:
+        """Enough typical ones to keep a server full, which need no earlier stage."""
+
+    def make_plan(self) -> None:
+        session, seconds = self.session, self.settings.probe_seconds
+        if self.settings.probe and not self.plan.speed:
+            say(f"Probing the model for up to {seconds:g} seconds.")
+            session.dry_run = False
+            self.plan.speed = session.run(
+                None, 0, lambda r: probe(r.llm, self.first_calls(r), seconds), session.sampling
+            )
+            if not self.plan.speed:
+                say("The probe got no new reply. To measure again, give it another cache_dir.")
+        session.dry_run = True
+        self.measure()
+
+    def run(self) -> str:
+        """The limit that stopped it, if any."""
+        session = self.session
+        session.dry_run, self.manifest.stopped = False, True
+        try:
+            self.measure()
+        except LimitReachedError as limit:
+            session.run(None, 0, _last_replies, session.sampling)
+            return str(limit)
+        self.manifest.stopped = False
+        return ""
+
+    def say_time_left(self) -> None:
+        """Of the whole table. The progress bar has that of one stage."""
+        done = self.session.usage.received
+        left = self.plan.rows(None)[-1]["most_calls"] - done
+        if done and (hours := left * (monotonic() - self._began) / done / 3600) >= 0.05:
+            say(f"At this pace, the whole table has at most {hours:.1f} hours left.")
+
+    @contextmanager
+    def stage(self, name: str, work: Hashable, cases: Sequence[Case] = ()) -> Iterator[None]:
+        """In a dry run, plan the calls that the session counts in it, as those of such cases."""
+        before = self.session.calls
+        yield
+        if self.session.dry_run:
+            sample = [RunSpec(team, task, (str(work),)) for task, team in self.plan.sample(cases)]
+            share = math.ceil((self.session.calls - before) / self.settings.shards)
+            self.plan.expect(name, work, share, sample)
+        elif self.session.calls > before:
+            self.say_time_left()
+
+    def label_folder(self, labeler: AnyLabeler, cases: Sequence[Case], title: str) -> Path:
+        blanks = [labeler.blank(*case).model_dump(mode="json") for case in cases]
+        options = self.settings.model_dump(mode="json")["labeler"] | {"ranking": None}
+        return self.settings.stages_dir / "labels" / f"{title}-{digest(blanks, options)[:12]}"
 
     def label(
-        self, labeler: AnyLabeler, cases: Sequence[Case], title: str
-    ) -> tuple[Sequence[Label], Path] | None:
-        settings = self.settings
-        blanks = [labeler.blank(*case).model_dump(mode="json") for case in cases]
-        options = settings.model_dump(mode="json")["labeler"] | {"ranking": None}
-        folder = settings.stages_dir / "labels" / f"{title}-{digest(blanks, options)[:12]}"
+        self, labeler: AnyLabeler, cases: Sequence[Case], folder: Path
+    ) -> Sequence[Label] | None:
         with self._in_turn(folder):
-            labels = label_cases(self.session, labeler, cases, folder, settings)
+            labels = label_cases(self.session, labeler, cases, folder, self.settings)
         if labels is None:
             return None
-        self.failures += [label.failure for label in labels if label.failure]
         summary = summarise(labels)
+        if summary.failed:
+            self.failures |= {(folder, x.key): x.failure for x in labels if x.failure}
         if summary.failed or summary.cut_off:
             self.session.warn(
-                f"Labelling {title}: {summary.failed:,} of {len(labels):,} graphs failed and are "
-                f"left out, and {summary.cut_off:,} replies were cut off."
+                f"Labelling {folder.name.rpartition('-')[0]}: {summary.failed:,} of "
+                f"{len(labels):,} graphs failed and are left out, and {summary.cut_off:,} replies "
+                "were cut off."
             )
-        self.manifest["labels"].append(str(folder))
-        return labels, folder
+        self.manifest.labels += [folder] * (folder not in self.manifest.labels)
+        return labels
 
     def train(
-        self, name: str, labels: Sequence[Path], utility: UtilityChanges, fallback: bool = True
+        self, name: str, labels: Sequence[Path], options: TrainingOptions
     ) -> list["TrainedExplainer"] | None:
-        """One explainer for each training seed. Role averages have their own row, and fill none."""
+        """One explainer for each training seed."""
         from e2cam.explainer.trained import TrainedExplainer
 
-        settings, explainers = self.settings, []
-        watched = settings.model_copy(update={"wandb": settings.grouped_wandb, "labeler": utility})
-        epochs = math.ceil(settings.trainer["max_epochs"] * training_share(settings.limit))
-        module = {"fallback": fallback and settings.module.fallback}
+        settings, folders = self.settings, []
+        watch = TrainingSettings(
+            **dict(options), logger=settings.logger, wandb=settings.grouped_wandb
+        ).watch
+        epochs = math.ceil(options.trainer["max_epochs"] * training_share(settings.limit))
+        parent = settings.stages_dir / "explainers"
         for seed in range(settings.seed, settings.seed + settings.training_seeds):
-            options = watched.options.changed(
-                seed=seed, trainer={"max_epochs": epochs}, module=module
-            )
-            parent = settings.stages_dir / "explainers"
+            seeded = options.changed(seed=seed, trainer={"max_epochs": epochs})
             with self._in_turn(parent):
-                folder = trained_once(labels, options, parent, not settings.dry_run, watched.watch)
+                folder = trained_once(labels, seeded, parent, not self.session.dry_run, watch)
             if not folder:
                 return None
-            self.manifest["explainers"].setdefault(name, []).append(str(folder))
-            explainers.append(TrainedExplainer.load(folder, trust_code=True).without_fallback())
-        return explainers
-
-    def scored(
-        self, setting: Setting, records: Sequence[Record], folder: Path, arms: Sequence[str] = ()
-    ) -> Cell:
-        self.failures += failures_by_task(records).values()
-        self.manifest["evaluations"].append(asdict(setting) | {"records": str(folder)})
-        if cut_off := sum(record.outcome.cut_off for record in records if record.outcome):
-            self.session.warn(f"Evaluating {setting.title}: {cut_off:,} replies were cut off.")
-        return setting, score_arms(records, arms)
+            folders.append(folder)
+        known = self.manifest.explainers.setdefault(name, [])
+        known += [folder for folder in folders if folder not in known]
+        return [TrainedExplainer.load(f, trust_code=True).without_fallback() for f in folders]
 
     def _in_turn(self, stage: Path) -> AbstractContextManager[None]:
-        return nullcontext() if self.settings.dry_run else in_turn(stage)
+        return nullcontext() if self.session.dry_run else in_turn(stage)
+
+
+async def _last_replies(runner: Runner) -> None:
+    await settle(own.llm.drain(_LAST_REPLIES) for own in (runner, *runner.others.values()))
+
+
+def _evidence(settings: Experiment, llm: str) -> list[str]:
+    models, notes = {model.name for model in (settings.llm, *settings.backends.values())}, []
+    if MARKED in llm:
+        notes.append("Our figures on tasks with marks are marked: real texts, and ideal readers.")
+    if llm != MARKED and "simulated" in models:
+        notes.append("Our figures are simulated, and say nothing about any real model.")
+    if "recorded" in models:
+        notes.append(f"Our figures replay recorded replies. Tokens are those of {TOKENIZER}.")
+    if settings.limit:
+        notes.append(f"Every stage used at most {settings.limit} tasks of a data set.")
+    return notes

@@ -10,7 +10,6 @@ from e2cam.errors import E2camError, suggest
 from e2cam.graph.budget import AnyBudget, Budget
 from e2cam.io.bundled import PIPELINES
 from e2cam.io.limits import ROUNDS
-from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Pipeline, read_pipeline
 from e2cam.runtime.runner import DEFAULT_BACKEND
 from e2cam.settings import Count, UserPath, adapter, checked, part
@@ -74,6 +73,3 @@ def code_tasks(dataset: Dataset, split: Split, limit: int | None) -> Sequence[Ta
     if other := next((task for task in tasks if task.documents), None):
         raise E2camError(f"A pipeline reads no documents. Put those of {other.id} in its prompt.")
     return tasks
-
-
-CamLabelerSettings = CamOptions

@@ -55,6 +55,7 @@ def tracked(
             name=folder.resolve().name,
             dir=folder.resolve(),  # its service process may have another working directory
             config=config,
+            reinit="create_new" if wandb.run else "default",  # a table's run outlasts its trainings
             settings=wandb.Settings(console="off", silent=mode != "online"),
         )
     except wandb.Error as error:

@@ -9,17 +9,13 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from e2cam.errors import E2camError
-from e2cam.evaluation.plan import Comparison, Trial, plan_digest
-from e2cam.evaluation.records import FILE_NAME, Record, read_records, write_records
-from e2cam.evaluation.trials import Outcomes, run_trials
+from e2cam.evaluation.plan import Comparison, Trial
+from e2cam.evaluation.records import Record
+from e2cam.evaluation.trials import run_trials
 from e2cam.explainer.scope import Use
-from e2cam.hashing import digest
-from e2cam.io.locks import exclusive
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.executor import Case
-from e2cam.runtime.prompts import wording_digest
 from e2cam.settings import Names, Section, plain
-from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.workload import WorkloadSettings
 
@@ -58,38 +54,17 @@ def use_of(
 
 
 def evaluate_trials(
-    session: Session, trials: Sequence[Trial], sampling: Sampling, known: Outcomes | None = None
+    session: Session, trials: Sequence[Trial], sampling: Sampling
 ) -> list[Record] | None:
     """A dry run counts the calls, and gets None."""
-    runs = [run for trial in trials for run in trial.known_runs if run not in (known or ())]
+    runs = [run for trial in trials for run in trial.known_runs]
     other_calls = sum(trial.most_other_calls for trial in trials)
     if session.dry_run:
         session.forecast("evaluate", runs, sampling)
         session.expect("evaluate", other_calls)
         return None
     requests = other_calls + sum(run.calls for run in runs)
-    return session.run("Evaluating", requests, partial(run_trials, trials, known=known), sampling)
-
-
-def evaluated_once(
-    session: Session, trials: Sequence[Trial], sampling: Sampling, stem: Path, known: Outcomes
-) -> tuple[list[Record] | None, Path]:
-    """Records are kept in a folder named after all that they depend on. Failures are retried."""
-    wording = wording_digest(trials[0].task, trials[0].team)
-    models = session.team_llm, str(session.prices)
-    inputs = digest(plan_digest(trials), models, vars(sampling), wording, GRADER_VERSION)
-    if any(session.prices.values()):  # records hold money, and adaptive budgets go by it
-        inputs = digest(inputs, str(session.prices))
-    folder = stem.with_name(f"{stem.name}-{inputs[:12]}")
-    session.answer_for(stem.parent)
-    if (folder / FILE_NAME).exists():
-        stored = read_records(folder / FILE_NAME)
-        if stored and not any(record.failure for record in stored):
-            return stored, folder
-    if records := evaluate_trials(session, trials, sampling, known):
-        with exclusive(folder, wait=True):
-            write_records(folder / FILE_NAME, records)
-    return records, folder
+    return session.run("Evaluating", requests, partial(run_trials, trials), sampling)
 
 
 def expect_evaluation(
@@ -98,9 +73,7 @@ def expect_evaluation(
     stand_ins: Sequence[Case],
     pruned_arms: int,
     trainings: int,
-    workload: object = None,
 ) -> None:
-    """For a dry run whose teams are not known yet. Budgets share a workload's unpruned runs."""
-    bounds = [comparison.most_calls(team, pruned_arms, trainings) for _, team in stand_ins]
-    session.expect("evaluate", sum(unpruned for unpruned, _ in bounds), once_for=workload)
-    session.expect("evaluate", sum(pruned for _, pruned in bounds))
+    """For a dry run whose teams are not known yet."""
+    bounds = (comparison.most_calls(team, pruned_arms, trainings) for _, team in stand_ins)
+    session.expect("evaluate", sum(map(sum, bounds)))

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -11,6 +13,7 @@ from e2cam.designers.options import DesignerOptions
 from e2cam.designers.topology import AnyTopology, Topology
 from e2cam.errors import E2camError
 from e2cam.evaluation.results import Measure
+from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest, question_digest
 from e2cam.io.console import say
@@ -39,14 +42,9 @@ class WorkloadSettings(CaseSettings):
     fidelity: bool = False  # true: ignore the answers, and measure agreement with the whole team
 
 
-class ShardSettings(WorkloadSettings):
-    """For the commands whose shards `e2cam merge` can join."""
-
+class Sharded(SessionSettings):
     shards: Count = 1  # split the tasks into this many shards
     shard: Whole | None = None  # the one to run, from 0; or all, as in -m 'shard=range(8)'
-
-    def job(self, session: Session, title: str, tasks: Sequence[Task]) -> dict[str, Any]:
-        return describe_job(self.identity, session.inputs, title, tasks)
 
     @property
     def own_shard(self) -> Shard | None:
@@ -65,6 +63,13 @@ class ShardSettings(WorkloadSettings):
                 f"There is no shard={self.shard} of shards={count}. They are numbered from 0."
             )
         return self
+
+
+class ShardSettings(Sharded, WorkloadSettings):
+    """For the commands whose shards `e2cam merge` can join."""
+
+    def job(self, session: Session, title: str, tasks: Sequence[Task]) -> dict[str, Any]:
+        return describe_job(self.identity, session.inputs, title, tasks)
 
 
 class Workload:
@@ -96,6 +101,7 @@ class Workload:
         self._is_test = usual_split == "test"
         self._cases: list[Case] | None = None
         self._fitting: StoredDesigner | None = None
+        self._weights = ""  # of its designer, once that is loaded
         if isinstance(topology, DesignerOptions):
             self._fitting = StoredDesigner(topology, dataset, settings.sampling)
         else:
@@ -125,6 +131,17 @@ class Workload:
         """Digests of those that a learned designer was, or will be, fitted on."""
         return self._fitting.questions() if self._fitting else ()
 
+    def designer_folder(self, session: Session) -> Path | None:
+        return self._fitting.folder(session) if self._fitting else None
+
+    def inputs(self, session: Session) -> str:
+        """A digest of the tasks, models and teams. A designer stands for its teams."""
+        teams: object = [graph_id(team) for team in dict.fromkeys(t for _, t in self._cases or ())]
+        if self._fitting:
+            teams = self._fitting.folder(session).name, self._weights, self._fitting.graphs
+        models = session.team_llm, str(session.prices), session.judges
+        return digest([task.plain for task in self.tasks], teams, models)
+
     def cases(self, session: Session) -> Sequence[Case] | None:
         """Those of `all_cases` that this process runs."""
         cases = self.all_cases(session)
@@ -144,7 +161,7 @@ class Workload:
             designer.prepare(self.tasks)
             self._cases = propose_all(designer, self.tasks, self._fitting.graphs)
             # Not its teams: on another processor, rounding may flip an edge of another's task.
-            weights = designer.card.weights_sha256[:12]
+            weights = self._weights = designer.card.weights_sha256[:12]
             session.inputs["designer"] = {"weights": weights, "graphs": self._fitting.graphs}
         elif self._shard and self._cases and not self._fitting:
             session.inputs["teams"] = digest([graph_id(team) for _, team in self._cases])[:12]
@@ -152,12 +169,14 @@ class Workload:
 
     def largest_cases(self) -> Sequence[Case]:
         """Stand-ins that cost at least as much as the cases will."""
-        if self._cases is not None:
-            return own_cases(self._shard, self._cases)
+        return own_cases(self._shard, self._stand_ins if self._cases is None else self._cases)
+
+    @cached_property
+    def _stand_ins(self) -> list[Case]:
         assert self._fitting is not None
-        largest = self._fitting.options.largest_team
-        cases = [(task, largest(task)) for task in self.tasks] * self._fitting.graphs
-        return own_cases(self._shard, cases)
+        largest, shared = self._fitting.options.largest_team, dict[Team, Team]()
+        teams = (shared.setdefault(team, team) for team in map(largest, self.tasks))
+        return list(zip(self.tasks, teams, strict=True)) * self._fitting.graphs
 
 
 def show_first_task(dataset: Dataset, tasks: Sequence[Task]) -> None:

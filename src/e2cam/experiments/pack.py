@@ -1,0 +1,58 @@
+"""`e2cam pack`: one file with a table's calls, designers, labels, explainers and records."""
+
+import json
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZIP_DEFLATED, ZipFile
+
+from e2cam.errors import E2camError
+from e2cam.experiments.tables.manifest import FILE_NAME, Manifest
+from e2cam.experiments.tables.printing import TEXTS
+from e2cam.io.console import say
+from e2cam.io.files import read_bytes
+from e2cam.llm import origins, store
+from e2cam.settings import UserPath
+from e2cam.sharding.shard import copy_calls
+from e2cam.workflows.command import CommandSettings
+from e2cam.workflows.result import Result
+
+CACHE = Path("calls")  # in a pack, laid out as a cache_dir
+
+
+class PackSettings(CommandSettings):
+    command = "pack"
+
+    results: (
+        UserPath  # the folder that `e2cam reproduce` wrote. The pack is table.zip in it or out.
+    )
+
+
+def run(settings: PackSettings) -> Result:
+    folder, files = settings.results, dict[Path, Path]()
+    text = read_bytes(folder / FILE_NAME)
+    manifest = Manifest.parse(text, folder / FILE_NAME)
+
+    def packed(stage: Path) -> Path:
+        if not (stage.is_dir() or manifest.stopped):
+            raise E2camError(f"There is no {stage}. Run this where `e2cam reproduce` ran.")
+        kind = "designers" if stage in manifest.designers else f"stages/{stage.parent.name}"
+        own = (f for f in stage.glob("[!.]*") if f.is_file() and f.suffix != ".ckpt")
+        files.update({CACHE / kind / stage.name / file.name: file for file in own})
+        return CACHE / kind / stage.name
+
+    moved = Manifest.parse(text, folder, packed).model_copy(update={"cache_dir": CACHE})
+    files |= {Path(name): folder / name for name in (*TEXTS, "reproduce.yaml")}
+    files[CACHE / origins.FILE_NAME] = manifest.cache_dir / origins.FILE_NAME
+    (out := settings.out or folder).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".pack", dir=out) as scratch:
+        with closing(store.CallStore(Path(scratch))) as calls:  # a copy, since a job may write
+            copy_calls(manifest.cache_dir, calls)
+        files[CACHE / store.FILE_NAME] = Path(scratch, store.FILE_NAME)
+        with ZipFile(draft := Path(scratch, "table.zip"), "w", ZIP_DEFLATED) as pack:
+            pack.writestr(FILE_NAME, json.dumps(moved.model_dump(mode="json"), indent=2))
+            for name in sorted(name for name in files if files[name].exists()):
+                pack.write(files[name], name)
+        draft.replace(out / draft.name)
+    say(f"The pack is {out / draft.name}. It holds every reply in {manifest.cache_dir}.")
+    return Result(out)

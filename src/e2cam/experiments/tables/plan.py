@@ -1,0 +1,119 @@
+"""What a table's stages will cost, and the limits that stop them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from functools import cache
+from math import ceil, inf
+from statistics import fmean
+from time import monotonic
+from typing import Any
+
+from rich.table import Table
+
+from e2cam.errors import E2camError
+from e2cam.llm.backend import CallFailedError
+from e2cam.llm.calls import Reply, Request, Sampling
+from e2cam.llm.cap import CallCap
+from e2cam.llm.price import Price
+from e2cam.llm.probe import Speed
+from e2cam.llm.store import CallStore
+from e2cam.report.tables import plain_table
+from e2cam.runtime.blocking import block_on
+from e2cam.runtime.executor import Case
+from e2cam.runtime.forecast import CallCounter
+from e2cam.runtime.run import RunSpec
+
+_SAMPLED_TASKS = 4
+_COSTS = ("most_calls", "calls", "prompt_tokens", "reply_tokens")
+# With no probe. The prompt's length stands only for calls that cannot be listed beforehand.
+_ASSUMED = Speed([("", Reply("x" * 1200, "stop", 1000, 300))], 1 / 4, inf)
+
+
+class _Remembering(CallCounter):
+    def _placeholder(self, key: str, request: Request) -> Reply:
+        assert self._store is not None
+        return self._store.put(key, super()._placeholder(key, request))
+
+
+class Plan:
+    """Counts tokens on a few runs with placeholder replies.
+
+    Work that several stages or tables share counts once, for the first that needs it.
+    """
+
+    def __init__(self, counts_tokens: bool = True) -> None:
+        self.speed: Speed | None = None
+        self._stages: dict[str, Counter[str]] = defaultdict(Counter)
+        self._added, self._replies = set[Hashable](), CallStore(None)
+        self._counts_tokens = counts_tokens
+
+    def sample(self, cases: Sequence[Case]) -> Sequence[Case]:
+        return cases[:: ceil(len(cases) / _SAMPLED_TASKS) or 1] if self._counts_tokens else ()
+
+    def expect(
+        self, stage: str, work: Hashable, most: int, sample: Sequence[RunSpec], times: float = inf
+    ) -> None:
+        """The work is `sample` so many times over, as far as its `most` calls allow."""
+        if not most or work in self._added:
+            return
+        self._added.add(work)
+        speed, tasks = self.speed or _ASSUMED, {run.task.id for run in sample}
+        counter = _Remembering(store=self._replies, speed=speed, tasks=tasks)
+        if sample:
+            block_on(counter.add(sample, Sampling()))
+            cost = counter.distinct - counter.stored, counter.prompt_tokens, counter.reply_tokens
+        else:
+            prompt = round(fmean(reply.prompt_tokens for _, reply in speed.replies))
+            cost = 1, prompt, speed.typical_reply().completion_tokens
+        times = min(times, most / max(1, cost[0]))
+        self._stages[stage].update(
+            dict(zip(_COSTS, [most, *(round(times * n) for n in cost)], strict=True))
+        )
+
+    def rows(self, price: Price | None) -> list[dict[str, Any]]:
+        """One for each stage, and the total."""
+        rows = []
+        for stage, cost in [
+            *self._stages.items(),
+            ("total", sum(self._stages.values(), Counter())),
+        ]:
+            tokens = cost["prompt_tokens"], cost["reply_tokens"]
+            row: dict[str, Any] = {"stage": stage} | {key: cost[key] for key in _COSTS}
+            row |= {"money": price.of(*tokens)} if price else {}
+            rows.append(row | ({"hours": self.speed.seconds(*tokens) / 3600} if self.speed else {}))
+        return rows
+
+    def table(self, price: Price | None) -> Table:
+        rows = self.rows(price)
+        forms = {"stage": "", "money": ",.2f", "hours": ",.2f"}
+        cells = ([format(row[key], forms.get(key, ",")) for key in row] for row in rows)
+        table = plain_table("The plan", [key.replace("_", " ") for key in rows[0]], cells)
+        if not self.speed:
+            table.caption = "It assumes replies of 300 tokens. For hours, add probe=true."
+        return table
+
+
+@cache
+def plan_of_sweep(sweep: str) -> Plan:
+    """The dry runs of one `-m` add to one plan."""
+    return Plan()
+
+
+class LimitReachedError(E2camError):
+    pass
+
+
+class Limits(CallCap):
+    """They stop a table as a whole, so that no task counts as failed."""
+
+    def __init__(self, calls: int | None, hours: float | None) -> None:
+        super().__init__(calls)
+        self._end = monotonic() + 3600 * (hours or inf)
+
+    def charge(self) -> None:
+        if monotonic() >= self._end:
+            raise LimitReachedError("max_hours")
+        try:
+            super().charge()
+        except CallFailedError:
+            raise LimitReachedError("max_calls") from None

@@ -1,1 +1,0 @@
-from e2cam.workflows.stages.labelling import cam_labeler as cam_labeler
