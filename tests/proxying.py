@@ -21,6 +21,12 @@ from e2cam.runtime.runner import Runner
 
 PRICE = e2cam.Price(2, 8, cached=0.5)
 ONCE = {"repetitions": 1, "joint": False}
+QUICK = {
+    "encoder": {"_target_": "explaining.Words"},
+    "model": {"width": 16},
+    "trainer": {"max_epochs": 20},
+    "data": {"cache_dir": None},
+}
 
 
 def tasks(count, first=10):
@@ -35,9 +41,9 @@ def chat(system, *texts, **more):
     return {"model": MODEL, "messages": first + messages} | more
 
 
-def ask(url, system, *texts, path="chat/completions", headers={}, **more):  # noqa: B006
+def ask(url, system, *texts, path="chat/completions", headers={}, timeout=None, **more):  # noqa: B006
     data = json.dumps(chat(system, *texts, **more)).encode()
-    with urlopen(Request(f"{url}/{path}", data, headers)) as reply:
+    with urlopen(Request(f"{url}/{path}", data, headers), timeout=timeout) as reply:
         return json.load(reply)["choices"][0]["message"]["content"]
 
 

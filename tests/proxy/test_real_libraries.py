@@ -1,15 +1,14 @@
 """Programs on the real libraries, as they stand, from labelling to serving."""
 
-import asyncio
+import io
 import json
-import subprocess
-import sys
+import runpy
 from pathlib import Path
 
 import pytest
 from loopback import MODEL, LoopbackServer, error
 from programs import EXAMPLE, PROGRAMS, Model, question
-from proxying import ONCE, PRICE, in_loop, program, serving, tasks, team_of
+from proxying import ONCE, PRICE, QUICK, in_loop, program, serving, tasks, team_of
 
 import e2cam
 from e2cam.evaluation.part_effects import part_effects
@@ -19,12 +18,6 @@ from e2cam.workflows.serve import ServeSettings, serve
 
 pytestmark = pytest.mark.slow
 each_program = pytest.mark.parametrize("function", PROGRAMS.values(), ids=PROGRAMS)
-QUICK = {
-    "encoder": {"_target_": "explaining.Words"},
-    "model": {"width": 16},
-    "trainer": {"max_epochs": 20},
-    "data": {"cache_dir": None},
-}
 
 
 @each_program
@@ -86,9 +79,9 @@ async def test_with_nothing_pruned_the_model_sees_the_same_calls(function):
         assert service.totals[f"{kind}_tokens"] == model.counted[kind]
 
 
-@in_loop
-async def test_the_example_runs_as_a_command(monkeypatch):
+def test_the_example_runs_as_a_command(monkeypatch, capsys):
     with LoopbackServer(Model()) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
-        run = subprocess.check_output, [sys.executable, EXAMPLE]
-        assert await asyncio.to_thread(*run, input=question(2), text=True) == "Answer: 14\n"
+        monkeypatch.setattr("sys.stdin", io.StringIO(question(2)))
+        runpy.run_path(str(EXAMPLE), run_name="__main__")
+    assert capsys.readouterr().out == "Answer: 14\n"

@@ -1,10 +1,12 @@
 """Labelling a program: what is paid, what fails, and what is left running."""
 
+import json
 import shlex
 import subprocess
 import sys
 import time
 from pathlib import Path
+from urllib.request import urlopen
 
 import psutil
 import pytest
@@ -135,6 +137,37 @@ def test_a_failed_call_is_a_missing_label_though_the_program_goes_on(server):
     model = server.respond
     server.respond = lambda body: error(500) if "is 11" in str(body) else model(body)
     assert [label.status for label in label(program(stoic), server, count=2)] == ["ok", "failed"]
+
+
+def test_a_client_that_times_out_is_no_sign_that_a_part_is_needed(server, monkeypatch):
+    def impatient(question, url):
+        return ask(url, REPORTER, question, ask(url, POET, question), timeout=0.5)
+
+    monkeypatch.setattr("e2cam.proxy.attempt._LONG_WAIT", 0)
+    model = server.respond
+    server.respond = lambda body: ("omitted" in str(body) and time.sleep(1)) or model(body)
+    with pytest.raises(E2camError, match=r"1 of 1 tasks failed.*timed out"):
+        label(program(impatient), server)
+
+
+def test_each_model_and_other_endpoint_is_asked_as_the_program_asks():
+    def mixed(question, url):
+        with urlopen(f"{url}/models") as listed:
+            small = json.load(listed)["data"][1]["id"]
+        votes = [ask(url, SOLVER, question, model=name, top_p=0.5) for name in (small, "large")]
+        return ask(url, REPORTER, question, *votes)
+
+    with (
+        LoopbackServer(Model(), others=["small"]) as first,
+        LoopbackServer(Model(), model="large") as second,
+    ):
+        backends = {"big": e2cam.Server(second.url, "large")}
+        given = {"topology": program(mixed), "dataset": tasks(1), "backends": backends}
+        e2cam.run("label", out="labels", llm=e2cam.Server(first.url, MODEL), **given)
+    team = read_labels(Path("labels"))[0].read_team()
+    assert [agent.model for agent in team.agents] == ["large", "small", MODEL]
+    assert {request["model"] for request in first.requests} == {"small", MODEL}
+    assert second.requests[0].keys() == {"model", "messages", "top_p", "seed"}
 
 
 @pytest.mark.parametrize(

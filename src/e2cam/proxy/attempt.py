@@ -3,6 +3,7 @@
 import asyncio
 import json
 import secrets
+import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -21,6 +22,7 @@ from e2cam.proxy.transcript import Gate, Transcript
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 
+_LONG_WAIT = 5.0  # seconds; a client that leaves after so long may have timed out
 _UNSEEN = {
     "responses": "the Responses API. In the Agents SDK, call "
     'set_default_openai_api("chat_completions"). In LangChain, give use_responses_api=False',
@@ -50,7 +52,7 @@ class Attempt:
         self._sent, self._requests, self._in_flight = Counter[str](), 0, 0
         self.transcript = Transcript(task.statement)
         self.sightings: list[Sighting] = []
-        self.is_pruned = False
+        self.is_pruned = self.stopped_waiting = False
 
     async def answer(self, launch: Callable[[str, str], Awaitable[str]]) -> str:
         """A call that fails ends the run, since the program might answer without it."""
@@ -135,4 +137,10 @@ class Attempt:
         host = self._runner.by_model.get(chat.model, self._runner)
         model = None if chat.model in ("", host.model) else chat.model
         request = VerbatimRequest(messages, Sampling(), seed, model=model, affinity=self._task.id)
-        return await host.llm.complete(request)
+        began = time.monotonic()
+        try:
+            return await host.llm.complete(request)
+        except asyncio.CancelledError:
+            self._sent[body] -= 1  # so that the client's next try is the same call
+            self.stopped_waiting |= time.monotonic() - began > _LONG_WAIT
+            raise

@@ -133,7 +133,7 @@ class Program(Topology):
             async with places:
                 answer = await attempt.answer(self._launch)
         except ProgramError as error:
-            if not attempt.is_pruned:
+            if attempt.stopped_waiting or not attempt.is_pruned:
                 raise CallFailedError("crashed", f"The program {error}") from None
             answer = ""  # so what was removed counts as needed
         return Run(spec.team, tuple(as_calls(attempt.transcript.exchanges).values()), answer)

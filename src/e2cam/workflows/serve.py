@@ -66,6 +66,11 @@ def serve(settings: ServeSettings, meanwhile: Callable[[str, Service], Awaitable
     session = Session(calls, (), serves=True, stores_calls=False)
     (explainer,) = settings.explainers([settings.explainer])
     team = explainer.program.pinning(settings.keep)
+    if not (team.program and team.program.frames):
+        raise E2camError(
+            "No request of this program held the question as it was given, so live ones cannot be "
+            "tied to their runs. Put the question in a prompt unchanged, and label again."
+        )
     cut = explainer.checked(settings.budget, session.use([team]))
 
     async def gate_of(question: str) -> Gate:
