@@ -164,6 +164,9 @@ def test_without_a_gpu_the_default_back_end_names_the_others(e2cam, monkeypatch)
         ("reproduce", "e2_ablation, e2_budgets"),
         ("reproduce table=e2_mian", "Did you mean 'e2_main'"),
         ("label pipeline=file labeler=cam", "pipeline.path"),
+        ("reproduce table=cam_repair pipelines.metagtp.max_chars=9", "pipelines.metagtp: choose"),
+        ("label keep=[a1]", "no setting 'keep'"),
+        ("design seed=1", "Did you mean 'topology.seed'"),
         ("label backends.large.model=x", "+llm@backends.NAME=server"),
         ("reproduce table=e2_main datasets=[gsm9k]", "'gsm8k'"),
         ("reproduce table=e2_redundancy table.controls=random_tokens", "has none"),
@@ -191,8 +194,16 @@ def test_help_lists_the_groups_and_the_settings_of_what_was_chosen(e2cam):
     assert "\nllm.sampling.top_k=20\n" in output
 
 
-def test_labelling_imports_no_torch(tmp_path):
-    code = "import sys; from e2cam.cli.main import main; main(); assert 'torch' not in sys.modules"
+def test_help_and_labelling_import_no_torch(tmp_path):
+    code = """
+import sys
+from e2cam.cli.main import COMMANDS, main
+for command in COMMANDS:
+    main([command, "--help"])
+    assert "torch" not in sys.modules, command
+main()
+assert "torch" not in sys.modules
+"""
     arguments = [*SIMULATED.split(), "limit=1"]
     assert subprocess.run([sys.executable, "-c", code, *arguments], cwd=tmp_path).returncode == 0
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import field, replace
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NoReturn
 
 from pydantic import Field
 
@@ -12,7 +12,7 @@ from e2cam.io.bundled import PIPELINES
 from e2cam.io.limits import ROUNDS
 from e2cam.labeling.cam.pipeline import Pipeline, read_pipeline
 from e2cam.runtime.runner import DEFAULT_BACKEND
-from e2cam.settings import Count, UserPath, adapter, checked, part
+from e2cam.settings import Count, UserPath, checked, part
 from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.tasks.datasets.sources import Dataset
 from e2cam.tasks.task import Task
@@ -48,10 +48,11 @@ class PipelineSettings:
         return replace(pipeline, stages=(*pipeline.planners, coder), max_chars=max_chars)
 
 
-AnyPipeline = Annotated[
-    PipelineSettings,
-    part(PipelineSettings, lambda keys: adapter(PipelineSettings).validate_python(keys)),
-]
+def _unchosen(value: object) -> NoReturn:
+    raise ValueError("choose one first, as in pipeline=metagpt")
+
+
+AnyPipeline = Annotated[PipelineSettings, part(PipelineSettings, _unchosen)]
 
 
 def pipeline_budget(budget: AnyBudget) -> Budget:
