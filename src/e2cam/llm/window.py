@@ -19,6 +19,8 @@ class Window(Slots):
     """A call that is late or turned away costs a slot, and a prompt reply wins one back."""
 
     def __init__(self, concurrency: int, timeout: float) -> None:
+        if concurrency > FIRST_SIZE:
+            concurrency = min(concurrency, most_connections())
         super().__init__(concurrency)
         self._timeout = timeout
         self._ceiling = concurrency
