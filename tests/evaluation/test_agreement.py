@@ -29,8 +29,8 @@ def label(*utilities, team=TEAM):
 )
 def test_worked_examples(other, tau, kept):
     found = measure_agreement([(label(4, 3, 2, 1), label(*other))], Budget.parse("E50+N0"))
-    assert [figure.value for figure in found] == [pytest.approx(tau), kept, None, None]
-    assert found[1].chance == 0.5
+    assert [figure["value"] for figure in found] == [pytest.approx(tau), kept, None, None]
+    assert found[1]["chance"] == 0.5
 
 
 def test_only_the_same_graph_of_the_same_question_is_compared():

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import product
 from statistics import fmean
 from typing import Any
@@ -18,26 +17,14 @@ _Utilities = Mapping[Any, float]
 _Figures = tuple[float, float]  # a measure of one graph, and its value by chance
 
 
-@dataclass(frozen=True)
-class Agreement:
-    """The figures are None where no graph has a defined value."""
-
-    part: str
-    measure: str
-    graphs: int  # those on which the measure is defined
-    value: float | None = None
-    low: float | None = None
-    high: float | None = None
-    chance: float | None = None
-
-
 def shared_graphs(first: Sequence[Label], second: Sequence[Label]) -> list[Pair]:
     others = {(x.question, x.graph_id): x for x in second if not x.failure}
     finished = {(x.question, x.graph_id): x for x in first if not x.failure}
     return [(label, others[key]) for key, label in finished.items() if key in others]
 
 
-def measure_agreement(pairs: Sequence[Pair], budget: Budget) -> list[Agreement]:
+def measure_agreement(pairs: Sequence[Pair], budget: Budget) -> list[dict[str, Any]]:
+    """A row for each kind of part and measure, over the graphs on which that is defined."""
     found: dict[tuple[str, str], dict[str, list[_Figures]]] = {
         key: defaultdict(list) for key in product(("edges", "agents"), _MEASURES)
     }
@@ -75,10 +62,11 @@ def _overlap(first: _Utilities, second: _Utilities, kept: int) -> _Figures | Non
 _MEASURES = {"kendall_tau": _rank_correlation, "kept_by_both": _overlap}
 
 
-def _summarise(part: str, name: str, tasks: Sequence[Sequence[_Figures]]) -> Agreement:
+def _summarise(part: str, name: str, tasks: Sequence[Sequence[_Figures]]) -> dict[str, Any]:
+    row = {"part": part, "measure": name, "graphs": sum(map(len, tasks))}
     if not tasks:
-        return Agreement(part, name, 0)
+        return row | dict.fromkeys(("value", "low", "high", "chance"))
     lowest = -1 if name == "kendall_tau" else 0
     found = mean_of_strata([[fmean(value for value, _ in task) for task in tasks]], lowest, 1)
     chance = fmean(fmean(chance for _, chance in task) for task in tasks)
-    return Agreement(part, name, sum(map(len, tasks)), found.mean, found.low, found.high, chance)
+    return row | {"value": found.mean, "low": found.low, "high": found.high, "chance": chance}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from e2cam.evaluation.pipeline_trials import PipelineTrials
-from e2cam.evaluation.ranking import Ranking
+from e2cam.evaluation.ranking import FeatureRanking
 from e2cam.evaluation.records import failures_by_task
 from e2cam.evaluation.results import score_arms
 from e2cam.labeling.cam.pipeline import Pipeline
@@ -12,7 +12,7 @@ from e2cam.runtime.runner import Runner
 
 
 async def suggest_backends(
-    rankings: Mapping[str, Ranking], calibration: PipelineTrials, stages: int, runner: Runner
+    rankings: Mapping[str, FeatureRanking], calibration: PipelineTrials, stages: int, runner: Runner
 ) -> tuple[Pipeline, list[Failure]]:
     """Start with the back end that solves most, and try the others in its weightiest stages.
 

@@ -3,10 +3,9 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean, median
-from typing import get_args
+from typing import Any, get_args
 
 from e2cam.errors import E2camError, suggest
 from e2cam.evaluation.statistics import kendall_tau, mean_of_strata
@@ -16,80 +15,10 @@ from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.labels import Label
 
 FORMAT = "e2cam-ranking/1"
+Row = dict[str, Any]  # docs/cam.md says what the keys mean
 
 
-@dataclass(frozen=True)
-class FeatureRank:
-    """Responsibility and its interval are the paper's FR, not multiplied by 100."""
-
-    feature: str
-    category: str
-    n: int  # solved problems on which it was measured
-    responsibility: float | None
-    responsibility_low: float | None
-    responsibility_high: float | None
-    rank: int | None
-    causes: int
-    joint_share: float | None  # the percentage of its causes that need other features too
-    omission_effect: float | None  # accuracy lost without it, in points
-    stage_removal: float | None  # accuracy lost without its whole stage, in points
-    nominated: float | None  # the percentage of problems on which the LLM named it
-    recurred: float | None  # the percentage of its retested causes that broke the program again
-    paraphrase_broke: float | None  # and that broke it when they were only paraphrased
-
-
-@dataclass(frozen=True)
-class Acceptance:
-    """Of one operator's corruptions of one feature."""
-
-    feature: str
-    operator: str
-    tried: int
-    accepted: int
-    share: float  # as a percentage
-
-
-@dataclass(frozen=True)
-class CategoryRank:
-    category: str
-    n: int
-    responsibility: float  # the mean over its features
-    responsibility_low: float
-    responsibility_high: float
-    rank: int
-
-
-@dataclass(frozen=True)
-class SearchSummary:
-    problems: int
-    failed: int
-    solved: int  # unperturbed, and so searched
-    with_causes: int  # of those
-    causes: int
-    executions: int
-    confirmations: int  # runs on fresh seeds
-    median_calls: float | None  # of one search, with its corruptions and confirmations
-    most_calls: int | None
-    retested: int  # causes that ran again, on a fresh seed and a fresh corruption
-    recurred: int
-    retested_paraphrased: int  # causes that ran on that seed with a paraphrase
-    paraphrase_broke: int
-    unfinished: int  # searches that ran out of executions
-    undecided: int  # runs with no usable reply
-    unproved: int  # failing sets that those runs left neither causes nor cleared
-    uncorrupted: int  # features left out of a search, because no corruption was accepted
-    refuted: int  # failures that fresh seeds did not repeat
-    audited: int
-    cured: int  # of the audited sets, those that failed inside a set that passed
-    paraphrase_runs: int
-    paraphrase_failures: int
-    evenness: float | None  # the entropy of the responsibilities, over the most that it could be
-    tau_nominated: float | None
-    tau_stage_removal: float | None
-    tau_given: float | None
-
-
-class Ranking:
+class FeatureRanking:
     def __init__(self, pipeline: Pipeline, labels: Sequence[Label]) -> None:
         self.pipeline, self._problems = pipeline, len(labels)
         self._labels = [label for label in labels if not label.failure]
@@ -101,7 +30,7 @@ class Ranking:
         }
         self.responsibility = {f: fmean(values) for f, values in measured.items() if values}
         ranks = (self._feature(name, values) for name, values in measured.items())
-        self.features = sorted(ranks, key=lambda rank: rank.rank or math.inf)
+        self.features = sorted(ranks, key=lambda row: row["rank"] or math.inf)
 
     @property
     def pass_rate(self) -> float:
@@ -113,7 +42,8 @@ class Ranking:
     def means(self) -> dict[str, dict[str, float]]:
         return global_means(self._labels)
 
-    def categories(self) -> list[CategoryRank]:
+    def categories(self) -> list[Row]:
+        """A category's responsibility is the mean over its features."""
         by_problem = defaultdict(list)
         for shares in self._by_problem:
             members = defaultdict(list)
@@ -123,10 +53,10 @@ class Ranking:
                 by_problem[category].append(fmean(values))
         means = {category: fmean(values) for category, values in by_problem.items()}
         ranks = (
-            CategoryRank(name, len(values), *_estimate(values), _rank(name, means))
+            {"category": name, "n": len(values), **_estimate(values), "rank": _rank(name, means)}
             for name, values in by_problem.items()
         )
-        return sorted(ranks, key=lambda rank: rank.rank)
+        return sorted(ranks, key=lambda row: row["rank"])
 
     def pairs(self) -> list[tuple[tuple[str, ...], int]]:
         """Pairs of features, by the number of problems on which they share a cause."""
@@ -135,57 +65,56 @@ class Ranking:
             counts.update({pair for cause in search.causes for pair in combinations(cause, 2)})
         return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
-    def acceptance(self) -> list[Acceptance]:
+    def acceptance(self) -> list[Row]:
         seen = defaultdict[str, defaultdict[str, list[bool]]](lambda: defaultdict(list))
         for attempt in (attempt for search in self._searches for attempt in search.attempts):
             seen[attempt.feature][attempt.operator].append(attempt.accepted)
         return [
-            Acceptance(name, operator, len(verdicts), sum(verdicts), 100 * fmean(verdicts))
+            {"feature": name, "operator": operator, "tried": len(verdicts)}
+            | {"accepted": sum(verdicts), "share": _mean(verdicts)}
             for name in self.pipeline.features
             for operator in get_args(Operator)
             if (verdicts := seen[name][operator])
         ]
 
-    def summary(self, given: Sequence[str] = ()) -> SearchSummary:
+    def summary(self, given: Sequence[str] = ()) -> Row:
         """`given` is a ranking to compare with, most important first."""
         searches = self._searches
         runs = [run for search in searches for run in search.executions]
         control = [failed for search in searches for failed in search.paraphrased]
-        causes = sum(len(search.causes) for search in searches)
         fresh = [run.fresh_runs for run in runs if run.failed and run.fresh_runs]
         calls, (again, reworded) = [s.calls for s in searches if s.calls], self._retested()
-        return SearchSummary(
-            problems=self._problems,
-            failed=self._problems - len(self._labels),
-            solved=len(searches),
-            with_causes=sum(bool(search.causes) for search in searches),
-            causes=causes,
-            median_calls=median(calls) if calls else None,
-            most_calls=max(calls, default=None),
-            retested=len(again),
-            recurred=sum(again),
-            retested_paraphrased=len(reworded),
-            paraphrase_broke=sum(reworded),
-            executions=len(runs),
-            confirmations=sum(len(run.fresh_runs) for run in runs),
-            unfinished=sum(not search.finished for search in searches),
-            undecided=sum(run.failed is None for run in runs)
-            + sum(run.fresh_runs.count(None) for run in runs)
-            + sum(analysis.unusable_omissions for analysis in self._analyses),
-            unproved=sum(len(search.unproved) for search in searches),
-            uncorrupted=sum(len(self.pipeline.features) - len(s.corruptions) for s in searches),
-            refuted=sum(2 * repeats.count(False) >= len(repeats) for repeats in fresh),
-            audited=sum(search.audited for search in searches),
-            cured=sum(search.cured for search in searches),
-            paraphrase_runs=len(control) - control.count(None),
-            paraphrase_failures=control.count(True),
-            evenness=evenness(list(self.responsibility.values())),
-            tau_nominated=self.tau({rank.feature: rank.nominated for rank in self.features}),
-            tau_stage_removal=self.tau(
-                {rank.feature: rank.stage_removal for rank in self.features}
-            ),
-            tau_given=self.tau({name: -place for place, name in enumerate(given)}),
-        )
+        undecided = sum([run.failed, *run.fresh_runs].count(None) for run in runs)
+        return {
+            "problems": self._problems,
+            "failed": self._problems - len(self._labels),
+            "solved": len(searches),
+            "with_causes": sum(bool(search.causes) for search in searches),
+            "causes": sum(len(search.causes) for search in searches),
+            "executions": len(runs),
+            "confirmations": sum(len(run.fresh_runs) for run in runs),
+            "median_calls": median(calls) if calls else None,
+            "most_calls": max(calls, default=None),
+            "retested": len(again),
+            "recurred": sum(again),
+            "retested_paraphrased": len(reworded),
+            "paraphrase_broke": sum(reworded),
+            "unfinished": sum(not search.finished for search in searches),
+            "undecided": undecided + sum(each.unusable_omissions for each in self._analyses),
+            "unproved": sum(len(search.unproved) for search in searches),
+            "uncorrupted": sum(len(self.pipeline.features) - len(s.corruptions) for s in searches),
+            "refuted": sum(2 * repeats.count(False) >= len(repeats) for repeats in fresh),
+            "audited": sum(search.audited for search in searches),
+            "cured": sum(search.cured for search in searches),
+            "paraphrase_runs": len(control) - control.count(None),
+            "paraphrase_failures": control.count(True),
+            "evenness": evenness(list(self.responsibility.values())),
+            **{
+                f"tau_{baseline}": self.tau({f["feature"]: f[baseline] for f in self.features})
+                for baseline in ("nominated", "stage_removal")
+            },
+            "tau_given": self.tau({name: -place for place, name in enumerate(given)}),
+        }
 
     def tau(self, scores: Mapping[str, float | None]) -> float | None:
         """Kendall's τ-b against responsibility, over the features that have both."""
@@ -200,7 +129,7 @@ class Ranking:
             [r.paraphrase_failed for r in retests if r.paraphrase_failed is not None],
         )
 
-    def _feature(self, name: str, values: Sequence[float]) -> FeatureRank:
+    def _feature(self, name: str, values: Sequence[float]) -> Row:
         causes = [cause for search in self._searches for cause in search.causes if name in cause]
         stage = self.pipeline.stage_of(name).id
         effects = (node.effect for label in self._labels for node in label.nodes if node.id == name)
@@ -209,24 +138,21 @@ class Ranking:
             for label in self._labels
             if (without := label.without.get(stage))
         ]
-        mean, low, high = _estimate(values) if values else (None, None, None)
         again, reworded = self._retested(name)
-        return FeatureRank(
-            feature=name,
-            category=self.pipeline.fields[name].category,
-            n=len(values),
-            responsibility=mean,
-            responsibility_low=low,
-            responsibility_high=high,
-            rank=_rank(name, self.responsibility) if values else None,
-            causes=len(causes),
-            joint_share=_mean([len(cause) > 1 for cause in causes]),
-            omission_effect=_mean([effect for effect in effects if effect is not None]),
-            stage_removal=_mean(without_stage),
-            nominated=_mean([name in a.nominated for a in self._analyses if a.nominated]),
-            recurred=_mean(again),
-            paraphrase_broke=_mean(reworded),
-        )
+        return {
+            "feature": name,
+            "category": self.pipeline.fields[name].category,
+            "n": len(values),
+            **_estimate(values),
+            "rank": _rank(name, self.responsibility) if values else None,
+            "causes": len(causes),
+            "joint_share": _mean([len(cause) > 1 for cause in causes]),
+            "omission_effect": _mean([effect for effect in effects if effect is not None]),
+            "stage_removal": _mean(without_stage),
+            "nominated": _mean([name in a.nominated for a in self._analyses if a.nominated]),
+            "recurred": _mean(again),
+            "paraphrase_broke": _mean(reworded),
+        }
 
 
 def check_given_ranking(pipelines: Sequence[Pipeline], given: Sequence[str]) -> None:
@@ -246,9 +172,11 @@ def evenness(values: Sequence[float]) -> float | None:
     return sum(v / total * math.log(total / v) for v in values if v) / math.log(len(values))
 
 
-def _estimate(values: Sequence[float]) -> tuple[float, float, float]:
-    found = mean_of_strata([values], 0, max(1, *values))
-    return found.mean, found.low, found.high
+def _estimate(values: Sequence[float]) -> Row:
+    """It is the paper's FR, not multiplied by 100."""
+    if not values:
+        return dict.fromkeys(("responsibility", "responsibility_low", "responsibility_high"))
+    return mean_of_strata([values], 0, max(1, *values)).columns("responsibility")
 
 
 def _rank(name: str, means: Mapping[str, float]) -> int:

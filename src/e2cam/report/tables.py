@@ -7,7 +7,6 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from e2cam.evaluation.agreement import Agreement
 from e2cam.evaluation.plan import EXPLAINER, RANDOM, RIVALS
 from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.graph.team import Team
@@ -91,12 +90,12 @@ def scores_table(title: str, rows: Sequence[Row]) -> Table:
     return plain_table(title, ("", "part", "graphs", *metrics.values()), cells)
 
 
-def agreement_table(title: str, figures: Sequence[Agreement]) -> Table:
+def agreement_table(title: str, figures: Sequence[Row]) -> Table:
     rows = (
         (
-            *(f.part, f.measure, f.graphs),
-            "-" if f.value is None else f"{f.value:.2f} [{f.low:.2f}, {f.high:.2f}]",
-            _figure(f.chance, ".2f"),
+            *(f["part"], f["measure"], f["graphs"]),
+            "-" if f["value"] is None else "{value:.2f} [{low:.2f}, {high:.2f}]".format(**f),
+            _figure(f["chance"], ".2f"),
         )
         for f in figures
     )

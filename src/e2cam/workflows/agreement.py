@@ -1,7 +1,6 @@
 """How well two labellings of the same graphs agree."""
 
 import logging
-from dataclasses import asdict
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.agreement import measure_agreement, shared_graphs
@@ -46,7 +45,7 @@ def run(settings: AgreementSettings) -> Result:
     folder = settings.folder("labels")
     with exclusive(folder):
         settings.record(folder)
-        rows = [setting | asdict(figure) | {"format": _FORMAT} for figure in found]
+        rows = [setting | figure | {"format": _FORMAT} for figure in found]
         write_csv(folder / "agreement.csv", rows)
     say(agreement_table(f"{llms}\n{len(pairs):,} shared graphs, {settings.budget}", found))
     say(f"The figures are in {folder / 'agreement.csv'}")

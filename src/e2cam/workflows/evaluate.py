@@ -19,7 +19,7 @@ from e2cam.io.files import read_text, write_csv
 from e2cam.io.locks import exclusive
 from e2cam.labeling.label_file import read_labels
 from e2cam.pruners.rules import rules_for
-from e2cam.report.marks_table import marks_document
+from e2cam.report.feature_documents import marks_document
 from e2cam.report.tables import document_table, scores_table
 from e2cam.sharding import shard_file
 from e2cam.sharding.shard_file import EvaluationInputs, ShardFile

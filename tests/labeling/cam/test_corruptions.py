@@ -6,7 +6,7 @@ from builders import Scripted, with_runner
 from pipelines import ONE, SMALL, keys_of, stages_that_break_on
 
 from e2cam.errors import E2camError
-from e2cam.evaluation.ranking import Acceptance, Ranking
+from e2cam.evaluation.ranking import FeatureRanking
 from e2cam.labeling.cam import corruption
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.edits import EDITS
@@ -68,7 +68,8 @@ def test_a_feature_that_is_only_reworded_is_missing_and_never_harmless(tmp_path)
     assert [node.responsibility for node in label.nodes] == [0, None, 0]
     assert sum("b" in keys_of(r) and "test data" in r.messages[0].content for r in requests) == 3
     assert not any("put as" in r.messages[1].content for r in requests)
-    assert Acceptance("b", "llm", 3, 0, 0) in Ranking(SMALL, [label]).acceptance()
+    refused = {"feature": "b", "operator": "llm", "tried": 3, "accepted": 0, "share": 0}
+    assert refused in FeatureRanking(SMALL, [label]).acceptance()
 
     write_explanation_page(tmp_path / "p.html", Subject(SMALL, label.question, label), None, (), ())
     page = (tmp_path / "p.html").read_text()
@@ -103,9 +104,9 @@ def test_a_retest_takes_a_new_corruption_and_has_a_paraphrase_beside_it(again, r
     label, requests = labelled(script, retest=True)
     (retest,) = Analysis.of(label).search.retests
     assert (retest.failed, retest.paraphrases) == (recurred, {"b": "reworded b reworded"})
-    summary = Ranking(SMALL, [label]).summary()
-    assert (summary.retested, summary.recurred) == (recurred is not None, recurred or 0)
-    assert (summary.retested_paraphrased, summary.paraphrase_broke) == (1, 0)
+    summary = FeatureRanking(SMALL, [label]).summary()
+    assert (summary["retested"], summary["recurred"]) == (recurred is not None, recurred or 0)
+    assert (summary["retested_paraphrased"], summary["paraphrase_broke"]) == (1, 0)
     control, *_ = (r for r in reversed(requests) if "reworded b" in r.messages[1].content)
     searching = [r for r in requests if "\nbad_b\n" in r.messages[1].content]
     assert control.seed not in {request.seed for request in searching}

@@ -6,7 +6,7 @@ import pytest
 from builders import with_runner
 from pipelines import METAGPT
 
-from e2cam.evaluation.ranking import Ranking, evenness
+from e2cam.evaluation.ranking import FeatureRanking, evenness
 from e2cam.labeling.cam.analysis import Analysis, responsibility
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.options import CamOptions
@@ -80,7 +80,9 @@ def test_the_other_searches_report_only_planted_causes(method, tasks):
 def test_the_group_search_takes_far_fewer_executions_than_the_papers():
     world = replace(WORLD, seed=9)
     group, paper = (
-        Ranking(METAGPT, analyse(world, TASKS[:2], search=s, baselines=False)).summary().executions
+        FeatureRanking(METAGPT, analyse(world, TASKS[:2], search=s, baselines=False)).summary()[
+            "executions"
+        ]
         for s in ("group", "paper")
     )
     assert 0 < group <= 0.6 * paper
@@ -91,20 +93,20 @@ def test_the_planted_ranking_is_recovered_through_noise():
     noisy = analyse(replace(WORLD, flake_rate=0.02), TASKS, confirm=3)
     planted = [causes for _, causes in found_and_planted(noisy)]
     exact = {f: fmean(responsibility(f, causes) for causes in planted) for f in METAGPT.features}
-    assert Ranking(METAGPT, noisy).tau(exact) >= 0.9
+    assert FeatureRanking(METAGPT, noisy).tau(exact) >= 0.9
 
 
 def test_the_ranking_averages_over_solved_problems_only(labels):
     labels = labels + analyse(replace(WORLD, flake_rate=1), TASKS[:3])
-    ranking, planted = Ranking(METAGPT, labels), [p for _, p in found_and_planted(labels)]
-    top, order = ranking.features[0], [rank.feature for rank in ranking.features]
-    own = [cause for causes in planted for cause in causes if top.feature in cause]
-    assert (top.rank, top.n, top.causes) == (1, len(planted), len(own))
+    ranking, planted = FeatureRanking(METAGPT, labels), [p for _, p in found_and_planted(labels)]
+    top, order = ranking.features[0], [rank["feature"] for rank in ranking.features]
+    own = [cause for causes in planted for cause in causes if top["feature"] in cause]
+    assert (top["rank"], top["n"], top["causes"]) == (1, len(planted), len(own))
     assert len(planted) < len(labels)
-    assert top.responsibility == pytest.approx(sum(1 / len(c) ** 2 for c in own) / len(planted))
-    assert top.responsibility_low < top.responsibility < top.responsibility_high
-    assert top.joint_share == pytest.approx(100 * fmean(len(cause) > 1 for cause in own))
-    assert ranking.summary(order).tau_given == -ranking.summary(order[::-1]).tau_given > 0.9
+    assert top["responsibility"] == pytest.approx(sum(1 / len(c) ** 2 for c in own) / len(planted))
+    assert top["responsibility_low"] < top["responsibility"] < top["responsibility_high"]
+    assert top["joint_share"] == pytest.approx(100 * fmean(len(cause) > 1 for cause in own))
+    assert ranking.summary(order)["tau_given"] == -ranking.summary(order[::-1])["tau_given"] > 0.9
     assert len(ranking.categories()) == 4
     (pair, problems), *_ = ranking.pairs()
     assert problems == sum(any(set(pair) <= cause for cause in causes) for causes in planted)

@@ -12,7 +12,7 @@ from e2cam.evaluation.hybrid import suggest_backends
 from e2cam.evaluation.pipeline_predictions import predicted_omission, predicted_responsibility
 from e2cam.evaluation.pipeline_trials import REPAIR_ARMS, PipelineTrials, pipeline_setting
 from e2cam.evaluation.plan import EXPLAINER, UNPRUNED
-from e2cam.evaluation.ranking import Ranking, check_given_ranking
+from e2cam.evaluation.ranking import FeatureRanking, check_given_ranking
 from e2cam.evaluation.records import Record, failures_by_task
 from e2cam.evaluation.results import Setting
 from e2cam.experiments.tables.experiment import CamTable, Experiment
@@ -88,9 +88,9 @@ class CamStages(Stages):
         trials = PipelineTrials(pipeline, tasks, self.settings.repeats, self.settings.seed)
         await trials.variants({UNPRUNED: pipeline}, runner)
 
-    def ranking(self, pipeline: Pipeline, dataset: str) -> Ranking | None:
+    def ranking(self, pipeline: Pipeline, dataset: str) -> FeatureRanking | None:
         labelled = self._labelled(pipeline, dataset)
-        return Ranking(pipeline, labelled[0]) if labelled and labelled[0] else None
+        return FeatureRanking(pipeline, labelled[0]) if labelled and labelled[0] else None
 
     def explainers(self, pipeline: Pipeline) -> _Explainers:
         """Trained on the pipeline's labels of all the data sets."""
@@ -185,7 +185,7 @@ class CamStages(Stages):
 
     def _ready(
         self, pipeline: Pipeline, dataset: str, most_calls: int, explainers: _Explainers = None
-    ) -> Ranking | None:
+    ) -> FeatureRanking | None:
         """None where there is nothing to compare, and in a dry run, which counts the calls."""
         ranking = self.ranking(pipeline, dataset)
         if self.session.dry_run:

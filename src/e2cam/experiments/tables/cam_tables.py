@@ -1,7 +1,6 @@
 """CAM's tables, as they are printed."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from operator import itemgetter
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from e2cam.evaluation.pipeline_trials import RETRY
 from e2cam.evaluation.plan import UNPRUNED
 from e2cam.evaluation.published import PublishedFeatures
-from e2cam.evaluation.ranking import FORMAT, Ranking
+from e2cam.evaluation.ranking import FORMAT, FeatureRanking
 from e2cam.experiments.tables.reproduction import Reproduction, Results, comparison_note
 from e2cam.io.bundled import PUBLISHED
 from e2cam.labeling.cam.pipeline import pipeline_from_dict
@@ -27,7 +26,7 @@ _REFERENCES = {  # by comparison: the arm that changes are measured from, and ho
     "consistency": (UNPRUNED, "no check (none)"),
     "hybrid": (f"all_{DEFAULT_BACKEND}", f"all_{DEFAULT_BACKEND}"),
 }
-_Rankings = Sequence[tuple[dict[str, Any], Ranking]]  # each with the columns that name it
+_Rankings = Sequence[tuple[dict[str, Any], FeatureRanking]]  # each with the columns that name it
 
 
 class CamTables:
@@ -41,7 +40,7 @@ class CamTables:
         for source, labels in self._results.labelled:
             pipeline = pipeline_from_dict(source.pipeline)
             names = {"llm": source.llm, "dataset": source.dataset, "pipeline": pipeline.name}
-            rankings.append((names, Ranking(pipeline, labels)))
+            rankings.append((names, FeatureRanking(pipeline, labels)))
         if rankings:
             return (self._importance if name == "importance" else self._interactions)(rankings)
         if not cells:
@@ -58,10 +57,10 @@ class CamTables:
         features, categories, searches, corruptions = [], [], [], []
         for names, ranking in rankings:
             beside = partial(self._published.responsibility_of, names["pipeline"], names["dataset"])
-            features += [names | asdict(rank) | beside(rank.feature) for rank in ranking.features]
-            categories += [names | asdict(rank) for rank in ranking.categories()]
-            searches.append(names | asdict(ranking.summary(self._manifest.rankings[0].given)))
-            corruptions += [names | asdict(share) for share in ranking.acceptance()]
+            features += [names | rank | beside(rank["feature"]) for rank in ranking.features]
+            categories += [names | rank for rank in ranking.categories()]
+            searches.append(names | ranking.summary(self._manifest.rankings[0].given))
+            corruptions += [names | share for share in ranking.acceptance()]
         sections = [*_section("By category", categories), *search_documents(searches)]
         sections += _section("Corruptions accepted", corruptions)
         more = {"categories": categories, "searches": searches, "corruptions": corruptions}
@@ -72,7 +71,7 @@ class CamTables:
         for names, ranking in rankings:
             shares = self._published.joint_share.get(names["pipeline"], {})
             features += [
-                names | asdict(rank) | {"paper_joint_share": shares.get(rank.feature)}
+                names | rank | {"paper_joint_share": shares.get(rank["feature"])}
                 for rank in ranking.features
             ]
             common = ranking.pairs()[: max(5, self._manifest.pairs)]
