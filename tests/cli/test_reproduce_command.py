@@ -119,6 +119,7 @@ def test_the_tables_of_recorded_teams_complete(e2cam, data_dir, words, more_arms
         "random",
         "role_averages",
         "best_single",
+        "best_k",
         *more_arms,
     }
     assert {(r["topology"], r["n"]) for r in found if r["dataset"] == "gsm8k"} == {
@@ -136,3 +137,16 @@ def test_a_budget_out_of_reach_gets_no_row(e2cam):
     e2cam(f"reproduce {table} {splits} llm=simulated datasets=synthetic {small} out=t")
     assert {row["budget"] for row in rows("t/results.csv")} == {"A30"}
     assert "A99 is left out" in Path("t/table.md").read_text()
+
+
+@pytest.mark.slow
+def test_a_cam_table_stops_is_sharded_and_is_rebuilt_from_its_labels(e2cam):
+    command = "reproduce table=cam_importance table.pipelines=compact datasets=synthetic_code"
+    command += " llm=simulated limit=2 wandb.mode=disabled out=t"
+    assert "Stopped at max_calls" in e2cam(command, "max_calls=3", "cache_dir=stopped")
+    assert not Path("t/results.csv").exists()
+    assert "without them" in e2cam(command, "shards=2", "-m", "shard=0,1")
+    assert calls(e2cam(command)) == 0
+    e2cam("pack results=t")
+    assert "It equals the packed table" in e2cam("rebuild pack=t/table.zip out=copy")
+    assert rows("copy/searches.csv") == rows("t/searches.csv")

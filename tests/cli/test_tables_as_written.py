@@ -19,7 +19,7 @@ E2 = {"mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval", "mean"}
 SHAPES = {
     "e2_main": ("topology", 7, 5),
     "e2_scale": ("agents", 5, 4),
-    "e2_ablation": ("pruner", 8, 0),
+    "e2_ablation": ("pruner", 10, 0),
     "e2_handcrafted": ("topology", 5, 6),
     "e2_budgets": ("budget", 15, 4),
     "e2_redundancy": ("budget", 16, 0),

@@ -54,6 +54,11 @@ def test_budgets_share_one_unpruned_line():
     ]
 
 
+def test_rounding_noise_has_no_sign():
+    noisy = row("", "d", "t", "random") | {"delta": -1e-15, "delta_low": -2.0, "delta_high": 2.0}
+    assert "+0.0 [-2.0, +2.0]" in Document.of("", [noisy], ()).rows[0]
+
+
 def test_names_stay_text():
     document = Document.of("T", [row("", "d", "t", "a|b_c", llm="<i>\\x&50%")], ())
     assert r"a\|b_c" in document.markdown()

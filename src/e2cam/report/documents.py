@@ -14,7 +14,7 @@ _NAMES = (
     *(*_SETTING, "method", "pruner", "arm", "feature", "category", "pair", "stage", "backend"),
     "setting",
 )
-_ROWS_ON_A_PAGE = 40
+_ROWS_ON_A_PAGE = 48
 _JOINED = re.compile(r"([-',])(?=\1)")  # pairs that TeX would make one sign
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -145,7 +145,7 @@ def _unrepeated(lines: Sequence[dict[str, str]]) -> list[dict[str, str]]:
 
 
 def figure(row: Row, key: str, form: str) -> str:
-    return "" if row[key] is None else format(row[key], form)
+    return "" if row[key] is None else format(row[key], form.replace("+", "+z"))  # no -0.0
 
 
 def estimate(row: Row, key: str, form: str) -> str:
