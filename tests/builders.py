@@ -8,7 +8,7 @@ from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.llm.backend import Backend
-from e2cam.llm.calls import Reply, Sampling
+from e2cam.llm.calls import Completion, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
 from e2cam.runtime.roles import ROLES
@@ -43,7 +43,7 @@ class Scripted(Backend):
         self.requests.append(request)
         reply = self._script(request)
         await asyncio.sleep(0)
-        return reply if isinstance(reply, Reply) else Reply(reply, "stop", 10, 5)
+        return reply if isinstance(reply, Completion) else Completion(reply, "stop", 10, 5)
 
 
 def with_runner(backend, work, store=None):
@@ -56,7 +56,7 @@ def with_runner(backend, work, store=None):
 
 def said(agent, answer, text, read, written):
     """An agent's first call, by its turn."""
-    return {(agent, 0): Call(agent, 0, (), Reply(text, "stop", read, written), answer)}
+    return {(agent, 0): Call(agent, 0, (), Completion(text, "stop", read, written), answer)}
 
 
 def role_of(request):

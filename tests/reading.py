@@ -3,11 +3,11 @@
 from dataclasses import replace
 
 from e2cam.graph.team import Agent, Edge, Team
-from e2cam.tasks.task import Document, Task
+from e2cam.tasks.task import Task, TaskDocument
 
-FILM = Document("It was directed by Ada Quill.", "Salt Road (film)", supporting=True)
-DIRECTOR = Document("She was born in Port Wren.", "Ada Quill", supporting=True)
-OTHERS = [Document(f"It is village number {n}.", f"Hamlet {n}") for n in range(8)]
+FILM = TaskDocument("It was directed by Ada Quill.", "Salt Road (film)", supporting=True)
+DIRECTOR = TaskDocument("She was born in Port Wren.", "Ada Quill", supporting=True)
+OTHERS = [TaskDocument(f"It is village number {n}.", f"Hamlet {n}") for n in range(8)]
 BIRTHPLACE = Task(
     "birthplace",
     "span",

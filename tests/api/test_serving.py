@@ -22,7 +22,7 @@ from e2cam.explainer.training import Training
 from e2cam.graph.budget import parse_budget
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.slots import call_rank
 from e2cam.plugins import shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy
@@ -183,7 +183,7 @@ def test_a_measurement_never_does_without_a_voter(explainer):
 
 def test_a_long_service_keeps_nothing_of_its_requests(explainer):
     def alive():
-        kinds = policy.Policy, Reply
+        kinds = policy.Policy, Completion
         return sum(type(thing) in kinds for thing in gc.get_objects())
 
     async def serve(llm):
@@ -228,7 +228,7 @@ def test_the_steps_of_an_exported_team_share_the_bound():
         return "Answer: 4"
 
     async def three_steps(ask):
-        chat = (Message("user", "Hi"),)
+        chat = (ChatMessage("user", "Hi"),)
         await asyncio.gather(*(ask(Request(chat, Sampling(), seed)) for seed in range(3)))
 
     with LoopbackServer(respond) as server:

@@ -13,7 +13,7 @@ from e2cam.graph.budget import Budget
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.labels import Failure, LabelProtocol
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Reply, Sampling
+from e2cam.llm.calls import Completion, Sampling
 from e2cam.report.tables import results_table
 
 TEAM = team_of("abcd", "ab bc cd")
@@ -67,7 +67,7 @@ def test_a_task_that_fails_in_one_arm_leaves_all_and_faults_are_counted_by_arm()
     def script(request):
         if decider_hears_d(request) and "Q0" in request.messages[1].content:
             raise CallFailedError("overflow", "too long")
-        return Reply("Answer: 4", "length" if role_of(request) == "d" else "stop", 1, 1)
+        return Completion("Answer: 4", "length" if role_of(request) == "d" else "stop", 1, 1)
 
     results = evaluate(script)
     assert {(result.n, result.accuracy) for result in results.values()} == {(7, 100)}
@@ -116,8 +116,8 @@ def test_explainers_of_several_seeds_widen_the_interval():
 
 
 def test_data_sets_count_alike_in_accuracy_and_by_their_runs_in_tokens():
-    large = scored(lambda request: Reply("Answer: 4", "stop", 10, 0))
-    small = scored(lambda request: Reply("Answer: 5", "stop", 60, 0), TRIALS[:2])
+    large = scored(lambda request: Completion("Answer: 4", "stop", 10, 0))
+    small = scored(lambda request: Completion("Answer: 5", "stop", 60, 0), TRIALS[:2])
     none = compare_arms(large, small)[0]
     assert (none.n, none.accuracy, none.tokens) == (10, 50, (8 * 50 + 2 * 300) / 10)
 

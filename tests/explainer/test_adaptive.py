@@ -18,7 +18,7 @@ from e2cam.explainer.trained import TrainedExplainer
 from e2cam.explainer.training import Training
 from e2cam.graph.budget import parse_budget
 from e2cam.labeling.e2.options import FastOptions
-from e2cam.llm.calls import Reply, Sampling
+from e2cam.llm.calls import Completion, Sampling
 from e2cam.plugins import shared, shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy
 from e2cam.runtime.executor import senders_by_turn
@@ -40,7 +40,9 @@ def solver(request):
     question = re.search(r"Sum \w+", request.messages[1].content)[0]
     rng = random.Random(f"{question} {role_of(request)}")
     answer = 4 if rng.random() < 0.75 else rng.randint(5, 50)
-    return Reply(f"Answer: {answer}", "stop", len(request.messages[1].content), rng.randint(20, 40))
+    return Completion(
+        f"Answer: {answer}", "stop", len(request.messages[1].content), rng.randint(20, 40)
+    )
 
 
 def labels(team, count, script=solver):

@@ -17,7 +17,7 @@ import transformers
 
 import e2cam
 from e2cam.experiments.studies import paced_server
-from e2cam.llm.calls import Message, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.dialect import EXTENSIONS, Dialect
 from e2cam.llm.engine.batcher import Batcher
 from e2cam.llm.local import LocalBackend
@@ -92,7 +92,7 @@ def compare_engines(chats):
 
 
 def compare_clients():
-    request = Request((Message("user", "word " * 300),), Sampling(), 0)
+    request = Request((ChatMessage("user", "word " * 300),), Sampling(), 0)
     body = Dialect(e2cam.Vllm()).body(paced_server.MODEL, request)
     extra = {name: body.pop(name) for name in EXTENSIONS}
 

@@ -6,13 +6,13 @@ import pytest
 from loopback import MODEL, LoopbackServer, error
 
 from e2cam.llm.backend import Backend, BusyError, TimedOutError, TransientError, UnreachableError
-from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM, RetryPolicy
 from e2cam.llm.models import Server
 from e2cam.llm.store import CallStore
 
-REPLY = Reply("42", "stop", 10, 5)
+REPLY = Completion("42", "stop", 10, 5)
 
 
 class Billing(Backend):
@@ -39,11 +39,11 @@ def run(backends, seeds, cap, store=None, attempts=99):
             for backend in backends:
                 llm = LLM(backend, store or CallStore(None), retry, cap)
                 await stack.enter_async_context(llm)
-                asked = (Request((Message("user", "?"),), Sampling(), seed) for seed in seeds)
+                asked = (Request((ChatMessage("user", "?"),), Sampling(), seed) for seed in seeds)
                 calls += map(llm.complete, asked)
             return await asyncio.gather(*calls, return_exceptions=True)
 
-    return ["ok" if isinstance(end, Reply) else end.kind for end in asyncio.run(main())]
+    return ["ok" if isinstance(end, Completion) else end.kind for end in asyncio.run(main())]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -12,23 +12,23 @@ from types import SimpleNamespace
 import pytest
 
 from e2cam.errors import E2camError
-from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.database import Database
 from e2cam.llm.store import CallStore, call_key
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "calls-1.sqlite"
 MODEL = "Qwen/Qwen3-8B"
 REQUEST = Request(
-    (Message("system", "Be brief."), Message("user", "What is 6 × 7?")), Sampling(), 7
+    (ChatMessage("system", "Be brief."), ChatMessage("user", "What is 6 × 7?")), Sampling(), 7
 )
 KEY = "433c26eed91e78df531eeef5f05fa9bc10bf2c3b5cb090f9f6af645326b28866"
-REPLY = Reply("6 × 7 = 42", "stop", 21, 9, 16, "Six sevens.")
+REPLY = Completion("6 × 7 = 42", "stop", 21, 9, 16, "Six sevens.")
 
 
 def start_job(folder, code):
     preamble = (
         "import os, pathlib, resource, sys\n"
-        "from e2cam.llm.calls import Reply\n"
+        "from e2cam.llm.calls import Completion\n"
         "from e2cam.llm.store import CallStore\n"
         "store = CallStore(pathlib.Path(sys.argv[1]))\n"
     )
@@ -76,7 +76,7 @@ def test_every_part_of_a_call_is_in_its_key():
     requests = [
         replace(REQUEST, seed=8),
         replace(REQUEST, messages=REQUEST.messages[1:]),
-        replace(REQUEST, messages=(Message("user", "Be brief."), REQUEST.messages[1])),
+        replace(REQUEST, messages=(ChatMessage("user", "Be brief."), REQUEST.messages[1])),
         *(replace(REQUEST, sampling=Sampling(**{name: v})) for name, v in settings.items()),
     ]
     keys = [KEY, call_key("other", REQUEST), *(call_key(MODEL, request) for request in requests)]
@@ -92,7 +92,7 @@ def test_the_first_reply_is_kept_exactly(tmp_path, on_disk):
 
 
 @pytest.mark.parametrize(
-    ("version", "free"), [(1, None), (2, Reply("4", "stop", 0, 0, is_free=True))]
+    ("version", "free"), [(1, None), (2, Completion("4", "stop", 0, 0, is_free=True))]
 )
 def test_the_sample_of_each_format_opens(tmp_path, version, free):
     shutil.copy(SAMPLE.with_name(f"calls-{version}.sqlite"), tmp_path / "calls.sqlite")
@@ -137,7 +137,7 @@ def test_a_file_in_the_folders_place_is_named(tmp_path):
 @pytest.mark.usefixtures("either_journal")
 def test_a_reply_survives_kill_9(tmp_path):
     job = start_job(
-        tmp_path, "store.put('k', Reply('kept', 'stop', 1, 1)); os.kill(os.getpid(), 9)"
+        tmp_path, "store.put('k', Completion('kept', 'stop', 1, 1)); os.kill(os.getpid(), 9)"
     )
     job.communicate()
     assert job.returncode == -signal.SIGKILL
@@ -147,7 +147,9 @@ def test_a_reply_survives_kill_9(tmp_path):
 
 @pytest.mark.usefixtures("either_journal")
 def test_jobs_that_share_a_store_agree(tmp_path):
-    code = "for i in range(100): print(store.put(str(i), Reply(str(os.getpid()), 'stop', 1, 1)))"
+    code = (
+        "for i in range(100): print(store.put(str(i), Completion(str(os.getpid()), 'stop', 1, 1)))"
+    )
     jobs = [start_job(tmp_path, code) for _ in range(3)]
     outputs = {job.communicate()[0] for job in jobs}
     assert [job.returncode for job in jobs] == [0, 0, 0]
@@ -160,7 +162,7 @@ import asyncio, sys
 from e2cam.runtime.concurrency import for_each
 sys.dont_write_bytecode = True
 resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
-reply = Reply('x' * 10_000, 'stop', 1, 1)
+reply = Completion('x' * 10_000, 'stop', 1, 1)
 try:
     asyncio.run(for_each(map(str, range(100)), lambda key: store.save(key, reply), 4))
 except Exception as error:
@@ -176,7 +178,7 @@ except Exception as error:
 @pytest.mark.usefixtures("either_journal")
 def test_absorbing_adds_what_is_missing_even_from_a_killed_job(tmp_path):
     shard = tmp_path / "shard #1?"
-    code = "for i in range(900): store.put(str(i), Reply('theirs', 'stop', 1, 1))\nos._exit(9)"
+    code = "for i in range(900): store.put(str(i), Completion('theirs', 'stop', 1, 1))\nos._exit(9)"
     start_job(shard, code).communicate()
     with closing(CallStore(tmp_path)) as store:
         store.put("0", REPLY)

@@ -11,7 +11,7 @@ from talk import EXPLAINER
 import e2cam
 from e2cam.cli.main import main as command
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Message, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
@@ -26,7 +26,7 @@ TEAM = e2cam.Team(
 )
 TASKS = [e2cam.make_task(f"Which number opens the {what}?", "42") for what in ("door", "safe")]
 EXTENSIONS = ("top_k", "min_p", "chat_template_kwargs")
-ASK = Request((Message("user", "?"),), Sampling(), 0)
+ASK = Request((ChatMessage("user", "?"),), Sampling(), 0)
 
 
 def text(body):

@@ -9,18 +9,18 @@ from skipping import run_skipping
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend, BusyError, CallFailedError, TransientError, UnreachableError
-from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy, Usage
 from e2cam.llm.slots import Slots
 from e2cam.llm.store import CallStore, call_key
 from e2cam.runtime.concurrency import for_each, let_others_pass
 
-REPLY = Reply("42", "stop", 10, 5, 3)
+REPLY = Completion("42", "stop", 10, 5, 3)
 QUICK = RetryPolicy(3, first_delay=0)
 
 
 def ask(seed=0):
-    return Request((Message("user", "6 × 7?"),), Sampling(), seed)
+    return Request((ChatMessage("user", "6 × 7?"),), Sampling(), seed)
 
 
 class Scripted(Backend):
@@ -191,13 +191,13 @@ def test_delays_grow_vary_and_are_bounded():
 
 
 def test_a_reply_cut_off_with_some_text_is_returned():
-    (reply,), usage = run(Scripted(Reply("It is", "length", 10, 2)))
+    (reply,), usage = run(Scripted(Completion("It is", "length", 10, 2)))
     assert reply.cut_off
     assert usage.cut_off == 1
 
 
 def test_a_reply_cut_off_while_thinking_fails_and_is_paid_for_once():
-    store, thought = CallStore(None), Reply("", "length", 10, 5, reasoning="Hmm")
+    store, thought = CallStore(None), Completion("", "length", 10, 5, reasoning="Hmm")
     for sent in (1, 0):
         (error,), usage = run(Scripted(thought), store=store)
         assert (error.kind, usage.sent) == ("cut_off", sent)
@@ -206,7 +206,10 @@ def test_a_reply_cut_off_while_thinking_fails_and_is_paid_for_once():
 
 @pytest.mark.parametrize(
     ("outcome", "kind"),
-    [(Reply(" \n", "stop", 10, 1), "empty"), (CallFailedError("overflow", "long"), "overflow")],
+    [
+        (Completion(" \n", "stop", 10, 1), "empty"),
+        (CallFailedError("overflow", "long"), "overflow"),
+    ],
 )
 def test_a_failed_call_is_asked_again_only_by_a_rerun(outcome, kind):
     store, backend = CallStore(None), Scripted(outcome)

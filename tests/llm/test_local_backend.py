@@ -7,7 +7,7 @@ import pytest
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Message, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.models import Local
 from e2cam.llm.store import CallStore
@@ -23,7 +23,7 @@ SCHEMA = json.dumps(
 
 def ask(question, sampling=GREEDY, seed=0):
     return Request(
-        (Message("system", "Answer briefly."), Message("user", question)), sampling, seed
+        (ChatMessage("system", "Answer briefly."), ChatMessage("user", question)), sampling, seed
     )
 
 

@@ -8,12 +8,12 @@ import pytest
 from loopback import MODEL, LoopbackServer, completion
 
 from e2cam import E2camError, Local, Server, Simulated, Vllm
-from e2cam.llm.calls import Message, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
 
 URL = "http://127.0.0.1:1/v1"  # never called
-ASK = Request((Message("user", "6 × 7?"),), Sampling(), 7)
+ASK = Request((ChatMessage("user", "6 × 7?"),), Sampling(), 7)
 OTHER = replace(ASK, model="other")
 
 

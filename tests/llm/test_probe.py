@@ -5,7 +5,7 @@ from skipping import run_skipping
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
-from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.probe import probe
 from e2cam.llm.store import CallStore
@@ -26,11 +26,11 @@ class Steady(Backend):
         tokens = self.lengths[request.affinity]
         await asyncio.sleep(tokens / 10)
         self.answered.append(request.seed)
-        return Reply("abc" * tokens, "stop", 50, tokens)
+        return Completion("abc" * tokens, "stop", 50, tokens)
 
 
 def ask(seed):
-    return Request((Message("user", "a" * 100),), Sampling(), seed, affinity="ab"[seed % 2])
+    return Request((ChatMessage("user", "a" * 100),), Sampling(), seed, affinity="ab"[seed % 2])
 
 
 def probed(backend, calls=400, then_finishes=False):

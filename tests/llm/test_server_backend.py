@@ -19,7 +19,7 @@ from loopback import HANG, MODEL, RESET, LoopbackServer, Response, completion, e
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError, TransientError
-from e2cam.llm.calls import Message, Reply, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
 from e2cam.llm.models import Server
 from e2cam.llm.protocol import parse_retry_after
@@ -30,7 +30,7 @@ SCHEMA = '{"type": "object", "properties": {"why": {}, "answer": {}}}'
 
 
 def ask(seed=7, **sampling):
-    return Request((Message("user", "6 × 7?"),), Sampling(**sampling), seed)
+    return Request((ChatMessage("user", "6 × 7?"),), Sampling(**sampling), seed)
 
 
 def connect(url, model=MODEL, api_key=None, **options):
@@ -92,7 +92,7 @@ def test_a_server_that_refuses_schemas_stops_the_job(refusal):
 
 def test_usage_is_the_servers():
     response = completion("    return 42", prompt_tokens=30, completion_tokens=4, cached=16)
-    assert reply_to(response) == Reply("    return 42", "stop", 30, 4, 16)
+    assert reply_to(response) == Completion("    return 42", "stop", 30, 4, 16)
 
 
 @pytest.mark.parametrize(

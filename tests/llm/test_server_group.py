@@ -9,7 +9,7 @@ from loopback import MODEL, RESET, LoopbackServer, error
 
 from e2cam.cli.main import main as e2cam
 from e2cam.errors import E2camError
-from e2cam.llm.calls import Message, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
 from e2cam.llm.models import Server
 from e2cam.llm.store import CallStore
@@ -32,7 +32,9 @@ def connect(*servers, attempts=1):
 
 async def ask(llm, tasks):
     """A new call for each letter, which names its task."""
-    requests = (Request((Message("user", t),), Sampling(), next(SEEDS), affinity=t) for t in tasks)
+    requests = (
+        Request((ChatMessage("user", t),), Sampling(), next(SEEDS), affinity=t) for t in tasks
+    )
     return "".join(reply.text for reply in await asyncio.gather(*map(llm.complete, requests)))
 
 

@@ -10,7 +10,7 @@ from filelock import FileLock
 from loopback import LoopbackServer
 
 from e2cam.errors import E2camError
-from e2cam.llm.calls import Message, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
 from e2cam.llm.models import Vllm
 from e2cam.llm.redaction import hide_keys
@@ -19,7 +19,7 @@ from e2cam.llm.store import CallStore
 FAKE = [sys.executable, str(Path(__file__).with_name("fake_vllm.py"))]
 JOB = """
 import asyncio, pathlib, signal, sys
-from e2cam.llm.calls import Message, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
 from e2cam.llm.models import Vllm
@@ -27,7 +27,7 @@ from e2cam.llm.models import Vllm
 async def main():
     backend = Vllm(command=sys.argv[2:]).backend(log_dir=pathlib.Path(sys.argv[1]))
     async with LLM(backend, CallStore(None)) as llm:
-        await llm.complete(Request((Message("user", "Hi"),), Sampling(), 0))
+        await llm.complete(Request((ChatMessage("user", "Hi"),), Sampling(), 0))
         print("serving", flush=True)
         await asyncio.sleep(300)
 
@@ -53,7 +53,7 @@ def launch(tmp_path):
     async def main(*model, command=FAKE, **options):
         backend = Vllm(*model, command=command, **options).backend(log_dir=tmp_path)
         async with LLM(backend, CallStore(None), RetryPolicy(1000, max_delay=0.05)) as llm:
-            reply = await llm.complete(Request((Message("user", "Hi"),), Sampling(), 0))
+            reply = await llm.complete(Request((ChatMessage("user", "Hi"),), Sampling(), 0))
         return json.loads(reply.text)
 
     return lambda *model, **options: asyncio.run(main(*model, **options))

@@ -9,7 +9,7 @@ import pytest
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Message, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.models import Server
 
 URL = os.environ.get("E2CAM_VLLM_URL", "")
@@ -36,7 +36,7 @@ def call(name, prompt, sampling=SHORT, seed=0, schema=None, logprobs=False):
         backend = Server(URL, name, logprobs=logprobs).backend()
         await backend.start()
         try:
-            request = Request((Message("user", prompt),), sampling, seed, schema)
+            request = Request((ChatMessage("user", prompt),), sampling, seed, schema)
             return await backend.complete(request)
         finally:
             await backend.close()

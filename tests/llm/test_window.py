@@ -11,7 +11,7 @@ from loopback import completion
 from skipping import run_skipping
 
 from e2cam.errors import E2camError
-from e2cam.llm.calls import Message, Request, Sampling
+from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.endpoint import Endpoint, Response
 from e2cam.llm.models import Server
@@ -71,7 +71,9 @@ def send(monkeypatch):
         async def job(seeds):
             backend = Server("http://127.0.0.1:1/v1", "m", **options).backend()
             async with LLM(backend, CallStore(None)) as llm:
-                requests = (Request((Message("user", "?"),), Sampling(), seed) for seed in seeds)
+                requests = (
+                    Request((ChatMessage("user", "?"),), Sampling(), seed) for seed in seeds
+                )
                 await asyncio.gather(*map(llm.complete, requests))
 
         async def main():

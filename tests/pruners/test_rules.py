@@ -12,11 +12,11 @@ from e2cam.evaluation.trials import run_trials
 from e2cam.explainer.role_averages import RoleAverages
 from e2cam.graph.budget import Budget
 from e2cam.graph.team import Agent, Team
-from e2cam.llm.calls import Reply
+from e2cam.llm.calls import Completion
 from e2cam.pruners.rules import RULES, rules_for
 from e2cam.pruners.static import BASELINES
 from e2cam.runtime.run import RunSpec
-from e2cam.tasks.task import Document
+from e2cam.tasks.task import TaskDocument
 
 COMPLETE = team_of("abcde", "ab ac ad ae bc bd be cd ce de")
 
@@ -54,7 +54,7 @@ def test_matching_tokens_follows_the_cost_where_matching_counts_does_not():
     def a_is_wordy(request):
         words = 300 if "Role a" in request.messages[0].content else 20
         prompt = sum(len(message.content.split()) for message in request.messages)
-        return Reply("word " * words + "Answer: 4", "stop", prompt, words + 2)
+        return Completion("word " * words + "Answer: 4", "stop", prompt, words + 2)
 
     cases = [(replace(SUM, id=f"t{index}"), COMPLETE) for index in range(10)]
     comparison = Comparison(Budget.parse("E25+N20"), rivals=rivals("random", "random_tokens"))
@@ -126,8 +126,12 @@ def test_best_k_goes_by_accuracy_and_not_by_effect():
 
 
 def test_similarity_keeps_the_agents_with_the_nearest_document():
-    near = [Document(f"{words} born?") for words in ("Where was the director", "director", "Where")]
-    team = holding([[near[0], OTHERS[0]], [], [Document("x")], [near[1]], [Document("y"), near[2]]])
+    near = [
+        TaskDocument(f"{words} born?") for words in ("Where was the director", "director", "Where")
+    ]
+    team = holding(
+        [[near[0], OTHERS[0]], [], [TaskDocument("x")], [near[1]], [TaskDocument("y"), near[2]]]
+    )
     kept = kept_by("similarity", team, encoder={"_target_": "explaining.Words"})
     assert kept.agent_ids == ("a", "d", "e")
 

@@ -7,7 +7,7 @@ from builders import SUM, Scripted, role_of, team_of, with_runner
 from e2cam.errors import E2camError
 from e2cam.graph.team import VOTE
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Reply
+from e2cam.llm.calls import Completion
 from e2cam.runtime.concurrency import settle
 from e2cam.runtime.executor import Executor
 from e2cam.runtime.run import RunSpec
@@ -56,7 +56,7 @@ def test_an_agent_starts_without_waiting_for_agents_that_it_does_not_hear():
                 self.c_started.set()
             if turn[0] == "a":
                 await self.c_started.wait()
-            return Reply("Answer: 4", "stop", 1, 1)
+            return Completion("Answer: 4", "stop", 1, 1)
 
     job = Executor(RunSpec(team_of("abc", "bc"), SUM, (0,)), SlowUntilC().speak).take_all()
     assert [call.agent for call in asyncio.run(asyncio.wait_for(job, 30)).calls] == [*"abc", ""]
@@ -102,7 +102,7 @@ def test_a_failed_call_fails_the_run_and_is_never_a_silent_agent():
 
 
 def test_cut_off_replies_are_counted():
-    backend = Scripted(lambda r: Reply("4", "length" if role_of(r) == "b" else "stop", 1, 1))
+    backend = Scripted(lambda r: Completion("4", "length" if role_of(r) == "b" else "stop", 1, 1))
     assert run_team(team_of("ab"), backend)[0].cut_off == 1
 
 

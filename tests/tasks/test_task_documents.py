@@ -10,10 +10,10 @@ import e2cam
 from e2cam.tasks.datasets.benchmarks import load_benchmark
 from e2cam.tasks.datasets.multihop import is_guessable
 from e2cam.tasks.grading.grader import Grader
-from e2cam.tasks.task import Document
+from e2cam.tasks.task import TaskDocument
 
 GIVEN = ["Plain.", {"Title": "Ada", "text": "It's hers.", "supporting": True}]
-READ = (Document("Plain."), Document("It's hers.", "Ada", supporting=True))
+READ = (TaskDocument("Plain."), TaskDocument("It's hers.", "Ada", supporting=True))
 
 
 def grade(task, reply):

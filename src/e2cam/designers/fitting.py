@@ -14,7 +14,7 @@ from e2cam.designers.texts import embed
 from e2cam.errors import E2camError
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Message, Request
+from e2cam.llm.calls import ChatMessage, Request
 from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.dealing import dealt
 from e2cam.runtime.run import RunSpec
@@ -82,7 +82,7 @@ class Fit:
         return await self._each(len(attempts), reward)
 
     async def replies(
-        self, prompts: Sequence[tuple[Message, ...]], *part: str | int
+        self, prompts: Sequence[tuple[ChatMessage, ...]], *part: str | int
     ) -> list[str | None]:
         """The LLM's reply to each prompt, or None where the call failed."""
 

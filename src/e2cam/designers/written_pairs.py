@@ -9,7 +9,7 @@ from pydantic import BaseModel, StringConstraints
 
 from e2cam.designers.blueprint import Blueprint
 from e2cam.designers.roster import Roster
-from e2cam.llm.calls import Message
+from e2cam.llm.calls import ChatMessage
 from e2cam.tasks.task import Task
 
 WRITER_HEADING = "You write practice questions, and plan a team of AI agents to answer each."
@@ -34,7 +34,7 @@ class _Pair(BaseModel):
     edges: list[tuple[int, int]]
 
 
-def writer_prompt(example: Task, roster: Roster, size: int) -> tuple[Message, ...]:
+def writer_prompt(example: Task, roster: Roster, size: int) -> tuple[ChatMessage, ...]:
     roles = (ROLE_BULLET + roster.roles[role].profile for role in roster.pools[example.domain])
     blocks = [
         _INSTRUCTIONS,
@@ -42,7 +42,7 @@ def writer_prompt(example: Task, roster: Roster, size: int) -> tuple[Message, ..
         f"{SIZE_PREFIX}{size}",
     ]
     user = "\n\n".join(blocks) + EXAMPLE_PREFIX + example.statement
-    return Message("system", WRITER_HEADING), Message("user", user)
+    return ChatMessage("system", WRITER_HEADING), ChatMessage("user", user)
 
 
 def read_pair(reply: str, roster: Roster, sizes: range) -> tuple[str, Blueprint] | None:

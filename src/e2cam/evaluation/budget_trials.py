@@ -19,7 +19,7 @@ from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task
 
 
-class Explainer(Protocol):
+class Scorer(Protocol):
     def score(
         self, teams: Sequence[Team], questions: Sequence[str], budget: Cut
     ) -> list[Scores]: ...
@@ -39,7 +39,7 @@ class BudgetTrials:
 
     def __init__(
         self,
-        explainer: Explainer,
+        explainer: Scorer,
         tasks: Sequence[Task],
         cases: Iterable[Case],
         repeats: int = 1,

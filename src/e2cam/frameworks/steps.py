@@ -8,14 +8,14 @@ from e2cam.errors import E2camError, suggest
 from e2cam.graph.team import Agent, Team
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Reply, Request, Sampling
+from e2cam.llm.calls import Completion, Request, Sampling
 from e2cam.runtime.executor import inbox_of, own_answer, request_of, senders_by_turn
 from e2cam.runtime.functions import FunctionRequest, require_code
 from e2cam.runtime.roles import with_role_prompts
 from e2cam.runtime.run import Turn
 from e2cam.tasks.task import Kind, task_from_statement
 
-Ask = Callable[[Request], Awaitable[Reply]]
+Ask = Callable[[Request], Awaitable[Completion]]
 DECIDER = "decider"
 _RESERVED = (DECIDER, "user", "question", "replies", "answer", "__start__", "__end__")
 
@@ -53,7 +53,7 @@ class Steps:
 
     async def speak(
         self, step: ExportedTurn, question: str, said: Mapping[str, str], ask: Ask
-    ) -> Reply:
+    ) -> Completion:
         """`said` may hold every reply so far. Only those that the step hears are passed on."""
         heard = {turn: said[name] for turn, name in step.hears.items()}
         task, seed = (
@@ -61,7 +61,7 @@ class Steps:
             derive_seed("use", question, step.name),
         )
         if not (step.agent or self._team.calls_decider):
-            return Reply(own_answer(self._team, task, heard, seed), "stop", 0, 0)
+            return Completion(own_answer(self._team, task, heard, seed), "stop", 0, 0)
         inbox = inbox_of(self._team, heard, step.round_index)
         request = request_of(self._team, step.agent, task, inbox, self._sampling, seed)
         try:

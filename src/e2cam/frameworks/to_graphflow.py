@@ -18,7 +18,7 @@ from autogen_core.models import (
 
 from e2cam.errors import E2camError
 from e2cam.frameworks.steps import Ask, ExportedTurn, Steps
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.llm.thinking import split_thinking
 
 
@@ -69,7 +69,7 @@ def asking(client: object) -> Ask:
     if not isinstance(client, ChatCompletionClient):
         raise E2camError(f"Give an AutoGen model client or an e2cam.Server, not {client!r:.60}.")
 
-    async def ask(request: Request) -> Reply:
+    async def ask(request: Request) -> Completion:
         system, user = (message.content for message in request.messages)
         chat: list[LLMMessage] = [
             SystemMessage(content=system),
@@ -77,6 +77,6 @@ def asking(client: object) -> Ask:
         ]
         result = await client.create(chat)
         _, text = split_thinking(str(result.content), maybe_unfinished=False)
-        return Reply(text, "stop", result.usage.prompt_tokens, result.usage.completion_tokens)
+        return Completion(text, "stop", result.usage.prompt_tokens, result.usage.completion_tokens)
 
     return ask

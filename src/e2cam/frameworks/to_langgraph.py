@@ -9,7 +9,7 @@ from langgraph.graph import END, START, StateGraph
 
 from e2cam.errors import E2camError
 from e2cam.frameworks.steps import DECIDER, Ask, ExportedTurn, Steps
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.llm.thinking import split_thinking
 from e2cam.runtime.blocking import block_on
 
@@ -47,10 +47,10 @@ def asking(model: object) -> tuple[Ask, Ask]:
     if not isinstance(model, Runnable):
         raise E2camError(f"Give a LangChain chat model or an e2cam.Server, not {model!r:.60}.")
 
-    async def ask(request: Request, wait: bool = False) -> Reply:
+    async def ask(request: Request, wait: bool = False) -> Completion:
         chat = [dict(vars(message)) for message in request.messages]
         message = model.invoke(chat) if wait else await model.ainvoke(chat)
         text = message if isinstance(message, str) else str(message.text)
-        return Reply(split_thinking(text, maybe_unfinished=False)[1], "stop", 0, 0)
+        return Completion(split_thinking(text, maybe_unfinished=False)[1], "stop", 0, 0)
 
     return ask, partial(ask, wait=True)

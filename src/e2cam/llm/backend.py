@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from e2cam.errors import E2camError
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.llm.origins import Origin
 from e2cam.llm.slots import Slots
 
@@ -112,4 +112,4 @@ class Backend(ABC):
         return False
 
     @abstractmethod
-    async def complete(self, request: Request) -> Reply: ...
+    async def complete(self, request: Request) -> Completion: ...

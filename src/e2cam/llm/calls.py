@@ -10,7 +10,7 @@ NO_SEED = "no seed"
 
 
 @dataclass(frozen=True)
-class Message:
+class ChatMessage:
     role: Literal["system", "user", "assistant"]
     content: str
 
@@ -46,7 +46,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Request:
-    messages: tuple[Message, ...]
+    messages: tuple[ChatMessage, ...]
     sampling: Sampling
     seed: int
     # A JSON Schema for the reply, as text, since its properties' order counts. The model is not
@@ -62,7 +62,7 @@ class VerbatimRequest(Request):
 
 
 @dataclass(frozen=True)
-class Reply:
+class Completion:
     text: str  # without the model's thinking
     finish_reason: Literal["stop", "length"]
     prompt_tokens: int  # both are 0 where they are not known

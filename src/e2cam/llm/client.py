@@ -17,7 +17,7 @@ from e2cam.llm.backend import (
     TransientError,
     UnreachableError,
 )
-from e2cam.llm.calls import NO_SEED, Reply, Request
+from e2cam.llm.calls import NO_SEED, Completion, Request
 from e2cam.llm.cap import CallCap, current_cap
 from e2cam.llm.endpoint import Endpoint
 from e2cam.llm.store import CallStore, call_key
@@ -58,7 +58,7 @@ class Usage:
     cut_off: int = 0
     received: int = field(default=0, compare=False)  # `sent` less those in flight or failed
 
-    def add(self, reply: Reply) -> None:
+    def add(self, reply: Completion) -> None:
         self.received += 1
         self.prompt_tokens += reply.prompt_tokens
         self.completion_tokens += reply.completion_tokens
@@ -72,17 +72,17 @@ class _Flight:
     """A call on its way. It runs in a task of its own, which no waiter's cancellation reaches."""
 
     task: asyncio.Task[None] = field(init=False)
-    waiters: list[asyncio.Future[Reply]] = field(default_factory=list)
+    waiters: list[asyncio.Future[Completion]] = field(default_factory=list)
     at_backend: bool = False
     is_charged: bool = False  # an attempt that cannot be billed leaves its charge to the next
     failures: int = 0
     left: set[Backend] = field(default_factory=set)  # servers; leaving one costs no attempt
 
     @property
-    def waiting(self) -> list[asyncio.Future[Reply]]:
+    def waiting(self) -> list[asyncio.Future[Completion]]:
         return [waiter for waiter in self.waiters if not waiter.done()]
 
-    def land(self, reply: Reply) -> None:
+    def land(self, reply: Completion) -> None:
         for waiter in self.waiting:
             waiter.set_result(reply)
 
@@ -106,7 +106,7 @@ class LLM:
         self.notes: list[str] = []  # what was adapted or is amiss in any reply, stored or new
         self.witness: Witness | None = None  # for a store that outlives the job
         self.serves = False  # if so, a fault that would stop a job fails only the call that met it
-        self.on_reply: Callable[[Request, Reply], None] | None = None  # new ones only
+        self.on_reply: Callable[[Request, Completion], None] | None = None  # new ones only
         self.cap = cap or CallCap()
         self._announced_until = 0.0
         self._backend = backend
@@ -163,7 +163,7 @@ class LLM:
             flight.cancel()
         await asyncio.gather(*flights, return_exceptions=True)
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> Completion:
         """Raise CallFailedError where this call has no answer, and E2camError where none can."""
         identity = self.identity_of(request)
         key = call_key(identity, request)
@@ -188,7 +188,7 @@ class LLM:
             )
         return reply
 
-    def _without_thought(self, request: Request, reply: Reply) -> Reply:
+    def _without_thought(self, request: Request, reply: Completion) -> Completion:
         """Where a chat template opens the thought, one that is cut off has no marker at all."""
         identity = self.identity_of(request)
         if reply.reasoning:
@@ -198,7 +198,7 @@ class LLM:
             return replace(reply, text="", reasoning=reply.text)
         return reply
 
-    def _take_notes(self, identity: str, request: Request, reply: Reply) -> None:
+    def _take_notes(self, identity: str, request: Request, reply: Completion) -> None:
         if reply.adapted:
             self._note(f"Calls to {identity} are sent with {', '.join(reply.adapted)}.")
         if NO_SEED in reply.adapted:
@@ -217,7 +217,7 @@ class LLM:
             self.notes.append(text)
             _log.warning("%s", text)
 
-    def _join(self, key: str, request: Request) -> asyncio.Future[Reply]:
+    def _join(self, key: str, request: Request) -> asyncio.Future[Completion]:
         if self._fatal:
             raise self._fatal
         loop = asyncio.get_running_loop()
@@ -256,7 +256,7 @@ class LLM:
             self._started.set()
         await self._started.wait()
 
-    async def _send(self, request: Request, flight: _Flight, server: Backend) -> Reply | None:
+    async def _send(self, request: Request, flight: _Flight, server: Backend) -> Completion | None:
         """None where nobody waits any longer, or the call has to wait for another slot.
 
         Backing off holds the slot, to ease the load.
@@ -294,7 +294,7 @@ class LLM:
                 break
         return None
 
-    async def _keep(self, key: str, request: Request, reply: Reply) -> Reply:
+    async def _keep(self, key: str, request: Request, reply: Completion) -> Completion:
         self._failing.clear()
         self.usage.add(reply)
         if not reply.cut_off and not reply.text.strip():

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from e2cam.errors import E2camError
 from e2cam.io.files import check_format
-from e2cam.llm.calls import Reply
+from e2cam.llm.calls import Completion
 
 FORMAT = "e2cam-calls/2"
 _OLDER_FORMAT = "e2cam-calls/1"  # the same, but that no reply is marked as free
@@ -23,7 +23,7 @@ _OLDER_FORMAT = "e2cam-calls/1"  # the same, but that no reply is marked as free
 _LOCAL_FILE_SYSTEMS = ("apfs", "btrfs", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs")
 _LOCK_WAIT = 60.0
 _ROWS_AT_ONCE = 400  # two parameters each, where older SQLite allows 999
-_REPLY = TypeAdapter(Reply)
+_REPLY = TypeAdapter(Completion)
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -52,7 +52,7 @@ class Database:
             self._reader = opened.enter_context(_connect(path, "mode=rw", 0))
             self._connections = opened.pop_all()
 
-    def peek(self, key: str) -> Reply | None:
+    def peek(self, key: str) -> Completion | None:
         """Raises BlockingIOError where `get` would wait."""
         try:
             return _select(self._reader, key)
@@ -61,11 +61,11 @@ class Database:
                 raise BlockingIOError from error
             raise _explain(self._path, error) from error
 
-    def get(self, key: str) -> Reply | None:
+    def get(self, key: str) -> Completion | None:
         with self._turn, _explained(self._path):
             return _select(self._db, key)
 
-    def add(self, replies: Mapping[str, Reply]) -> Mapping[str, Reply]:
+    def add(self, replies: Mapping[str, Completion]) -> Mapping[str, Completion]:
         """Return the replies that are now stored, which differ where others came first."""
         rows = [(key, _spell(reply)) for key, reply in replies.items()]
         if self._insert(rows) == len(rows):
@@ -142,19 +142,19 @@ def _format(db: sqlite3.Connection) -> object:
     return dict(db.execute("SELECT * FROM meta")).get("format")
 
 
-def _select(db: sqlite3.Connection, key: str) -> Reply | None:
+def _select(db: sqlite3.Connection, key: str) -> Completion | None:
     row = db.execute("SELECT reply FROM calls WHERE key = ?", (key,)).fetchone()
     return _parse(row[0]) if row else None
 
 
-def _spell(reply: Reply) -> str:
+def _spell(reply: Completion) -> str:
     given = {name: value for name, value in vars(reply).items() if value not in (None, ())}
     if not reply.is_free:
         del given["is_free"]
     return json.dumps(given, separators=(",", ":"))
 
 
-def _parse(text: str) -> Reply:
+def _parse(text: str) -> Completion:
     return _REPLY.validate_python(json.loads(text))
 
 

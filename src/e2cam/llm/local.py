@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.llm.origins import Origin, fingerprint
 
 if TYPE_CHECKING:
@@ -22,10 +22,10 @@ class LocalBackend(Backend):
         self.identity = f"local/{options.model}"
         self.concurrency = 2 * options.batch_size  # so that a call waits whenever a row is free
         self._options, self._model = options, options.model
-        self._inbox: SimpleQueue[tuple[Request, Future[Reply]] | None] = SimpleQueue()
+        self._inbox: SimpleQueue[tuple[Request, Future[Completion]] | None] = SimpleQueue()
         self._stop = threading.Event()
         self._loaded: Future[None] = Future()
-        self._pending: set[Future[Reply]] = set()
+        self._pending: set[Future[Completion]] = set()
         self._failure: Exception | None = None
         # A daemon, since a download or a load cannot be interrupted, and must not delay Ctrl-C.
         self._worker = threading.Thread(target=self._work, name="e2cam-local", daemon=True)
@@ -54,8 +54,8 @@ class LocalBackend(Backend):
         if not still_loading:
             await asyncio.to_thread(self._worker.join)
 
-    async def complete(self, request: Request) -> Reply:
-        result: Future[Reply] = Future()
+    async def complete(self, request: Request) -> Completion:
+        result: Future[Completion] = Future()
         self._pending.add(result)
         try:
             if self._failure:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Collection, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.llm.client import LLM
 from e2cam.llm.window import FIRST_SIZE
 
@@ -17,15 +17,15 @@ _CHARACTERS_PER_TOKEN = 4  # where a server counts none
 
 @dataclass(frozen=True)
 class Speed:
-    replies: Sequence[tuple[str, Reply]]  # each with its task's id
+    replies: Sequence[tuple[str, Completion]]  # each with its task's id
     tokens_per_character: float
     seconds_per_token: float  # of a reply, with the server full
 
-    def typical_reply(self, tasks: Collection[str] = ()) -> Reply:
+    def typical_reply(self, tasks: Collection[str] = ()) -> Completion:
         """As long as the mean reply to these tasks, or to all where the probe met none of them."""
         replies = [r for task, r in self.replies if task in tasks] or [r for _, r in self.replies]
         text = "x" * round(fmean(len(reply.text) for reply in replies))
-        return Reply(text, "stop", 0, round(fmean(map(_written, replies))))
+        return Completion(text, "stop", 0, round(fmean(map(_written, replies))))
 
     def prompt_tokens(self, request: Request) -> int:
         return round(self.tokens_per_character * _characters(request))
@@ -42,7 +42,7 @@ async def probe(llm: LLM, job: Awaitable[object], seconds: float = 120) -> Speed
     `for_each` does: a run's first calls have short prompts, and alone would mislead.
     """
     now = asyncio.get_running_loop().time
-    answered: list[tuple[float, Request, Reply]] = []
+    answered: list[tuple[float, Request, Completion]] = []
     llm.on_reply = lambda request, reply: answered.append((now(), request, reply))
     running, sent_before = asyncio.ensure_future(job), llm.usage.sent
     try:
@@ -77,9 +77,9 @@ def _characters(request: Request) -> int:
     return sum(len(message.content) for message in request.messages)
 
 
-def _read(request: Request, reply: Reply) -> float:
+def _read(request: Request, reply: Completion) -> float:
     return reply.prompt_tokens or _characters(request) / _CHARACTERS_PER_TOKEN
 
 
-def _written(reply: Reply) -> float:
+def _written(reply: Completion) -> float:
     return reply.completion_tokens or len(reply.reasoning + reply.text) / _CHARACTERS_PER_TOKEN

@@ -12,7 +12,7 @@ from pydantic import AliasPath, BaseModel, Field, NonNegativeInt, OnErrorOmit, V
 
 from e2cam.errors import describe_invalid
 from e2cam.llm.backend import CallFailedError, TransientError
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.llm.thinking import split_thinking
 
 _ON_WEIGHTS = ("root", "parent", "owned_by", "revision", "digest", "quantization", "size")
@@ -84,16 +84,18 @@ def _completion(body: bytes) -> _Completion:
         raise TransientError(f"The reply was malformed: {describe_invalid(error)}.") from None
 
 
-def verbatim_reply(body: bytes, adapted: tuple[str, ...] = ()) -> Reply:
+def verbatim_reply(body: bytes, adapted: tuple[str, ...] = ()) -> Completion:
     """For a program, which makes its own sense of tool calls, refusals and thoughts."""
     completion = _completion(body)
     if _BROKEN.search(reason := (completion.finish_reason or "").lower()):
         raise TransientError(f"The reply ended with the reason {completion.finish_reason!r}.")
     text, billed = body.decode(), completion.billed()
-    return Reply(text, "length" if _CUT_OFF.search(reason) else "stop", *billed, adapted=adapted)
+    return Completion(
+        text, "length" if _CUT_OFF.search(reason) else "stop", *billed, adapted=adapted
+    )
 
 
-def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) -> Reply:
+def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) -> Completion:
     completion = _completion(body)
     message, reason = completion.message, (completion.finish_reason or "").lower()
     if message.refusal or _REFUSED.search(reason):
@@ -122,7 +124,7 @@ def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) ->
     cut_off |= bool(reasoning) and not text.strip()  # some servers call that a stop
     if message.content is None and not cut_off:
         raise TransientError("The reply's content was null.")
-    return Reply(
+    return Completion(
         text=text,
         finish_reason="length" if cut_off else "stop",
         prompt_tokens=read,

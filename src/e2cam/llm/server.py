@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from e2cam.errors import E2camError
 from e2cam.llm import protocol
 from e2cam.llm.backend import Backend, BusyError, CallFailedError, TimedOutError, TransientError
-from e2cam.llm.calls import Message, Reply, Request, Sampling, VerbatimRequest
+from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling, VerbatimRequest
 from e2cam.llm.cap import current_cap
 from e2cam.llm.dialect import Dialect, named_parameter
 from e2cam.llm.endpoint import Endpoint, RefusedError, Response, without_credentials
@@ -32,7 +32,7 @@ _REFUSED_TASKS = 3  # in a row, after which a call that cannot be at fault tests
 _SMALLEST_CONTEXT = 500
 _PADDING = 32  # words
 _POLL = 0.5
-_SMALLEST_CALL = Request((Message("user", "Hi"),), Sampling(max_tokens=1), seed=0)
+_SMALLEST_CALL = Request((ChatMessage("user", "Hi"),), Sampling(max_tokens=1), seed=0)
 
 
 class ServerBackend(Backend):
@@ -104,7 +104,7 @@ class ServerBackend(Backend):
     def epoch(self) -> int:
         return self._epoch
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> Completion:
         model = request.model or self.model
         while True:  # each further turn has changed a parameter for good
             body, adapted = self._dialect.body(model, request), self._dialect.adaptations(model)
@@ -151,7 +151,9 @@ class ServerBackend(Backend):
             abs(protocol.parse_reply(response.body, request).prompt_tokens - tokens) < _PADDING / 2
         )
 
-    async def _ask_for_a_token(self, messages: tuple[Message, ...], model: str | None) -> Response:
+    async def _ask_for_a_token(
+        self, messages: tuple[ChatMessage, ...], model: str | None
+    ) -> Response:
         current_cap.get().charge()
         request = replace(_SMALLEST_CALL, messages=messages)
         return await self._post(self._dialect.body(model or self.model, request))

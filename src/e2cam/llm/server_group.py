@@ -10,7 +10,7 @@ from itertools import count
 from e2cam.errors import E2camError
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import Backend, BusyError, TransientError, UnreachableError
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.llm.client import RetryPolicy
 from e2cam.llm.origins import Origin
 from e2cam.llm.server import ServerBackend
@@ -91,7 +91,7 @@ class ServerGroup(Backend):
         # Rendezvous hashing: the stand-in does not change when a third server comes or goes.
         return max(up, key=lambda server: derive_seed(task, server.url))
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> Completion:
         server = self.server_for(request)
         try:
             reply = await server.complete(request)

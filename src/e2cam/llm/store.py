@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from e2cam.hashing import digest
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.llm.database import Database
 
 FILE_NAME = "calls.sqlite"
@@ -32,8 +32,8 @@ def call_key(identity: str, request: Request) -> str:
 
 class _Batch:
     def __init__(self) -> None:
-        self.replies: dict[str, Reply] = {}
-        self.stored: Future[Mapping[str, Reply]] = Future()
+        self.replies: dict[str, Completion] = {}
+        self.stored: Future[Mapping[str, Completion]] = Future()
         self.stored.set_running_or_notify_cancel()  # so that no waiter can cancel it for the others
 
 
@@ -44,22 +44,22 @@ class CallStore:
     """
 
     def __init__(self, folder: Path | None) -> None:
-        self._memory: dict[str, Reply] = {}
+        self._memory: dict[str, Completion] = {}
         self._disk = None if folder is None else Database(folder / FILE_NAME)
         self._writer = ThreadPoolExecutor(1, "e2cam-store")
         self._batch_lock = threading.Lock()
         self._batch: _Batch | None = None  # the one that the writer has yet to take
 
-    def get(self, key: str) -> Reply | None:
+    def get(self, key: str) -> Completion | None:
         return self._disk.get(key) if self._disk else self._memory.get(key)
 
-    def put(self, key: str, reply: Reply) -> Reply:
+    def put(self, key: str, reply: Completion) -> Completion:
         """Return the reply that is now stored: the first one wins, so racing jobs agree."""
         if self._disk:
             return self._disk.add({key: reply})[key]
         return self._memory.setdefault(key, reply)
 
-    async def load(self, key: str) -> Reply | None:
+    async def load(self, key: str) -> Completion | None:
         if not self._disk:
             return self.get(key)
         try:
@@ -67,7 +67,7 @@ class CallStore:
         except BlockingIOError:
             return await asyncio.wrap_future(self._writer.submit(self.get, key))
 
-    async def save(self, key: str, reply: Reply) -> Reply:
+    async def save(self, key: str, reply: Completion) -> Completion:
         """Replies that arrive during one commit share the next. Cancelling drops none of them."""
         if not self._disk:
             return self.put(key, reply)
@@ -103,5 +103,5 @@ class NoStore(CallStore):
     def __init__(self) -> None:
         super().__init__(None)
 
-    def put(self, key: str, reply: Reply) -> Reply:
+    def put(self, key: str, reply: Completion) -> Completion:
         return reply

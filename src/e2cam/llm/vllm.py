@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from e2cam.errors import E2camError
 from e2cam.llm import watchdog
 from e2cam.llm.backend import TransientError
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.llm.dialect import Dialect
 from e2cam.llm.endpoint import Endpoint, without_credentials
 from e2cam.llm.origins import Origin, fingerprint
@@ -103,7 +103,7 @@ class VllmBackend(ServerBackend):
                 self._watchdog.terminate()
                 await asyncio.to_thread(self._watchdog.communicate)
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> Completion:
         try:
             return await super().complete(request)
         except (TransientError, E2camError):

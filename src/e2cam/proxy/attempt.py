@@ -13,7 +13,7 @@ from aiohttp import web
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.hashing import derive_seed
-from e2cam.llm.calls import Message, Reply, Sampling, VerbatimRequest
+from e2cam.llm.calls import ChatMessage, Completion, Sampling, VerbatimRequest
 from e2cam.proxy import http
 from e2cam.proxy.cast import Sighting, recognised
 from e2cam.proxy.chat import Chat
@@ -128,12 +128,12 @@ class Attempt:
         self.sightings.append(sighting)
         return http.answer(chat, completion)
 
-    async def _ask(self, chat: Chat, speaker: str) -> Reply:
+    async def _ask(self, chat: Chat, speaker: str) -> Completion:
         """Only a request that repeats gets another seed, so the order of calls does not count."""
         body = json.dumps({k: v for k, v in chat.body.items() if not k.startswith("stream")})
         self._sent[body] += 1
         seed = derive_seed(self._stream, self._task.id, speaker, self._sent[body])
-        messages = Message("system", "A program's request"), Message("user", body)
+        messages = ChatMessage("system", "A program's request"), ChatMessage("user", body)
         host = self._runner.by_model.get(chat.model, self._runner)
         model = None if chat.model in ("", host.model) else chat.model
         request = VerbatimRequest(messages, Sampling(), seed, model=model, affinity=self._task.id)

@@ -9,7 +9,7 @@ from itertools import cycle
 from typing import NamedTuple
 
 from e2cam.graph.team import Team
-from e2cam.llm.calls import Reply
+from e2cam.llm.calls import Completion
 from e2cam.proxy.chat import NEUTRAL, Chat, Json, Passage, fields_of, said_in
 from e2cam.runtime.run import Call
 
@@ -25,7 +25,7 @@ class Exchange:
     dropped: list["Exchange"] = field(default_factory=list)
     is_skipped: bool = False
     share_dropped: float = 0.0  # of its characters
-    reply: Reply = Reply("", "stop", 0, 0)
+    reply: Completion = Completion("", "stop", 0, 0)
 
 
 class Quote(NamedTuple):
@@ -126,7 +126,9 @@ class Transcript:
         length = sum(len(passage.text) for passage in chat.passages)
         exchange.share_dropped = sum(q.end - q.start for q in gone) / (length or 1)
 
-    def record(self, exchange: Exchange, completion: Json, counted: Reply | None = None) -> None:
+    def record(
+        self, exchange: Exchange, completion: Json, counted: Completion | None = None
+    ) -> None:
         texts, arguments = said_in(completion)
         text = "\n".join(texts or arguments.values())
         exchange.reply = replace(counted or exchange.reply, text=text)

@@ -1,1 +1,1 @@
-"""Runs a team on a task and returns a trace; roles and prompts."""
+"""Produces a run of a team on a task; roles and prompts."""

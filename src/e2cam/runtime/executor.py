@@ -9,7 +9,7 @@ from typing import Any
 from e2cam.graph.team import Agent, Team
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Reply, Request, Sampling
+from e2cam.llm.calls import Completion, Request, Sampling
 from e2cam.runtime.concurrency import run_graph, settle
 from e2cam.runtime.functions import require_code, turn_request
 from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
@@ -18,8 +18,8 @@ from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.task import Task
 
 Case = tuple[Task, Team]
-Speak = Callable[[RunSpec, Turn, Mapping[Turn, str]], Awaitable[Reply]]  # given what it hears
-_SILENCE = Reply("", "stop", 0, 0)
+Speak = Callable[[RunSpec, Turn, Mapping[Turn, str]], Awaitable[Completion]]  # given what it hears
+_SILENCE = Completion("", "stop", 0, 0)
 
 
 @lru_cache(maxsize=512)

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
-from e2cam.llm.calls import Reply, Request, Sampling
+from e2cam.llm.calls import Completion, Request, Sampling
 from e2cam.llm.probe import Speed
 from e2cam.llm.store import CallStore, call_key
-from e2cam.runtime.executor import senders_by_turn
+from e2cam.runtime.executor import Executor
 from e2cam.runtime.functions import FunctionBackend, FunctionRequest
-from e2cam.runtime.run import RunSpec, Turn
+from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import Runner
 
 
@@ -27,9 +27,9 @@ class CallCounter:
         tasks: Collection[str] = (),  # those whose replies in the probe stand for ours
     ) -> None:
         self._identity_of, self._store, self._speed = identity_of, store, speed
-        self._typical = speed.typical_reply(tasks) if speed else Reply("", "stop", 0, 0)
+        self._typical = speed.typical_reply(tasks) if speed else Completion("", "stop", 0, 0)
         self._task = ""
-        self._replies: dict[str, Reply] = {}
+        self._replies: dict[str, Completion] = {}
         self.stored = self.distinct = self.prompt_tokens = self.reply_tokens = 0
 
     def runner(self, sampling: Sampling, model: str = "") -> Runner:
@@ -43,12 +43,9 @@ class CallCounter:
         for run in runs:
             if run.task.id != self._task:
                 self._task, self._replies = run.task.id, {}
-            said: dict[Turn, str] = {}  # an Executor would also parse an answer from each reply
-            for turn, senders in senders_by_turn(run.team).items():
-                heard = {sender: said[sender] for sender in senders}
-                said[turn] = (await runner.speak(run, turn, heard)).text
+            await Executor(run, runner.speak).take_all()
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> Completion:
         is_function = isinstance(request, FunctionRequest)
         identity = FunctionBackend.identity if is_function else self._identity_of(request)
         if (key := call_key(identity, request)) not in self._replies:
@@ -58,9 +55,9 @@ class CallCounter:
             self.distinct += 1
         return self._replies[key]
 
-    def _placeholder(self, key: str, request: Request) -> Reply:
+    def _placeholder(self, key: str, request: Request) -> Completion:
         if self._speed is None or isinstance(request, FunctionRequest):
-            return Reply(f"Reply {key}", "stop", 0, 0)
+            return Completion(f"Reply {key}", "stop", 0, 0)
         self.prompt_tokens += self._speed.prompt_tokens(request)
         self.reply_tokens += self._typical.completion_tokens
         return replace(self._typical, text=key[:12].ljust(len(self._typical.text), "x"))

@@ -63,9 +63,9 @@ class FunctionRequest(calls.Request):
 
     function: Function
     arguments: tuple[object, ...] = field(compare=False)
-    read: Callable[[Function, object], calls.Reply]  # checks what the function returned
+    read: Callable[[Function, object], calls.Completion]  # checks what the function returned
 
-    async def answer(self, threads: Executor | None = None) -> calls.Reply:
+    async def answer(self, threads: Executor | None = None) -> calls.Completion:
         call = self.function.call
         assert call is not None
         try:
@@ -100,7 +100,7 @@ class FunctionBackend(Backend):
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown)
 
-    async def complete(self, request: calls.Request) -> calls.Reply:
+    async def complete(self, request: calls.Request) -> calls.Completion:
         assert isinstance(request, FunctionRequest)
         return await request.answer(self._threads)
 
@@ -108,12 +108,12 @@ class FunctionBackend(Backend):
 def function_request(
     function: Function,
     arguments: tuple[object, ...],
-    read: Callable[[Function, object], calls.Reply],
+    read: Callable[[Function, object], calls.Completion],
     seed: int = 0,
 ) -> FunctionRequest:
     """The arguments are plain data or dataclasses. Stored calls depend on this spelling."""
     spelled = json.dumps(arguments, default=vars, sort_keys=True)
-    key = calls.Message("system", f"Function {function}"), calls.Message("user", spelled)
+    key = calls.ChatMessage("system", f"Function {function}"), calls.ChatMessage("user", spelled)
     return FunctionRequest(
         key, _NO_SAMPLING, seed, function=function, arguments=arguments, read=read
     )
@@ -124,7 +124,7 @@ def turn_request(
     agent: Agent | None,
     task: Task,
     inbox: Sequence[Delivery],
-    prompt: Sequence[calls.Message],
+    prompt: Sequence[calls.ChatMessage],
     seed: int,
 ) -> FunctionRequest:
     messages = tuple(Message(d.sender.id, d.sender.role, d.text, d.temporal) for d in inbox)
@@ -175,7 +175,7 @@ def _in_thread(call: Callable[..., Any], arguments: tuple[object, ...]) -> objec
         raise RuntimeError("StopIteration") from error
 
 
-def _read_reply(function: Function, result: object) -> calls.Reply:
+def _read_reply(function: Function, result: object) -> calls.Completion:
     match Reply(result) if isinstance(result, str) else result:
         case Reply(str(text), int() | None as read, int() | None as written, int(cached)) if (
             0 <= cached <= (read or 0) and (written or 0) >= 0
@@ -183,7 +183,7 @@ def _read_reply(function: Function, result: object) -> calls.Reply:
             if not text.strip():
                 raise CallFailedError("empty", f"The function {function.name} returned no text.")
             is_free = read == written == 0
-            return calls.Reply(text, "stop", read or 0, written or 0, cached, is_free=is_free)
+            return calls.Completion(text, "stop", read or 0, written or 0, cached, is_free=is_free)
     raise E2camError(
         f"The function {function.name} returned {result!r:.80}. Return its reply as a str, or as "
         "e2cam.Reply(text, prompt_tokens, completion_tokens)."

@@ -6,7 +6,7 @@ from typing import Any
 
 from e2cam.errors import E2camError
 from e2cam.graph.function import Function
-from e2cam.llm.calls import Reply
+from e2cam.llm.calls import Completion
 from e2cam.llm.client import LLM
 from e2cam.runtime.functions import check_function, function_request
 from e2cam.tasks.grading.answers import extract_answer
@@ -72,11 +72,11 @@ class JudgedGrader(Grader):
         return float({"True": "1", "False": "0"}.get(reply.text, reply.text))
 
 
-def _read_verdict(judge: Function, result: Any) -> Reply:
+def _read_verdict(judge: Function, result: Any) -> Completion:
     verdict = result.item() if getattr(result, "shape", None) == () else result  # numpy or torch
     if not (isinstance(verdict, int | float) and 0 <= verdict <= 1):
         raise E2camError(
             f"The function {judge.name} returned {result!r:.80}. Return True or False, or a score "
             "from 0 to 1."
         )
-    return Reply(str(verdict), "stop", 0, 0)
+    return Completion(str(verdict), "stop", 0, 0)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from e2cam.graph.team import VOTE, Agent, Team
 from e2cam.hashing import digest
-from e2cam.llm.calls import Message
+from e2cam.llm.calls import ChatMessage
 from e2cam.tasks.task import Kind, Task
 
 ROLE_PREFIX = "Your role: "
@@ -43,7 +43,7 @@ class Delivery:
 
 def agent_prompt(
     team: Team, agent: Agent, task: Task, inbox: Sequence[Delivery]
-) -> tuple[Message, ...]:
+) -> tuple[ChatMessage, ...]:
     """One that sees only some documents would have to guess, so it answers only if that counts."""
     held = "".join(map(_DOCUMENT.format, agent.documents))
     reports = (held or task.documents) and team.decider != VOTE and agent.id != team.output
@@ -59,7 +59,7 @@ def documents_in(system: str, documents: Sequence[str]) -> list[str]:
 
 def decider_prompt(
     instructions: str | None, task: Task, inbox: Sequence[Delivery]
-) -> tuple[Message, ...]:
+) -> tuple[ChatMessage, ...]:
     system = f"{DECIDER_HEADING}\n{instructions or _JUDGE}"
     answer_format = _WHOLE_PROGRAM if task.harness == "stdio" else _ANSWER_FORMAT[task.kind]
     return _prompt(system, task, inbox, answer_format)
@@ -78,9 +78,9 @@ def wording_digest(task: Task, team: Team) -> str:
 
 def _prompt(
     system: str, task: Task, inbox: Sequence[Delivery], answer_format: str
-) -> tuple[Message, ...]:
+) -> tuple[ChatMessage, ...]:
     blocks = [TASK_PREFIX + task.statement, *map(_render, inbox), answer_format]
-    return Message("system", system), Message("user", "\n\n".join(filter(None, blocks)))
+    return ChatMessage("system", system), ChatMessage("user", "\n\n".join(filter(None, blocks)))
 
 
 def _render(delivery: Delivery) -> str:

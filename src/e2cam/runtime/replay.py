@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from e2cam.errors import E2camError, suggest
 from e2cam.hashing import question_digest
 from e2cam.llm.backend import Backend, CallFailedError
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.runtime.prompts import MESSAGE_PREFIX, ROLE_PREFIX, TASK_PREFIX
 from e2cam.tasks.datasets.recorded import RECORDED_MODELS, recorded_replies
 from e2cam.tasks.task import Task
@@ -38,7 +38,7 @@ class RecordedBackend(Backend):
             lambda text: len(tokenizer.encode(text, add_special_tokens=False))
         )
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> Completion:
         system, user = (message.content for message in request.messages)
         task = self._tasks.get(request.affinity)
         if task is None or not system.startswith(ROLE_PREFIX):
@@ -46,7 +46,7 @@ class RecordedBackend(Backend):
         if MESSAGE_PREFIX in user.removeprefix(TASK_PREFIX + task.statement):
             raise E2camError(f"The team has edges. {_WHY}")
         text = self._reply(request.model or self._own_model, task)
-        return Reply(text, "stop", self._count(system) + self._count(user), self._count(text))
+        return Completion(text, "stop", self._count(system) + self._count(user), self._count(text))
 
     def _reply(self, model: str | None, task: Task) -> str:
         if model is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from e2cam.graph.team import Team
 from e2cam.hashing import derive_seed, digest
-from e2cam.llm.calls import Reply
+from e2cam.llm.calls import Completion
 from e2cam.tasks.task import Task
 
 DECIDER = ""  # in place of an id, which no agent's can be
@@ -19,7 +19,7 @@ class Call:
     agent: str
     nth: int  # from 0
     read: tuple[Turn, ...]  # earlier calls of the same run
-    reply: Reply
+    reply: Completion
     # Equal for replies that agree. It is read only where a call is graded or a choice rests on it.
     answer: str | None = None
     correct: bool | None = None  # None where it was not graded

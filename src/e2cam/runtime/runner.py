@@ -7,7 +7,7 @@ from typing import cast
 
 from e2cam.graph.team import Team
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Reply, Sampling
+from e2cam.llm.calls import Completion, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.price import Price
 from e2cam.runtime.executor import Executor, inbox_of, request_of
@@ -69,7 +69,7 @@ class Runner:
             return cast(Run, await spec.team.program.run(spec, self))
         return await Executor(spec, self.speak).take_all()
 
-    async def speak(self, spec: RunSpec, turn: Turn, heard: Mapping[Turn, str]) -> Reply:
+    async def speak(self, spec: RunSpec, turn: Turn, heard: Mapping[Turn, str]) -> Completion:
         """One turn of an agent, or of the decider. A model with no back end is asked of `llm`."""
         team, host = spec.team, self
         agent = None if turn[0] == DECIDER else team.agent(turn[0])

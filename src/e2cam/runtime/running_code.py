@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from e2cam.hashing import derive_seed
-from e2cam.llm.calls import Message, Reply, Request
+from e2cam.llm.calls import ChatMessage, Completion, Request
 from e2cam.runtime.examples import examples_of, first_fault
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.grading.grader import Grader
@@ -40,12 +40,12 @@ async def run_examples(task: Task, grader: Grader | None, text: str) -> Report:
 
 async def complete_running_code(
     request: Request,
-    complete: Callable[[Request], Awaitable[Reply]],
+    complete: Callable[[Request], Awaitable[Completion]],
     run: Callable[[str], Awaitable[Report]],
     turns: int,
     heard: Sequence[str] = (),
     code_in: Callable[[str], str] = str,
-) -> tuple[Reply, Report]:
+) -> tuple[Completion, Report]:
     """The last reply, with the tokens of all, and the report on its code.
 
     The request first gets the report on the last program in `heard`. Then, up to `turns` times, a
@@ -63,12 +63,12 @@ async def complete_running_code(
         if not (report := await run(code_in(reply.text))).failed:
             break
         feedback = f"{report.text.lstrip()}\n{_AGAIN}"
-        messages += [Message("assistant", reply.text), Message("user", feedback)]
+        messages += [ChatMessage("assistant", reply.text), ChatMessage("user", feedback)]
         seed = derive_seed(request.seed, turn)
     return at_cost_of(reply, replies), report
 
 
-def at_cost_of(reply: Reply, replies: Sequence[Reply]) -> Reply:
+def at_cost_of(reply: Completion, replies: Sequence[Completion]) -> Completion:
     """One turn's reply, where the turn took several calls."""
     if not all(r.is_counted for r in replies):
         replies = []  # a part of the cost would pass for the whole

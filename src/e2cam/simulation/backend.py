@@ -11,7 +11,7 @@ from e2cam.designers.written_pairs import WRITER_HEADING
 from e2cam.errors import E2camError
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import Backend, CallFailedError
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.runtime.prompts import MESSAGE_PREFIX, PREVIOUS_ROUND, ROLE_PREFIX, TASK_PREFIX
 from e2cam.runtime.running_code import REPORT_PREFIX
 from e2cam.simulation.pipeline_stages import SimulatedStages
@@ -52,7 +52,7 @@ class SimulatedBackend(Backend):
         }
         return SimulatedStages(self._pipelines, programs)
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> Completion:
         # The question may follow an example. Simulated agents ignore what a run of code showed.
         asked = [m.content for m in request.messages if m.role == "user"]
         user = next(text for text in reversed(asked) if not text.startswith(REPORT_PREFIX.lstrip()))
@@ -64,7 +64,7 @@ class SimulatedBackend(Backend):
             text = self._stages.reply(system, user, request.schema, noise)
         else:
             text = self._answer(system, user, noise)
-        return Reply(text, "stop", len(system.split()) + len(user.split()), len(text.split()))
+        return Completion(text, "stop", len(system.split()) + len(user.split()), len(text.split()))
 
     def _answer(self, system: str, user: str, noise: random.Random) -> str:
         body = user.removeprefix(TASK_PREFIX).rpartition("\n\n")[0]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from e2cam.hashing import digest
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.runtime.prompts import REPORT_FORMAT, TASK_PREFIX, documents_in
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.marks import Marks
@@ -31,7 +31,7 @@ class MarkedBackend(SimulatedBackend):
     def identity_of(self, request: Request) -> str:
         return self._identities.get(request.affinity) or self._planted.identity_of(request)
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> Completion:
         if request.affinity not in self._tasks:
             return await super().complete(request)
         task, marks = self._tasks[request.affinity]
@@ -44,7 +44,7 @@ class MarkedBackend(SimulatedBackend):
             text = "\n".join(map(_opening, passed)) or "I hold no documents."
         else:
             text = f"Answer: {_answer(task, marks.supporting <= heard.union(passed))}"
-        return Reply(text, "stop", len(system.split()) + len(user.split()), len(text.split()))
+        return Completion(text, "stop", len(system.split()) + len(user.split()), len(text.split()))
 
 
 def _opening(document: str) -> str:

@@ -22,7 +22,7 @@ _IF_ANY = Field(exclude_if=lambda value: value is None)
 
 
 @dataclass(frozen=True)
-class Document:
+class TaskDocument:
     text: str
     title: str = ""
     supporting: bool = False  # its mark, which no agent and no explainer sees
@@ -43,7 +43,7 @@ class Task:
     choices: tuple[str, ...] = ()
     test: str = ""  # never shown to a model: assertions, or the pairs of `stdio.pack_tests`
     entry_point: str = ""  # the function's name; a whole program has none
-    documents: tuple[Document, ...] = ()  # dealt among the agents
+    documents: tuple[TaskDocument, ...] = ()  # dealt among the agents
 
     @property
     def has_marks(self) -> bool:

@@ -9,7 +9,7 @@ from itertools import count
 
 from e2cam.graph.team import Team
 from e2cam.llm.backend import Backend
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.llm.client import LLM
 from e2cam.llm.slots import call_rank
 from e2cam.runtime.background import run_on, serving_loop
@@ -55,10 +55,10 @@ async def served(
             yield pool.session, replace(pool.runner, functions=functions)
 
 
-async def complete(settings: SessionSettings, request: Request) -> Reply:
+async def complete(settings: SessionSettings, request: Request) -> Completion:
     """One call that is not stored, from any loop."""
 
-    async def call() -> Reply:
+    async def call() -> Completion:
         async with _pooled(settings, False, []) as pool:
             return await pool.runner.llm.complete(request)
 
@@ -105,6 +105,6 @@ class _CallersFunctions(Backend):
         self.concurrency = pool.runner.llm.concurrency
         self._threads, self._caller = pool.threads, caller
 
-    async def complete(self, request: Request) -> Reply:
+    async def complete(self, request: Request) -> Completion:
         assert isinstance(request, FunctionRequest)
         return await run_on(self._caller, request.answer(self._threads))

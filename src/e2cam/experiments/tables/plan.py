@@ -12,7 +12,7 @@ from rich.table import Table
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Reply, Request, Sampling
+from e2cam.llm.calls import Completion, Request, Sampling
 from e2cam.llm.cap import CallCap
 from e2cam.llm.price import Price
 from e2cam.llm.probe import Speed
@@ -26,11 +26,11 @@ from e2cam.runtime.run import RunSpec
 _SAMPLED_TASKS = 4
 _COSTS = ("most_calls", "calls", "prompt_tokens", "reply_tokens")
 # With no probe. The prompt's length stands only for calls that cannot be listed beforehand.
-_ASSUMED = Speed([("", Reply("x" * 1200, "stop", 1000, 300))], 1 / 4, inf)
+_ASSUMED = Speed([("", Completion("x" * 1200, "stop", 1000, 300))], 1 / 4, inf)
 
 
 class _Remembering(CallCounter):
-    def _placeholder(self, key: str, request: Request) -> Reply:
+    def _placeholder(self, key: str, request: Request) -> Completion:
         assert self._store is not None
         return self._store.put(key, super()._placeholder(key, request))
 
@@ -103,7 +103,7 @@ class LimitReachedError(E2camError):
     pass
 
 
-class Limits(CallCap):
+class TableLimits(CallCap):
     """They stop a table as a whole, so that no task counts as failed."""
 
     def __init__(self, calls: int | None, hours: float | None) -> None:

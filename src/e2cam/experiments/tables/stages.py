@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from e2cam.experiments.tables.experiment import Experiment
 from e2cam.experiments.tables.manifest import Manifest
-from e2cam.experiments.tables.plan import LimitReachedError, Limits, Plan, plan_of_sweep
+from e2cam.experiments.tables.plan import LimitReachedError, Plan, TableLimits, plan_of_sweep
 from e2cam.explainer.options import TrainingOptions
 from e2cam.hashing import digest
 from e2cam.io.console import say
@@ -48,7 +48,7 @@ class Stages(ABC):
         self.settings, sweep = settings, current_launch.get().sweep
         self.session = Session(settings, list(dict.fromkeys(tasks)))
         calls = settings.max_calls and settings.max_calls // settings.shards
-        self.session.cap = Limits(calls, settings.max_hours)
+        self.session.cap = TableLimits(calls, settings.max_hours)
         self.plan = (
             plan_of_sweep(sweep) if sweep and settings.only_plans else Plan(settings.only_plans)
         )

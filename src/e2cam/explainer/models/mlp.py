@@ -8,10 +8,10 @@ from e2cam.explainer.models.base import MessagePassingModel, mlp
 
 class MLP(MessagePassingModel):
     def layer(self, width: int, edge_dim: int) -> nn.Module:
-        return _Layer(width)
+        return _ResidualBlock(width)
 
 
-class _Layer(nn.Module):
+class _ResidualBlock(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.block = nn.Sequential(nn.LayerNorm(width), mlp(width, width))

@@ -24,7 +24,7 @@ class Execution(BaseModel):
     fresh_runs: tuple[bool | None, ...] = ()
 
 
-class Attempt(BaseModel):
+class Corruption(BaseModel):
     """One try at corrupting a feature."""
 
     feature: str
@@ -58,7 +58,7 @@ class CauseSearch(BaseModel):
     influence: dict[str, tuple[str, ...]]
     paraphrased: tuple[bool | None, ...]  # whether each run of the control failed
     # Earlier releases stored none of these.
-    attempts: tuple[Attempt, ...] = Field((), exclude_if=not_)
+    attempts: tuple[Corruption, ...] = Field((), exclude_if=not_)
     retests: tuple[Retest, ...] = Field((), exclude_if=not_)
     calls: int = Field(0, exclude_if=not_)  # distinct ones, to corrupt, search and confirm
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from e2cam.hashing import derive_seed
-from e2cam.labeling.cam.analysis import Attempt, Verdict
+from e2cam.labeling.cam.analysis import Corruption, Verdict
 from e2cam.labeling.cam.edits import EDITS, SAME_SIGNATURE
 from e2cam.labeling.cam.execution import run_pipeline
 from e2cam.labeling.cam.json_client import JsonClient, unless_unusable
@@ -29,7 +29,7 @@ class Corrupter:
 
     async def corrupt(
         self, features: Collection[str], client: JsonClient, used: Documents | None = None
-    ) -> list[Attempt]:
+    ) -> list[Corruption]:
         """Each operator tries the features that those before it left. `used` are not made again."""
         return await self._attempts(CORRUPT, self.options.operators, features, client, used or {})
 
@@ -49,7 +49,7 @@ class Corrupter:
         features: Collection[str],
         client: JsonClient,
         used: Documents,
-    ) -> list[Attempt]:
+    ) -> list[Corruption]:
         async def propose(turn: int, names: list[str]) -> dict[str, Value | None]:
             operator = operators[turn]
             rng = random.Random(derive_seed(client.stream, client.task.id, turn))
@@ -73,14 +73,16 @@ class Corrupter:
                 return "unchecked"
             return await asyncio.to_thread(compare, as_text(original), as_text(value), self.options)
 
-        async def of_stage(stage: Stage) -> list[Attempt]:
-            made: list[Attempt] = []
+        async def of_stage(stage: Stage) -> list[Corruption]:
+            made: list[Corruption] = []
             for turn, operator in enumerate(operators):
                 done = accepted(made, features, instruction)
                 if names := [n for n in stage.names if n in features and n not in done]:
                     for n, v in (await propose(turn, names)).items():
                         verdict = await judge(n, v, operator)
-                        made.append(Attempt(feature=n, operator=operator, value=v, verdict=verdict))
+                        made.append(
+                            Corruption(feature=n, operator=operator, value=v, verdict=verdict)
+                        )
             return made
 
         stages = await all_or_none(map(of_stage, self.pipeline.planners))
@@ -96,7 +98,7 @@ class Corrupter:
 
 
 def accepted(
-    attempts: Iterable[Attempt], features: Iterable[str], instruction: str = CORRUPT
+    attempts: Iterable[Corruption], features: Iterable[str], instruction: str = CORRUPT
 ) -> Documents:
     """A corruption must change the meaning, and a paraphrase must not."""
     found = {

@@ -8,7 +8,7 @@ from functools import partial
 from e2cam.labeling.cam.json_client import JsonClient, properties_of
 from e2cam.labeling.cam.pipeline import PROBLEM, Documents, Field, Pipeline, Stage, Value
 from e2cam.labeling.cam.prompts import as_text, review_prompt, stage_prompt
-from e2cam.llm.calls import Message, Reply, Request
+from e2cam.llm.calls import ChatMessage, Completion, Request
 from e2cam.runtime.executor import Executor
 from e2cam.runtime.run import Run, RunSpec, Turn
 from e2cam.runtime.running_code import complete_running_code, run_examples
@@ -31,7 +31,7 @@ async def run_pipeline(
     """
     stages, documents = {stage.id: stage for stage in pipeline.stages}, dict[str, Value]()
 
-    async def speak(spec: RunSpec, turn: Turn, heard: Mapping[Turn, str]) -> Reply:
+    async def speak(spec: RunSpec, turn: Turn, heard: Mapping[Turn, str]) -> Completion:
         stage, own = stages[turn[0]], replace(client)
         inputs = {n: spec.task.statement if n == PROBLEM else documents[n] for n in stage.reads}
         is_as_before = all(pinned.get(n) == value for n, value in inputs.items() if n != PROBLEM)
@@ -75,7 +75,7 @@ async def _write(
 async def _draft(
     pipeline: Pipeline,
     stage: Stage,
-    prompt: tuple[Message, ...],
+    prompt: tuple[ChatMessage, ...],
     inputs: Documents,
     client: JsonClient,
     index: int,
@@ -85,10 +85,10 @@ async def _draft(
     if not stage.runs_code:
         return await client.ask(stage.backend, prompt, wanted, step), ""
 
-    async def complete(request: Request) -> Reply:
+    async def complete(request: Request) -> Completion:
         """The client sets the seed and the schema, and counts the tokens."""
         values = await client.ask(stage.backend, request.messages, wanted, step)
-        return Reply(json.dumps(values, ensure_ascii=False), "stop", 0, 0)
+        return Completion(json.dumps(values, ensure_ascii=False), "stop", 0, 0)
 
     reply, report = await complete_running_code(
         Request(prompt, client.runner.sampling, 0),

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.pipeline import Field
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Message, Reply, Request
+from e2cam.llm.calls import ChatMessage, Completion, Request
 from e2cam.runtime.runner import Runner
 from e2cam.runtime.running_code import at_cost_of
 from e2cam.tasks.task import Task
@@ -47,12 +47,12 @@ class JsonClient:
     task: Task
     stream: tuple[str | int, ...]
     tally: Tally = field(default_factory=Tally)
-    _replies: list[Reply] = field(default_factory=list, init=False)
+    _replies: list[Completion] = field(default_factory=list, init=False)
 
     async def ask(
         self,
         backend: str,
-        prompt: tuple[Message, ...],
+        prompt: tuple[ChatMessage, ...],
         properties: Properties,
         step: object,
         vary: bool = False,
@@ -89,10 +89,12 @@ class JsonClient:
             "unparsable", f"In {ATTEMPTS} attempts, the JSON for {', '.join(properties)} {cause}."
         )
 
-    def as_reply(self, text: str) -> Reply:
+    def as_reply(self, text: str) -> Completion:
         """This text, at the cost of all that this copy of the client has asked."""
         is_cut_off = any(reply.cut_off for reply in self._replies)
-        reply = Reply(text, "length" if is_cut_off else "stop", 0, 0, is_free=not self._replies)
+        reply = Completion(
+            text, "length" if is_cut_off else "stop", 0, 0, is_free=not self._replies
+        )
         return at_cost_of(reply, self._replies)
 
 

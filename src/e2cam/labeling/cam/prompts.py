@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from e2cam.labeling.cam.pipeline import PROBLEM, Documents, Field, Review, Stage, Value
-from e2cam.llm.calls import Message
+from e2cam.llm.calls import ChatMessage
 from e2cam.tasks.task import Task
 
 STAGE_PREFIX = "Your stage: "
@@ -50,14 +50,14 @@ NOMINATE = (
 )
 
 
-def stage_prompt(stage: Stage, inputs: Documents, is_coder: bool) -> tuple[Message, ...]:
+def stage_prompt(stage: Stage, inputs: Documents, is_coder: bool) -> tuple[ChatMessage, ...]:
     system = f"{STAGE_PREFIX}{stage.role}\n{stage.prompt}"
     return _prompt(system, inputs, _described(stage.fields), PROGRAM_RULE if is_coder else "")
 
 
 def review_prompt(
     review: Review, inputs: Documents, draft: Documents, report: str = ""
-) -> tuple[Message, ...]:
+) -> tuple[ChatMessage, ...]:
     keys = {
         "feedback": "what is wrong and how to mend it, in a sentence or two",
         "approved": "true if nothing needs to change",
@@ -69,21 +69,21 @@ def review_prompt(
 
 def rewrite_prompt(
     instruction: str, task: Task, fields: Sequence[Field], documents: Documents
-) -> tuple[Message, ...]:
+) -> tuple[ChatMessage, ...]:
     notes = {field.name: documents[field.name] for field in fields if field is not MISREADING}
     return _prompt(instruction, {PROBLEM: task.statement, **notes}, _described(fields))
 
 
-def rewording_prompt(notes: Documents) -> tuple[Message, ...]:
-    def asked(notes: Documents) -> tuple[Message, ...]:
+def rewording_prompt(notes: Documents) -> tuple[ChatMessage, ...]:
+    def asked(notes: Documents) -> tuple[ChatMessage, ...]:
         return _prompt(REWORD, notes, {name + REWORDED: "its meaning" for name in notes})
 
     example = asked({name: old for name, (old, _) in _REWORDINGS.items()})
     reply = json.dumps({name + REWORDED: new for name, (_, new) in _REWORDINGS.items()})
-    return *example, Message("assistant", reply), asked(notes)[-1]
+    return *example, ChatMessage("assistant", reply), asked(notes)[-1]
 
 
-def nomination_prompt(task: Task, notes: Documents, count: int) -> tuple[Message, ...]:
+def nomination_prompt(task: Task, notes: Documents, count: int) -> tuple[ChatMessage, ...]:
     keys = {"notes": f"{count} different names out of {', '.join(notes)}"}
     return _prompt(NOMINATE, {PROBLEM: task.statement, **notes}, keys)
 
@@ -114,8 +114,8 @@ def _described(fields: Iterable[Field]) -> dict[str, str]:
 
 def _prompt(
     system: str, sections: Documents, keys: Mapping[str, str], closing: str = ""
-) -> tuple[Message, ...]:
+) -> tuple[ChatMessage, ...]:
     blocks = [f"{HEADING}{name}\n{as_text(value)}" for name, value in sections.items()]
     listing = "\n".join(f"- {name}: {description}" for name, description in keys.items())
     blocks.append(f"{HEADING}Your reply\nOne JSON object with these keys:\n{listing}{closing}")
-    return Message("system", system), Message("user", "\n\n".join(blocks))
+    return ChatMessage("system", system), ChatMessage("user", "\n\n".join(blocks))

@@ -36,7 +36,7 @@ async def find_representatives(
     representatives = []
     for kind in (Edge, str):
         spare = [p for p, o in singles.items() if isinstance(p, kind) and not _hurt(p, intact, o)]
-        search = _Search(team, intact, repetition, runs, quota)
+        search = _Halving(team, intact, repetition, runs, quota)
         await search.remove(sorted(spare, key=lambda part: _turn(team, part)))
         for part, smaller in search.suspects.items():
             if await search.confirm(part, smaller):
@@ -47,7 +47,7 @@ async def find_representatives(
 
 
 @dataclass
-class _Search:
+class _Halving:
     team: Team  # less all that has proved spare
     outcome: Outcome
     repetition: int

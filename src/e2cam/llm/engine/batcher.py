@@ -11,7 +11,7 @@ import torch
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Reply, Request
+from e2cam.llm.calls import Completion, Request
 from e2cam.llm.engine.attention import KeyValues, Span
 from e2cam.llm.engine.grammar import Constraint, Grammars
 from e2cam.llm.engine.loading import load
@@ -27,7 +27,7 @@ _PASS_TOKENS = 1024  # no prompt joins a pass that has this many, which bounds a
 @dataclass
 class _Sequence:
     request: Request
-    result: Future[Reply]
+    result: Future[Completion]
     prompt: Prompt
     max_tokens: int
     random: Random
@@ -64,7 +64,7 @@ class Batcher:
     def busy(self) -> bool:
         return bool(self._waiting or self._running)
 
-    def add(self, request: Request, result: Future[Reply]) -> None:
+    def add(self, request: Request, result: Future[Completion]) -> None:
         try:
             prompt = self._encode(request)
         except CallFailedError as error:
@@ -162,7 +162,7 @@ class Batcher:
             )
         return prompt
 
-    def _reply(self, sequence: _Sequence) -> Reply:
+    def _reply(self, sequence: _Sequence) -> Completion:
         ended = sequence.output[-1] in self._ends
         written = sequence.output[:-1] if ended else sequence.output
         reasoning, text = split_thinking(
@@ -171,7 +171,7 @@ class Batcher:
             ),
             maybe_unfinished=sequence.request.sampling.thinking and not ended,
         )
-        return Reply(
+        return Completion(
             text=text,
             finish_reason="stop" if ended else "length",
             prompt_tokens=len(sequence.prompt),

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from e2cam.errors import E2camError
 from e2cam.io.rows import column_name, is_filled
-from e2cam.tasks.task import Document
+from e2cam.tasks.task import TaskDocument
 
 _FORM = 'Give a list of texts, or of objects such as {"title": …, "text": …, "supporting": true}.'
 _KEYS = {
@@ -18,7 +18,7 @@ _KEYS = {
 _MARKS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0", ""), False)
 
 
-def read_documents(given: object) -> tuple[Document, ...]:
+def read_documents(given: object) -> tuple[TaskDocument, ...]:
     """A spreadsheet's cell holds the list as JSON, or as Python prints it."""
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
@@ -29,8 +29,8 @@ def read_documents(given: object) -> tuple[Document, ...]:
     return tuple(found)
 
 
-def _document(item: object, number: int) -> Document:
-    given = vars(item) if isinstance(item, Document) else item
+def _document(item: object, number: int) -> TaskDocument:
+    given = vars(item) if isinstance(item, TaskDocument) else item
     pairs = given.items() if isinstance(given, Mapping) else [("text", given)]
     cells = {column_name(str(key)): cell for key, cell in pairs if cell is not None}
     text, title, mark = (next((cells[k] for k in of if k in cells), "") for of in _KEYS.values())
@@ -40,4 +40,4 @@ def _document(item: object, number: int) -> Document:
         raise E2camError(f"document {number} has the mark {mark!r:.60}. Write true or false.")
     # Half a surrogate pair is legal in JSON, but cannot be sent or saved.
     text, title = (str(s).strip().encode(errors="replace").decode() for s in (text, title))
-    return Document(text, title, supporting)
+    return TaskDocument(text, title, supporting)

@@ -9,7 +9,7 @@ from pathlib import Path
 from e2cam.io import limits
 from e2cam.tasks.datasets.pinned import read_pinned
 from e2cam.tasks.grading.spans import normalise_span
-from e2cam.tasks.task import OR, Document, Task
+from e2cam.tasks.task import OR, Task, TaskDocument
 
 
 def multihop_tasks(name: str, part: str, data_dir: Path | None) -> list[Task]:
@@ -37,7 +37,7 @@ def _task(name: str, row: dict[str, str]) -> Task:
         row["question_text"].strip(),
         OR.join(ast.literal_eval(row["reference"])),
         documents=tuple(
-            Document(p["paragraph_text"].strip(), p["title"].strip(), p["is_supporting"])
+            TaskDocument(p["paragraph_text"].strip(), p["title"].strip(), p["is_supporting"])
             for p in paragraphs
         ),
     )
