@@ -51,6 +51,7 @@ def test_stages_that_tables_share_are_planned_once(e2cam):
     command = f"reproduce llm=simulated dry_run=true {CHAINS}"
     first, both = totals(e2cam(command, "-m", "table=e2_handcrafted,e2_budgets"))
     assert both == totals(e2cam(command, "table=e2_budgets"))[0] > first > 0
+    assert totals(e2cam(command, "table=e2_handcrafted", "shards=2", "shard=1")) == [first]
 
 
 def test_the_papers_row_has_the_papers_training_and_ours_has_ours(e2cam):

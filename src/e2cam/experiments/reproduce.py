@@ -22,6 +22,8 @@ from e2cam.workflows.result import Result
 
 
 def run(settings: Experiment) -> Result:
+    if settings.only_plans:  # of the whole table
+        settings = settings.model_copy(update={"shard": None, "shards": 1})
     stages = _stages(settings)
     session = stages.session
     for sentence in settings.left_out:
