@@ -18,11 +18,14 @@ from e2cam.tasks.task import Outcome
 Outcomes = dict[RunSpec, Outcome | Failure]
 
 
-async def run_trials(trials: Sequence[Trial], runner: Runner) -> list[Record]:
+async def run_trials(
+    trials: Sequence[Trial], runner: Runner, known: Outcomes | None = None
+) -> list[Record]:
+    """Comparisons of the same cases may share `known`, and then repeat no run."""
     records: list[list[Record]] = [[] for _ in trials]
 
     async def run_one(index: int) -> None:
-        records[index] = await run_trial(trials[index], runner, {})
+        records[index] = await run_trial(trials[index], runner, {} if known is None else known)
 
     repeats = 1 + max(entry.repeat for entry in trials[0].entries)
     await for_each(range(len(trials)), run_one, width_to_fill(runner.llm, repeats))
@@ -30,7 +33,6 @@ async def run_trials(trials: Sequence[Trial], runner: Runner) -> list[Record]:
 
 
 async def run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Record]:
-    """Trials of one case may share `known`, and then repeat no run."""
     try:
         runner = await runner.judging_by(RunSpec(trial.team, trial.task, ("reference", trial.seed)))
     except CallFailedError as error:
