@@ -15,6 +15,7 @@ from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
 from e2cam.proxy.http import listening
 from e2cam.proxy.program import Program
+from e2cam.proxy.running import surveyed
 from e2cam.proxy.service import Service
 from e2cam.proxy.transcript import keeping
 from e2cam.runtime.runner import Runner
@@ -64,7 +65,7 @@ async def runner_on(url):
 
 async def team_of(function, server, count=3):
     async with runner_on(server.url) as runner:
-        return await program(function).surveyed(tasks(count), 0, runner)
+        return await surveyed(program(function), tasks(count), 0, runner)
 
 
 @asynccontextmanager

@@ -11,9 +11,9 @@ from programs import EXAMPLE, PROGRAMS, Model, question
 from proxying import ONCE, PRICE, QUICK, in_loop, program, serving, tasks, team_of
 
 import e2cam
-from e2cam.evaluation.part_effects import part_effects
 from e2cam.labeling.label_file import read_labels
 from e2cam.proxy.launch import run_function
+from e2cam.report.effects_page import part_effects
 from e2cam.workflows.serve import ServeSettings, serve
 
 pytestmark = pytest.mark.slow
@@ -31,9 +31,8 @@ def test_the_useless_agent_is_found_and_serving_saves_a_third(function):
         assert (summary.labelled, summary.accuracy) == (5, 100)
         spent = json.loads(Path("labels/summary.json").read_text())["spent"]
         assert spent["prompt_tokens"] + spent["completion_tokens"] == model.tokens
-        lost = {
-            p.name: p.effect and p.effect.mean for p in part_effects(read_labels(Path("labels")))
-        }
+        parts, _ = part_effects(read_labels(Path("labels")))
+        lost = {name: part.effect and part.effect.mean for name, part in parts.items()}
         assert (lost["poet"], lost["poet → reporter"], lost["solver → reporter"]) == (0, 0, 100)
         assert lost["reporter"] is None
 

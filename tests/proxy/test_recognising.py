@@ -9,7 +9,7 @@ from proxying import ask, chat, in_loop, team_of
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.proxy.cast import question_in, recognised
 from e2cam.proxy.chat import Chat
-from e2cam.proxy.transcript import Transcript, keeping
+from e2cam.proxy.transcript import Exchange, Transcript, keeping
 
 QUESTION = "Is 42 the answer to it all?"
 LONG = 'Say "no", since\nnobody knows the question.'
@@ -23,14 +23,12 @@ def parsed(*arguments, **more):
 
 async def pruned(said, request, gate=None, transcript=None):
     """The messages of c's request, and whether it is skipped. With no `gate`, a is unread."""
-    transcript = transcript or Transcript(QUESTION)
+    transcript = transcript or Transcript(QUESTION, TEAM)
     for agent, message in said:
         message = message if isinstance(message, dict) else {"content": message}
-        transcript.record(transcript.begin(agent, []), {"choices": [{"message": message}]})
-    quotes = transcript.quotes(request)
-    exchange = transcript.begin("c", quotes)
+        transcript.record(Exchange(agent, []), {"choices": [{"message": message}]})
     gate = gate or keeping(TEAM.without([Edge("a", "c")]))
-    await transcript.prune(exchange, request, quotes, TEAM, gate)
+    *_, exchange = await transcript.admit(request, TEAM.agent("c"), gate)
     return request.body["messages"][1:], exchange.is_skipped
 
 
@@ -73,6 +71,8 @@ async def test_a_tool_call_and_its_result_stay_paired():
     # An agent that is another's tool is the sender of its result.
     (_, reply), _ = await pruned([("c", asked), ("a", "It is 7.")], parsed("c", asked, result))
     assert reply["content"] == "[omitted]"
+    (_, reply), _ = await pruned([("a", "It is 7."), ("c", asked)], parsed("c", asked, result))
+    assert reply == result
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ async def test_a_call_that_steers_is_never_answered_for(steering):
 @in_loop
 async def test_a_decision_stands_so_that_a_cached_prefix_does(first_drops):
     gates = [keeping(TEAM.without([Edge("a", "c")])), keeping(TEAM)][:: 1 if first_drops else -1]
-    transcript = Transcript(QUESTION)
+    transcript = Transcript(QUESTION, TEAM)
     before, _ = await pruned([("a", LONG)], parsed("c", LONG), gates[0], transcript)
     after, _ = await pruned([("b", "More.")], parsed("c", LONG, "More."), gates[1], transcript)
     assert (

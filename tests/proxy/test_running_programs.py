@@ -143,7 +143,7 @@ def test_a_client_that_times_out_is_no_sign_that_a_part_is_needed(server, monkey
     def impatient(question, url):
         return ask(url, REPORTER, question, ask(url, POET, question), timeout=0.5)
 
-    monkeypatch.setattr("e2cam.proxy.attempt._LONG_WAIT", 0)
+    monkeypatch.setattr("e2cam.proxy.running._LONG_WAIT", 0)
     model = server.respond
     server.respond = lambda body: ("omitted" in str(body) and time.sleep(1)) or model(body)
     with pytest.raises(E2camError, match=r"1 of 1 tasks failed.*timed out"):

@@ -12,7 +12,7 @@ from proxying import PRICE, ask, chat, in_loop, serving, team_of, trio
 from yarl import URL
 
 import e2cam
-from e2cam.proxy import http, live_runs
+from e2cam.proxy import http
 from e2cam.proxy.transcript import Transcript, keeping
 from e2cam.workflows.serve import ServeSettings, serve
 
@@ -155,13 +155,13 @@ async def test_200_runs_at_once_are_never_mixed(teams, function):
 @pytest.mark.parametrize(("bound", "value"), [("_MOST_RUNS", 3), ("_MOST_CHARACTERS", 1500)])
 @in_loop
 async def test_old_runs_are_forgotten(team, monkeypatch, bound, value):
-    monkeypatch.setattr(live_runs, bound, value)
+    monkeypatch.setattr(f"e2cam.proxy.service.{bound}", value)
     with LoopbackServer(Model()) as server:
         async with serving(team, server.url) as (proxy, _), ClientSession() as client:
             for n in range(1000, 1012):
                 await say(client, proxy, POET, question(n))
             gc.collect()
-            held = {t.question for t in gc.get_objects() if type(t) is Transcript}
+            held = {t.question for t in gc.get_objects() if Transcript in type(t).__mro__}
     assert held & set(map(question, range(1000, 1012))) == set(map(question, range(1009, 1012)))
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import e2cam
-from e2cam.evaluation.part_effects import part_effects
 from e2cam.labeling.label_file import read_labels
+from e2cam.report.effects_page import part_effects
 
 MARKUP = "<script>[bold]"
 
@@ -31,11 +31,11 @@ def test_a_declared_team_gets_effects_costs_and_examples(options, tmp_path, capl
     labeler = "fast" if "joint" in options else "paper"
     e2cam.label(team, tasks, out="out", labeler=labeler, options=options | {"repetitions": 2})
 
-    parts = {part.name: part for part in part_effects(read_labels(Path("out")))}
+    parts, total = part_effects(read_labels(Path("out")))
     expert, message = parts["expert"], parts["expert → judge"]
     assert 0 < expert.effect.low < expert.effect.mean == message.effect.mean == 50
     assert (parts[MARKUP].effect.mean, parts["judge"].effect) == (0, None)
-    assert (expert.share, expert.saved, message.share) == pytest.approx((100 / 3, 100 / 3, 100 / 9))
+    assert (expert.tokens, message.tokens, total) == (12 * 15, 12 * 5, 12 * 45)
     assert [pair.loss for pair in expert.examples] == [1, 1, 1]
     assert "+50.0 [" in caplog.text
     assert f"{MARKUP} → judge" in caplog.text

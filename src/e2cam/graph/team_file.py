@@ -11,7 +11,7 @@ from typing import Any
 from e2cam.errors import E2camError
 from e2cam.graph.declarations import Declared, Name, read_declaration
 from e2cam.graph.function import Function
-from e2cam.graph.outline import Frame, Outline
+from e2cam.graph.outline import Outline
 from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.hashing import digest
 from e2cam.llm.price import Price
@@ -72,13 +72,6 @@ class _EdgeEntry(Declared):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _ProgramEntry(Declared):
-    name: Name
-    calls: int
-    frames: list[Frame]
-
-
-@dataclass(frozen=True, kw_only=True)
 class _TeamEntry(Declared):
     nodes: list[_NodeEntry]
     edges: list[_EdgeEntry] | None = None
@@ -87,7 +80,7 @@ class _TeamEntry(Declared):
     decider_function: Name | None = None
     output: Name | None = None
     keep: list[Name] | None = None
-    program: _ProgramEntry | None = None
+    program: Outline | None = None
 
 
 def team_from_dict(data: object) -> Team:
@@ -100,7 +93,7 @@ def team_from_dict(data: object) -> Team:
         decider_function=_function(entry.decider_function),
         output=entry.output,
         keep=entry.keep or (),
-        program=Outline(p.name, p.calls, tuple(p.frames)) if (p := entry.program) else None,
+        program=entry.program,
     )
 
 

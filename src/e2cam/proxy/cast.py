@@ -3,16 +3,13 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from os.path import commonprefix
-from statistics import median_low
-from typing import Any
 
-from e2cam.graph.outline import Frame
+from e2cam.graph.outline import Frame, Outline
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.proxy.chat import Chat, Passage
-from e2cam.proxy.transcript import SHORT, Exchange, Quote
+from e2cam.proxy.transcript import SHORT, Exchange, Reading
 
 _MORE = "…"  # around a prompt that is only the constant part of a template
 _END = "\0"  # marks the two ends of a passage
@@ -23,14 +20,13 @@ def recognised(team: Team, chat: Chat) -> Agent | None:
     """By its name, or else by its model and its system prompt or template."""
     if chat.name:
         return team.agent(chat.name) if chat.name in team.agent_ids else None
-    opening, fitting = "\n".join(passage.text for passage in _opening(chat)), []
-    for agent in team.agents:
-        if (agent.model or "") == chat.model:
-            if agent.prompt == chat.system:
-                return agent
-            part = agent.prompt[1:-1]
-            if agent.prompt.startswith(_MORE) and part in opening and (part or not chat.system):
-                fitting.append(agent)
+    opening, fitting = "\n".join(passage.text for passage in chat.opening), []
+    for agent in (agent for agent in team.agents if (agent.model or "") == chat.model):
+        if agent.prompt == chat.system:
+            return agent
+        part = agent.prompt[1:-1]
+        if agent.prompt.startswith(_MORE) and part in opening and (part or not chat.system):
+            fitting.append(agent)
     return max(fitting, key=lambda agent: len(agent.prompt), default=None)
 
 
@@ -42,121 +38,90 @@ def question_in(chat: Chat, frame: Frame | None) -> str | None:
     return (found and closed and question.strip()) or None
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """A call of a whole run, with all that may tell which agent made it."""
-
-    chat: Chat
-    quotes: Sequence[Quote]
-    exchange: Exchange
-
-    @property
-    def prompt(self) -> str:
-        """The system prompt or, where that varies or is missing, a constant part of the opening."""
-        opening = _opening(self.chat)
-        if self.chat.system and not any(quote.passage in opening for quote in self.quotes):
-            return self.chat.system
-        parts = (part.strip() for passage in opening for part in self._constant(passage)[0])
-        return _MORE + max(parts, key=len, default="")[:_TEMPLATE] + _MORE
-
-    @property
-    def frame(self) -> Frame | None:
-        for place, passage in enumerate(self.chat.passages):
-            parts, quotes = self._constant(passage)
-            parts[0] = _END + parts[0]
-            parts[-1] += _END
-            for index, quote in enumerate(quotes):
-                if quote.source is None:
-                    return Frame("", place, parts[index], parts[index + 1])
-        return None
-
-    def _constant(self, passage: Passage) -> tuple[list[str], list[Quote]]:
-        """The texts around a passage's quotes, and those quotes."""
-        quotes = sorted((q for q in self.quotes if q.passage is passage), key=lambda q: q.start)
-        starts, ends = [0, *(q.end for q in quotes)], [*(q.start for q in quotes), None]
-        return [passage.text[a:b] for a, b in zip(starts, ends, strict=True)], quotes
+def prompt_of(reading: Reading) -> str:
+    """The system prompt or, where that varies or is missing, a constant part of the opening."""
+    chat, parts = reading.chat, [t for p in reading.chat.opening for t in _constant(reading, p)]
+    if chat.system and len(parts) == len(chat.opening):
+        return chat.system
+    longest = max((part.strip(_END).strip() for part in parts), key=len, default="")
+    return _MORE + longest[:_TEMPLATE] + _MORE
 
 
-def team_seen(runs: Sequence[tuple[Sequence[Sighting], str]]) -> tuple[Team, list[Frame]]:
+def team_seen(runs: Sequence[tuple[Sequence[Reading], str]], name: str) -> Team:
     """From whole runs with their answers. A message to an earlier speaker is a temporal edge."""
-    general = _generalised([{s.prompt for s in sightings} for sightings, _ in runs])
-    every = [sighting for sightings, _ in runs for sighting in sightings]
-    groups = defaultdict[Any, list[Sighting]](list)
-    for s in every:
-        groups[s.chat.name or (general[s.prompt], s.chat.model)].append(s)
-    called = {q.source: q.passage.name for s in every for q in s.quotes if q.passage.name}
-    calls: dict[str, list[Sighting]] = {}
-    for key in sorted(groups, key=lambda key: (not isinstance(key, str), key)):
-        group = groups[key]
-        names = (called.get(sighting.exchange) for sighting in group)
-        name = group[0].chat.name or next(filter(None, names), None) or _name(group[0].prompt)
-        free = (name + (f"_{n}" if n > 1 else "") for n in range(1, len(calls) + 2))
-        calls[next(name for name in free if name not in calls)] = group
-    id_of = {sighting.exchange: name for name, group in calls.items() for sighting in group}
-    depths = dict[Exchange, int]()  # and not the order of arrival, which timing can change
-    for exchange in (sighting.exchange for sighting in every):
-        depths[exchange] = 1 + max((depths[source] for source in exchange.heard), default=0)
-    order = sorted(calls, key=lambda name: (min(depths[s.exchange] for s in calls[name]), name))
-    pairs = {(id_of[e], id_of[s.exchange]) for s in every for e in s.exchange.heard}
-    edges = [Edge(a, b, order.index(a) > order.index(b)) for a, b in pairs if a != b]
+    every = [reading for readings, _ in runs for reading in readings]
+    general = _generalised([{*map(prompt_of, readings)} for readings, _ in runs])
+    called = {q.source: q.passage.name for r in every for q in r.quotes if q.passage.name}
+    groups, depths = defaultdict[tuple[str, ...], list[Reading]](list), dict[Exchange, int]()
+    for r in every:
+        groups[(r.chat.name,) if r.chat.name else (general[prompt_of(r)], r.chat.model)].append(r)
+        depths[r.exchange] = 1 + max((depths[source] for source in r.exchange.heard), default=0)
+    calls: dict[str, list[Reading]] = {}
+    # Named ones come first. Nothing goes by the order of arrival, which timing can change.
+    for _, group in sorted(groups.items(), key=lambda item: (len(item[0]), item[0])):
+        names = [group[0].chat.name, *(called.get(r.exchange) for r in group), _name(group[0])]
+        own = next(filter(None, names), "agent")
+        calls[f"{own}_{len(calls) + 1}" if own in calls else own] = group
+    ids = sorted(calls, key=lambda agent: (min(depths[r.exchange] for r in calls[agent]), agent))
+    agents = [Agent(a, a, general[prompt_of(r := calls[a][0])], model=r.chat.model) for a in ids]
+    id_of = {reading.exchange: agent for agent in ids for reading in calls[agent]}
+    pairs = {(id_of[source], id_of[reader]) for reader in id_of for source in reader.heard}
+    edges = [Edge(a, b, ids.index(a) > ids.index(b)) for a, b in pairs if a != b]
     finals = Counter(id_of[_final(*run)] for run in runs)
-    agents = [
-        Agent(name, name, general[calls[name][0].prompt], model=calls[name][0].chat.model)
-        for name in order
-    ]
-    steering = [a.id for a in agents if _steers(calls[a.id]) or a.prompt == 2 * _MORE]
+    keep = [*finals, *(a.id for a in agents if _steers(calls[a.id]) or a.prompt == 2 * _MORE)]
+    frames = tuple(frame for agent in ids if (frame := _frame(agent, calls[agent])))
+    outline = Outline(name, max(len(readings) for readings, _ in runs), frames)
     rounds, output = 1 + any(edge.temporal for edge in edges), finals.most_common(1)[0][0]
-    team = Team(agents, edges, rounds=rounds, output=output, keep=[*steering, *finals])
-    return team, [frame for name in order if (frame := _shared_frame(name, calls[name]))]
+    return Team(agents, edges, rounds=rounds, output=output, keep=keep, program=outline)
 
 
-def _opening(chat: Chat) -> Sequence[Passage]:
-    return chat.instructions or chat.passages[:1]
+def _constant(reading: Reading, passage: Passage) -> list[str]:
+    """The texts around a passage's quotes."""
+    spans = sorted((q.start + 1, q.end + 1) for q in reading.quotes if q.passage is passage)
+    text, bounds = _END + passage.text + _END, [0, *(b for span in spans for b in span), None]
+    return [text[start:end] for start, end in zip(bounds[::2], bounds[1::2], strict=True)]
 
 
-def _generalised(prompts: Sequence[set[str]]) -> dict[str, str]:
-    """A prompt that differs in every run, as by a retrieved text, is known by its beginning."""
-    counts = Counter(prompt for run in prompts for prompt in run)
-    rare = [[prompt.strip(_MORE) for prompt in run if counts[prompt] == 1] for run in prompts]
-    general = {prompt: prompt for prompt in counts}
-    for run, own in zip(prompts, rare, strict=True):
-        for prompt in (p for p in run if counts[p] == 1 and len(prompts) > 1):
-            text = prompt.strip(_MORE)
-            shared = median_low(
-                max((len(commonprefix([text, other])) for other in others), default=0)
-                for others in rare
-                if others is not own
-            )
-            if (start := re.match(r"(?s).*[.:\n]", text[:shared])) and len(start[0]) >= SHORT:
-                general[prompt] = _MORE + start[0].strip()[:_TEMPLATE] + _MORE
+def _generalised(runs: Sequence[set[str]]) -> dict[str, str]:
+    """Prompts that begin alike and never return, as with a retrieved text, are one template."""
+    counts = Counter(prompt for run in runs for prompt in run)
+    general, rare = {p: p for p in counts}, [p for p in counts if counts[p] == 1 and runs[1:]]
+    for prompt in rare:
+        alike = [other.strip(_MORE) for other in rare if other[:SHORT] == prompt[:SHORT]]
+        if alike[1:] and (start := re.match(r"(?s).*[.:\n]", commonprefix(alike))):
+            general[prompt] = _MORE + start[0].strip()[:_TEMPLATE] + _MORE
     return general
 
 
-def _name(prompt: str) -> str:
+def _name(reading: Reading) -> str:
     """Of "You are a careful critic. …", careful_critic."""
-    start = re.sub(r"^\W*((you are|you're|act as|you)\s+)?(an?\s+|the\s+)?", "", prompt.lower())
-    return "_".join(re.findall(r"\w+", re.split(r"[.,:;!?\n]", start)[0])[:3])[:30] or "agent"
+    start = re.sub(r"^\W*(you are |you're |you )?(an? |the )?", "", prompt_of(reading).lower())
+    return "_".join(re.findall(r"\w+", re.split(r"[.,:;!?\n]", start)[0])[:3])[:30]
 
 
-def _final(sightings: Sequence[Sighting], answer: str) -> Exchange:
+def _final(readings: Sequence[Reading], answer: str) -> Exchange:
     """The last call whose reply is the answer, or holds it or is held in it, or else the last."""
-    tests: list[Callable[[str], bool]] = [answer.__eq__, lambda t: t in answer or answer in t]
-    said = [sighting.exchange for sighting in reversed(sightings)]
-    return next((e for test in tests for e in said if e.reply.text and test(e.reply.text)), said[0])
+    said = {reading.exchange: reading.exchange.reply.text or _END for reading in readings[::-1]}
+    return max(said, key=lambda e: (said[e] == answer, said[e] in answer or answer in said[e]))
 
 
-def _steers(calls: Sequence[Sighting]) -> bool:
+def _steers(calls: Sequence[Reading]) -> bool:
     """It has tools or replies in JSON, or it routes: it says one word, which is no number."""
-    texts = [sighting.exchange.reply.text for sighting in calls]
+    texts = [reading.exchange.reply.text for reading in calls]
     is_json = any(re.match(r"(```(json)?\s*)?(\{|\[\s*[{\"])", text) for text in texts)
     routes = all(re.fullmatch(r"\W*[^\W\d][\w-]+\W*", text) for text in texts)
-    return is_json or routes or any(sighting.chat.steers for sighting in calls)
+    return is_json or routes or any(reading.chat.steers for reading in calls)
 
 
-def _shared_frame(agent: str, calls: Sequence[Sighting]) -> Frame | None:
-    frames = [frame for sighting in calls if (frame := sighting.frame)]
-    if len(frames) < len(calls) or len({frame.place for frame in frames}) > 1:
-        return None
-    before = commonprefix([frame.before[::-1] for frame in frames])[::-1]
-    after = commonprefix([frame.after for frame in frames])
-    return Frame(agent, frames[0].place, before, after) if before and after else None
+def _frame(agent: str, calls: Sequence[Reading]) -> Frame | None:
+    """What stands around the question in all of them."""
+    sides = []
+    for reading in calls:
+        if (asked := next((q for q in reading.quotes if q.source is None), None)) is None:
+            return None
+        earlier = sum(q.passage is asked.passage and q.start < asked.start for q in reading.quotes)
+        before, after, *_ = _constant(reading, asked.passage)[earlier:]
+        sides.append((reading.chat.passages.index(asked.passage), before[::-1], after))
+    places, befores, afters = zip(*sides, strict=True)
+    frame = Frame(agent, places[0], commonprefix(befores)[::-1], commonprefix(afters))
+    return frame if len({*places}) == 1 and frame.before and frame.after else None

@@ -1,6 +1,7 @@
 """A program's chat requests and their replies: the texts in them, and valid edits."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -50,9 +51,10 @@ class Chat:
             self._wants_usage = (self.body.get("stream_options") or {}).get("include_usage")
         except (LookupError, TypeError, AttributeError, RecursionError) as error:
             raise ValueError("not a chat request") from error
-        self.instructions = [p for p in self.passages if p.is_instruction]
-        self.system = "\n".join(passage.text for passage in self.instructions).strip()
-        self.name = agent or next((p.name for p in self.instructions if p.name), None)
+        instructions = [passage for passage in self.passages if passage.is_instruction]
+        self.system = "\n".join(passage.text for passage in instructions).strip()
+        self.opening = instructions or self.passages[:1]
+        self.name = agent or next((p.name for p in instructions if p.name), None)
         self.streams = bool(self.body.get("stream"))
         is_plain = form == "text" and self.body.get("n") in (None, 1)
         self.steers = not is_plain or any(map(self.body.get, _STEERING))
@@ -69,15 +71,10 @@ class Chat:
         return "".join(f"data: {line}\n\n" for line in lines).encode(), "text/event-stream"
 
     def neutral_reply(self) -> Json:
-        message = {"role": "assistant", "content": NEUTRAL}
-        return {
-            "id": "chatcmpl-e2cam",
-            "object": "chat.completion",
-            "created": 0,
-            "model": self.model,
-            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
-            "usage": {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0},
-        }
+        head = {"id": "e2cam", "object": "chat.completion", "created": 0, "model": self.model}
+        choice = {"index": 0, "message": {"role": "assistant", "content": NEUTRAL}}
+        usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
+        return head | {"choices": [choice | {"finish_reason": "stop"}], "usage": usage}
 
 
 def _passages(message: Json) -> Iterator[Passage]:
@@ -138,13 +135,7 @@ def said_in(completion: Json) -> tuple[list[str], dict[str, str]]:
 
 def fields_of(text: str) -> list[str]:
     """The strings in a JSON object, which a program may pass on one by one."""
-
-    def strings(value: object) -> list[str]:
-        inner = list(value.values()) if isinstance(value, dict) else value
-        if isinstance(inner, list):
-            return [string for item in inner for string in strings(item)]
-        return [value.strip()] if isinstance(value, str) else []
-
-    with suppress(ValueError, RecursionError):
-        return strings(json.loads(text)) if text.startswith("{") else []
+    with suppress(ValueError):
+        strings = re.findall(r'"(?:[^"\\]|\\.)*"', text) if text.startswith("{") else ()
+        return [json.loads(string).strip() for string in strings]
     return []

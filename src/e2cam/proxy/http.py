@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 
@@ -12,14 +12,13 @@ from e2cam.llm.endpoint import Endpoint
 from e2cam.proxy.chat import Chat, Json
 
 LOOPBACK = "127.0.0.1"
-CHAT = "chat/completions"
-AGENT_HEADER = "X-E2cam-Agent"
+_AGENT_HEADER = "X-E2cam-Agent"
 MOST_BYTES = 32 << 20  # of a request, and of a reply that is read
 # These describe one connection, or an encoding that aiohttp undoes.
 _NOT_PASSED = {
     *("host", "connection", "keep-alive", "te", "trailer", "upgrade", "expect"),
     *("proxy-authorization", "transfer-encoding", "content-length", "content-encoding"),
-    *("accept-encoding", AGENT_HEADER.lower()),
+    *("accept-encoding", _AGENT_HEADER.lower()),
 }
 _SILENT = logging.Logger("e2cam.proxy.http", logging.CRITICAL)  # aiohttp's errors quote requests
 
@@ -39,27 +38,31 @@ async def listening(
     )
     await server.setup()
     try:
-        try:
-            await web.TCPSite(server, host, port, backlog=1024).start()
-        except OSError as error:
-            raise E2camError(
-                f"Cannot listen on {host}, port {port}: {error.strerror}. Check host= and port=."
-            ) from None
+        await web.TCPSite(server, host, port, backlog=1024).start()
+    except OSError as error:
+        raise E2camError(f"Cannot listen at host={host} port={port}: {error.strerror}.") from None
+    try:
         yield f"http://{f'[{host}]' if ':' in host else host}:{server.addresses[0][1]}"
     finally:
         await server.cleanup()
 
 
-def path_under(root: str, request: web.Request) -> str | None:
-    """None for one that leads anywhere else on the server, which would get our key."""
-    path = request.rel_url.raw_path
-    is_under = path.startswith(root) and ".." not in request.path
-    return path.removeprefix(root) if is_under else None
+def path_under(root: str, request: web.Request) -> str:
+    """Refuses one that leads anywhere else on the server, which would get our key."""
+    if not request.rel_url.raw_path.startswith(f"{root}/") or ".." in request.path:
+        raise web.HTTPNotFound(text="Use the whole base URL, which ends in /v1.")
+    return request.rel_url.raw_path.removeprefix(f"{root}/")
 
 
-def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> web.Response:
-    error = {"error": {"message": message, "type": "e2cam_error"}}
-    return web.json_response(error, status=status, headers=headers)
+async def read(request: web.Request, path: str) -> tuple[bytes, Chat | None]:
+    data, agent = await request.read(), request.headers.get(_AGENT_HEADER)
+    with suppress(ValueError):
+        return data, Chat(data, agent) if path == "chat/completions" else None
+    return data, None
+
+
+def refusal(status: int, message: str) -> web.Response:
+    return web.json_response({"error": {"message": message}}, status=status)
 
 
 def answer(chat: Chat, completion: Json) -> web.Response:

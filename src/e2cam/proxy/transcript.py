@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from itertools import cycle
 from typing import NamedTuple
 
-from e2cam.graph.team import Team
+from e2cam.graph.team import Agent, Team
 from e2cam.llm.calls import Completion
 from e2cam.proxy.chat import NEUTRAL, Chat, Json, Passage, fields_of, said_in
 from e2cam.runtime.run import Call
@@ -35,6 +35,14 @@ class Quote(NamedTuple):
     source: Exchange | None  # None for the question
 
 
+class Reading(NamedTuple):
+    """A request, with what was found in it."""
+
+    chat: Chat
+    quotes: list[Quote]
+    exchange: Exchange
+
+
 # Given the run so far, an agent and what it would read: what it does read, or None to skip it.
 Gate = Callable[[Sequence[Call], str, Sequence[Call]], Awaitable[Collection[Call] | None]]
 
@@ -45,10 +53,9 @@ def as_calls(exchanges: Sequence[Exchange]) -> dict[Exchange, Call]:
     for exchange in exchanges:
         if not exchange.is_skipped:
             agent = exchange.agent or "(unknown)"
-            read = [
-                calls[e].turn for e in exchange.heard if e in calls and e not in exchange.dropped
-            ]
-            calls[exchange] = Call(agent, spoken[agent], tuple(read), exchange.reply)
+            read = [e for e in exchange.heard if e in calls and e not in exchange.dropped]
+            turns = tuple(calls[source].turn for source in read)
+            calls[exchange] = Call(agent, spoken[agent], turns, exchange.reply)
             spoken[agent] += 1
     return calls
 
@@ -63,24 +70,26 @@ def keeping(mask: Team) -> Gate:
 
 
 class Transcript:
-    def __init__(self, question: str) -> None:
-        self.question = question.strip()
+    def __init__(self, question: str, team: Team) -> None:
+        self.question, self.team = question.strip(), team
         self.exchanges: list[Exchange] = []  # those that have their reply
         self.said: dict[str, list[Exchange]] = {}  # by each text that a program may pass on
         self._tool_calls: dict[str, Exchange] = {}
         self._awaits_result: Exchange | None = None
         self._is_dropped: dict[tuple[str, Exchange], bool] = {}
-        self._openers: set[str | None] = set()
+        self._openers: set[str] = set()
         self._is_shared = False  # by several runs of one question
 
-    def quotes(self, chat: Chat, with_instructions: bool = True) -> list[Quote]:
+    def _quotes(self, chat: Chat, with_instructions: bool) -> list[Quote]:
         """The longest texts are looked for first, since a reply may quote another."""
         passages = [p for p in chat.passages if with_instructions or not p.is_instruction]
         texts = sorted([self.question, *self.said], key=len, reverse=True)
         quotes, places = [], defaultdict(list)
         for passage in passages:
             whole, owner = passage.text.strip(), self._tool_calls.get(passage.tool_call or "")
-            if owner and (passage.role != "tool" or whole not in self.said):
+            # The result of a tool that is another agent is that agent's reply.
+            later = self.exchanges[self.exchanges.index(owner) + 1 :] if owner else ()
+            if owner and (passage.role != "tool" or all(e.reply.text != whole for e in later)):
                 quotes.append(self._learned(passage, owner))
             elif found := _places(passage, texts, self.question):
                 for text, start, end in found:
@@ -94,19 +103,23 @@ class Transcript:
             quotes += (Quote(*span, s) for span, s in zip(spans, cycle(sources), strict=False))
         return quotes
 
-    def begin(self, agent: str | None, quotes: Sequence[Quote]) -> Exchange:
+    async def admit(self, chat: Chat, agent: Agent | None, gate: Gate) -> Reading:
+        """Edits the request. Only parts of the team that are not pinned are ever removed."""
+        quotes = self._quotes(chat, agent is None or agent.prompt != chat.system)
         sources = {quote.source for quote in quotes}
-        if not (heard := [exchange for exchange in self.exchanges if exchange in sources]):
-            self._is_shared |= agent is not None and agent in self._openers
-            self._openers.add(agent)
-        return Exchange(agent, heard)
+        exchange = Exchange(
+            agent.id if agent else None, [e for e in self.exchanges if e in sources]
+        )
+        reading = Reading(chat, quotes, exchange)
+        if agent:
+            await self._prune(reading, agent.id, gate)
+        return reading
 
-    async def prune(
-        self, exchange: Exchange, chat: Chat, quotes: Sequence[Quote], team: Team, gate: Gate
-    ) -> None:
-        """Edits the request. Only parts of `team` that are not pinned are ever removed."""
-        agent, heard = exchange.agent, exchange.heard
-        assert agent is not None
+    async def _prune(self, reading: Reading, agent: str, gate: Gate) -> None:
+        (chat, quotes, exchange), heard, team = reading, reading.exchange.heard, self.team
+        if not heard:
+            self._is_shared |= agent in self._openers
+            self._openers.add(agent)
         calls = as_calls(self._run_behind(heard))
         kept = await gate(list(calls.values()), agent, [calls[e] for e in heard if e in calls])
         if kept is None and not chat.steers and agent not in team.pinned:
@@ -165,19 +178,12 @@ def _places(passage: Passage, texts: Sequence[str], question: str) -> list[tuple
     """A short text counts only as a whole line, or after a name and a colon."""
     left, found = passage.text, []
     for text in texts:
-        if text not in left:
-            continue
-        is_short = len(text) < SHORT and text != question
         end = 0
         while text and (start := left.find(text, end)) >= 0:
             end = start + len(text)
-            if is_short and (passage.is_instruction or not _stands_alone(left, start, end)):
-                continue
-            found.append((text, start, end))
-            left = left[:start] + "\0" * len(text) + left[end:]
+            around = left[max(0, start - 4) : start] + "\1" + left[end : end + 4]
+            is_alone = not passage.is_instruction and re.search("(?m)(^|:) *\1 *$", around)
+            if is_alone or len(text) >= SHORT or text == question:
+                found.append((text, start, end))
+                left = left[:start] + "\0" * len(text) + left[end:]
     return found
-
-
-def _stands_alone(text: str, start: int, end: int) -> bool:
-    before, after = text[max(0, start - 4) : start], text[end : end + 4]
-    return bool(re.search(r"(^|[:\n]) *\Z", before) and re.match(r" *(\n|\Z)", after))

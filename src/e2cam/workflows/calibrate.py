@@ -42,7 +42,7 @@ from e2cam.workflows.output.naming import current_launch
 from e2cam.workflows.result import Result
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.evaluating import ExplainerSettings, use_of
-from e2cam.workflows.stages.programs import announce_runs, with_team_of
+from e2cam.workflows.stages.programs import announce_runs
 from e2cam.workflows.stages.workload import Workload, WorkloadSettings
 
 if TYPE_CHECKING:
@@ -72,7 +72,9 @@ def run(settings: CalibrateSettings) -> Result:
     if "auto" in (settings.budgets or ()):
         raise E2camError("`auto` is what calibration finds. List budgets such as E25+N20 or T0.4.")
     (explainer,) = settings.explainers([settings.explainer])
-    workload = Workload.of(settings := with_team_of(explainer, settings), "holdout")
+    workload = Workload.of(settings, "holdout")
+    if settings.topology.name == "program":
+        workload.assign(explainer.program)
     session = Session(settings, workload.tasks_to_run)
     job = _Job(settings, workload, session, explainer)
     folder = settings.folder(workload.title)

@@ -31,7 +31,6 @@ from e2cam.workflows.stages.evaluate_features import FeatureEvaluation
 from e2cam.workflows.stages.evaluate_settings import EvaluateSettings
 from e2cam.workflows.stages.evaluate_teams import TeamEvaluation
 from e2cam.workflows.stages.evaluation_files import write_results
-from e2cam.workflows.stages.programs import with_team_of
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
@@ -46,7 +45,6 @@ def run(settings: EvaluateSettings) -> Result:
     if settings.labels:
         return _against_labels(settings, explainers, settings.labels)
 
-    settings = with_team_of(explainers[0], settings)
     tasks, warnings = _unseen(settings, explainers, dataset.load(dataset.split_for("test")))
     pipeline = settings.pipeline
     subject = (

@@ -28,7 +28,7 @@ from e2cam.workflows.stages.labelling import (
     cam_labeler,
     label_cases,
 )
-from e2cam.workflows.stages.programs import survey, unsurveyed
+from e2cam.workflows.stages.programs import survey
 from e2cam.workflows.stages.workload import (
     ShardSettings,
     Workload,
@@ -53,8 +53,6 @@ def run(settings: LabelSettings) -> Result:
     topology = (
         OwnTopology(pipeline.name, {}, FixedTeam(pipeline.graph)) if pipeline else settings.topology
     )
-    if isinstance(program := topology, Program):
-        topology = unsurveyed(settings)
     tasks = [*code_tasks(dataset, "calibration", settings.limit)] if pipeline else None
     workload = Workload(settings, dataset, topology, "calibration", settings.fidelity, tasks)
     labeler: AnyLabeler
@@ -79,9 +77,8 @@ def run(settings: LabelSettings) -> Result:
         folder = session.work_in(settings.folder(workload.title, *identity))
 
         max_calls = settings.max_calls
-        if isinstance(program, Program):
-            program, max_calls = survey(session, program, workload.tasks, labeler, folder)
-            workload = Workload(settings, dataset, program, "calibration", False, workload.tasks)
+        if isinstance(topology, Program):
+            max_calls = survey(session, workload, labeler.conditions, folder)
         max_calls = max_calls and _left_after_designing(session, workload, max_calls)
         if (cases := workload.all_cases(session)) is None:
             most = max_calls or sum(labeler.most_calls(*case) for case in workload.largest_cases())

@@ -55,10 +55,7 @@ def serve(settings: ServeSettings, meanwhile: Callable[[str, Service], Awaitable
     """For as long as `meanwhile` takes."""
     key = os.getenv(settings.key_env, "").strip()
     if not key and settings.host not in (LOOPBACK, "localhost", "::1"):
-        raise E2camError(
-            f"Anyone who reaches {settings.host} could spend on your model. Put a secret in "
-            f"{settings.key_env}, and give it to the program as its API key."
-        )
+        raise E2camError(f"This host needs a secret in {settings.key_env}, as callers' API key.")
     for llm in (settings.llm, *settings.backends.values()):
         if isinstance(llm, Server) and not isinstance(llm.base_url, str) and llm.base_url[1:]:
             raise E2camError("serve forwards to one URL for each model. Give a load balancer's.")
@@ -67,10 +64,7 @@ def serve(settings: ServeSettings, meanwhile: Callable[[str, Service], Awaitable
     (explainer,) = settings.explainers([settings.explainer])
     team = explainer.program.pinning(settings.keep)
     if not (team.program and team.program.frames):
-        raise E2camError(
-            "No request of this program held the question as it was given, so live ones cannot be "
-            "tied to their runs. Put the question in a prompt unchanged, and label again."
-        )
+        raise E2camError("No prompt held the question unchanged, so runs cannot be told apart.")
     cut = explainer.checked(settings.budget, session.use([team]))
 
     async def gate_of(question: str) -> Gate:

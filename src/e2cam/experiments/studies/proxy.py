@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from time import perf_counter
+from typing import Any
 
+import numpy as np
 import psutil
 import torch
-from aiohttp import ClientSession, TCPConnector
+from aiohttp import ClientSession
 
 import e2cam
 from e2cam.experiments.studies.paced_server import MODEL, paced_server
@@ -20,84 +20,57 @@ _AGENTS, _AT_ONCE, _SAMPLES = 5, 200, 6
 
 
 class FreeEncoder:
-    """So that no time goes to embedding."""
-
     def embed(self, texts: Sequence[str]) -> torch.Tensor:
         return torch.eye(384)[[len(text) % 384 for text in texts]]
 
 
-async def _run(http: ClientSession, url: str, question: str, role: str) -> tuple[str, list[float]]:
-    """Each agent reads all before it, and the last does not see the question.
-
-    A reply is a digest of its request, so the last one shows any change along the way.
-    """
-    said, seconds = list[str](), []
-    for agent in range(1, _AGENTS + 1):
-        texts = [f"You are {role} {agent}.", *[question] * (agent < _AGENTS), *said]
-        messages = [{"role": "user" if i else "system", "content": t} for i, t in enumerate(texts)]
-        body, began = {"model": MODEL, "messages": messages}, perf_counter()
-        async with http.post(f"{url}/chat/completions", json=body) as reply:
-            said.append((await reply.json())["choices"][0]["message"]["content"])
-        seconds.append(perf_counter() - began)
-    return said[-1], seconds
-
-
-async def _program(question: str, url: str) -> str:
+async def _program(question: str, url: str, role: str = "analyst", ms: Any = None) -> str:
+    """Each reads all before it, and the last not the question. A reply digests its request."""
+    said, ms = list[str](), [] if ms is None else ms
     async with ClientSession() as http:
-        return (await _run(http, url, question, "analyst"))[0]
+        for agent in range(1, _AGENTS + 1):
+            read = [{"role": "user", "content": t} for t in [question] * (agent < _AGENTS) + said]
+            messages = [{"role": "system", "content": f"You are {role} {agent}."}, *read]
+            body, began = {"model": MODEL, "messages": messages}, perf_counter()
+            async with http.post(f"{url}/chat/completions", json=body) as reply:
+                said.append((await reply.json())["choices"][0]["message"]["content"])
+            ms.append(1000 * (perf_counter() - began))
+    return said[-1]
 
 
 def rows(tasks: int = 3000) -> Iterator[dict[str, object]]:
     """Each task is a run of five requests, with a new question."""
-    questions = [f"{n}. {t.statement}" for n, t in enumerate(synthetic_tasks("test", tasks))]
+    questions = [f"{n}. {task.statement}" for n, task in enumerate(synthetic_tasks("test", tasks))]
     figures, alone = dict[str, float](), dict[str, str]()
 
     async def one_at_a_time(proxy: str, _: object) -> None:
-        async with ClientSession() as http:
-            ways = (url, "analyst"), (f"{proxy}/v1", "stranger"), (f"{proxy}/v1", "analyst")
-            direct, passed, judged = zip(
-                *[
-                    [await _run(http, to, q, role) for to, role in ways]
-                    for q in questions[:_AT_ONCE]
-                ],
-                strict=True,
-            )
-        alone.update(zip(questions, (answer for answer, _ in judged), strict=False))
-        for name, runs in (("forwards", passed), ("judges", judged)):
-            figures[f"ms added to a call that it {name}, at the slowest agent"] = 1000 * max(
-                median(run[1][agent] for run in runs) - median(run[1][agent] for run in direct)
-                for agent in range(_AGENTS)
-            )
-        figures["runs that it changed"] = sum(
-            a[0] != b[0] for a, b in zip(direct, judged, strict=True)
-        )
+        direct, forwarded, judged = list[float](), list[float](), list[float]()
+        for question in questions[:_AT_ONCE]:
+            whole = await _program(question, url, ms=direct)
+            await _program(question, f"{proxy}/v1", "stranger", forwarded)
+            alone[question] = await _program(question, f"{proxy}/v1", ms=judged)
+            figures["runs pruned"] = figures.get("runs pruned", 0) + (alone[question] != whole)
+        for name, ms in (("forwarded", forwarded), ("judged", judged)):
+            added = np.median(np.subtract(ms, direct).reshape(-1, _AGENTS), axis=0)
+            figures[f"median ms added to the slowest agent's call, if {name}"] = float(added.max())
+
+    async def client(proxy: str, waiting: Iterator[tuple[int, str]]) -> None:
+        for n, question in waiting:
+            answer = await _program(question, f"{proxy}/v1")
+            figures["runs that differ from those alone"] += answer != alone.get(question, answer)
+            if n % max(1, tasks // _SAMPLES) == 0:
+                figures[f"MB at request {_AGENTS * n:,}"] = psutil.Process().memory_info().rss / 1e6
 
     async def all_at_once(proxy: str, _: object) -> None:
-        waiting, answers = iter(questions), dict[str, str]()
+        figures["runs that differ from those alone"], waiting = 0, enumerate(questions, 1)
+        await asyncio.gather(*(client(proxy, waiting) for _ in range(_AT_ONCE)))
 
-        async def client(http: ClientSession) -> None:
-            for question in waiting:
-                answers[question] = (await _run(http, f"{proxy}/v1", question, "analyst"))[0][:32]
-                if len(answers) % max(1, tasks // _SAMPLES) == 0:
-                    memory = psutil.Process().memory_info().rss / 2**20
-                    figures[f"MB after {_AGENTS * len(answers):,} requests"] = memory
-
-        async with ClientSession(connector=TCPConnector(limit=0)) as http:
-            await asyncio.gather(*(client(http) for _ in range(_AT_ONCE)))
-        mixed = sum(not answer.startswith(answers[question]) for question, answer in alone.items())
-        figures[f"runs of {len(alone)} that differ when {_AT_ONCE} run at once"] = mixed
-
-    with TemporaryDirectory() as folder, paced_server(_AT_ONCE, 0) as url:
-        out, llm = Path(folder), e2cam.Server(url, MODEL)
-        program = e2cam.Program(e2cam.versioned(_program, 1), survey=2)
-        few = {"repetitions": 1, "joint": False}
-        e2cam.label(
-            program, synthetic_tasks("calibration", 10), llm, out=out, cache_dir=out, options=few
-        )
-        encoder = {"_target_": f"{__name__}.FreeEncoder"}
-        e2cam.train(
-            out, out=out / "e", encoder=encoder, trainer={"max_epochs": 1}, data={"cache_dir": None}
-        )
+    with TemporaryDirectory() as out, paced_server(_AT_ONCE, 0) as url:
+        llm, program = e2cam.Server(url, MODEL), e2cam.Program(e2cam.versioned(_program, 1))
+        few, once = synthetic_tasks("calibration", 10), {"repetitions": 1, "joint": False}
+        e2cam.label(program, few, llm, out=out, cache_dir=out, options=once)
+        brief: Any = {"trainer": {"max_epochs": 1}, "data": {"cache_dir": None}}
+        e2cam.train(out, out=f"{out}/e", encoder={"_target_": f"{__name__}.FreeEncoder"}, **brief)
         for work in (one_at_a_time, all_at_once):
-            serve(ServeSettings(explainer=out / "e", llm=llm, port=0), work)
+            serve(ServeSettings(explainer=f"{out}/e", llm=llm, port=0), work)
     return ({"evidence": "simulated", "measure": k, "value": v} for k, v in figures.items())

@@ -71,6 +71,8 @@ class TeamEvaluation:
     ) -> list[Record] | None:
         """None in a dry run."""
         settings, workload = self._settings, self._workload
+        if settings.topology.name == "program":
+            workload.assign(explainers[0].program)
         budget, rule = self._budget(explainers), explainers[0].card.pruning
         sampling, trainings = settings.sampling, len(explainers)
         asked: dict[Any, None] = dict.fromkeys(settings.pruners)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest, question_digest
 from e2cam.io.console import say
+from e2cam.proxy.program import Program
 from e2cam.runtime.executor import Case
 from e2cam.settings import Count, Whole
 from e2cam.sharding.shard import Shard
@@ -104,8 +106,10 @@ class Workload:
         self._weights = ""  # of its designer, once that is loaded
         if isinstance(topology, DesignerOptions):
             self._fitting = StoredDesigner(topology, dataset, settings.sampling)
-        else:
+        elif not isinstance(topology, Program):
             self._cases = topology.cases(self.tasks)
+        elif settings.dry_run:
+            raise E2camError("Only running a program shows its calls. Try it with limit=2.")
 
     @classmethod
     def of(
@@ -126,6 +130,13 @@ class Workload:
     def most_design_calls(self) -> int:
         fitting = self._fitting
         return fitting.options.most_calls(fitting.tasks) if fitting and fitting.tasks else 0
+
+    def assign(self, team: Team) -> None:
+        """A program's, from its survey or its explainer."""
+        from e2cam.proxy.running import run_by  # aiohttp is slow to import
+
+        assert isinstance(self.topology, Program)
+        self._cases = list(zip(self.tasks, repeat(run_by(self.topology, team))))
 
     def design_questions(self) -> Collection[str]:
         """Digests of those that a learned designer was, or will be, fitted on."""
