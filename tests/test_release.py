@@ -90,6 +90,7 @@ def test_its_files_are_read():
     [
         ("bench name=recovery", "'throughput', .*'explainer_speed'"),
         ("label labeler.nodes=removal", "belongs to labeler=paper"),
+        ("train module.fallback=false", "module.fallback"),
     ],
 )
 def test_what_the_changelog_retires_is_refused_with_its_fix(line, fix):

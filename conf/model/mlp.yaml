@@ -1,4 +1,4 @@
 _target_: e2cam.explainer.models.mlp.MLP
-width: 128
-layers: 2
+width: 64
+layers: 1
 dropout: 0.3 # before the heads

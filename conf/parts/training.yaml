@@ -1,7 +1,7 @@
 # @package _global_
 defaults:
-  - _self_
-  - /model: gated
+  - /features: relations
+  - /target: worth
   - /loss: bce
   - /encoder: minilm
   - /optimizer: adam
@@ -9,6 +9,5 @@ defaults:
   - /callbacks: default
   - /data: default
   - /module: default
+  - /model: gated # after the others, since model=adaptive changes them
   - /logger: wandb
-
-adaptive: null # model=adaptive sets it

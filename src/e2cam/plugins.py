@@ -51,22 +51,25 @@ def takes(function: Callable[..., Any], argument: str) -> bool:
     return argument in inspect.signature(function).parameters
 
 
+def refuse_unknown_keys(spec: Spec) -> None:
+    known = inspect.signature(target_of(spec)).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
+        for key in sorted(k for k in spec.keys() - known.keys() if not k.startswith("_")):
+            raise E2camError(f"{spec[TARGET]} has no setting {key!r}. {suggest(key, known)}")
+
+
 def build(spec: Spec, *arguments: object, **keywords: object) -> Any:
     from hydra.errors import HydraException
     from hydra.utils import instantiate
     from omegaconf.errors import OmegaConfBaseException
 
-    target, name = target_of(spec), spec[TARGET]
-    known = inspect.signature(target).parameters
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
-        for key in sorted(k for k in spec.keys() - known.keys() if not k.startswith("_")):
-            raise E2camError(f"{name} has no setting {key!r}. {suggest(key, known)}")
+    refuse_unknown_keys(spec)
     try:
         # In two steps, since Hydra would copy the objects that are handed over.
         return instantiate(spec, _convert_="all", _partial_=True)(*arguments, **keywords)
     except (HydraException, OmegaConfBaseException, TypeError, ValueError) as error:
         cause = describe_invalid(error) if isinstance(error, ValidationError) else error
-        raise E2camError(f"Bad setting of {name}. {cause}") from error
+        raise E2camError(f"Bad setting of {spec[TARGET]}. {cause}") from error
 
 
 def shared(spec: Spec) -> Any:

@@ -50,7 +50,7 @@ def trained(tmp_path_factory, llm):
     folder, options = tmp_path_factory.mktemp("promises"), {"repetitions": 1, "joint": False}
     e2cam.label(TEAM, tasks("train", 40), llm, out=folder, options=options, cache_dir=folder)
     brief = {"trainer": {"max_epochs": 2}, "data": {"cache_dir": None}, "model": {"width": 8}}
-    own = {"encoder": {"_target_": "explaining.Words"}, "model": "adaptive", "adaptive": brief}
+    own = {"encoder": {"_target_": "explaining.Words"}, "model": "adaptive"}
     return e2cam.train(folder, out=folder / "explainer", **brief | own).folder
 
 

@@ -9,22 +9,19 @@ from dataclasses import replace
 
 import pytest
 from builders import SUM, Scripted, said, team_of, with_runner
-from explaining import SMALL, Words
+from explaining import ADAPTIVE, Words, trained
 from loopback import HANG, LoopbackServer, error
 
 import e2cam
 from e2cam import Agent, E2camError, Team
 from e2cam.api.building import _own_way
-from e2cam.explainer.adaptive import policy
-from e2cam.explainer.examples import examples_from
+from e2cam.explainer import policy
 from e2cam.explainer.network import Network
-from e2cam.explainer.training import Training
 from e2cam.graph.budget import parse_budget
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.slots import call_rank
-from e2cam.plugins import shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy
 from e2cam.runtime.background import computed, serving_loop
 from e2cam.runtime.run import RunSpec
@@ -45,10 +42,8 @@ def explainer(tmp_path_factory):
 
     labels = with_runner(Scripted(lambda request: f"Answer: {4 + request.seed % 2}"), label)
     brief = {"trainer": {"max_epochs": 1}}
-    options = SMALL.changed(adaptive=shipped("model", "adaptive")["adaptive"])
-    options = options.changed(**brief, module={"fallback": False}, adaptive=brief)
     folder = tmp_path_factory.mktemp("serving")
-    Training(examples_from(labels, with_calls=True), options).run().save(folder)
+    trained(labels, ADAPTIVE.changed(**brief)).save(folder)
     return e2cam.load_explainer(folder, trust_code=True)
 
 

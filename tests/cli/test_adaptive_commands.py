@@ -23,7 +23,6 @@ def made(tmp_path_factory):
         folder / "labels",
         out=folder / "explainer",
         model="adaptive",
-        adaptive={"model": {"width": 8}, **small},
         **small,
     )
     return folder

@@ -36,7 +36,7 @@ def test_labels_are_scored_against_the_marks_with_the_calls_that_they_took(films
 
 def test_an_explainer_is_scored_against_the_marks_as_ideal_readers_would_score_it(films):
     films(f"label llm=simulated {TASKS} limit=8 out=labels")
-    films(f"train labels=labels {QUICK} module.fallback=false out=x")
+    films(f"train labels=labels {QUICK} out=x")
     same = f"explainer=x trust_code=true {TASKS} budget=E75+N20 repeats=1"
     assert "marked/1" in films(
         f"evaluate {same} llm=simulated pruners=[marked] wandb.mode=disabled out=run"

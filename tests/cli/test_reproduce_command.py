@@ -102,7 +102,7 @@ def test_each_stage_has_its_temperature_and_a_rerun_retries_only_what_failed(e2c
     [
         ("table=real_teams", set()),
         (
-            "table=adaptive table.budgets=[A50,A70] adaptive.trainer.max_epochs=2",
+            "table=adaptive table.budgets=[A50,A70] trainer.max_epochs=2",
             {"static", "two_agree", "settled_vote"},
         ),
     ],
@@ -132,7 +132,7 @@ def test_the_tables_of_recorded_teams_complete(e2cam, data_dir, words, more_arms
 
 def test_a_budget_out_of_reach_gets_no_row(e2cam):
     table = "table=adaptive table.topologies=[chain] table.budgets=[A30,A99] training_seeds=1"
-    small = "limit=4 model.width=2 adaptive.trainer.max_epochs=1 wandb.mode=disabled"
+    small = "limit=4 model.width=2 trainer.max_epochs=1 wandb.mode=disabled"
     splits = "table.splits=[calibration,test]"
     e2cam(f"reproduce {table} {splits} llm=simulated datasets=synthetic {small} out=t")
     assert {row["budget"] for row in rows("t/results.csv")} == {"A30"}

@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.records import read_records
+from e2cam.explainer.checkpoint import Checkpoints
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import Budget, parse_budget
 from e2cam.graph.team_file import graph_id, read_team
@@ -253,10 +254,13 @@ def test_an_adaptive_explainer_decides_as_it_did(sample):
 
 
 @pytest.mark.parametrize("sample", ["explainer-1", "checkpoint-2"])
-def test_a_checkpoint_resumes(e2cam, sample):
+def test_an_older_training_is_kept_whole_beside_a_new_one(e2cam, sample):
     shutil.copytree(SAMPLES / sample, "model")
     output = e2cam(TRAIN, f"labels={SAMPLES / 'labels-1'}", "trainer.max_epochs=3", "out=model")
-    assert "Resuming after epoch 2" in output
+    assert "trained anew" in output
+    assert Checkpoints().load_checkpoint(Path("model/earlier/1/last.ckpt"))["epoch"] == 1
+    for file in (SAMPLES / sample).glob("[el]*"):
+        assert Path("model/earlier/1", file.name).read_bytes() == file.read_bytes()
 
 
 @pytest.mark.parametrize(

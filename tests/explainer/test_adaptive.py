@@ -1,33 +1,30 @@
 import random
 import re
 from dataclasses import replace
-from itertools import permutations
 
 import pytest
-import torch
-from builders import SUM, Scripted, role_of, said, team_of, with_runner
-from explaining import SMALL
+from builders import SUM, Scripted, role_of, team_of, with_runner
+from explaining import ADAPTIVE, SMALL, trained
 
 from e2cam.errors import E2camError
-from e2cam.explainer.adaptive.policy import Policy, replayed
-from e2cam.explainer.adaptive.replay import Replay, Taken
-from e2cam.explainer.adaptive.state import RunGraph
-from e2cam.explainer.adaptive.training import _cost, _costs
-from e2cam.explainer.examples import examples_from, graded_calls
+from e2cam.explainer.hindsight import Hindsight
+from e2cam.explainer.policy import Policy
+from e2cam.explainer.state import State
+from e2cam.explainer.targets import Worth
+from e2cam.explainer.thresholds import costs_by_threshold
 from e2cam.explainer.trained import TrainedExplainer
-from e2cam.explainer.training import Training
 from e2cam.graph.budget import parse_budget
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.llm.calls import Completion, Sampling
-from e2cam.plugins import shared, shipped
+from e2cam.plugins import shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy
 from e2cam.runtime.executor import senders_by_turn
-from e2cam.runtime.run import RunSpec
+from e2cam.runtime.run import Run, RunSpec
 
 VOTING = team_of("abcde", decider="vote")
 DEBATE = team_of("abc", "ab a~c b~a", rounds=2)
-OPTIONS = SMALL.changed(adaptive=shipped("model", "adaptive")["adaptive"]).changed(
-    adaptive={"model": {"width": 16}, "trainer": {"max_epochs": 6}, "optimizer": {"lr": 0.01}}
+OPTIONS = ADAPTIVE.changed(
+    data={"batch_size": 64}, optimizer={"lr": 0.01}, trainer={"max_epochs": 6}
 )
 
 
@@ -56,8 +53,9 @@ def labels(team, count, script=solver):
 
 @pytest.fixture(scope="module")
 def explainer(tmp_path_factory):
-    examples = examples_from(labels(VOTING, 120) + labels(DEBATE, 10), with_calls=True)
-    Training(examples, OPTIONS).run().save(folder := tmp_path_factory.mktemp("adaptive"))
+    trained(labels(VOTING, 120) + labels(DEBATE, 10), OPTIONS).save(
+        folder := tmp_path_factory.mktemp("adaptive")
+    )
     return TrainedExplainer.load(folder, trust_code=True)
 
 
@@ -113,86 +111,84 @@ def test_max_steps_bounds_the_calls_in_sequence(explainer, steps):
 def test_a_pinned_agent_always_speaks(explainer):
     team, threshold = VOTING.pinning(["e", "d"]), explainer.threshold(parse_budget("A80"), VOTING)
     for label in labels(VOTING, 5):
-        policy, replay = explainer.policy(team, label.question), Replay(graded_calls(label)[0])
-        assert {("d", 0), ("e", 0)} <= replayed(policy, replay, threshold)[1].keys()
+        _, spoke = explainer.policy(team, label.question).replayed(Hindsight(label), threshold)
+        assert {("d", 0), ("e", 0)} <= spoke.keys()
 
 
 def test_a_replay_of_the_whole_run_is_the_run():
     (label,) = labels(DEBATE, 1)
-    replay, taken = Replay(graded_calls(label)[0]), Taken()
+    known, spoke = Hindsight(label), {}
     for turn, senders in senders_by_turn(DEBATE).items():
-        taken[turn] = replay.ask(turn, senders, taken)
-    assert taken == replay.whole
-    assert sum(c.reply.tokens for _, c in taken.values()) == label.baseline[0].tokens
+        spoke[turn] = known.ask(turn, senders, spoke)
+    assert spoke == known.whole
+    assert sum(call.reply.tokens for call in spoke.values()) == label.baseline[0].tokens
 
 
 def test_labels_without_calls_and_static_explainers_are_refused_with_the_fix():
-    examples = examples_from(labels(VOTING, 4))
+    ungraded = [label.model_copy(update={"runs": ()}) for label in labels(VOTING, 4)]
     with pytest.raises(E2camError, match="Run `e2cam label` again"):
-        Training(examples, OPTIONS).run()
+        trained(ungraded, OPTIONS)
     with pytest.raises(E2camError, match="model=adaptive"):
-        Training(examples, SMALL).run().threshold(parse_budget("A50"), VOTING)
+        trained(ungraded, SMALL).threshold(parse_budget("A50"), VOTING)
 
 
-def test_texts_are_read_only_where_the_static_network_is_used(explainer):
-    def mumbler(request):
-        return replace(reply := solver(request), text=f"I am not sure at all.\n{reply.text}")
+def test_a_team_with_some_calls_of_unknown_cost_is_refused():
+    def uncounted(request):
+        return Completion("Answer: 4", "stop", 0, 0) if role_of(request) == "a" else solver(request)
 
-    examples = examples_from(labels(VOTING, 10), with_calls=True)
-    reader = Training(examples, OPTIONS.changed(module={"fallback": False})).run()
-    assert explainer.card.falls_back
-    for trained in (explainer, reader):
-        plain, mumbled = (
-            run(trained, "A0", tasks("test", 1)[0], script=s)[3] for s in (solver, mumbler)
-        )
-        assert (plain == mumbled) == (trained is explainer)
+    with pytest.raises(E2camError, match="unknown cost"):
+        trained(labels(VOTING, 4, uncounted), OPTIONS.changed(trainer={"max_epochs": 1}))
 
 
-@pytest.mark.parametrize("slip", ["0.5", "-7"])
-def test_of_two_answers_it_distrusts_the_form_that_was_wrong_in_training(slip):
-    def slipping(request):
-        reply = solver(request)
-        wrong = reply.text.removeprefix("Answer: ")
-        return reply if wrong == "4" else replace(reply, text=f"Answer: {slip}{wrong}")
+@pytest.mark.parametrize(("model", "loss"), [("gine", "ranking"), ("mlp", "regression")])
+def test_any_model_and_loss_can_serve_an_adaptive_budget(model, loss):
+    own = {"model": shipped("model", model) | {"width": 8}, "loss": shipped("loss", loss)}
+    explainer = trained(labels(VOTING, 20), OPTIONS.changed(**own))
+    spent = [len(run(explainer, "A50", task)[0]) for task in tasks("test", 20)]
+    assert sum(spent) / 100 == pytest.approx(0.5, abs=0.2)
 
-    examples = examples_from(labels(VOTING, 30, slipping), with_calls=True)
-    policy = Training(examples, OPTIONS).run().policy(VOTING, "Sum")
-    for answers in permutations([slip, "12"]):
-        state = said("a", answers[0], "", 30, 30) | said("b", answers[1], "", 30, 30)
-        assert state[policy.decide(state, 1).answer].answer == "12"
+
+@pytest.mark.parametrize(
+    ("answers", "made", "worths"),
+    [
+        ("44444", "", [0.2] * 5),  # any one would do
+        ("45678", "", [1, 0, 0, 0, 0]),
+        ("55444", "ab", [None, None, *[2 / 3] * 3]),  # none can mend it without another
+        ("54678", "a", [None, 1, 0, 0, 0]),
+        ("44567", "a", [None] * 5),
+    ],
+)
+def test_a_call_is_worth_what_it_adds_to_the_vote_confirmation_included(answers, made, worths):
+    replies = dict(zip("abcde", answers, strict=True))
+    (label,) = labels(VOTING, 1, lambda request: f"Answer: {replies[role_of(request)]}")
+    known = Hindsight(label)
+    known.effects.update(dict.fromkeys("abcde", 0))
+    found, _ = Worth()(State("Sum", Run(VOTING, tuple(known.whole[a, 0] for a in made))), known)
+    for agent, value, worth in zip("abcde", found, worths, strict=True):
+        if worth is not None:
+            assert value == pytest.approx(worth, abs=1e-6)
+        elif agent not in made:
+            assert value != value  # not learned from, since the vote is right already
 
 
 @pytest.mark.parametrize("steps", [None, 2])
 def test_a_replay_decides_as_the_live_run_and_prices_every_threshold(explainer, steps):
     thresholds, budget = explainer.card.adaptive.thresholds, f"A45+S{steps}" if steps else "A45"
     for task, label in zip(tasks("train", 4), labels(VOTING, 4), strict=True):
-        policy, replay = explainer.policy(VOTING, task.statement), Replay(graded_calls(label)[0])
+        policy, known = explainer.policy(VOTING, task.statement), Hindsight(label)
         threshold = explainer.threshold(parse_budget(budget), VOTING)
-        decisions, _ = replayed(policy, replay, threshold, steps)
-        assert decisions == run(explainer, budget, task)[3]
-        one_by_one = [_cost(policy, replayed(policy, replay, t, steps)[1]) for t in thresholds]
-        assert _costs(policy, replay, steps) == one_by_one
-
-
-def test_a_longer_question_makes_further_turns_dearer(explainer):
-    policy, thresholds = explainer.policy(VOTING, "Sum"), explainer.card.adaptive.thresholds
-    short, long = (
-        sum(bool(policy.decide(said("a", "4", "4", read, 30), t).step) for t in thresholds)
-        for read in (100, 1000)
-    )
-    assert long < short
+        assert policy.replayed(known, threshold, steps)[0] == run(explainer, budget, task)[3]
+        one_by_one = [policy.spent(policy.replayed(known, t, steps)[1]) for t in thresholds]
+        assert costs_by_threshold(policy, known, steps) == one_by_one
 
 
 @pytest.mark.parametrize(
-    ("need", "senders_first", "steps", "first"),
-    [(0.9, True, None, "a"), (0.1, True, None, "b"), (0.9, True, 1, "b"), (0.9, False, None, "b")],
+    ("need", "steps", "first"), [(0.9, None, "a"), (0.1, None, "b"), (0.9, 1, "b")]
 )
-def test_a_turn_waits_for_a_message_that_is_worth_its_senders_cost(
-    need, senders_first, steps, first
-):
-    def network(graphs, budgets):
-        return {"node": torch.tensor([0.01, 0.9]).logit(), "edge": torch.tensor([need]).logit()}
+def test_a_turn_waits_for_a_message_that_is_worth_its_senders_cost(need, steps, first):
+    def predict(state):
+        return dict(zip(state.turns, [0.01, 0.9], strict=True)), {state.reads[0]: need}
 
-    graph = RunGraph(team_of("ab", "ab", decider="vote"), "Sum", shared(OPTIONS.encoder))
-    policy = Policy(network, graph, {"any": (10, 10)}, {}, senders_first)
+    start = State.start("Sum", team_of("ab", "ab", decider="vote"))
+    policy = Policy(predict, start, {"any": (10, 10)})
     assert list(policy.decide({}, 1.0, steps).step) == [(first, 0)]

@@ -8,14 +8,14 @@ import safetensors.torch
 import torch
 
 from e2cam.errors import E2camError
-from e2cam.explainer.checkpoint import FORMAT, SafeCheckpoints
+from e2cam.explainer.checkpoint import FORMAT, Checkpoints
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 def test_what_version_1_held_survives_in_safetensors(tmp_path):
     old = torch.load(SAMPLES / "explainer-1" / "last.ckpt", weights_only=True)
-    checkpoints = SafeCheckpoints()
+    checkpoints = Checkpoints()
     checkpoints.save_checkpoint(old | {"best": {"val/loss": math.inf}}, tmp_path / "last.ckpt")
     new = checkpoints.load_checkpoint(tmp_path / "last.ckpt")
     assert safetensors.torch.load_file(tmp_path / "last.ckpt")
@@ -33,7 +33,7 @@ def test_a_pickle_that_would_run_code_is_refused(tmp_path):
 
     torch.save({"format": "e2cam-checkpoint/1", "best": MakesAFolder()}, tmp_path / "last.ckpt")
     with pytest.raises(E2camError, match="damaged"):
-        SafeCheckpoints().load_checkpoint(tmp_path / "last.ckpt")
+        Checkpoints().load_checkpoint(tmp_path / "last.ckpt")
     assert not (tmp_path / "ran").exists()
 
 
@@ -62,4 +62,4 @@ def with_header(**header):
 def test_a_newer_or_damaged_checkpoint_is_refused(content, message, tmp_path):
     (tmp_path / "last.ckpt").write_bytes(content)
     with pytest.raises(E2camError, match=message):
-        SafeCheckpoints().load_checkpoint(tmp_path / "last.ckpt")
+        Checkpoints().load_checkpoint(tmp_path / "last.ckpt")

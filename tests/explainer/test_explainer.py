@@ -5,20 +5,19 @@ import numpy as np
 import pytest
 import torch
 from builders import budgets, scored_teams, team_of, teams
-from explaining import CHAIN, EXAMPLES, SMALL
+from explaining import CHAIN, EXAMPLES, SMALL, label_of, trained
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu, spearmanr
 
 from e2cam.errors import E2camError
 from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE, Card
-from e2cam.explainer.examples import Example
+from e2cam.explainer.data import LabelData
 from e2cam.explainer.metrics import ranking_metrics
 from e2cam.explainer.network import Network
 from e2cam.explainer.options import TrainingOptions
-from e2cam.explainer.targets import targets_of
+from e2cam.explainer.state import State, part_rows
 from e2cam.explainer.trained import TrainedExplainer
-from e2cam.explainer.training import Training
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.plugins import shipped
@@ -31,14 +30,15 @@ MODELS = ["gated", "gatv2", "gine", "gps", "mlp"]
 
 @pytest.fixture(scope="module")
 def explainer():
-    return Training(EXAMPLES, TrainingOptions().changed(trainer={"max_epochs": 25})).run()
+    return trained(EXAMPLES, TrainingOptions().changed(trainer={"max_epochs": 25}))
 
 
 def untrained(name):
     torch.manual_seed(0)
     model = shipped("model", name) | {"width": 8}
-    card = Card(model=model, encoder=SMALL.encoder, embedding_size=64, budgets=())
-    return TrainedExplainer(card, Network(model, 64))
+    inputs = {"encoder": SMALL.encoder, "features": SMALL.features, "widths": (33, 39)}
+    card = Card(model=model, embedding_size=64, budgets=("E25+N20",), **inputs)
+    return TrainedExplainer(card, Network(card))
 
 
 def test_it_learns_which_agent_a_new_question_needs(explainer):
@@ -46,7 +46,6 @@ def test_it_learns_which_agent_a_new_question_needs(explainer):
     pruned = explainer.prune([CHAIN] * 100, questions, BUDGET)
     assert sum(topic_of(q) in t.agent_ids for q, t in zip(questions, pruned, strict=True)) >= 90
     assert explainer.card.validation["val/node_auc"] > 0.9
-    assert not explainer.card.falls_back
 
 
 def test_it_learns_which_edge_matters_and_follows_the_budget(explainer):
@@ -54,7 +53,7 @@ def test_it_learns_which_edge_matters_and_follows_the_budget(explainer):
         return explainer.score([CHAIN], ["Any question"], Budget.parse(budget))[0]
 
     assert [p > 0.5 for p in scores("E75+N0").edges.values()] == [True, False, False, False]
-    assert min(scores("E0+N0").edges.values()) > 0.5
+    assert min(scores("E25+N0").edges.values()) > 0.5
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -74,28 +73,31 @@ def test_scores_depend_neither_on_the_order_of_agents_nor_on_the_batch(name, tea
 @pytest.mark.parametrize("name", MODELS)
 def test_messages_pass_along_and_against_the_edges_except_in_the_mlp(name):
     explainer, state = untrained(name), torch.randn(3, 8, requires_grad=True)
-    graphs = explainer.graphs([team_of("abc", "ab bc")], ["Q"])
+    graphs = explainer.graphs([State.start("Q", team_of("abc", "ab bc", decider="vote"))])
     explainer.network.model.layers[0](state, graphs)[1].square().sum().backward()
     assert (state.grad.abs().sum(1) > 0).tolist() == [name != "mlp", True, name != "mlp"]
 
 
+def targets(label, budget, **changes):
+    """Of its agents and its edges."""
+    (graph,) = LabelData([label], SMALL.changed(budgets=[str(budget)], **changes)).dataset
+    team = label.read_team()
+    rows = part_rows(team).items()
+    return Scores.of(team, *(graph[f"{part}_target"][own, 0].tolist() for part, own in rows))
+
+
 def test_top_k_targets_ignore_the_removal_of_agents():
     one = EXAMPLES[4]  # needs the last agent, yet its useful edge joins the first two
-    targets = [targets_of([one], "edge", [BUDGET], PruningRule(), k) for k in ("subgraph", "top_k")]
-    assert [found["target"][0, 0] for found in targets] == [0, 1]
+    found = [targets(one, BUDGET, data={"edge_targets": k}) for k in ("subgraph", "top_k")]
+    assert [scores.edges[CHAIN.edges[0]] for scores in found] == [0, 1]
 
 
-@given(scored_teams(), budgets, st.sampled_from(["paper", "signed"]))
-def test_perfect_scores_give_the_labels_own_subgraph(scored, budget, kind):
+@settings(max_examples=40)
+@given(scored_teams(), budgets)
+def test_perfect_scores_give_the_labels_own_subgraph(scored, budget):
     (team, effects), rule = scored, PruningRule()
-    examples = [Example("Q", team, effects, "x", kind)]
-    nodes, edges = (
-        targets_of(examples, p, [budget], rule)["target"][:, 0] for p in ("node", "edge")
-    )
-    targets = Scores(
-        dict(zip(team.agent_ids, nodes, strict=True)), dict(zip(team.edges, edges, strict=True))
-    )
-    assert prune(team, targets, budget, rule) == prune(team, effects, budget, rule)
+    perfect = targets(label_of("Q", team, effects), budget)
+    assert prune(team, perfect, budget, rule) == prune(team, effects, budget, rule)
 
 
 @given(

@@ -1,11 +1,10 @@
 from statistics import fmean
 
 import pytest
+from explaining import trained
 from pipelines import SMALL
 
-from e2cam.explainer.examples import Example
 from e2cam.explainer.options import TrainingOptions
-from e2cam.explainer.training import Training
 from e2cam.graph.budget import Budget
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.options import CamOptions
@@ -38,13 +37,11 @@ def pruner():
             NodeLabel(id=name, effect=effect, utility=effect, responsibility=name == "c")
             for name, effect in effects.items()
         ]
-        return Example.of(
-            LABELER.blank(task, SMALL.graph).model_copy(update={"nodes": nodes}), None
-        )
+        return LABELER.blank(task, SMALL.graph).model_copy(update={"nodes": nodes})
 
     examples = [example(*pair) for pair in enumerate(problems("calibration", 150))]
     changes = {"model": {"width": 32}, "trainer": {"max_epochs": 25}, "data": {"batch_size": 8}}
-    return Training(examples, TrainingOptions().changed(**changes, budgets=[str(BUDGET)])).run()
+    return trained(examples, TrainingOptions().changed(**changes, budgets=[str(BUDGET)]))
 
 
 def test_it_finds_the_feature_that_a_new_problem_needs_where_no_global_ranking_can(pruner):
@@ -52,7 +49,7 @@ def test_it_finds_the_feature_that_a_new_problem_needs_where_no_global_ranking_c
     scores = pruner.score([SMALL.graph] * len(tasks), [t.statement for t in tasks], BUDGET)
     picks = [max("ab", key=score.agents.get) for score in scores]
     assert fmean(pick == needed(task) for pick, task in zip(picks, tasks, strict=True)) >= 0.9
-    (means,) = pruner.card.features.values()
+    (means,) = pruner.card.feature_means.values()
     assert means["omission"] == {"a": 0.5, "b": 0.5, "c": 1}
     assert min(score.agents["c"] for score in scores) > 0.75  # masked, so never taught as 0
 

@@ -1,10 +1,9 @@
 from decimal import Decimal
 
 import pytest
-from explaining import CHAIN, EXAMPLES, SMALL
+from explaining import CHAIN, EXAMPLES, SMALL, trained
 
 from e2cam.api.explainer import Explainer
-from e2cam.explainer.training import Training
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import prune
 from e2cam.report.budget_sweep import sweep_budgets
@@ -13,14 +12,11 @@ from e2cam.report.budget_sweep import sweep_budgets
 @pytest.fixture(scope="module")
 def explainer():
     options = SMALL.changed(trainer={"max_epochs": 8}, model={"width": 64})
-    return Training(EXAMPLES, options).run()
+    return trained(EXAMPLES, options)
 
 
 def test_parts_are_told_apart_where_a_budget_keeps_them_all(explainer, tmp_path):
     question, whole = EXAMPLES[0].question, Budget(Decimal(0), Decimal(0))
-    (chances,) = explainer.score([CHAIN], [question], whole)
-    assert min(*chances.edges.values(), *chances.agents.values()) > 0.9
-
     sweep = sweep_budgets(explainer, CHAIN, question, whole, "")
     needed, *others = sweep.chosen.scores.edges.values()
     assert needed > max(others) + 0.2

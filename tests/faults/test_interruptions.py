@@ -141,11 +141,11 @@ def signal_at(number, owner, method, call):
 
 def test_training_that_is_stopped_or_killed_ends_with_the_same_explainer(undisturbed):
     from e2cam.explainer.module import ExplainerModule
-    from e2cam.explainer.training import Training
+    from e2cam.explainer.network import Network
 
     clean = undisturbed("train")
     for number, moment in (
-        (signal.SIGTERM, (Training, "run", 0)),  # before Lightning has taken the signals
+        (signal.SIGTERM, (Network, "fit_inputs", 0)),  # before Lightning has taken the signals
         (signal.SIGINT, (ExplainerModule, "training_step", 1)),
         (signal.SIGTERM, (ExplainerModule, "training_step", 1)),
         (signal.SIGKILL, (ExplainerModule, "training_step", 1)),

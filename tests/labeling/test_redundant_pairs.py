@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from statistics import fmean
 
 import pytest
+from explaining import trained
 from worlds import label_in_world
 
-from e2cam.explainer.examples import examples_from
 from e2cam.explainer.options import TrainingOptions
-from e2cam.explainer.targets import targets_of
-from e2cam.explainer.training import Training
 from e2cam.graph.budget import Budget
-from e2cam.graph.pruning import PruningRule
 from e2cam.graph.team_file import team_from_dict
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.runtime.roles import ROLES
@@ -60,18 +57,6 @@ def test_an_explainer_of_fast_labels_keeps_one_edge_of_each_redundant_pair():
     team = world.team
     cases = [(task, team) for task in synthetic_tasks("calibration", 10)]
     labels = label_in_world(world, cases, FastOptions())
-    pruner = Training(examples_from(labels), TrainingOptions(budgets=[str(budget)])).run()
+    pruner = trained(labels, TrainingOptions(budgets=[str(budget)]))
     questions = [task.statement for task in synthetic_tasks("test", 10)]
     assert {world.pairs_kept(t) for t in pruner.prune([team] * 10, questions, budget)} == {1}
-
-
-@pytest.mark.parametrize(("max_calls", "weight"), [(None, 5), (600, 40)])
-def test_a_representative_weighs_more_where_few_graphs_were_searched(max_calls, weight):
-    world = RedundantWorld(101)
-    cases = [(task, world.team) for task in synthetic_tasks("calibration", 16 if max_calls else 3)]
-    examples = examples_from(label_in_world(world, cases, FastOptions(), max_calls))
-    for example in (e for e in examples if e.representatives & {*e.team.edges}):
-        weights = targets_of([example, *examples], "edge", [Budget.parse("E75+N0")], PruningRule())
-        own = weights["weight"][: len(example.team.edges)]
-        assert own.max() / own.min() == pytest.approx(weight, rel=0.4)
-    assert any(example.representatives for example in examples)

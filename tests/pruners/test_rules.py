@@ -1,3 +1,6 @@
+import json
+import random
+from collections import Counter
 from dataclasses import replace
 from itertools import pairwise
 
@@ -11,8 +14,10 @@ from e2cam.evaluation.results import compare_arms, score_arms
 from e2cam.evaluation.trials import run_trials
 from e2cam.explainer.role_averages import RoleAverages
 from e2cam.graph.budget import Budget
+from e2cam.graph.pruning import PruningRule
 from e2cam.graph.team import Agent, Team
 from e2cam.llm.calls import Completion
+from e2cam.pruners.base import PruningCase
 from e2cam.pruners.rules import RULES, rules_for
 from e2cam.pruners.static import BASELINES
 from e2cam.runtime.run import RunSpec
@@ -103,6 +108,8 @@ def outcome_of(rule, answers, team=VOTING):
         ("two_agree", "14345", ("bd", "4", 1)),
         ("two_agree", "12335", ("bcd", "3", 2)),
         ("two_agree", "12345", ("abcde", "2", 4)),
+        ("first_readable", "12345", ("b", "2", 1)),
+        ("first_readable", "1?345", ("bd", "4", 2)),
         ("settled_vote", "14445", ("bcd", "4", 1)),
         ("settled_vote", "14454", ("bcde", "4", 2)),
     ],
@@ -153,3 +160,18 @@ def test_one_call_holds_every_document():
 def test_rules_are_on_by_default_where_they_apply(case, expected):
     found = rules_for(Budget.parse("E0+N40"), (), has_averages=True, cases=[case])
     assert found.keys() - {"random", "role_averages", "best_single"} == expected
+
+
+@pytest.mark.parametrize(
+    ("saving", "answers", "asked"), [(80, "445", 1), (50, "445", 2), (50, "454", 3), (50, "?44", 3)]
+)
+def test_the_logistic_rule_asks_on_where_the_votes_so_far_were_often_wrong(saving, answers, asked):
+    rng, ballots = random.Random(0), Counter()
+    for _ in range(400):
+        ballots[json.dumps({a: rng.choice([0] * 12 + [1, 2, 3, None]) for a in "abcde"})] += 1
+    averages = RoleAverages(agents={}, edges={}, spread=1, solo_accuracy={}, ballots=ballots)
+    case = PruningCase(
+        "", COMPLETE, Budget.parse(f"E0+N{saving}"), PruningRule(), 0, None, averages
+    )
+    rule, seen = RULES["logistic_stop"].prune(case), [None if a == "?" else a for a in answers]
+    assert next(n for n in (1, 2, 3) if rule.stops(seen[:n])) == asked

@@ -12,7 +12,9 @@ from reading import BIRTHPLACE, with_marks
 from e2cam.designers.designer import FixedTeam, propose_all
 from e2cam.designers.shapes import Shape
 from e2cam.errors import E2camError
-from e2cam.explainer.features import team_tensors
+from e2cam.explainer.features import tensors_of
+from e2cam.explainer.relations import Relations
+from e2cam.explainer.state import State
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
 from e2cam.runtime.dealing import dealt
 from e2cam.runtime.run import RunSpec
@@ -45,13 +47,17 @@ def test_each_document_reaches_exactly_one_agent_and_never_the_decider(team):
         assert seeing == {run.seed(holder, index) for index in range(team.rounds)}
 
 
+def features(team):
+    return tensors_of([State.start(BIRTHPLACE.question, team)], Relations(), Words(), {})
+
+
 @settings(max_examples=15)
 @given(st.lists(st.booleans(), min_size=10, max_size=10))
 def test_marks_change_no_prompt_and_no_feature(marks):
     tasks = BIRTHPLACE, with_marks(BIRTHPLACE, marks)
     first, second = (requests_of(dealt(READERS, task), task) for task in tasks)
     assert first == second
-    one, other = (team_tensors([dealt(READERS, t)], [t.statement], Words()) for t in tasks)
+    one, other = (features(dealt(READERS, t)) for t in tasks)
     assert all(torch.equal(one[key], other[key]) for key in one)
 
 
@@ -59,12 +65,10 @@ def test_the_explainer_sees_every_document_of_an_agent():
     team = dealt(READERS, BIRTHPLACE)
     first, *others = team.agents
     edited = replace(first, documents=(first.documents[0], BIRTHPLACE.question))
-    before, after = (
-        team_tensors([each], [BIRTHPLACE.question], Words())
-        for each in (team, replace(team, agents=(edited, *others)))
-    )
-    assert not torch.equal(before["role"][0], after["role"][0])
-    assert after["node_features"][0, -2] > before["node_features"][0, -2]  # nearer the question
+    before, after = (features(each) for each in (team, replace(team, agents=(edited, *others))))
+    assert after["node_features"][0, -8] == pytest.approx(1)  # the cosine with the question
+    assert before["node_features"][0, -8] < 0.9
+    assert not torch.equal(before["edge_attr"], after["edge_attr"])
 
 
 @pytest.mark.parametrize("gone", READERS.agent_ids)

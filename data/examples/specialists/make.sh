@@ -18,7 +18,7 @@ e2cam "${label[@]}" limit=100 out=labels
 e2cam "${label[@]}" dataset.split=holdout limit=30 out=held_out
 train labels=labels out=explainer
 train labels=labels labeler.nodes=incident labeler.alpha=0.8 labeler.beta=0.2 \
-  module.fallback=false out=explainer_paper
+  experiment=paper out=explainer_paper
 train labels=labels model=adaptive out=explainer_adaptive
 evaluate "${run[@]}" explainer=explainer budget=E0+N60 limit=100 out=default_labels
 evaluate "${run[@]}" explainer=explainer_paper budget=E0+N60 limit=100 out=paper_labels

@@ -10,7 +10,6 @@ from torch_geometric.explain import Explanation
 from e2cam.api.inputs import StrPath, path_of
 from e2cam.designers.designer import spelled_out
 from e2cam.errors import E2camError
-from e2cam.explainer.shown_scores import shown_scores
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import AUTO, parse_budget
 from e2cam.graph.pruning import Scores
@@ -65,15 +64,15 @@ class Explainer:
         self, team: Teams, question: Question | Iterable[Question], budget: str
     ) -> Scores | list[Scores]:
         """What `prune` goes by: a score from 0 to 1 for each agent and edge. The lowest go."""
-        scores = shown_scores(self._trained, *_paired(team, question), parse_budget(str(budget)))
+        scores = self._trained.score(*_paired(team, question), parse_budget(str(budget)))
         return scores[0] if isinstance(question, Question) else scores
 
     def explain(self, team: Team, question: Question, budget: str) -> Explanation:
         """`score` as a PyG explanation, whose rows follow `team.agents` and `team.edges`."""
-        (team,), questions = _paired(team, question)
-        scores, graph = self.score(team, question, budget), self._trained.graphs([team], questions)
+        (team,), (text,) = _paired(team, question)
+        scores = self.score(team, question, budget)
         return Explanation(
-            **{key: graph[key] for key in ("x", "edge_index", "edge_attr")},
+            **self._trained.team_graph(team, text),
             node_mask=torch.tensor(list(scores.agents.values())).view(-1, 1),
             edge_mask=torch.tensor(list(scores.edges.values())),
         )

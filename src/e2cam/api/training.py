@@ -12,10 +12,10 @@ from e2cam.errors import E2camError, describe_invalid, suggest
 from e2cam.explainer.data import LabelDataset
 from e2cam.explainer.options import TrainingOptions
 from e2cam.plugins import TARGET, shipped
-from e2cam.workflows.stages import training
+from e2cam.workflows.stages.training import label_data, train_into
 
 Labels = StrPath | Iterable[StrPath]
-_GROUPS = ("model", "loss", "encoder", "optimizer", "callbacks")
+_GROUPS = ("model", "loss", "encoder", "features", "target", "optimizer", "callbacks")
 
 
 def train(
@@ -33,13 +33,13 @@ def train(
     a class of your own, or a dict of keys, as in `trainer={"max_epochs": 50}`.
     """
     options = _options(settings | {"model": model, "trainer": trainer, "seed": seed})
-    training.train(training.prepare(_paths(labels), options), path_of(out))
+    train_into(path_of(out), label_data(_paths(labels), options))
     return Explainer(out, trust_code=True)
 
 
 def load_dataset(labels: Labels, **settings: Any) -> LabelDataset:
     """A graph for each label, with the features and targets that `train` would learn from."""
-    return LabelDataset.read(_paths(labels), _options(settings))
+    return label_data(_paths(labels), _options(settings)).dataset
 
 
 def _paths(labels: Labels) -> list[Path]:
@@ -49,10 +49,10 @@ def _paths(labels: Labels) -> list[Path]:
 
 def _options(settings: Mapping[str, Any]) -> TrainingOptions:
     given = {key: value for key, value in settings.items() if value is not None}
-    if given.get("model") == "adaptive":
-        given |= {"model": "gated", "adaptive": shipped("model", "adaptive")["adaptive"]} | {
-            k: v for k, v in given.items() if k == "adaptive"
-        }
+    options = TrainingOptions()
+    if given.get("model") == "adaptive":  # which stands for changes to the other groups
+        changes = shipped("model", given.pop("model"))
+        options = options.changed(**{key: changes[key] for key in changes.keys() - {"defaults"}})
     for key, value in given.items():
         if key not in TrainingOptions.model_fields:
             raise E2camError(
@@ -63,6 +63,6 @@ def _options(settings: Mapping[str, Any]) -> TrainingOptions:
         elif key in _GROUPS and callable(value):
             given[key] = {TARGET: f"{value.__module__}.{value.__qualname__}"}
     try:
-        return TrainingOptions().changed(**given)
+        return options.changed(**given)
     except ValidationError as error:
         raise E2camError(f"Bad setting. {describe_invalid(error)}") from error

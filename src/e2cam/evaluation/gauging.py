@@ -13,7 +13,7 @@ from e2cam.llm.backend import CallFailedError
 from e2cam.pruners.adaptive import follow
 from e2cam.runtime.concurrency import for_each
 from e2cam.runtime.executor import Case, Executor, senders_by_turn
-from e2cam.runtime.run import DECIDER, Run, RunSpec
+from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import Runner
 
 if TYPE_CHECKING:
@@ -55,17 +55,10 @@ async def _costs(
     """The whole run's, then each threshold's. Between two that act alike, so does every other."""
     rates, thresholds = rates_of(spec.team, runner.prices), explainer.adaptive.thresholds
     policy = explainer.policy(spec.team, spec.task.statement, rates)
-    rate = dict(zip((*spec.team.agent_ids, DECIDER), rates, strict=True))
-
-    def cost(run: Run) -> float:
-        return sum(
-            rate[call.agent].of(call.reply.prompt_tokens, max(1, call.reply.completion_tokens))
-            for call in run.calls
-        )
 
     async def at(index: int) -> tuple[object, float]:
         await follow(policy, talk := Executor(spec, runner.speak), thresholds[index], max_steps)
-        return talk.steps, cost(talk.ended_with(""))
+        return talk.steps, policy.spent(talk.calls)
 
     async def above(low: int, high: int) -> list[float]:
         if high - low == 1 or runs[low] == runs[high]:
@@ -75,4 +68,8 @@ async def _costs(
         return await above(low, middle) + await above(middle, high)
 
     runs = {index: await at(index) for index in (0, len(thresholds) - 1)}
-    return [cost(await runner.run(spec)), runs[0][1], *await above(0, len(thresholds) - 1)]
+    return [
+        policy.spent((await runner.run(spec)).by_turn),
+        runs[0][1],
+        *await above(0, len(thresholds) - 1),
+    ]

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def have_learned(explainers: Sequence["TrainedExplainer"], measure: str) -> bool:
     """Whether each had labels of `responsibility`, `omission` or `hiding`, for any pipeline."""
-    return all(any(measure in means for means in e.card.features.values()) for e in explainers)
+    return all(any(measure in means for means in e.card.feature_means.values()) for e in explainers)
 
 
 def predicted_omission(

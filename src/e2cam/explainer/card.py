@@ -1,48 +1,82 @@
 """explainer.json: all that an explainer is, beside its weights."""
 
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
 
-from e2cam.explainer.adaptive.gauge import Gauge
-from e2cam.explainer.role_averages import RoleAverages
+from e2cam.explainer.gauge import Gauge
+from e2cam.explainer.role_averages import RoleAverages, measures_of
 from e2cam.graph.pruning import PruningRule
+from e2cam.hashing import question_digest
+from e2cam.labeling.cam.analysis import means_by_part
 from e2cam.plugins import Spec
 from e2cam.tasks.task import Kind
+
+if TYPE_CHECKING:
+    from e2cam.explainer.hindsight import Hindsight
 
 FORMAT = "e2cam-explainer/3"
 CARD_FILE, WEIGHTS_FILE = "explainer.json", "explainer.safetensors"
 
 
+class Learned(BaseModel):
+    """What its labels were. The averages are for the baselines, and the network never sees them."""
+
+    questions: tuple[str, ...] = ()  # a digest for each label
+    llms: tuple[str, ...] = ()
+    kinds: tuple[Kind, ...] = ()  # of answer that they asked for, where they say
+    role_averages: RoleAverages | None = None  # None where there are pipelines
+    feature_means: dict[str, dict[str, dict[str, float]]] = {}  # by pipeline, measure and feature
+    program: dict[str, Any] | None = None  # their team, if that is a program's
+    has_signal: bool = True
+
+
 class AdaptiveCard(BaseModel):
-    model: Spec
     tokens: dict[str, tuple[float, float]]  # by role: the mean input and output of a turn
-    # By role, where it reads no text: skill and length, and how good it is as the first to speak.
-    habits: dict[str, tuple[float, float]] = {}
-    openers: dict[str, float] = {}
-    forms: dict[str, float] = {}  # of answers, where it reads no text: their lead in being right
-    senders_first: bool = False  # whether its thresholds were set with that rule of the policy
     thresholds: tuple[float, ...]
     gauges: tuple[Gauge, ...]  # measured on validation tasks
-    validation: dict[str, float]
 
 
-class Card(BaseModel):
+class Card(Learned):
     format: str = FORMAT
     model: Spec
     encoder: Spec
+    features: Spec | None = None
+    target: Spec | None = None
     embedding_size: int
+    widths: tuple[int, int] = (1, 1)  # the other features of a node, and those of an edge
+    roles: tuple[str, ...] = ()  # and pairs of roles, in the order of their priors
     pruning: PruningRule = PruningRule()
     budgets: tuple[str, ...]  # those that it was trained on
-    llms: tuple[str, ...] = ()  # whose labels it learned from
-    kinds: tuple[Kind, ...] = ()  # of answer that its labels asked for, where they say
     validation: dict[str, float] = {}
-    role_averages: RoleAverages | None = None
-    falls_back: bool = False  # to role averages, which the network did not beat in validation
     adaptive: AdaptiveCard | None = None
     predicts_responsibility: bool = False
-    features: dict[str, dict[str, dict[str, float]]] = {}  # by graph, measure and feature
-    program: dict[str, Any] | None = None  # the team of its labels, if that is a program's
     code: str = ""  # a digest of the code that trained it
     weights_sha256: str = ""
-    questions: tuple[str, ...] = ()  # digests of those that it has seen
+
+
+def learned_from(labels: Iterable["Hindsight"]) -> Learned:
+    questions, llms, kinds, measures = [], set(), set(), list[Any]()
+    pipelines, program, has_signal = defaultdict(list), None, False
+    for known in labels:
+        label, scores = known.label, known.scores
+        questions.append(question_digest(label.question))
+        llms.add(label.conditions.llm)
+        kinds |= {label.kind} if label.kind else set()
+        program = program or (label.team if known.team.program else None)
+        has_signal |= known.has_signal
+        if label.intervention == "omit":
+            pipelines[label.graph_id].append((label.responsibilities, scores.agents, scores.edges))
+        else:
+            measures += measures_of(known)
+    return Learned(
+        questions=tuple(questions),
+        llms=tuple(sorted(llms)),
+        kinds=tuple(sorted(kinds)),
+        role_averages=None if pipelines else RoleAverages.of(measures),
+        feature_means={graph: means_by_part(some) for graph, some in pipelines.items()},
+        program=program,
+        has_signal=has_signal,
+    )

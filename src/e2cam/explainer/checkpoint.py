@@ -1,6 +1,7 @@
 """The checkpoint from which training resumes: safetensors, with all else as JSON in its header."""
 
 import json
+import logging
 import pickle
 import time
 from pathlib import Path
@@ -13,7 +14,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from e2cam.errors import E2camError
+from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE
+from e2cam.explainer.data import LabelData
 from e2cam.io.files import check_format, write_atomically
+from e2cam.io.results import set_aside
 
 FORMAT = "e2cam-checkpoint/2"
 LAST, BEST = "last.ckpt", "best.ckpt"
@@ -21,28 +25,52 @@ _SECONDS_APART = 3.0
 _PICKLED_FORMAT, _PICKLED_START = "e2cam-checkpoint/1", b"PK\x03\x04"
 _NEEDED = {"epoch", "state_dict", "optimizer_states", "fingerprint"}
 _FOLDER = "<folder>"
+_log = logging.getLogger(__name__)
 _DAMAGE = (SafetensorError, pickle.UnpicklingError, EOFError, OSError, RuntimeError)
 
 
-class SafeCheckpoints(TorchCheckpointIO):
-    """Writes atomically, and loads only tensors and primitives. `stamp` goes into each.
+class Checkpoints(TorchCheckpointIO):
+    """Writes atomically, and loads only tensors and primitives. Each says what it trains.
 
     Writing can take longer than an epoch, so the best and the last checkpoint wait in memory for a
     few seconds, or until training stops.
     """
 
-    def __init__(self, **stamp: str) -> None:
-        self._stamp, self._due = stamp, 0.0
+    def __init__(self, fingerprint: str = "", code: str = "") -> None:
+        self.fingerprint, self.code, self._due = fingerprint, code, 0.0
         self._unwritten: dict[Path, tuple[dict[str, Tensor], dict[str, str]]] = {}
+
+    @classmethod
+    def of(cls, data: LabelData) -> "Checkpoints":
+        return cls(data.fingerprint, data.code)
+
+    def resume_from(self, folder: Path, may_replace: bool = False) -> int:
+        """The epochs that `folder` has done of this very training. Other code's are set aside."""
+        if not (folder / LAST).exists():
+            return 0
+        stored = self.load_checkpoint(folder / LAST)
+        if stored.get("code") != self.code:
+            _log.warning(
+                "The code has changed since %s was trained, so it is trained anew.", folder
+            )
+        elif stored["fingerprint"] == self.fingerprint:
+            return int(stored["epoch"]) + 1
+        elif not may_replace:
+            raise E2camError(
+                f"{folder} holds an explainer that was trained on other labels or settings. Choose "
+                "another out=DIR, or delete that folder."
+            )
+        names = (LAST, BEST, CARD_FILE, WEIGHTS_FILE, "train.yaml")
+        set_aside([folder / name for name in names if (folder / name).exists()], folder)
+        return 0
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
     ) -> None:
         tensors: dict[str, Tensor] = {}
         # Callbacks note this machine's paths, and a folder may be moved or shared.
-        state = json.dumps(_packed(checkpoint | self._stamp, tensors)).replace(
-            _spelled(path), _FOLDER
-        )
+        stamped = checkpoint | {"fingerprint": self.fingerprint, "code": self.code}
+        state = json.dumps(_packed(stamped, tensors)).replace(_spelled(path), _FOLDER)
         self._unwritten[path := Path(path)] = tensors, {"format": FORMAT, "state": state}
         if path.name not in (LAST, BEST) or (path.name == LAST and time.monotonic() >= self._due):
             self._write()

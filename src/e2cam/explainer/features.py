@@ -1,68 +1,93 @@
-"""Teams and questions as PyG graphs. No feature depends on an agent's id or place in the list.
+"""States as PyG graphs. No feature depends on an agent's id, a gold answer or a call not made.
 
 Stored explainers depend on these features: a change needs a new explainer format.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from math import log1p
+from typing import Protocol
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch_geometric.data import Batch
 
 from e2cam.encoder import Encoder
+from e2cam.errors import E2camError
+from e2cam.explainer.ranks import Floats
 from e2cam.explainer.role_averages import role_of
+from e2cam.explainer.state import State
 from e2cam.graph.budget import Budget
-from e2cam.graph.team import VOTE, Agent, Team
+from e2cam.graph.team import VOTE, Agent
+from e2cam.runtime.run import DECIDER
 
-NODE_FEATURES = 11  # after the question's embedding and the role's
-EDGE_FEATURES = 1
-_SIMILARITY = 10  # cosines differ by tenths
+Tensors = dict[str, Tensor]  # those named node_* or edge_* have a row for each, graph by graph
 
 
-def team_tensors(
-    teams: Sequence[Team], questions: Sequence[str], encoder: Encoder
-) -> dict[str, Tensor]:
-    """The teams end to end, with each role's embedding once. Edges count within their team."""
-    roles: dict[tuple[str, ...], int] = {}
-    nodes: list[int] = []
-    links: list[int] = []
-    first = 0
-    for index, team in enumerate(teams):
-        place = {agent_id: offset for offset, agent_id in enumerate(team.agent_ids)}
-        for edge in team.edges:
-            links += (place[edge.source], place[edge.target], edge.temporal, first)
-        for agent, relatives in zip(team.agents, _relatives(team), strict=True):
-            role = roles.setdefault(texts_of(agent), len(roles))
-            nodes += (index, role, team.decider == VOTE, agent.id == team.output, *relatives)
-        first += len(place)
-    graph, role_of_node, votes, answers, ancestors, descendants = _columns(nodes, 6)
-    source, target, temporal, offset = edges = _columns(links, 4)
-    degrees = [
-        np.bincount((end + offset)[temporal == kind], minlength=first)
-        for kind in (0, 1)
-        for end in (target, source)
+class Features(Protocol):
+    def __call__(self, state: State, encoder: Encoder) -> tuple[ArrayLike, ArrayLike]:
+        """More columns, for `state.turns` and for `state.reads`."""
+
+
+def tensors_of(
+    states: Sequence[State], features: Features | None, encoder: Encoder, roles: dict[str, int]
+) -> Tensors:
+    """The states end to end, with each text's embedding once. `roles` gains those that it lacks."""
+    texts: dict[str, int] = {}
+    places = [
+        [texts.setdefault(own, len(texts)) for own in (state.question, texts_of(agent)[0])]
+        for state in states
+        for agent in state.agents
     ]
-    sizes = np.bincount(graph)
-    shares = np.array([*degrees, ancestors, descendants]) / np.maximum(1, sizes[graph] - 1)
-    query, texts = encoder.embed(questions), _embedded(list(roles), encoder)
-    role_table = torch.stack([own[0] if len(own) == 1 else _direction(own) for own in texts])
-    # How near a role is to the question carries over to roles that training never saw.
-    near = _SIMILARITY * _nearness(query.numpy()[graph], texts, role_of_node)
-    nearest = np.maximum.reduceat(near, np.cumsum(sizes) - sizes)[graph]
-    similarity = near - (np.bincount(graph, near) / sizes)[graph], near - nearest
-    features = np.column_stack([*shares, 1 / sizes[graph], votes, answers, *similarity])
+    vectors = encoder.embed(list(texts))
+    nodes, edges, node_roles, edge_roles = [], [], list[int](), list[int]()
+    for state in states:
+        counts = len(state.turns), len(state.reads)
+        more = features(state, encoder) if features else [np.empty((n, 0)) for n in counts]
+        nodes.append(np.c_[_places(state), _replies(state), rows_of(more[0], counts[0])])
+        edges.append(np.c_[_messages(state), rows_of(more[1], counts[1])])
+        names = list(map(role_of, state.agents))
+        node_roles += (roles.setdefault(name, len(roles)) for name in names)
+        pairs = (f"{names[a]} -> {names[b]}" for a, b in state.ends.tolist())
+        edge_roles += (roles.setdefault(pair, len(roles)) for pair in pairs)
     return {
-        "query": query,
-        "role": role_table,
-        "node_count": torch.from_numpy(sizes),
-        "node_role": torch.from_numpy(role_of_node),
-        "node_features": torch.from_numpy(features).float(),
-        "edge_count": torch.tensor([len(team.edges) for team in teams]),
-        "edge_ends": torch.from_numpy(edges[:2].T.copy()),
-        "edge_attr": torch.from_numpy(temporal).float().view(-1, 1),
+        "texts": vectors,
+        "node_count": torch.tensor(list(map(len, nodes))),
+        "node_texts": torch.tensor(places),
+        "node_features": torch.from_numpy(np.concatenate(nodes, dtype=np.float32)),
+        "node_role": torch.tensor(node_roles),
+        "edge_count": torch.tensor(list(map(len, edges))),
+        "edge_ends": torch.from_numpy(np.concatenate([state.ends for state in states])),
+        "edge_attr": torch.from_numpy(np.concatenate(edges, dtype=np.float32)),
+        "edge_role": torch.tensor(edge_roles, dtype=torch.long),
     }
+
+
+def rows_of(values: ArrayLike, count: int) -> Floats:
+    """What a plug-in gave, checked."""
+    if len(rows := np.atleast_1d(np.asarray(values, dtype=np.float32))) != count:
+        raise E2camError(
+            "Features and targets must give a row for each of state.turns, and then a row for "
+            f"each of state.reads. One gave {len(rows)} rows for {count}."
+        )
+    return rows
+
+
+def collated(tensors: Mapping[str, Tensor]) -> Batch:
+    """As one PyG batch, which is far quicker than collating a graph for each state."""
+    rest = dict(tensors)
+    sizes, edge_batch = rest.pop("node_count"), torch.repeat_interleave(rest.pop("edge_count"))
+    ptr = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
+    texts = rest.pop("texts").index_select(0, rest.pop("node_texts").flatten())
+    return Batch(
+        x=torch.cat([texts.view(int(ptr[-1]), -1), rest.pop("node_features")], dim=1),
+        edge_index=(rest.pop("edge_ends") + ptr[edge_batch, None]).T.contiguous(),
+        batch=torch.repeat_interleave(sizes),
+        ptr=ptr,
+        **rest,
+    )
 
 
 def texts_of(agent: Agent) -> tuple[str, ...]:
@@ -70,54 +95,45 @@ def texts_of(agent: Agent) -> tuple[str, ...]:
     return f"{role_of(agent)}: {agent.prompt}", *agent.documents
 
 
-def collated(tensors: Mapping[str, Tensor]) -> Batch:
-    """As one PyG batch, which is far quicker than collating a graph for each team."""
-    sizes = tensors["node_count"]
-    batch = torch.repeat_interleave(sizes)
-    edge_batch = torch.repeat_interleave(tensors["edge_count"])
-    ptr = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
-    query = tensors["query"].index_select(0, batch)
-    role = tensors["role"].index_select(0, tensors["node_role"])
-    return Batch(
-        x=torch.cat([query, role, tensors["node_features"]], dim=1),
-        edge_index=(tensors["edge_ends"] + ptr[edge_batch, None]).T.contiguous(),
-        edge_attr=tensors["edge_attr"],
-        batch=batch,
-        ptr=ptr,
-    )
-
-
 def budget_features(budgets: Sequence[Budget]) -> Tensor:
     return torch.tensor([[float(b.edges), float(b.agents)] for b in budgets]) / 100
 
 
-def _embedded(groups: Sequence[Sequence[str]], encoder: Encoder) -> Sequence[Tensor]:
-    return tuple(encoder.embed(list(chain(*groups))).split(list(map(len, groups))))
+def _places(state: State) -> Floats:
+    """Each turn's degrees, its round, and how the team decides."""
+    team, size = state.run.team, len(state.run.team.agents)
+    degrees = [np.bincount(end, minlength=len(state.turns)) / size for end in state.ends.T]
+    rest = [
+        [nth / team.rounds, name in (DECIDER, team.output), team.decider == VOTE, 1 / size]
+        for name, nth in state.turns
+    ]
+    return np.column_stack([*degrees, rest])
 
 
-def _direction(vectors: Tensor) -> Tensor:
-    return torch.nn.functional.normalize(vectors.sum(0), dim=0)
+def _replies(state: State) -> Floats:
+    """How the vote stands. Then, for a call that was made: its support, length and confidence."""
+    said = state.said
+    votes = Counter(call.answer for call in said.values() if call.answer is not None)
+    first, second, *_ = *sorted(votes.values(), reverse=True), 0, 0
+    rows = np.zeros((len(state.turns), 11))
+    rows[:, :3] = len(said) / len(state.turns), min(first - second, 3), min(len(votes), 4)
+    for row, turn in zip(rows, state.turns, strict=True):
+        if call := said.get(turn):
+            support, reply = votes[call.answer or ""], call.reply
+            row[3:8] = (
+                1,
+                support > 0,
+                min(support, 4),
+                support / (votes.total() or 1),
+                support == first,
+            )
+            row[8:10] = log1p(reply.completion_tokens) - 5, log1p(len(call.answer or ""))
+            row[10] = reply.logprob or 0
+    return rows
 
 
-def _nearness(queries: np.ndarray, texts: Sequence[Tensor], role: np.ndarray) -> np.ndarray:
-    """For each agent, the cosine of its question and the nearest of its texts."""
-    sizes = np.array(list(map(len, texts)))
-    table, starts = torch.cat(list(texts)).numpy(), np.cumsum(sizes) - sizes
-    nth = (starts[role] + np.minimum(n, sizes[role] - 1) for n in range(sizes.max()))
-    return np.asarray(np.max([np.einsum("ij,ij->i", queries, table[rows]) for rows in nth], axis=0))
-
-
-def _columns(rows: list[int], width: int) -> np.ndarray:
-    return np.array(rows, dtype=np.int64).reshape(-1, width).T.copy()
-
-
-def _relatives(team: Team) -> list[tuple[int, int]]:
-    """Each agent's numbers of ancestors and of descendants, within a round."""
-    turn = {agent.id: index for index, agent in enumerate(team.speaking_order)}
-    links = sorted([(turn[e.source], turn[e.target]) for e in team.edges if not e.temporal])
-    before, after = [0] * len(turn), [0] * len(turn)  # sets of turns, as bits
-    for source, target in links:
-        before[target] |= before[source] | 1 << source
-    for source, target in reversed(links):
-        after[source] |= after[target] | 1 << target
-    return [(before[turn[a]].bit_count(), after[turn[a]].bit_count()) for a in team.agent_ids]
+def _messages(state: State) -> Floats:
+    """Whether each crosses rounds, has been written, and has been read."""
+    said = state.said
+    rows = [[a[1] < b[1], a in said, b in said and a in said[b].read] for a, b in state.reads]
+    return np.array(rows, dtype=float).reshape(-1, 3)

@@ -42,14 +42,13 @@ class ExplainerModule(LightningModule):
         if self._learns_from not in _SOURCES:
             hint = suggest(str(self._learns_from), _SOURCES)
             raise E2camError(f"A loss cannot have learns_from = {self._learns_from!r}. {hint}")
-        self._takes_weight = takes(getattr(self.criterion, "forward", self.criterion), "weight")
-        self.register_buffer("budgets", budget_features(options.budgets))
+        self.register_buffer("budgets", budget_features(options.columns))
         # A value for each graph, logged once an epoch: logging at each step costs 4% of its time.
         self._metrics = defaultdict[str, list[float]](list)
 
     def fit(self, graphs: Batch, logits: dict[str, Tensor]) -> Tensor:
         """The edges' loss + λ_node · the agents' loss."""
-        edges, nodes = (self._loss(graphs, logits[part], part) for part in PARTS)
+        nodes, edges = (self._loss(graphs, logits[part], part) for part in PARTS)
         if "responsibility" in logits and (known := ~graphs.node_responsibility.isnan()).any():
             rows = logits["responsibility"], graphs.node_responsibility[:, None], graphs.batch
             nodes = nodes + _RESPONSIBILITY_WEIGHT * BCE()(*(values[known] for values in rows))
@@ -81,8 +80,9 @@ class ExplainerModule(LightningModule):
     def validation_step(self, graphs: Batch) -> None:
         logits = self.network(graphs, self.budgets)
         self._metrics["val/loss"] += [self.fit(graphs, logits).item()] * graphs.num_graphs
-        for part in PARTS if "node_effect" in graphs else ():
-            for name, values in metrics_of(graphs, logits[part].mean(1), part).items():
+        for part in PARTS:
+            scores = logits[part][:, : len(self._options.budgets)].mean(1)
+            for name, values in _metrics(graphs, scores, part).items():
                 self._metrics[f"val/{part}_{name}"] += values[~np.isnan(values)].tolist()
 
     def on_validation_epoch_end(self) -> None:
@@ -90,21 +90,19 @@ class ExplainerModule(LightningModule):
         self._metrics.clear()
 
     def _loss(self, graphs: Batch, logits: Tensor, part: PartKind) -> Tensor:
-        weight = graphs[f"{part}_weight"]
-        if not len(known := weight.nonzero()[:, 0]):
+        if not len(known := (~graphs[f"{part}_effect"].isnan()).nonzero()[:, 0]):
             return logits.sum() * 0
         if self._learns_from == "effect":
             targets = graphs[f"{part}_effect"][:, None].expand_as(logits)
         else:
             targets = graphs[f"{part}_target"]
-        weighed = {"weight": weight[known]} if self._takes_weight else {}
         rows = logits, targets, graph_of(graphs, part)
-        return self.criterion(*(values.index_select(0, known) for values in rows), **weighed)
+        return self.criterion(*(values.index_select(0, known) for values in rows))
 
 
-def metrics_of(graphs: Batch, scores: Tensor, part: PartKind) -> dict[str, np.ndarray]:
+def _metrics(graphs: Batch, scores: Tensor, part: PartKind) -> dict[str, np.ndarray]:
     effects = graphs[f"{part}_effect"]
-    known = ~effects.isnan()
+    known = graphs[f"{part}_prunes"] & ~effects.isnan()
     columns = (
         values[known].cpu().numpy() for values in (scores.float(), effects, graph_of(graphs, part))
     )

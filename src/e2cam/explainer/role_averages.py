@@ -1,15 +1,21 @@
 """What labels say of each role and pair of roles, whatever the question."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from math import tanh
 from statistics import fmean, pstdev
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
-from e2cam.explainer.examples import Example
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Agent, Edge, Part, Team
+
+if TYPE_CHECKING:
+    from e2cam.explainer.hindsight import Hindsight
+
+_KINDS = ("agents", "edges", "solo_accuracy", "ballots")
 
 
 def role_of(agent: Agent) -> str:
@@ -23,32 +29,41 @@ def name_of(team: Team, part: Part) -> str:
     return role_of(team.agent(part))
 
 
+def measures_of(known: "Hindsight") -> Iterator[tuple[str, str, float]]:
+    """What one label adds to the averages: a kind, a name and a value."""
+    for part, effect in known.effects.items():
+        yield "edges" if isinstance(part, Edge) else "agents", name_of(known.team, part), effect
+    alone = defaultdict(list)
+    for call in {call for run in known.label.runs for call in run.calls}:
+        if call.agent and not (call.read or call.nth or call.correct is None):
+            alone[call.agent].append(call.correct)
+    for agent, grades in sorted(alone.items()):
+        yield "solo_accuracy", name_of(known.team, agent), fmean(grades)
+    firsts = {c.agent: c.answer for c in known.whole.values() if c.agent in alone and not c.read}
+    wrong = [a for a in dict.fromkeys(firsts.values()) if a not in {None, *known.right_answers}]
+    classes = {None: None} | {answer: number for number, answer in enumerate(wrong, 1)}
+    yield "ballots", json.dumps({a: classes.get(answer, 0) for a, answer in firsts.items()}), 1
+
+
 class RoleAverages(BaseModel):
     agents: dict[str, float]  # mean effects
     edges: dict[str, float]
     spread: float  # of single effects
     solo_accuracy: dict[str, float]  # of the roles that were seen to answer with no message
+    # How often they answered so, by their ids: 0 is right, null is none, and equal numbers agree.
+    ballots: dict[str, int] = {}
 
     @classmethod
-    def of(cls, examples: Iterable[Example]) -> "RoleAverages":
-        agents, edges, solo = (defaultdict[str, list[float]](list) for _ in range(3))
-        for example in examples:
-            team, effects = example.team, example.effects
-            for seen, known in (
-                (agents, effects.agents),
-                (edges, effects.edges),
-                (solo, example.solo_accuracy),
-            ):
-                for part, value in known.items():
-                    seen[name_of(team, part)].append(value)
-        every = [value for values in (*agents.values(), *edges.values()) for value in values]
-        means = [{name: fmean(v) for name, v in seen.items()} for seen in (agents, edges, solo)]
-        return cls(
-            agents=means[0],
-            edges=means[1],
-            spread=pstdev(every or [0]) or 1,
-            solo_accuracy=means[2],
-        )
+    def of(cls, measures: Iterable[tuple[str, str, float]]) -> "RoleAverages":
+        seen = {kind: defaultdict[str, list[float]](list) for kind in _KINDS}
+        for kind, name, value in measures:
+            seen[kind][name].append(value)
+        every = [
+            v for kind in ("agents", "edges") for values in seen[kind].values() for v in values
+        ]
+        ballots = {pattern: len(of) for pattern, of in seen.pop("ballots").items()}
+        means = {kind: {name: fmean(v) for name, v in of.items()} for kind, of in seen.items()}
+        return cls(**means, ballots=ballots, spread=pstdev(every or [0]) or 1)
 
     def knows(self, team: Team) -> bool:
         return all(role_of(agent) in self.agents for agent in team.agents)

@@ -1,92 +1,127 @@
-"""What the network is to say of each agent and edge, at each budget, and how much that counts."""
+"""What each call and message is worth, and what the network is to say of it at each budget."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
 from math import nan
-from typing import Literal
+from typing import Literal, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from e2cam.explainer.examples import Example
-from e2cam.explainer.options import EdgeTargets
-from e2cam.explainer.ranks import Floats, Ints, membership
-from e2cam.graph.budget import Budget
-from e2cam.graph.pruning import PruningRule, retention
-from e2cam.graph.team import Part, Team
+from e2cam.explainer.features import rows_of
+from e2cam.explainer.hindsight import Hindsight
+from e2cam.explainer.options import TrainingOptions
+from e2cam.explainer.ranks import Floats, membership
+from e2cam.explainer.state import State, part_of, part_rows
+from e2cam.graph.pruning import Scores, retention
+from e2cam.runtime.run import DECIDER
 
 PartKind = Literal["node", "edge"]
-PARTS: tuple[PartKind, ...] = ("edge", "node")
-_REPRESENTATIVE, _REPRESENTATIVE_AT_MOST = 5.0, 40.0  # its weight
-_EFFECT, _NO_EFFECT = 5.0, 0.5  # a feature's weight, so that a typical graph has about 1 an item
+PARTS: tuple[PartKind, ...] = ("node", "edge")
+_SUBSETS = 256
 
 
-def parts(team: Team, kind: PartKind) -> Sequence[Part]:
-    return team.agent_ids if kind == "node" else team.edges
+class Target(Protocol):
+    def __call__(self, state: State, hindsight: Hindsight) -> tuple[ArrayLike, ArrayLike]:
+        """From -1 to 1, for `state.turns` and for `state.reads`. NaN is not learned from."""
 
 
-def effects_of(examples: Sequence[Example], kind: PartKind) -> tuple[Floats, Ints]:
-    """Each item's effect, and its graph. NaN where it was not measured, or cannot be removed."""
-    effects: list[float] = []
-    for example in examples:
-        known = dict([*example.effects.agents.items(), *example.effects.edges.items()])
-        known.pop(example.team.output or "", None)
-        effects += (known.get(part, nan) for part in parts(example.team, kind))
-    sizes = [len(parts(example.team, kind)) for example in examples]
-    return np.array(effects), np.repeat(np.arange(len(examples)), sizes)
+class Utility:
+    """The paper's: what the label says of each agent and edge."""
+
+    def __call__(self, state: State, hindsight: Hindsight) -> tuple[Floats, Floats]:
+        effects, last = hindsight.effects, state.run.team.rounds - 1
+        turns = [
+            effects.get(name, nan) if name != DECIDER and nth == last else 0
+            for name, nth in state.turns
+        ]
+        return np.array(turns, float), np.array([effects.get(part_of(r), nan) for r in state.reads])
+
+
+@dataclass(frozen=True)
+class Worth(Utility):
+    """Adds what a call's own answer does for a vote, over subsets of every size of those left.
+
+    So a right answer counts for more where it is scarce, or confirms another. Once the vote so far
+    is right, no more can be learned of what would mend it.
+    """
+
+    def __call__(self, state: State, hindsight: Hindsight) -> tuple[Floats, Floats]:
+        turns, reads = super().__call__(state, hindsight)
+        calls = [state.said.get(turn) or hindsight.whole.get(turn) for turn in state.turns]
+        answers = [call and call.answer for call in calls]
+        known = list(dict.fromkeys(answer for answer in answers if answer is not None))
+        if not (right := np.array([a in hindsight.right_answers for a in known])).any():
+            return turns, reads
+        ballots = np.array([[answer == other for other in known] for answer in answers], float)
+        # The team's own answer, if it is asked for, outvotes all the others.
+        ballots[[name in (DECIDER, state.run.team.output) for name, _ in state.turns]] *= len(calls)
+        made = np.array([turn in state.said for turn in state.turns])
+
+        def wins(votes: Floats) -> Floats:
+            top = (votes == votes.max(-1, keepdims=True)) & (votes > 0)
+            return np.asarray(top[..., right].sum(-1) / np.maximum(1, top.sum(-1)))
+
+        if wins(made @ ballots) == 1:
+            return turns * nan, reads * nan
+        subsets, weights = _subsets(len(made))
+        chosen = subsets | made
+        others = (chosen @ ballots)[None] - chosen.T[..., None] * ballots[:, None]
+        with_it, without = wins(others + ballots[:, None]) @ weights, wins(others) @ weights
+        gain = np.maximum(0, with_it - without) / np.maximum(1e-9, with_it)
+        return np.clip(turns + gain, -1, 1).round(6), reads
 
 
 def targets_of(
-    examples: Sequence[Example],
-    kind: PartKind,
-    budgets: Sequence[Budget],
-    rule: PruningRule,
-    edge_targets: EdgeTargets = "top_k",
+    state: State, hindsight: Hindsight, target: Target, options: TrainingOptions
 ) -> dict[str, Floats]:
-    """For each item: its `effect`, its `weight` in the loss, and a `target` for each budget.
+    """For each row: its `effect`, a `target` for each budget, and if a static one `prunes` it.
 
-    The target is the chance that the budget keeps the item, were the team pruned by its label.
+    A static budget's target is the chance that it keeps the part, were the team pruned by these
+    effects. Any other is the chance that a call is needed or, once made, that it is right.
     """
-    effect, graph = effects_of(examples, kind)
-    ranked = np.nan_to_num(effect, nan=np.inf)  # an output agent always stays
-    count = rule.agents_kept if kind == "node" else rule.edges_kept
-    by_size = {len(parts(e.team, kind)): e.team for e in examples}
-    kept = {size: [count(team, budget) for budget in budgets] for size, team in by_size.items()}
-    target = membership(ranked, graph, np.array([kept[len(parts(e.team, kind))] for e in examples]))
-    if kind == "edge" and edge_targets == "subgraph":
-        target = np.concatenate([_subgraph_targets(e, budgets, rule) for e in examples])
+    team, said, rule = state.run.team, state.said, options.pruning
+    given = target(state, hindsight)
+    nodes, edges = rows_of(given[0], len(state.turns)), rows_of(given[1], len(state.reads))
+    for row, turn in enumerate(state.turns):
+        if turn in said:
+            nodes[row] = said[turn].answer in hindsight.right_answers
+    edges[[turn in said for _, turn in state.reads]] = nan
+    found, rows = dict[str, Floats](), part_rows(team)
+    for part, effect in zip(PARTS, (nodes, edges), strict=True):
+        columns = np.tile(effect.clip(0, 1)[:, None], len(options.columns))
+        prunes = np.zeros(len(effect), bool)
+        if not said and (own := rows[part]):
+            prunes[own], ranked = True, np.nan_to_num(effect[own])
+            if part == "node" and team.output:
+                place = team.agent_ids.index(team.output)
+                prunes[own[place]], ranked[place] = False, np.inf
+            count = rule.agents_kept if part == "node" else rule.edges_kept
+            kept = np.array([[count(team, budget) for budget in options.budgets]])
+            chances = membership(ranked, np.zeros(len(own), int), kept)
+            if part == "edge" and options.data.edge_targets == "subgraph":
+                chances = _in_subgraph(state, nodes[rows["node"]], ranked, options)
+            columns[np.compress(prunes[own], own), : len(options.budgets)] = chances[prunes[own]]
+        effect = np.where(prunes | options.adaptive, effect, nan)
+        found |= {f"{part}_effect": effect, f"{part}_target": columns, f"{part}_prunes": prunes}
+    return found
 
-    source = np.array([example.kind for example in examples])[graph]
-    weight = np.where(source == "signed", _signed_weights(examples, kind, effect, graph), 1.0)
-    # Most omissions of a feature change nothing, and at full weight they would drown the few that
-    # do. Its target is above a half where omitting it hurts, and below where it helps.
-    is_feature, size = source == "features", _EFFECT * np.abs(effect) + _NO_EFFECT
-    hurts = (_EFFECT * np.maximum(effect, 0) + _NO_EFFECT / 2) / size
-    return {
-        "effect": effect,
-        "target": np.nan_to_num(np.where(is_feature[:, None], hurts[:, None], target)),
-        "weight": np.where(np.isnan(effect), 0, np.where(is_feature, size, weight)),
-    }
 
-
-def _subgraph_targets(example: Example, budgets: Sequence[Budget], rule: PruningRule) -> Floats:
+def _in_subgraph(state: State, agents: Floats, edges: Floats, options: TrainingOptions) -> Floats:
     """After the edges of removed agents have gone."""
-    team = example.team
-    if example.kind == "features":
-        return np.zeros((len(team.edges), len(budgets)))
-    kept = [retention(team, example.effects, budget, rule).edges for budget in budgets]
+    team = state.run.team
+    scores = Scores.of(team, np.nan_to_num(agents).tolist(), edges.tolist())
+    kept = [retention(team, scores, budget, options.pruning).edges for budget in options.budgets]
     return np.array([[chances[edge] for edge in team.edges] for chances in kept]).T
 
 
-def _signed_weights(
-    examples: Sequence[Example], kind: PartKind, effect: Floats, graph: Ints
-) -> Floats:
-    """A graph counts by how far its effects lie apart, so one with no signal does not at all."""
-    highest, lowest = np.full((2, len(examples)), np.nan)
-    np.fmax.at(highest, graph, effect)
-    np.fmin.at(lowest, graph, effect)
-    spread = np.nan_to_num(highest - lowest)
-    # A representative speaks for the graphs that had no search, and no more: some are by chance.
-    searched = max(1, sum(example.searched for example in examples))
-    extra = min(_REPRESENTATIVE_AT_MOST, _REPRESENTATIVE * len(examples) / searched)
-    stands_for = [part in e.representatives for e in examples for part in parts(e.team, kind)]
-    usual = spread[spread > 0].mean() if spread.any() else 1.0
-    return np.asarray(spread[graph] / usual * np.where(stands_for, extra, 1.0))
+@cache
+def _subsets(size: int) -> tuple[Floats, Floats]:
+    """With weights that give each size an equal share, as Shapley's do. Of many, a sample."""
+    rng = np.random.default_rng(0)
+    if 2**size > _SUBSETS:
+        subsets = rng.random((_SUBSETS, size)) < np.linspace(0, 1, _SUBSETS)[:, None]
+    else:
+        subsets = np.arange(2**size)[:, None] >> np.arange(size) & 1 > 0
+    weights = 1 / np.bincount(sizes := subsets.sum(1))[sizes]
+    return subsets, weights / weights.sum()

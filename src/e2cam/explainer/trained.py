@@ -2,10 +2,8 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from copy import copy
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
-from itertools import islice
+from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import mean
 from typing import cast
@@ -15,16 +13,16 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from e2cam.errors import E2camError
-from e2cam.explainer.adaptive.gauge import Gauge, LiveGauge, OutOfReachError
-from e2cam.explainer.adaptive.policy import Policy
-from e2cam.explainer.adaptive.state import MORE_FEATURES, RunGraph
 from e2cam.explainer.calibration import Calibration
 from e2cam.explainer.card import CARD_FILE, FORMAT, WEIGHTS_FILE, AdaptiveCard, Card
-from e2cam.explainer.features import budget_features, collated, team_tensors
-from e2cam.explainer.migrations import upgraded_card, upgraded_weights
+from e2cam.explainer.features import budget_features, collated, tensors_of
+from e2cam.explainer.gauge import Gauge, LiveGauge, OutOfReachError
 from e2cam.explainer.network import Network
+from e2cam.explainer.options import ONLY_NEEDED
+from e2cam.explainer.policy import Chances, Policy
 from e2cam.explainer.scope import NO_PRICES, Rates, Use, differences, traits_of
-from e2cam.graph.budget import AUTO, BUDGET_GRID, Adaptive, AnyBudget, Budget, Cut, bounded
+from e2cam.explainer.state import State, part_rows
+from e2cam.graph.budget import AUTO, Adaptive, AnyBudget, Budget, Cut, bounded
 from e2cam.graph.pruning import Scores, prune
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import team_from_dict
@@ -37,23 +35,12 @@ from e2cam.tasks.task import Kind, Task, task_from_statement
 _GRAPHS_PER_BATCH = 256
 _POLICIES = 2048
 _WITHIN = 5  # points of saving
-_TIE_BREAK = 1e-7  # the network's share of a score, where the explainer falls back
 _log = logging.getLogger(__name__)
 
 
 class TrainedExplainer:
-    def __init__(
-        self,
-        card: Card,
-        network: Network,
-        adaptive: Network | None = None,
-        folder: Path | None = None,
-    ) -> None:
-        self.card, self.network, self.folder = card, network, folder
-        self._networks = nn.ModuleDict(
-            {"static": network} | ({"adaptive": adaptive} if adaptive else {})
-        )
-        self._networks.cpu().eval()
+    def __init__(self, card: Card, network: nn.Module, folder: Path | None = None) -> None:
+        self.card, self.network, self.folder = card, network.cpu().eval(), folder
         # Evaluations ask again for each budget and repeat.
         self.policy = lru_cache(maxsize=_POLICIES)(self._policy)
         self._warned: set[str] = set()
@@ -63,15 +50,6 @@ class TrainedExplainer:
         """The one in its folder, unless that was made for other weights."""
         stored = Calibration.load(self.folder) if self.folder else None
         return stored if stored and stored.weights_sha256 == self.card.weights_sha256 else None
-
-    @property
-    def program(self) -> Team:
-        if self.card.program is None:
-            raise E2camError(
-                "This explainer knows no program. Train one on the labels of `e2cam label "
-                "topology=program`."
-            )
-        return team_from_dict(self.card.program)
 
     def resolve(self, budget: AnyBudget) -> Cut:
         """What `auto` stands for. Any other budget stands for itself."""
@@ -101,28 +79,28 @@ class TrainedExplainer:
     ) -> list[Scores]:
         """For each team and its question, the probability of keeping each agent and edge.
 
-        Every threshold cuts the same scores: those at the mean of the training budgets.
+        Every threshold cuts the same scores: those at the mean of the training budgets. They also
+        serve where a budget keeps every edge, or every agent, so that these can be told apart.
         """
-        cut = self.checked(budget, Use(teams)) if budget == AUTO else budget
+        cut, rule = (
+            self.checked(budget, Use(teams)) if budget == AUTO else budget,
+            self.card.pruning,
+        )
         shares = cut if isinstance(cut, Budget) else self.mean_budget
-        usual, averages = dict[Team, Scores](), self.card.role_averages
-        if self.card.falls_back and averages:
-            usual = {team: averages.scores(team) for team in set(teams) if averages.knows(team)}
-        if all(team in usual for team in teams) and not any(map(_has_ties, usual.values())):
-            return [usual[team] for team in teams]
-        found = self._predict(teams, questions, shares)
-        return [_scores(t, own, usual.get(t)) for t, own in zip(teams, found, strict=True)]
-
-    def without_fallback(self) -> "TrainedExplainer":
-        """For rows that name the network, beside those of role averages."""
-        own = copy(self)
-        own.card = self.card.model_copy(update={"falls_back": False})
-        return own
+        found = self._predict(teams, questions, [shares, self.mean_budget])
+        return [
+            Scores.of(
+                team,
+                own["node"][rule.agents_kept(team, shares) == len(team.agents)],
+                own["edge"][rule.edges_kept(team, shares) == len(team.edges)],
+            )
+            for team, own in zip(teams, found, strict=True)
+        ]
 
     def responsibility(self, graph: Team, questions: Sequence[str]) -> list[dict[str, float]]:
         """For each question, the predicted responsibility of each node of a pipeline's graph."""
-        predicted = self._predict([graph] * len(questions), questions, BUDGET_GRID[0])
-        return [dict(zip(graph.agent_ids, p["responsibility"], strict=True)) for p in predicted]
+        predicted = self._predict([graph] * len(questions), questions, [self.mean_budget])
+        return [dict(zip(graph.agent_ids, p["responsibility"][0], strict=True)) for p in predicted]
 
     def prune(
         self, teams: Sequence[Team], questions: Sequence[str], budget: AnyBudget
@@ -141,6 +119,15 @@ class TrainedExplainer:
                 "A budget such as A50 needs an adaptive explainer. Train one with model=adaptive."
             )
         return self.card.adaptive
+
+    @property
+    def program(self) -> Team:
+        if self.card.program is None:
+            raise E2camError(
+                "This explainer knows no program. Train one on the labels of `e2cam label "
+                "topology=program`."
+            )
+        return team_from_dict(self.card.program)
 
     @cached_property
     def live_gauges(self) -> list[LiveGauge]:
@@ -206,19 +193,47 @@ class TrainedExplainer:
         own_id = question_digest(text) if isinstance(question, str) else question.id
         return replace(task_from_statement(fit[0], text), id=own_id)
 
+    def chances(self, state: State) -> Chances:
+        """A call not made, or a message, helps only as far as the answers so far are in doubt."""
+        with torch.inference_mode():
+            logits = self.network(self.graphs([state]), budget_features([ONLY_NEEDED]))
+        nodes, edges = (logits[part].flatten().sigmoid().tolist() for part in ("node", "edge"))
+        turns, said = dict(zip(state.turns, nodes, strict=True)), state.said
+        doubt = 1 - max((turns[t] for t in said if said[t].answer is not None), default=0)
+        return (
+            {turn: chance if turn in said else doubt * chance for turn, chance in turns.items()},
+            {read: doubt * chance for read, chance in zip(state.reads, edges, strict=True)},
+        )
+
     def _policy(self, team: Team, question: str, rates: Rates | None = None) -> Policy:
-        card = self.adaptive
-        graph = RunGraph(team, question, shared(self.card.encoder), card.habits, card.forms)
-        network = cast(Network, self._networks["adaptive"])
-        return Policy(network, graph, card.tokens, card.openers, card.senders_first, rates)
+        return Policy(self.chances, State.start(question, team), self.adaptive.tokens, rates)
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:
             self._warned.add(message)
             _log.warning("%s", message)
 
-    def graphs(self, teams: Sequence[Team], questions: Sequence[str]) -> Batch:
-        return collated(team_tensors(teams, questions, shared(self.card.encoder)))
+    def graphs(self, states: Sequence[State]) -> Batch:
+        card, roles = self.card, dict(self._roles)
+        features = shared(card.features) if card.features else None
+        graphs = collated(tensors_of(states, features, shared(card.encoder), roles))
+        for role in (graphs.node_role, graphs.edge_role):
+            role.clamp_(max=len(card.roles))
+        return graphs
+
+    def team_graph(self, team: Team, question: str) -> dict[str, Tensor]:
+        """The network's inputs, with a row for each of the team's own agents and edges."""
+        graph, rows = self.graphs([State.start(question, team)]), part_rows(team)
+        ends = [[team.agent_ids.index(end) for end in (e.source, e.target)] for e in team.edges]
+        return {
+            "x": graph.x[rows["node"]],
+            "edge_index": torch.tensor(ends, dtype=torch.long).view(-1, 2).T,
+            "edge_attr": graph.edge_attr[rows["edge"]],
+        }
+
+    @cached_property
+    def _roles(self) -> dict[str, int]:
+        return {role: index for index, role in enumerate(self.card.roles)}
 
     @cached_property
     def mean_budget(self) -> Budget:
@@ -226,26 +241,30 @@ class TrainedExplainer:
         return Budget(mean(b.edges for b in budgets), mean(b.agents for b in budgets))
 
     def _predict(
-        self, teams: Sequence[Team], questions: Sequence[str], budget: Budget
-    ) -> Iterator[dict[str, list[float]]]:
+        self, teams: Sequence[Team], questions: Sequence[str], budgets: Sequence[Budget]
+    ) -> Iterator[dict[str, list[list[float]]]]:
+        """For each team: by head and budget, the probability of each agent or edge."""
         for start in range(0, len(teams), _GRAPHS_PER_BATCH):
             part = slice(start, start + _GRAPHS_PER_BATCH)
-            graphs = self.graphs(teams[part], questions[part])
+            states = list(map(State.start, questions[part], teams[part]))
             with torch.inference_mode():
-                logits = self.network(graphs, budget_features([budget]))
-            heads = {head: iter(_probabilities(values)) for head, values in logits.items()}
-            for team in teams[part]:
-                yield {
-                    head: list(islice(values, len(team.edges if head == "edge" else team.agents)))
-                    for head, values in heads.items()
+                logits = self.network(self.graphs(states), budget_features(budgets))
+            first = {"node": 0, "edge": 0}
+            heads = {head: probabilities(values).numpy() for head, values in logits.items()}
+            for state in states:
+                rows = {
+                    p: [first[p] + n for n in of] for p, of in part_rows(state.run.team).items()
                 }
+                yield {h: of[rows.get(h, rows["node"])].T.tolist() for h, of in heads.items()}
+                first["node"] += len(state.turns)
+                first["edge"] += len(state.reads)
 
     def count_seen(self, questions: Sequence[str]) -> int:
         seen = set(self.card.questions)
         return sum(question_digest(question) in seen for question in questions)
 
     def save(self, folder: Path) -> None:
-        save_network(self._networks, folder / WEIGHTS_FILE, self.card, folder / CARD_FILE)
+        save_network(self.network, folder / WEIGHTS_FILE, self.card, folder / CARD_FILE)
 
     @classmethod
     def load(cls, folder: Path, trust_code: bool = False) -> "TrainedExplainer":
@@ -254,49 +273,24 @@ class TrainedExplainer:
                 f"There is no {CARD_FILE} in {folder}. Give explainer= the output folder of "
                 "`e2cam train`."
             )
-        fix = "Repeat the training command."
-        card = read_card(folder / CARD_FILE, Card, FORMAT, fix, upgraded_card)
+        from e2cam.explainer import legacy  # which builds on this class
+
+        fix, stored = "Repeat the training command.", folder / CARD_FILE
+        card = (old := legacy.read_old_card(stored, fix)) or read_card(stored, Card, FORMAT, fix)
         if not trust_code:
             refuse_foreign_code(
-                [card.model, card.encoder, card.adaptive and card.adaptive.model], folder
+                card.model_dump(include={"model", "encoder", "features", "adaptive"}), folder
             )
         damaged = E2camError(
             f"{folder / WEIGHTS_FILE} does not match {CARD_FILE}, or its model's code has changed. "
             "Copy both again, or repeat the training command, which restores them."
         )
-        network = Network(card.model, card.embedding_size, card.predicts_responsibility)
-        adaptive = (
-            None
-            if card.adaptive is None
-            else Network(card.adaptive.model, card.embedding_size, False, MORE_FEATURES)
-        )
-        loaded = cls(card, network, adaptive, folder)
-        load_weights(
-            loaded._networks,
-            folder / WEIGHTS_FILE,
-            card.weights_sha256,
-            damaged,
-            partial(upgraded_weights, prefix="static."),
-        )
+        loaded = legacy.OldExplainer(old, folder) if old else cls(card, Network(card), folder)
+        upgrade = legacy.upgraded_weights
+        load_weights(loaded.network, folder / WEIGHTS_FILE, card.weights_sha256, damaged, upgrade)
         return loaded
 
 
-def _scores(team: Team, found: dict[str, list[float]], usual: Scores | None) -> Scores:
-    """Where there are `usual` scores, the network only breaks their ties."""
-    agents = dict(zip(team.agent_ids, found["node"], strict=True))
-    edges = dict(zip(team.edges, found["edge"], strict=True))
-    if usual is None:
-        return Scores(agents, edges)
-    return Scores(
-        {a: (1 - _TIE_BREAK) * usual.agents[a] + _TIE_BREAK * s for a, s in agents.items()},
-        {e: (1 - _TIE_BREAK) * usual.edges[e] + _TIE_BREAK * s for e, s in edges.items()},
-    )
-
-
-def _has_ties(scores: Scores) -> bool:
-    return any(len(set(of.values())) < len(of) for of in (scores.agents, scores.edges))
-
-
-def _probabilities(logits: Tensor) -> list[float]:
+def probabilities(logits: Tensor) -> Tensor:
     # Rounded, so that interchangeable items tie and float error does not choose between them.
-    return logits.flatten().double().round(decimals=4).sigmoid().tolist()
+    return logits.detach().double().round(decimals=4).sigmoid()

@@ -1,7 +1,7 @@
 """From scores and a budget to a smaller team."""
 
 import random
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
 from functools import lru_cache
@@ -27,6 +27,12 @@ _tie_break = lru_cache(maxsize=256, typed=True)(digest)  # a label asks again fo
 class Scores:
     agents: Mapping[str, float]
     edges: Mapping[Edge, float]
+
+    @classmethod
+    def of(cls, team: Team, agents: Iterable[float], edges: Iterable[float]) -> "Scores":
+        """From values in the order of the team's own."""
+        by_agent = dict(zip(team.agent_ids, agents, strict=True))
+        return cls(by_agent, dict(zip(team.edges, edges, strict=True)))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from e2cam.runtime.run import Run, RunSpec
 from e2cam.runtime.runner import Runner
 
 if TYPE_CHECKING:
-    from e2cam.explainer.adaptive.policy import Decision, Policy
+    from e2cam.explainer.policy import Decision, Policy
     from e2cam.explainer.trained import TrainedExplainer
 
 

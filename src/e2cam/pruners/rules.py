@@ -9,7 +9,7 @@ from e2cam.graph.budget import Adaptive, AnyBudget
 from e2cam.graph.team import Team
 from e2cam.pruners import static
 from e2cam.pruners.base import Pruner, PruningCase, Strategy
-from e2cam.pruners.stopping import SettledVote, TwoAgree
+from e2cam.pruners.stopping import FirstReadable, LogisticStop, SettledVote, TwoAgree
 from e2cam.runtime.executor import Case
 
 
@@ -30,6 +30,8 @@ RULES = {
     "similarity": Rule(static.similarity, keeps_budget=True),
     "one_call": Rule(static.one_call, is_alone=True),
     "two_agree": Rule(TwoAgree.of, needs_averages=True),
+    "first_readable": Rule(FirstReadable.of, needs_averages=True),
+    "logistic_stop": Rule(LogisticStop.of, needs_averages=True),
     "settled_vote": Rule(SettledVote.of, needs_averages=True),
     "self_consistency": Rule(static.self_consistency, needs_averages=True, follows_explainer=True),
     "random_tokens": Rule(static.random_tokens, follows_explainer=True),
@@ -49,7 +51,8 @@ def rules_for(
     usual = ["random", "role_averages", "best_single"]
     if has_averages:  # and so an explainer, whose encoder `similarity` uses
         usual += _where_they_apply(cases)
-    usual += ["two_agree", "settled_vote"] * isinstance(budget, Adaptive)
+    if isinstance(budget, Adaptive):
+        usual += ["two_agree", "settled_vote", "first_readable", "logistic_stop"]
     if any(team.program for _, team in cases):  # which decides for itself who is asked
         usual = ["random", "role_averages"]
         if unfit := [n for n in more if not (n == "no_edges" or RULES[n].keeps_budget)]:
@@ -58,6 +61,8 @@ def rules_for(
     for name in more:
         if name not in RULES:
             raise E2camError(f"There is no pruner {name!r}. {suggest(name, RULES)}")
+        if name == "logistic_stop" and not isinstance(budget, Adaptive):
+            raise E2camError(f"{name} saves a share of the calls. Give a budget such as A50.")
         if RULES[name].needs_averages and not has_averages:
             raise E2camError(
                 f"{name} needs role averages, and this explainer has none. Train it again."

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_predictions import have_learned
-from e2cam.explainer.shown_scores import shown_scores
 from e2cam.graph.budget import Adaptive, AnyBudget, Budget, Cut, Threshold
 from e2cam.graph.pruning import PruningRule, Scores
 from e2cam.graph.team import Team
@@ -57,7 +56,7 @@ def sweep_budgets(
 
     def stop(cut: Budget | Threshold) -> Stop:
         if isinstance(whole, Team):
-            (scores,) = shown_scores(pruner, [whole], [question], cut)
+            (scores,) = pruner.score([whole], [question], cut)
             (team,) = pruner.prune([whole], [question], cut)
             return Stop(cut, scores, team, _untrained(pruner, cut))
         (scores,) = pruner.score([whole.graph], [question], cut)

@@ -5,6 +5,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
+from e2cam.explainer.hindsight import Hindsight
 from e2cam.explainer.scope import rates_of
 from e2cam.graph.budget import Adaptive, AnyBudget, Cut
 from e2cam.graph.team import Team
@@ -87,14 +88,9 @@ def replayed_answer(
     explainer: "TrainedExplainer", team: Team, label: Label, budget: Adaptive
 ) -> Answer:
     """From the calls of a label's first repetition."""
-    from e2cam.explainer.adaptive.policy import replayed
-    from e2cam.explainer.adaptive.replay import Replay
-    from e2cam.explainer.examples import graded_calls
-
     threshold, policy = explainer.threshold(budget, team), explainer.policy(team, label.question)
-    replay = Replay(graded_calls(label)[0])
-    decisions, taken = replayed(policy, replay, threshold, budget.max_steps)
-    said, last = {turn: call for turn, (_, call) in taken.items()}, decisions[-1]
+    decisions, said = policy.replayed(Hindsight(label), threshold, budget.max_steps)
+    last = decisions[-1]
     steps = steps_of([d.step for d in decisions], said)
     assert last.answer
     final, tokens = said[last.answer], Run(team, tuple(said.values())).tokens

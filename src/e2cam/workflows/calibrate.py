@@ -23,7 +23,7 @@ from e2cam.evaluation.safe_budget import (
     choose_budget,
 )
 from e2cam.evaluation.trials import Outcomes, run_trials
-from e2cam.explainer.adaptive.gauge import LiveGauge, OutOfReachError
+from e2cam.explainer.gauge import LiveGauge, OutOfReachError
 from e2cam.explainer.scope import Traits, shared_traits
 from e2cam.graph.budget import NO_PRUNING, Adaptive, Cut, parse_budget
 from e2cam.graph.team_file import graph_id

@@ -166,10 +166,9 @@ def _against_marks(settings: EvaluateSettings, explainers: _Explainers) -> Resul
             say(warning)
         rivals = rules_for(budget, settings.pruners, bool(card.role_averages), cases=cases)
         known = settings.repeats, settings.seed, card.role_averages, card.encoder
-        networks = [explainer.without_fallback() for explainer in explainers]
-        arms = explainer_arms(networks, cases, budget)
+        arms = explainer_arms(explainers, cases, budget)
         trials = Comparison(budget, card.pruning, rivals, *known).plan(cases, arms)
-        rows += score_arms_by_marks(dataset.title, trials, networks, budget)
+        rows += score_arms_by_marks(dataset.title, trials, explainers, budget)
     for path in settings.labels or ():
         every = tasks + dataset.load("calibration")
         rows.append(score_labels_by_marks(read_labels(path), every, budget))

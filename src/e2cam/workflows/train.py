@@ -10,15 +10,16 @@ from e2cam.settings import Paths
 from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.output.naming import DEFAULT_EXPLAINER, current_launch, output_folder
 from e2cam.workflows.result import Result
-from e2cam.workflows.stages.training import prepare, train
+from e2cam.workflows.stages.training import label_data, train_into
 from e2cam.workflows.stages.watching import TrainingSettings
 
 
 class TrainSettings(TrainingSettings, CommandSettings):
     command = "train"
 
-    labels: Paths | None
-    test_labels: Paths | None
+    # A label folder, or a list of them; null: the example labels, into runs/explainer
+    labels: Paths | None = None
+    test_labels: Paths | None = None  # held-out labels, to score the explainer against at the end
 
 
 def run(settings: TrainSettings) -> Result:
@@ -27,18 +28,13 @@ def run(settings: TrainSettings) -> Result:
         say("These are the example labels, from a small model. Give your own with labels=DIR.")
         labels, held_out = (SPECIALISTS_LABELS,), held_out or (SPECIALISTS_HELD_OUT,)
         out = out or (None if current_launch.get().sweep else DEFAULT_EXPLAINER)
-    training = prepare(labels, settings.options)
-    folder = output_folder(out, "train", "explainer", training.fingerprint)
+    data = label_data(labels, settings.options)
+    folder = output_folder(out, "train", "explainer", data.fingerprint)
     more = settings.model_dump(mode="json", include={"test_labels", "logger", "wandb"})
-    explainer = train(training, folder, settings.watch, more, may_replace=settings.out is None)
+    explainer = train_into(folder, data, settings.watch, more, may_replace=settings.out is None)
     best = explainer.card.validation
     shown = ", ".join(f"{k[4:]} {v:.3f}" for k, v in best.items() if k.endswith(("l/loss", "auc")))
     say(f"Validation after epoch {int(best['epoch']) + 1}, the best: {shown}")
-    if explainer.card.falls_back:
-        say(
-            "Validation does not show that the question helps, so this explainer prunes by role "
-            "averages. More labels may change that. The scores shown are still its network's."
-        )
     if held_out:
         from e2cam.evaluation.held_out import score_held_out
 
@@ -46,7 +42,7 @@ def run(settings: TrainSettings) -> Result:
             [explainer], held_out, explainer.mean_budget, folder, settings.labeler
         )
         say(scores_table("On held-out labels", [row for row in rows if row["by"] == "all"]))
-    say(f"The explainer, from {len(training.data):,} graphs, is in {folder}")
+    say(f"The explainer, from {len(explainer.card.questions):,} graphs, is in {folder}")
     return Result(folder, value=best.get(settings.module.monitor))
 
 

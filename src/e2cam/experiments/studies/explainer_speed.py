@@ -19,26 +19,26 @@ from time import process_time
 from typing import Any, TypeVar
 
 import torch
-from lightning import Trainer
+from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import LambdaCallback
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
 
 from e2cam.designers.shapes import Shape
-from e2cam.explainer.adaptive.policy import replayed
-from e2cam.explainer.adaptive.replay import Replay
-from e2cam.explainer.examples import Example, examples_from
+from e2cam.explainer.data import LabelData
+from e2cam.explainer.hindsight import Hindsight
 from e2cam.explainer.module import ExplainerModule
 from e2cam.explainer.options import TrainingOptions
 from e2cam.explainer.targets import PARTS
-from e2cam.explainer.training import Training
-from e2cam.graph.pruning import Scores
+from e2cam.explainer.trained import TrainedExplainer
+from e2cam.explainer.training import train
+from e2cam.graph.team_file import team_to_dict
 from e2cam.labeling.e2.options import FastOptions
 from e2cam.labeling.label_file import write_labels
-from e2cam.labeling.labels import Label
+from e2cam.labeling.labels import EdgeLabel, Label, NodeLabel
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
-from e2cam.plugins import shared, shipped
+from e2cam.plugins import shared
 from e2cam.runtime.blocking import block_on
 from e2cam.runtime.runner import Runner
 from e2cam.simulation.backend import SimulatedBackend
@@ -60,7 +60,7 @@ def rows(tasks: int = 5000) -> Iterator[dict[str, object]]:
 
 def _figures(graphs: int, folder: Path) -> Iterator[_Figure]:
     few = max(2, graphs // 50)
-    labels = [label for label in block_on(_labels(8 + few)) if examples_from([label])[0].has_signal]
+    labels = [label for label in block_on(_labels(8 + few)) if Hindsight(label).has_signal]
     options = TrainingOptions().changed(
         data={"cache_dir": folder / "tensors"}, trainer={"max_epochs": 1, "accelerator": "cpu"}
     )
@@ -75,7 +75,7 @@ def _figures(graphs: int, folder: Path) -> Iterator[_Figure]:
         yield f"peak memory with {count:,} graphs", peak, "MB"
     yield "ten times the graphs, against the time of the first", times[1] / times[0], "ratio"
     yield from _apart(_second_training, folder / str(graphs), options)[0]
-    _, peak = _apart(_large_teams, few, options)
+    _, peak = _apart(_large_teams, few, labels[0], options)
     yield f"peak memory with {few:,} complete {_LARGE_TEAM}-agent graphs", peak, "MB"
     yield "an adaptive decision, besides embedding", _apart(_decision, labels, options)[0], "ms"
 
@@ -102,10 +102,15 @@ def _metered(work: Callable[..., _T], *arguments: object) -> tuple[_T, float]:
     return work(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _RSS_PER_MEGABYTE
 
 
+def _trained(labels: Any, options: TrainingOptions, *callbacks: Callback) -> TrainedExplainer:
+    with TemporaryDirectory() as folder:
+        return train(LabelData(labels, options), Path(folder), callbacks=callbacks)[0]
+
+
 def _first_training(labels: Path, options: TrainingOptions) -> float:
     shared(options.encoder)  # loading it would hide how the rest grows
     start = process_time()
-    Training([labels], options).run()
+    _trained([labels], options)
     return process_time() - start
 
 
@@ -122,7 +127,7 @@ def _second_training(labels: Path, options: TrainingOptions) -> list[_Figure]:
 
     began = process_time()
     watch = LambdaCallback(on_train_epoch_start=between_epochs, on_train_end=between_epochs)
-    Training([labels], options.changed(trainer={"max_epochs": _EPOCHS})).run(callbacks=[watch])
+    _trained([labels], options.changed(trainer={"max_epochs": _EPOCHS}), watch)
     ours = [end - start for start, end in zip(starts, ends[1:], strict=False)]
     plain, fused = (median(a / b[i] for a, b in zip(ours, bare, strict=True)) for i in (0, 1))
     return [
@@ -135,36 +140,35 @@ def _second_training(labels: Path, options: TrainingOptions) -> list[_Figure]:
 
 
 def _bare_epoch(module: ExplainerModule, batches: Sequence[Any], fused: bool) -> float:
-    model = deepcopy(module.network.model)
-    optimizer, start = torch.optim.Adam(model.parameters(), 0.002, fused=fused), process_time()
+    network = deepcopy(module.network)
+    optimizer, start = torch.optim.Adam(network.parameters(), 0.002, fused=fused), process_time()
     for graphs in batches:
-        logits = model(graphs, module.budgets)
+        logits = network(graphs, module.budgets)
         optimizer.zero_grad()
-        torch.autograd.backward([bce(logits[part], graphs[f"{part}_target"]) for part in PARTS])
+        targets = {part: graphs[f"{part}_target"].nan_to_num() for part in PARTS}
+        torch.autograd.backward([bce(logits[part], targets[part]) for part in PARTS])
         optimizer.step()
     return process_time() - start
 
 
-def _large_teams(count: int, options: TrainingOptions) -> None:
+def _large_teams(count: int, like: Label, options: TrainingOptions) -> None:
     """Their effects are random, since labelling them would take hours."""
-    rng, examples = random.Random(0), []
+    rng, labels = random.Random(0), []
     for task in synthetic_tasks("calibration", count):
         team = Shape("complete", _LARGE_TEAM).propose(task)
-        effects = Scores(
-            {a: rng.random() for a in team.agent_ids}, {e: rng.random() for e in team.edges}
-        )
-        examples.append(Example(task.statement, team, effects, "none"))
-    Training(examples, options).run()
+        nodes = [NodeLabel(id=agent, utility=rng.random()) for agent in team.agent_ids]
+        edges = [EdgeLabel(**vars(edge), utility=rng.random()) for edge in team.edges]
+        own = {"task_id": task.id, "question": task.statement, "team": team_to_dict(team)}
+        labels.append(like.model_copy(update=own | {"nodes": nodes, "edges": edges, "runs": ()}))
+    _trained(labels, options)
 
 
 def _decision(labels: Sequence[Label], options: TrainingOptions) -> float:
-    """Each is new to the policy, and pays its share of building the run's graph."""
-    examples, adaptive = examples_from(labels, with_calls=True), shipped("model", "adaptive")
-    options = options.changed(module={"fallback": False}, adaptive=adaptive["adaptive"])
-    options = options.changed(adaptive={"trainer": {"max_epochs": 1}})
-    explainer, times = Training(examples, options).run(), []  # which embeds every text
-    for example in examples:
-        replay, start = Replay(example.calls[0]), process_time()
-        decisions, _ = replayed(explainer.policy(example.team, example.question), replay, 0)
+    """Each is new to the policy."""
+    explainer, times = _trained(labels, options.changed(adaptive=True)), []
+    for known in [*map(Hindsight, labels)] * 2:  # the first time embeds every text
+        explainer.policy.cache_clear()
+        start = process_time()
+        decisions, _ = explainer.policy(known.team, known.label.question).replayed(known, 0)
         times.append(1000 * (process_time() - start) / len(decisions))
-    return median(times)
+    return median(times[len(labels) :])

@@ -33,8 +33,6 @@ def rows(tasks: int = 5000) -> Iterator[dict[str, object]]:
             out,
             out=out / "e",
             model="adaptive",
-            adaptive=brief,
-            module={"fallback": False},
             **brief,
         )
         llm, process = e2cam.Server(url, MODEL, concurrency=_CONCURRENCY), psutil.Process()

@@ -20,7 +20,7 @@ from e2cam.experiments.tables.experiment import E2Table, Experiment
 from e2cam.experiments.tables.manifest import TableCell, stored_records
 from e2cam.experiments.tables.passes import Pass, Piece, Unit
 from e2cam.experiments.tables.stages import Stages
-from e2cam.explainer.adaptive.gauge import OutOfReachError
+from e2cam.explainer.gauge import OutOfReachError
 from e2cam.explainer.options import UtilityChanges
 from e2cam.graph.budget import Adaptive, AnyBudget, Budget
 from e2cam.hashing import digest

@@ -161,7 +161,7 @@ class Stages(ABC):
             folders.append(folder)
         known = self.manifest.explainers.setdefault(name, [])
         known += [folder for folder in folders if folder not in known]
-        return [TrainedExplainer.load(f, trust_code=True).without_fallback() for f in folders]
+        return [TrainedExplainer.load(f, trust_code=True) for f in folders]
 
     def _in_turn(self, stage: Path) -> AbstractContextManager[None]:
         return nullcontext() if self.session.dry_run else in_turn(stage)

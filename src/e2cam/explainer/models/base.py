@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 from torch_geometric.nn import global_mean_pool
 
-from e2cam.explainer.options import Count, Rate
+from e2cam.explainer.options import Rate
+from e2cam.settings import Count
 
 
 class MessagePassingModel(nn.Module):
@@ -21,8 +22,8 @@ class MessagePassingModel(nn.Module):
         edge_dim: int,
         embedding_dim: int,
         responsibility: bool = False,
-        width: Count = 128,
-        layers: NonNegativeInt = 2,
+        width: Count = 64,
+        layers: NonNegativeInt = 1,
         dropout: Rate = 0.3,
     ) -> None:
         super().__init__()
@@ -51,7 +52,11 @@ class MessagePassingModel(nn.Module):
         edges = torch.cat([state[source], state[target], summary[source], graphs.edge_attr], dim=1)
         nodes = torch.cat([state, summary], dim=1)
         budget = self.budget(4 * budgets - 2)
-        logits = {"edge": self.edge_head(edges, budget), "node": self.node_head(nodes, budget)}
+        # Where the question tells nothing, weight decay leaves each role's prior in charge.
+        logits = {
+            "edge": graphs.edge_prior + self.edge_head(edges, budget),
+            "node": graphs.node_prior + self.node_head(nodes, budget),
+        }
         if self.responsibility_head:
             logits["responsibility"] = self.responsibility_head(nodes, torch.zeros_like(budget[:1]))
         return logits

@@ -27,7 +27,11 @@ class WandbSettings(Section):
 
 @contextmanager
 def tracked(
-    settings: WandbSettings | None, job: str, folder: Path, config: dict[str, Any]
+    settings: WandbSettings | None,
+    job: str,
+    folder: Path,
+    config: dict[str, Any],
+    resumes: bool = False,
 ) -> Iterator["Run | None"]:
     if settings is None or settings.mode == "disabled":
         yield None
@@ -46,8 +50,11 @@ def tracked(
             if mode == "online" and not logged_in:
                 raise E2camError("W&B has no login. Run `wandb login`, or use wandb.mode=offline.")
             mode = "online" if logged_in else "offline"
+        last = sorted(folder.glob("wandb/*run-*-*"), key=lambda path: path.stat().st_mtime)[-1:]
         run = wandb.init(
             mode=mode,
+            id=last[0].name.rpartition("-")[2] if resumes and last else None,
+            resume="allow" if mode == "online" else None,  # offline runs of one id sync as one
             project=settings.project,
             entity=settings.entity,
             group=settings.group or (sweep and f"{job}-{sweep}"),

@@ -64,7 +64,7 @@ class FeatureEvaluation:
                 "The explainer's labels hid no reading. Use a budget with E0, or label with "
                 "labeler.hide_readings=true."
             )
-        if not (means := card.features.get(graph_id(self._pipeline.graph), {})):
+        if not (means := card.feature_means.get(graph_id(self._pipeline.graph), {})):
             _log.warning("The explainer has not seen this pipeline, so it has no global ranking.")
         if settings.repair:
             calls = trials.most_repair_calls(len(explainers))

@@ -20,7 +20,6 @@ from e2cam.evaluation.results import Setting
 from e2cam.graph.budget import AUTO, NO_PRUNING, AnyBudget, Budget, bounded
 from e2cam.graph.team import Team
 from e2cam.hashing import digest, question_digest
-from e2cam.io.console import say
 from e2cam.io.locks import in_turn
 from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.labels import Failure, Label
@@ -90,12 +89,6 @@ class TeamEvaluation:
         comparison = Comparison(budget, rule, rivals, settings.repeats, settings.seed, *learned)
 
         twins = self._twins(session) if TWIN in asked else ()  # first: its labels may be missing
-        if any(explainer.card.falls_back for explainer in explainers):
-            session.caveats.append(
-                "Validation did not show that the question helps, so from the question alone this "
-                "explainer prunes by role averages, and not by its network."
-            )
-            say(session.caveats[-1])
         show_first_task(settings.dataset, self.tasks)
         cases = workload.cases(session)
         self._check_budget(session, explainers, cases or ())
@@ -154,7 +147,7 @@ class TeamEvaluation:
                 )
         twins = load_explainers(list(filter(None, folders)), settings.trust_code) * all(folders)
         session.inputs["twins"] = [twin.card.weights_sha256[:12] for twin in twins]
-        return [twin.without_fallback() for twin in twins]
+        return twins
 
     def _budget(self, explainers: Sequence["TrainedExplainer"]) -> AnyBudget:
         """It stays `auto` only where the explainers were calibrated to different budgets."""

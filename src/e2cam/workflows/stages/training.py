@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from lightning import Callback
     from lightning.pytorch.loggers import Logger
 
+    from e2cam.explainer.data import LabelData
     from e2cam.explainer.trained import TrainedExplainer
-    from e2cam.explainer.training import Training
 
 CURVES_FORMAT = "e2cam-curves/1"
 # Given the folder and the epochs already done, it opens the loggers and callbacks of one training.
@@ -35,41 +35,44 @@ def unwatched(folder: Path, epochs_done: int) -> Any:
     return nullcontext(((), ()))
 
 
-def prepare(labels: Sequence[Path], options: TrainingOptions) -> "Training":
+def label_data(labels: Sequence[Path], options: TrainingOptions) -> "LabelData":
     for path in labels:
         if not (path / "labels.jsonl").exists() and any(path.glob("shard-*-of-*")):
             raise E2camError(f"{path} holds shards. Join them first: e2cam merge shards={path}")
 
-    from e2cam.explainer.training import Training
+    from e2cam.explainer.data import LabelData
+    from e2cam.explainer.training import refuse_bad_settings
 
-    return Training(labels, options)
+    refuse_bad_settings(options)
+    return LabelData(labels, options)
 
 
-def train(
-    training: "Training",
+def train_into(
     folder: Path,
+    data: "LabelData",
     watch: Watch = unwatched,
     more_config: Mapping[str, object] | None = None,
     may_replace: bool = False,
 ) -> "TrainedExplainer":
     """The same call resumes. With `may_replace`, another training's files are set aside."""
+    from e2cam.explainer.checkpoint import Checkpoints
+    from e2cam.explainer.training import train
     from e2cam.report.training_figures import draw_curves
 
-    options = training.options.model_dump(mode="json")
-    config = {"out": str(folder), "labels": list(map(str, training.paths)), **options}
+    options = data.options.model_dump(mode="json")
+    config = {"out": str(folder), "labels": list(map(str, data.paths)), **options}
     with exclusive(folder):
-        _ = training.data  # a bad label is refused before anything is moved
-        epochs_done = training.resume_from(folder, may_replace)
-        record_config(folder, "train", config | dict(more_config or {}), training.code)
+        _ = data.held_out  # a bad label is refused before anything is moved
+        epochs_done = Checkpoints.of(data).resume_from(folder, may_replace)
+        record_config(folder, "train", config | dict(more_config or {}), data.code)
         with watch(folder, epochs_done) as (loggers, callbacks):
-            explainer = training.run(folder, loggers, callbacks)
+            explainer, curves = train(data, folder, loggers, callbacks)
             explainer.save(folder)
-        names = dict.fromkeys(name for row in training.curves for name in row)
+        names = dict.fromkeys(name for row in curves for name in row)
         write_csv(
-            folder / "curves.csv",
-            [names | row | {"format": CURVES_FORMAT} for row in training.curves],
+            folder / "curves.csv", [names | row | {"format": CURVES_FORMAT} for row in curves]
         )
-        draw_curves(folder / "curves.png", training.curves, explainer.card.validation["epoch"])
+        draw_curves(folder / "curves.png", curves, explainer.card.validation["epoch"])
     return explainer
 
 
@@ -81,15 +84,13 @@ def trained_once(
     watch: Watch = unwatched,
 ) -> Path | None:
     """The folder under `parent` that holds this very explainer, which is trained if need be."""
-    training = prepare(labels, options)
-    settings = options.model_dump(
-        mode="json", include={"trainer", "callbacks", "module", "adaptive"}
-    )
-    folder = parent / f"explainer-{digest(training.fingerprint, training.code, settings)[:12]}"
+    data = label_data(labels, options)
+    settings = options.model_dump(mode="json", include={"trainer", "callbacks"})
+    folder = parent / f"explainer-{digest(data.fingerprint, data.code, settings)[:12]}"
     if not (folder / CARD_FILE).exists():
         if not may_train:
             return None
-        train(training, folder, watch)
+        train_into(folder, data, watch)
     return folder
 
 

@@ -32,7 +32,9 @@ class TrainingSettings(TrainingOptions):
             tracker = None
             if self.logger.get("wandb"):
                 config = self.options.model_dump(mode="json")
-                tracker = stack.enter_context(tracked(self.wandb, "train", folder, config))
+                tracker = stack.enter_context(
+                    tracked(self.wandb, "train", folder, config, resumes=epochs_done > 0)
+                )
             bar = stack.enter_context(progress_bar())
             row = bar.add_task("Training", total=self.trainer.get("max_epochs"), status="")
             show_epoch = LambdaCallback(

@@ -3,8 +3,9 @@ import random
 import pytest
 from builders import SUM, Scripted, role_of, team_of, with_runner
 
-from e2cam.explainer.examples import examples_from
+from e2cam.explainer.hindsight import Hindsight
 from e2cam.explainer.options import UtilityChanges
+from e2cam.explainer.selection import usable_labels
 from e2cam.labeling.e2.options import FastOptions, PaperOptions
 from e2cam.llm.calls import Sampling
 
@@ -31,19 +32,19 @@ def label(options, script=None, max_calls=None):
 @pytest.mark.parametrize("changes", [{}, {"agent_weight": 0}, {"alpha": 1}])
 @pytest.mark.parametrize(("script", "is_flat"), [(None, True), (needs_a, False)])
 def test_labels_with_no_signal_are_known_under_any_rule(options, changes, script, is_flat):
-    (example,) = examples_from([label(options, script)], UtilityChanges(**changes))
-    assert example.has_signal != is_flat
+    (usable,) = usable_labels([[label(options, script)]], UtilityChanges(**changes))
+    assert Hindsight(usable).has_signal != is_flat
 
 
 def test_signed_utilities_of_agents_that_were_never_removed_get_a_warning(warnings):
-    examples_from([label(PaperOptions(), noisy)], UtilityChanges(agent_weight=0))
+    usable_labels([[label(PaperOptions(), noisy)]], UtilityChanges(agent_weight=0))
     assert ["1 label(s) did not remove agents" in text for text in warnings()] == [True]
 
 
 def test_of_two_labels_of_one_graph_the_better_measured_holds_in_either_order():
     full, brief = label(FastOptions(), noisy), label(FastOptions(), noisy, max_calls=14)
     outdated = full.model_copy(update={"grader": 0})
-    assert examples_from([full]) != examples_from([brief])
+    assert full != brief
     for better, worse in ((full, brief), (brief, outdated)):
         for labels in ([better, worse], [worse, better]):
-            assert examples_from(labels) == examples_from([better])
+            assert list(usable_labels([labels])) == [better]

@@ -1,4 +1,4 @@
-"""A row that names a model measures that model, though its explainer prunes by role averages."""
+"""A row that names a model measures that model, and role averages never stand in for it."""
 
 import json
 from pathlib import Path
@@ -25,7 +25,6 @@ class Blind(torch.nn.Module):
 
 def test_a_blind_model_scores_as_chance_and_role_averages_have_their_own_row(e2cam):
     e2cam(f"train -m seed=0,1 {BLIND} test_labels={SPECIALISTS_HELD_OUT} out=s")
-    assert json.loads(Path("s/seed-0/explainer.json").read_text())["falls_back"]
     scores = [r for r in rows("s/seed-0/scores.csv") if (r["by"], r["part"]) == ("all", "edge")]
     auc = {row["pruner"]: float(row["auc"]) for row in scores}
     assert auc["explainer"] == 0.5 < auc["role_averages"]

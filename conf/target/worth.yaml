@@ -1,0 +1,1 @@
+_target_: e2cam.explainer.targets.Worth

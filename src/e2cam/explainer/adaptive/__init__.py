@@ -1,1 +1,0 @@
-"""The explainer that decides as a run unfolds: who speaks, what they read, and when to stop."""
