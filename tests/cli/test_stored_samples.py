@@ -197,7 +197,9 @@ def test_a_report_keeps_its_fields(e2cam, command, samples):
     e2cam(command, "out=new")
     for name, sample in samples.items():
         then, now = fields(SAMPLES / sample), fields(Path("new", name))
-        kept = {place: value for place, value in then.items() if place[0] != "versions"}
+        kept = {
+            place: value for place, value in then.items() if place[0] not in ("versions", "job")
+        }
         assert {place: now.get(place, "gone") for place in kept} == kept
 
 

@@ -14,26 +14,26 @@ from e2cam.llm.thinking import split_thinking
 from e2cam.runtime.blocking import block_on
 
 
-class State(TypedDict, total=False):
+class GraphState(TypedDict, total=False):
     question: str
     replies: Annotated[dict[str, str], operator.or_]
     answer: str
 
 
 def build(steps: Steps, ask: Ask, ask_in_plain_code: Ask) -> Any:
-    async def speak(step: ExportedTurn, ask: Ask, state: State) -> State:
+    async def speak(step: ExportedTurn, ask: Ask, state: GraphState) -> GraphState:
         if not isinstance(state.get("question"), str):
             raise E2camError('Run the graph on {"question": "the question, as text"}.')
         reply = await steps.speak(step, state["question"], state["replies"], ask)
         return {"replies": {step.name: reply.text}} if step.agent else {"answer": reply.text}
 
-    def node(step: ExportedTurn) -> Runnable[State, State]:
-        def plain(state: State) -> State:
+    def node(step: ExportedTurn) -> Runnable[GraphState, GraphState]:
+        def plain(state: GraphState) -> GraphState:
             return block_on(speak(step, ask_in_plain_code, state))
 
         return RunnableLambda(plain, partial(speak, step, ask), name=step.name)
 
-    graph = StateGraph(State)
+    graph = StateGraph(GraphState)
     for step in steps:
         about = {"role": step.agent.role, "prompt": step.agent.prompt} if step.agent else None
         graph.add_node(step.name, node(step), metadata=about)
