@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from builders import SUM, Scripted, role_of, team_of, with_runner
+from scipy.stats import binom
 
 from e2cam.evaluation.plan import Comparison
 from e2cam.evaluation.results import Setting, compare_arms, score_arms
@@ -58,8 +59,8 @@ def test_accuracy_tokens_and_the_paired_change():
     assert (none.n, none.accuracy, none.tokens, none.tokens_saved, none.delta) == (8, 75, 75, 0, 0)
     assert (explainer.accuracy, explainer.tokens, explainer.delta) == (100, 60, 25)
     assert explainer.tokens_saved == pytest.approx(20)
-    assert explainer.delta_low == 0
-    assert explainer.delta_high in (50, 62.5)  # of 8 tasks; 24 runs would give less
+    of_tasks = mean_of_strata([[100] * 2 + [0] * 6], -100, 100)  # 24 runs would give less
+    assert (explainer.delta_low, explainer.delta_high) == (of_tasks.low, of_tasks.high)
     assert explainer.vs_random == pytest.approx(100 - results["random"].accuracy)
 
 
@@ -112,7 +113,8 @@ def test_explainers_of_several_seeds_widen_the_interval():
     trials = COMPARISON.plan(CASES, {"explainer": [DROPS_D, DROPS_A]})
     result = evaluate(lambda r: f"Answer: {5 if decider_hears_d(r) else 4}", trials)["explainer"]
     assert (result.training_seeds, result.n) == (2, 8)
-    assert (result.delta_low, result.delta, result.delta_high) == (0, 50, 100)
+    assert result.delta_low < 0
+    assert (result.delta, result.delta_high) == (50, 100)
 
 
 def test_data_sets_count_alike_in_accuracy_and_by_their_runs_in_tokens():
@@ -139,9 +141,18 @@ def test_the_interval_matches_the_normal_one_for_many_tasks():
 
 
 def test_the_interval_spans_the_training_seeds():
-    assert mean_of_strata([[[-1] * 50, [3] * 50]], -100, 100) == Estimate(1, -1, 3)
+    assert mean_of_strata([[[-1] * 50, [3] * 50]], -1, 3) == Estimate(1, -1, 3)
 
 
 def test_no_change_on_a_few_tasks_is_not_proof_of_none():
     estimate = mean_of_strata([[0] * 10], -100, 100)
     assert (estimate.low, estimate.high) == pytest.approx((-30.85, 30.85), abs=0.01)
+
+
+@pytest.mark.parametrize("tasks", [20, 100, 500])
+def test_the_interval_keeps_its_level_when_few_tasks_change(tasks):
+    broken = np.arange(21)
+    found = [mean_of_strata([[-100] * k + [0] * (tasks - k)], -100, 100) for k in broken]
+    for share in np.linspace(0.2, 8, 40) / tasks:
+        covers = [estimate.low <= -100 * share <= estimate.high for estimate in found]
+        assert binom.pmf(broken, tasks, share) @ covers >= 0.95

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 _RESAMPLES = 5000
+_MANY = 50  # with this many tasks that differ from the rest, a plain bootstrap keeps its level
 
 
 @dataclass(frozen=True)
@@ -31,24 +32,29 @@ def mean_of_runs(values: Sequence[float]) -> Estimate:
 
 
 def mean_of_strata(strata: Sequence[ArrayLike], lowest: float, highest: float) -> Estimate:
-    """With its 95% percentile interval. Each stratum counts alike and has its own tasks.
+    """With its 95% bootstrap interval. Each stratum counts alike and has its own tasks.
 
     Given a row for each training seed, which all strata share, the rows are resampled too.
     """
     tables = [np.atleast_2d(np.asarray(points, dtype=float)) for points in strata]
-    mean = fmean(float(table.mean()) for table in tables)
-    if all(np.allclose(table, table.mean()) for table in tables):
-        # Resampling would claim certainty. This share of tasks could differ and still go unseen.
-        unseen = 1 - 0.025 ** (1 / (len(tables) * min(table.shape[1] for table in tables)))
-        return Estimate(mean, mean - unseen * (mean - lowest), mean + unseen * (highest - mean))
     rng = np.random.default_rng(0)
-    seed_weights, means = _resample(rng, np.ones(len(tables[0]))), []
+    seed_weights, means, differing = _resample(rng, np.ones(len(tables[0]))), [], []
     for table in tables:
         # Most tasks score alike, so it is quicker to resample the distinct columns.
         columns, counts = np.unique(table, axis=1, return_counts=True)
         means.append((seed_weights @ columns * _resample(rng, counts)).sum(axis=1))
-    low, high = np.quantile(np.mean(means, axis=0), [0.025, 0.975])
-    return Estimate(mean, float(low), float(high))
+        differing.append(counts.sum() - counts.max())
+    # Resampling cannot draw a kind of task that the sample missed, which matters when few tasks
+    # differ from the rest. So each end gives a share to one more task, as extreme as can be, as
+    # Clopper and Pearson's interval does. The share fades as more tasks differ.
+    tasks = len(tables) * min(table.shape[1] for table in tables)
+    unseen = (1 - np.linspace(0, 1, _RESAMPLES) ** (1 / tasks)) * max(0, 1 - min(differing) / _MANY)
+    mean = np.mean(means, axis=0)
+    return Estimate(
+        fmean(float(table.mean()) for table in tables),
+        float(np.quantile(mean + unseen * (lowest - mean), 0.025)),
+        float(np.quantile(mean + unseen * (highest - mean), 0.975)),
+    )
 
 
 def _resample(rng: np.random.Generator, counts: ArrayLike) -> NDArray[np.float64]:
