@@ -135,6 +135,18 @@ def test_an_adviser_that_gives_no_answer_is_not_counted_as_wrong():
     assert set(utilities(label(backend, team_of("abc", "ab"))).values()) == {0.5}
 
 
+def test_readers_who_were_asked_for_no_answer_are_not_graded():
+    def reply(request):
+        if role_of(request):
+            return "Answer: 5" if role_of(request) == "a" else "Answer: 4"
+        return "Answer: 4" if "from a" in request.messages[1].content else "Answer: 5"
+
+    team = team_of("ab")
+    team = replace(team, agents=[replace(a, documents=["A text."]) for a in team.agents])
+    made = label(Scripted(reply), team)
+    assert (utilities(made), made.baseline[0].share_right) == ({"a": 1, "b": 0.5}, None)
+
+
 def test_a_task_that_no_removal_changes_gets_one_repetition_and_counts_as_no_signal():
     made = label(Scripted(), team_of("abc", "ab bc"))
     assert len(made.baseline) == 1

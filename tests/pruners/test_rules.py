@@ -20,7 +20,6 @@ from e2cam.llm.calls import Completion
 from e2cam.pruners.base import PruningCase
 from e2cam.pruners.rules import RULES, rules_for
 from e2cam.pruners.static import BASELINES
-from e2cam.runtime.run import RunSpec
 from e2cam.tasks.task import TaskDocument
 
 COMPLETE = team_of("abcde", "ab ac ad ae bc bd be cd ce de")
@@ -75,11 +74,11 @@ def test_matching_tokens_follows_the_cost_where_matching_counts_does_not():
 def test_the_bound_of_a_dry_run_covers_every_arm(team, budget):
     comparison = Comparison(budget, rivals=rivals("random", "degree", "no_edges"))
     (trial,) = comparison.plan([(SUM, team)], {})
-    assert sum(run.calls for run in trial.known_runs) <= sum(comparison.most_calls(team, 0, 1))
+    assert sum(run.team.calls for run in trial.known_runs) <= sum(comparison.most_calls(team, 0, 1))
 
 
 def test_baselines_cost_one_call_for_each_sample():
-    assert [RunSpec(team, SUM, ()).calls for team in BASELINES.values()] == [1, 1, 5]
+    assert [team.calls for team in BASELINES.values()] == [1, 1, 5]
 
 
 ACCURACY = {"Role a": 0.1, "Role b": 0.9, "Role c": 0.5, "Role d": 0.6, "Role e": 0.2}

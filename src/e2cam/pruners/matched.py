@@ -34,7 +34,7 @@ class TokenMatch:
             count = round(_predicted_tokens(self.like, spec.team, whole) / (one.tokens or 1))
             others = (
                 replace(self.agent, id=f"{self.agent.id}#{n}")
-                for n in range(2, min(count, spec.calls) + 1)
+                for n in range(2, min(count, spec.team.calls) + 1)
             )
             team = Team([self.agent, *others], decider=VOTE)
         return await runner.run(replace(spec, team=team))

@@ -41,12 +41,17 @@ class Delivery:
     temporal: bool = False
 
 
+def only_reports(team: Team, agent: Agent, task: Task) -> bool:
+    """One that sees only some documents would have to guess, so it answers only if that counts."""
+    sees_a_part = bool(agent.documents or task.documents)
+    return sees_a_part and team.decider != VOTE and agent.id != team.output
+
+
 def agent_prompt(
     team: Team, agent: Agent, task: Task, inbox: Sequence[Delivery]
 ) -> tuple[ChatMessage, ...]:
-    """One that sees only some documents would have to guess, so it answers only if that counts."""
     held = "".join(map(_DOCUMENT.format, agent.documents))
-    reports = (held or task.documents) and team.decider != VOTE and agent.id != team.output
+    reports = only_reports(team, agent, task)
     system = f"{ROLE_PREFIX}{agent.role}\n{agent.prompt}{held}"
     return _prompt(system, task, inbox, REPORT_FORMAT if reports else _AGENT_FORMAT[task.kind])
 

@@ -75,10 +75,6 @@ class RunSpec:
     task: Task
     stream: tuple[str | int, ...]
 
-    @property
-    def calls(self) -> int:
-        return self.team.calls
-
     def seed(self, agent_id: str | None, nth: int) -> int:
         """The decider has no id, and its seed does not depend on the number of rounds."""
         return derive_seed(self.stream, self.task.id, agent_id or None, nth)

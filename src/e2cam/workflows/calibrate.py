@@ -295,7 +295,9 @@ class _Job:
     def _run(self, trials: list[Trial]) -> list[Record]:
         arms = list(dict.fromkeys(entry.pruner for entry in trials[0].entries))[1:]
         title = "Surveying" if len(arms) > 1 else f"Testing {arms[0]}"
-        calls = sum(run.calls for t in trials for run in t.known_runs if run not in self._known)
+        calls = sum(
+            run.team.calls for t in trials for run in t.known_runs if run not in self._known
+        )
         calls += sum(trial.most_other_calls for trial in trials)
         work = partial(run_trials, trials, known=self._known)
         records = self._session.run(title, calls, work, self._sampling)

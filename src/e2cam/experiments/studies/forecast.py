@@ -12,6 +12,7 @@ from e2cam.designers.shapes import Shape
 from e2cam.errors import E2camError
 from e2cam.experiments.studies.paced_server import MODEL, paced_server, tally
 from e2cam.labeling.e2.options import PaperOptions
+from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.job import LabelJob
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
@@ -51,6 +52,7 @@ async def _measure(
     """The job begins anew after the probe, as a second command would."""
     cases = propose_all(Shape("complete", agents=5), synthetic_tasks("calibration", tasks), 1)
     labeler = PaperOptions(repetitions=1).labeler("synthetic", MODEL, Sampling(), seed=0)
+    assert isinstance(labeler, PaperLabeler)
     server, sampling = Server(url, MODEL, api_key_env=""), labeler.conditions.sampling
     runs = [run for case in cases for run in labeler.runs(*case)]
     async with LLM(server.backend(), store) as llm:

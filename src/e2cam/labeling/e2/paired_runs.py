@@ -6,6 +6,7 @@ from dataclasses import replace
 from e2cam.graph.team import Part, Team
 from e2cam.labeling.labels import MeasuredRun
 from e2cam.runtime.concurrency import all_or_none
+from e2cam.runtime.prompts import only_reports
 from e2cam.runtime.run import DECIDER, Call, RunSpec
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Outcome, Task
@@ -38,6 +39,7 @@ class PairedRuns:
     ) -> None:
         self._task, self._team, self._runner, self._seed = task, team, runner, seed
         self._grades_agents = grades_agents
+        self._reporters = {agent.id for agent in team.agents if only_reports(team, agent, task)}
         self._graded: dict[Call, Call] = {}
         self._runs: dict[tuple[int, tuple[Part, ...]], MeasuredRun] = {}
 
@@ -68,5 +70,8 @@ class PairedRuns:
         return self._runs[key].outcome
 
     async def _grade(self, call: Call) -> None:
+        if call.agent in self._reporters:  # it was asked for no answer, so none is read into it
+            self._graded[call] = replace(call, answer=None, correct=False)
+            return
         grade = await self._runner.grade(self._task, call.reply.text)
         self._graded[call] = replace(call, answer=grade.answer, correct=grade.correct)

@@ -63,7 +63,7 @@ def evaluate_trials(
         session.forecast("evaluate", runs, sampling)
         session.expect("evaluate", other_calls)
         return None
-    requests = other_calls + sum(run.calls for run in runs)
+    requests = other_calls + sum(run.team.calls for run in runs)
     return session.run("Evaluating", requests, partial(run_trials, trials), sampling)
 
 

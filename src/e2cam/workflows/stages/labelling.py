@@ -64,7 +64,7 @@ def label_cases(
             before = dict.fromkeys(before, 0)
         made_by.record(folder)
         if isinstance(labeler, PaperLabeler):
-            requests = sum(run.calls for run in _runs(labeler, job.pending))
+            requests = sum(run.team.calls for run in _runs(labeler, job.pending))
             labels = session.run("Labelling", requests, job.run, sampling)
         else:
             labels = session.run(
