@@ -285,9 +285,7 @@ def test_labels_of_another_question_or_team_are_never_passed_off(e2cam, visit):
     assert "another question" not in output
     page = visit()
     assert label.task_id in page.inner_text("#sources")
-    assert " ".join(label.run_of(label.runs[0]).by_turn["a2", 0].reply.text.split()) in click(
-        page, "a2 → a3"
-    )
+    assert " ".join(label.runs[0].calls[1].reply.text.split()) in click(page, "a2 → a3")
 
 
 def test_a_question_keeps_its_accents_in_an_ascii_locale(e2cam, visit):

@@ -70,7 +70,7 @@ def test_the_edge_that_matters_gets_the_effect_and_stays_in_the_subgraphs(tmp_pa
     assert [(e.source, e.effect, e.utility) for e in first.edges] == [("a", 1, 0.8), ("b", 0, 0)]
     assert [node.utility for node in first.nodes] == [0.8, 0, 0.4]
     assert first.subgraphs["E50+N40"].model_dump() == {"nodes": ("a", "c"), "edges": (0,)}
-    assert first.run_of(first.runs[0]).by_turn["c", 0].reply.text == "I know it."
+    assert [c.reply.text for c in first.runs[0].calls if c.agent == "c"] == ["I know it."]
     assert read_labels(tmp_path)[0] == first
 
 

@@ -188,11 +188,6 @@ class Label(_Stored):
     def read_team(self) -> Team:
         return team_from_dict(self.team)
 
-    def run_of(self, measured: MeasuredRun, team: Team | None = None) -> Run:
-        """Give `team`, the label's own, to save reading it again."""
-        kept = (team or self.read_team()).without(measured.removed)
-        return Run(kept, measured.calls, measured.answer)
-
     def joint_outcomes(self, joint: Joint) -> tuple[list[Outcome], list[Outcome]]:
         """With its part and without it."""
         team = self.read_team()
