@@ -72,5 +72,5 @@ def rows(tasks: int = 3000) -> Iterator[dict[str, object]]:
         brief: Any = {"trainer": {"max_epochs": 1}, "data": {"cache_dir": None}}
         e2cam.train(out, out=f"{out}/e", encoder={"_target_": f"{__name__}.FreeEncoder"}, **brief)
         for work in (one_at_a_time, all_at_once):
-            serve(ServeSettings(explainer=f"{out}/e", llm=llm, port=0), work)
+            serve(ServeSettings(explainer=f"{out}/e", trust_code=True, llm=llm, port=0), work)
     return ({"evidence": "simulated", "measure": k, "value": v} for k, v in figures.items())
