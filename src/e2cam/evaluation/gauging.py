@@ -1,6 +1,7 @@
 """What each threshold of an adaptive explainer saves on a live team. No answer is graded."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +12,7 @@ from e2cam.graph.team import Team
 from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
 from e2cam.pruners.adaptive import follow
+from e2cam.runtime.background import computed
 from e2cam.runtime.concurrency import for_each
 from e2cam.runtime.executor import Case, Executor, senders_by_turn
 from e2cam.runtime.run import RunSpec
@@ -57,6 +59,9 @@ async def _costs(
     policy = explainer.policy(spec.team, spec.task.statement, rates)
 
     async def at(index: int) -> tuple[object, float]:
+        if spec.team.program:
+            run = await runner.run(spec, partial(computed, policy.admits, thresholds[index]))
+            return set(run.calls), policy.spent(run.by_turn)
         await follow(policy, talk := Executor(spec, runner.speak), thresholds[index], max_steps)
         return talk.steps, policy.spent(talk.calls)
 

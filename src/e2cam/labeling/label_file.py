@@ -10,7 +10,6 @@ import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
@@ -150,12 +149,6 @@ def read_labels(path: Path) -> Sequence[Label]:
 
 def write_labels(folder: Path, labels: Iterable[Label]) -> None:
     write_atomically(folder / FILE_NAME, map(line_of, labels))
-
-
-def program_in(paths: Iterable[Path]) -> dict[str, Any] | None:
-    """The team of the first folder or file that holds a program's labels."""
-    firsts = (label for path in paths for label, _ in islice(LabelFile(path).scan(), 1))
-    return next((label.team for label in firsts if label.team.get("program")), None)
 
 
 def line_of(label: Label) -> bytes:

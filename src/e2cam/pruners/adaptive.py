@@ -1,15 +1,18 @@
 """The adaptive explainer, run against a model."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from e2cam.explainer.scope import rates_of
 from e2cam.graph.budget import Adaptive
+from e2cam.graph.team import Team
 from e2cam.hashing import digest
+from e2cam.proxy.transcript import Gate
 from e2cam.runtime.background import computed
 from e2cam.runtime.executor import Executor
 from e2cam.runtime.run import Run, RunSpec
-from e2cam.runtime.runner import Runner
+from e2cam.runtime.runner import Prices, Runner
 
 if TYPE_CHECKING:
     from e2cam.explainer.policy import Decision, Policy
@@ -27,7 +30,14 @@ class AdaptiveStrategy:
         return " ".join([self.explainer.card.weights_sha256, str(self.budget), *live])
 
     async def run(self, spec: RunSpec, runner: Runner) -> Run:
+        if spec.team.program:
+            return await runner.run(spec, self.gate(spec.team, spec.task.statement, runner.prices))
         return (await self.explained(spec, runner))[0]
+
+    def gate(self, team: Team, question: str, prices: Prices) -> Gate:
+        """For a program, which orders its own calls. A service must not keep every policy."""
+        policy = self.explainer.policy.__wrapped__(team, question, rates_of(team, prices))
+        return partial(computed, policy.admits, self.explainer.threshold(self.budget, team, prices))
 
     async def explained(self, spec: RunSpec, runner: Runner) -> tuple[Run, list["Decision"]]:
         """With each decision, of which the last is to stop."""

@@ -63,10 +63,10 @@ class Runner:
         hosts = [(None, self), (self.model, self), *self.by_model.items()]
         return {model: host.price for model, host in hosts}
 
-    async def run(self, spec: RunSpec) -> Run:
+    async def run(self, spec: RunSpec, gate: object = None) -> Run:
         """Every labeler and evaluation gets its whole runs here, whatever produces them."""
         if spec.team.program and spec.team.program.run:
-            return cast(Run, await spec.team.program.run(spec, self))
+            return cast(Run, await spec.team.program.run(spec, self, gate))
         return await Executor(spec, self.speak).take_all()
 
     async def speak(self, spec: RunSpec, turn: Turn, heard: Mapping[Turn, str]) -> Completion:

@@ -9,12 +9,14 @@ from typing import Annotated
 from pydantic import Field
 
 from e2cam.errors import E2camError
+from e2cam.graph.budget import Adaptive
 from e2cam.io.console import say
 from e2cam.io.limits import is_serving
 from e2cam.llm.models import Server
 from e2cam.proxy.http import LOOPBACK, listening
 from e2cam.proxy.service import Service
 from e2cam.proxy.transcript import Gate, keeping
+from e2cam.pruners.adaptive import AdaptiveStrategy
 from e2cam.runtime.background import computed
 from e2cam.runtime.concurrency import rare_collections
 from e2cam.runtime.models import AnyModel
@@ -68,6 +70,8 @@ def serve(settings: ServeSettings, meanwhile: Callable[[str, Service], Awaitable
     cut = explainer.checked(settings.budget, session.use([team]))
 
     async def gate_of(question: str) -> Gate:
+        if isinstance(cut, Adaptive):
+            return AdaptiveStrategy(explainer, cut).gate(team, question, session.prices)
         (mask,) = await computed(explainer.prune, [team], [question], cut)
         return keeping(mask)
 
@@ -75,7 +79,7 @@ def serve(settings: ServeSettings, meanwhile: Callable[[str, Service], Awaitable
         is_serving.set(True)
         for host in (runner, *runner.others.values()):
             await host.llm.endpoint()
-        await gate_of("Is it ready?")  # loads the encoder, which no request should wait for
+        explainer.score([team], ["Ready?"], USUAL_BUDGET)  # no request should wait for the encoder
         service = Service(team, gate_of, runner, key, settings.shadow)
         async with listening(service.handle, settings.host, settings.port, _GRACE) as url:
             await meanwhile(url, service)

@@ -6,9 +6,8 @@ from pathlib import Path
 
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
-from e2cam.graph.team_file import team_from_dict
 from e2cam.labeling.e2.paired_runs import parts_of
-from e2cam.labeling.label_file import FILE_NAME, program_in
+from e2cam.labeling.label_file import FILE_NAME, LabelFile
 from e2cam.labeling.labels import LabelProtocol
 from e2cam.proxy.program import Program
 from e2cam.workflows.session import Session
@@ -25,10 +24,9 @@ def survey(session: Session, workload: Workload, how: LabelProtocol, folder: Pat
     program, tasks = workload.topology, workload.tasks
     assert isinstance(program, Program)
     # Its tools may answer otherwise today, and a new team could not resume these labels.
-    known, first = (folder / FILE_NAME).exists() and program_in([folder]), tasks[: program.survey]
-    if known and known["program"]["name"] == program.version:
-        team = team_from_dict(known)
-    else:
+    stored = LabelFile(folder).scan() if (folder / FILE_NAME).exists() else ()
+    team, first = next((label.read_team() for label, _ in stored), None), tasks[: program.survey]
+    if not (team and team.program and team.program.name == program.version):
         _log.warning(
             f"The program runs {len(first)} time(s) to show its agents, and then again on each "
             "task without each agent and message. Its tools run every time."
