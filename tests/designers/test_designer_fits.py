@@ -9,9 +9,8 @@ import torch
 from builders import SUM, Scripted, with_runner
 from untrained import untrained_designer
 
-from e2cam.designers.card import CARD_FILE, WEIGHTS_FILE
 from e2cam.designers.learned import fit_designer, load_designer
-from e2cam.designers.options import AgentPruneOptions, GDesignerOptions
+from e2cam.designers.options import CARD_FILE, WEIGHTS_FILE, AgentPruneOptions, GDesignerOptions
 from e2cam.errors import E2camError
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import question_digest

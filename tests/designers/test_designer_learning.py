@@ -12,9 +12,9 @@ from builders import Scripted, with_runner
 from exact import exact_accuracy
 from untrained import untrained_designer
 
-from e2cam.designers.blueprint import random_blueprint
+from e2cam.designers.fitting import embed
 from e2cam.designers.g_designer import refine
-from e2cam.designers.imitation import Demonstration
+from e2cam.designers.imitation import Demonstration, random_blueprint
 from e2cam.designers.learned import fit_designer
 from e2cam.designers.options import (
     AgentPruneOptions,
@@ -22,7 +22,6 @@ from e2cam.designers.options import (
     GDesignerOptions,
     OfaMasOptions,
 )
-from e2cam.designers.texts import embed
 from e2cam.designers.written_pairs import EXAMPLE_PREFIX, WRITER_HEADING
 from e2cam.graph.team import Edge
 from e2cam.hashing import derive_seed
@@ -178,7 +177,7 @@ def test_ofa_mas_finds_held_out_successes_likelier_after_training(seed):
         blueprint = random_blueprint(("chain", "star", "mesh"), options.sizes, pool, rng)
         if rng.random() < exact_accuracy(world, roster.team(blueprint, options), task):
             examples.append(Demonstration(embed(options, [task.statement])[0], blueprint, pool))
-    old, new = (d._network.loss(d._network.batch(examples)).item() for d in (before, after))
+    old, new = (d.loss(d.batch(examples)).item() for d in (before, after))
     assert new < old - 0.3
 
 

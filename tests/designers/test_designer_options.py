@@ -28,7 +28,7 @@ def test_bad_values_are_refused(bad):
         GDesignerOptions(**bad)
 
 
-def test_options_cards_and_the_simulator_import_no_torch():
-    modules = "e2cam.designers.options, e2cam.designers.card, e2cam.simulation.backend"
+def test_options_and_the_simulator_import_no_torch():
+    modules = "e2cam.designers.options, e2cam.simulation.backend"
     code = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -7,11 +7,10 @@ from itertools import permutations, product
 import torch
 from torch import Tensor, nn
 
-from e2cam.designers.blueprint import Blueprint, Link, strongest_first
-from e2cam.designers.fitting import Fit
+from e2cam.designers.fitting import DesignerCard, Fit
 from e2cam.designers.options import AgentPruneOptions
-from e2cam.designers.reinforce import EdgePolicy, Rollout, perturb
-from e2cam.designers.roster import Roster
+from e2cam.designers.reinforce import EdgePolicy, Rollout, perturb, strongest_first
+from e2cam.designers.roster import Blueprint, Link
 from e2cam.tasks.task import Domain
 
 _Scores = list[list[float]]
@@ -20,12 +19,14 @@ _Scores = list[list[float]]
 class AgentPrune(EdgePolicy):
     """Masks are indexed by kind (spatial, then temporal), sender and receiver."""
 
-    def __init__(self, options: AgentPruneOptions, roster: Roster, embedding_size: int) -> None:
-        super().__init__(roster)
-        self._options, size = options, options.agents
+    options: AgentPruneOptions
+
+    def __init__(self, card: DesignerCard) -> None:
+        super().__init__(card)
+        size = self.options.agents
         self._candidates = [list(permutations(range(size), 2))]
         full = [1 - torch.eye(size)]
-        if options.rounds > 1:
+        if self.options.rounds > 1:
             self._candidates.append(list(product(range(size), range(size))))
             full.append(torch.ones(size, size))
         self._full = torch.stack(full)
@@ -33,15 +34,14 @@ class AgentPrune(EdgePolicy):
         self.logits = nn.Parameter(0.01 * torch.randn_like(self._full))
 
     async def learn(self, fit: Fit) -> None:
-        plan = self._options
-        await self.reinforce(fit, plan.steps, plan.batch_size, plan.samples, plan.learning_rate)
+        await self.reinforce(fit, self.options.samples, self.options.learning_rate)
 
     def draw(self, query: Tensor, domain: Domain, rng: random.Random) -> Blueprint:
         """The one pruned graph: the strongest edges of each mask."""
         masks, kept = self.logits.tolist(), []
         for mask, links in zip(masks, self._candidates, strict=True):
             ranked = sorted((-mask[i][j], (i, j)) for i, j in links)
-            count = len(links) - round(self._options.prune_share * len(links))
+            count = len(links) - round(self.options.prune_share * len(links))
             kept.append([link for _, link in ranked[:count]])
         return self._blueprint(domain, kept, masks[0])
 
@@ -58,9 +58,9 @@ class AgentPrune(EdgePolicy):
     def _penalty(self) -> Tensor:
         """Low rank, without straying further than δ from the full graph."""
         masks = self.logits.sigmoid() * self._full
-        excess = (torch.linalg.matrix_norm(self._full - masks) - self._options.delta).relu()
+        excess = (torch.linalg.matrix_norm(self._full - masks) - self.options.delta).relu()
         total: Tensor = (torch.linalg.matrix_norm(masks, "nuc") + excess).sum()
-        return self._options.lambda_rank * total
+        return self.options.lambda_rank * total
 
     def _sampled(self, domain: Domain, masks: list[_Scores]) -> Blueprint:
         drawn = [
@@ -72,7 +72,7 @@ class AgentPrune(EdgePolicy):
     def _blueprint(self, domain: Domain, links: list[list[Link]], scores: _Scores) -> Blueprint:
         spatial, *temporal = links
         return Blueprint(
-            self.roster.deal(domain, self._options.agents),
+            self.roster.deal(domain, self.options.agents),
             strongest_first(spatial, scores),
             tuple(temporal[0]) if temporal else (),
         )

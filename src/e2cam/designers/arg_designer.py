@@ -8,21 +8,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from e2cam.designers.blueprint import Blueprint, Link, pick
-from e2cam.designers.fitting import Fit
+from e2cam.designers.fitting import DesignerCard, Fit
 from e2cam.designers.imitation import Batch, Generator, successes
 from e2cam.designers.network import mlp
 from e2cam.designers.options import ArgDesignerOptions
-from e2cam.designers.roster import Roster
+from e2cam.designers.roster import Blueprint, Link
 from e2cam.tasks.task import Domain
 
 _ROLE_WEIGHT = 0.2  # in the loss; edges have the rest
 
 
 class ArgDesigner(Generator):
-    def __init__(self, options: ArgDesignerOptions, roster: Roster, embedding_size: int) -> None:
-        super().__init__(options, roster, embedding_size)
-        self._options, width = options, options.width
+    options: ArgDesignerOptions
+
+    def __init__(self, card: DesignerCard) -> None:
+        super().__init__(card)
+        options, roster, width = self.options, self.roster, self.options.width
         self.query = nn.Sequential(
             mlp(options.query_axes, width, width), nn.LayerNorm(width), nn.Dropout(0.1)
         )
@@ -36,7 +37,7 @@ class ArgDesigner(Generator):
 
     async def learn(self, fit: Fit) -> None:
         """From dense teams that succeed, then from leaner ones."""
-        options, rng = self._options, fit.rng("teams")
+        options, rng = self.options, fit.rng("teams")
         first_tasks, later_tasks = options.split(fit.tasks)
         tasks = [task for task in first_tasks for _ in range(options.dense_teams)]
         first = await successes(fit, self.random_teams(("complete", "mesh"), tasks, rng), stage=1)
@@ -85,7 +86,7 @@ class ArgDesigner(Generator):
         for place in range(self.places):
             state = self._node_state(query, history, heard, state)
             logits = (vectors @ self.wanted_role(state)[0]).masked_fill(barred, -torch.inf)
-            role = pick(self.role_chances(logits, place), rng)
+            role = self.draw_role(logits, place, rng)
             if role == self.end:
                 break
             roles.append(role)
@@ -111,7 +112,7 @@ class ArgDesigner(Generator):
 
     def _node_state(self, query: Tensor, history: Tensor, heard: Tensor, state: Tensor) -> Tensor:
         """`history` sums up the roles so far, and `heard` marks the last agent's senders."""
-        gate = ((history * query).sum(1, keepdim=True) / math.sqrt(self._options.width)).sigmoid()
+        gate = ((history * query).sum(1, keepdim=True) / math.sqrt(self.options.width)).sigmoid()
         context = (1 - gate) * history + gate * query
         next_state: Tensor = self.node(torch.cat([context, heard], dim=1), state)
         return next_state

@@ -3,15 +3,17 @@
 import random
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from functools import cache
+from typing import Annotated, Any, TypeVar
 
 import torch
+from pydantic import BaseModel, PlainSerializer, ValidationInfo, field_validator
 from torch import Tensor
 
-from e2cam.designers.blueprint import Blueprint
-from e2cam.designers.card import DesignerCard, FailedRuns
-from e2cam.designers.texts import embed
-from e2cam.errors import E2camError
+from e2cam.designers.options import OPTIONS, DesignerOptions, QueryOptions
+from e2cam.designers.roster import Blueprint, Roster
+from e2cam.encoder import TextEncoder, load_encoder
+from e2cam.errors import E2camError, suggest
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import ChatMessage, Request
@@ -19,11 +21,46 @@ from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.dealing import dealt
 from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import Runner
+from e2cam.settings import Whole, adapter
 from e2cam.tasks.task import Task
 
+FORMAT = "e2cam-designer/1"
 Attempt = tuple[Task, Blueprint]
 _T = TypeVar("_T")
 _MAY_PASS = ("unavailable", "empty")
+_encoder_for_single_texts = cache(TextEncoder)
+
+
+class FailedRuns(BaseModel):
+    runs: int = 0
+    reason: str  # the first one's
+
+
+class DesignerCard(BaseModel):
+    """What designer.json says about a fitted designer."""
+
+    format: str = FORMAT
+    name: str
+    options: Annotated[DesignerOptions, PlainSerializer(lambda own: own.hyperparameters)]
+    llm: str  # whose runs it learned from
+    runs: int = 0
+    failed: int = 0  # runs, and requests for a written pair, left out because a call failed
+    failures: dict[str, FailedRuns] = {}  # the same, by kind
+    cut_off: int = 0  # replies, counted in every run that used them
+    unparsable: int = 0  # written pairs left out because they held no valid team
+    weights_sha256: str
+    embedding_size: Whole
+    roster: Roster
+    questions: tuple[str, ...]  # digests of those that it was fitted on
+    history: list[dict[str, float]]
+
+    @field_validator("options", mode="before")
+    @classmethod
+    def _options_of_the_named_designer(cls, value: Any, info: ValidationInfo) -> Any:
+        name = info.data.get("name", "")
+        if name not in OPTIONS:
+            raise ValueError(f"no designer is named {name!r}. {suggest(name, OPTIONS)}")
+        return adapter(OPTIONS[name]).validate_python(value)
 
 
 @contextmanager
@@ -40,6 +77,21 @@ def repeatable(*seed: object) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
+
+
+def embed(options: DesignerOptions, texts: Sequence[str], for_training: bool = False) -> Tensor:
+    """A row for each text. It is empty, and no encoder is loaded, where the designer reads none.
+
+    For training each text is embedded alone, since the last bits of a vector depend on the rest of
+    its batch. Training magnifies them, and a repeated fit would ask for runs that are not stored.
+    """
+    if not isinstance(options, QueryOptions) or not texts:
+        return torch.zeros(len(texts), 0)
+    if not for_training:
+        return load_encoder(options.encoder).embed(texts)
+    with repeatable():  # loading the encoder may draw random numbers
+        encoder = _encoder_for_single_texts(options.encoder)
+        return torch.cat([encoder.embed([text]) for text in texts])
 
 
 class Fit:
@@ -59,8 +111,7 @@ class Fit:
         return random.Random(derive_seed(self.stream(*part)))
 
     def embed(self, texts: Sequence[str]) -> Tensor:
-        with repeatable():
-            return embed(self._options, texts, for_training=True)
+        return embed(self._options, texts, for_training=True)
 
     async def rewards(
         self, attempts: Sequence[Attempt], *part: str | int, paired: bool

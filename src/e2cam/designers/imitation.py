@@ -2,19 +2,24 @@
 
 import random
 from abc import abstractmethod
+from bisect import bisect
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from statistics import fmean
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from e2cam.designers.blueprint import Blueprint, Pattern, random_blueprint
-from e2cam.designers.fitting import Attempt, Fit, descend, repeatable
+from e2cam.designers.fitting import Attempt, DesignerCard, Fit, descend, repeatable
 from e2cam.designers.network import ReadingNetwork
 from e2cam.designers.options import GeneratorOptions
-from e2cam.designers.roster import Roster
+from e2cam.designers.roster import Blueprint
+from e2cam.designers.shapes import ShapeName, forward_links
 from e2cam.tasks.task import Task
+
+Pattern = Literal[ShapeName, "mesh"]
 
 
 @dataclass(frozen=True)
@@ -42,13 +47,14 @@ class Batch:
 class Generator(ReadingNetwork):
     """Writes a team agent by agent: a role or END, then the earlier agents that it hears."""
 
-    def __init__(self, options: GeneratorOptions, roster: Roster, embedding_size: int) -> None:
-        super().__init__(options, roster, embedding_size)
-        self.end, self.places = len(roster.roles), options.agents
-        self._sizes, self._batch_size = options.sizes, options.batch_size
+    options: GeneratorOptions
+
+    def __init__(self, card: DesignerCard) -> None:
+        super().__init__(card)
+        self.end, self.places = len(self.roster.roles), self.options.agents
         # END is barred until the team has its least size.
         self._barred = torch.zeros(self.places, self.end + 1, dtype=torch.bool)
-        self._barred[: options.sizes.start, self.end] = True
+        self._barred[: self.options.sizes.start, self.end] = True
         self._earlier = torch.ones(self.places, self.places, dtype=torch.bool).tril(-1)
 
     @abstractmethod
@@ -83,14 +89,17 @@ class Generator(ReadingNetwork):
         )
         return role_loss, edge_losses / is_pair.sum().clamp(min=1)
 
-    def role_chances(self, logits: Tensor, place: int) -> list[float]:
-        return logits.masked_fill(self._barred[place], -torch.inf).softmax(-1).tolist()
+    def draw_role(self, logits: Tensor, place: int, rng: random.Random) -> int:
+        """Uses `random()` alone, the one method whose values Python keeps between its versions."""
+        chances = logits.masked_fill(self._barred[place], -torch.inf).softmax(-1)
+        totals = list(accumulate(chances.tolist()))
+        return bisect(totals, rng.random() * totals[-1])
 
     def random_teams(
         self, patterns: Sequence[Pattern], tasks: Iterable[Task], rng: random.Random
     ) -> list[Attempt]:
-        pools = self.roster.pools
-        return [(t, random_blueprint(patterns, self._sizes, pools[t.domain], rng)) for t in tasks]
+        pools, sizes = self.roster.pools, self.options.sizes
+        return [(t, random_blueprint(patterns, sizes, pools[t.domain], rng)) for t in tasks]
 
     def own_teams(self, fit: Fit, tasks: Sequence[Task], rng: random.Random) -> list[Attempt]:
         """One team for each task, as the generator would now propose it."""
@@ -113,7 +122,7 @@ class Generator(ReadingNetwork):
         with repeatable(fit.stream("imitate", stage)):
             for epoch in range(epochs):
                 losses = []
-                for rows in torch.randperm(len(examples)).split(self._batch_size):
+                for rows in torch.randperm(len(examples)).split(self.options.batch_size):
                     descend(optimiser, loss := self.loss(data[rows]))
                     losses.append(loss.item())
                 schedule.step()
@@ -132,3 +141,15 @@ async def successes(fit: Fit, attempts: Sequence[Attempt], stage: int) -> list[D
         Demonstration(query, blueprint, fit.card.roster.pools[task.domain])
         for (task, blueprint), query in zip(won, queries, strict=True)
     ]
+
+
+def random_blueprint(
+    patterns: Sequence[Pattern], sizes: Sequence[int], pool: Sequence[int], rng: random.Random
+) -> Blueprint:
+    """Roles drawn from the pool, in one of the patterns. Every link runs forward."""
+    pattern, places = rng.choice(patterns), range(rng.choice(sizes))
+    if pattern == "mesh":
+        links = {*forward_links("chain", places, rng), *forward_links("random", places, rng)}
+    else:
+        links = set(forward_links(pattern, places, rng))
+    return Blueprint(tuple(rng.choice(pool) for _ in places), tuple(sorted(links)))

@@ -8,12 +8,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, pad
 
-from e2cam.designers.blueprint import Blueprint, Link, Pattern, pick, random_blueprint
-from e2cam.designers.fitting import Fit
-from e2cam.designers.imitation import Batch, Demonstration, Generator, successes
+from e2cam.designers.fitting import DesignerCard, Fit
+from e2cam.designers.imitation import (
+    Batch,
+    Demonstration,
+    Generator,
+    Pattern,
+    random_blueprint,
+    successes,
+)
 from e2cam.designers.network import mlp
 from e2cam.designers.options import OfaMasOptions
-from e2cam.designers.roster import Roster
+from e2cam.designers.roster import Blueprint, Link
 from e2cam.designers.written_pairs import read_pair, writer_prompt
 from e2cam.tasks.task import Domain
 
@@ -26,9 +32,11 @@ class OfaMas(Generator):
     One pass over a whole team therefore encodes each of its partial graphs.
     """
 
-    def __init__(self, options: OfaMasOptions, roster: Roster, embedding_size: int) -> None:
-        super().__init__(options, roster, embedding_size)
-        self._options, width = options, options.width
+    options: OfaMasOptions
+
+    def __init__(self, card: DesignerCard) -> None:
+        super().__init__(card)
+        options, roster, width = self.options, self.roster, self.options.width
         self.query = mlp(options.query_axes, width, width)
         self.router = mlp(width, width, options.experts)
         self.role = nn.Linear(len(roster.roles), width)
@@ -41,7 +49,7 @@ class OfaMas(Generator):
 
     async def learn(self, fit: Fit) -> None:
         """What teams look like, then what an LLM advises, then what succeeds."""
-        options = self._options
+        options = self.options
         pretraining = options.pretrain_epochs, options.pretrain_learning_rate
         self.imitate(fit, self._synthetic(fit), 1, *pretraining)
         self.imitate(fit, await self._written(fit), 2, *pretraining)
@@ -62,9 +70,9 @@ class OfaMas(Generator):
             states[:, senders], agents[:, receivers], task, mixture
         )
         role_loss, edge_loss = self.likelihood_losses(batch, roles, edges)
-        imbalance: Tensor = self._options.experts * mixture.mean(0).square().sum()
-        penalty = self._options.lambda_gate * gates[batch.roles != self.end].mean()
-        return role_loss + edge_loss + self._options.lambda_balance * imbalance + penalty
+        imbalance: Tensor = self.options.experts * mixture.mean(0).square().sum()
+        penalty = self.options.lambda_gate * gates[batch.roles != self.end].mean()
+        return role_loss + edge_loss + self.options.lambda_balance * imbalance + penalty
 
     def draw(self, query: Tensor, domain: Domain, rng: random.Random) -> Blueprint:
         """The domain is not given to the network: any role may join any team."""
@@ -78,7 +86,7 @@ class OfaMas(Generator):
                 states, _ = self._encode(vectors[roles][None], heard[:, :place, :place], task)
             mean = states.mean(1, keepdim=True)
             logits = self._role_logits(mean, self.progress[place], task, mixture, vectors)
-            role = pick(self.role_chances(logits[0, 0], place), rng)
+            role = self.draw_role(logits[0, 0], place, rng)
             if role == self.end:
                 break
             if roles:
@@ -96,20 +104,20 @@ class OfaMas(Generator):
     def _synthetic(self, fit: Fit) -> list[Demonstration]:
         rng, pools = fit.rng("synthetic"), cycle(self.roster.pools.values())
         return [
-            Demonstration(None, random_blueprint(_PATTERNS, self._sizes, pool, rng), pool)
-            for pool in islice(pools, self._options.synthetic_graphs)
+            Demonstration(None, random_blueprint(_PATTERNS, self.options.sizes, pool, rng), pool)
+            for pool in islice(pools, self.options.synthetic_graphs)
         ]
 
     async def _written(self, fit: Fit) -> list[Demonstration]:
         """The written questions have no known answers, so their teams are never run."""
-        rng, roster, count = fit.rng("written"), self.roster, self._options.written_pairs
+        rng, roster, count = fit.rng("written"), self.roster, self.options.written_pairs
         tasks = list(islice(cycle(rng.sample(fit.tasks, len(fit.tasks))), count))
-        prompts = [writer_prompt(task, roster, rng.choice(self._sizes)) for task in tasks]
+        prompts = [writer_prompt(task, roster, rng.choice(self.options.sizes)) for task in tasks]
         examples = []
         for task, reply in zip(tasks, await fit.replies(prompts, "write"), strict=True):
             if reply is None:
                 continue
-            if pair := read_pair(reply, roster, self._sizes):
+            if pair := read_pair(reply, roster, self.options.sizes):
                 question, team = pair
                 examples.append(
                     Demonstration(fit.embed([question])[0], team, roster.pools[task.domain])
@@ -121,7 +129,7 @@ class OfaMas(Generator):
 
     async def _verified(self, fit: Fit) -> list[Demonstration]:
         """Half are its own teams. The rest bring in the domain's roles, whatever stage 2 gave."""
-        rng, count = fit.rng("verified"), self._options.verified_teams
+        rng, count = fit.rng("verified"), self.options.verified_teams
         attempts = self.own_teams(fit, [*fit.tasks] * (count // 2), rng)
         attempts += self.random_teams(_PATTERNS, [*fit.tasks] * (count - count // 2), rng)
         return await successes(fit, attempts, stage=3)

@@ -20,9 +20,10 @@ from e2cam.tasks.datasets.sources import DatasetName
 from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:
-    from e2cam.designers.learned import LearnedDesigner
+    from e2cam.designers.network import LearnedDesigner
 
 DesignerName = Literal["g_designer", "agent_prune", "arg_designer", "ofa_mas"]
+CARD_FILE, WEIGHTS_FILE = "designer.json", "designer.safetensors"
 Size = Annotated[int, Field(ge=2)]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Weight = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -116,14 +117,6 @@ class GDesignerOptions(QueryOptions):
     @property
     def teams_per_task(self) -> int:
         return self.samples or {"paper": 10, "released": 1}[self.variant]
-
-    @property
-    def rate(self) -> float:
-        return self.learning_rate or {"paper": 3e-4, "released": 0.1}[self.variant]
-
-    @property
-    def hidden(self) -> int:
-        return self.width or {"paper": 64, "released": 16}[self.variant]
 
     def most_calls(self, tasks: Sequence[Task]) -> int:
         runs = self.steps * min(self.batch_size, len(tasks)) * self.teams_per_task

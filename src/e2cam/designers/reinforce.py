@@ -3,16 +3,19 @@
 import math
 import random
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
+import networkx as nx
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from e2cam.designers.blueprint import Blueprint
 from e2cam.designers.fitting import Fit, descend, repeatable
-from e2cam.designers.network import DesignerNetwork
+from e2cam.designers.network import LearnedDesigner
+from e2cam.designers.options import AgentPruneOptions, GDesignerOptions
+from e2cam.designers.roster import Blueprint, Link
 from e2cam.tasks.task import Domain, Task
 
 
@@ -23,7 +26,9 @@ class Rollout:
     penalty: Tensor
 
 
-class EdgePolicy(DesignerNetwork):
+class EdgePolicy(LearnedDesigner):
+    options: GDesignerOptions | AgentPruneOptions
+
     @abstractmethod
     def roll_out(
         self, queries: Tensor, domains: Sequence[Domain], samples: int, rng: random.Random
@@ -32,13 +37,13 @@ class EdgePolicy(DesignerNetwork):
     def draw(self, query: Tensor, domain: Domain, rng: random.Random) -> Blueprint:
         return self.roll_out(query[None], [domain], 1, rng).blueprints[0][0]
 
-    async def reinforce(
-        self, fit: Fit, steps: int, batch_size: int, samples: int, rate: float, plain: bool = False
-    ) -> None:
+    async def reinforce(self, fit: Fit, samples: int, rate: float, plain: bool = False) -> None:
         """`plain` has no baseline, and a rate that does not fall to 0."""
         optimiser = torch.optim.Adam(self.parameters(), rate, fused=True)
-        rng = fit.rng("policy")
-        for step, tasks in zip(range(steps), _batches(fit.tasks, batch_size, rng), strict=False):
+        rng, steps = fit.rng("policy"), self.options.steps
+        for step, tasks in enumerate(
+            islice(_batches(fit.tasks, self.options.batch_size, rng), steps)
+        ):
             queries = fit.embed([task.statement for task in tasks])
             with repeatable(fit.stream(step)):
                 rollout = self.roll_out(queries, [t.domain for t in tasks], samples, rng)
@@ -86,3 +91,12 @@ def perturb(logits: Tensor, rng: random.Random) -> tuple[Tensor, Tensor]:
     uniform = torch.tensor([rng.random() for _ in range(math.prod(logits.shape))])
     scores = logits.detach() + uniform.logit(eps=1e-6).view_as(logits)
     return scores, logsigmoid(scores - logits) + logsigmoid(logits - scores)
+
+
+def strongest_first(links: Iterable[Link], scores: Sequence[Sequence[float]]) -> tuple[Link, ...]:
+    """The links less those that would close a cycle among stronger ones."""
+    graph = nx.empty_graph(len(scores), nx.DiGraph)
+    for link in sorted(links, key=lambda link: -scores[link[0]][link[1]]):
+        if not nx.has_path(graph, link[1], link[0]):
+            graph.add_edge(*link)
+    return tuple(graph.edges)

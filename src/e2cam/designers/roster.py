@@ -1,17 +1,21 @@
-"""The roles that a designer knows. It stores them, so later releases cannot change its teams."""
+"""The roles that a designer knows, and a team as numbers, which is how networks write it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from e2cam.designers.options import DesignerOptions, GeneratorOptions
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.runtime.roles import POOLS, ROLES
 from e2cam.tasks.task import Domain
 
-if TYPE_CHECKING:  # it loads networkx, which labelling should not wait for
-    from e2cam.designers.blueprint import Blueprint
-
+Link = tuple[int, int]  # the sender's and the receiver's place in the team
 _GENERATOR_POOL = 6  # ARG-Designer and OFA-MAS choose among the first six knowledge roles
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    roles: tuple[int, ...]  # places in a roster
+    links: tuple[Link, ...]
+    temporal: tuple[Link, ...] | None = None  # None: each link also carries the previous round
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Role:
 
 @dataclass(frozen=True)
 class Roster:
+    """A designer stores it, so later releases cannot change its teams."""
+
     roles: tuple[Role, ...]
     pools: dict[Domain, tuple[int, ...]]  # places in `roles`
 
@@ -50,7 +56,7 @@ class Roster:
         pool = self.pools[domain]
         return tuple(pool[place % len(pool)] for place in range(size))
 
-    def team(self, blueprint: "Blueprint", options: DesignerOptions) -> Team:
+    def team(self, blueprint: Blueprint, options: DesignerOptions) -> Team:
         agents = tuple(
             Agent(f"a{place + 1}", self.roles[role].name, self.roles[role].prompt)
             for place, role in enumerate(blueprint.roles)

@@ -7,8 +7,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, StringConstraints
 
-from e2cam.designers.blueprint import Blueprint
-from e2cam.designers.roster import Roster
+from e2cam.designers.roster import Blueprint, Roster
 from e2cam.llm.calls import ChatMessage
 from e2cam.tasks.task import Task
 

@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
-from e2cam.designers.card import CARD_FILE
-from e2cam.designers.options import DesignerOptions
+from e2cam.designers.options import CARD_FILE, DesignerOptions
 from e2cam.errors import E2camError
 from e2cam.hashing import digest, question_digest
 from e2cam.io.console import say
@@ -30,7 +29,7 @@ from e2cam.workflows.output.naming import current_launch
 from e2cam.workflows.session import Session
 
 if TYPE_CHECKING:
-    from e2cam.designers.learned import LearnedDesigner
+    from e2cam.designers.network import LearnedDesigner
 
 
 class StoredDesigner:
