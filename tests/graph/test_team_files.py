@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import e2cam
-from e2cam.designers.designer import FixedTeam
 from e2cam.designers.shapes import Shape
+from e2cam.designers.topology import TeamFile
 from e2cam.errors import E2camError
 from e2cam.graph.team import VOTE, Edge
 from e2cam.graph.team_file import graph_id, read_team, team_from_dict, team_to_dict
@@ -32,7 +32,7 @@ def test_yaml_from_windows_with_numeric_ids(tmp_path):
     text = "nodes:\n- {id: 1, role: critic}\n- {id: 2, role: Café, prompt: Hi}\n"
     text += "edges:\n- {source: 1, target: 2}\ndecider: Vote\n"
     path.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
-    team = FixedTeam.from_file(path).team
+    team = TeamFile(path).read()
     assert [(a.role, a.prompt) for a in team.agents] == [
         ("critic", ROLES["Critic"]),
         ("Café", "Hi"),
@@ -69,7 +69,7 @@ def test_a_bad_team_is_refused_with_its_file_and_cause(tmp_path, content, messag
     path = tmp_path / "team.json"
     path.write_text(json.dumps(content))
     with pytest.raises(E2camError, match=rf"team\.json.*{message}"):
-        FixedTeam.from_file(path)
+        TeamFile(path).read()
 
 
 def test_a_missing_or_broken_file_is_named(tmp_path):
@@ -169,7 +169,7 @@ def test_a_decider_that_is_hardly_a_prompt_opens_but_is_never_run(tmp_path, word
     team = read_team(tmp_path / "team.yaml")
     assert team.decider == word
     for make in (
-        lambda: FixedTeam.from_file(tmp_path / "team.yaml"),
+        lambda: TeamFile(tmp_path / "team.yaml").read(),
         lambda: Shape("chain", decider=word).cases([Task("t", "text", "maths", "?")]),
         lambda: e2cam.label(team, [e2cam.make_task("?", "1")], e2cam.Simulated(), out=tmp_path),
     ):

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reading import BIRTHPLACE, with_marks
 
-from e2cam.designers.designer import FixedTeam, propose_all
 from e2cam.designers.shapes import Shape
+from e2cam.designers.topology import OwnTopology
 from e2cam.errors import E2camError
 from e2cam.explainer.features import tensors_of
 from e2cam.explainer.relations import Relations
@@ -37,7 +37,7 @@ def test_readers_hear_each_other_only_in_the_second_round():
 @settings(max_examples=25)
 @given(teams())
 def test_each_document_reaches_exactly_one_agent_and_never_the_decider(team):
-    ((_, team),) = propose_all(FixedTeam(team), [BIRTHPLACE], 1)
+    ((_, team),) = OwnTopology("team", {}, team).cases([BIRTHPLACE])
     sizes = [len(agent.documents) for agent in team.agents]
     assert max(sizes) - min(sizes) <= 1
     run, prompts = RunSpec(team, BIRTHPLACE, ()), {r.seed: r.messages for r in requests_of(team)}

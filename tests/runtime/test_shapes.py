@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 from builders import SUM
 
-from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
+from e2cam.designers.topology import propose_all
 from e2cam.runtime.roles import POOLS
 from e2cam.simulation.synthetic import synthetic_tasks
 
@@ -27,18 +27,18 @@ def test_a_star_sends_from_its_centre_and_a_chain_does_not():
 
 def test_random_teams_repeat_for_a_task_and_vary_between_draws():
     shape = Shape("random", 8)
-    teams = [team for _, team in propose_all(shape, [SUM], 50)]
+    teams = [team for _, team in propose_all(shape.propose, [SUM], 50)]
     assert teams[0] == shape.propose(SUM) != replace(shape, seed=1).propose(SUM)
     assert sum(len(team.edges) for team in teams) / (50 * 28) == pytest.approx(0.5, abs=0.05)
 
 
 def test_equal_draws_are_labelled_once():
-    assert len(propose_all(Shape("chain"), [SUM], 3)) == 1
+    assert len(propose_all(Shape("chain").propose, [SUM], 3)) == 1
 
 
 def test_tasks_with_equal_teams_hold_one_copy_of_it():
     shape, tasks = Shape("random", agents=3), synthetic_tasks("test", 200)
-    teams = [team for _, team in propose_all(shape, tasks, 1)]
+    teams = [team for _, team in propose_all(shape.propose, tasks, 1)]
     assert teams == [shape.propose(task) for task in tasks]
     assert len(set(map(id, teams))) == len(set(teams)) < len(tasks)
 

@@ -7,7 +7,6 @@ from builders import SUM, with_runner
 from exact import exact_accuracy, exact_effect
 from worlds import label_in_world
 
-from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
 from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.labeling.e2.options import PaperOptions
@@ -86,7 +85,7 @@ def test_noise_repeats_for_one_prompt_and_is_redrawn_for_another():
 @pytest.mark.parametrize("paired", [False, True])
 @pytest.mark.parametrize(("repetitions", "tasks", "widest"), [(5, 60, 1.1), (80, 10, 0.32)])
 def test_intervals_cover_the_exact_effects(paired, repetitions, tasks, widest):
-    cases = propose_all(Shape("complete", 4), synthetic_tasks("test", tasks), 1)
+    cases = Shape("complete", 4).cases(synthetic_tasks("test", tasks))
     labels = label_in_world(WORLD, cases, PaperOptions(paired=paired, repetitions=repetitions))
     low, exact, high = np.transpose(
         [

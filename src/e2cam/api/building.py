@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from e2cam.designers.designer import spelled_out
+from e2cam.designers.topology import spelled_out
 from e2cam.errors import E2camError
 from e2cam.explainer.scope import Use
 from e2cam.frameworks.needs import needing

@@ -8,7 +8,7 @@ import torch
 from torch_geometric.explain import Explanation
 
 from e2cam.api.inputs import StrPath, path_of
-from e2cam.designers.designer import spelled_out
+from e2cam.designers.topology import spelled_out
 from e2cam.errors import E2camError
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import AUTO, parse_budget

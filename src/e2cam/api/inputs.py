@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
 from pathlib import Path
 
-from e2cam.designers.designer import FixedTeam, spelled_out
+from e2cam.designers.topology import TeamFile, spelled_out
 from e2cam.errors import E2camError
 from e2cam.graph import team_file
 from e2cam.graph.function import AnyFunction
-from e2cam.graph.own_code import with_code
 from e2cam.graph.team import Team
 from e2cam.io.files import write_json
 from e2cam.tasks.datasets import task_file
@@ -28,7 +27,7 @@ def read_team(path: StrPath, functions: Iterable[AnyFunction] = ()) -> Team:
     """A team file or `pruned.json`. A file names its functions, and `functions` are their code."""
     if not isinstance(functions, Iterable) or isinstance(functions, str | Mapping):
         raise E2camError("Give functions as a list, as in functions=[calculator].")
-    return spelled_out(with_code(FixedTeam.from_file(path_of(path)).team, functions, path))
+    return spelled_out(team_file.with_code(TeamFile(path_of(path)).read(), functions, path))
 
 
 def write_team(team: Team, path: StrPath) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, cast
 
 from e2cam.api.commands import explainer_settings
 from e2cam.api.inputs import StrPath, path_of
-from e2cam.designers.designer import require_team
+from e2cam.designers.topology import require_team
 from e2cam.errors import E2camError
 from e2cam.evaluation.results import ArmResult
 from e2cam.graph.team import Team

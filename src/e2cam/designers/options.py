@@ -1,6 +1,6 @@
 """The learned designers' settings. They import no torch, so a bad one is refused at once."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import product
@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
-from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
-from e2cam.designers.topology import Topology
+from e2cam.designers.topology import Topology, propose_all
 from e2cam.errors import E2camError
 from e2cam.graph.team import Edge, Team
 from e2cam.runtime.executor import Case
@@ -31,7 +30,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 
 @checked
-class DesignerOptions(Topology):
+class DesignerOptions(Topology, ABC):
     _lengths: ClassVar[tuple[str, ...]]  # the fields that `shortened` cuts
 
     agents: Size = 5
@@ -66,7 +65,7 @@ class DesignerOptions(Topology):
                 f"topology={self.name} has to be fitted with an LLM. Run `e2cam design "
                 f"topology={self.name} out=DIR`, and add topology.path=DIR."
             )
-        return propose_all(self.load(self.path), tasks, self.graphs)
+        return propose_all(self.load(self.path).propose, tasks, self.graphs)
 
     @abstractmethod
     def most_calls(self, tasks: Sequence[Task]) -> int:

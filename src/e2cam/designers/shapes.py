@@ -7,12 +7,10 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from e2cam.designers.designer import propose_all
 from e2cam.designers.topology import Topology
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.hashing import derive_seed
 from e2cam.io import limits
-from e2cam.runtime.executor import Case
 from e2cam.runtime.roles import POOLS, with_role_prompts
 from e2cam.settings import Count, Names, checked
 from e2cam.tasks.task import Task
@@ -31,9 +29,6 @@ class Shape(Topology):
     density: Annotated[float, Field(ge=0, le=1)] = 0.5  # the chance of each edge in `random`
     seed: int = 0  # of `random` and `layered`
     graphs: Count = 1  # drawn for each task, in those two
-
-    def cases(self, tasks: list[Task]) -> list[Case]:
-        return propose_all(self, tasks, self.graphs)
 
     def propose(self, task: Task, draw: int = 0) -> Team:
         limits.AGENTS.check(self.agents, "The team")  # before its edges fill the memory

@@ -4,11 +4,9 @@ They depend on the town alone, so they never give away who is needed. They are w
 because a very small model misreads a list of facts, and makes up those that it lacks.
 """
 
-from e2cam.designers.designer import propose_all
 from e2cam.designers.topology import Topology
 from e2cam.errors import E2camError
 from e2cam.graph.team import Agent, Edge, Team
-from e2cam.runtime.executor import Case
 from e2cam.settings import checked
 from e2cam.tasks.datasets.specialists import Region, Topic, question_of
 from e2cam.tasks.task import Task
@@ -29,9 +27,6 @@ _TOWN_TASKS = (
 @checked
 class SpecialistsTeam(Topology):
     name = "specialists"
-
-    def cases(self, tasks: list[Task]) -> list[Case]:
-        return propose_all(self, tasks, 1)
 
     def propose(self, task: Task, draw: int = 0) -> Team:
         if (question := question_of(task.id)) is None:

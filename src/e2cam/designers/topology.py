@@ -1,23 +1,24 @@
 """What `topology=` chooses: the base class, and the teams that a file or code gives."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from e2cam.designers.designer import FixedTeam, propose_all, spelled_out
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
-from e2cam.graph.team_file import graph_id
+from e2cam.graph.team_file import graph_id, read_team
 from e2cam.io.bundled import TEAMS
 from e2cam.plugins import build, code_digest
+from e2cam.runtime.dealing import dealt
 from e2cam.runtime.executor import Case
+from e2cam.runtime.roles import with_role_prompts
 from e2cam.settings import Count, UserPath, checked, part
 from e2cam.tasks.task import Task
 
 
-class Topology(ABC):
+class Topology:
     name: str
     graphs: int = 1  # teams for each task
 
@@ -26,8 +27,12 @@ class Topology(ABC):
         """The name in labels and results."""
         return self.name
 
-    @abstractmethod
-    def cases(self, tasks: list[Task]) -> list[Case]: ...
+    def propose(self, task: Task, draw: int = 0) -> Team:
+        """A team with every prompt spelled out; the same one for the same task and draw."""
+        raise NotImplementedError
+
+    def cases(self, tasks: list[Task]) -> list[Case]:
+        return propose_all(self.propose, tasks, self.graphs)
 
 
 @checked
@@ -41,7 +46,15 @@ class TeamFile(Topology):
         return self.path.stem
 
     def cases(self, tasks: list[Task]) -> list[Case]:
-        return propose_all(FixedTeam.from_file(self.path), tasks, 1)
+        team = self.read()
+        return [(task, dealt(team, task)) for task in tasks]
+
+    def read(self) -> Team:
+        team = read_team(self.path)
+        try:
+            return with_role_prompts(team)
+        except E2camError as error:
+            raise E2camError(f"{self.path}: {error}") from error
 
 
 @checked
@@ -75,11 +88,9 @@ class OwnTopology(Topology):
     def title(self) -> str:
         return self.called
 
-    def cases(self, tasks: list[Task]) -> list[Case]:
-        designer = self.designer if isinstance(self.designer, FixedTeam) else self
-        return propose_all(designer, tasks, self.graphs)
-
     def propose(self, task: Task, draw: int = 0) -> Team:
+        if isinstance(self.designer, Team):
+            return self.designer
         return spelled_out(self.designer.propose(replace(task, answer="", documents=()), draw))
 
 
@@ -91,7 +102,52 @@ def _own(value: Any) -> Topology:
     if hasattr(value, "propose"):
         return OwnTopology(type(value).__name__, {}, value)
     team = spelled_out(value)
-    return OwnTopology("team", {"graph_id": graph_id(team)}, FixedTeam(team))
+    return OwnTopology("team", {"graph_id": graph_id(team)}, team)
 
 
 AnyTopology = Annotated[Topology, part(Topology, _own)]
+
+
+def pinning(cases: Sequence[Case], keep: Sequence[str]) -> Sequence[Case]:
+    """Each team pins those parts that it has. A part that none has is refused."""
+    teams = {team: team for _, team in cases} if keep else {}
+    for name in keep:
+        errors = []
+        for team in teams:
+            try:
+                teams[team] = teams[team].pinning([name])
+            except E2camError as error:
+                errors.append(error)
+        if errors and len(errors) == len(teams):
+            raise errors[0]
+    return [(task, teams[team]) for task, team in cases] if keep else cases
+
+
+def propose_all(propose: Callable[[Task, int], Team], tasks: list[Task], graphs: int) -> list[Case]:
+    """Up to `graphs` distinct teams for each task. Equal teams are one object, to save memory."""
+    shared: dict[Team, Team] = {}
+    return [
+        (task, dealt(shared.setdefault(team, team), task))
+        for task in tasks
+        for team in dict.fromkeys(propose(task, draw) for draw in range(graphs))
+    ]
+
+
+def spelled_out(team: Team) -> Team:
+    """From code, as it would come back from a file, so its graph id and its calls are the same."""
+    require_team(team)
+    for agent in team.agents:
+        if not all(name and name == name.strip() for name in (agent.id, agent.role)):
+            raise E2camError(
+                f"Agent {agent.id!r} needs an id and a role with no space at the ends."
+            )
+    agents = tuple(replace(agent, prompt=agent.prompt.strip()) for agent in team.agents)
+    return with_role_prompts(replace(team, agents=agents))
+
+
+def require_team(team: object) -> None:
+    if not isinstance(team, Team):
+        raise E2camError(
+            f"Expected a Team, and got a {type(team).__name__}. Make one with e2cam.read_team, "
+            "e2cam.Team, or an importer such as e2cam.from_langgraph."
+        )

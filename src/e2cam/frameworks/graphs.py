@@ -8,7 +8,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from e2cam.designers.designer import require_team
+from e2cam.designers.topology import require_team
 from e2cam.errors import E2camError
 from e2cam.frameworks.importing import assemble
 from e2cam.graph.function import Function

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Annotated, Final, Literal
 
-from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from e2cam.errors import E2camError
+from e2cam.settings import OneOrMany
 
 AUTO: Final = "auto"
 _NUMBER = r"([0-9]{1,3}(?:\.[0-9]{1,6})?)"
@@ -35,7 +36,7 @@ class Budget:
         """Percentages alone, as labels hold them. `parse_budget` reads every kind."""
         if budget := _shares(text):
             return budget
-        raise _refusal(text, _SHARES)
+        raise E2camError(f"{text[:60]!r} is not a budget. Write {_SHARES}")
 
     def __str__(self) -> str:
         return f"E{self.edges.normalize():f}+N{self.agents.normalize():f}"
@@ -78,15 +79,11 @@ BUDGET_GRID = tuple(
 )
 
 
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 # For settings, which hold budgets as text.
 BudgetText = Annotated[
     Budget, PlainValidator(lambda value: Budget.parse(str(value))), PlainSerializer(str)
 ]
-Budgets = Annotated[tuple[BudgetText, ...], Field(min_length=1), BeforeValidator(_listed)]
+Budgets = Annotated[tuple[BudgetText, ...], Field(min_length=1), OneOrMany]
 
 
 def parse_budget(text: str) -> AnyBudget:
@@ -101,7 +98,7 @@ def parse_budget(text: str) -> AnyBudget:
     # E0.25+N0.2 is meant as fractions, and would remove nothing.
     if (budget := _shares(text)) and not 0 < max(budget.edges, budget.agents) < 1:
         return budget
-    raise _refusal(text, _ANY)
+    raise E2camError(f"{text[:60]!r} is not a budget. Write {_ANY}")
 
 
 def bounded(budget: AnyBudget, max_steps: int | None) -> AnyBudget:
@@ -117,7 +114,3 @@ def _shares(text: str) -> Budget | None:
     if not match or max(map(Decimal, match.groups())) > 100:
         return None
     return Budget(*map(Decimal, match.groups()))
-
-
-def _refusal(text: str, forms: str) -> E2camError:
-    return E2camError(f"{text[:60]!r} is not a budget. Write {forms}")

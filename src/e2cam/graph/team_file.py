@@ -1,34 +1,29 @@
 """Teams as JSON or YAML."""
 
+import logging
 import re
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from e2cam.errors import E2camError
 from e2cam.graph.declarations import Declared, Name, read_declaration
-from e2cam.graph.function import Function
+from e2cam.graph.function import AnyFunction, Function, versioned
 from e2cam.graph.outline import Outline
 from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.hashing import digest
 from e2cam.llm.price import Price
 
 FORMAT = "e2cam-team/1"
+_log = logging.getLogger(__name__)
 # Any other text is a judge's prompt, so these would be sent to it as its whole instruction.
 _NO_PROMPT = re.compile(
     r"(?:majority[ _-]?)?(?:vote?[sr]?|voting)\.?|majority|none|no|yes|true|false|on|off|judge|llm",
     re.IGNORECASE,
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class _PriceEntry(Declared):
-    input: float
-    output: float
-    cached: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +44,7 @@ class _NodeEntry(Declared):
     function: Name | None = None
     model: Name | None = None
     sampling: _SamplingEntry | None = None
-    price: _PriceEntry | None = None
+    price: Annotated[Price, Declared] | None = None
     runs_code: int = 0
     documents: list[Name] | None = None
 
@@ -58,7 +53,7 @@ class _NodeEntry(Declared):
             *(self.id, self.role, (self.prompt or "").strip(), _function(self.function)),
             model=self.model,
             sampling=_given(self.sampling),
-            price=Price(**vars(self.price)) if self.price else None,
+            price=self.price,
             runs_code=self.runs_code,
             documents=self.documents or (),
         )
@@ -150,6 +145,31 @@ def graph_id(team: Team) -> str:
 
 def read_team(path: Path) -> Team:
     return read_declaration(path, team_from_dict)
+
+
+def with_code(team: Team, functions: Iterable[AnyFunction], path: object) -> Team:
+    """A file names its functions, and a program gives their code."""
+    given = list(map(versioned, functions))
+    spare = [function for function in given if function not in team.functions]
+
+    def code_of(stored: Function | None) -> Function | None:
+        if stored is None:
+            return None
+        found = [f for f in given if f == stored] or [f for f in spare if f.name == stored.name]
+        if not found:
+            return stored  # it can still be pruned, drawn and saved
+        first = found[0]
+        if any(f != first or (f.call != first.call and not f.is_digest) for f in found):
+            raise E2camError(
+                f"{path} names {stored}, and {len(found)} of the functions given could be it. Give "
+                "each a version of its own with e2cam.versioned, and save the team again."
+            )
+        if first != stored:
+            _log.warning("%s was saved with %s, and now gets %s.", path, stored, first)
+        return first
+
+    agents = tuple(replace(agent, function=code_of(agent.function)) for agent in team.agents)
+    return replace(team, agents=agents, decider_function=code_of(team.decider_function))
 
 
 def check_decider(decider: str | None) -> None:

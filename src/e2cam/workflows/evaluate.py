@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from e2cam.designers.designer import pinning
+from e2cam.designers.topology import pinning
 from e2cam.errors import E2camError
 from e2cam.evaluation.against_marks import score_arms_by_marks, score_labels_by_marks
 from e2cam.evaluation.plan import Comparison, explainer_arms

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from e2cam.designers.designer import FixedTeam
 from e2cam.designers.topology import OwnTopology
 from e2cam.errors import E2camError
 from e2cam.evaluation.ranking import check_given_ranking
@@ -50,9 +49,7 @@ class LabelSettings(ShardSettings):
 def run(settings: LabelSettings) -> Result:
     options, dataset = settings.labeler, settings.dataset
     pipeline = _pipeline(settings)
-    topology = (
-        OwnTopology(pipeline.name, {}, FixedTeam(pipeline.graph)) if pipeline else settings.topology
-    )
+    topology = OwnTopology(pipeline.name, {}, pipeline.graph) if pipeline else settings.topology
     tasks = [*code_tasks(dataset, "calibration", settings.limit)] if pipeline else None
     workload = Workload(settings, dataset, topology, "calibration", settings.fidelity, tasks)
     labeler: AnyLabeler

@@ -7,7 +7,6 @@ from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
 from e2cam.errors import E2camError
 from e2cam.experiments.studies.paced_server import MODEL, paced_server, tally
@@ -50,7 +49,7 @@ async def _measure(
     url: str, slots: int, tasks: int, probing: float, store: CallStore, folder: Path
 ) -> dict[str, object]:
     """The job begins anew after the probe, as a second command would."""
-    cases = propose_all(Shape("complete", agents=5), synthetic_tasks("calibration", tasks), 1)
+    cases = Shape("complete", agents=5).cases(synthetic_tasks("calibration", tasks))
     labeler = PaperOptions(repetitions=1).labeler("synthetic", MODEL, Sampling(), seed=0)
     assert isinstance(labeler, PaperLabeler)
     server, sampling = Server(url, MODEL, api_key_env=""), labeler.conditions.sampling

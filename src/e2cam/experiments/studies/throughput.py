@@ -7,7 +7,6 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from e2cam.designers.designer import propose_all
 from e2cam.designers.shapes import Shape
 from e2cam.errors import E2camError
 from e2cam.experiments.studies.paced_server import MODEL, paced_server
@@ -38,7 +37,7 @@ def rows(
 def _measure(
     options: LabelerOptions, url: str, slots: int, latency: float, tasks: int, folder: Path
 ) -> dict[str, object]:
-    cases = propose_all(Shape("complete", agents=5), synthetic_tasks("calibration", tasks), 1)
+    cases = Shape("complete", agents=5).cases(synthetic_tasks("calibration", tasks))
     labeler = options.labeler("synthetic", MODEL, Sampling(), seed=0)
 
     async def label(store: CallStore) -> Usage:

@@ -9,7 +9,6 @@ from math import inf
 from pathlib import Path
 from typing import Any, cast
 
-from e2cam.designers.designer import FixedTeam, propose_all
 from e2cam.designers.topology import Topology
 from e2cam.errors import E2camError
 from e2cam.evaluation.against_marks import score_arms_by_marks, score_labels_by_marks
@@ -23,6 +22,7 @@ from e2cam.experiments.tables.stages import Stages
 from e2cam.explainer.gauge import OutOfReachError
 from e2cam.explainer.options import UtilityChanges
 from e2cam.graph.budget import Adaptive, AnyBudget, Budget
+from e2cam.graph.team import Team
 from e2cam.hashing import digest
 from e2cam.labeling.e2.options import FastOptions, LabelerOptions, PaperOptions
 from e2cam.labeling.labels import Label
@@ -51,8 +51,8 @@ _CODE = ("e2cam.designers", "e2cam.graph", "e2cam.pruners", "e2cam.evaluation.pl
 class Baseline(Topology):
     name: str
 
-    def cases(self, tasks: list[Task]) -> list[Case]:
-        return propose_all(FixedTeam(BASELINES[self.name]), tasks, 1)
+    def propose(self, task: Task, draw: int = 0) -> Team:
+        return BASELINES[self.name]
 
 
 class E2Stages(Stages):

@@ -9,9 +9,8 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from e2cam.designers.designer import pinning, propose_all
 from e2cam.designers.options import DesignerOptions
-from e2cam.designers.topology import AnyTopology, Topology
+from e2cam.designers.topology import AnyTopology, Topology, pinning, propose_all
 from e2cam.errors import E2camError
 from e2cam.evaluation.results import Measure
 from e2cam.graph.team import Team
@@ -170,7 +169,7 @@ class Workload:
                     "others with `e2cam design`, and give its folder as topology.path."
                 )
             designer.prepare(self.tasks)
-            self._cases = propose_all(designer, self.tasks, self._fitting.graphs)
+            self._cases = propose_all(designer.propose, self.tasks, self._fitting.graphs)
             # Not its teams: on another processor, rounding may flip an edge of another's task.
             weights = self._weights = designer.card.weights_sha256[:12]
             session.inputs["designer"] = {"weights": weights, "graphs": self._fitting.graphs}
