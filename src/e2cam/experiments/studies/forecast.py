@@ -58,6 +58,7 @@ async def _measure(
         sample = for_each(runs, Runner(llm, sampling, Grader()).run, width_to_fill(llm, 1))
         if (speed := await probe(llm, sample, probing)) is None:
             raise E2camError("The probe ended before any reply. Raise tasks.")
+    dropped = llm.usage.sent - llm.usage.received  # unanswered when its time was up
     counter = CallCounter(llm.identity_of, store, speed)
     await counter.add(runs, sampling)
 
@@ -76,5 +77,6 @@ async def _measure(
         "time_error_%": 100 * (foretold / seconds - 1),
         "busy_%": 100 * (after["busy_seconds"] - before["busy_seconds"]) / (slots * seconds),
         "cached_%": 100 * usage.cached_tokens / usage.prompt_tokens,
+        "probe_dropped": dropped,
         "answered_twice": after["answered_twice"],
     }
