@@ -50,7 +50,7 @@ def test_an_explainer_is_scored_against_the_marks_as_ideal_readers_would_score_i
         assert float(row["all_kept"]) == pytest.approx(float(run[arm]["accuracy"])), arm
     assert [float(run[arm]["f1"]) for arm in ("none", "marked", "one_call")] == [100] * 3
     assert float(run["one_call"]["steps"]) == 1
-    assert 0 < float(marks["explainer"]["edge_auc"]) < 1
+    assert 0.5 < float(marks["explainer"]["edge_auc"]) <= 1
 
     explainer, (task, *_) = e2cam.load_explainer("x", True), e2cam.read_tasks("films.jsonl")
     team = e2cam.Team([e2cam.Agent(name, "Reader") for name in "abcde"])

@@ -10,8 +10,7 @@ def ranking_metrics(scores: Floats, effects: Floats, graph: Ints, graphs: int) -
 
     An item is useful if its effect is above its graph's mean. `auc` is the chance that a useful
     item scores above another (0.5 by chance). `top_k` is the share of useful items among as many
-    of the best scored. `spearman` is the correlation of the two rankings. `lead` is how far the
-    best scored are above the mean effect, over every number that a budget might keep.
+    of the best scored. `spearman` is the correlation of the two rankings.
     """
 
     def total(values: Floats) -> Floats:
@@ -29,6 +28,5 @@ def ranking_metrics(scores: Floats, effects: Floats, graph: Ints, graphs: int) -
             "auc": 0.5 + total(ours * useful) / (count * (size - count)),
             "spearman": np.nan_to_num(total(ours * theirs) / spreads),  # 0 where all scores tie
             "top_k": total(chosen * useful) / count,
-            "lead": total(ours * centred) / size,
         }
     return {name: np.where(count > 0, values, np.nan) for name, values in found.items()}
