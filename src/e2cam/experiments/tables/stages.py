@@ -163,7 +163,7 @@ class Stages(ABC):
         known += [folder for folder in folders if folder not in known]
         return [TrainedExplainer.load(f, trust_code=True) for f in folders]
 
-    def _in_turn(self, stage: Path) -> AbstractContextManager[None]:
+    def _in_turn(self, stage: Path) -> AbstractContextManager[object]:
         return nullcontext() if self.session.dry_run else in_turn(stage)
 
 
