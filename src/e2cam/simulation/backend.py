@@ -1,13 +1,15 @@
 """The simulated back end. It knows the right answers, and reacts only to its prompt and seed."""
 
+import json
 import random
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from string import ascii_uppercase
 
-from e2cam.designers.written_pairs import WRITER_HEADING
+from e2cam.designers.shapes import forward_links
+from e2cam.designers.written_pairs import EXAMPLE_PREFIX, ROLE_BULLET, SIZE_PREFIX, WRITER_HEADING
 from e2cam.errors import E2camError
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import Backend, CallFailedError
@@ -17,19 +19,12 @@ from e2cam.runtime.running_code import REPORT_PREFIX
 from e2cam.simulation.pipeline_stages import SimulatedStages
 from e2cam.simulation.pipeline_world import PipelineWorld
 from e2cam.simulation.world import VERSION, WRONG_ANSWERS, Heard, World, topic_of
-from e2cam.simulation.writer import write_pair
 from e2cam.tasks.grading.stdio import lookup_program
 from e2cam.tasks.task import Task
 
 _OPENING = "This reply is simulated. It stands for a few lines of working, and then a conclusion."
 _FENCE = "```python\n"
 _HEADER = re.compile(rf"\n\n{MESSAGE_PREFIX}.*? \((.*)\)(?:{PREVIOUS_ROUND})?:\n(?={_OPENING})")
-
-
-@dataclass(frozen=True)
-class _Replies:
-    right: str
-    wrong: tuple[str, ...]
 
 
 class SimulatedBackend(Backend):
@@ -46,9 +41,9 @@ class SimulatedBackend(Backend):
     @cached_property
     def _stages(self) -> SimulatedStages:
         programs = {
-            statement: replies.right.partition(_FENCE)[2].removesuffix("\n```")
-            for statement, replies in self._replies.items()
-            if _FENCE in replies.right
+            statement: right.partition(_FENCE)[2].removesuffix("\n```")
+            for statement, (right, *_) in self._replies.items()
+            if _FENCE in right
         }
         return SimulatedStages(self._pipelines, programs)
 
@@ -59,7 +54,7 @@ class SimulatedBackend(Backend):
         system, user = request.messages[0].content, re.sub(f"{REPORT_PREFIX}.*", "", user)
         noise = random.Random(derive_seed(self.identity_of(request), system, user, request.seed))
         if system == WRITER_HEADING:
-            text = write_pair(user, noise)
+            text = _written_pair(user, noise)
         elif request.schema:
             text = self._stages.reply(system, user, request.schema, noise)
         else:
@@ -69,15 +64,15 @@ class SimulatedBackend(Backend):
     def _answer(self, system: str, user: str, noise: random.Random) -> str:
         body = user.removeprefix(TASK_PREFIX).rpartition("\n\n")[0]
         statement, *messages = _HEADER.split(body)
-        replies = self._replies.get(statement)
-        if replies is None:
+        if statement not in self._replies:
             raise CallFailedError("rejected", "The simulated back end does not know this task.")
+        right, *wrong = self._replies[statement]
         inbox = [
-            Heard(role, text == replies.right)
+            Heard(role, text == right)
             for role, text in zip(messages[::2], messages[1::2], strict=True)
         ]
         is_right = noise.random() < self._chance(system, statement, inbox)
-        return replies.right if is_right else noise.choice(replies.wrong)
+        return right if is_right else noise.choice(wrong)
 
     def _chance(self, system: str, statement: str, inbox: list[Heard]) -> float:
         if system.startswith(ROLE_PREFIX):
@@ -87,9 +82,8 @@ class SimulatedBackend(Backend):
         return self._world.decider_chance(right, len(inbox) - right)
 
 
-def _replies_to(task: Task) -> _Replies:
-    right, *wrong = (f"{_OPENING}\n{ending}" for ending in _endings(task))
-    return _Replies(right, tuple(wrong[:WRONG_ANSWERS]))
+def _replies_to(task: Task) -> list[str]:
+    return [f"{_OPENING}\n{ending}" for ending in _endings(task)[: 1 + WRONG_ANSWERS]]
 
 
 def _endings(task: Task) -> list[str]:
@@ -114,3 +108,13 @@ def _endings(task: Task) -> list[str]:
     else:
         wrong = [str(-9001 - offset) for offset in range(WRONG_ANSWERS + 1)]
     return [f"Answer: {a}" for a in [task.answer, *(a for a in wrong if a != task.answer)]]
+
+
+def _written_pair(prompt: str, noise: random.Random) -> str:
+    """For OFA-MAS: the prompt's own example, with a random team. It tells nothing of the world."""
+    instructions, _, example = prompt.partition(EXAMPLE_PREFIX)
+    offered = re.findall(rf"(?m)^{ROLE_BULLET}([^:\n]*)", instructions)
+    size = int(instructions.partition(SIZE_PREFIX)[2].split()[0])
+    roles = noise.choices(offered, k=size)
+    edges = forward_links("random", range(1, size + 1), noise)
+    return json.dumps({"question": example, "roles": roles, "edges": edges})

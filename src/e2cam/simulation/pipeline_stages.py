@@ -14,7 +14,7 @@ from typing import Any
 from e2cam.hashing import digest
 from e2cam.labeling.cam import prompts
 from e2cam.labeling.cam.pipeline import PROBLEM
-from e2cam.simulation.pipeline_world import PipelineWorld, Problem
+from e2cam.simulation.pipeline_world import MEND_RATE, PipelineWorld, Problem
 from e2cam.simulation.world import topic_of
 
 _SOUND = "This simulated note describes the requested program faithfully and precisely."
@@ -112,7 +112,7 @@ class SimulatedStages:
             return _text(f"Suddenly {_ALTERED}", name, replace(tag, wrong=tag.wrong | {name}))
         if instruction in (prompts.PARAPHRASE, prompts.REWORD):
             return _text(_REWORDED, name, tag)
-        if tag.wrong and self._world.mends(noise.random()):
+        if tag.wrong and noise.random() < MEND_RATE:
             return _text(_SOUND, name, replace(tag, wrong=frozenset()))
         return section.removeprefix("- ")
 

@@ -5,7 +5,7 @@ Changing one changes simulated replies, so it needs a new `world.VERSION`.
 """
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import combinations
@@ -22,7 +22,7 @@ _INFLUENCE_RATE = 0.3
 _BARE_SKILL = -2.5
 _NEEDED_GAIN = (1.5, 2.5)
 _OTHER_GAIN = (-0.1, 0.3)
-_MEND_RATE = 0.8
+MEND_RATE = 0.8
 
 
 @dataclass(frozen=True)
@@ -42,59 +42,38 @@ class PipelineWorld:
     def speciality(self, feature: str) -> str:
         return _KINDS[int(self._draw("kind", feature) * len(_KINDS))]
 
-    def causes_among(self, problem: Problem, features: Collection[str]) -> Iterator[frozenset[str]]:
-        """The planted sets, of up to three features. One may lie inside another."""
-        for size in (1, 2, 3):
-            for names in combinations(sorted(features), size):
-                if _is_planted(self, problem, names):
-                    yield frozenset(names)
-
     def is_broken_by(self, problem: Problem, wrong: frozenset[str]) -> bool:
-        return any(self.causes_among(problem, wrong))
-
-    def solve_chance(self, topic: str, known: Collection[str]) -> float:
-        """With the features that have reached the coder, directly or through other stages."""
-        gains = (
-            self._between(_NEEDED_GAIN if self.speciality(name) == topic else _OTHER_GAIN, name)
-            for name in sorted(known)
-        )
-        return 1 / (1 + math.exp(-_BARE_SKILL - sum(gains)))
+        """Whether these hold a planted set, of up to three features. One may lie inside another."""
+        sets = (names for size in (1, 2, 3) for names in combinations(sorted(wrong), size))
+        return any(self._is_planted(problem, names) for names in sets)
 
     def can_solve(self, problem: Problem, known: Collection[str]) -> bool:
-        return self._draw("difficulty", problem.key) < self.solve_chance(problem.topic, known)
+        """With the features that have reached the coder, directly or through other stages."""
+        gain = sum(self._gain(name, problem.topic) for name in sorted(known))
+        return self._draw("difficulty", problem.key) < 1 / (1 + math.exp(-_BARE_SKILL - gain))
 
     def slips(self, problem: Problem, role: str, feature: str) -> bool:
         """A misreading, which the stage repeats whenever it writes that feature."""
         rate = self.most_slips * self._draw("carelessness", role)
         return self._draw("slip", problem.key, feature) < rate
 
-    def mends(self, noise: float) -> bool:
-        return noise < _MEND_RATE
-
     def influences(self, upstream: str, downstream: str) -> bool:
         return self._draw("influence", upstream, downstream) < _INFLUENCE_RATE
 
-    def _weight(self, feature: str) -> float:
-        return self._draw("weight", feature)
+    def _gain(self, feature: str, topic: str) -> float:
+        low, high = _NEEDED_GAIN if self.speciality(feature) == topic else _OTHER_GAIN
+        return low + (high - low) * self._draw("gain", feature)
 
-    def _between(self, span: tuple[float, float], feature: str) -> float:
-        return span[0] + (span[1] - span[0]) * self._draw("gain", feature)
+    @lru_cache(maxsize=2**17)  # noqa: B019
+    def _is_planted(self, problem: Problem, names: tuple[str, ...]) -> bool:
+        weight = math.prod(self._draw("weight", name) for name in names)
+        if len(names) == 1:
+            is_on_topic = self.speciality(names[0]) == problem.topic
+            chance = _SINGLE_RATE * weight**2 * (_ON_TOPIC if is_on_topic else 1)
+        else:
+            chance = _JOINT_RATES[len(names)] * weight
+        return self._draw("cause", problem.key, *names) < chance
 
+    @lru_cache(maxsize=2**16)  # noqa: B019
     def _draw(self, *names: str) -> float:
-        return _uniform(self.seed, names)
-
-
-@lru_cache(maxsize=2**17)
-def _is_planted(world: PipelineWorld, problem: Problem, names: tuple[str, ...]) -> bool:
-    weight = math.prod(map(world._weight, names))
-    if len(names) == 1:
-        is_on_topic = world.speciality(names[0]) == problem.topic
-        chance = _SINGLE_RATE * weight**2 * (_ON_TOPIC if is_on_topic else 1)
-    else:
-        chance = _JOINT_RATES[len(names)] * weight
-    return world._draw("cause", problem.key, *names) < chance
-
-
-@lru_cache(maxsize=2**16)
-def _uniform(seed: int, names: tuple[str, ...]) -> float:
-    return derive_seed("pipeline world", VERSION, seed, names) / 2**31
+        return derive_seed("pipeline world", VERSION, self.seed, names) / 2**31

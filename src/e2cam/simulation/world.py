@@ -69,13 +69,18 @@ class World:
     def speciality(self, role: str) -> str:
         """Any five roles that follow each other in a pool cover the five topics."""
         position = _POOL_POSITION.get(role, derive_seed(role))
-        return min(TOPICS, key=lambda t: (_topic_rank(self.seed, t) - position) % len(TOPICS))
+        return self._draws("topics").sample(TOPICS, len(TOPICS))[position % len(TOPICS)]
 
+    @lru_cache(maxsize=4096)  # noqa: B019
     def skill(self, role: str, topic: str) -> float:
-        return _skill(self, role, topic)
+        span = _SPECIALIST_SKILL if self.speciality(role) == topic else _ORDINARY_SKILL
+        return self._draws("skill", role, topic).uniform(*span)
 
+    @lru_cache(maxsize=4096)  # noqa: B019
     def link(self, sender_role: str, receiver_role: str) -> Link:
-        return _link(self.seed, sender_role, receiver_role)
+        draws = self._draws("link", sender_role, receiver_role)
+        (kind,) = draws.choices(list(_LINK_ODDS), list(_LINK_ODDS.values()))
+        return Link(kind, draws.uniform(*_LINK_STRENGTH))
 
     def agent_chance(self, role: str, topic: str, inbox: Sequence[Heard]) -> float:
         log_odds, has_hint = self.skill(role, topic), False
@@ -92,6 +97,9 @@ class World:
     def decider_chance(self, right: int, wrong: int) -> float:
         return _DISCERNMENT * right / (_DISCERNMENT * right + wrong)
 
+    def _draws(self, *names: str) -> random.Random:
+        return random.Random(derive_seed("world", VERSION, self.seed, *names))
+
 
 @lru_cache(maxsize=4096)
 def topic_of(statement: str) -> str:
@@ -100,24 +108,3 @@ def topic_of(statement: str) -> str:
     hits = [_TOPIC_OF_WORD.get(word.removesuffix("s")) for word in words]
     best = max(TOPICS, key=hits.count)
     return best if best in hits else GENERAL
-
-
-def _draws(*names: object) -> random.Random:
-    return random.Random(derive_seed("world", VERSION, *names))
-
-
-def _topic_rank(seed: int, topic: str) -> int:
-    return _draws(seed, "topics").sample(TOPICS, len(TOPICS)).index(topic)
-
-
-@lru_cache(maxsize=4096)
-def _skill(world: World, role: str, topic: str) -> float:
-    span = _SPECIALIST_SKILL if world.speciality(role) == topic else _ORDINARY_SKILL
-    return _draws(world.seed, "skill", role, topic).uniform(*span)
-
-
-@lru_cache(maxsize=4096)
-def _link(seed: int, sender_role: str, receiver_role: str) -> Link:
-    draws = _draws(seed, "link", sender_role, receiver_role)
-    (kind,) = draws.choices(list(_LINK_ODDS), list(_LINK_ODDS.values()))
-    return Link(kind, draws.uniform(*_LINK_STRENGTH))
