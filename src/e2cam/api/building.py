@@ -6,7 +6,7 @@ from typing import Any
 from e2cam.designers.topology import spelled_out
 from e2cam.errors import E2camError
 from e2cam.explainer.scope import Use
-from e2cam.frameworks.needs import needing
+from e2cam.frameworks.importing import needing
 from e2cam.frameworks.steps import Ask, Steps
 from e2cam.graph.team import Team
 from e2cam.llm.calls import Sampling

@@ -1,15 +1,14 @@
 """An AutoGen GraphFlow as a team."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import networkx as nx
 
 from e2cam.errors import E2camError
-from e2cam.frameworks.importing import assemble, refuse_conditions, refuse_cycles
-from e2cam.frameworks.needs import needing
+from e2cam.frameworks.importing import assemble, needing, refuse_branching
 from e2cam.graph.team import Agent, Edge, Team
 
 _log = logging.getLogger(__name__)
@@ -28,17 +27,9 @@ def from_graphflow(flow: Any, agents: Iterable[Agent] = (), *, decider: str | No
     """
     is_dump = isinstance(flow, Mapping) or hasattr(flow, "provider")
     nodes, participants = _dumped(flow) if is_dump else _live(flow)
-    edges, conditions = [], []
-    for name, links in nodes.items():
-        for link in links:
-            edges.append(edge := Edge(name, link["target"]))
-            if link.get("condition_function"):
-                conditions.append(f"{edge} (if a function says so)")
-            elif link.get("condition") is not None:
-                conditions.append(f"{edge} (if it says {link['condition']!r})")
-    conditions += _races(nodes)
-    refuse_conditions(conditions, edges)
-    refuse_cycles(edges)
+    links = [(Edge(name, link["target"]), link) for name in nodes for link in nodes[name]]
+    edges = [edge for edge, _ in links]
+    refuse_branching(edges, list(_conditions(links)))
     order = nx.DiGraph([(edge.source, edge.target) for edge in edges])
     order.add_nodes_from(nodes)
     found: dict[str, Agent | None] = {}
@@ -64,18 +55,18 @@ def from_graphflow(flow: Any, agents: Iterable[Agent] = (), *, decider: str | No
 _Nodes = dict[str, list[Mapping[str, Any]]]  # the outgoing edges of each
 
 
-def _races(nodes: _Nodes) -> list[str]:
-    """Agents that start on some of their inputs, so that timing decides what they read."""
+def _conditions(links: list[tuple[Edge, Mapping[str, Any]]]) -> Iterator[str]:
     inputs: _Nodes = {}
-    for links in nodes.values():
-        for link in links:
-            inputs.setdefault(link["target"], []).append(link)
-    return [
-        f"{name} starts on any of its inputs"
-        for name, links in inputs.items()
-        if len({link.get("activation_group") for link in links}) > 1
-        or (len(links) > 1 and links[0].get("activation_condition") == "any")
-    ]
+    for edge, link in links:
+        inputs.setdefault(edge.target, []).append(link)
+        if link.get("condition_function"):
+            yield f"{edge} (if a function says so)"
+        elif link.get("condition") is not None:
+            yield f"{edge} (if it says {link['condition']!r})"
+    for name, own in inputs.items():  # where timing decides what an agent reads
+        has_groups = len({link.get("activation_group") for link in own}) > 1
+        if has_groups or (len(own) > 1 and own[0].get("activation_condition") == "any"):
+            yield f"{name} starts on any of its inputs"
 
 
 def _live(flow: Any) -> tuple[_Nodes, dict[str, _Participant]]:

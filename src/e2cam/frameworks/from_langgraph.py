@@ -9,8 +9,7 @@ from typing import Any
 import networkx as nx
 
 from e2cam.errors import E2camError
-from e2cam.frameworks.importing import assemble, described, refuse_conditions
-from e2cam.frameworks.needs import needing
+from e2cam.frameworks.importing import assemble, needing, refuse_branching
 from e2cam.graph.team import Agent, Edge, Team
 
 _START, _END = "__start__", "__end__"
@@ -30,8 +29,8 @@ def from_langgraph(graph: Any, agents: Iterable[Agent] = (), *, decider: str | N
     flow.add_node(_START)
     if not conditions and (unreached := sorted(nodes.keys() - nx.descendants(flow, _START))):
         conditions = [f"no edge reaches {', '.join(unreached)}, so some node must route there"]
-    refuse_conditions(conditions, edges)
-    found = {name: described(name, metadata or {}) for name, metadata in nodes.items()}
+    refuse_branching(edges, conditions)
+    found = {name: _described(name, metadata or {}) for name, metadata in nodes.items()}
     inner = [edge for edge in edges if edge.source in nodes and edge.target in nodes]
     specs = getattr(getattr(graph, "builder", graph), "nodes", {})
     with_code = [name for name in nodes if name not in specs or _has_code(specs[name].runnable)]
@@ -44,6 +43,11 @@ def from_langgraph(graph: Any, agents: Iterable[Agent] = (), *, decider: str | N
         else "",
     )
     return team
+
+
+def _described(name: str, metadata: Mapping[str, object]) -> Agent | None:
+    role, prompt = metadata.get("role"), metadata.get("prompt") or ""
+    return Agent(name, str(role), str(prompt)) if role else None
 
 
 def _live(graph: Any) -> _Parts:

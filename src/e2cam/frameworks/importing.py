@@ -1,6 +1,7 @@
 """What every importer does once it has a graph's nodes and edges."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import networkx as nx
@@ -23,7 +24,7 @@ def assemble(
 ) -> Team:
     """`found` has None for a node that the graph does not describe. `given` agents override it."""
     nodes, edges = dict(found), list(dict.fromkeys(edges))
-    refuse_cycles(edges)
+    refuse_branching(edges)
     for agent in given if isinstance(given, Iterable) else [None]:
         if not isinstance(agent, Agent):
             raise E2camError('Give agents as a list of Agent("the node\'s name", "its role").')
@@ -56,35 +57,33 @@ def assemble(
     return replace(rest, decider=judge.prompt, decider_function=judge.function)
 
 
-def described(name: str, attributes: Mapping[str, object]) -> Agent | None:
-    if not (role := attributes.get("role")):
-        return None
-    return Agent(name, str(role), str(attributes.get("prompt") or ""))
-
-
-def refuse_cycles(edges: Iterable[Edge]) -> None:
-    if problem := _cycles(edges):
-        raise E2camError(problem)
-
-
-def refuse_conditions(conditions: Sequence[str], edges: Iterable[Edge]) -> None:
+def refuse_branching(edges: Iterable[Edge], conditions: Sequence[str] = ()) -> None:
     """A loop needs a condition to end it, so one message names both."""
+    graph = nx.DiGraph([(edge.source, edge.target) for edge in edges if not edge.temporal])
+    faults = []
     if conditions:
-        raise E2camError(
+        faults.append(
             f"The graph has conditional edges: {'; '.join(conditions)}. {_AS_IT_STANDS} In a "
             "team, messages always flow: make them plain edges, or move the choice and its "
-            f"branches into one agent with function=. {_cycles(edges)}".rstrip()
+            "branches into one agent with function=."
         )
+    if not nx.is_directed_acyclic_graph(graph):
+        links = nx.find_cycle(graph)
+        faults.append(
+            f"The graph has a cycle: {' -> '.join([links[0][0], *(end for _, end in links)])}. "
+            "Remove the edge that closes it, or run a fixed number of rounds: build a Team with "
+            f"rounds=2 and Edge({links[-1][0]!r}, {links[-1][1]!r}, temporal=True), which carries "
+            "the previous round's reply."
+        )
+    if faults:
+        raise E2camError(" ".join(faults))
 
 
-def _cycles(edges: Iterable[Edge]) -> str:
-    graph = nx.DiGraph([(edge.source, edge.target) for edge in edges if not edge.temporal])
-    if nx.is_directed_acyclic_graph(graph):
-        return ""
-    links = nx.find_cycle(graph)
-    return (
-        f"The graph has a cycle: {' -> '.join([links[0][0], *(end for _, end in links)])}. Remove "
-        "the edge that closes it, or run a fixed number of rounds: build a Team with rounds=2 and "
-        f"Edge({links[-1][0]!r}, {links[-1][1]!r}, temporal=True), which carries the previous "
-        "round's reply."
-    )
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise E2camError(
+            f'This needs {error.name or extra}. Install it with: pip install "e2cam[{extra}]"'
+        ) from error
