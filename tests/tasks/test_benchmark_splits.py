@@ -5,6 +5,7 @@ import pytest
 from e2cam.errors import E2camError
 from e2cam.hashing import digest
 from e2cam.tasks.datasets.benchmarks import load_benchmark
+from e2cam.tasks.datasets.sources import dataset_named
 from e2cam.tasks.grading.grader import Grader
 
 
@@ -69,4 +70,4 @@ def test_known_faults_are_mended(data_dir):
 
 def test_an_unknown_benchmark_gets_a_suggestion():
     with pytest.raises(E2camError, match="Did you mean 'gsm8k'"):
-        load_benchmark("gsm8", "test", None)
+        dataset_named("gsm8")

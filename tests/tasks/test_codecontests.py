@@ -8,8 +8,12 @@ import pytest
 
 from e2cam.errors import E2camError
 from e2cam.hashing import digest
-from e2cam.tasks.datasets.codecontests import contest_problems, contest_splits
-from e2cam.tasks.datasets.contest_statements import allows_several_outputs, stated_tolerance
+from e2cam.tasks.datasets.codecontests import (
+    allows_several_outputs,
+    contest_problems,
+    contest_splits,
+    stated_tolerance,
+)
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.grading.stdio import lookup_program, outputs_match, pack_tests

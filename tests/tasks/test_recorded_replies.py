@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from e2cam.errors import E2camError
 from e2cam.hashing import digest, question_digest
 from e2cam.tasks.datasets.benchmarks import BENCHMARKS
 from e2cam.tasks.datasets.recorded import (
@@ -48,11 +47,6 @@ def test_a_reply_is_found_by_its_task(data_dir):
     task = BENCHMARKS["gsm8k"].load(data_dir)["calibration"][0]
     replies = recorded_replies("gsm8k", "gpt-4o-2024-08-06", data_dir)
     assert replies[question_digest(task.statement)].endswith('"answer": "18"\n}\n```')
-
-
-def test_an_unknown_model_gets_a_suggestion():
-    with pytest.raises(E2camError, match="Did you mean 'gemma-2-9b-it'"):
-        recorded_replies("gsm8k", "gemma-2-9b", None)
 
 
 # These models often correct a first JSON object in a second, put a whole sum in the `answer` field

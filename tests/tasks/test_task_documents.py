@@ -7,8 +7,7 @@ import pytest
 from reading import BIRTHPLACE
 
 import e2cam
-from e2cam.tasks.datasets.benchmarks import load_benchmark
-from e2cam.tasks.datasets.multihop import is_guessable
+from e2cam.tasks.datasets.benchmarks import is_guessable, load_benchmark
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import TaskDocument
 

@@ -9,8 +9,7 @@ python - <<'PY'
 import json
 
 from e2cam.io.downloads import data_dir
-from e2cam.tasks.datasets.benchmarks import load_benchmark
-from e2cam.tasks.datasets.multihop import is_guessable
+from e2cam.tasks.datasets.benchmarks import is_guessable, load_benchmark
 
 for split, count in {"train": 40, "test": 80}.items():
     tasks = [task for task in load_benchmark("two_wiki", split, data_dir()) if not is_guessable(task)]

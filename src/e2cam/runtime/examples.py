@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
-from e2cam.tasks.datasets.contest_statements import stated_tolerance
+from e2cam.tasks.datasets.codecontests import stated_tolerance
 from e2cam.tasks.grading.harness import PASSED, verdict_on_function
 from e2cam.tasks.grading.programs import parse
 from e2cam.tasks.grading.stdio import run_stdio_test

@@ -1,11 +1,13 @@
 """E2-Explainer's six benchmarks and four more: pinned files, corrections and splits."""
 
+import ast
 import csv
 import gzip
 import io
 import json
+import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
@@ -14,11 +16,12 @@ from typing import Any, Literal
 
 from e2cam.errors import E2camError, suggest
 from e2cam.hashing import digest, question_digest
-from e2cam.tasks.datasets.multihop import multihop_tasks
+from e2cam.io import limits
 from e2cam.tasks.datasets.pinned import PINNED, read_pinned
 from e2cam.tasks.datasets.recorded import math_tasks, mmlu_pro_tasks
-from e2cam.tasks.datasets.statements import strip_labels
-from e2cam.tasks.task import Task
+from e2cam.tasks.grading.choices import strip_labels
+from e2cam.tasks.grading.spans import normalise_span
+from e2cam.tasks.task import OR, Task, TaskDocument
 
 # For labels, results and safe budgets. `train` and `rest` cut the questions that have recorded
 # replies in two, and overlap the other three.
@@ -41,8 +44,6 @@ class Benchmark:
 
 
 def load_benchmark(name: str, split: Split, data_dir: Path | None) -> list[Task]:
-    if name not in BENCHMARKS:
-        raise E2camError(f"There is no benchmark {name!r}. {suggest(name, BENCHMARKS)}")
     splits = BENCHMARKS[name].load(data_dir)
     if split == "holdout" and (spare := BENCHMARKS[name].spare):
         used = {question_digest(task.question) for tasks in splits.values() for task in tasks}
@@ -52,8 +53,13 @@ def load_benchmark(name: str, split: Split, data_dir: Path | None) -> list[Task]
 
 
 def pick_split(name: str, splits: Splits, split: Split) -> list[Task]:
+    if tasks := splits.get(split):
+        return tasks
     if split in splits:
-        return splits[split]
+        sizes = " and ".join(f"{len(tasks)} for {name}" for name, tasks in splits.items())
+        raise E2camError(
+            f"{name} has too few distinct tasks that can be graded: {sizes}. Give a longer file."
+        )
     if split == "holdout":
         raise E2camError(
             f"{name} has no held-out tasks: its labelling and test splits take them all. Give "
@@ -134,10 +140,8 @@ def _mmlu(data_dir: Path | None) -> Splits:
     validation = _mmlu_part("val", data_dir)
     order = default_rng(_MMLU_SEED).permutation(len(validation))
     dev = _mmlu_part("dev", data_dir)
-    return {
-        "calibration": draw_calibration(dev, among=dev + validation),
-        "test": [validation[i] for i in order[:_MMLU_TEST_SIZE]],
-    }
+    calibration, _ = draw(dev, among=dev + validation)
+    return {"calibration": calibration, "test": [validation[i] for i in order[:_MMLU_TEST_SIZE]]}
 
 
 def _mmlu_part(part: str, data_dir: Path | None) -> list[Task]:
@@ -154,8 +158,37 @@ def _mmlu_part(part: str, data_dir: Path | None) -> list[Task]:
 
 
 def _multihop(name: str, data_dir: Path | None) -> Splits:
-    train, test = (shuffled(multihop_tasks(name, part, data_dir)) for part in ("train", "test"))
+    """500 training and 500 test questions of 2WikiMultihopQA or HotpotQA, with their marks."""
+    csv.field_size_limit(limits.FILE_BYTES.most)
+    texts = (read_pinned(f"{name}/{part}.csv", data_dir).decode() for part in ("train", "test"))
+    tables = (csv.DictReader(io.StringIO(text, newline="")) for text in texts)
+    train, test = (shuffled([_multihop_task(name, row) for row in rows]) for rows in tables)
     return {"calibration": train, "train": train, "test": test}
+
+
+def _multihop_task(name: str, row: dict[str, str]) -> Task:
+    # A printed NumPy array, which has a line break in place of each comma.
+    paragraphs = ast.literal_eval(re.sub(r"\}\n \{", "}, {", row["context"]))
+    return Task(
+        f"{name}/{row['qid']}",
+        "span",
+        "knowledge",
+        row["question_text"].strip(),
+        OR.join(ast.literal_eval(row["reference"])),
+        documents=tuple(
+            TaskDocument(p["paragraph_text"].strip(), p["title"].strip(), p["is_supporting"])
+            for p in paragraphs
+        ),
+    )
+
+
+def is_guessable(task: Task) -> bool:
+    """The answer is yes or no, stands in the question, or is a nationality or a country."""
+    question = f" {normalise_span(task.question)} "
+    return bool(re.search(" (?:nationality|country) ", question)) or any(
+        answer in ("yes", "no") or f" {answer} " in question
+        for answer in map(normalise_span, task.answers)
+    )
 
 
 def json_lines(content: bytes) -> list[dict[str, Any]]:
@@ -173,38 +206,38 @@ def _split_in_order(tasks: list[Task]) -> Splits:
 
 def _split_recorded(tasks: list[Task], train_size: int) -> Splits:
     """A third of what calibration leaves is held out."""
-    calibration, others = _draw(tasks, CALIBRATION_SIZE)
-    holdout, test = _draw(others, len(others) // 3)
+    calibration, others = draw(tasks, subject=_caseless)
+    holdout, test = draw(others, len(others) // 3, _caseless)
     splits: Splits = {"calibration": calibration, "test": test, "holdout": holdout}
     return splits | _train_and_rest(tasks, train_size)
 
 
 def _train_and_rest(tasks: list[Task], size: int) -> Splits:
-    train, rest = _draw(tasks, size)
+    train, rest = draw(tasks, size, _caseless)
     return {"train": train, "rest": rest}
-
-
-def _draw(tasks: list[Task], size: int) -> tuple[list[Task], list[Task]]:
-    """The draw and the others. A question that recurs with other options is never drawn."""
-    copies = Counter(task.question.casefold() for task in tasks)
-    order = shuffled(tasks)
-    drawn = [task for task in order if copies[task.question.casefold()] == 1][:size]
-    ids = {task.id for task in drawn}
-    return drawn, [task for task in order if task.id not in ids]
 
 
 def split_shuffled(tasks: list[Task], subject: _Subject = _question) -> Splits:
     size = min(CALIBRATION_SIZE, len(tasks) // 2)  # a user's file may be short
-    calibration = draw_calibration(tasks, tasks, subject)[:size]
-    return {"calibration": calibration, "test": shuffled([*set(tasks) - set(calibration)])}
+    calibration, test = draw(tasks, size, subject)
+    return {"calibration": calibration, "test": test}
 
 
-def draw_calibration(
-    tasks: list[Task], among: list[Task], subject: _Subject = _question
-) -> list[Task]:
-    """A draw from the subjects that occur once, so that none can be in the test split too."""
-    copies = Counter(map(subject, among))
-    return shuffled([task for task in tasks if copies[subject(task)] == 1])[:CALIBRATION_SIZE]
+def draw(
+    tasks: list[Task],
+    size: int = CALIBRATION_SIZE,
+    subject: _Subject = _question,
+    among: Sequence[Task] = (),
+) -> tuple[list[Task], list[Task]]:
+    """The draw and the others. Only a subject that occurs once is drawn, so none is in both."""
+    copies, order = Counter(map(subject, among or tasks)), shuffled(tasks)
+    drawn = [task for task in order if copies[subject(task)] == 1][:size]
+    ids = {task.id for task in drawn}
+    return drawn, [task for task in order if task.id not in ids]
+
+
+def _caseless(task: Task) -> str:
+    return task.question.casefold()
 
 
 def shuffled(tasks: list[Task]) -> list[Task]:

@@ -13,11 +13,6 @@ from pydantic import BaseModel, Field, model_validator
 
 from e2cam.tasks.datasets.benchmarks import Splits, split_shuffled
 from e2cam.tasks.datasets.columns import read_records
-from e2cam.tasks.datasets.contest_statements import (
-    allows_several_outputs,
-    is_interactive,
-    stated_tolerance,
-)
 from e2cam.tasks.datasets.pinned import PINNED, read_pinned
 from e2cam.tasks.grading.stdio import outputs_match, pack_tests
 from e2cam.tasks.task import Task
@@ -32,6 +27,25 @@ _CONTEST_PLACE = re.compile(r"^\d+_\w+\. | ?\((?:easy|medium|hard)[^)]*\)$", re.
 _FAULTY_TESTS = ("1056_d_", "1118_f1_", "1176_e_", "1264_c_", "1324_f_")
 _UNSAID_SEVERAL_OUTPUTS = ("407_a_", "749_b_", "1076_d_", "1325_c_", "1391_e_")
 _PYTHON_3 = ("3", "PYTHON3")  # the publisher's number for it, and its name
+
+# Only its wording tells how a problem is judged.
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n\n")
+_INTERACTIVE = re.compile(
+    r"\binteractive (?:problem|task)|\b(?:problem|task) is interactive|^Interaction$|\bfflush\b",
+    re.IGNORECASE | re.MULTILINE,
+)
+_WRITE = r"\b(?:print|output)(?:s|ed|ing)?\b"
+_SEVERAL = re.compile(
+    rf"{_WRITE}(?: out)?\W+(?:\w+\W+){{0,3}}?(?:any|arbitrary)\b(?! (?:case|register|extra))"
+    rf"|{_WRITE}.*\b(?:any|arbitrary) order|\b(?:any|arbitrary) order.*{_WRITE}"
+    r"|\bif\b.*\b(?:multiple|several|many|more than one)\b.*\b(?:answer|solution)s?\b.*"
+    r"\bany(?: one)?(?: of|\W*$| (?:will|is)\b)"
+    r"|\bany (?:\w+ ){1,3}(?:will be|is) accepted",
+    re.IGNORECASE,
+)
+_ACCURACY = re.compile(r"\b(?:error|(?:in)?accura\w+|precision|differs?)\b", re.IGNORECASE)
+# 10^{-6}, 10^-6, 1e-6, and "10 - 6", which is what became of a superscript.
+_SMALL_POWER = re.compile(r"\b(?:10 ?\^? ?[{(]? ?|1e)[-−] ?(\d{1,2})\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -128,5 +142,17 @@ def _problem(
     return ContestProblem(
         Task(f"codecontests/{name}", "code", "code", question, solution, test=test),
         _CONTEST_PLACE.sub("", title).casefold(),
-        gradable=has_tests and not (several_outputs or uses_files or is_interactive(description)),
+        gradable=has_tests
+        and not (several_outputs or uses_files or _INTERACTIVE.search(description)),
     )
+
+
+def allows_several_outputs(statement: str) -> bool:
+    return any(map(_SEVERAL.search, _SENTENCE_END.split(statement)))
+
+
+def stated_tolerance(statement: str) -> float | None:
+    for sentence in _SENTENCE_END.split(statement):
+        if _ACCURACY.search(sentence) and (power := _SMALL_POWER.search(sentence)):
+            return 10.0 ** -int(power[1])
+    return None

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field
 
 from e2cam.tasks.datasets.benchmarks import Splits, json_lines, split_shuffled
 from e2cam.tasks.datasets.columns import read_records
+from e2cam.tasks.datasets.mbpp import function_stub
 from e2cam.tasks.datasets.pinned import read_pinned
-from e2cam.tasks.datasets.statements import function_stub
 from e2cam.tasks.grading.programs import parse
 from e2cam.tasks.task import Task
 

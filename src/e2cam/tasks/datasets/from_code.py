@@ -1,16 +1,27 @@
-"""`e2cam.make_task`."""
+"""`e2cam.make_task`, and a task's documents as a program or a file gives them."""
 
+import ast
+import json
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Number
 from string import ascii_uppercase
 
 from e2cam.errors import E2camError
 from e2cam.hashing import question_digest
-from e2cam.tasks.datasets.documents import read_documents
+from e2cam.io.rows import column_name, is_filled
 from e2cam.tasks.grading.choices import exact_choice
 from e2cam.tasks.grading.numeric import parse_number
-from e2cam.tasks.task import Kind, Task
+from e2cam.tasks.task import Kind, Task, TaskDocument
+
+_FORM = 'Give a list of texts, or of objects such as {"title": …, "text": …, "supporting": true}.'
+_KEYS = {
+    "text": ("text", "content", "paragraphtext", "pagecontent"),
+    "title": ("title",),
+    "supporting": ("supporting", "issupporting"),
+}
+_MARKS = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0", ""), False)
 
 
 def make_task(
@@ -45,3 +56,28 @@ def make_task(
     elif (number := parse_number(task.answer)) is not None:
         task = replace(task, kind="number", domain="maths", answer=number)
     return replace(task, id=question_digest(task.statement) if id is None else str(id))
+
+
+def read_documents(given: object) -> tuple[TaskDocument, ...]:
+    """A spreadsheet's cell holds the list as JSON, or as Python prints it."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            given = parse(given.strip()) if isinstance(given, str) else given
+    if not isinstance(given, list | tuple):
+        raise E2camError(f"the documents are not a list. {_FORM}")
+    found = (_document(item, number) for number, item in enumerate(given, 1) if is_filled(item))
+    return tuple(found)
+
+
+def _document(item: object, number: int) -> TaskDocument:
+    given = vars(item) if isinstance(item, TaskDocument) else item
+    pairs = given.items() if isinstance(given, Mapping) else [("text", given)]
+    cells = {column_name(str(key)): cell for key, cell in pairs if cell is not None}
+    text, title, mark = (next((cells[k] for k in of if k in cells), "") for of in _KEYS.values())
+    if not (isinstance(text, str) and text.strip() and isinstance(title, str | int)):
+        raise E2camError(f"document {number} has no text, or a title that is none. {_FORM}")
+    if (supporting := _MARKS.get(str(mark).strip().lower())) is None:
+        raise E2camError(f"document {number} has the mark {mark!r:.60}. Write true or false.")
+    # Half a surrogate pair is legal in JSON, but cannot be sent or saved.
+    text, title = (str(s).strip().encode(errors="replace").decode() for s in (text, title))
+    return TaskDocument(text, title, supporting)

@@ -4,13 +4,13 @@ import ast
 import json
 import re
 import sys
+import textwrap
 from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
 
-from e2cam.tasks.datasets.benchmarks import Splits, draw_calibration, json_lines, shuffled
+from e2cam.tasks.datasets.benchmarks import Splits, draw, json_lines, shuffled
 from e2cam.tasks.datasets.pinned import read_pinned
-from e2cam.tasks.datasets.statements import function_stub
 from e2cam.tasks.grading.programs import parse
 from e2cam.tasks.task import Task
 
@@ -32,7 +32,7 @@ def mbpp_splits(version: Version, data_dir: Path | None) -> Splits:
     single = [row for row in rows if copies[_text(row).casefold()] == 1]
     training = [_task(row) for row in single if row["task_id"] in _TRAINING_IDS]
     return {
-        "calibration": draw_calibration(training, among=training),
+        "calibration": draw(training)[0],
         "test": shuffled([_task(row) for row in rows if row["task_id"] in _TEST_IDS]),
     }
 
@@ -84,3 +84,12 @@ def mbpp_task(task_id: str, text: str, solution: str, setup: str, tests: list[st
         test="\n".join([*imports, checks]),
         entry_point=function.name,
     )
+
+
+def function_stub(function: ast.FunctionDef, text: str) -> str:
+    """The function's signature, with `text` as its docstring."""
+    returns = f" -> {ast.unparse(function.returns)}" if function.returns else ""
+    quotes = "'''" if '"""' in text else '"""'
+    raw = "r" if "\\" in text else ""
+    docstring = textwrap.indent(f"{raw}{quotes}{text}\n{quotes}", "    ")
+    return f"def {function.name}({ast.unparse(function.args)}){returns}:\n{docstring}\n"

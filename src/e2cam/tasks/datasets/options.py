@@ -11,8 +11,7 @@ from string import ascii_lowercase, ascii_uppercase
 from e2cam.hashing import digest
 from e2cam.io.rows import is_filled
 from e2cam.tasks.datasets.columns import Fields
-from e2cam.tasks.datasets.statements import strip_labels
-from e2cam.tasks.grading.choices import canonical_letter, exact_choice
+from e2cam.tasks.grading.choices import canonical_letter, exact_choice, strip_labels
 from e2cam.tasks.grading.programs import parse
 
 LETTER = re.compile(r"\(?[A-J]\)?")

@@ -10,7 +10,6 @@ from types import MappingProxyType
 from typing import Any
 from zipfile import ZipFile
 
-from e2cam.errors import E2camError, suggest
 from e2cam.hashing import question_digest
 from e2cam.tasks.datasets.pinned import PINNED, read_pinned
 from e2cam.tasks.task import Task
@@ -47,13 +46,6 @@ def recorded_replies(benchmark: str, model: str, data_dir: Path | None) -> Mappi
 
 def recorded_rows(benchmark: str, model: str, data_dir: Path | None) -> list[dict[str, Any]]:
     """In the publisher's own format."""
-    if benchmark not in _FILES:
-        raise E2camError(f"No replies to {benchmark!r} are recorded. {suggest(benchmark, _FILES)}")
-    if model not in _FILES[benchmark]:
-        raise E2camError(
-            f"No replies of {model!r} to {benchmark} are recorded. "
-            + suggest(model, _FILES[benchmark])
-        )
     content = read_pinned(_FILES[benchmark][model], data_dir)
     if benchmark == "mmlu_pro":
         with ZipFile(io.BytesIO(content)) as archive:

@@ -19,12 +19,11 @@ from e2cam.tasks.datasets import codecontests, codereval, mbpp
 from e2cam.tasks.datasets.benchmarks import (
     CALIBRATION_SIZE,
     Split,
-    Splits,
+    is_guessable,
     load_benchmark,
     pick_split,
     split_shuffled,
 )
-from e2cam.tasks.datasets.multihop import is_guessable
 from e2cam.tasks.datasets.specialists import Roles, specialist_tasks
 from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.tasks.task import Task
@@ -98,7 +97,7 @@ class Mbpp(_WithSplits):
         return self.name if self.version == "sanitized" else f"{self.name}-{self.version}"
 
     def load(self, split: Split) -> list[Task]:
-        return _filled_split(self.title, mbpp.mbpp_splits(self.version, data_dir()), split)
+        return pick_split(self.title, mbpp.mbpp_splits(self.version, data_dir()), split)
 
 
 @checked
@@ -113,7 +112,7 @@ class CodeContests(_WithSplits):
 
     def load(self, split: Split) -> list[Task]:
         problems = codecontests.contest_problems(self.path, data_dir())
-        return _filled_split(self.title, codecontests.contest_splits(problems), split)
+        return pick_split(self.title, codecontests.contest_splits(problems), split)
 
 
 @checked
@@ -125,7 +124,7 @@ class CoderEval(_WithSplits):
 
     def load(self, split: Split) -> list[Task]:
         problems = codereval.codereval_problems(self.path, data_dir())
-        return _filled_split(self.title, codereval.codereval_splits(problems), split)
+        return pick_split(self.title, codereval.codereval_splits(problems), split)
 
 
 @checked
@@ -176,9 +175,7 @@ class _SplitFile(Dataset):
         return f"{self.name}-{self.path.stem}"
 
     def load(self, split: Split) -> list[Task]:
-        if not (tasks := pick_split(self.title, split_shuffled(read_tasks(self.path)), split)):
-            raise E2camError(f"{self.path} has too few distinct tasks to split. Give more.")
-        return tasks
+        return pick_split(self.title, split_shuffled(read_tasks(self.path)), split)
 
 
 def _listed(tasks: Iterable[Task]) -> list[Task]:
@@ -239,13 +236,3 @@ def has_contest_sample() -> bool:
 def training_share(limit: int | None) -> float:
     """Training shrinks as `limit` falls below a benchmark's number of calibration tasks."""
     return min(1.0, (limit or CALIBRATION_SIZE) / CALIBRATION_SIZE)
-
-
-def _filled_split(title: str, splits: Splits, split: Split) -> list[Task]:
-    if not pick_split(title, splits, split):
-        sizes = " and ".join(f"{len(tasks)} for {name}" for name, tasks in splits.items())
-        raise E2camError(
-            f"{title} has too few problems that can be graded: {sizes}. "
-            "Give a longer file, or choose the other split with dataset.split."
-        )
-    return splits[split]

@@ -10,8 +10,8 @@ from e2cam.errors import E2camError, suggest
 from e2cam.io import limits
 from e2cam.io.rows import is_filled
 from e2cam.tasks.datasets.columns import Columns, Fields, read_fields
-from e2cam.tasks.datasets.documents import read_documents
 from e2cam.tasks.datasets.doubts import raise_doubts
+from e2cam.tasks.datasets.from_code import read_documents
 from e2cam.tasks.datasets.gold import decimal_marks, read_gold
 from e2cam.tasks.datasets.mbpp import mbpp_task
 from e2cam.tasks.datasets.options import first_position, gold_letter, read_options
