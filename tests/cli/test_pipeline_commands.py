@@ -25,6 +25,7 @@ def test_label_train_and_evaluate(e2cam):
     assert logged.config["trainer"]["max_epochs"] == 3
     assert {"val/edge_auc", "train/loss"} <= set(logged.metrics)
     assert "Resuming after epoch 3" in e2cam(train)
+    assert {run.id for run in offline_runs("model")} == {logged.id}  # so they sync as one
     assert "other labels or settings" in e2cam(train, "labeler.alpha=0.1", status=1)
 
     evaluate = f"evaluate explainer=model {WORLD} limit=12 topology.agents=6 repeats=2"
