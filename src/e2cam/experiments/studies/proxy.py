@@ -1,6 +1,7 @@
 """What does `e2cam serve` add to a call, and do 200 programs at once mix or fill its memory?"""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -41,7 +42,7 @@ async def _program(question: str, url: str, role: str = "analyst", ms: Any = Non
 def rows(tasks: int = 3000) -> Iterator[dict[str, object]]:
     """Each task is a run of five requests, with a new question."""
     questions = [f"{n}. {task.statement}" for n, task in enumerate(synthetic_tasks("test", tasks))]
-    figures, alone = dict[str, float](), dict[str, str]()
+    figures, alone = defaultdict[str, float](float), dict[str, str]()
 
     async def one_at_a_time(proxy: str, _: object) -> None:
         direct, forwarded, judged = list[float](), list[float](), list[float]()
@@ -49,10 +50,12 @@ def rows(tasks: int = 3000) -> Iterator[dict[str, object]]:
             whole = await _program(question, url, ms=direct)
             await _program(question, f"{proxy}/v1", "stranger", forwarded)
             alone[question] = await _program(question, f"{proxy}/v1", ms=judged)
-            figures["runs pruned"] = figures.get("runs pruned", 0) + (alone[question] != whole)
+            figures[f"{budget}: runs pruned"] += alone[question] != whole
         for name, ms in (("forwarded", forwarded), ("judged", judged)):
             added = np.median(np.subtract(ms, direct).reshape(-1, _AGENTS), axis=0)
-            figures[f"median ms added to the slowest agent's call, if {name}"] = float(added.max())
+            figures[f"{budget}: median ms added to the slowest call, if {name}"] = float(
+                added.max()
+            )
 
     async def client(proxy: str, waiting: Iterator[tuple[int, str]]) -> None:
         for n, question in waiting:
@@ -62,7 +65,7 @@ def rows(tasks: int = 3000) -> Iterator[dict[str, object]]:
                 figures[f"MB at request {_AGENTS * n:,}"] = psutil.Process().memory_info().rss / 1e6
 
     async def all_at_once(proxy: str, _: object) -> None:
-        figures["runs that differ from those alone"], waiting = 0, enumerate(questions, 1)
+        waiting = enumerate(questions, 1)
         await asyncio.gather(*(client(proxy, waiting) for _ in range(_AT_ONCE)))
 
     with TemporaryDirectory() as out, paced_server(_AT_ONCE, 0) as url:
@@ -70,7 +73,10 @@ def rows(tasks: int = 3000) -> Iterator[dict[str, object]]:
         few, once = synthetic_tasks("calibration", 10), {"repetitions": 1, "joint": False}
         e2cam.label(program, few, llm, out=out, cache_dir=out, options=once)
         brief: Any = {"trainer": {"max_epochs": 1}, "data": {"cache_dir": None}}
-        e2cam.train(out, out=f"{out}/e", encoder={"_target_": f"{__name__}.FreeEncoder"}, **brief)
-        for work in (one_at_a_time, all_at_once):
-            serve(ServeSettings(explainer=f"{out}/e", trust_code=True, llm=llm, port=0), work)
+        encoder = {"_target_": f"{__name__}.FreeEncoder"}
+        e2cam.train(out, out=f"{out}/e", model="adaptive", encoder=encoder, **brief)
+        own: Any = {"explainer": f"{out}/e", "trust_code": True, "llm": llm, "port": 0}
+        for budget in "E25+N20", "A20":
+            serve(ServeSettings(budget=budget, **own), one_at_a_time)
+        serve(ServeSettings(budget=budget, **own), all_at_once)
     return ({"evidence": "simulated", "measure": k, "value": v} for k, v in figures.items())
