@@ -1,5 +1,6 @@
 """What each threshold of an adaptive explainer saves on a live team. No answer is graded."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -21,6 +22,8 @@ from e2cam.runtime.runner import Runner
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
 
+_log = logging.getLogger(__name__)
+
 
 def most_calls(team: Team, thresholds: int) -> int:
     """An agent that can hear nobody makes the same call at every threshold."""
@@ -35,6 +38,11 @@ async def live_savings(
     runner: Runner,
 ) -> tuple[tuple[float, ...], list[Failure]]:
     """In percent of the whole runs' cost. A task that fails is left out."""
+    if cases[0][1].program:
+        if max_steps:
+            raise E2camError("A program takes its own steps. Leave max_steps out of the budget.")
+        most = len(cases) * (1 + len(explainer.adaptive.thresholds))
+        _log.warning(f"The program will now run at most {most:,} times, with its tools.")
     costs, failures = dict[int, list[float]](), list[Failure]()
 
     async def measure(index: int) -> None:
