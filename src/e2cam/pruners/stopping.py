@@ -148,7 +148,7 @@ def _leader(answers: Sequence[Hashable]) -> Hashable:
 
 
 def _by_plurality(talk: Executor) -> Run:
-    answers = [call.answer for call in talk.calls.values()]
+    answers: list[Hashable] = [call.answer for call in talk.calls.values()]
     return talk.ended_with([*talk.calls.values()][answers.index(_leader(answers))].reply.text)
 
 
