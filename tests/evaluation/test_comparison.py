@@ -7,7 +7,7 @@ from builders import SUM, Scripted, role_of, team_of, with_runner
 from scipy.stats import binom
 
 from e2cam.evaluation.plan import Comparison
-from e2cam.evaluation.results import Setting, compare_arms, score_arms
+from e2cam.evaluation.results import Setting, compare_arms, result_row, score_arms
 from e2cam.evaluation.statistics import Estimate, mean_of_strata
 from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import Budget
@@ -98,7 +98,7 @@ def test_the_worst_and_best_case_fill_in_only_the_runs_that_failed():
     ]
     assert extremes == [(87.5, 87.5, 0, 0), (87.5, 100, 0, 12.5)]
     assert results["explainer"].delta == pytest.approx(100 / 7)
-    table = results_table(Setting("llm", "tasks", "team", 4, ""), list(results.values()))
+    table = results_table([result_row(Setting("m", "d", "t", 4, ""), r) for r in results.values()])
     assert "explainer: accuracy 87.5 to 100.0, change +0.0 to +12.5" in table.caption
 
 

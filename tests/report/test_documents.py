@@ -90,6 +90,17 @@ def test_a_table_with_no_finished_task_still_has_a_figure(tmp_path):
     assert b"/MediaBox [ 0 0 237.6 " in (tmp_path / "f.pdf").read_bytes()  # 3.3 inches wide
 
 
+@pytest.mark.parametrize("kind", ["pareto", "panels"])
+def test_a_row_of_unknown_cost_is_left_out_of_a_figure(tmp_path, kind):
+    figures = {"n": 9, "delta": -1.0, "delta_low": -2.0, "delta_high": 1.0}
+    rows = [
+        row("", "d", "t", "explainer", budget=budget) | figures | {"tokens_saved": saved}
+        for budget, saved in {"E0+N20": 20.0, "E0+N40": None, "E0+N60": None}.items()
+    ]
+    draw_table_figure(tmp_path / "f.png", kind, rows, pdf=False)
+    assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
+
+
 def main_rows():
     """Every cell of the main table, with 100 tasks."""
     teams = [(name, "", "none") for name in ("direct", "chain_of_thought", "self_consistency")]

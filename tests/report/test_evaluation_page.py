@@ -2,7 +2,7 @@ import html
 import re
 
 from e2cam.evaluation.records import Record
-from e2cam.evaluation.results import Setting, compare_arms, score_arms
+from e2cam.evaluation.results import Setting, compare_arms, result_row, score_arms
 from e2cam.graph.team import Edge
 from e2cam.labeling.labels import Failure
 from e2cam.report.evaluation_page import write_evaluation_page
@@ -28,7 +28,9 @@ def page(tmp_path, records, reference="none"):
     ]
     results = compare_arms(score_arms(records, [reference]), reference=reference)
     setting = Setting(MARKUP, "sums", "complete", 3, "E25+N20")
-    write_evaluation_page(tmp_path / "page.html", setting, results, records, tasks)
+    write_evaluation_page(
+        tmp_path / "page.html", [result_row(setting, r) for r in results], records, tasks
+    )
     return (tmp_path / "page.html").read_text()
 
 

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 FORMAT = "e2cam-marks/1"
 Row = dict[str, Any]
-ArmScores = Mapping[str, Sequence[Sequence[Scores]]]  # by arm, training seed and case
 
 
 @dataclass(frozen=True)
@@ -36,35 +35,6 @@ class _Explained:
     kept: Team
     scores: Scores | None
     training: int = 0
-
-
-def arm_rows(trials: Sequence[Trial], scores: ArmScores, **setting: str) -> list[Row]:
-    """For each arm that chooses before anyone speaks, on the tasks that have marks."""
-    arms = defaultdict[str, list[_Explained]](list)
-    for index, trial in enumerate(trials):
-        for entry in trial.entries if trial.task.has_marks else ():
-            if isinstance(entry.choice, Team):
-                seeds = scores.get(entry.pruner)
-                own = seeds[entry.training % len(seeds)][index] if seeds else None
-                found = _Explained(trial.task, trial.team, entry.choice, own, entry.training)
-                arms[entry.pruner].append(found)
-    return [setting | _row(arm, explained) for arm, explained in arms.items()]
-
-
-def label_row(labelled: Iterable[tuple[Task, Label]], budget: Budget | Threshold) -> Row:
-    """The team is pruned by its label's utilities, as an explainer would by its scores."""
-    explained, calls = [], []
-    for task, label in labelled:
-        team, rule = team_from_dict(label.team), label.pruning_rule or PruningRule()
-        scores = Scores(
-            {node.id: node.utility or 0 for node in label.nodes},
-            {edge.edge: edge.utility or 0 for edge in label.edges},
-        )
-        explained.append(_Explained(task, team, prune(team, scores, budget, rule, task.id), scores))
-        calls.append(label.calls_taken)
-    mean = None if None in calls else fmean(filter(None, calls))
-    row = _row(f"{label.conditions.labeler}_labels", explained, mean)
-    return {"dataset": label.dataset, "budget": str(budget)} | row
 
 
 def _row(arm: str, explained: Sequence[_Explained], calls: float | None = None) -> Row:
@@ -111,7 +81,7 @@ def score_arms_by_marks(
     explainers: Sequence["TrainedExplainer"],
     budget: AnyBudget,
 ) -> list[Row]:
-    """Empty where no task has marks."""
+    """For each arm that chooses before anyone speaks, on the tasks that have marks."""
     if not (explainers and any(trial.task.has_marks for trial in trials)):
         return []
     teams, questions = [t.team for t in trials], [t.task.statement for t in trials]
@@ -122,21 +92,40 @@ def score_arms_by_marks(
         scores[ROLE_AVERAGES] = [list(map(card.role_averages.scores, teams))]
     if not isinstance(budget, Adaptive):
         scores[EXPLAINER] = [explainer.score(teams, questions, budget) for explainer in explainers]
-    return arm_rows(trials, scores, dataset=dataset, budget=str(budget))
+    arms = defaultdict[str, list[_Explained]](list)
+    for index, trial in enumerate(trials):
+        for entry in trial.entries if trial.task.has_marks else ():
+            if isinstance(entry.choice, Team):
+                seeds = scores.get(entry.pruner)
+                own = seeds[entry.training % len(seeds)][index] if seeds else None
+                found = _Explained(trial.task, trial.team, entry.choice, own, entry.training)
+                arms[entry.pruner].append(found)
+    return [{"dataset": dataset, "budget": str(budget)} | _row(*arm) for arm in arms.items()]
 
 
 def score_labels_by_marks(labels: Iterable[Label], tasks: Sequence[Task], budget: AnyBudget) -> Row:
+    """A team is pruned by its label's utilities, as an explainer would by its scores."""
     if not isinstance(budget, Budget | Threshold):
         raise E2camError(f"Labels cannot prune at {budget}. Give a budget such as E0+N40.")
     marked = {(task.id, task.statement): task for task in tasks if task.has_marks}
-    found = [(marked.get((x.task_id, x.question)), x) for x in labels if not x.failure]
-    if not found:
-        raise E2camError("There is no finished label to score. Run `e2cam label` first.")
-    for task, label in found:
-        held = {text for node in label.team["nodes"] for text in node.get("documents", ())}
+    explained, calls = [], []
+    for label in (label for label in labels if not label.failure):
+        task, team = marked.get((label.task_id, label.question)), team_from_dict(label.team)
+        held = {text for agent in team.agents for text in agent.documents}
         if task is None or held != {document.shown for document in task.documents}:
             raise E2camError(
                 f"The data set has no marks for {label.task_id} as it was labelled. Give the "
                 f"dataset= of these labels, which is {label.dataset}."
             )
-    return label_row(((task, label) for task, label in found if task), budget)
+        scores = Scores(
+            {node.id: node.utility or 0 for node in label.nodes},
+            {edge.edge: edge.utility or 0 for edge in label.edges},
+        )
+        kept = prune(team, scores, budget, label.pruning_rule or PruningRule(), task.id)
+        explained.append(_Explained(task, team, kept, scores))
+        calls.append(label.calls_taken)
+    if not explained:
+        raise E2camError("There is no finished label to score. Run `e2cam label` first.")
+    mean = None if None in calls else fmean(filter(None, calls))
+    row = _row(f"{label.conditions.labeler}_labels", explained, mean)
+    return {"dataset": label.dataset, "budget": str(budget)} | row

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal
 from statistics import fmean
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,19 +12,13 @@ from e2cam.evaluation.plan import UNPRUNED, Comparison, Trial, choices
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.safe_budget import Paired, survey_size
 from e2cam.graph.budget import NO_PRUNING, Cut, Threshold
-from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Team
 from e2cam.hashing import digest, question_digest
 from e2cam.runtime.executor import Case
 from e2cam.tasks.task import Task
 
-
-class Scorer(Protocol):
-    def score(
-        self, teams: Sequence[Team], questions: Sequence[str], budget: Cut
-    ) -> list[Scores]: ...
-
-    def prune(self, teams: Sequence[Team], questions: Sequence[str], budget: Cut) -> list[Team]: ...
+if TYPE_CHECKING:
+    from e2cam.explainer.trained import TrainedExplainer
 
 
 def fresh_tasks(tasks: Iterable[Task], seen: Collection[str], seed: int) -> list[Task]:
@@ -39,7 +33,7 @@ class BudgetTrials:
 
     def __init__(
         self,
-        explainer: Scorer,
+        explainer: "TrainedExplainer",
         tasks: Sequence[Task],
         cases: Iterable[Case],
         repeats: int = 1,

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -20,95 +20,14 @@ from e2cam.explainer.targets import PARTS, PartKind
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import AnyBudget
 from e2cam.graph.pruning import Scores
-from e2cam.graph.team import Part, Team
 from e2cam.io.files import write_csv
 from e2cam.labeling.label_file import read_labels
 
 FORMAT = "e2cam-scores/1"
 METRICS = {"auc": 0.0, "spearman": -1.0, "top_k": 0.0}  # with the lowest value of each
+_WORST = 10
 Row = dict[str, Any]
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    examples: Sequence[Hindsight]
-    scores: Mapping[str, Sequence[Sequence[Scores]]]  # by pruner, training seed and example
-
-    def rows(self) -> Iterator[Row]:
-        """Over all graphs, by data set and by team size; then, across its graphs, for each role."""
-        groups: dict[str, list[Any]] = {
-            "all": ["" for _ in self.examples],
-            "dataset": [example.label.dataset for example in self.examples],
-            "agents": [len(example.team.agents) for example in self.examples],
-        }
-        for part in PARTS:
-            names = [name_of(e.team, item) for e in self.examples for item in parts(e.team, part)]
-            roles, role_of_item = np.unique(names, return_inverse=True)
-            for pruner in self.scores:
-                by_graph = self._metrics(pruner, part)
-                for by, values in groups.items():
-                    yield from _rows(pruner, part, by, values, by_graph)
-                by_role = self._metrics(pruner, part, role_of_item)
-                yield from _rows(pruner, part, "role", roles.tolist(), by_role)
-
-    def worst(self, pruner: str, count: int = 10) -> list[Row]:
-        """The graphs whose useful agents and edges it ranks lowest."""
-        auc = {part: self._metrics(pruner, part)["auc"].mean(0) for part in PARTS}
-        cases: list[Row] = [
-            {
-                "dataset": e.label.dataset,
-                "task_id": e.label.task_id,
-                "part": part,
-                "auc": float(value),
-                "question": e.label.question,
-            }
-            for part in PARTS
-            for e, value in zip(self.examples, auc[part], strict=True)
-            if not np.isnan(value)
-        ]
-        return sorted(cases, key=lambda case: case["auc"])[:count]
-
-    def _metrics(self, pruner: str, part: PartKind, groups: Any = None) -> dict[str, Floats]:
-        """A row for each training seed, and a column for each graph or other group."""
-        effects, graph = (
-            np.array(
-                [
-                    (np.nan if item == e.team.output else e.effects.get(item, np.nan), index)
-                    for index, e in enumerate(self.examples)
-                    for item in parts(e.team, part)
-                ]
-            )
-            .reshape(-1, 2)
-            .T
-        )
-        size = len(self.examples) if groups is None else int(groups.max(initial=-1)) + 1
-        known, found = ~np.isnan(effects), []
-        for training in self.scores[pruner]:
-            merged = (
-                ({**s.agents, **s.edges}, e.team)
-                for s, e in zip(training, self.examples, strict=True)
-            )
-            scores = np.array([own[item] for own, team in merged for item in parts(team, part)])
-            within = graph.astype(int) if groups is None else groups
-            found.append(ranking_metrics(scores[known], effects[known], within[known], size))
-        return {name: np.array([metrics[name] for metrics in found]) for name in METRICS}
-
-
-def parts(team: Team, kind: PartKind) -> Sequence[Part]:
-    return team.agent_ids if kind == "node" else team.edges
-
-
-def _rows(
-    pruner: str, part: str, by: str, groups: Sequence[Any], found: Mapping[str, Floats]
-) -> Iterator[Row]:
-    """`groups` has the group of each column. One with no signal in any gets no row."""
-    for group in sorted(set(groups)):
-        if (chosen := (np.array(groups) == group) & ~np.isnan(found["auc"][0])).any():
-            row = {"pruner": pruner, "part": part, "by": by, "group": group, "n": int(chosen.sum())}
-            for name, lowest in METRICS.items():
-                row |= mean_of_strata([found[name][:, chosen]], lowest, 1).columns(name)
-            yield row | {"format": FORMAT}
 
 
 def score_held_out(
@@ -131,9 +50,59 @@ def score_held_out(
     scores = {"explainer": [x.score(teams, questions, budget) for x in explainers]}
     if averages := explainers[0].card.role_averages:
         scores["role_averages"] = [list(map(averages.scores, teams))]
-    held_out = HeldOut(examples, scores)
-    rows, worst = list(held_out.rows()), held_out.worst("explainer")
+    rows, cases = list[Row](), list[Row]()
+    for part, (pruner, by_seed) in product(PARTS, scores.items()):
+        for by, groups, found in _metrics(examples, part, by_seed):
+            rows += _rows({"pruner": pruner, "part": part, "by": by}, groups, found)
+            if (pruner, by) == ("explainer", "all"):
+                cases += [
+                    {"dataset": e.label.dataset, "task_id": e.label.task_id, "part": part}
+                    | {"auc": float(auc), "question": e.label.question}
+                    for e, auc in zip(examples, found["auc"].mean(0), strict=True)
+                    if not np.isnan(auc)
+                ]
+    worst = sorted(cases, key=lambda case: case["auc"])[:_WORST]
     if rows:
         write_csv(folder / "scores.csv", rows)
         write_csv(folder / "worst.csv", [case | {"format": FORMAT} for case in worst])
     return rows, worst
+
+
+def _metrics(
+    examples: Sequence[Hindsight], part: PartKind, by_seed: Sequence[Sequence[Scores]]
+) -> Iterator[tuple[str, Sequence[Any], dict[str, Floats]]]:
+    """Within each graph, grouped in three ways; then, across its graphs, for each role.
+
+    A metric has a row for each training seed, and a column for each entry of the groups.
+    """
+    known = [
+        (index, item)
+        for index, e in enumerate(examples)
+        for item in (e.team.agent_ids if part == "node" else e.team.edges)
+        if item != e.team.output and not np.isnan(e.effects.get(item, np.nan))
+    ]
+    effects = np.array([examples[index].effects[item] for index, item in known])
+    merged = ([{**s.agents, **s.edges} for s in scores] for scores in by_seed)
+    seeds = [np.array([scores[index][item] for index, item in known]) for scores in merged]
+
+    def within(groups: Any, count: int) -> dict[str, Floats]:
+        found = [ranking_metrics(own, effects, np.array(groups, int), count) for own in seeds]
+        return {name: np.array([metrics[name] for metrics in found]) for name in METRICS}
+
+    by_graph = within([index for index, _ in known], len(examples))
+    yield "all", [""] * len(examples), by_graph
+    yield "dataset", [example.label.dataset for example in examples], by_graph
+    yield "agents", [len(example.team.agents) for example in examples], by_graph
+    names = [name_of(examples[index].team, item) for index, item in known]
+    roles, role_of_item = np.unique(names, return_inverse=True)
+    yield "role", roles.tolist(), within(role_of_item, len(roles))
+
+
+def _rows(names: Row, groups: Sequence[Any], found: Mapping[str, Floats]) -> Iterator[Row]:
+    """A group with no signal in any of its columns gets no row."""
+    for group in sorted(set(groups)):
+        if (chosen := (np.array(groups) == group) & ~np.isnan(found["auc"][0])).any():
+            row = names | {"group": group, "n": int(chosen.sum())}
+            for name, lowest in METRICS.items():
+                row |= mean_of_strata([found[name][:, chosen]], lowest, 1).columns(name)
+            yield row | {"format": FORMAT}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from math import inf
+from typing import TYPE_CHECKING
 
 from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED, Choice, Entry, Trial
 from e2cam.evaluation.records import Record
@@ -33,10 +34,13 @@ from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 
+if TYPE_CHECKING:
+    from e2cam.explainer.trained import TrainedExplainer
+
 RETRY = "retry"
 REPAIR_ARMS = (RETRY, EXPLAINER, "responsibility", RANDOM, "earliest", "longest")
 _GLOBAL_MEASURES = ("responsibility", "omission")
-_ByTask = Mapping[str, Mapping[str, float]]  # scores of features, by task id
+_Explainers = Sequence["TrainedExplainer"]
 _Arms = Iterable[tuple[str, int, Choice]]  # each with its name, and the explainer's training seed
 
 
@@ -63,11 +67,16 @@ class PipelineTrials:
         budget: Budget,
         rule: PruningRule,
         rankings: Mapping[str, Mapping[str, float]],
-        predicted: Sequence[Mapping[str, Scores]],
+        explainers: _Explainers,
         runner: Runner,
     ) -> list[Record]:
-        """`rankings` are global, by measure. `predicted` has each explainer's scores."""
-        pipeline = self.pipeline
+        """`rankings` are global, by measure."""
+        pipeline, questions = self.pipeline, [task.statement for task in self.tasks]
+        graphs = [pipeline.graph] * len(questions)
+        predicted = [
+            dict(zip(questions, e.score(graphs, questions, budget), strict=True))
+            for e in explainers
+        ]
         fixed = {
             GLOBAL + measure: self._as_scores(rankings[measure], rankings.get("hiding", {}))
             for measure in _GLOBAL_MEASURES
@@ -79,7 +88,9 @@ class PipelineTrials:
                 return PipelineArm(prune_pipeline(pipeline, scores, budget, rule, task.id))
 
             yield UNPRUNED, 0, PipelineArm(pipeline)
-            yield from ((EXPLAINER, i, pruned(own[task.id])) for i, own in enumerate(predicted))
+            yield from (
+                (EXPLAINER, i, pruned(own[task.statement])) for i, own in enumerate(predicted)
+            )
             yield from ((name, 0, pruned(scores)) for name, scores in fixed.items())
             yield RANDOM, 0, pruned(random_scores(pipeline.graph, seed))
 
@@ -89,14 +100,19 @@ class PipelineTrials:
         self,
         count: int,
         responsibility: Mapping[str, float],
-        predicted: Sequence[_ByTask],
+        explainers: _Explainers,
         runner: Runner,
     ) -> list[Record]:
         """Only tasks whose first run fails take part. A retry at temperature 0 would repeat it."""
         pipeline, features = self.pipeline, self.pipeline.features
         temperature = max(VARIED_TEMPERATURE, runner.sampling.temperature)
         fixed = {"responsibility": responsibility} if tells_apart(responsibility) else {}
-
+        questions = [task.statement for task in self.tasks]
+        predicted = [
+            dict(zip(questions, explainer.responsibility(pipeline.graph, questions), strict=True))
+            for explainer in explainers
+            if explainer.card.predicts_responsibility  # none does whose labels solved no problem
+        ]
         failed: dict[str, Documents | Failure] = {}
 
         async def run_first(task: Task) -> None:
@@ -119,7 +135,7 @@ class PipelineTrials:
             lengths = {name: len(as_text(value).split()) for name, value in documents.items()}
             return [
                 (RETRY, 0, PipelineArm(pipeline)),
-                *((EXPLAINER, i, mending(own[task.id])) for i, own in enumerate(predicted)),
+                *((EXPLAINER, i, mending(own[task.statement])) for i, own in enumerate(predicted)),
                 *((name, 0, mending(scores)) for name, scores in fixed.items()),
                 (RANDOM, 0, mending(random_scores(pipeline.graph, seed).agents)),
                 ("earliest", 0, mending({name: -place for place, name in enumerate(features)})),
@@ -169,3 +185,8 @@ class PipelineTrials:
 
 def pipeline_setting(pipeline: Pipeline, llm: str, dataset: str, budget: str) -> Setting:
     return Setting(llm, dataset, pipeline.name, len(pipeline.features), budget)
+
+
+def have_learned(explainers: _Explainers, measure: str) -> bool:
+    """Whether each had labels of `responsibility`, `omission` or `hiding`, for any pipeline."""
+    return all(any(measure in means for means in e.card.feature_means.values()) for e in explainers)

@@ -8,7 +8,7 @@ from pydantic import Field
 from e2cam.io.console import say
 from e2cam.io.files import write_csv
 from e2cam.io.locks import exclusive
-from e2cam.report.tables import plain_table
+from e2cam.report.tables import rows_table
 from e2cam.settings import Count, OneOrMany
 from e2cam.workflows.command import CommandSettings
 from e2cam.workflows.result import Result
@@ -34,8 +34,6 @@ def run(settings: BenchSettings) -> Result:
             rows.append(row)
             write_csv(file, rows)
             say(f"{name}: row {len(rows)} is done.")
-    shown = [key for key in rows[0] if key != "evidence"]
-    cells = ([f"{r[k]:,.2f}" if isinstance(r[k], float) else r[k] for k in shown] for r in rows)
-    say(plain_table(f"{name}, simulated", [key.replace("_", " ") for key in shown], cells))
+    say(rows_table(f"{name}, simulated", rows, [key for key in rows[0] if key != "evidence"]))
     say(f"The figures are in {file}")
     return Result(folder, value=rows)

@@ -6,7 +6,7 @@ from itertools import product
 from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
-from e2cam.evaluation.pipeline_predictions import have_learned
+from e2cam.evaluation.pipeline_trials import have_learned
 from e2cam.graph.budget import Adaptive, AnyBudget, Budget, Cut, Threshold
 from e2cam.graph.pruning import PruningRule, Scores
 from e2cam.graph.team import Team

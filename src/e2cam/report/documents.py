@@ -3,16 +3,16 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from e2cam.evaluation.plan import UNPRUNED
+from e2cam.report.columns import NAMES, SETTING, Row, cells, is_reference
 
-Row = Mapping[str, Any]
 PAPER = "(paper)"  # names a line of published figures
-_SETTING = ("llm", "dataset", "topology", "pipeline", "agents", "features", "budget")
-_NAMES = (
-    *(*_SETTING, "method", "pruner", "arm", "feature", "category", "pair", "stage", "backend"),
-    "setting",
+PAPER_KEYS = ("paper_accuracy", "paper_delta", "paper_tokens_saved")
+_RESULTS = (
+    *("llm", "dataset", "topology", "agents", "budget", "pruner", "n", "failed", "accuracy"),
+    *("agreement", "f1", "delta", "vs_random", "vs_role_averages", "vs_similarity", "vs_global"),
+    *("tokens", "tokens_saved", "money_saved", "steps", *PAPER_KEYS),
 )
 _ROWS_ON_A_PAGE = 48
 _JOINED = re.compile(r"([-',])(?=\1)")  # pairs that TeX would make one sign
@@ -51,18 +51,25 @@ class Document:
         headers: Mapping[str, str] | None = None,
     ) -> "Document":
         """Of the rows of results.csv. `headers` renames columns."""
-        lines = _unrepeated(list(map(_cells, results)))
-        names = {key: (headers or {}).get(key, key) for key in lines[0]}
-        if not any(row["failed"] for row in results):
-            del names["failed"]
-        return cls.of_lines(title, [{names[k]: line[k] for k in names} for line in lines], notes)
+        keys = [key for key in _RESULTS if key != "failed" or any(r["failed"] for r in results)]
+        lines: dict[tuple[str, ...], dict[str, str]] = {}
+        for row in map(dict, results):
+            if is_reference(row) or not row["budget"].startswith("A"):
+                row["steps"] = None
+            if row["pruner"] == UNPRUNED:
+                row["budget"] = ""
+            line = {(headers or {}).get(k, k): text for k, text in cells(row, keys).items()}
+            # Budgets share the unpruned team's line, and only some have its published figures.
+            ours = tuple(text for header, text in line.items() if not header.startswith("paper"))
+            lines[ours] = line | {k: text for k, text in lines.get(ours, {}).items() if text}
+        return cls.of_lines(title, list(lines.values()), notes)
 
     @classmethod
     def of_lines(
         cls, title: str, lines: Sequence[Mapping[str, str]], notes: Sequence[str]
     ) -> "Document":
         """A setting that all lines share moves out of the table, and an empty column goes."""
-        values = {key: {line[key] for line in lines} - {""} for key in lines[0] if key in _SETTING}
+        values = {key: {line[key] for line in lines} - {""} for key in lines[0] if key in SETTING}
         common = {key: found.pop() for key, found in values.items() if len(found) == 1}
         headers = [key for key in lines[0] if key not in common and any(x[key] for x in lines)]
         setting = ", ".join(f"{key} {value}" for key, value in common.items())
@@ -85,7 +92,7 @@ class Document:
         def line(cells: Sequence[str]) -> str:
             return f"| {' | '.join(map(text, cells))} |"
 
-        rule = line(["---" if header in _NAMES else "---:" for header in self.headers])
+        rule = line(["---" if header in NAMES else "---:" for header in self.headers])
         table = "\n".join([line(self.headers), rule, *map(line, self.rows)])
         heading, notes = f"# {text(self.title)}", map(paragraph, self.notes)
         return "\n\n".join([heading, paragraph(self.setting), table, *notes]) + "\n"
@@ -105,7 +112,7 @@ class Document:
             first, _, rest = header.partition(" ")
             return rf"\shortstack[r]{{{first}\\{text(rest)}}}" if first == "paper" else text(header)
 
-        columns = "".join("l" if header in _NAMES else "r" for header in self.headers)
+        columns = "".join("l" if header in NAMES else "r" for header in self.headers)
         heading = f"{self.title} ({self.setting})." if self.setting else f"{self.title}."
         body = [r"\midrule " * (n in self.rules) + line(row) for n, row in enumerate(self.rows)]
         lines = [r"% Needs \usepackage{booktabs,graphicx}."]
@@ -127,73 +134,3 @@ class Document:
 def _one_line(text: str) -> str:
     """Without control characters either, at which TeX stops."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
-
-
-def _unrepeated(lines: Sequence[dict[str, str]]) -> list[dict[str, str]]:
-    """Blanks the budget of unpruned rows, and leaves out those that add nothing to another."""
-
-    def ours(line: Mapping[str, str]) -> tuple[str, ...]:
-        return tuple(cell for header, cell in line.items() if not header.startswith("paper"))
-
-    fullest: dict[tuple[str, ...], dict[str, str]] = {}
-    for line in lines:
-        if line["pruner"] == UNPRUNED:
-            line = line | {"budget": ""}
-        earlier = fullest.get(ours(line), line)
-        fullest[ours(line)] = {header: earlier[header] or line[header] for header in line}
-    return list(fullest.values())
-
-
-def figure(row: Row, key: str, form: str) -> str:
-    return "" if row[key] is None else format(row[key], form.replace("+", "+z"))  # no -0.0
-
-
-def estimate(row: Row, key: str, form: str) -> str:
-    mean, low, high = (figure(row, key + end, form) for end in ("", "_low", "_high"))
-    return f"{mean} [{low}, {high}]" if low else mean
-
-
-def is_reference(row: Row) -> bool:
-    """Whether it is the arm that the others' changes are measured from."""
-    return bool(row["pruner"] == UNPRUNED or row["delta_low"] == row["delta_high"] == 0)
-
-
-def arm_cells(row: Row, is_reference: bool) -> dict[str, str]:
-    """Blank where there is nothing to say."""
-    return {
-        measure_of(row): estimate(row, measure_of(row), ".1f"),
-        "F1": figure(row, "f1", ".1f"),
-        "change": "" if is_reference else estimate(row, "delta", "+.1f"),
-        "vs random": estimate(row, "vs_random", "+.1f"),
-        "vs roles": estimate(row, "vs_role_averages", "+.1f"),
-        "vs similarity": estimate(row, "vs_similarity", "+.1f"),
-        "vs global": estimate(row, "vs_global", "+.1f"),
-        "tokens": figure(row, "tokens", ",.0f"),
-        "saved %": "" if is_reference else figure(row, "tokens_saved", ".1f"),
-        "money saved %": "" if is_reference else figure(row, "money_saved", ".1f"),
-        "steps": figure(row, "steps", ".1f"),
-    }
-
-
-def paper_cells(row: Row) -> dict[str, str]:
-    def cell(key: str, form: str) -> str:
-        text = figure(row, key, form) if key in row else ""
-        return f"{text}†" if text and row["paper_second_hand"] else text
-
-    return {
-        "paper accuracy": cell("paper_accuracy", ".2f"),
-        "paper change": cell("paper_delta", "+.2f"),
-        "paper saved %": cell("paper_tokens_saved", ".2f"),
-    }
-
-
-def measure_of(row: Row) -> str:
-    return "accuracy" if "accuracy" in row else "agreement"
-
-
-def _cells(row: Row) -> dict[str, str]:
-    names = ("llm", "dataset", "topology", "agents", "budget", "pruner", "n", "failed")
-    cells = {key: str(row[key]) for key in names} | arm_cells(row, is_reference(row))
-    if is_reference(row) or not row["budget"].startswith("A"):
-        cells["steps"] = ""
-    return cells | paper_cells(row)

@@ -12,7 +12,7 @@ from e2cam.graph.team import Edge, Part, Team
 from e2cam.io.console import say
 from e2cam.labeling.labels import Label, MeasuredRun
 from e2cam.report.page import write_page
-from e2cam.report.tables import plain_table
+from e2cam.report.tables import rows_table
 
 _EXAMPLES, _MOST_PRINTED, _MOST_WITH_EXAMPLES = 3, 25, 100
 _HEADERS = "agent or message", "points lost without it [95%]", "tasks", "share of tokens"
@@ -76,11 +76,12 @@ def show_effects(labels: Sequence[Label], folder: Path) -> None:
     for name, part in parts.items():
         lost = (e := part.effect) and f"{e.mean:+.1f} [{e.low:+.1f}, {e.high:+.1f}]"
         share = f"{part.tokens / total:.0%}" if total else "-"
-        rows.append((name, lost or "never removed", len(part.losses), share))
+        line = name, lost or "never removed", len(part.losses), share
+        rows.append(dict(zip(_HEADERS, line, strict=True)))
     if rows:
         shown, page = [*parts.items()][:_MOST_WITH_EXAMPLES], folder / "effects.html"
-        write_page(page, "effects", label=labels[0], headers=_HEADERS, rows=rows, parts=shown)
-        say(plain_table("What each part is worth", _HEADERS, rows[:_MOST_PRINTED]))
+        write_page(page, "effects", label=labels[0], rows=rows, parts=shown)
+        say(rows_table("What each part is worth", rows[:_MOST_PRINTED]))
         say(f"For all {len(rows):,} parts, with example runs, open {page} in a browser.")
 
 

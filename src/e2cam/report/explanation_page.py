@@ -17,7 +17,6 @@ from e2cam.report.diagram import pipeline_diagram, team_diagram
 from e2cam.report.page import write_page
 from e2cam.report.part_details import PartDetails, pipeline_details, spoken_texts, team_details
 from e2cam.report.steps import Answer
-from e2cam.report.tables import describe_ending
 from e2cam.runtime.run import Turn
 from e2cam.simulation.marks import Marks
 from e2cam.tasks.task import Task
@@ -104,7 +103,6 @@ def write_explanation_page(
         ["explanation.js"],
         subject=subject,
         is_team=isinstance(whole, Team),
-        ending=describe_ending(whole) if isinstance(whole, Team) else "",
         label=label,
         analysis=Analysis.of(label) if label and label.analysis else None,
         sweep=sweep,

@@ -1,23 +1,17 @@
 """Rows of figures as tables and sentences: CAM's rankings, and scores against the marks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
-from e2cam.report.documents import Document, Row, estimate, figure
+from e2cam.report.columns import SETTING, Row, cell, cells
+from e2cam.report.documents import Document
 
-_Columns = Mapping[str, tuple[str, str]]  # by header: a key of the rows, and its format
-_SETTING = ("llm", "dataset", "pipeline")
-_RANKING = {
-    **{key: (key, "") for key in (*_SETTING, "feature", "category", "n", "rank")},
-    "responsibility": ("responsibility", ".2f"),
-    "causes": ("causes", ""),
-    "joint %": ("joint_share", ".0f"),
-    "omission": ("omission_effect", "+.1f"),
-    "stage removal": ("stage_removal", "+.1f"),
-    "nominated %": ("nominated", ".0f"),
-    "recurred %": ("recurred", ".0f"),
-    "paraphrase broke %": ("paraphrase_broke", ".0f"),
-}
+_MOST_COLUMNS = 9  # of figures, that fit a page
+_RANKING = (
+    *("llm", "dataset", "pipeline", "feature", "category", "n", "rank", "responsibility"),
+    *("causes", "joint_share", "omission_effect", "stage_removal", "nominated"),
+)
+_SHARES = ("recurred", "paraphrase_broke")  # which are counts in a search's summary
 _SEARCH_NOTES = {  # each is said unless this count is 0
     "problems": "{solved:,} of {problems:,} problems were solved unperturbed, and {failed:,} "
     "failed to run. {executions:,} executions found {causes:,} causes on {with_causes:,} "
@@ -41,63 +35,38 @@ _MEASURES = {
     "tau_stage_removal": "Kendall's τ against removing stages",
     "tau_given": "Kendall's τ against your ranking",
 }
-_MARKS = {
-    **{key: (key, "") for key in ("dataset", "budget", "pruner", "n")},
-    "agent AUC": ("agent_auc", ".2f"),
-    "edge AUC": ("edge_auc", ".2f"),
-    "agents kept %": ("agents_kept", ".0f"),
-    "all kept %": ("all_kept", ".0f"),
-    "calls a question": ("calls", ",.0f"),
-}
+_MARKS = ("agent_auc", "edge_auc", "agents_kept", "all_kept", "calls")
 _MARKS_NOTE = (
     "AUC is the chance that a needed part scores above another of its team; for edges, on the "
     "questions that need one. The last two shares are of the questions for which every needed "
-    "agent is kept, and every needed message too. Calls are those that labelling took."
+    "agent is kept, and every needed message too. Calls are those of labelling one question."
 )
 
 
 def ranking_document(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Document:
-    paper = {key.replace("_", " "): (key, ".2f") for key in rows[0] if key.startswith("paper_")}
-    return _document(title, rows, _RANKING | paper, notes)
+    def line(row: Row) -> dict[str, str]:
+        shares = {f"{key.replace('_', ' ')} %": cell(row, key, ".0f") for key in _SHARES}
+        return cells(row, _RANKING) | shares | cells(row, (k for k in row if "paper_" in k))
+
+    return Document.of_lines(title, list(map(line, rows)), notes)
 
 
 def marks_document(title: str, rows: Sequence[Row]) -> Document:
-    return _document(title, rows, _MARKS, [_MARKS_NOTE])
+    lines = [cells(row, ("dataset", "budget", "pruner", "n", *_MARKS)) for row in rows]
+    return Document.of_lines(title, lines, [_MARKS_NOTE])
 
 
-def plain_document(title: str, rows: Sequence[Row]) -> Document:
-    columns = {
-        key.replace("_", " "): (key, ".2f" * any(isinstance(row[key], float) for row in rows))
-        for key in rows[0]
-        if not key.endswith(("_low", "_high"))
-    }
-    return _document(title, rows, columns, ())
-
-
-def _document(title: str, rows: Sequence[Row], columns: _Columns, notes: Sequence[str]) -> Document:
-    def cell(row: Row, key: str, form: str) -> str:
-        return (estimate if f"{key}_low" in row else figure)(row, key, form)
-
-    lines = [{header: cell(row, *how) for header, how in columns.items()} for row in rows]
-    return Document.of_lines(title, lines, notes)
-
-
-def search_documents(rows: Sequence[Row]) -> list[Document]:
-    """Several tables, since one would not fit on a page."""
-    retests = ("retested", "recurred", "retested_paraphrased", "paraphrase_broke")
-    doubts = (
-        *("unfinished", "undecided", "unproved", "uncorrupted", "refuted", "audited", "cured"),
-        *("paraphrase_runs", "paraphrase_failures"),
-    )
-    tables = {
-        "The searches": [key for key in rows[0] if key not in (*doubts, *retests)],
-        "Checks on them": [*_SETTING, *doubts],
-        "Retests": [*_SETTING, *retests] if any(row["retested"] for row in rows) else [],
-    }
+def plain_documents(title: str, rows: Sequence[Row]) -> list[Document]:
+    """Every column, in as many tables as that takes."""
+    setting = [key for key in rows[0] if key in SETTING]
+    keys = [k for k in rows[0] if k not in SETTING and not k.endswith(("_low", "_high", "format"))]
     return [
-        plain_document(title, [{key: row[key] for key in keys} for row in rows])
-        for title, keys in tables.items()
-        if keys
+        Document.of_lines(
+            f"{title}, continued" if start else title,
+            [cells(row, setting + keys[start : start + _MOST_COLUMNS]) for row in rows],
+            (),
+        )
+        for start in range(0, len(keys), _MOST_COLUMNS)
     ]
 
 

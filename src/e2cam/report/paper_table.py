@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from e2cam.evaluation.plan import UNPRUNED
 from e2cam.evaluation.results import MEAN
-from e2cam.report.documents import PAPER, Document, Row, arm_cells, figure, paper_cells
+from e2cam.report.columns import Row, cell, cells
+from e2cam.report.documents import PAPER, PAPER_KEYS, Document
 
 _PRINTED = {
     **{"g_designer": "G-Designer", "agent_prune": "AgentPrune"},
@@ -33,22 +34,25 @@ def paper_document(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Doc
     for row in rows:
         team = printed_name(row["topology"]) + f", {row['agents']} agents" * has_sizes
         arm = f"+ {printed_name(row['pruner'])}" + f", {row['budget']}" * (len(budgets) > 1)
-        cells = teams[team][team if row["pruner"] == UNPRUNED else arm]
+        own = teams[team][team if row["pruner"] == UNPRUNED else arm]
         # Every budget has the unpruned team's row, and some have its published figure.
-        cells[row["dataset"]] = max(cells.get(row["dataset"], row), row, key=_fullness)
+        both = own.get(row["dataset"], row), row
+        own[row["dataset"]] = max(both, key=lambda row: (row["n"], _published(row)))
 
-    def ours(row: Row) -> str:
-        is_short: bool = 0 < row["n"] < most[row["dataset"]]
-        return (figure(row, "accuracy", ".1f") or "-") + f" ({row['n']:,})" * is_short
+    def ours(row: Row | None) -> str:
+        if not row or row["accuracy"] is None:
+            return "-"
+        return f"{row['accuracy']:.1f}" + f" ({row['n']:,})" * int(row["n"] < most[row["dataset"]])
 
     lines, rules = list[dict[str, str]](), []
     for methods in teams.values():
         if lines and (len(methods) > 1 or lines[-1]["method"].startswith("+")):
             rules.append(len(lines))
-        for method, cells in methods.items():
-            line = {printed_name(d): ours(cells[d]) if d in cells else "-" for d in datasets}
-            lines.append({"method": method} | line | _summary(cells.get(datasets[-1])))
-            published = {printed_name(d): _published(cells[d]) for d in cells if d != datasets[-1]}
+        for method, own in methods.items():
+            summary = cells(own.get(datasets[-1], {}), ("delta", "tokens_saved", *PAPER_KEYS))
+            line = {printed_name(d): ours(own.get(d)) for d in datasets}
+            lines.append({"method": method} | line | summary)
+            published = {printed_name(d): _published(own[d]) for d in own if d != datasets[-1]}
             if any(published.values()):
                 lines.append({"method": PAPER} | published)
     lines.append({"method": "tasks (n)"} | {printed_name(d): f"{most[d]:,}" for d in datasets})
@@ -58,17 +62,5 @@ def paper_document(title: str, rows: Sequence[Row], notes: Sequence[str]) -> Doc
     return replace(document, rules=[*rules, len(lines) - 1])
 
 
-def _summary(row: Row | None) -> dict[str, str]:
-    if row is None:
-        return {}
-    cells = arm_cells(row, row["pruner"] == UNPRUNED)
-    return {key: cells[key] for key in ("change", "saved %")} | paper_cells(row)
-
-
 def _published(row: Row) -> str:
-    cells = paper_cells(row)
-    return cells["paper accuracy"] or cells["paper change"]
-
-
-def _fullness(row: Row) -> tuple[int, bool]:
-    return row["n"], bool(_published(row))
+    return cell(row, "paper_accuracy") or cell(row, "paper_delta")

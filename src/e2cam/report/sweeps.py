@@ -8,13 +8,16 @@ from math import nan
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from e2cam.evaluation.plan import EXPLAINER, ROLE_AVERAGES
 from e2cam.evaluation.statistics import mean_of_runs
 from e2cam.explainer.card import CARD_FILE, Card
 from e2cam.io.files import read_text, write_atomically, write_csv
-from e2cam.report.documents import Document, estimate
+from e2cam.report.columns import Row, cell
+from e2cam.report.documents import Document
+from e2cam.report.drawing import saved_figure
 from e2cam.report.table_figures import draw_table_figure
-from e2cam.report.training_figures import draw_comparison
 
 FORMAT = "e2cam-comparison/1"
 
@@ -32,16 +35,19 @@ def compare_trainings(folders: Mapping[str, Sequence[Path]], out: Path) -> Docum
             row |= columns if name in own[0] else dict.fromkeys(columns)
         rows.append(row | {"format": FORMAT})
     lines = [
-        {"setting": r["setting"], "runs": str(r["runs"])}
-        | {m: estimate(r, m, ".3f") for m in metrics}
-        for r in rows
+        {k: cell(r, k, ".3f" * (k in metrics)) for k in ("setting", "runs", *metrics)} for r in rows
     ]
     note = "Means over the runs, with 95% t intervals. Validation tasks also chose the epoch."
     document = Document.of_lines("Trainings compared", lines, [note])
-    write_csv(out / "comparison.csv", rows)
-    write_atomically(out / "comparison.md", document.markdown())
-    write_atomically(out / "comparison.tex", document.latex())
-    draw_comparison(out / "comparison.png", rows, metrics)
+    _write(out / "comparison", rows, document)
+    size = 2 + 1.8 * len(metrics), 1 + 0.2 * len(rows)
+    with saved_figure(out / "comparison.png", size) as figure:
+        panels = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
+        for axes, metric in zip(panels, metrics, strict=True):
+            means, lows = (np.array([r[k] for r in rows], float) for k in (metric, f"{metric}_low"))
+            axes.errorbar(means, [row["setting"] for row in rows], xerr=means - lows, fmt="o")
+            axes.set(xlabel=metric, ylim=(len(rows) - 0.5, -0.5))
+            axes.grid(axis="x", alpha=0.3)
     return document
 
 
@@ -54,20 +60,20 @@ def draw_budget_curve(folders: Sequence[Path], out: Path) -> list[dict[str, Any]
         for row in csv.DictReader(read_text(file).splitlines())
     ]
     budgets = {str(row["budget"]) for row in rows}
-    if len(budgets) < max(2, len(files)) or len({_compared_on(row) for row in rows}) > 1:
+    settings = {(row["llm"], row["dataset"], row["topology"]) for row in rows}
+    if len(budgets) < max(2, len(files)) or len(settings) > 1:
         return []
-    write_csv(out / "curve.csv", rows)
     note = "Brackets hold 95% intervals. Changes are in points, paired with the unpruned team."
-    document = Document.of("Budgets compared", rows, [note])
-    write_atomically(out / "curve.md", document.markdown())
-    write_atomically(out / "curve.tex", document.latex())
+    _write(out / "curve", rows, Document.of("Budgets compared", rows, [note]))
     is_grid = any(budget.startswith("E") for budget in budgets)  # which no one line runs through
     draw_table_figure(out / "curve.png", "pareto" if is_grid else "panels", rows)
     return rows
 
 
-def _compared_on(row: Mapping[str, Any]) -> tuple[object, ...]:
-    return row["llm"], row["dataset"], row["topology"]
+def _write(path: Path, rows: Sequence[Row], document: Document) -> None:
+    write_csv(path.with_suffix(".csv"), rows)
+    write_atomically(path.with_suffix(".md"), document.markdown())
+    write_atomically(path.with_suffix(".tex"), document.latex())
 
 
 def _number(text: str) -> Any:

@@ -1,7 +1,8 @@
 """The figure that goes with a table, at a column's or a page's width. Bars are 95% intervals."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from textwrap import fill
@@ -14,59 +15,66 @@ from matplotlib.figure import Figure
 from e2cam.evaluation.plan import EXPLAINER
 from e2cam.evaluation.results import MEAN
 from e2cam.graph.budget import Budget
-from e2cam.report.documents import Row, is_reference, measure_of
-from e2cam.report.drawing import COLUMN, PAGE, arm_styles, saved_figure
+from e2cam.report.columns import Row, is_reference, measure_of
+from e2cam.report.drawing import COLUMN, PAGE, Style, arm_styles, saved_figure
 from e2cam.report.paper_table import printed_name
 
 FigureKind = Literal["changes", "pareto", "curve", "panels"]
 _NAME_WIDTH = 0.16  # of the axis: nearer points than this would print over each other
 _ZERO: dict[str, Any] = {"color": "#444444", "linewidth": 0.6, "linestyle": ":"}
-_SAVED = "tokens saved (%)"
 
 
-def draw_table_figure(path: Path, kind: FigureKind, rows: Sequence[Row]) -> None:
-    """Draws the first data set of `rows`, which is the mean where there are several."""
+def draw_table_figure(path: Path, kind: FigureKind, rows: Sequence[Row], pdf: bool = True) -> None:
+    """`panels` shows each data set. The others show the first, which is the mean of several."""
+    datasets = list(dict.fromkeys(_column(rows, "dataset")))
+    datasets = [name for name in datasets if name != MEAN] if kind == "panels" else datasets[:1]
+    shown = [r for r in rows if r["dataset"] in datasets and r["n"] and not is_reference(r)]
+    teams, styles = _by_team(shown), arm_styles(_column(shown, "pruner"))
     change = f"change in {measure_of(rows[0])} (points)"
-    if kind == "panels":
-        return _panels(path, [row for row in rows if row["dataset"] != MEAN], change)
-    dataset = rows[0]["dataset"]
-    shown = [row for row in _pruned(rows) if row["dataset"] == dataset]
-    height = 1.2 + 0.075 * len(shown) if kind == "changes" else 2.8
-    with saved_figure(path, (COLUMN, min(8, max(2, height))), in_print=True) as figure:
-        axes = figure.subplots()
-        if shown:
-            {"changes": _changes, "pareto": _pareto, "curve": _curve}[kind](axes, shown, change)
-        _frame(figure, f"{rows[0]['llm']}, {printed_name(dataset)}{_size(shown)}")
-
-
-def _panels(path: Path, rows: Sequence[Row], change: str) -> None:
-    """Accuracy against cost, for each topology and data set."""
-    topologies, datasets = (list(dict.fromkeys(_column(rows, k))) for k in ("topology", "dataset"))
-    pruned = _pruned(rows)
-    styles = arm_styles(row["pruner"] for row in pruned)
-    size = PAGE if len(datasets) > 1 else COLUMN, 1 + 1.8 * len(topologies)
-    with saved_figure(path, size, in_print=True) as figure:
-        grid = figure.subplots(len(topologies), len(datasets), sharex=True, squeeze=False)
-        for (y, x), axes in np.ndenumerate(grid):
-            panel = [
-                r for r in pruned if (r["topology"], r["dataset"]) == (topologies[y], datasets[x])
-            ]
-            for arm, (colour, marker) in styles.items():
-                own = sorted(
-                    (r for r in panel if r["pruner"] == arm), key=lambda r: r["tokens_saved"]
-                )
-                saved = _column(own, "tokens_saved")
-                look: dict[str, Any] = {"ms": 2.5, "lw": 0.6}
-                if arm == EXPLAINER:
-                    look = {"lw": 1.5, "zorder": 3}
-                    axes.fill_between(saved, *_interval(own), color=colour, alpha=0.15, lw=0)
-                elif len(set(saved)) == 1:  # a rule with no budget
-                    look = {"ms": 4, "lw": 0, "zorder": 4}
-                axes.plot(saved, _column(own, "delta"), marker=marker, c=colour, label=arm, **look)
-            axes.axhline(0, **_ZERO)
-            axes.set_title(f"{printed_name(datasets[x])}, {topologies[y]}{_size(panel)}")
-            axes.set(xlabel=_SAVED * (y == len(topologies) - 1), ylabel=change * (x == 0))
+    height = min(8, max(2, 1.2 + 0.075 * len(shown))) if kind == "changes" else 1 + 1.8 * len(teams)
+    with saved_figure(path, (PAGE if datasets[1:] else COLUMN, height), pdf) as figure:
+        if kind == "changes":
+            _changes(figure.subplots(), shown, styles, change)
+            return _frame(figure, f"{rows[0]['llm']}, {printed_name(datasets[0])}{_size(shown)}")
+        grid = figure.subplots(len(teams), len(datasets), sharex=True, squeeze=False)
+        for line, (team, own) in zip(grid, teams.items(), strict=True):
+            for axes, dataset in zip(line, datasets, strict=True):
+                panel = [row for row in own if row["dataset"] == dataset]
+                _panel(axes, kind, panel, styles)
+                axes.set_title(f"{printed_name(dataset)}, {team}{_size(panel)}")
+            line[0].set_ylabel(change)
+        for axes in grid[-1]:
+            axes.set_xlabel("edges masked (%)" if kind == "curve" else "tokens saved (%)")
         _frame(figure, rows[0]["llm"])
+
+
+def _panel(axes: Axes, kind: FigureKind, rows: Sequence[Row], styles: Mapping[str, Style]) -> None:
+    """A line joins an arm's budgets: for `pareto`, those that no other of its budgets beats."""
+
+    def place(row: Row) -> Any:
+        return float(Budget.parse(row["budget"]).edges) if kind == "curve" else row["tokens_saved"]
+
+    if any(place(row) is None for row in rows):
+        axes.text(0.5, 0.9, "Unknown costs are left out.", ha="center", transform=axes.transAxes)
+    for arm, (colour, marker) in styles.items():
+        own = sorted((r for r in rows if r["pruner"] == arm and place(r) is not None), key=place)
+        joined = pareto_front(own) if kind == "pareto" else own
+        points, line = list(map(place, own)), list(map(place, joined))
+        is_lead = arm == EXPLAINER or EXPLAINER not in styles
+        look: dict[str, Any] = {"color": colour, "zorder": 2 + is_lead}
+        axes.plot(points, _column(own, "delta"), marker, label=arm, **look)
+        axes.plot(line, _column(joined, "delta"), lw=1.5 if is_lead else 0.6, **look)
+        if len(set(_column(rows, "budget"))) == 1:
+            axes.vlines(points, *_interval(own), color=colour, alpha=0.4)
+            axes.update_datalim([(0, 0)])  # or small differences in cost would look large
+        elif is_lead:
+            axes.fill_between(line, *_interval(joined), color=colour, alpha=0.15, lw=0)
+        named_at = -math.inf
+        for row in joined if kind == "pareto" and is_lead else ():
+            if place(row) - named_at > _NAME_WIDTH * (points[-1] - points[0]):
+                point = (named_at := place(row)), row["delta"]
+                axes.annotate(row["budget"], point, (2, 3), textcoords="offset points", size=5)
+    axes.axhline(0, **_ZERO)
 
 
 def pareto_front(rows: Sequence[Row]) -> list[Row]:
@@ -78,59 +86,29 @@ def pareto_front(rows: Sequence[Row]) -> list[Row]:
     return front[::-1]
 
 
-def _changes(axes: Axes, rows: Sequence[Row], change: str) -> None:
-    styles = arm_styles(row["pruner"] for row in rows)
-    forms = {"topology": "{}", "agents": "size {}", "budget": "{}"}
-    keys = [key for key in forms if len(set(_column(rows, key))) > 1] or ["topology"]
-
-    def name(row: Row) -> str:
-        return "\n".join(printed_name(forms[key].format(row[key])) for key in keys)
-
-    teams = list(dict.fromkeys(map(name, rows)))
+def _changes(axes: Axes, rows: Sequence[Row], styles: Mapping[str, Style], change: str) -> None:
+    teams = _by_team(rows, "budget")
     for place, (arm, (colour, marker)) in enumerate(styles.items()):
-        own = [row for row in rows if row["pruner"] == arm]
         shift = 0.7 * ((place + 0.5) / len(styles) - 0.5)
-        heights = [teams.index(name(row)) + shift for row in own]
+        found = [(y, r) for y, own in enumerate(teams.values()) for r in own if r["pruner"] == arm]
+        heights, own = [y + shift for y, _ in found], [row for _, row in found]
         axes.hlines(heights, *_interval(own), color=colour, alpha=0.6)
         axes.plot(_column(own, "delta"), heights, marker, color=colour, label=arm)
     axes.axvline(0, **_ZERO)
-    axes.set_yticks(range(len(teams)), teams)
+    axes.set_yticks(range(len(teams)), [name.replace(", ", "\n") for name in teams])
     axes.set(xlabel=change, ylim=(len(teams) - 0.5, -0.5))
 
 
-def _pareto(axes: Axes, rows: Sequence[Row], change: str) -> None:
-    """A line joins the budgets of an arm that no other of its budgets beats."""
-    for arm, (colour, marker) in arm_styles(row["pruner"] for row in rows).items():
-        own = [row for row in rows if row["pruner"] == arm]
-        saved, front = _column(own, "tokens_saved"), pareto_front(own)
-        axes.vlines(saved, *_interval(own), color=colour, alpha=0.2)
-        look: dict[str, Any] = {"color": colour, "zorder": 2 + (arm == EXPLAINER)}
-        axes.plot(saved, _column(own, "delta"), marker, label=arm, **look)
-        axes.plot(_column(front, "tokens_saved"), _column(front, "delta"), **look)
-        named_at = -math.inf
-        for row in front if arm == EXPLAINER else ():
-            if row["tokens_saved"] - named_at > _NAME_WIDTH * (max(saved) - min(saved)):
-                named_at = row["tokens_saved"]
-                point = named_at, row["delta"]
-                axes.annotate(row["budget"], point, (2, 3), textcoords="offset points", size=5)
-    axes.axhline(0, **_ZERO)
-    axes.set(xlabel=_SAVED, ylabel=change)
-
-
-def _curve(axes: Axes, rows: Sequence[Row], change: str) -> None:
-    def series(row: Row) -> str:
-        return f"{printed_name(row['topology'])}, size {row['agents']}, {row['pruner']}"
-
-    def masked(row: Row) -> float:
-        return float(Budget.parse(row["budget"]).edges)
-
-    for name, group in groupby(sorted(rows, key=lambda row: (series(row), masked(row))), series):
-        own = list(group)
-        shares = list(map(masked, own))
-        (line,) = axes.plot(shares, _column(own, "delta"), "o-", label=name)
-        axes.fill_between(shares, *_interval(own), color=line.get_color(), alpha=0.2, lw=0)
-    axes.axhline(0, **_ZERO)
-    axes.set(xlabel="edges masked (%)", ylabel=change)
+def _by_team(rows: Sequence[Row], *more: str) -> dict[str, list[Row]]:
+    """Named by what tells them apart. With no rows, there is one nameless team."""
+    keys = [key for key in ("topology", "agents", *more) if len(set(_column(rows, key))) > 1]
+    teams = defaultdict(list)
+    for row in rows:
+        names = (
+            "size " * (k == "agents") + printed_name(str(row[k])) for k in keys or ["topology"]
+        )
+        teams[", ".join(names)].append(row)
+    return teams or {"": []}
 
 
 def _frame(figure: Figure, source: str) -> None:
@@ -140,10 +118,6 @@ def _frame(figure: Figure, source: str) -> None:
     if handles:
         columns = max(1, round(17 * figure.get_figwidth()) // (4 + max(map(len, names))))
         figure.legend(handles, map(printed_name, names), loc="outside lower center", ncols=columns)
-
-
-def _pruned(rows: Sequence[Row]) -> list[Row]:
-    return [row for row in rows if not is_reference(row) and row["delta"] is not None]
 
 
 def _size(rows: Sequence[Row]) -> str:
@@ -164,7 +138,7 @@ def draw_heat_map(path: Path, rows: Sequence[Row], key: str) -> None:
     panels = {name: list(group) for name, group in groupby(rows, lambda row: row["pipeline"])}
     top = max((row[key] for row in rows if row[key] is not None), default=0) or 1
     llms = dict.fromkeys(_column(rows, "llm"))
-    with saved_figure(path, (PAGE if len(panels) > 1 else COLUMN, 3.2), in_print=True) as drawn:
+    with saved_figure(path, (PAGE if len(panels) > 1 else COLUMN, 3.2), pdf=True) as drawn:
         grid = drawn.subplots(1, len(panels), squeeze=False)[0]
         for axes, (pipeline, own) in zip(grid, panels.items(), strict=True):
             cells = {

@@ -1,112 +1,83 @@
 """Tables for the terminal. Cells are plain text, so brackets in a name are never markup."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from e2cam.evaluation.plan import EXPLAINER, RANDOM, RIVALS
-from e2cam.evaluation.results import ArmResult, Setting
 from e2cam.graph.team import Team
-from e2cam.report.documents import Document, Row, arm_cells, estimate
+from e2cam.report.columns import Row, cell, cells, measure_of
+from e2cam.report.documents import Document
 
-if TYPE_CHECKING:
-    from e2cam.evaluation.safe_budget import Finding
+_RIVALS = RIVALS | {"global": "the better global ranking"}
+_BY_ARM = {
+    "f1": "token F1",
+    "money_saved": "money saved",
+    "steps": "steps in sequence",
+    "failed": "failed tasks",
+    "cut_off": "replies cut off",
+}
 
 
-def results_table(setting: Setting, results: Sequence[ArmResult]) -> Table:
-    """Fits 80 columns, so what is seldom there goes in the caption."""
-    headers = ("pruner", setting.measure, "change [95%]", "vs random [95%]", "tokens", "saved")
-    rows, remarks, over_global = [], [], []
-    for r in results:
-        cells = arm_cells(vars(r), r is results[0])
-        saved = "" if r.tokens_saved is None else f"{r.tokens_saved:.0f}%"
-        shown = (_figure(r.accuracy), cells["change"], cells["vs random"], cells["tokens"], saved)
-        rows.append([r.pruner, *(cell or "-" for cell in shown)])
-        for arm, name in RIVALS.items() if r.pruner == EXPLAINER else ():
-            if arm != RANDOM and (lead := estimate(vars(r), f"vs_{arm}", "+.1f")):
-                remarks.append(f"{r.pruner} against {name}: {lead}")
-        if lead := cells["vs global"]:
-            over_global.append(f"{r.pruner} against the better global ranking: {lead}")
-    if results[0].f1 is not None:
-        remarks.append(f"token F1: {', '.join(f'{r.pruner} {_figure(r.f1)}' for r in results)}")
-    priced = [f"{r.pruner} {r.money_saved:.0f}%" for r in results[1:] if r.money_saved is not None]
-    if priced:
-        remarks.append(f"money saved: {', '.join(priced)}")
-    if setting.budget.startswith("A"):
-        steps = (f"{r.pruner} {_figure(r.steps)}" for r in results)
-        remarks.append(f"steps in sequence: {', '.join(steps)}")
-    remarks += over_global
-    for name, counts in (
-        ("failed tasks", [r.failed for r in results]),
-        ("replies cut off", [r.cut_off for r in results]),
-    ):
-        if any(counts):
-            by_arm = (f"{r.pruner} {count:,}" for r, count in zip(results, counts, strict=True))
+def results_table(rows: Sequence[Row]) -> Table:
+    """Of one evaluation. It fits 80 columns, so what is seldom there goes in the caption."""
+    first, measure = rows[0], measure_of(rows[0])
+    remarks = [
+        f"{EXPLAINER} against {name}: {lead}"
+        for row in rows
+        for arm, name in _RIVALS.items()
+        if row["pruner"] == EXPLAINER and arm != RANDOM and (lead := cell(row, f"vs_{arm}", "+.1f"))
+    ]
+    for key, name in _BY_ARM.items():
+        if any(row[key] for row in rows) and (key != "steps" or first["budget"].startswith("A")):
+            unit = "%" * key.endswith("saved")
+            by_arm = (f"{row['pruner']} {text}{unit}" for row in rows if (text := cell(row, key)))
             remarks.append(f"{name}: {', '.join(by_arm)}")
-    if any(r.failed for r in results):
+    if any(row["failed"] for row in rows):
         remarks.append("worst and best case with the failed tasks:")
-        remarks += [_extremes(r, setting.measure, r is results[0]) for r in results]
-    table = plain_table(describe(setting, results), headers, rows)
+        for row in rows:
+            line = f"  {row['pruner']}: {measure} {_extremes(row, measure, '.1f')}"
+            remarks.append(line + f", change {_extremes(row, 'delta', '+.1f')}" * (row != first))
+    title = "{llm}\n{dataset} (n={n}), {topology}, size {agents}, {budget}".format_map(first)
+    keys = ("pruner", measure, "delta", "vs_random", "tokens", "tokens_saved")
+    narrow = [{**row, f"{measure}_low": None} for row in rows]
+    table = rows_table(title.removesuffix(", "), narrow, keys)
     table.caption = Text("\n".join(remarks)) if remarks else None
     table.caption_justify = "left"
     return table
 
 
-def _extremes(result: ArmResult, measure: str, is_reference: bool) -> str:
-    accuracy = f"{_figure(result.accuracy_worst)} to {_figure(result.accuracy_best)}"
-    change = f"{_figure(result.delta_worst, '+.1f')} to {_figure(result.delta_best, '+.1f')}"
-    line = f"  {result.pruner}: {measure} {accuracy}"
-    return line if is_reference else f"{line}, change {change}"
+def _extremes(row: Row, key: str, form: str) -> str:
+    return f"{cell(row, f'{key}_worst', form)} to {cell(row, f'{key}_best', form)}"
 
 
-def candidates_table(title: str, findings: Sequence["Finding"], measure: str) -> Table:
-    rows = (
-        (f.budget, f"{f.tokens_saved:.0f}%", f"{0 - f.loss:+.1f}", f"{f.tasks:,}", f.verdict)
-        for f in findings
-    )
-    headers = ("budget", "tokens saved", f"{measure} change", "tasks", "verdict")
-    return plain_table(title, headers, rows)
+def scores_table(rows: Sequence[Row]) -> Table:
+    overall = [{**row, "graphs": row["n"]} for row in rows if row["by"] == "all"]
+    keys = ("pruner", "part", "graphs", "auc", "spearman", "top_k")
+    return rows_table("On held-out labels", overall, keys)
+
+
+def rows_table(title: str, rows: Sequence[Row], keys: Sequence[str] = ()) -> Table:
+    """By default, of every key."""
+    keys = keys or list(rows[0])
+    headers = [
+        header + " [95%]" * any(row.get(f"{key}_low") is not None for row in rows)
+        for header, key in zip(cells({}, keys), keys, strict=True)
+    ]
+    return plain_table(title, headers, ([cell(row, key) or "-" for key in keys] for row in rows))
 
 
 def document_table(document: Document) -> Table:
     """Narrower than the files: without the paper's columns, and those that never vary."""
     columns = dict(zip(document.headers, zip(*document.rows, strict=True), strict=True))
-    ours = {k: cells for k, cells in columns.items() if k != "tokens" and "paper" not in k}
-    same = {k: cells[0] for k, cells in ours.items() if len(set(cells)) == 1 and len(cells) > 1}
-    setting = [document.setting, *(f"{key} {cell}" for key, cell in same.items() if cell)]
-    shown = {key: cells for key, cells in ours.items() if key not in same}
+    ours = {k: own for k, own in columns.items() if k != "tokens" and "paper" not in k}
+    same = {k: own[0] for k, own in ours.items() if len(set(own)) == 1 and len(own) > 1}
+    setting = [document.setting, *(f"{key} {text}" for key, text in same.items() if text)]
+    shown = {key: own for key, own in ours.items() if key not in same}
     title = f"{document.title}\n{', '.join(filter(None, setting))}"
     return plain_table(title, list(shown), zip(*shown.values(), strict=True))
-
-
-def scores_table(title: str, rows: Sequence[Row]) -> Table:
-    metrics = {"auc": "AUC [95%]", "spearman": "Spearman", "top_k": "top-k overlap"}
-    cells = (
-        (r["pruner"], r["part"], r["n"], *(estimate(r, m, ".2f") for m in metrics)) for r in rows
-    )
-    return plain_table(title, ("", "part", "graphs", *metrics.values()), cells)
-
-
-def agreement_table(title: str, figures: Sequence[Row]) -> Table:
-    rows = (
-        (
-            *(f["part"], f["measure"], f["graphs"]),
-            "-" if f["value"] is None else "{value:.2f} [{low:.2f}, {high:.2f}]".format(**f),
-            _figure(f["chance"], ".2f"),
-        )
-        for f in figures
-    )
-    return plain_table(title, ("part", "measure", "graphs", "value [95%]", "by chance"), rows)
-
-
-def describe(setting: Setting, results: Sequence[ArmResult]) -> str:
-    return (
-        f"{setting.llm}\n{setting.dataset} (n={results[0].n}), {setting.topology}, "
-        f"size {setting.agents}, {setting.budget}"
-    ).removesuffix(", ")
 
 
 def pruning_table(before: Team, after: Team) -> Table:
@@ -123,12 +94,6 @@ def pruning_table(before: Team, after: Team) -> Table:
     return plain_table("", ("before", "after"), rows)
 
 
-def describe_ending(team: Team) -> str:
-    if team.output:
-        return f"{team.output} gives the team's answer."
-    return f"Every remaining agent reports to the {team.decided_by}."
-
-
 def plain_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     table = Table(
         title=Text(title),
@@ -140,9 +105,5 @@ def plain_table(title: str, headers: Sequence[str], rows: Iterable[Sequence[obje
     for header in headers:
         table.add_column(Text(header), overflow="fold")
     for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
+        table.add_row(*(Text(str(value)) for value in row))
     return table
-
-
-def _figure(value: float | None, form: str = ".1f") -> str:
-    return "-" if value is None else format(value, form)

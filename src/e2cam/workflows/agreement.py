@@ -9,7 +9,7 @@ from e2cam.io.console import say
 from e2cam.io.files import write_csv
 from e2cam.io.locks import exclusive
 from e2cam.labeling.label_file import read_labels
-from e2cam.report.tables import agreement_table
+from e2cam.report.tables import rows_table
 from e2cam.settings import Paths
 from e2cam.workflows.command import USUAL_BUDGET, CommandSettings
 from e2cam.workflows.result import Result
@@ -47,6 +47,8 @@ def run(settings: AgreementSettings) -> Result:
         settings.record(folder)
         rows = [setting | figure | {"format": _FORMAT} for figure in found]
         write_csv(folder / "agreement.csv", rows)
-    say(agreement_table(f"{llms}\n{len(pairs):,} shared graphs, {settings.budget}", found))
+    shown = [row | {"value_low": row["low"], "value_high": row["high"]} for row in found]
+    keys = ("part", "measure", "graphs", "value", "chance")
+    say(rows_table(f"{llms}\n{len(pairs):,} shared graphs, {settings.budget}", shown, keys))
     say(f"The figures are in {folder / 'agreement.csv'}")
     return Result(folder, value=rows)

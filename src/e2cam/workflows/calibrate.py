@@ -33,7 +33,7 @@ from e2cam.io.files import write_csv
 from e2cam.io.locks import exclusive
 from e2cam.labeling.labels import Failure
 from e2cam.report.calibration_notes import conclusion, too_few_tasks
-from e2cam.report.tables import candidates_table
+from e2cam.report.tables import rows_table
 from e2cam.runtime.executor import Case
 from e2cam.settings import Count, OneOrMany, UserPath
 from e2cam.tasks.task import Task
@@ -102,11 +102,9 @@ def run(settings: CalibrateSettings) -> Result:
             if rows:
                 write_csv(draft / _CANDIDATES, rows)
         if rows:
-            say(
-                candidates_table(
-                    f"{session.team_llm}\n{workload.title}", choice.findings, workload.measure
-                )
-            )
+            title = f"{session.team_llm}\n{workload.title}: {workload.measure}, in points"
+            keys = ("budget", "tokens_saved", "delta", "tasks", "verdict")
+            say(rows_table(title, [vars(f) | {"delta": -f.loss} for f in choice.findings], keys))
         if cut_off := sum(record.outcome.cut_off for record in records if record.outcome):
             say(f"Replies cut off: {cut_off:,}.")
         job.adopt(choice, calibration, folder)

@@ -142,7 +142,7 @@ def _against_labels(
     folder = settings.folder("labels")
     with exclusive(folder), settings.replacing(folder) as draft:
         rows, worst = score_held_out(explainers, labels, settings.budget, draft)
-    say(scores_table("On held-out labels", [row for row in rows if row["by"] == "all"]))
+    say(scores_table(rows))
     say(f"The worst cases: {', '.join(dict.fromkeys(case['task_id'] for case in worst[:5]))}")
     say(f"scores.csv, by role, data set and team size, and worst.csv are in {folder}")
     return Result(folder, value=rows)

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
-from e2cam.evaluation.pipeline_predictions import have_learned
+from e2cam.evaluation.pipeline_trials import have_learned
 from e2cam.explainer.scope import Use
 from e2cam.graph.budget import AUTO, Adaptive, Budget, Cut
 from e2cam.graph.team import Team

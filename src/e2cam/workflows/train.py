@@ -41,7 +41,7 @@ def run(settings: TrainSettings) -> Result:
         rows, _ = score_held_out(
             [explainer], held_out, explainer.mean_budget, folder, settings.labeler
         )
-        say(scores_table("On held-out labels", [row for row in rows if row["by"] == "all"]))
+        say(scores_table(rows))
     say(f"The explainer, from {len(explainer.card.questions):,} graphs, is in {folder}")
     return Result(folder, value=best.get(settings.module.monitor))
 

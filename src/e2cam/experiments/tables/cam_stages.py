@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError, suggest
 from e2cam.evaluation.hybrid import suggest_backends
-from e2cam.evaluation.pipeline_predictions import predicted_omission, predicted_responsibility
 from e2cam.evaluation.pipeline_trials import REPAIR_ARMS, PipelineTrials, pipeline_setting
 from e2cam.evaluation.plan import EXPLAINER, UNPRUNED
 from e2cam.evaluation.ranking import FeatureRanking, check_given_ranking
@@ -104,11 +103,10 @@ class CamStages(Stages):
 
     def pruning(self, pipeline: Pipeline, dataset: str, explainers: _Explainers) -> None:
         trials, budgets = self._trials(pipeline, dataset), dict.fromkeys(self.table.budgets)
-        calls = trials.most_pruning_calls(self._count(explainers))
+        calls, rule = trials.most_pruning_calls(self._count(explainers)), self.settings.pruning
         if ranking := self._ready(pipeline, dataset, calls * len(budgets), explainers):
             for budget in budgets:
-                scores = predicted_omission(explainers or (), trials, budget)
-                work = partial(trials.pruning, budget, self.settings.pruning, ranking.means, scores)
+                work = partial(trials.pruning, budget, rule, ranking.means, explainers or ())
                 self._evaluate("pruning", self._setting(pipeline, dataset, budget), calls, work)
 
     def repair(self, pipeline: Pipeline, dataset: str, explainers: _Explainers) -> None:
@@ -116,9 +114,9 @@ class CamStages(Stages):
         calls = trials.most_repair_calls(self._count(explainers))
         if ranking := self._ready(pipeline, dataset, calls, explainers):
             shares = ranking.responsibility
-            predicted = predicted_responsibility(explainers or (), trials)
-            work = partial(trials.repairs, self.table.repaired, shares, predicted)
-            unused = {EXPLAINER: not predicted, "responsibility": not tells_apart(shares)}
+            able = [e for e in explainers or () if e.card.predicts_responsibility]
+            work = partial(trials.repairs, self.table.repaired, shares, able)
+            unused = {EXPLAINER: not able, "responsibility": not tells_apart(shares)}
             arms = [arm for arm in REPAIR_ARMS if not unused.get(arm)]
             self._evaluate("repair", self._setting(pipeline, dataset), calls, work, arms)
 

@@ -1,9 +1,8 @@
 """CAM's tables, as they are printed."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
 from functools import partial
 from operator import itemgetter
-from typing import Any
 
 from e2cam.evaluation.pipeline_trials import RETRY
 from e2cam.evaluation.plan import UNPRUNED
@@ -12,8 +11,9 @@ from e2cam.evaluation.ranking import FORMAT, FeatureRanking
 from e2cam.experiments.tables.reproduction import Reproduction, Results, comparison_note
 from e2cam.io.bundled import PUBLISHED
 from e2cam.labeling.cam.pipeline import pipeline_from_dict
-from e2cam.report.documents import Document, Row
-from e2cam.report.feature_documents import plain_document, ranking_document, search_documents
+from e2cam.report.columns import Row
+from e2cam.report.documents import Document
+from e2cam.report.feature_documents import plain_documents, ranking_document
 from e2cam.report.table_figures import draw_heat_map, draw_table_figure
 from e2cam.runtime.runner import DEFAULT_BACKEND
 
@@ -26,104 +26,76 @@ _REFERENCES = {  # by comparison: the arm that changes are measured from, and ho
     "consistency": (UNPRUNED, "no check (none)"),
     "hybrid": (f"all_{DEFAULT_BACKEND}", f"all_{DEFAULT_BACKEND}"),
 }
-_Rankings = Sequence[tuple[dict[str, Any], FeatureRanking]]  # each with the columns that name it
+FURTHER = {  # the files that may follow results.csv, and their tables' titles
+    "categories": "By category",
+    "searches": "The searches",
+    "corruptions": "Corruptions accepted",
+    "pairs": "Pairs that share a cause",
+    "consistency": "Checking the commonest pairs before the code is written",
+    "repair": "Repairing by predicted responsibility",
+    "assignment": "The suggested back ends",
+}
 
 
-class CamTables:
-    def __init__(self, results: Results) -> None:
-        self._results, self._manifest = results, results.manifest
-        self._published = PublishedFeatures.read(PUBLISHED / "cam.yaml", self._manifest.name)
+def cam_reproduction(results: Results) -> Reproduction | None:
+    """None until a ranking or a comparison has something to show. The first is the main table."""
+    manifest, title = results.manifest, results.manifest.title
+    published = PublishedFeatures.read(PUBLISHED / "cam.yaml", manifest.name)
+    files = _rankings(results, published)
+    for name in results.cells:
+        files[name] = [*results.rows(name, published, _REFERENCES[name][0])]
+    if not files:
+        return None
+    for name, stored in manifest.rows.items():
+        files[name] = [row | {"format": FORMAT} for row in stored]
 
-    def reproduction(self) -> Reproduction | None:
-        """None until a ranking or a comparison has something to show."""
-        name, cells, rankings = self._manifest.name.removeprefix("cam_"), self._results.cells, []
-        for source, labels in self._results.labelled:
-            pipeline = pipeline_from_dict(source.pipeline)
-            names = {"llm": source.llm, "dataset": source.dataset, "pipeline": pipeline.name}
-            rankings.append((names, FeatureRanking(pipeline, labels)))
-        if rankings:
-            return (self._importance if name == "importance" else self._interactions)(rankings)
-        if not cells:
-            return None
-        if assignment := self._manifest.rows.get("assignment"):
-            suggested = _section("The suggested back ends", assignment)
-            return self._of_arms(name, suggested, assignment=assignment)
-        if len(cells) > 1:
-            rows, document = self._arms("repair", "Repairing by predicted responsibility")
-            return self._of_arms("pruning", [document], repair=rows)
-        return self._of_arms(next(iter(cells)), [])
+    main, documents = next(iter(files)), []
+    for name, own in files.items():
+        heading = title if name == main else FURTHER[name]
+        if name == "features":
+            documents.append(ranking_document(title, own, results.notes(own, published, _RANKED)))
+        elif name in _REFERENCES:
+            lead = comparison_note(own, _REFERENCES[name][1]) + f" {_REPAIRED}" * (name == "repair")
+            notes = [*results.notes(own, published, lead), _RANKED]
+            documents.append(Document.of(heading, own, notes, _HEADERS))
+        else:
+            documents += plain_documents(heading, own)
 
-    def _importance(self, rankings: _Rankings) -> Reproduction:
-        features, categories, searches, corruptions = [], [], [], []
-        for names, ranking in rankings:
-            beside = partial(self._published.responsibility_of, names["pipeline"], names["dataset"])
-            features += [names | rank | beside(rank["feature"]) for rank in ranking.features]
-            categories += [names | rank for rank in ranking.categories()]
-            searches.append(names | ranking.summary(self._manifest.rankings[0].given))
-            corruptions += [names | share for share in ranking.acceptance()]
-        sections = [*_section("By category", categories), *search_documents(searches)]
-        sections += _section("Corruptions accepted", corruptions)
-        more = {"categories": categories, "searches": searches, "corruptions": corruptions}
-        return self._of_features(features, "responsibility", sections, **more)
-
-    def _interactions(self, rankings: _Rankings) -> Reproduction:
-        features, pairs = [], []
-        for names, ranking in rankings:
-            shares = self._published.joint_share.get(names["pipeline"], {})
-            features += [
-                names | rank | {"paper_joint_share": shares.get(rank["feature"])}
-                for rank in ranking.features
-            ]
-            common = ranking.pairs()[: max(5, self._manifest.pairs)]
-            pairs += [names | {"pair": " + ".join(pair), "problems": n} for pair, n in common]
-        sections, rows = _section("Pairs that share a cause", pairs), list[Row]()
-        if self._results.cells:
-            title = "Checking the commonest pairs before the code is written"
-            rows, document = self._arms("consistency", title)
-            sections.append(document)
-        return self._of_features(features, "joint_share", sections, pairs=pairs, consistency=rows)
-
-    def _arms(self, comparison: str, title: str) -> tuple[list[Row], Document]:
-        reference, described = _REFERENCES[comparison]
-        rows: list[Row] = [*self._results.rows(comparison, self._published, reference)]
-        lead = comparison_note(rows, described) + f" {_REPAIRED}" * (reference == RETRY)
-        notes = [*self._results.notes(rows, self._published, lead), _RANKED]
-        return rows, Document.of(title, rows, notes, _HEADERS)
-
-    def _of_arms(
-        self, comparison: str, sections: Sequence[Document], **more: Sequence[Row]
-    ) -> Reproduction:
-        title = self._manifest.title
-        rows, main = self._arms(comparison, title)
-        first = [row for row in rows if row["dataset"] == rows[0]["dataset"]]
-        draw = partial(draw_table_figure, kind="changes", rows=rows)
-        overview = Document.of(title, first, self._results.remarks(rows), _HEADERS)
-        return Reproduction(rows, [main, *sections], overview, "changes.png", draw, _tagged(more))
-
-    def _of_features(
-        self, rows: Sequence[Row], shown: str, sections: Sequence[Document], **more: Sequence[Row]
-    ) -> Reproduction:
-        title, names = self._manifest.title, itemgetter("llm", "dataset", "pipeline")
-        return Reproduction(
-            [{**row, "format": FORMAT} for row in rows],
-            [
-                ranking_document(title, rows, self._results.notes(rows, self._published, _RANKED)),
-                *sections,
-            ],
-            ranking_document(title, [row for row in rows if names(row) == names(rows[0])], ()),
-            "heat_map.png",
-            partial(draw_heat_map, rows=rows, key=shown),
-            _tagged(more),
-        )
+    rows = files.pop(main)
+    if main == "features":
+        setting = itemgetter("llm", "dataset", "pipeline")
+        overview = ranking_document(title, [r for r in rows if setting(r) == setting(rows[0])], ())
+        key = "responsibility" if manifest.name == "cam_importance" else "joint_share"
+        draw = partial(draw_heat_map, rows=rows, key=key)
+        return Reproduction(rows, documents, overview, "heat_map.png", draw, files)
+    first = [row for row in rows if row["dataset"] == rows[0]["dataset"]]
+    overview = Document.of(title, first, results.remarks(rows), _HEADERS)
+    draw = partial(draw_table_figure, kind="changes", rows=rows)
+    return Reproduction(rows, documents, overview, "changes.png", draw, files)
 
 
-def _section(title: str, rows: Sequence[Row]) -> list[Document]:
-    return [plain_document(title, rows)] if rows else []
-
-
-def _tagged(files: Mapping[str, Sequence[Row]]) -> dict[str, list[Row]]:
-    return {
-        name: [{**row, "format": row.get("format", FORMAT)} for row in rows]
-        for name, rows in files.items()
-        if rows
-    }
+def _rankings(results: Results, published: PublishedFeatures) -> dict[str, list[Row]]:
+    files = defaultdict[str, list[Row]](list)
+    for source, labels in results.labelled:
+        ranking = FeatureRanking(pipeline := pipeline_from_dict(source.pipeline), labels)
+        if results.manifest.name == "cam_importance":
+            paper = partial(published.responsibility_of, pipeline.name, source.dataset)
+            found = {
+                "features": [row | paper(row["feature"]) for row in ranking.features],
+                "categories": ranking.categories(),
+                "searches": [ranking.summary(source.given)],
+                "corruptions": ranking.acceptance(),
+            }
+        else:
+            share = published.joint_share.get(pipeline.name, {}).get
+            common = ranking.pairs()[: max(5, results.manifest.pairs)]
+            found = {
+                "features": [
+                    r | {"paper_joint_share": share(r["feature"])} for r in ranking.features
+                ],
+                "pairs": [{"pair": " + ".join(pair), "problems": count} for pair, count in common],
+            }
+        setting = {"llm": source.llm, "dataset": source.dataset, "pipeline": pipeline.name}
+        for name, rows in found.items():
+            files[name] += [setting | row | {"format": FORMAT} for row in rows]
+    return {name: rows for name, rows in files.items() if rows}

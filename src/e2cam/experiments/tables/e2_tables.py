@@ -13,7 +13,8 @@ from e2cam.evaluation.verdict import verdict
 from e2cam.experiments.tables.reproduction import Reproduction, Results, comparison_note
 from e2cam.io.bundled import PUBLISHED
 from e2cam.pruners.rules import RULES
-from e2cam.report.documents import Document, Row
+from e2cam.report.columns import Row
+from e2cam.report.documents import Document
 from e2cam.report.feature_documents import marks_document
 from e2cam.report.paper_table import paper_document
 from e2cam.report.table_figures import FigureKind, draw_table_figure

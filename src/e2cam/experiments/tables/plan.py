@@ -17,7 +17,7 @@ from e2cam.llm.cap import CallCap
 from e2cam.llm.price import Price
 from e2cam.llm.probe import Speed
 from e2cam.llm.store import CallStore
-from e2cam.report.tables import plain_table
+from e2cam.report.tables import rows_table
 from e2cam.runtime.blocking import block_on
 from e2cam.runtime.executor import Case
 from e2cam.runtime.forecast import CallCounter
@@ -84,10 +84,7 @@ class Plan:
         return rows
 
     def table(self, price: Price | None) -> Table:
-        rows = self.rows(price)
-        forms = {"stage": "", "money": ",.2f", "hours": ",.2f"}
-        cells = ([format(row[key], forms.get(key, ",")) for key in row] for row in rows)
-        table = plain_table("The plan", [key.replace("_", " ") for key in rows[0]], cells)
+        table = rows_table("The plan", self.rows(price))
         if not self.speed:
             table.caption = "It assumes replies of 300 tokens. For hours, add probe=true."
         return table

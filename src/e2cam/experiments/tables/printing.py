@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from e2cam.errors import E2camError
-from e2cam.experiments.tables.cam_tables import CamTables
+from e2cam.experiments.tables.cam_tables import FURTHER, cam_reproduction
 from e2cam.experiments.tables.e2_tables import e2_reproduction
 from e2cam.experiments.tables.manifest import FILE_NAME, Manifest
 from e2cam.experiments.tables.reproduction import Reproduction, Results
@@ -19,8 +19,7 @@ TEXTS = ("results.csv", "table.md", "table.tex")
 _FIGURES = ("changes", "pareto", "curve", "panels", "heat_map")
 _OPTIONAL = {  # files that only some tables have
     *(f"{name}.{kind}" for name in _FIGURES for kind in ("png", "pdf")),
-    *("categories.csv", "searches.csv", "corruptions.csv", "pairs.csv", "consistency.csv"),
-    *("assignment.csv", "repair.csv", "marks.csv"),
+    *(f"{name}.csv" for name in (*FURTHER, "marks")),
 }
 
 
@@ -34,7 +33,7 @@ def print_table(
         if earlier and not results.is_finished and results.runs < earlier.runs:
             manifest, results = earlier, Results(earlier)
         is_cam = manifest.name.startswith("cam_")
-        if not (made := CamTables(results).reproduction() if is_cam else e2_reproduction(results)):
+        if not (made := cam_reproduction(results) if is_cam else e2_reproduction(results)):
             return None
         files = {f"{name}.csv": rows for name, rows in made.more_rows.items()}
         own = {*files, made.figure, made.figure.replace(".png", ".pdf")}

@@ -11,7 +11,8 @@ from e2cam.evaluation.results import MEAN, Cell, Setting, score_arms, table_rows
 from e2cam.evaluation.verdict import idle_edge_quotas, quota_overlap
 from e2cam.experiments.tables.manifest import Manifest
 from e2cam.labeling.label_file import FILE_NAME, read_labels
-from e2cam.report.documents import Document, Row
+from e2cam.report.columns import Row
+from e2cam.report.documents import Document
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
-from e2cam.evaluation.pipeline_predictions import (
-    have_learned,
-    predicted_omission,
-    predicted_responsibility,
-)
-from e2cam.evaluation.pipeline_trials import RETRY, PipelineTrials, pipeline_setting
+from e2cam.evaluation.pipeline_trials import RETRY, PipelineTrials, have_learned, pipeline_setting
 from e2cam.evaluation.plan import UNPRUNED
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.results import Setting
@@ -68,12 +63,12 @@ class FeatureEvaluation:
             _log.warning("The explainer has not seen this pipeline, so it has no global ranking.")
         if settings.repair:
             calls = trials.most_repair_calls(len(explainers))
-            shares = means.get("responsibility", {}), predicted_responsibility(explainers, trials)
-            work = partial(trials.repairs, settings.repair, *shares)
+            work = partial(
+                trials.repairs, settings.repair, means.get("responsibility", {}), explainers
+            )
         else:
             calls = trials.most_pruning_calls(len(explainers))
-            scores = predicted_omission(explainers, trials, budget)
-            work = partial(trials.pruning, budget, card.pruning, means, scores)
+            work = partial(trials.pruning, budget, card.pruning, means, explainers)
         if session.dry_run:
             session.expect("evaluate", calls)
             return None

@@ -12,7 +12,7 @@ from e2cam.io.console import say
 from e2cam.io.files import write_csv
 from e2cam.io.results import replacing
 from e2cam.report.evaluation_page import write_evaluation_page
-from e2cam.report.figures import draw_tradeoff
+from e2cam.report.table_figures import draw_table_figure
 from e2cam.report.tables import results_table
 from e2cam.sharding.shard_file import EvaluationInputs
 from e2cam.workflows.command import CommandSettings
@@ -40,11 +40,11 @@ def write_results(
             made_by.record(draft, notes)
         write_records(draft / FILE_NAME, records)
         write_csv(draft / "results.csv", rows)
-        draw_tradeoff(draft / _FIGURE, setting, results)
-        write_evaluation_page(draft / _PAGE, setting, results, records, inputs.tasks, notes)
+        draw_table_figure(draft / _FIGURE, "panels", rows, pdf=False)
+        write_evaluation_page(draft / _PAGE, rows, records, inputs.tasks, notes)
     arms = {result.pruner: result.as_measure(setting.measure) for result in results}
     log_results(tracker, rows, folder / _FIGURE, _metrics(inputs.spent, list(arms.values())))
-    say(results_table(setting, results))
+    say(results_table(rows))
     for remark in (verdict(rows), quota_overlap(setting.budget, idle_edge_quotas(records))):
         if remark:
             say(remark)

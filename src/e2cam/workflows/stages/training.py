@@ -57,7 +57,7 @@ def train_into(
     """The same call resumes. With `may_replace`, another training's files are set aside."""
     from e2cam.explainer.checkpoint import Checkpoints
     from e2cam.explainer.training import train
-    from e2cam.report.training_figures import draw_curves
+    from e2cam.report.drawing import draw_curves
 
     options = data.options.model_dump(mode="json")
     config = {"out": str(folder), "labels": list(map(str, data.paths)), **options}
