@@ -15,10 +15,16 @@ PRUNED = ("a", "b"), ()
 
 def runs(task_id, arm, parts, *answers):
     """The right answer is 4."""
-    results = (
-        a if isinstance(a, Failure) else Outcome(a, str(a), a == "4", 10, 0) for a in answers
-    )
-    return [Record.of(task_id, "g", arm, 0, i, *parts, r) for i, r in enumerate(results)]
+    same = {"task_id": task_id, "graph_id": "g", "pruner": arm, "training": 0}
+    same |= {"nodes": parts[0], "edges": parts[1]}
+    return [
+        Record(**same, repeat=i, status="failed", failure=a, outcome=None)
+        if isinstance(a, Failure)
+        else Record(
+            **same, repeat=i, status="ok", failure=None, outcome=Outcome(a, str(a), a == "4", 10, 0)
+        )
+        for i, a in enumerate(answers)
+    ]
 
 
 def page(tmp_path, records, reference="none"):

@@ -34,6 +34,9 @@ class Published(BaseModel):
     source: str
     cells: tuple[_Cell, ...] = ()
     remarks: tuple[str, ...] = ()  # findings that fill no single cell
+    # CAM's, by pipeline. Responsibility has `features`, and their values by benchmark and model.
+    responsibility: dict[str, dict[str, Any]] = {}
+    joint_share: dict[str, dict[str, float]] = {}
 
     @classmethod
     def read(cls, path: Path, table: str) -> Self:
@@ -55,20 +58,10 @@ class Published(BaseModel):
             f"paper_{name}": cell and getattr(cell, name) for name in (*_FIGURES, "second_hand")
         }
 
-
-class _Responsibility(BaseModel):
-    features: list[str]
-    benchmarks: dict[str, dict[str, list[float]]]  # by benchmark and model, times 100
-
-
-class PublishedFeatures(Published):
-    responsibility: dict[str, _Responsibility]  # by pipeline
-    joint_share: dict[str, dict[str, float]]
-
     def responsibility_of(self, pipeline: str, dataset: str, feature: str) -> dict[str, Any]:
         """The paper's columns, one for each of its models."""
         columns: dict[str, Any] = dict.fromkeys(("paper_gpt", "paper_deepseek", "paper_qwen"))
-        if (known := self.responsibility.get(pipeline)) and feature in known.features:
-            for model, values in known.benchmarks.get(dataset, {}).items():
-                columns[f"paper_{model}"] = values[known.features.index(feature)] / 100
+        if (known := self.responsibility.get(pipeline)) and feature in known["features"]:
+            for model, values in known["benchmarks"].get(dataset, {}).items():
+                columns[f"paper_{model}"] = values[known["features"].index(feature)] / 100
         return columns

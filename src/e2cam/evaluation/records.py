@@ -30,31 +30,6 @@ class Record(BaseModel):
     nodes: tuple[str, ...]
     edges: tuple[Edge, ...]
 
-    @classmethod
-    def of(
-        cls,
-        task_id: str,
-        graph_id: str,
-        pruner: str,
-        training: int,
-        repeat: int,
-        nodes: tuple[str, ...],
-        edges: tuple[Edge, ...],
-        result: Outcome | Failure,
-    ) -> "Record":
-        return cls(
-            task_id=task_id,
-            graph_id=graph_id,
-            pruner=pruner,
-            training=training,
-            repeat=repeat,
-            status="failed" if isinstance(result, Failure) else "ok",
-            failure=result if isinstance(result, Failure) else None,
-            outcome=result if isinstance(result, Outcome) else None,
-            nodes=nodes,
-            edges=edges,
-        )
-
 
 def failures_by_task(records: Iterable[Record]) -> dict[str, Failure]:
     return {record.task_id: record.failure for record in records if record.failure}

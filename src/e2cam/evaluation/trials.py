@@ -63,8 +63,19 @@ async def run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Recor
         nodes, edges = (ran.agent_ids, ran.edges) if ran else ((), ())
         if isinstance(choice, PipelineArm):
             nodes, edges = choice.pipeline.features, choice.pipeline.readings
-        return Record.of(*names, entry.pruner, entry.training, entry.repeat, nodes, edges, result)
+        return Record(
+            task_id=trial.task.id,
+            graph_id=graph,
+            pruner=entry.pruner,
+            training=entry.training,
+            repeat=entry.repeat,
+            status="failed" if isinstance(result, Failure) else "ok",
+            failure=result if isinstance(result, Failure) else None,
+            outcome=result if isinstance(result, Outcome) else None,
+            nodes=nodes,
+            edges=edges,
+        )
 
-    names = trial.task.id, graph_id(trial.team)
+    graph = graph_id(trial.team)
     await settle(measure(spec) for spec in trial.known_runs if spec not in known)
     return await settle(map(resolve, trial.entries))

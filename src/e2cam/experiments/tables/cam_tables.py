@@ -6,7 +6,7 @@ from operator import itemgetter
 
 from e2cam.evaluation.pipeline_trials import RETRY
 from e2cam.evaluation.plan import UNPRUNED
-from e2cam.evaluation.published import PublishedFeatures
+from e2cam.evaluation.published import Published
 from e2cam.evaluation.ranking import FORMAT, FeatureRanking
 from e2cam.experiments.tables.reproduction import Reproduction, Results, comparison_note
 from e2cam.io.bundled import PUBLISHED
@@ -40,7 +40,7 @@ FURTHER = {  # the files that may follow results.csv, and their tables' titles
 def cam_reproduction(results: Results) -> Reproduction | None:
     """None until a ranking or a comparison has something to show. The first is the main table."""
     manifest, title = results.manifest, results.manifest.title
-    published = PublishedFeatures.read(PUBLISHED / "cam.yaml", manifest.name)
+    published = Published.read(PUBLISHED / "cam.yaml", manifest.name)
     files = _rankings(results, published)
     for name in results.cells:
         files[name] = [*results.rows(name, published, _REFERENCES[name][0])]
@@ -74,7 +74,7 @@ def cam_reproduction(results: Results) -> Reproduction | None:
     return Reproduction(rows, documents, overview, "changes.png", draw, files)
 
 
-def _rankings(results: Results, published: PublishedFeatures) -> dict[str, list[Row]]:
+def _rankings(results: Results, published: Published) -> dict[str, list[Row]]:
     files = defaultdict[str, list[Row]](list)
     for source, labels in results.labelled:
         ranking = FeatureRanking(pipeline := pipeline_from_dict(source.pipeline), labels)
