@@ -60,7 +60,7 @@ def program(function, **settings):
 @asynccontextmanager
 async def runner_on(url):
     async with LLM(e2cam.Server(url, MODEL).backend(), CallStore(None)) as llm:
-        yield Runner(llm, e2cam.Sampling(), None, model=MODEL, price=PRICE)
+        yield Runner(llm, e2cam.Sampling(), None, model=MODEL, prices={None: PRICE, MODEL: PRICE})
 
 
 async def team_of(function, server, count=3):

@@ -1,1 +1,1 @@
-_target_: e2cam.labeling.cam.options.CamOptions
+_target_: e2cam.labeling.cam.settings.CamOptions

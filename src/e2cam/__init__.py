@@ -12,18 +12,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from e2cam.api.building import to_graphflow, to_langgraph
-    from e2cam.api.commands import run
-    from e2cam.api.explainer import Explainer, load_explainer
-    from e2cam.api.inputs import read_tasks, read_team, write_team
-    from e2cam.api.jobs import (
+    from e2cam.api.commands import (
         calibrate,
         calibrate_async,
         evaluate,
         evaluate_async,
         label,
         label_async,
+        run,
     )
-    from e2cam.api.training import load_dataset, train
+    from e2cam.api.explainer import Explainer, load_dataset, load_explainer, train
+    from e2cam.api.inputs import read_tasks, read_team, write_team
     from e2cam.errors import E2camError
     from e2cam.evaluation.results import ArmResult
     from e2cam.frameworks.from_graphflow import from_graphflow
@@ -39,9 +38,8 @@ if TYPE_CHECKING:
     from e2cam.graph.pruning import Scores
     from e2cam.graph.team import Agent, Edge, Team
     from e2cam.labeling.summary import LabelSummary
-    from e2cam.llm.calls import Sampling
+    from e2cam.llm.calls import Price, Sampling
     from e2cam.llm.models import Local, Server, Vllm
-    from e2cam.llm.price import Price
     from e2cam.proxy.program import Program
     from e2cam.report.steps import Answer
     from e2cam.runtime.functions import Message, Reply, Turn
@@ -49,7 +47,7 @@ if TYPE_CHECKING:
     from e2cam.simulation.settings import Simulated
     from e2cam.tasks.datasets.from_code import make_task
     from e2cam.tasks.task import Task
-    from e2cam.workflows.result import Result
+    from e2cam.workflows.command import Result
 
     __version__: str
 

@@ -14,7 +14,7 @@ from talk import EXPLAINER
 
 import e2cam
 from e2cam import Agent, E2camError, Team
-from e2cam.runtime.blocking import current_host, hosted
+from e2cam.runtime.threads import current_host, hosted
 
 TASKS = [e2cam.make_task(f"What is {n} + 1?", n + 1) for n in range(3)]
 

@@ -23,8 +23,8 @@ from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.slots import call_rank
 from e2cam.pruners.adaptive import AdaptiveStrategy
-from e2cam.runtime.background import computed, serving_loop
 from e2cam.runtime.run import RunSpec
+from e2cam.runtime.threads import computed, serving_loop
 from e2cam.tasks.grading import answers as reading
 
 VOTING = team_of("abc", decider="vote")

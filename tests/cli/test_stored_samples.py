@@ -22,7 +22,7 @@ from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import read_pipeline
 from e2cam.labeling.label_file import line_of, read_labels
 from e2cam.labeling.labels import LabelRules
-from e2cam.llm.price import Price
+from e2cam.llm.calls import Price
 from e2cam.runtime.run import call_names
 from e2cam.tasks.task import Outcome
 

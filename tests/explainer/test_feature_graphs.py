@@ -7,7 +7,7 @@ from pipelines import SMALL
 from e2cam.explainer.options import TrainingOptions
 from e2cam.graph.budget import Budget
 from e2cam.labeling.cam.labeler import CamLabeler
-from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.cam.settings import CamOptions
 from e2cam.labeling.labels import NodeLabel
 from e2cam.llm.calls import Sampling
 from e2cam.simulation.synthetic import synthetic_problems

@@ -21,8 +21,8 @@ from filelock import FileLock
 from loopback import HANG, LoopbackServer
 from outputs import calls
 
-from e2cam.llm.database import Database
-from e2cam.workflows.output.tracking import WandbSettings, tracked
+from e2cam.llm.store import CallStore
+from e2cam.workflows.tracking import WandbSettings, tracked
 
 pytestmark = pytest.mark.slow
 
@@ -54,8 +54,8 @@ class Unreliable:
 
 def slow_disk():
     """So that a kill finds replies that have arrived, and are not stored yet."""
-    add = Database.add
-    Database.add = lambda *arguments: time.sleep(0.02) or add(*arguments)
+    add = CallStore._add
+    CallStore._add = lambda *arguments: time.sleep(0.02) or add(*arguments)
 
 
 def disk_of(size):

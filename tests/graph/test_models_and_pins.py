@@ -11,8 +11,7 @@ from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, prune, prune_at_random
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
-from e2cam.llm.calls import Sampling
-from e2cam.llm.price import Price
+from e2cam.llm.calls import Price, Sampling
 from e2cam.runtime.run import RunSpec
 
 OWN = {"model": "big", "sampling": {"temperature": 0.0}, "price": {"input": 1.0, "output": 4.0}}

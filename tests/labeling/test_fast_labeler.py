@@ -13,7 +13,7 @@ from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, prune
 from e2cam.graph.team import Edge
 from e2cam.labeling.e2.options import FastOptions, PaperOptions
-from e2cam.labeling.e2.quota import first_pass
+from e2cam.labeling.e2.paired_runs import first_pass
 from e2cam.labeling.job import LabelJob
 from e2cam.labeling.label_file import label_from, line_of, read_labels
 from e2cam.labeling.summary import summarise

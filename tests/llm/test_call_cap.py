@@ -5,9 +5,15 @@ from contextlib import AsyncExitStack
 import pytest
 from loopback import MODEL, LoopbackServer, error
 
-from e2cam.llm.backend import Backend, BusyError, TimedOutError, TransientError, UnreachableError
+from e2cam.llm.backend import (
+    Backend,
+    BusyError,
+    CallCap,
+    TimedOutError,
+    TransientError,
+    UnreachableError,
+)
 from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
-from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM, RetryPolicy
 from e2cam.llm.models import Server
 from e2cam.llm.store import CallStore

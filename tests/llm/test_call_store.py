@@ -13,7 +13,6 @@ import pytest
 
 from e2cam.errors import E2camError
 from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
-from e2cam.llm.database import Database
 from e2cam.llm.store import CallStore, call_key
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "calls-1.sqlite"
@@ -205,14 +204,17 @@ def test_a_store_that_cannot_be_absorbed_is_named(tmp_path, statement, message):
     assert str(tmp_path / "calls.sqlite") in str(caught.value)
 
 
-def test_a_read_that_meets_a_lock_is_repeated_off_the_loop(tmp_path, monkeypatch):
-    def busy(self, key):
-        raise BlockingIOError
+@pytest.mark.parametrize("either_journal", ["DELETE"], indirect=True)
+def test_a_read_that_meets_a_lock_is_repeated_off_the_loop(tmp_path, either_journal):
+    async def main(store, other_job):
+        other_job.execute("BEGIN EXCLUSIVE")
+        asyncio.get_running_loop().call_soon(other_job.commit)
+        return await store.load(KEY)
 
-    monkeypatch.setattr(Database, "peek", busy)
     with closing(CallStore(tmp_path)) as store:
         store.put(KEY, REPLY)
-        assert asyncio.run(store.load(KEY)) == REPLY
+        with closing(sqlite3.connect(tmp_path / "calls.sqlite")) as other_job:
+            assert asyncio.run(main(store, other_job)) == REPLY
 
 
 def test_saves_that_are_cancelled_are_still_written(tmp_path):
@@ -253,7 +255,7 @@ def test_a_store_leaves_its_log_for_good_once_it_is_used_over_the_network(tmp_pa
 
 
 def test_a_log_in_use_is_not_copied_over_the_network(tmp_path, monkeypatch):
-    monkeypatch.setattr("e2cam.llm.database._LOCK_WAIT", 0.01)
+    monkeypatch.setattr("e2cam.llm.store._LOCK_WAIT", 0.01)
     with closing(CallStore(tmp_path / "shard")) as shard:
         journal_on("ext4", tmp_path, monkeypatch)
         with closing(CallStore(tmp_path)):
@@ -265,7 +267,7 @@ def test_a_log_in_use_is_not_copied_over_the_network(tmp_path, monkeypatch):
 
 
 def test_a_log_in_use_is_not_joined_over_the_network(tmp_path, monkeypatch):
-    monkeypatch.setattr("e2cam.llm.database._LOCK_WAIT", 0.01)
+    monkeypatch.setattr("e2cam.llm.store._LOCK_WAIT", 0.01)
     journal_on("ext4", tmp_path, monkeypatch)
     with closing(CallStore(tmp_path)), pytest.raises(E2camError, match=r"Another job.*cache_dir"):
         journal_on("nfs", tmp_path, monkeypatch)

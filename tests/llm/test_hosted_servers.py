@@ -10,9 +10,8 @@ from talk import EXPLAINER
 
 import e2cam
 from e2cam.cli.main import main as command
-from e2cam.llm.backend import CallFailedError
+from e2cam.llm.backend import CallCap, CallFailedError
 from e2cam.llm.calls import ChatMessage, Request, Sampling
-from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
 

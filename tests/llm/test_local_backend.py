@@ -176,7 +176,7 @@ def test_a_schema_binds_only_after_the_thinking(tokenizer):
 
     import torch
 
-    from e2cam.llm.engine.grammar import Grammars
+    from e2cam.llm.engine.sampler import Grammars
 
     thinker = deepcopy(tokenizer)
     thinker.add_tokens(["</think>"])

@@ -7,8 +7,8 @@ from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
 from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.client import LLM
-from e2cam.llm.probe import probe
 from e2cam.llm.store import CallStore
+from e2cam.runtime.forecast import probe
 
 
 class Steady(Backend):

@@ -16,7 +16,7 @@ from e2cam.explainer.features import tensors_of
 from e2cam.explainer.relations import Relations
 from e2cam.explainer.state import State
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
-from e2cam.runtime.dealing import dealt
+from e2cam.runtime.roles import dealt
 from e2cam.runtime.run import RunSpec
 
 READERS = Shape("readers", rounds=2, roles=("Reader",)).propose(BIRTHPLACE)

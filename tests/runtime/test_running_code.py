@@ -10,15 +10,13 @@ from e2cam.errors import E2camError
 from e2cam.frameworks.graphs import from_networkx, to_networkx
 from e2cam.frameworks.steps import Steps
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
-from e2cam.labeling.cam.execution import run_pipeline
-from e2cam.labeling.cam.json_client import JsonClient
+from e2cam.labeling.cam.execution import JsonClient, run_pipeline
 from e2cam.labeling.cam.pipeline import pipeline_from_dict, pipeline_to_dict
-from e2cam.labeling.e2.quota import CallQuota
+from e2cam.labeling.e2.paired_runs import CallQuota
 from e2cam.llm.calls import Sampling
-from e2cam.runtime.examples import examples_of
 from e2cam.runtime.forecast import CallCounter
 from e2cam.runtime.run import RunSpec
-from e2cam.runtime.running_code import run_examples
+from e2cam.runtime.running_code import examples_of, run_examples
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.grading.stdio import pack_tests
 from e2cam.tasks.task import Task

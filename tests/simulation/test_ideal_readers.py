@@ -9,7 +9,7 @@ from reading import BIRTHPLACE, DIRECTOR, FILM, OTHERS, holding, with_marks
 from e2cam.designers.shapes import Shape
 from e2cam.graph.team import Edge
 from e2cam.llm.store import CallStore
-from e2cam.runtime.dealing import dealt
+from e2cam.runtime.roles import dealt
 from e2cam.runtime.run import RunSpec
 from e2cam.simulation.marks import Marks
 from e2cam.simulation.readers import MarkedBackend

@@ -13,7 +13,7 @@ from e2cam.llm.calls import Sampling
 from e2cam.llm.models import Server
 from e2cam.runtime.models import NoModel
 from e2cam.tasks.task import Kind
-from e2cam.workflows.serving import complete
+from e2cam.workflows.answer import complete
 from e2cam.workflows.session import SessionSettings
 
 

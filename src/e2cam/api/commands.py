@@ -1,12 +1,33 @@
-"""`e2cam.run`: any command, from Python."""
+"""`e2cam.run`, which reaches any command, and `label`, `evaluate` and `calibrate`, with types."""
 
+import logging
 import re
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, cast
 
+from e2cam.api.inputs import StrPath, path_of
+from e2cam.designers.topology import require_team
 from e2cam.errors import E2camError, suggest
+from e2cam.evaluation.results import ArmResult
+from e2cam.graph.team import Team
 from e2cam.io.bundled import CONF
-from e2cam.workflows.config import run_composed
-from e2cam.workflows.result import Result
+from e2cam.labeling.summary import LabelSummary
+from e2cam.llm.models import Model
+from e2cam.plugins import shipped
+from e2cam.proxy.program import Program
+from e2cam.runtime.judging import GraderFunction, SameAnswer
+from e2cam.runtime.threads import blocking, hosted
+from e2cam.tasks.datasets.sources import GivenTasks
+from e2cam.tasks.sandbox.sandbox import Isolation
+from e2cam.tasks.task import Task
+from e2cam.workflows.command import Result
+from e2cam.workflows.config import run_composed, settings_class, validated, workflow_of
+
+if TYPE_CHECKING:
+    from e2cam.api.explainer import Explainer
+
+_log = logging.getLogger(__name__)
 
 
 def explainer_settings(explainer: Any) -> dict[str, Any]:
@@ -37,3 +58,113 @@ def run(command: str, *overrides: str, **settings: Any) -> Result:
     if hasattr(settings.get("explainer"), "_trained"):
         settings |= explainer_settings(settings["explainer"])
     return run_composed(command, [*words, *overrides], **settings)
+
+
+class JobKeys(TypedDict, total=False):
+    """Keys of the commands, with their defaults. `dataset` names the tasks in the results."""
+
+    grader: GraderFunction | None
+    same_answer: SameAnswer | None
+    seed: int
+    dataset: str
+    cache_dir: StrPath
+    sandbox: Isolation
+
+
+class EvaluationKeys(JobKeys, total=False):
+    repeats: int
+
+
+class CalibrationKeys(EvaluationKeys, total=False):
+    max_drop: float | None
+    confidence: float
+    budgets: Sequence[str] | None
+
+
+async def label_async(
+    team: Team | Program,
+    tasks: Iterable[Task],
+    llm: Model | None = None,
+    *,
+    out: StrPath,
+    labeler: Literal["fast", "paper"] = "fast",
+    options: Mapping[str, object] | None = None,
+    max_calls: int | None = None,
+    **keys: Unpack[JobKeys],
+) -> LabelSummary:
+    """Measure what each edge and agent contributes, into `out`. The same call resumes.
+
+    `options` holds the keys under `labeler.` of `e2cam label`, such as `repetitions`.
+    """
+    if not isinstance(options, Mapping | None):
+        raise E2camError("options must be a dict, as in {'repetitions': 3}.")
+    own = {
+        "labeler": shipped("labeler", str(labeler)) | dict(options or {}),
+        "max_calls": max_calls,
+    }
+    return cast(LabelSummary, await _job("label", team, tasks, llm, out, {**own, **keys}))
+
+
+async def evaluate_async(
+    explainer: "Explainer",
+    team: Team | Program,
+    tasks: Iterable[Task],
+    llm: Model | None = None,
+    *,
+    budget: str,
+    out: StrPath,
+    **keys: Unpack[EvaluationKeys],
+) -> dict[str, ArmResult]:
+    """Run the team unpruned, pruned, and pruned by simple rules, on the same tasks and seeds.
+
+    The results are under `none`, `explainer`, `random` and so on, and in `out` as `results.csv`.
+    """
+    own = {**explainer_settings(explainer), "budget": budget, "wandb": None, **keys}
+    return cast(dict[str, ArmResult], await _job("evaluate", team, tasks, llm, out, own))
+
+
+async def calibrate_async(
+    explainer: "Explainer",
+    team: Team | Program,
+    tasks: Iterable[Task],
+    llm: Model | None = None,
+    *,
+    out: StrPath,
+    **keys: Unpack[CalibrationKeys],
+) -> str:
+    """The budget that saves most within `max_drop` points, which `auto` then stands for.
+
+    With None, it only sets the thresholds of adaptive budgets for this team and its prices.
+    """
+    own = explainer_settings(explainer) | ({"thresholds": 0} if keys.get("budgets") else {})
+    budget = await _job("calibrate", team, tasks, llm, out, {**own, **keys})
+    vars(explainer._trained).pop("calibration", None)  # to be read again
+    return cast(str, budget)
+
+
+label, evaluate = blocking(label_async), blocking(evaluate_async)
+calibrate = blocking(calibrate_async)
+
+
+async def _job(
+    command: str,
+    team: Team | Program,
+    tasks: Iterable[Task],
+    llm: object,
+    out: StrPath,
+    own: dict[str, Any],
+) -> Any:
+    """Results that are missing some tasks still serve. With none left there is no result."""
+    if not isinstance(team, Program):
+        require_team(team)
+    given = GivenTasks(tasks, own.get("dataset", GivenTasks.name))
+    own |= {"topology": team, "dataset": given, "llm": llm, "out": path_of(out)}
+    result = await hosted(
+        partial(workflow_of(command).run, validated(settings_class(command), own))
+    )
+    if failed := len(result.failures):
+        summary = f"{failed} of {(count := len([*given.tasks]))} tasks failed. {result.problem}"
+        if failed == count:
+            raise E2camError(summary)
+        _log.warning("%s", summary)
+    return result.value

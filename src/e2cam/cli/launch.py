@@ -1,10 +1,15 @@
-"""Hydra composes a command's config and runs it."""
+"""Hydra composes a command's config, and runs it or prints its help."""
 
+import inspect
+import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
+from pathlib import Path
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
@@ -13,18 +18,24 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from e2cam.cli.arguments import Arguments
-from e2cam.cli.help import print_help
-from e2cam.cli.job import Job
-from e2cam.cli.sweep import run_sweep
+from e2cam.cli.job import Job, run_sweep
 from e2cam.errors import E2camError
 from e2cam.io.bundled import CONF
 from e2cam.io.console import print_messages
 from e2cam.llm.redaction import hiding_keys_in_stderr, without_keys
 from e2cam.llm.vllm import visible_gpus
-from e2cam.workflows.config import own_configs, worded_errors
+from e2cam.workflows.config import (
+    composed,
+    outline,
+    own_configs,
+    settings_class,
+    values_of,
+    worded_errors,
+)
 
 _SIDE_BY_SIDE = ("submitit_local", "joblib")  # Ray and Slurm hand out GPUs themselves
 _DEFAULTS = "hydra/launcher_defaults"  # a file in hydra/launcher would clash with the plugin's
+_FIELD = re.compile(r"(?m)^(?:    # (.*)\n)?    (\w+): .*?(?:  # (.*))?$")
 
 
 def launch(command: str, typed: Sequence[str]) -> None:
@@ -91,3 +102,30 @@ def _raising_afterwards(job: Job) -> Iterator[Callable[[DictConfig], object]]:
     yield task
     if errors:
         raise errors[0]
+
+
+def print_help(command: str, overrides: Sequence[str]) -> None:
+    """Every setting, with the comment beside its field. Hydra's own knows only the YAML's keys."""
+    config = composed(command, overrides)
+    print(f"{config.hydra.help.header}\nChoose a part with group=option:")
+    for group in sorted({key.partition("@")[0] for key in config.hydra.runtime.choices}):
+        files = (path for root in (CONF, Path("conf")) for path in (root / group).glob("*.yaml"))
+        if "/" not in group and (options := sorted({path.stem for path in files})):
+            print(f"{group}: {', '.join(options)}")
+    print("\nChange a setting with key=value:")
+    for key, value, kind in outline(settings_class(command), values_of(config)):
+        comment = _comments(kind).get(key.rpartition(".")[2])
+        print(f"{key}={_spelled(value)}" + (f"  # {comment}" if comment else ""))
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_spelled, value))}]"
+    return json.dumps(value) if isinstance(value, bool | None) else str(value)
+
+
+@cache
+def _comments(kind: type) -> dict[str, str]:
+    own = (base for base in reversed(kind.__mro__) if base.__module__.startswith("e2cam."))
+    found = _FIELD.findall("\n".join(map(inspect.getsource, own)))
+    return {name: above or beside for above, name, beside in found if above or beside}

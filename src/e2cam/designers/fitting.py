@@ -18,7 +18,7 @@ from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import ChatMessage, Request
 from e2cam.runtime.concurrency import for_each, width_to_fill
-from e2cam.runtime.dealing import dealt
+from e2cam.runtime.roles import dealt
 from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import Runner
 from e2cam.settings import Whole, adapter

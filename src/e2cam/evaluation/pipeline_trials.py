@@ -23,8 +23,7 @@ from e2cam.labeling.cam.applications import (
     repair,
     run_checked,
 )
-from e2cam.labeling.cam.execution import run_pipeline
-from e2cam.labeling.cam.json_client import VARIED_TEMPERATURE, JsonClient
+from e2cam.labeling.cam.execution import VARIED_TEMPERATURE, JsonClient, run_pipeline
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.labels import Failure

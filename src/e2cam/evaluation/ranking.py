@@ -10,8 +10,8 @@ from typing import Any, get_args
 from e2cam.errors import E2camError, suggest
 from e2cam.evaluation.statistics import kendall_tau, mean_of_strata
 from e2cam.labeling.cam.analysis import Analysis, CauseSearch, global_means
-from e2cam.labeling.cam.options import Operator
 from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.settings import Operator
 from e2cam.labeling.labels import Label
 
 FORMAT = "e2cam-ranking/1"

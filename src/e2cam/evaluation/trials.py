@@ -22,13 +22,12 @@ async def run_trials(
     trials: Sequence[Trial], runner: Runner, known: Outcomes | None = None
 ) -> list[Record]:
     """Comparisons of the same cases may share `known`, and then repeat no run."""
-    records: list[list[Record]] = [[] for _ in trials]
-
-    async def run_one(index: int) -> None:
-        records[index] = await run_trial(trials[index], runner, {} if known is None else known)
-
     repeats = 1 + max(entry.repeat for entry in trials[0].entries)
-    await for_each(range(len(trials)), run_one, width_to_fill(runner.llm, repeats))
+    records = await for_each(
+        trials,
+        lambda trial: run_trial(trial, runner, {} if known is None else known),
+        width_to_fill(runner.llm, repeats),
+    )
     return [record for group in records for record in group]
 
 

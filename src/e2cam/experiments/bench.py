@@ -10,8 +10,7 @@ from e2cam.io.files import write_csv
 from e2cam.io.locks import exclusive
 from e2cam.report.tables import rows_table
 from e2cam.settings import Count, OneOrMany
-from e2cam.workflows.command import CommandSettings
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import CommandSettings, Result
 
 
 class BenchSettings(CommandSettings):

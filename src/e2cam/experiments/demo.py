@@ -8,9 +8,8 @@ from e2cam.io.console import say
 from e2cam.runtime.models import AnyModel
 from e2cam.settings import Count, UserPath
 from e2cam.tasks.datasets.sources import TaskFile
-from e2cam.workflows.command import CommandSettings
+from e2cam.workflows.command import CommandSettings, Result
 from e2cam.workflows.config import run_composed
-from e2cam.workflows.result import Result
 from e2cam.workflows.session import CACHE_DIR
 
 _TEAM = EXAMPLES / "team.yaml"

@@ -14,8 +14,7 @@ from e2cam.io.files import read_bytes
 from e2cam.llm import origins, store
 from e2cam.settings import UserPath
 from e2cam.sharding.shard import copy_calls
-from e2cam.workflows.command import CommandSettings
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import CommandSettings, Result
 
 CACHE = Path("calls")  # in a pack, laid out as a cache_dir
 

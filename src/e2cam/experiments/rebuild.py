@@ -16,8 +16,7 @@ from e2cam.io.files import write_atomically
 from e2cam.io.locks import exclusive
 from e2cam.plugins import refuse_foreign_code
 from e2cam.settings import UserPath
-from e2cam.workflows.command import CommandSettings
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import CommandSettings, Result
 
 
 class RebuildSettings(CommandSettings):

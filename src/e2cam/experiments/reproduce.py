@@ -14,11 +14,11 @@ from e2cam.experiments.tables.reproduction import Reproduction
 from e2cam.experiments.tables.stages import Stages
 from e2cam.io.console import say
 from e2cam.io.locks import exclusive
-from e2cam.labeling.cam.options import CamOptions
+from e2cam.labeling.cam.settings import CamOptions
 from e2cam.labeling.e2.options import LabelerOptions
 from e2cam.sharding.shard import return_calls
-from e2cam.workflows.output.tracking import log_results, tracked
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import Result
+from e2cam.workflows.tracking import log_results, tracked
 
 
 def run(settings: Experiment) -> Result:
@@ -27,7 +27,7 @@ def run(settings: Experiment) -> Result:
     stages = _stages(settings)
     session = stages.session
     for sentence in settings.left_out:
-        session.warn(sentence)
+        session.caveats.warn(sentence)
     if settings.only_plans:
         with session:
             stages.make_plan()

@@ -9,8 +9,7 @@ from typing import Any
 from e2cam.explainer.role_averages import name_of, role_of
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
-from e2cam.llm.calls import Sampling
-from e2cam.llm.price import Price
+from e2cam.llm.calls import Price, Sampling
 from e2cam.runtime.run import DECIDER
 from e2cam.runtime.runner import Prices, prices_of
 

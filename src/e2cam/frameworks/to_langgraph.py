@@ -11,7 +11,7 @@ from e2cam.errors import E2camError
 from e2cam.frameworks.steps import DECIDER, Ask, ExportedTurn, Steps
 from e2cam.llm.calls import Completion, Request
 from e2cam.llm.thinking import split_thinking
-from e2cam.runtime.blocking import block_on
+from e2cam.runtime.threads import block_on
 
 
 class GraphState(TypedDict, total=False):

@@ -11,8 +11,7 @@ from e2cam.errors import E2camError, suggest
 from e2cam.graph.function import AnyFunction, Function, versioned
 from e2cam.graph.outline import Outline
 from e2cam.io import limits
-from e2cam.llm.calls import Sampling
-from e2cam.llm.price import Price
+from e2cam.llm.calls import Price, Sampling
 
 VOTE = "vote"
 _NO_AGENTS = "The team has no agents. List at least one."

@@ -15,7 +15,7 @@ from e2cam.graph.function import AnyFunction, Function, versioned
 from e2cam.graph.outline import Outline
 from e2cam.graph.team import VOTE, Agent, Edge, Team
 from e2cam.hashing import digest
-from e2cam.llm.price import Price
+from e2cam.llm.calls import Price
 
 FORMAT = "e2cam-team/1"
 _log = logging.getLogger(__name__)

@@ -29,3 +29,12 @@ def print_messages() -> None:
     warnings, handler = logging.getLogger("e2cam"), logging.StreamHandler()
     handler.setFormatter(logging.Formatter("Warning: %(message)s"))
     warnings.handlers, warnings.propagate = [handler], False
+
+
+class Warnings(list[str]):
+    """Each is logged once, and kept for the record of a job."""
+
+    def warn(self, text: str) -> None:
+        if text not in self:
+            self.append(text)
+            logging.getLogger("e2cam").warning("%s", text)

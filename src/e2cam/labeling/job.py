@@ -23,6 +23,8 @@ from e2cam.tasks.task import Task
 
 _Key = tuple[str, str, str]
 _FIX = "Choose another out=DIR. Calls that are unchanged come from the call store."
+_JUDGES = ("grader", "same_answer")
+_SAME_JUDGE = " If only its code changed, not its verdicts, keep its version with e2cam.versioned."
 _log = logging.getLogger(__name__)
 
 
@@ -163,7 +165,8 @@ class LabelJob:
         folder, lines, tasks = self._folder, {}, {key[:2] for key in inputs}
         for label, place in LabelFile(folder).scan():
             if changes := _changes(label.conditions, self._labeler.conditions):
-                raise E2camError(f"{folder} holds labels made with {changes}. {_FIX}")
+                hint = _SAME_JUDGE if changes.startswith(_JUDGES) else ""
+                raise E2camError(f"{folder} holds labels made with {changes}. {_FIX}{hint}")
             if inputs.get(label.key, label.inputs) != label.inputs:
                 raise E2camError(
                     f"Task {label.task_id} or its prompts have changed since the labels in "
@@ -181,7 +184,7 @@ class LabelJob:
 def _changes(old: LabelProtocol, new: LabelProtocol) -> str:
     def flat(conditions: LabelProtocol) -> dict[str, Any]:
         plain = conditions.model_dump(exclude={"sampling", "options"})
-        return plain | vars(conditions.sampling) | dict(conditions.options)
+        return dict.fromkeys(_JUDGES) | plain | vars(conditions.sampling) | dict(conditions.options)
 
     before, now = flat(old), flat(new)
     shared = (key for key in now if key in before)

@@ -9,20 +9,22 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from e2cam.errors import E2camError
+from e2cam.io.console import Warnings
 from e2cam.llm.backend import (
     Backend,
     BusyError,
+    CallCap,
     CallFailedError,
     TimedOutError,
     TransientError,
     UnreachableError,
+    current_cap,
 )
 from e2cam.llm.calls import NO_SEED, Completion, Request
-from e2cam.llm.cap import CallCap, current_cap
 from e2cam.llm.endpoint import Endpoint
+from e2cam.llm.origins import Witness
 from e2cam.llm.store import CallStore, call_key
 from e2cam.llm.thinking import THOUGHT_OPENING
-from e2cam.llm.witness import Witness
 
 # After this many calls in a row have failed, a call that cannot be at fault tests the server. They
 # may all be one task's, which is the last left to run because it always fails.
@@ -97,13 +99,14 @@ class LLM:
     def __init__(
         self,
         backend: Backend,
-        store: CallStore,
+        store: CallStore | None,  # None: a service neither grows nor keeps what its users ask
         retry: RetryPolicy = RetryPolicy(),
         cap: CallCap | None = None,
     ) -> None:
         self.identity, self.identity_of = backend.identity, backend.identity_of
+        self.model = backend.model
         self.usage = Usage()
-        self.notes: list[str] = []  # what was adapted or is amiss in any reply, stored or new
+        self.notes = Warnings()  # what was adapted or is amiss in any reply, stored or new
         self.witness: Witness | None = None  # for a store that outlives the job
         self.serves = False  # if so, a fault that would stop a job fails only the call that met it
         self.on_reply: Callable[[Request, Completion], None] | None = None  # new ones only
@@ -169,7 +172,7 @@ class LLM:
         key = call_key(identity, request)
         if self.witness:
             await self.witness.check(request.model)
-        reply = None if key in self._flights else await self._store.load(key)
+        reply = await self._store.load(key) if self._store and key not in self._flights else None
         hit = reply is not None or key in self._flights
         if reply is None:
             reply = await self._join(key, request)
@@ -200,22 +203,17 @@ class LLM:
 
     def _take_notes(self, identity: str, request: Request, reply: Completion) -> None:
         if reply.adapted:
-            self._note(f"Calls to {identity} are sent with {', '.join(reply.adapted)}.")
+            self.notes.warn(f"Calls to {identity} are sent with {', '.join(reply.adapted)}.")
         if NO_SEED in reply.adapted:
-            self._note(
+            self.notes.warn(
                 f"With no seed, the runs of {identity} are not paired: they differ by chance too, "
                 "so effects are noisier."
             )
         if reply.reasoning and not request.sampling.thinking:
-            self._note(
+            self.notes.warn(
                 f"{identity} thinks though llm.sampling.thinking is false, which costs tokens. If "
                 "its server has a switch, set it, as in llm.extra_body={reasoning_effort:none}."
             )
-
-    def _note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-            _log.warning("%s", text)
 
     def _join(self, key: str, request: Request) -> asyncio.Future[Completion]:
         if self._fatal:
@@ -304,7 +302,8 @@ class LLM:
             self.on_reply(request, reply)
         if self.witness:
             await self.witness.sign(request.model, is_stored=False)
-        return await self._store.save(key, self._without_thought(request, reply))
+        reply = self._without_thought(request, reply)
+        return await self._store.save(key, reply) if self._store else reply
 
     async def _give_up(self, error: TransientError) -> Exception:
         summary = f"No reply after {self._retry.attempts} attempt(s). {error}"

@@ -12,11 +12,10 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
-from e2cam.llm.calls import Sampling
+from e2cam.llm.calls import Price, Sampling
 from e2cam.llm.dialect import Dialect
 from e2cam.llm.endpoint import Endpoint
 from e2cam.llm.local import LocalBackend
-from e2cam.llm.price import Price
 from e2cam.llm.server import ServerBackend
 from e2cam.llm.server_group import ServerGroup
 from e2cam.llm.vllm import VllmBackend

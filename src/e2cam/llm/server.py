@@ -8,9 +8,15 @@ from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
 from e2cam.llm import protocol
-from e2cam.llm.backend import Backend, BusyError, CallFailedError, TimedOutError, TransientError
+from e2cam.llm.backend import (
+    Backend,
+    BusyError,
+    CallFailedError,
+    TimedOutError,
+    TransientError,
+    current_cap,
+)
 from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling, VerbatimRequest
-from e2cam.llm.cap import current_cap
 from e2cam.llm.dialect import Dialect, named_parameter
 from e2cam.llm.endpoint import Endpoint, RefusedError, Response, without_credentials
 from e2cam.llm.origins import Origin

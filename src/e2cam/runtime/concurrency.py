@@ -2,19 +2,19 @@
 
 import asyncio
 import gc
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 from itertools import count
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.client import LLM
 from e2cam.llm.slots import call_rank
 
 _T = TypeVar("_T")
-_Node = TypeVar("_Node")
+_Result = TypeVar("_Result")
 _ALLOCATIONS_PER_COLLECTION = 20_000
 _POLL = 0.25
 _ranks = count(1)  # shared, so that loops which run at once take turns
@@ -27,17 +27,6 @@ async def settle(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
     if errors := [result for result in results if isinstance(result, BaseException)]:
         raise min(errors, key=lambda error: isinstance(error, CallFailedError))
     return cast(list[_T], results)
-
-
-async def run_graph(
-    nodes: Iterable[_Node],
-    work: Callable[[_Node, Mapping[_Node, Awaitable[_T]]], Coroutine[Any, Any, _T]],
-) -> dict[_Node, _T]:
-    """Start every node at once. Each awaits those that it reads, so it runs as soon as it can."""
-    turns: dict[_Node, asyncio.Task[_T]] = {}
-    for node in nodes:
-        turns[node] = asyncio.create_task(work(node, turns))
-    return dict(zip(turns, await settle(turns.values()), strict=True))
 
 
 async def all_or_none(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
@@ -53,14 +42,14 @@ async def all_or_none(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
 
 
 async def for_each(
-    items: Iterable[_T], work: Callable[[_T], Awaitable[object]], width: int | Callable[[], int]
-) -> None:
-    """Work on `width` items at a time, so that memory does not grow with their number.
+    items: Iterable[_T], work: Callable[[_T], Awaitable[_Result]], width: int | Callable[[], int]
+) -> list[_Result]:
+    """The results of the work on each item, of which only `width` are under way at a time.
 
     The oldest item's calls go first, while a prefix cache still holds its prompts. The last
     `width` items take turns, so that no chain of calls has to run alone at the end.
     """
-    queue, at_work = iter(items), 0
+    queue, results, at_work = enumerate(items), dict[int, _Result](), 0
     width_now = width if callable(width) else lambda: width
     last_rank: int | None = None
 
@@ -72,10 +61,10 @@ async def for_each(
     async def drain() -> None:
         nonlocal last_rank, at_work
         at_work += 1
-        for item in queue:
+        for place, item in queue:
             call_rank.set(partial(rank, next(_ranks)))
             _can_wait.set(False)
-            await work(item)
+            results[place] = await work(item)
         last_rank, at_work = last_rank or next(_ranks), at_work - 1
 
     workers: list[asyncio.Task[None]] = []
@@ -92,6 +81,7 @@ async def for_each(
             await asyncio.gather(*workers, return_exceptions=True)
             raise
         await all_or_none(workers)
+    return [results[place] for place in range(len(results))]
 
 
 def let_others_pass() -> None:

@@ -1,5 +1,6 @@
 """Takes a team's turns: all of them, or those that a strategy chooses as the run unfolds."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from e2cam.graph.team import Agent, Team
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Completion, Request, Sampling
-from e2cam.runtime.concurrency import run_graph, settle
+from e2cam.runtime.concurrency import settle
 from e2cam.runtime.functions import require_code, turn_request
 from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
 from e2cam.runtime.run import DECIDER, Call, Run, RunSpec, Step, Turn
@@ -61,13 +62,15 @@ class Executor:
         """
         spec, team, senders = self._spec, self._spec.team, senders_by_turn(self._spec.team)
 
-        async def take(turn: Turn, turns: Mapping[Turn, Awaitable[Call]]) -> Call:
+        async def take(turn: Turn) -> Call:
             for sender in senders[turn]:
                 await turns[sender]
             self.calls[turn] = await self._call(turn, senders[turn], with_answers)
             return self.calls[turn]
 
-        self.calls = await run_graph(senders, take)  # in an order that timing cannot change
+        turns = {turn: asyncio.create_task(take(turn)) for turn in senders}
+        # In an order that timing cannot change.
+        self.calls = dict(zip(turns, await settle(turns.values()), strict=True))
         if team.calls_decider:
             return Run(team, self._spoken, self.calls[DECIDER, 0].reply.text)
         last_words = self._said([(agent, team.rounds - 1) for agent in team.agent_ids])

@@ -1,11 +1,12 @@
-"""The built-in roles, and the pool that each domain of task draws on."""
+"""Each agent's own text: the prompt of a built-in role, and its share of a task's documents."""
 
 from dataclasses import replace
 
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.team import Agent, Team
 from e2cam.graph.team_file import check_decider
-from e2cam.tasks.task import Domain
+from e2cam.hashing import digest
+from e2cam.tasks.task import Domain, Task
 
 ROLES = {
     "Math Solver": "Work the problem out one step at a time, using any hints that hold up.",
@@ -35,7 +36,6 @@ ROLES = {
     "Programmer": "Draw on computing, engineering and physics.",
     "Reader": "You see only some of the documents. Use what they say, and make nothing up.",
 }
-
 POOLS: dict[Domain, tuple[str, ...]] = {
     "maths": ("Math Solver", "Mathematical Analyst", "Programming Expert", "Inspector"),
     "code": (
@@ -57,7 +57,6 @@ POOLS: dict[Domain, tuple[str, ...]] = {
         "Programmer",
     ),
 }
-
 _PROMPTS = {role.casefold(): prompt for role, prompt in ROLES.items()}
 
 
@@ -77,3 +76,25 @@ def _with_prompt(agent: Agent) -> Agent:
             f'"prompt" of its own. {suggest(agent.role, ROLES)}'
         )
     return replace(agent, prompt=prompt)
+
+
+def dealt(team: Team, task: Task) -> Team:
+    """Evenly, by a shuffle that the task's id seeds. Agents get the texts, and never the marks.
+
+    A team that was dealt these documents before stays as it is, however it has been pruned.
+    """
+    if not (texts := [document.shown for document in task.documents]):
+        return team
+    if held := {text for agent in team.agents for text in agent.documents}:
+        if not held.issubset(texts):
+            raise E2camError(
+                f"Task {task.id} has documents to deal, and the team holds others already. "
+                "Remove `documents` from its agents."
+            )
+        return team
+    order = sorted(range(len(texts)), key=lambda index: digest("deal", task.id, index))
+    agents = (
+        replace(agent, documents=tuple(texts[i] for i in order[place :: len(team.agents)]))
+        for place, agent in enumerate(team.agents)
+    )
+    return replace(team, agents=tuple(agents))

@@ -7,9 +7,8 @@ from typing import cast
 
 from e2cam.graph.team import Team
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Completion, Sampling
+from e2cam.llm.calls import Completion, Price, Sampling
 from e2cam.llm.client import LLM
-from e2cam.llm.price import Price
 from e2cam.runtime.executor import Executor, inbox_of, request_of
 from e2cam.runtime.functions import FunctionRequest
 from e2cam.runtime.run import DECIDER, Run, RunSpec, Turn
@@ -29,7 +28,7 @@ class Runner:
     grader: Grader
     others: Mapping[str, "Runner"] = field(default_factory=dict)  # named back ends
     model: str = ""
-    price: Price | None = None
+    prices: Prices = field(default_factory=dict)
     # Users' functions have a client of their own, so a slow tool keeps no slot of the model's busy.
     functions: LLM | None = None
     reference: str | None = None  # the whole team's answer, in place of a gold one
@@ -57,11 +56,6 @@ class Runner:
     def by_model(self) -> dict[str, "Runner"]:
         """An agent's `model` may name a back end, or the model that one serves."""
         return {other.model: other for other in self.others.values()} | dict(self.others)
-
-    @cached_property
-    def prices(self) -> Prices:
-        hosts = [(None, self), (self.model, self), *self.by_model.items()]
-        return {model: host.price for model, host in hosts}
 
     async def run(self, spec: RunSpec, gate: object = None) -> Run:
         """Every labeler and evaluation gets its whole runs here, whatever produces them."""

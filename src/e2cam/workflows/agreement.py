@@ -11,8 +11,7 @@ from e2cam.io.locks import exclusive
 from e2cam.labeling.label_file import read_labels
 from e2cam.report.tables import rows_table
 from e2cam.settings import Paths
-from e2cam.workflows.command import USUAL_BUDGET, CommandSettings
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import USUAL_BUDGET, CommandSettings, Result
 
 _FORMAT = "e2cam-agreement/1"
 _log = logging.getLogger(__name__)

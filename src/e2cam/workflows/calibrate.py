@@ -37,13 +37,10 @@ from e2cam.report.tables import rows_table
 from e2cam.runtime.executor import Case
 from e2cam.settings import Count, OneOrMany, UserPath
 from e2cam.tasks.task import Task
-from e2cam.workflows.command import AnyBudgetText
-from e2cam.workflows.output.naming import current_launch
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import AnyBudgetText, Result, current_launch
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.evaluating import ExplainerSettings, use_of
-from e2cam.workflows.stages.programs import announce_runs
-from e2cam.workflows.stages.workload import Workload, WorkloadSettings
+from e2cam.workflows.stages.workload import Workload, WorkloadSettings, announce_runs
 
 if TYPE_CHECKING:
     from e2cam.explainer.calibration import Calibration
@@ -80,7 +77,10 @@ def run(settings: CalibrateSettings) -> Result:
     folder = settings.folder(workload.title)
     if settings.dry_run:
         with session:
-            job.count_calls()
+            if settings.max_drop:
+                job.count_calls()
+            else:
+                job.set_thresholds()
         return Result(folder, session.calls)
     if not os.access(settings.explainer, os.W_OK):
         raise E2camError(f"The result cannot be saved in {settings.explainer}. Calibrate a copy.")
@@ -122,11 +122,8 @@ class _Job:
         explainer: "TrainedExplainer",
     ) -> None:
         self._settings, self._workload, self._session = settings, workload, session
-        self._explainer, self._promise = (
-            explainer,
-            Promise(settings.max_drop or 1, settings.confidence),
-        )
-        self._sampling = settings.sampling
+        self._explainer = explainer
+        self._promise = Promise(settings.max_drop or 1, settings.confidence)
         is_adaptive = settings.budgets is None and (
             explainer.card.adaptive or not settings.max_drop
         )
@@ -181,7 +178,7 @@ class _Job:
         explainer, folder = self._explainer, self._settings.explainer
         work = partial(live_savings, explainer, cases, max_steps, self._settings.seed)
         calls = sum(team.calls for _, team in cases)
-        savings, failures = self._session.run("Setting thresholds", calls, work, self._sampling)
+        savings, failures = self._session.run("Setting thresholds", calls, work)
         self.failures += failures
         LiveGauge(
             team=team,
@@ -201,11 +198,15 @@ class _Job:
             return False
         return True
 
-    def count_calls(self) -> None:
-        if self._settings.max_drop and not self._has_enough_tasks():
-            return
+    def _prepare(self) -> bool:
+        """Set the thresholds that are missing, and say whether enough tasks are left to test."""
+        if not self._has_enough_tasks():
+            return False
         self.set_thresholds()
-        if not self._settings.max_drop:
+        return self._has_enough_tasks()
+
+    def count_calls(self) -> None:
+        if not self._prepare():
             return
         settings, cuts = self._settings, [*self._budgets, *[None] * self._thresholds]
         tasks = set(self._tasks)
@@ -219,10 +220,7 @@ class _Job:
         say("The count allows for every budget on every task. Most tests stop far sooner.")
 
     def choose(self) -> tuple[Choice, list[Record]]:
-        if not self._has_enough_tasks():
-            return Choice(), []
-        self.set_thresholds()
-        if not self._has_enough_tasks():
+        if not self._prepare():
             return Choice(), []
         self._cases, settings = self._workload.cases(self._session) or (), self._settings
         trials = BudgetTrials(
@@ -248,7 +246,7 @@ class _Job:
         graphs = set(map(graph_id, teams))
         scope = Scope(
             llm=self._session.team_llm,
-            sampling=vars(self._sampling),
+            sampling=vars(settings.sampling),
             dataset=settings.dataset.title,
             topology=use.topology or {},
             graph_id=graphs.pop() if len(graphs) == 1 else None,
@@ -298,7 +296,7 @@ class _Job:
         )
         calls += sum(trial.most_other_calls for trial in trials)
         work = partial(run_trials, trials, known=self._known)
-        records = self._session.run(title, calls, work, self._sampling)
+        records = self._session.run(title, calls, work)
         tokens = {record.outcome.tokens for record in records if record.outcome}
         if None in tokens or tokens == {0}:
             raise E2camError(

@@ -1,23 +1,48 @@
-"""What the settings of every command have: a folder, and a record of themselves in it."""
+"""What every command has: settings, a folder with a record of them, and a result."""
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+import platform
+import re
+import subprocess
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
+import yaml
+from filelock import FileLock
 from pydantic import PlainSerializer, PlainValidator
 
 from e2cam.graph.budget import AnyBudget, Budget, parse_budget
+from e2cam.hashing import digest
+from e2cam.io.files import write_atomically
 from e2cam.io.results import replacing
-from e2cam.llm.redaction import hide_keys, without_secrets
+from e2cam.labeling.labels import Failure
+from e2cam.llm.redaction import hide_keys, without_keys, without_secrets
+from e2cam.plugins import code_digest
 from e2cam.settings import Section, UserPath
-from e2cam.workflows.output.naming import output_folder
-from e2cam.workflows.output.run_record import record_config
 
 USUAL_BUDGET = Budget.parse("E25+N20")
 AnyBudgetText = Annotated[
     AnyBudget, PlainValidator(lambda value: parse_budget(str(value))), PlainSerializer(str)
 ]
+_ADVICE = {
+    "unavailable": "The same command tries them again.",
+    "empty": "The same command asks again; if the reply stays empty, change the seed.",
+    "unparsable": "Raise llm.sampling.max_tokens, or shorten the fields with pipeline.max_chars.",
+    "over_budget": "Raise max_calls, or leave it out.",
+    "overflow": "Give the model a longer context, or lower llm.sampling.max_tokens.",
+}
+DEFAULT_EXPLAINER = Path("runs", "explainer")
+RUN_FORMAT = "e2cam-run/1"
+_PACKAGES = (
+    *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
+    *("math-verify", "aiohttp", "vllm", "numpy"),
+)
 
 
 class CommandSettings(Section):
@@ -54,3 +79,105 @@ class CommandSettings(Section):
         with replacing(folder, [f"{self.command}.yaml", *companions]) as draft:
             yield draft
             self.record(draft, notes)
+
+
+@dataclass(frozen=True)
+class Result:
+    """A job that ran to its end, though some of its tasks may have failed."""
+
+    folder: Path | None = None
+    calls: int = 0  # that it sent; in a dry run, the most that it would
+    failures: Collection[Failure] = ()
+    value: Any = None  # a summary of labels, the arms, a budget, or a training's monitored metric
+    advice: str = ""  # on the failures
+
+    @property
+    def problem(self) -> str:
+        counts = Counter(failure.kind for failure in self.failures)
+        reasons = {failure.kind: failure.reason for failure in self.failures}
+        lines = [
+            f"{count} failed as {kind}: {reasons[kind]} {_ADVICE.get(kind, '')}".rstrip()
+            for kind, count in counts.items()
+        ]
+        return "\n".join([*lines, self.advice]).strip() if lines else ""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How a command was typed. A call from Python has the defaults."""
+
+    overrides: tuple[str, ...] = ()
+    sweep: str | None = None  # what the jobs of one `-m` have in common: the time at which it began
+    swept: frozenset[str] | None = None  # keys; None where a sweeper chooses them
+    number: int = 0  # of this job in its sweep
+
+    @property
+    def swept_words(self) -> list[str]:
+        return [w for w in self.overrides if w.partition("=")[0].lstrip("+") in (self.swept or ())]
+
+
+current_launch = ContextVar("current_launch", default=Launch())  # noqa: B039
+
+
+def output_folder(out: Path | None, command: str, title: str, *identity: object) -> Path:
+    """`out`, or a name that the same work gets again. In a sweep, each job has one under `out`.
+
+    The shards of one job count as one, so that a sweep and a shard run by hand agree.
+    """
+    launch = current_launch.get()
+    typed = [word for word in launch.overrides if word.lower() != "dry_run=true"]
+    overrides = sorted(word for word in typed if not re.fullmatch(r"shard=\d+", word))
+    is_shard, claims = len(overrides) < len(typed), len(typed) == len(launch.overrides)
+    only_shards = is_shard and launch.swept is not None and launch.swept <= {"shard"}
+    if not launch.sweep or only_shards:
+        return out or Path("runs", command, f"{title}-{digest(identity)[:8]}")
+    parent, job = out or Path("runs", command), digest(identity, overrides)[:8]
+    swept = without_keys(" ".join(word for word in launch.swept_words if word in overrides))
+    if not swept:
+        return parent / f"{title}-{job}"
+    named = parent / re.sub(r"[^\w.+-]+", "-", swept.replace(" ", "_")).strip("+.-")[:120]
+    is_free = not (claims or named.exists()) or _claim(named, job)
+    return named if is_free else named.with_name(f"{named.name}-{job}")
+
+
+def _claim(folder: Path, job: str) -> bool:
+    """Another sweep may have given its job the same name."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / ".job.lock"):
+        if not (owner := folder / ".job").exists():
+            owner.write_text(job)
+        return owner.read_text() == job
+
+
+def record_config(
+    folder: Path,
+    command: str,
+    config: Mapping[str, object],
+    code: str = "",
+    notes: Sequence[str] = (),
+) -> None:
+    """Save the config, which holds every seed, and the versions. Commands may share a folder."""
+    record = {"format": RUN_FORMAT, "config": dict(config), "versions": _versions(), **_commit()}
+    record["code"] = code or code_digest((), "e2cam")
+    record |= {"notes": list(notes)} if notes else {}
+    write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))
+
+
+@cache
+def _versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    return versions
+
+
+@cache
+def _commit() -> dict[str, object]:
+    """Of the repository that the command runs in, or else of e2cam's own checkout."""
+    for folder in (Path.cwd(), Path(__file__).parent):
+        with suppress(OSError, subprocess.CalledProcessError):
+            git = partial(subprocess.check_output, cwd=folder, text=True, stderr=subprocess.DEVNULL)
+            commit = git(["git", "rev-parse", "HEAD"]).strip()
+            return {"commit": commit, "dirty": bool(git(["git", "status", "--porcelain"]))}
+    return {"commit": None, "dirty": None}

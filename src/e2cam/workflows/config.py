@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 from e2cam.errors import E2camError, describe_invalid, suggest
 from e2cam.io.bundled import CONF
 from e2cam.plugins import PARTS, TARGET, target_of
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import Result
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig

@@ -7,7 +7,7 @@ from e2cam.errors import E2camError
 from e2cam.io.console import say
 from e2cam.io.locks import exclusive
 from e2cam.labeling.labels import Failure
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import Result
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.designing import StoredDesigner
 from e2cam.workflows.stages.workload import CaseSettings

@@ -10,7 +10,8 @@ import yaml
 from e2cam.designers.topology import pinning
 from e2cam.errors import E2camError
 from e2cam.evaluation.against_marks import score_arms_by_marks, score_labels_by_marks
-from e2cam.evaluation.plan import Comparison, explainer_arms
+from e2cam.evaluation.pipeline_trials import RETRY
+from e2cam.evaluation.plan import UNPRUNED, Comparison, explainer_arms
 from e2cam.evaluation.records import FILE_NAME, failures_by_task, write_records
 from e2cam.graph.budget import AUTO, Budget, Threshold
 from e2cam.hashing import question_digest
@@ -24,13 +25,13 @@ from e2cam.report.tables import document_table, scores_table
 from e2cam.sharding import shard_file
 from e2cam.sharding.shard_file import EvaluationInputs, ShardFile
 from e2cam.tasks.task import Task
-from e2cam.workflows.output.tracking import WandbSettings, log_explainer, log_results, tracked
-from e2cam.workflows.result import Result
-from e2cam.workflows.session import Session
-from e2cam.workflows.stages.evaluate_features import FeatureEvaluation
-from e2cam.workflows.stages.evaluate_settings import EvaluateSettings
-from e2cam.workflows.stages.evaluate_teams import TeamEvaluation
+from e2cam.workflows.command import Result
+from e2cam.workflows.stages.arms import (
+    EvaluateSettings,
+    Evaluation,
+)
 from e2cam.workflows.stages.evaluation_files import write_results
+from e2cam.workflows.tracking import WandbSettings, log_explainer, log_results, tracked
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
@@ -46,20 +47,16 @@ def run(settings: EvaluateSettings) -> Result:
         return _against_labels(settings, explainers, settings.labels)
 
     tasks, warnings = _unseen(settings, explainers, dataset.load(dataset.split_for("test")))
-    pipeline = settings.pipeline
-    subject = (
-        FeatureEvaluation(settings, pipeline, tasks)
-        if pipeline
-        else TeamEvaluation(settings, tasks)
-    )
-    session, own = Session(settings, subject.tasks_to_run), settings.own_tasks(subject.tasks)
+    evaluation = Evaluation(settings, explainers, tasks)
+    session, workload = evaluation.session, evaluation.workload
+    own = settings.own_tasks(workload.tasks)
     for warning in warnings:
-        session.warn(warning)
-    folder = session.work_in(settings.folder(f"{subject.title}-{settings.budget}"))
+        session.caveats.warn(warning)
+    folder = session.work_in(settings.folder(f"{workload.title}-{settings.budget}"))
     if settings.dry_run:
         with session:
             if own:
-                subject.measure(session, explainers, folder)
+                evaluation.measure(folder)
         return Result(folder, session.calls)
 
     provenance = {
@@ -71,11 +68,11 @@ def run(settings: EvaluateSettings) -> Result:
     wandb = None if session.shard else settings.wandb  # a shard's results wait for the merge
     with exclusive(folder), tracked(wandb, "evaluate", folder, settings.config) as tracker:
         with session:
-            records = (subject.measure(session, explainers, folder) or []) if own else []
+            records = (evaluation.measure(folder) or []) if own else []
         inputs = (
             EvaluationInputs(
-                setting=subject.setting(session, explainers),
-                reference=subject.reference,
+                setting=evaluation.setting,
+                reference=RETRY if settings.repair else UNPRUNED,
                 provenance=provenance,
                 tasks=[replace(task, test="", documents=()) for task in own],  # large, and unshown
                 spent=asdict(session.usage),
@@ -89,11 +86,11 @@ def run(settings: EvaluateSettings) -> Result:
                 write_records(draft / FILE_NAME, records)
             session.inputs["explainer"] = [e.card.weights_sha256[:12] for e in explainers]
             session.inputs["budget"] = [str(e.resolve(settings.budget)) for e in explainers]
-            places = {task.id: place for place, task in enumerate(subject.tasks)}
+            places = {task.id: place for place, task in enumerate(tasks)}
             ShardFile(
                 command="evaluate",
                 shard=shard,
-                job=settings.job(session, subject.title, subject.tasks),
+                job=settings.job(session, workload.title, workload.tasks),
                 places=[places[record.task_id] for record in records],
                 failures=failures,
                 evaluation=inputs,

@@ -23,13 +23,17 @@ from e2cam.report.explanation_page import (
     write_explanation_page,
 )
 from e2cam.report.steps import Answer
-from e2cam.runtime.blocking import block_on
 from e2cam.runtime.models import AnyModel
+from e2cam.runtime.threads import block_on
 from e2cam.settings import UserPath
 from e2cam.workflows.answer import answer, replayed_answer
-from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText, CommandSettings
-from e2cam.workflows.output.naming import DEFAULT_EXPLAINER
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import (
+    DEFAULT_EXPLAINER,
+    USUAL_BUDGET,
+    AnyBudgetText,
+    CommandSettings,
+    Result,
+)
 from e2cam.workflows.session import CACHE_DIR, Session, SessionSettings
 from e2cam.workflows.stages.evaluating import ExplainerSettings
 

@@ -3,22 +3,20 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Sequence
 
 from e2cam.errors import E2camError
 from e2cam.io.console import say
 from e2cam.io.files import write_atomically
 from e2cam.io.locks import exclusive
-from e2cam.runtime.blocking import block_on
 from e2cam.runtime.concurrency import for_each
+from e2cam.runtime.threads import block_on
 from e2cam.tasks.datasets.sources import AnyDataset, TaskFile
 from e2cam.tasks.datasets.task_file import read_replies
 from e2cam.tasks.grading.answers import read_answer
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.sandbox.sandbox import Isolation
-from e2cam.tasks.task import Outcome, Task, describe_task
-from e2cam.workflows.command import CommandSettings
-from e2cam.workflows.result import Result
+from e2cam.tasks.task import describe_task
+from e2cam.workflows.command import CommandSettings, Result
 
 _FORMAT = "e2cam-grades/1"
 
@@ -39,7 +37,7 @@ def run(settings: GradeSettings) -> Result:
     grader = Grader(settings.sandbox)
     grader.check(task for task, _ in rows)
     with exclusive(folder):
-        grades = block_on(_grade_all(grader, rows))
+        grades = block_on(for_each(rows, lambda row: grader.grade(*row), 2 * (os.cpu_count() or 1)))
         readings = [read_answer(*row)[1] for row in rows]
         lines = (
             {"format": _FORMAT, "id": task.id}
@@ -57,13 +55,3 @@ def run(settings: GradeSettings) -> Result:
         f"fallback: {folder / 'grades.jsonl'}"
     )
     return Result(folder, value=grades)
-
-
-async def _grade_all(grader: Grader, rows: Sequence[tuple[Task, str]]) -> list[Outcome]:
-    grades: dict[int, Outcome] = {}
-
-    async def grade_row(index: int) -> None:
-        grades[index] = await grader.grade(*rows[index])
-
-    await for_each(range(len(rows)), grade_row, 2 * (os.cpu_count() or 1))
-    return [grades[index] for index in range(len(rows))]

@@ -1,17 +1,21 @@
 """Labelling: what each part of a team or a pipeline contributes."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
-from e2cam.designers.topology import OwnTopology
 from e2cam.errors import E2camError
 from e2cam.evaluation.ranking import check_given_ranking
 from e2cam.graph.budget import BUDGET_GRID, Budgets
 from e2cam.graph.pruning import PruningRule
 from e2cam.io.console import say
-from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Pipeline, pipeline_to_dict
-from e2cam.labeling.cam.settings import AnyPipeline, PipelineSettings, code_tasks
+from e2cam.labeling.cam.settings import AnyPipeline, CamOptions, PipelineSettings, code_tasks
+from e2cam.labeling.e2.paired_runs import parts_of
+from e2cam.labeling.label_file import FILE_NAME, LabelFile
+from e2cam.labeling.labels import LabelProtocol
 from e2cam.labeling.summary import show_summary, summarise
 from e2cam.proxy.program import Program
 from e2cam.report.effects_page import show_effects
@@ -19,7 +23,7 @@ from e2cam.report.ranking_files import RankingInputs, report_ranking
 from e2cam.runtime.executor import Case
 from e2cam.settings import Count
 from e2cam.sharding.shard_file import ShardFile
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import Result
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.labelling import (
     AnyLabeler,
@@ -27,16 +31,20 @@ from e2cam.workflows.stages.labelling import (
     cam_labeler,
     label_cases,
 )
-from e2cam.workflows.stages.programs import survey
 from e2cam.workflows.stages.workload import (
-    ShardSettings,
+    Sharded,
     Workload,
+    WorkloadSettings,
+    announce_runs,
     own_cases,
     show_first_task,
 )
 
+_SEARCH_RUNS = 6  # for each part, at most: two to find a redundant one, and four to confirm it
+_log = logging.getLogger(__name__)
 
-class LabelSettings(ShardSettings):
+
+class LabelSettings(Sharded, WorkloadSettings):
     command = "label"
 
     labeler: AnyLabelerOptions
@@ -49,16 +57,14 @@ class LabelSettings(ShardSettings):
 def run(settings: LabelSettings) -> Result:
     options, dataset = settings.labeler, settings.dataset
     pipeline = _pipeline(settings)
-    topology = OwnTopology(pipeline.name, {}, pipeline.graph) if pipeline else settings.topology
-    tasks = [*code_tasks(dataset, "calibration", settings.limit)] if pipeline else None
-    workload = Workload(settings, dataset, topology, "calibration", settings.fidelity, tasks)
+    workload = Workload.of(settings, "calibration", pipeline=pipeline)
     labeler: AnyLabeler
     ranking = None
     with Session(settings, workload.tasks_to_run, settings.max_calls) as session:
         show_first_task(dataset, workload.tasks)
         if isinstance(options, CamOptions):
             assert pipeline
-            donors = code_tasks(dataset, "calibration", None)
+            donors = code_tasks(dataset.load(dataset.split_for("calibration")))
             labeler = cam_labeler(options, session, pipeline, dataset.title, settings.seed, donors)
             ranking = RankingInputs(
                 llm=labeler.llm,
@@ -74,8 +80,8 @@ def run(settings: LabelSettings) -> Result:
         folder = session.work_in(settings.folder(workload.title, *identity))
 
         max_calls = settings.max_calls
-        if isinstance(topology, Program):
-            max_calls = survey(session, workload, labeler.conditions, folder)
+        if isinstance(workload.topology, Program):
+            max_calls = _survey(session, workload, labeler.conditions, folder)
         max_calls = max_calls and _left_after_designing(session, workload, max_calls)
         if (cases := workload.all_cases(session)) is None:
             most = max_calls or sum(labeler.most_calls(*case) for case in workload.largest_cases())
@@ -148,3 +154,33 @@ def _within(
         own = sum(planned.most_calls(*case) for case in own_cases(session.shard, leading))
         session.cap.allow(max_calls * own // sum(planned.most_calls(*case) for case in leading))
     return planned, leading
+
+
+def _survey(session: Session, workload: Workload, how: LabelProtocol, folder: Path) -> int | None:
+    """Find a program's team. Gives the rest of max_calls, in the turns that labelers count."""
+    from e2cam.proxy.running import surveyed  # aiohttp is slow to import
+
+    program, tasks = workload.topology, workload.tasks
+    assert isinstance(program, Program)
+    # Its tools may answer otherwise today, and a new team could not resume these labels.
+    stored = LabelFile(folder).scan() if (folder / FILE_NAME).exists() else ()
+    team, first = next((label.read_team() for label, _ in stored), None), tasks[: program.survey]
+    if not (team and team.program and team.program.name == program.version):
+        _log.warning(
+            f"The program runs {len(first)} time(s) to show its agents, and then again on each "
+            "task without each agent and message. Its tools run every time."
+        )
+        team = session.run(None, 0, partial(surveyed, program, first, how.seed))
+    workload.assign(team)
+    searches = _SEARCH_RUNS * (parts := len(parts_of(team))) * dict(how.options).get("joint", 0)
+    each = how.repetitions * (1 + parts) + searches + tasks[0].lacks_answer
+    announce_runs(team, len(tasks) * each)
+    if not session.cap.limit:
+        return None
+    left = session.cap.limit - len(first) * team.calls * (
+        session.shard.count if session.shard else 1
+    )
+    if left <= 0:
+        raise E2camError("max_calls pays only for finding the agents. Lower topology.survey.")
+    turns = len(team.agents) * team.rounds  # a loop makes more calls than that
+    return max(1, left * turns // max(turns, team.calls))

@@ -19,18 +19,18 @@ from e2cam.report.effects_page import show_effects
 from e2cam.report.ranking_files import report_ranking
 from e2cam.settings import Paths, UserPath
 from e2cam.sharding.joining import (
+    Finished,
+    find_folders,
     in_order,
     merge_calls,
     merge_origins,
+    read_whole_job,
     refuse_to_lose_labels,
     total,
 )
-from e2cam.sharding.search import Finished, find_folders, read_whole_job
-from e2cam.workflows.command import CommandSettings
-from e2cam.workflows.output.run_record import RUN_FORMAT
-from e2cam.workflows.output.tracking import WandbSettings, tracked
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import RUN_FORMAT, CommandSettings, Result
 from e2cam.workflows.session import CACHE_DIR
+from e2cam.workflows.tracking import WandbSettings, tracked
 
 _SUMMARY = "summary.json"
 

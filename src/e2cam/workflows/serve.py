@@ -17,13 +17,12 @@ from e2cam.proxy.http import LOOPBACK, listening
 from e2cam.proxy.service import Service
 from e2cam.proxy.transcript import Gate, keeping
 from e2cam.pruners.adaptive import AdaptiveStrategy
-from e2cam.runtime.background import computed
 from e2cam.runtime.concurrency import rare_collections
 from e2cam.runtime.models import AnyModel
 from e2cam.runtime.runner import Runner
+from e2cam.runtime.threads import computed
 from e2cam.settings import UserPath
-from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText, CommandSettings
-from e2cam.workflows.result import Result
+from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText, CommandSettings, Result
 from e2cam.workflows.session import Session, SessionSettings
 from e2cam.workflows.stages.evaluating import ExplainerSettings
 
@@ -86,4 +85,4 @@ def serve(settings: ServeSettings, meanwhile: Callable[[str, Service], Awaitable
 
     # With torch loaded, a full collection stops every request for half a second.
     with session, rare_collections(2, 1000):
-        session.run(None, 0, work, session.sampling)
+        session.run(None, 0, work)

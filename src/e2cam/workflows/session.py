@@ -1,7 +1,6 @@
 """One back end, call store and grader for all the stages of a job, so vLLM starts once."""
 
 import asyncio
-import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, ExitStack, closing, nullcontext
@@ -16,25 +15,24 @@ from pydantic import Field, PlainSerializer, PlainValidator
 from e2cam.explainer.scope import Use
 from e2cam.graph.function import Function, versioned
 from e2cam.graph.team import Team
-from e2cam.io.console import say
+from e2cam.io.console import Warnings, say
 from e2cam.io.signals import on_sigterm
 from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.llm.backend import CallCap
 from e2cam.llm.calls import Sampling
-from e2cam.llm.cap import CallCap
 from e2cam.llm.client import LLM, RetryPolicy, Usage
-from e2cam.llm.store import FILE_NAME, CallStore, NoStore
-from e2cam.llm.witness import Witness
+from e2cam.llm.origins import Witness
+from e2cam.llm.store import FILE_NAME, CallStore
 from e2cam.plugins import TARGET, target_of
-from e2cam.runtime.backends import Backends, key_of
-from e2cam.runtime.blocking import Loop, block_on, current_host
 from e2cam.runtime.executor import Case
 from e2cam.runtime.forecast import CallCounter
 from e2cam.runtime.functions import FunctionBackend
 from e2cam.runtime.judging import JudgedGrader
-from e2cam.runtime.models import AnyModel
+from e2cam.runtime.models import AnyModel, Backends, key_of
 from e2cam.runtime.progress import call_progress, usage_text
 from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
+from e2cam.runtime.threads import Loop, block_on, current_host
 from e2cam.settings import Count, UserPath
 from e2cam.sharding.shard import Shard, copy_calls
 from e2cam.tasks.datasets.sources import Command
@@ -45,7 +43,6 @@ from e2cam.workflows.command import CommandSettings
 
 CACHE_DIR = Path("runs", "calls")
 _Result = TypeVar("_Result")
-_log = logging.getLogger(__name__)
 
 
 def _function(value: Any) -> Function | None:
@@ -136,7 +133,7 @@ class Session(Backends):
         self._clients, self._llms = AsyncExitStack(), dict[str, LLM]()
         self._to_send, self._stored = Counter[str](), 0
         self._expected: set[object] = set()
-        self.caveats: list[str] = []
+        self.caveats = Warnings()  # faults of one stage that bear on the results of later ones
 
     def __enter__(self) -> Self:
         for witness in self._witnesses.values():  # a resumed stage may ask for no call at all
@@ -197,12 +194,6 @@ class Session(Backends):
         self.answer_for(self.calls_dir)
         return self.calls_dir
 
-    def warn(self, caveat: str) -> None:
-        """Of a fault in one stage that bears on the results of later ones."""
-        if caveat not in self.caveats:
-            self.caveats.append(caveat)
-            _log.warning("%s", caveat)
-
     def use(self, teams: Sequence[Team], max_steps: int | None = None) -> Use:
         return Use(teams, max_steps, self.prices, self.team_llm, self.sampling)
 
@@ -214,14 +205,14 @@ class Session(Backends):
         title: str | None,
         requests: int,
         work: Callable[[Runner], Awaitable[_Result]],
-        sampling: Sampling,
+        sampling: Sampling | None = None,  # in place of the session's own
         done: Callable[[], int] | None = None,
     ) -> _Result:
         """Do `work` under a progress bar that expects so many requests, or so many `done`."""
         assert not self.dry_run
 
         async def watched() -> _Result:
-            runner = self.runner(sampling)
+            runner = self.runner(sampling or self.sampling)
             async with call_progress(title, self.usage, requests, done) if title else nullcontext():
                 return await work(runner)
 
@@ -264,21 +255,17 @@ class Session(Backends):
         if not self._llms:
             self._open()
         runners = {
-            name: Runner(
-                llm,
-                self.sampling_of(name, sampling),
-                self.grader,
-                model=self._backends[name].model,
-                price=self._options[name].price,
-            )
+            name: Runner(llm, self.sampling_of(name, sampling), self.grader, model=llm.model)
             for name, llm in self._llms.items()
         }
-        return replace(runners.pop(DEFAULT_BACKEND), others=runners, functions=self._functions)
+        main = runners.pop(DEFAULT_BACKEND)
+        return replace(main, others=runners, functions=self._functions, prices=self.prices)
 
     def _open(self) -> None:
-        store = self.store = CallStore(self.calls_dir) if self._stores_calls else NoStore()
-        self._clients.callback(store.close)
-        if self.shard:
+        store = self.store = CallStore(self.calls_dir) if self._stores_calls else None
+        if store:
+            self._clients.callback(store.close)
+        if store and self.shard:
             copy_calls(self.cache_dir, store)  # what earlier jobs paid for
         width = self._backends[DEFAULT_BACKEND].concurrency
         functions, verdicts = (LLM(FunctionBackend(width), store, cap=self.cap) for _ in range(2))

@@ -7,11 +7,14 @@ from e2cam.io.bundled import SPECIALISTS_HELD_OUT, SPECIALISTS_LABELS
 from e2cam.io.console import say
 from e2cam.report.tables import document_table, scores_table
 from e2cam.settings import Paths
-from e2cam.workflows.command import CommandSettings
-from e2cam.workflows.output.naming import DEFAULT_EXPLAINER, current_launch, output_folder
-from e2cam.workflows.result import Result
-from e2cam.workflows.stages.training import label_data, train_into
-from e2cam.workflows.stages.watching import TrainingSettings
+from e2cam.workflows.command import (
+    DEFAULT_EXPLAINER,
+    CommandSettings,
+    Result,
+    current_launch,
+    output_folder,
+)
+from e2cam.workflows.stages.training import TrainingSettings, label_data, train_into
 
 
 class TrainSettings(TrainingSettings, CommandSettings):
@@ -31,7 +34,7 @@ def run(settings: TrainSettings) -> Result:
     data = label_data(labels, settings.options)
     folder = output_folder(out, "train", "explainer", data.fingerprint)
     more = settings.model_dump(mode="json", include={"test_labels", "logger", "wandb"})
-    explainer = train_into(folder, data, settings.watch, more, may_replace=settings.out is None)
+    explainer = train_into(folder, data, settings, more, may_replace=settings.out is None)
     best = explainer.card.validation
     shown = ", ".join(f"{k[4:]} {v:.3f}" for k, v in best.items() if k.endswith(("l/loss", "auc")))
     say(f"Validation after epoch {int(best['epoch']) + 1}, the best: {shown}")

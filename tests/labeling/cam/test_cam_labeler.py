@@ -10,11 +10,10 @@ from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.applications import prune_pipeline, repair, run_checked
-from e2cam.labeling.cam.execution import run_pipeline
-from e2cam.labeling.cam.json_client import JsonClient
+from e2cam.labeling.cam.execution import JsonClient, run_pipeline
 from e2cam.labeling.cam.labeler import CamLabeler
-from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import pipeline_from_dict
+from e2cam.labeling.cam.settings import CamOptions
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
 from e2cam.pruners.static import random_scores

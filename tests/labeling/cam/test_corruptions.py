@@ -10,11 +10,11 @@ from e2cam.evaluation.ranking import FeatureRanking
 from e2cam.labeling.cam import corruption
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.edits import EDITS
-from e2cam.labeling.cam.json_client import properties_of
+from e2cam.labeling.cam.execution import properties_of
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.meaning import compare, load_nli
-from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import pipeline_from_dict, pipeline_to_dict
+from e2cam.labeling.cam.settings import CamOptions
 from e2cam.llm.calls import Sampling
 from e2cam.report.explanation_page import Subject, write_explanation_page
 

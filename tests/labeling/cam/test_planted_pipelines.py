@@ -9,8 +9,8 @@ from pipelines import METAGPT
 from e2cam.evaluation.ranking import FeatureRanking, evenness
 from e2cam.labeling.cam.analysis import Analysis, responsibility
 from e2cam.labeling.cam.labeler import CamLabeler
-from e2cam.labeling.cam.options import CamOptions
-from e2cam.labeling.cam.search_by_size import sets_of
+from e2cam.labeling.cam.searches import sets_of
+from e2cam.labeling.cam.settings import CamOptions
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.runner import DEFAULT_BACKEND
 from e2cam.simulation.backend import SimulatedBackend

@@ -7,14 +7,15 @@ from hypothesis import strategies as st
 
 from e2cam.labeling.cam.analysis import responsibility
 from e2cam.labeling.cam.meaning import changed_in_meaning
-from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.oracle import ExecutionsSpentError, Oracle
-from e2cam.labeling.cam.search_by_size import (
+from e2cam.labeling.cam.searches import (
+    GroupSearch,
+    audit,
     collective_influence,
     search_as_the_paper,
     search_exhaustively,
 )
-from e2cam.labeling.cam.search_group import GroupSearch, audit
+from e2cam.labeling.cam.settings import CamOptions
 
 FEATURES = "abcdefgh"
 SEARCHES = {

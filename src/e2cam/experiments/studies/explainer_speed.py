@@ -39,8 +39,8 @@ from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
 from e2cam.plugins import shared
-from e2cam.runtime.blocking import block_on
 from e2cam.runtime.runner import Runner
+from e2cam.runtime.threads import block_on
 from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.world import World

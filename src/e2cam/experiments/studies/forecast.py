@@ -16,12 +16,11 @@ from e2cam.labeling.job import LabelJob
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.models import Server
-from e2cam.llm.probe import probe
 from e2cam.llm.store import CallStore
-from e2cam.runtime.blocking import block_on
 from e2cam.runtime.concurrency import for_each, width_to_fill
-from e2cam.runtime.forecast import CallCounter
+from e2cam.runtime.forecast import CallCounter, probe
 from e2cam.runtime.runner import Runner
+from e2cam.runtime.threads import block_on
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.tasks.grading.grader import Grader
 

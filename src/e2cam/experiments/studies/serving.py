@@ -12,7 +12,7 @@ import psutil
 import e2cam
 from e2cam.designers.shapes import Shape
 from e2cam.experiments.studies.paced_server import MODEL, paced_server, tally
-from e2cam.runtime.blocking import block_on
+from e2cam.runtime.threads import block_on
 from e2cam.simulation.synthetic import synthetic_tasks
 
 _AT_ONCE, _CONCURRENCY, _LATENCY, _TICK, _ROWS = 200, 4, 0.2, 0.001, 5

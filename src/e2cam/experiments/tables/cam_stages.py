@@ -20,9 +20,8 @@ from e2cam.experiments.tables.stages import Stages
 from e2cam.hashing import digest
 from e2cam.io.console import say
 from e2cam.labeling.cam.analysis import tells_apart
-from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Pipeline, pipeline_to_dict
-from e2cam.labeling.cam.settings import code_tasks
+from e2cam.labeling.cam.settings import CamOptions, code_tasks
 from e2cam.labeling.labels import Label
 from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
 from e2cam.simulation.settings import Simulated
@@ -44,7 +43,7 @@ class CamStages(Stages):
         self._pipelines = [_pipeline(settings, name) for name in dict.fromkeys(table.pipelines)]
         check_given_ranking(self._pipelines, labeler.ranking)
         self._all = {
-            (dataset.title, split): code_tasks(dataset, split, None)
+            (dataset.title, split): code_tasks(dataset.load(dataset.split_for(split)))
             for dataset in settings.usable_datasets
             for split in _SPLITS
         }
@@ -141,7 +140,7 @@ class CamStages(Stages):
             session.expect("evaluate", choosing + calls)
             return
         choose = partial(suggest_backends, rankings, calibration, self.table.stages)
-        suggested, failures = session.run("Choosing", choosing, choose, session.sampling)
+        suggested, failures = session.run("Choosing", choosing, choose)
         self.failures |= {(pipeline, dataset, n): why for n, why in enumerate(failures)}
         self.manifest.rows.setdefault("assignment", []).extend(
             {"dataset": dataset, "pipeline": pipeline.name, "stage": stage.id}
@@ -197,7 +196,7 @@ class CamStages(Stages):
     def _leave_out(self, pipeline: Pipeline, dataset: str, reason: str) -> None:
         said = f"{pipeline.name} on {dataset} is not compared: on its calibration split, {reason}."
         self._left_out[said] = None
-        self.session.warn(said)
+        self.session.caveats.warn(said)
 
     def _evaluate(
         self,

@@ -89,7 +89,7 @@ class E2Stages(Stages):
         if self._arms and isinstance(labeler, PaperOptions):
             self.manifest.caption.insert(0, "The explainer has the paper's labels and training.")
         for workload in (load for load in self._tests if load.measure == "agreement"):
-            self.session.warn(
+            self.session.caveats.warn(
                 f"{workload.dataset.title} has no gold answers, so what is headed accuracy is "
                 "agreement with the whole team."
             )
@@ -224,7 +224,7 @@ class E2Stages(Stages):
             for model in chain(*trained.values()):
                 model.checked(budget, self.session.use([team for _, team in cases]))
         except OutOfReachError as error:
-            self.session.warn(f"{budget} is left out for {load.title}. {error}")
+            self.session.caveats.warn(f"{budget} is left out for {load.title}. {error}")
             del self._cells[load][budget]
             self.manifest.evaluations.remove(cell)
             if any(other.setting.budget for other in self.manifest.evaluations):
@@ -262,7 +262,7 @@ class E2Stages(Stages):
             is_fixed = arm in (UNPRUNED, MARKED) or (rival and not rival.follows_explainer)
             seeds = 1 if is_fixed or not self._arms else self.settings.training_seeds
             if is_known and self.settings.only_plans and (session.cache_dir / FILE_NAME).exists():
-                evaluate_trials(session, [piece.trial(i, arm) for i in pending], session.sampling)
+                evaluate_trials(session, [piece.trial(i, arm) for i in pending])
             else:
                 most = sum(n * piece.most_calls(arm, teams[size]) for size, n in sizes.items())
                 session.expect("evaluate", seeds * most)

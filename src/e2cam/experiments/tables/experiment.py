@@ -16,10 +16,10 @@ from e2cam.settings import Count, Names, OneOrMany, Section, Temperature, UserPa
 from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.tasks.datasets.sources import Dataset, DatasetName, dataset_named, has_contest_sample
 from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText
-from e2cam.workflows.output.tracking import WandbSettings
 from e2cam.workflows.stages.labelling import AnyLabelerOptions
-from e2cam.workflows.stages.watching import TrainingSettings
+from e2cam.workflows.stages.training import TrainingSettings
 from e2cam.workflows.stages.workload import Sharded
+from e2cam.workflows.tracking import WandbSettings
 
 _Topology = Literal[DesignerName, ShapeName, "even", "uneven", "readers"]
 _GivenOnly = BeforeValidator(lambda paths: {k: v for k, v in dict(paths).items() if v is not None})

@@ -11,17 +11,14 @@ from typing import Any
 from rich.table import Table
 
 from e2cam.errors import E2camError
-from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Completion, Request, Sampling
-from e2cam.llm.cap import CallCap
-from e2cam.llm.price import Price
-from e2cam.llm.probe import Speed
+from e2cam.llm.backend import CallCap, CallFailedError
+from e2cam.llm.calls import Completion, Price, Request, Sampling
 from e2cam.llm.store import CallStore
 from e2cam.report.tables import rows_table
-from e2cam.runtime.blocking import block_on
 from e2cam.runtime.executor import Case
-from e2cam.runtime.forecast import CallCounter
+from e2cam.runtime.forecast import CallCounter, Speed
 from e2cam.runtime.run import RunSpec
+from e2cam.runtime.threads import block_on
 
 _SAMPLED_TASKS = 4
 _COSTS = ("most_calls", "calls", "prompt_tokens", "reply_tokens")

@@ -17,20 +17,19 @@ from e2cam.io.console import say
 from e2cam.io.locks import in_turn
 from e2cam.labeling.labels import Failure, Label
 from e2cam.labeling.summary import summarise
-from e2cam.llm.probe import probe
 from e2cam.runtime.concurrency import settle
 from e2cam.runtime.executor import Case
-from e2cam.runtime.replay import TOKENIZER
+from e2cam.runtime.forecast import probe
+from e2cam.runtime.models import TOKENIZER
 from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import Runner
 from e2cam.simulation.readers import MARKED
 from e2cam.tasks.datasets.sources import training_share
 from e2cam.tasks.task import Task
-from e2cam.workflows.output.naming import current_launch
+from e2cam.workflows.command import current_launch
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.labelling import AnyLabeler, label_cases
-from e2cam.workflows.stages.training import trained_once
-from e2cam.workflows.stages.watching import TrainingSettings
+from e2cam.workflows.stages.training import TrainingSettings, trained_once
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
@@ -78,7 +77,7 @@ class Stages(ABC):
             say(f"Probing the model for up to {seconds:g} seconds.")
             session.dry_run = False
             self.plan.speed = session.run(
-                None, 0, lambda r: probe(r.llm, self.first_calls(r), seconds), session.sampling
+                None, 0, lambda r: probe(r.llm, self.first_calls(r), seconds)
             )
             if not self.plan.speed:
                 say("The probe got no new reply. To measure again, give it another cache_dir.")
@@ -92,7 +91,7 @@ class Stages(ABC):
         try:
             self.measure()
         except LimitReachedError as limit:
-            session.run(None, 0, _last_replies, session.sampling)
+            session.run(None, 0, _last_replies)
             return str(limit)
         self.manifest.stopped = False
         return ""
@@ -132,7 +131,7 @@ class Stages(ABC):
         if summary.failed:
             self.failures |= {(folder, x.key): x.failure for x in labels if x.failure}
         if summary.failed or summary.cut_off:
-            self.session.warn(
+            self.session.caveats.warn(
                 f"Labelling {folder.name.rpartition('-')[0]}: {summary.failed:,} of "
                 f"{len(labels):,} graphs failed and are left out, and {summary.cut_off:,} replies "
                 "were cut off."
@@ -147,15 +146,15 @@ class Stages(ABC):
         from e2cam.explainer.trained import TrainedExplainer
 
         settings, folders = self.settings, []
-        watch = TrainingSettings(
+        shown = TrainingSettings(
             **dict(options), logger=settings.logger, wandb=settings.grouped_wandb
-        ).watch
+        )
         epochs = math.ceil(options.trainer["max_epochs"] * training_share(settings.limit))
         parent = settings.stages_dir / "explainers"
         for seed in range(settings.seed, settings.seed + settings.training_seeds):
             seeded = options.changed(seed=seed, trainer={"max_epochs": epochs})
             with self._in_turn(parent):
-                folder = trained_once(labels, seeded, parent, not self.session.dry_run, watch)
+                folder = trained_once(labels, seeded, parent, not self.session.dry_run, shown)
             if not folder:
                 return None
             folders.append(folder)

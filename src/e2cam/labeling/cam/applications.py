@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores, best_of
-from e2cam.labeling.cam.execution import run_pipeline
-from e2cam.labeling.cam.json_client import JsonClient
+from e2cam.labeling.cam.corruption import rewrite
+from e2cam.labeling.cam.execution import JsonClient, run_pipeline
 from e2cam.labeling.cam.pipeline import Documents, Pipeline
 from e2cam.labeling.cam.prompts import RECONCILE, REPAIR
-from e2cam.labeling.cam.rewriting import rewrite
 from e2cam.runtime.run import Call, Run, RunSpec
 from e2cam.runtime.runner import Runner
 

@@ -1,49 +1,35 @@
 """Corrupts the documents of a solved problem, and searches them for causes of failure."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import CauseSearch, Execution, Retest
 from e2cam.labeling.cam.corruption import Corrupter, accepted
-from e2cam.labeling.cam.execution import run_pipeline
-from e2cam.labeling.cam.json_client import JsonClient, unless_unusable
+from e2cam.labeling.cam.execution import JsonClient, run_pipeline, unless_unusable
 from e2cam.labeling.cam.meaning import changed_in_meaning
-from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.oracle import ExecutionsSpentError, Features, Oracle
-from e2cam.labeling.cam.pipeline import Documents, Pipeline
+from e2cam.labeling.cam.pipeline import Documents, Value
 from e2cam.labeling.cam.prompts import PARAPHRASE, REWORD
-from e2cam.labeling.cam.search_by_size import search_as_the_paper, search_exhaustively
-from e2cam.labeling.cam.search_group import GroupSearch, audit
+from e2cam.labeling.cam.searches import GroupSearch, audit, search_as_the_paper, search_exhaustively
 from e2cam.runtime.concurrency import all_or_none
-from e2cam.tasks.task import Task
 
 _RETEST = -1  # a fresh seed that no other run has
 
 
-class CauseFinder:
-    """`baseline` is the client of the unperturbed run, whose seeds the search's runs share."""
+@dataclass(frozen=True)
+class CauseFinder(Corrupter):
+    """The search's runs share the seeds of the unperturbed one."""
 
-    def __init__(
-        self,
-        pipeline: Pipeline,
-        options: CamOptions,
-        baseline: JsonClient,
-        documents: Documents,
-        donors: Sequence[Task],
-    ) -> None:
-        self._corrupter = Corrupter(pipeline, options, baseline, documents, donors)
-        self._pipeline, self._options = pipeline, options
-        self._baseline, self._documents = baseline, documents
-        self._corruptions: Documents = {}
-        self._after_corrupting: dict[str, Documents] = {}
-        self._influence: dict[str, tuple[str, ...]] = {}
+    _corruptions: dict[str, Value] = field(default_factory=dict)
+    _after_corrupting: dict[str, Documents] = field(default_factory=dict)
+    _influence: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     async def find(self) -> CauseSearch:
-        options, spent = self._options, len(self._baseline.tally.calls)
-        attempts = await self._corrupter.corrupt(self._pipeline.features, self._client(0))
-        self._corruptions = accepted(attempts, self._pipeline.features)
+        options, spent = self.options, len(self.baseline.tally.calls)
+        attempts = await self.corrupt(self.pipeline.features, self._client(0))
+        self._corruptions.update(accepted(attempts, self.pipeline.features))
         limit = None if options.search == "exhaustive" else options.max_executions
         oracle = Oracle(list(self._corruptions), self._execute, limit, options.confirm)
         finished = await self._search(oracle)
@@ -68,13 +54,13 @@ class CauseFinder:
             cured=cured,
             influence=self._influence,
             attempts=tuple(attempts),
-            calls=len(self._baseline.tally.calls) - spent,
+            calls=len(self.baseline.tally.calls) - spent,
             paraphrased=await self._control(),
             retests=await self._retests(causes) if options.retest else (),
         )
 
     async def _search(self, oracle: Oracle) -> bool:
-        options, reaches = self._options, cache(self._pipeline.all_reach_the_code)
+        options, reaches = self.options, cache(self.pipeline.all_reach_the_code)
         try:
             if options.search == "exhaustive":
                 await search_exhaustively(oracle, options.max_size, reaches)
@@ -82,7 +68,7 @@ class CauseFinder:
                 limits = (options.max_size, options.patience, options.overlap)
                 await search_as_the_paper(oracle, *limits, self._influence_of)
             else:
-                seed = derive_seed(self._baseline.stream, self._baseline.task.id)
+                seed = derive_seed(self.baseline.stream, self.baseline.task.id)
                 await GroupSearch(oracle, options.max_size, reaches, options.audits, seed).run()
         except ExecutionsSpentError:
             return False
@@ -90,25 +76,23 @@ class CauseFinder:
 
     async def _control(self) -> tuple[bool | None, ...]:
         """Whether runs fail when one stage's features, each stage in turn, are only reworded."""
-        if not self._options.paraphrases:
+        if not self.options.paraphrases:
             return ()
-        reworded = await self._corrupter.paraphrase(
-            PARAPHRASE, self._pipeline.features, self._client(0)
-        )
-        planners = self._pipeline.planners
+        reworded = await self.paraphrase(PARAPHRASE, self.pipeline.features, self._client(0))
+        planners = self.pipeline.planners
         stages = [{n: reworded[n] for n in stage.names if n in reworded} for stage in planners]
         if not (stages := list(filter(None, stages))):
             return ()
-        runs = range(self._options.paraphrases)
+        runs = range(self.options.paraphrases)
         results = await all_or_none(self._run(stages[i % len(stages)], i + 1) for i in runs)
         return tuple(result and result[0] for result in results)
 
     async def _retests(self, causes: Sequence[tuple[str, ...]]) -> tuple[Retest, ...]:
         """Confirmation chose the causes, so this takes a seed and corruptions that it never saw."""
-        features = [name for name in self._pipeline.features if any(name in c for c in causes)]
-        attempts = await self._corrupter.corrupt(features, self._client(_RETEST), self._corruptions)
+        features = [name for name in self.pipeline.features if any(name in c for c in causes)]
+        attempts = await self.corrupt(features, self._client(_RETEST), self._corruptions)
         anew = accepted(attempts, features)
-        reworded = await self._corrupter.paraphrase(REWORD, features, self._client(_RETEST))
+        reworded = await self.paraphrase(REWORD, features, self._client(_RETEST))
 
         async def retest(cause: tuple[str, ...]) -> Retest:
             wrong, control = ({n: v[n] for n in cause if n in v} for v in (anew, reworded))
@@ -131,22 +115,22 @@ class CauseFinder:
         return result and result[0]
 
     async def _run(self, replaced: Documents, fresh_seed: int) -> tuple[bool, Documents] | None:
-        job = run_pipeline(self._pipeline, self._client(fresh_seed), replaced, self._documents)
+        job = run_pipeline(self.pipeline, self._client(fresh_seed), replaced, self.documents)
         if (result := await unless_unusable(job)) is None:
             return None
-        outcome = await self._baseline.runner.outcome(self._baseline.task, result[0])
+        outcome = await self.baseline.runner.outcome(self.baseline.task, result[0])
         return not outcome.correct, result[1]
 
     def _client(self, fresh_seed: int) -> JsonClient:
         if not fresh_seed:
-            return self._baseline
-        varied = self._baseline.runner.at_temperature(self._options.fresh_temperature)
-        stream = (*self._baseline.stream, "fresh", fresh_seed)
-        return replace(self._baseline, runner=varied, stream=stream)
+            return self.baseline
+        varied = self.baseline.runner.at_temperature(self.options.fresh_temperature)
+        stream = (*self.baseline.stream, "fresh", fresh_seed)
+        return replace(self.baseline, runner=varied, stream=stream)
 
     def _influence_of(self, feature: str) -> tuple[str, ...]:
-        others = [name for name in self._pipeline.features if name != feature]
-        before, after, options = self._documents, self._after_corrupting[feature], self._options
+        others = [name for name in self.pipeline.features if name != feature]
+        before, after, options = self.documents, self._after_corrupting[feature], self.options
         changed = changed_in_meaning(before, after, others, options.encoder, options.threshold)
         self._influence[feature] = tuple(changed)
         return self._influence[feature]

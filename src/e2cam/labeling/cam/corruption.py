@@ -1,4 +1,4 @@
-"""Makes wrong versions of a solved problem's features, and reworded ones for the control."""
+"""Other versions of a problem's features: wrong ones, reworded ones, and mended ones."""
 
 import asyncio
 import random
@@ -8,13 +8,19 @@ from dataclasses import dataclass, replace
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import Corruption, Verdict
 from e2cam.labeling.cam.edits import EDITS, SAME_SIGNATURE
-from e2cam.labeling.cam.execution import run_pipeline
-from e2cam.labeling.cam.json_client import JsonClient, unless_unusable
+from e2cam.labeling.cam.execution import JsonClient, properties_of, run_pipeline, unless_unusable
 from e2cam.labeling.cam.meaning import compare
-from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Documents, Pipeline, Stage, Value
-from e2cam.labeling.cam.prompts import CORRUPT, REWORD, as_text
-from e2cam.labeling.cam.rewriting import rewrite
+from e2cam.labeling.cam.prompts import (
+    CORRUPT,
+    MISREADING,
+    REWORD,
+    REWORDED,
+    as_text,
+    rewording_prompt,
+    rewrite_prompt,
+)
+from e2cam.labeling.cam.settings import CamOptions
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.tasks.task import Task
 
@@ -136,3 +142,27 @@ def _words(value: Value) -> list[str]:
     """Case, spacing and closing punctuation change no meaning."""
     words = (word.strip(".,;") for word in as_text(value).casefold().split())
     return [word for word in words if word] if any(value) else []
+
+
+async def rewrite(
+    instruction: str,
+    pipeline: Pipeline,
+    features: Collection[str],
+    documents: Documents,
+    client: JsonClient,
+    attempt: int = 0,
+) -> Documents:
+    """New values for these features, in one call to the back end of the earliest."""
+    fields = [field for name, field in pipeline.fields.items() if name in features]
+    asked = [MISREADING, *fields] if instruction == CORRUPT else fields
+    prompt, suffix = rewrite_prompt(instruction, client.task, asked, documents), ""
+    if instruction == REWORD:
+        prompt, suffix = rewording_prompt({f.name: documents[f.name] for f in fields}), REWORDED
+    reply = await client.ask(
+        pipeline.stage_of(fields[0].name).backend,
+        prompt,
+        {name + suffix: kind for name, kind in properties_of(asked, pipeline.max_chars).items()},
+        ("rewrite", attempt),
+        vary=attempt > 0,
+    )
+    return {field.name: reply[field.name + suffix] for field in fields}

@@ -1,20 +1,151 @@
-"""A pipeline on the executor: its stages are a team, whose agents answer in JSON."""
+"""A pipeline on the executor: its stages are a team, whose agents answer in JSON by a schema."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import replace
+import re
+from collections.abc import Awaitable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any, TypeVar
 
-from e2cam.labeling.cam.json_client import JsonClient, properties_of
+from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.pipeline import PROBLEM, Documents, Field, Pipeline, Stage, Value
 from e2cam.labeling.cam.prompts import as_text, review_prompt, stage_prompt
+from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import ChatMessage, Completion, Request
 from e2cam.runtime.executor import Executor
 from e2cam.runtime.run import Run, RunSpec, Turn
-from e2cam.runtime.running_code import complete_running_code, run_examples
+from e2cam.runtime.runner import Runner
+from e2cam.runtime.running_code import at_cost_of, complete_running_code, run_examples
+from e2cam.tasks.task import Task
 
+ATTEMPTS = 3
+VARIED_TEMPERATURE = 0.7  # at 0, asking again would give the same reply
+_SHORT_LIST = 3
+_LASTING = ("unparsable", "cut_off", "overflow")  # asking again would end the same way
+_T = TypeVar("_T")
+Properties = Mapping[str, Mapping[str, Any]]
 _FEEDBACK = Field("feedback", "")
 _NONE: Documents = {}
+
+
+@dataclass
+class Tally:
+    """One problem's distinct calls. Stored ones count too, so a resumed job counts the same."""
+
+    limit: int | None = None
+    # By back end and request: whether the reply was cut off, and whether it was unparsable.
+    calls: dict[tuple[str, Request], tuple[bool, bool]] = field(default_factory=dict)
+
+    def spend(self, call: tuple[str, Request]) -> None:
+        if call not in self.calls and len(self.calls) == self.limit:
+            raise CallFailedError(
+                "over_budget",
+                f"Asking again for unparsable replies used up this problem's {self.limit} calls.",
+            )
+        self.calls.setdefault(call, (False, False))
+
+
+@dataclass(frozen=True)
+class JsonClient:
+    """Asks about one task on one stream of seeds. Its copies share the tally."""
+
+    runner: Runner
+    task: Task
+    stream: tuple[str | int, ...]
+    tally: Tally = field(default_factory=Tally)
+    _replies: list[Completion] = field(default_factory=list, init=False)
+
+    async def ask(
+        self,
+        backend: str,
+        prompt: tuple[ChatMessage, ...],
+        properties: Properties,
+        step: object,
+        vary: bool = False,
+    ) -> dict[str, Any]:
+        """A reply that does not fit the schema is asked for again, and at last reported."""
+        runner = self.runner.on(backend)
+        schema = json.dumps(
+            {
+                "type": "object",
+                "properties": properties,
+                "required": list(properties),
+                "additionalProperties": False,
+            }
+        )
+        for attempt in range(ATTEMPTS):
+            sampling = runner.sampling
+            if (attempt or vary) and sampling.temperature < VARIED_TEMPERATURE:
+                sampling = replace(sampling, temperature=VARIED_TEMPERATURE)
+            seed = derive_seed(self.stream, self.task.id, step, attempt)
+            request = Request(prompt, sampling, seed, schema, affinity=self.task.id)
+            self.tally.spend(call := (backend, request))
+            try:
+                reply = await runner.llm.complete(request)
+            except CallFailedError as error:
+                self.tally.calls[call] = error.kind == "cut_off", False
+                raise
+            self._replies.append(reply)
+            values = _parse(reply.text, properties)
+            self.tally.calls[call] = reply.cut_off, values is None
+            if values is not None:
+                return values
+        cause = "was cut off" if reply.cut_off else "did not fit its schema"
+        raise CallFailedError(
+            "unparsable", f"In {ATTEMPTS} attempts, the JSON for {', '.join(properties)} {cause}."
+        )
+
+    def as_reply(self, text: str) -> Completion:
+        """This text, at the cost of all that this copy of the client has asked."""
+        is_cut_off = any(reply.cut_off for reply in self._replies)
+        reply = Completion(
+            text, "length" if is_cut_off else "stop", 0, 0, is_free=not self._replies
+        )
+        return at_cost_of(reply, self._replies)
+
+
+async def unless_unusable(job: Awaitable[_T]) -> _T | None:
+    """None where no usable reply can be had. Other failures pass on, and a rerun retries them."""
+    try:
+        return await job
+    except CallFailedError as error:
+        if error.kind in _LASTING:
+            return None
+        raise
+
+
+def properties_of(fields: Sequence[Field], max_chars: int | None) -> Properties:
+    def schema(field: Field) -> dict[str, Any]:
+        is_capped = max_chars is not None and field.type != "code"
+        text = {"type": "string"} | ({"maxLength": max_chars} if is_capped else {})
+        if field.pattern:  # xgrammar, which vLLM uses, cannot hold a length beside a pattern
+            text = {"type": "string", "pattern": field.pattern}
+        if field.type != "list":
+            return text
+        return {"type": "array", "items": text} | ({"maxItems": _SHORT_LIST} if is_capped else {})
+
+    return {field.name: schema(field) for field in fields}
+
+
+def _parse(text: str, properties: Properties) -> dict[str, Any] | None:
+    try:
+        # Some servers ignore the schema, and put words or a fence around the object.
+        data, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
+    except (ValueError, RecursionError):
+        return None
+    if all(_fits(data.get(name), schema) for name, schema in properties.items()):
+        return {name: data[name] for name in properties}
+    return None
+
+
+def _fits(value: object, schema: Mapping[str, Any]) -> bool:
+    if schema["type"] == "array":
+        return isinstance(value, list) and all(_fits(item, schema["items"]) for item in value)
+    if schema["type"] == "boolean":
+        return isinstance(value, bool)
+    # Half of a surrogate pair is valid JSON, but could not be sent on to the next stage.
+    is_text = isinstance(value, str) and not re.search("[\ud800-\udfff]", value)
+    return is_text and value in schema.get("enum", [value])
 
 
 async def run_pipeline(

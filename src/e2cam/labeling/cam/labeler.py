@@ -13,11 +13,9 @@ from e2cam.labeling.cam import prompts
 from e2cam.labeling.cam.analysis import Analysis, CauseSearch, responsibility
 from e2cam.labeling.cam.causes import CauseFinder
 from e2cam.labeling.cam.corruption import most_rewrites
-from e2cam.labeling.cam.execution import run_pipeline
-from e2cam.labeling.cam.json_client import JsonClient, Tally, unless_unusable
-from e2cam.labeling.cam.options import CamOptions
-from e2cam.labeling.cam.pipeline import Pipeline, Value, pipeline_to_dict
-from e2cam.labeling.cam.rewriting import nominate
+from e2cam.labeling.cam.execution import JsonClient, Tally, run_pipeline, unless_unusable
+from e2cam.labeling.cam.pipeline import Documents, Pipeline, Value, pipeline_to_dict
+from e2cam.labeling.cam.settings import CamOptions
 from e2cam.labeling.job import Labeler
 from e2cam.labeling.labels import (
     EdgeLabel,
@@ -32,6 +30,8 @@ from e2cam.runtime.concurrency import all_or_none, settle
 from e2cam.runtime.executor import Case
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Outcome, Task
+
+_NOMINEES = 3
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class CamLabeler(Labeler):
         if intact[0].outcome.correct:
             search = await CauseFinder(pipeline, options, client(0), documents, self.donors).find()
             if options.baselines:
-                nominated = await unless_unusable(nominate(pipeline, documents, client(0)))
+                nominated = await unless_unusable(_nominate(pipeline, documents, client(0)))
         variants = self._variants().items()
         omitted = await all_or_none(unless_unusable(repeat(v, part)) for part, v in variants)
         runs = (*intact, *(run for repeated in omitted for run in repeated or ()))
@@ -154,6 +154,17 @@ class CamLabeler(Labeler):
                 {stage.id: pipeline.without(stage.names) for stage in pipeline.planners}
             )
         return variants
+
+
+async def _nominate(pipeline: Pipeline, documents: Documents, client: JsonClient) -> list[str]:
+    """The features that the coder's model, asked outright, thinks matter most."""
+    count = min(_NOMINEES, len(pipeline.features))
+    notes = {name: documents[name] for name in pipeline.features}
+    name = {"type": "string", "enum": pipeline.features}
+    wanted = {"notes": {"type": "array", "items": name, "minItems": count, "maxItems": count}}
+    prompt = prompts.nomination_prompt(client.task, notes, count)
+    reply = await client.ask(pipeline.coder.backend, prompt, wanted, "nominate")
+    return list(dict.fromkeys(reply["notes"]))[:count]
 
 
 def _responsibility(feature: str, search: CauseSearch | None) -> float | None:

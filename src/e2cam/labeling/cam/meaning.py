@@ -7,9 +7,9 @@ from threading import Lock
 from e2cam.errors import E2camError
 from e2cam.labeling.cam.analysis import Verdict
 from e2cam.labeling.cam.edits import NUMBER, SIGNATURE, parameters, sentences
-from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Documents
 from e2cam.labeling.cam.prompts import as_text
+from e2cam.labeling.cam.settings import CamOptions
 
 _LIKELY = 0.5
 _ONE_AT_A_TIME = Lock()  # a tokenizer cannot serve two threads

@@ -52,13 +52,9 @@ class Oracle:
     async def execute_all(self, sets: Iterable[Features]) -> None:
         new = [features for features in dict.fromkeys(sets) if features not in self.observed]
         affordable = new if self._limit is None else new[: self._limit - len(self.observed)]
-        found = {}
-
-        async def execute(features: Features) -> None:
-            found[features] = await self._execute(features, 0)
-
-        await for_each(affordable, execute, min(_AT_ONCE, len(affordable)))
-        self.observed |= {features: found[features] for features in affordable}
+        width = min(_AT_ONCE, len(affordable))
+        failed = await for_each(affordable, lambda features: self._execute(features, 0), width)
+        self.observed.update(zip(affordable, failed, strict=True))
         if len(affordable) < len(new):
             raise ExecutionsSpentError
 

@@ -1,9 +1,8 @@
 """The settings of the labelers of teams."""
 
 import logging
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import BaseModel
 
@@ -11,9 +10,8 @@ from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule
 from e2cam.hashing import digest
 from e2cam.labeling.e2.fast import FastLabeler
-from e2cam.labeling.e2.own import OwnLabeler
 from e2cam.labeling.e2.paper import PaperLabeler
-from e2cam.labeling.e2.team_labeler import TeamLabeler
+from e2cam.labeling.e2.team_labeler import OwnLabeler, TeamLabeler
 from e2cam.labeling.labels import LabelProtocol, LabelRules
 from e2cam.labeling.utility import SignedRule, UtilityRule
 from e2cam.llm.calls import Sampling
@@ -24,8 +22,8 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class _Options(ABC):
-    """Each labeler's are also those of its rule of utility."""
+class _Options:
+    """A labeler's settings are those of its rule of utility, and those that choose its runs."""
 
     name: ClassVar[str]
     _LABELER: ClassVar[type[TeamLabeler]]
@@ -44,20 +42,18 @@ class _Options(ABC):
     ) -> TeamLabeler:
         if sampling.temperature == 0 and self.repetitions > 1:
             _log.warning("At temperature 0 the repetitions are alike. Set labeler.repetitions=1.")
-        rule = self._RULE(**{key.name: getattr(self, key.name) for key in fields(self._RULE)})
+        own = {key.name: getattr(self, key.name) for key in fields(self)}
+        rule = self._RULE(**{key.name: own.pop(key.name) for key in fields(self._RULE)})
         conditions = LabelProtocol(
             labeler=self.name,
             llm=llm,
             sampling=sampling,
             seed=seed,
-            repetitions=self.repetitions,
-            **self._protocol,
+            repetitions=own.pop("repetitions"),
+            paired=own.pop("paired", True),
+            options=tuple(own.items()),
         )
         return self._LABELER(dataset, conditions, LabelRules(rule, pruning, budgets))
-
-    @property
-    @abstractmethod
-    def _protocol(self) -> dict[str, Any]: ...
 
 
 @checked
@@ -67,20 +63,12 @@ class PaperOptions(UtilityRule, _Options):
     # True: share seeds, and so calls, between the intact team and each removal.
     paired: bool = False
 
-    @property
-    def _protocol(self) -> dict[str, Any]:
-        return {"paired": self.paired}
-
 
 @checked
 class FastOptions(SignedRule, _Options):
     name, _LABELER, _RULE = "fast", FastLabeler, SignedRule
 
     joint: bool = True  # find redundant parts with joint removals, and keep one of each set
-
-    @property
-    def _protocol(self) -> dict[str, Any]:
-        return {"paired": True, "options": (("joint", self.joint),)}
 
 
 class OwnOptions(BaseModel):

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from e2cam.graph.team import Part, Team
-from e2cam.labeling.e2.paired_runs import calls_taken, removable_agents
-from e2cam.labeling.e2.quota import first_pass
+from e2cam.labeling.e2.paired_runs import calls_taken, first_pass, removable_agents
 from e2cam.labeling.e2.team_labeler import TeamLabeler
 from e2cam.labeling.labels import Label, MeasuredRun
 from e2cam.labeling.utility import UtilityRule

@@ -1,21 +1,28 @@
-"""What the labelers of teams have in common."""
+"""What the labelers of teams have in common, and how a user's own plugs in."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
-from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from e2cam.errors import E2camError
+from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
 from e2cam.labeling.job import Labeler
-from e2cam.labeling.label_file import FILE_NAME, LabelFile
-from e2cam.labeling.labels import Label, LabelProtocol, LabelRules
+from e2cam.labeling.labels import (
+    EdgeLabel,
+    Label,
+    LabelProtocol,
+    LabelRules,
+    MeasuredRun,
+    NodeLabel,
+)
 from e2cam.runtime.executor import Case
 from e2cam.runtime.prompts import wording_digest
-from e2cam.tasks.task import Task
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Outcome, Task
 
 
 @dataclass(frozen=True)
@@ -25,11 +32,7 @@ class TeamLabeler(Labeler):
     rules: LabelRules = LabelRules()
     judges: Mapping[str, str] = field(default_factory=dict)  # the names of the user's own
 
-    def judged_by(self, judges: Mapping[str, str], folder: Path) -> Self:
-        """One whose labels name these judges. A folder of other judges' labels is refused."""
-        # A folder's labels share their conditions, so the first speaks for all.
-        if (folder / FILE_NAME).exists() and (first := next(LabelFile(folder).scan(), None)):
-            _refuse_other_judges(folder, first[0], judges)
+    def judged_by(self, judges: Mapping[str, str]) -> Self:
         options = (*self.conditions.options, *judges.items())
         conditions = self.conditions.model_copy(update={"options": options})
         return replace(self, conditions=conditions, judges=judges)
@@ -53,12 +56,42 @@ class TeamLabeler(Labeler):
         return self, cases[: bisect_right(costs, max_calls)]
 
 
-def _refuse_other_judges(folder: Path, stored: Label, judges: Mapping[str, str]) -> None:
-    for key in ("grader", "same_answer"):
-        before = dict(stored.conditions.options).get(key, "None")
-        if before != (now := judges.get(key, "None")):
-            raise E2camError(
-                f"{folder} holds labels made with {key}={before} (now {now}). Choose another "
-                "out: the agents' calls come from the call store. If it is only the function's "
-                "code that changed and not its verdicts, keep its version with e2cam.versioned."
-            )
+class Method(Protocol):
+    def most_calls(self, team: Team) -> int: ...
+
+    async def effects(self, team: Team, run: Callable[[Team, int], Awaitable[Outcome]]) -> Scores:
+        """From -1 to 1. `run` takes a part of the team and a repetition, and pairs its seeds."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnLabeler(TeamLabeler):
+    """One from outside e2cam, which chooses its own runs and gives each part's effect."""
+
+    method: Method
+
+    def derived_again(self, label: Label) -> Label:
+        return label
+
+    def most_calls(self, task: Task, team: Team) -> int:
+        return team.calls + self.method.most_calls(team)
+
+    async def _fill(self, label: Label, task: Task, team: Team, runner: Runner) -> Label:
+        async def run(part: Team, repetition: int = 0) -> Outcome:
+            return (await runner.measure(self._spec(task, part, repetition)))[0]
+
+        intact = await runner.measure(self._spec(task, team, 0))
+        found = await self.method.effects(team, run)
+        name, parts = type(self.method).__name__, {*team.agent_ids, *team.edges}
+        if not (isinstance(found, Scores) and parts >= {*found.agents, *found.edges}):
+            raise E2camError(f"{name} must return e2cam.Scores, by the team's own ids and edges.")
+        agents = {agent: float(found.agents.get(agent, 0)) for agent in team.agent_ids}
+        edges = {edge: float(found.edges.get(edge, 0)) for edge in team.edges}
+        if not all(-1 <= effect <= 1 for effect in (*agents.values(), *edges.values())):
+            raise E2camError(f"{name} must give effects from -1 to 1.")
+        measured = {
+            "nodes": tuple(NodeLabel(id=a, effect=v, utility=v) for a, v in agents.items()),
+            "edges": tuple(EdgeLabel(**vars(e), effect=v, utility=v) for e, v in edges.items()),
+            "runs": (MeasuredRun.of((), 0, *intact),),
+            "utility_rule": None,
+        }
+        return label.model_copy(update=measured)

@@ -5,6 +5,7 @@ for each sequence against that sequence's own keys and values.
 """
 
 import threading
+from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,8 +17,8 @@ from e2cam.errors import E2camError
 
 # Keys and values by layer, each of shape (1, heads, capacity, head size).
 KeyValues = dict[int, tuple[Tensor, Tensor]]
-
 _SPARE_TOKENS = 32
+Prompt = tuple[int, ...]
 
 
 class StoppedError(Exception):
@@ -97,3 +98,40 @@ def _mask(span: Span, window: int | None, device: torch.device) -> Tensor | None
     positions = torch.arange(span.end, device=device)
     distance = positions[span.start :, None] - positions
     return (distance >= 0) & (distance < window)
+
+
+class PrefixCache:
+    """Keys and values of recent prompts, kept so that a shared beginning is computed once."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._entries: OrderedDict[Prompt, KeyValues] = OrderedDict()  # least recently used first
+
+    def longest(self, prompt: Prompt) -> tuple[int, KeyValues]:
+        """How many of the prompt's first tokens are known, and the memory that holds them."""
+        length, best = 0, None
+        for known in reversed(self._entries):
+            if known[: length + 1] == prompt[: length + 1]:
+                length, best = _shared_length(known, prompt), known
+        if best is None:
+            return 0, {}
+        self._entries.move_to_end(best)
+        return length, self._entries[best]
+
+    def add(self, prompt: Prompt, memory: KeyValues) -> None:
+        """`memory` may still be empty, if the next pass fills it."""
+        self._entries.setdefault(prompt, memory)
+
+    def trim(self) -> None:
+        total = sum(map(_size, self._entries.values()))
+        while total > self._max_bytes:
+            total -= _size(self._entries.popitem(last=False)[1])
+
+
+def _shared_length(first: Prompt, second: Prompt) -> int:
+    differences = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))
+
+
+def _size(memory: KeyValues) -> int:
+    return sum(keys.nbytes + values.nbytes for keys, values in memory.values())

@@ -25,7 +25,7 @@ from e2cam.tasks.datasets.sources import (
     training_share,
 )
 from e2cam.tasks.task import Task
-from e2cam.workflows.output.naming import current_launch
+from e2cam.workflows.command import current_launch
 from e2cam.workflows.session import Session
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class StoredDesigner:
         designer = self._topology.load(folder)
         card = designer.card
         if card.failed or card.cut_off:
-            session.warn(
+            session.caveats.warn(
                 f"Fitting {folder.name}: {card.failed:,} runs failed and are left out, and "
                 f"{card.cut_off:,} replies were cut off."
             )

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from e2cam.errors import E2camError
-from e2cam.evaluation.plan import Comparison, Trial
+from e2cam.evaluation.plan import Trial
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.trials import run_trials
 from e2cam.explainer.scope import Use
-from e2cam.llm.calls import Sampling
 from e2cam.runtime.executor import Case
 from e2cam.settings import Names, Section, plain
 from e2cam.workflows.session import Session
@@ -53,27 +52,13 @@ def use_of(
     return replace(session.use([team for _, team in cases], max_steps), topology=topology)
 
 
-def evaluate_trials(
-    session: Session, trials: Sequence[Trial], sampling: Sampling
-) -> list[Record] | None:
+def evaluate_trials(session: Session, trials: Sequence[Trial]) -> list[Record] | None:
     """A dry run counts the calls, and gets None."""
     runs = [run for trial in trials for run in trial.known_runs]
     other_calls = sum(trial.most_other_calls for trial in trials)
     if session.dry_run:
-        session.forecast("evaluate", runs, sampling)
+        session.forecast("evaluate", runs, session.sampling)
         session.expect("evaluate", other_calls)
         return None
     requests = other_calls + sum(run.team.calls for run in runs)
-    return session.run("Evaluating", requests, partial(run_trials, trials), sampling)
-
-
-def expect_evaluation(
-    session: Session,
-    comparison: Comparison,
-    stand_ins: Sequence[Case],
-    pruned_arms: int,
-    trainings: int,
-) -> None:
-    """For a dry run whose teams are not known yet."""
-    bounds = (comparison.most_calls(team, pruned_arms, trainings) for _, team in stand_ins)
-    session.expect("evaluate", sum(map(sum, bounds)))
+    return session.run("Evaluating", requests, partial(run_trials, trials))

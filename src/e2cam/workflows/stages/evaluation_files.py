@@ -16,7 +16,7 @@ from e2cam.report.table_figures import draw_table_figure
 from e2cam.report.tables import results_table
 from e2cam.sharding.shard_file import EvaluationInputs
 from e2cam.workflows.command import CommandSettings
-from e2cam.workflows.output.tracking import log_results
+from e2cam.workflows.tracking import log_results
 
 if TYPE_CHECKING:
     from wandb import Run

@@ -1,6 +1,6 @@
 """The labelling stage, for every job that has one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -10,16 +10,15 @@ from e2cam.io.console import say
 from e2cam.io.locks import exclusive
 from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.meaning import load_models
-from e2cam.labeling.cam.options import CamOptions
 from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.settings import CamOptions
 from e2cam.labeling.e2.options import LabelerOptions, OwnOptions
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.e2.team_labeler import TeamLabeler
-from e2cam.labeling.job import Labeler, LabelJob
+from e2cam.labeling.job import LabelJob
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise, write_summary
 from e2cam.runtime.executor import Case
-from e2cam.runtime.run import RunSpec
 from e2cam.settings import part
 from e2cam.tasks.task import Task
 from e2cam.workflows.command import CommandSettings
@@ -42,9 +41,7 @@ def label_cases(
     sampling = session.sampling if isinstance(labeler, CamLabeler) else labeler.conditions.sampling
 
     def open_job() -> LabelJob:
-        judged: Labeler = labeler
-        if isinstance(labeler, TeamLabeler):
-            judged = labeler.judged_by(session.judges, folder)
+        judged = labeler.judged_by(session.judges) if isinstance(labeler, TeamLabeler) else labeler
         job = LabelJob(judged, cases, folder)
         session.answer_for(folder)
         say(f"{labeler.dataset}: {len(job.pending):,} of {len(cases):,} graphs are still to label.")
@@ -54,7 +51,8 @@ def label_cases(
         job = open_job()
         is_small = all(len(team.edges) <= _MOST_FORECAST for _, team in job.pending)
         if isinstance(labeler, PaperLabeler) and is_small:
-            session.forecast("label", _runs(labeler, job.pending), sampling)
+            runs = (run for case in job.pending for run in labeler.runs(*case))
+            session.forecast("label", runs, sampling)
         else:
             expect_labelling(session, labeler, job.pending)
         return None if job.pending else job.stored()
@@ -63,13 +61,7 @@ def label_cases(
         if cases and cases[0][1].program:  # whose survey made the first of its calls
             before = dict.fromkeys(before, 0)
         made_by.record(folder)
-        if isinstance(labeler, PaperLabeler):
-            requests = sum(run.team.calls for run in _runs(labeler, job.pending))
-            labels = session.run("Labelling", requests, job.run, sampling)
-        else:
-            labels = session.run(
-                "Labelling", len(job.pending), job.run, sampling, lambda: job.finished
-            )
+        labels = session.run("Labelling", len(job.pending), job.run, sampling, lambda: job.finished)
         spent = {name: count - before[name] for name, count in asdict(session.usage).items()}
         write_summary(folder, summarise(labels), spent)
         if session.notes:
@@ -101,7 +93,3 @@ def cam_labeler(
     }
     session.inputs["pipeline"] = digest(pipeline.plain)[:12]
     return CamLabeler(dataset, pipeline, options, llm, samplings, seed, donors=donors)
-
-
-def _runs(labeler: PaperLabeler, cases: Sequence[Case]) -> Iterator[RunSpec]:
-    return (run for case in cases for run in labeler.runs(*case))

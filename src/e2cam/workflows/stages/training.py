@@ -1,7 +1,7 @@
 """Training an explainer into a folder."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,30 +9,67 @@ import yaml
 from pydantic import ValidationError
 
 from e2cam.errors import E2camError
-from e2cam.explainer.card import CARD_FILE
+from e2cam.explainer.card import CARD_FILE, Card
 from e2cam.explainer.options import TrainingOptions
 from e2cam.hashing import digest
+from e2cam.io.console import say
 from e2cam.io.files import check_format, read_text, write_csv
 from e2cam.io.locks import exclusive
-from e2cam.plugins import refuse_foreign_code
-from e2cam.workflows.output.run_record import RUN_FORMAT, record_config
+from e2cam.plugins import Spec, build, refuse_foreign_code
+from e2cam.runtime.progress import progress_bar
+from e2cam.workflows.command import RUN_FORMAT, record_config
+from e2cam.workflows.tracking import WandbSettings, log_explainer, tracked
 
 if TYPE_CHECKING:
-    from lightning import Callback
-    from lightning.pytorch.loggers import Logger
-
     from e2cam.explainer.data import LabelData
     from e2cam.explainer.trained import TrainedExplainer
 
 CURVES_FORMAT = "e2cam-curves/1"
-# Given the folder and the epochs already done, it opens the loggers and callbacks of one training.
-Watch = Callable[
-    [Path, int], AbstractContextManager[tuple[Sequence["Logger"], Sequence["Callback"]]]
-]
 
 
-def unwatched(folder: Path, epochs_done: int) -> Any:
-    return nullcontext(((), ()))
+class TrainingSettings(TrainingOptions):
+    logger: dict[str, Spec | None]
+    wandb: WandbSettings = WandbSettings()
+
+    @property
+    def options(self) -> TrainingOptions:
+        return TrainingOptions(**{key: getattr(self, key) for key in TrainingOptions.model_fields})
+
+    @contextmanager
+    def watch(self, folder: Path, epochs_done: int) -> Iterator[Any]:
+        """The loggers and callbacks of one training: a progress bar, and a W&B run."""
+        from lightning.pytorch.callbacks import LambdaCallback
+
+        if epochs_done:
+            say(f"Resuming after epoch {epochs_done}.")
+        with ExitStack() as stack:
+            tracker = None
+            if self.logger.get("wandb"):
+                config = self.options.model_dump(mode="json")
+                tracker = stack.enter_context(
+                    tracked(self.wandb, "train", folder, config, resumes=epochs_done > 0)
+                )
+            bar = stack.enter_context(progress_bar())
+            row = bar.add_task("Training", total=self.trainer.get("max_epochs"), status="")
+            show_epoch = LambdaCallback(
+                on_train_epoch_end=lambda trainer, _: bar.update(
+                    row,
+                    completed=trainer.current_epoch + 1,
+                    status=f"validation loss {trainer.callback_metrics['val/loss']:.3f}",
+                )
+            )
+            # A key that is null gets this run's own.
+            own = {"save_dir": folder, "experiment": tracker}
+            loggers = [
+                build(spec, **{key: own[key] for key in own if spec.get(key, "") is None})
+                for name, spec in self.logger.items()
+                if spec and (tracker or name != "wandb")
+            ]
+            yield loggers, [show_epoch]
+            if tracker:
+                log_explainer(tracker, folder)
+                best = Card.model_validate_json(read_text(folder / CARD_FILE)).validation
+                tracker.summary.update({f"best/{name}": value for name, value in best.items()})
 
 
 def label_data(labels: Sequence[Path], options: TrainingOptions) -> "LabelData":
@@ -50,7 +87,7 @@ def label_data(labels: Sequence[Path], options: TrainingOptions) -> "LabelData":
 def train_into(
     folder: Path,
     data: "LabelData",
-    watch: Watch = unwatched,
+    shown: TrainingSettings | None = None,
     more_config: Mapping[str, object] | None = None,
     may_replace: bool = False,
 ) -> "TrainedExplainer":
@@ -65,7 +102,8 @@ def train_into(
         _ = data.held_out  # a bad label is refused before anything is moved
         epochs_done = Checkpoints.of(data).resume_from(folder, may_replace)
         record_config(folder, "train", config | dict(more_config or {}), data.code)
-        with watch(folder, epochs_done) as (loggers, callbacks):
+        watching = shown.watch(folder, epochs_done) if shown else nullcontext(((), ()))
+        with watching as (loggers, callbacks):
             explainer, curves = train(data, folder, loggers, callbacks)
             explainer.save(folder)
         names = dict.fromkeys(name for row in curves for name in row)
@@ -81,7 +119,7 @@ def trained_once(
     options: TrainingOptions,
     parent: Path,
     may_train: bool,
-    watch: Watch = unwatched,
+    shown: TrainingSettings | None = None,
 ) -> Path | None:
     """The folder under `parent` that holds this very explainer, which is trained if need be."""
     data = label_data(labels, options)
@@ -90,7 +128,7 @@ def trained_once(
     if not (folder / CARD_FILE).exists():
         if not may_train:
             return None
-        train_into(folder, data, watch)
+        train_into(folder, data, shown)
     return folder
 
 

@@ -1,5 +1,6 @@
 """The tasks that a stage works on, and the teams that go with them."""
 
+import logging
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -10,13 +11,15 @@ from typing import Any, Self
 from pydantic import model_validator
 
 from e2cam.designers.options import DesignerOptions
-from e2cam.designers.topology import AnyTopology, Topology, pinning, propose_all
+from e2cam.designers.topology import AnyTopology, OwnTopology, Topology, pinning, propose_all
 from e2cam.errors import E2camError
 from e2cam.evaluation.results import Measure
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest, question_digest
 from e2cam.io.console import say
+from e2cam.labeling.cam.pipeline import Pipeline
+from e2cam.labeling.cam.settings import code_tasks
 from e2cam.proxy.program import Program
 from e2cam.runtime.executor import Case
 from e2cam.settings import Count, Whole
@@ -27,6 +30,8 @@ from e2cam.tasks.datasets.sources import AnyDataset, Command, Dataset, TaskFile
 from e2cam.tasks.task import Task, describe_task
 from e2cam.workflows.session import Session, SessionSettings
 from e2cam.workflows.stages.designing import StoredDesigner
+
+_log = logging.getLogger(__name__)
 
 
 class CaseSettings(SessionSettings):
@@ -64,10 +69,6 @@ class Sharded(SessionSettings):
                 f"There is no shard={self.shard} of shards={count}. They are numbered from 0."
             )
         return self
-
-
-class ShardSettings(Sharded, WorkloadSettings):
-    """For the commands whose shards `e2cam merge` can join."""
 
     def job(self, session: Session, title: str, tasks: Sequence[Task]) -> dict[str, Any]:
         return describe_job(self.identity, session.inputs, title, tasks)
@@ -112,9 +113,17 @@ class Workload:
 
     @classmethod
     def of(
-        cls, settings: WorkloadSettings, split: Split, tasks: list[Task] | None = None
-    ) -> "Workload":
-        return cls(settings, settings.dataset, settings.topology, split, settings.fidelity, tasks)
+        cls,
+        settings: WorkloadSettings,
+        split: Split,
+        tasks: list[Task] | None = None,
+        pipeline: Pipeline | None = None,  # in place of the topology
+    ) -> Self:
+        topology = OwnTopology(pipeline.name, {}, pipeline.graph) if pipeline else settings.topology
+        workload = cls(settings, settings.dataset, topology, split, settings.fidelity, tasks)
+        if pipeline:
+            code_tasks(workload.tasks)
+        return workload
 
     @property
     def title(self) -> str:
@@ -164,7 +173,7 @@ class Workload:
             fitted_on = set(designer.card.questions)
             seen = sum(question_digest(task.statement) in fitted_on for task in self.tasks)
             if seen and self._is_test:
-                session.warn(
+                session.caveats.warn(
                     f"The designer was fitted on {seen} of these tasks. To avoid that, fit one on "
                     "others with `e2cam design`, and give its folder as topology.path."
                 )
@@ -193,6 +202,11 @@ def show_first_task(dataset: Dataset, tasks: Sequence[Task]) -> None:
     """Of a user's file, which may have been misread."""
     if isinstance(dataset, TaskFile):
         say(describe_task(tasks[0]))
+
+
+def announce_runs(team: Team, most: int) -> None:
+    if team.program:
+        _log.warning(f"The program will now run at most {most:,} times, with its tools.")
 
 
 def _without_answer(task: Task) -> Task:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from e2cam.errors import E2camError
 from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE
 from e2cam.settings import Section
-from e2cam.workflows.output.naming import current_launch
+from e2cam.workflows.command import current_launch
 
 if TYPE_CHECKING:
     from wandb import Run

@@ -1,1 +1,0 @@
-"""Where a job writes, and what it tells its user and W&B."""
