@@ -15,7 +15,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import permutations
 from pathlib import Path
-from random import Random
 from statistics import fmean
 from typing import Any
 
@@ -27,7 +26,7 @@ from torch_geometric.data import Batch
 
 from e2cam.explainer.card import FORMAT, AdaptiveCard, Card
 from e2cam.explainer.features import budget_features, texts_of
-from e2cam.explainer.policy import Chances, Decision, Policy, Said
+from e2cam.explainer.policy import Chances, Policy, Said
 from e2cam.explainer.role_averages import role_of
 from e2cam.explainer.scope import Rates, unrecorded_traits
 from e2cam.explainer.state import Read, State
@@ -35,7 +34,7 @@ from e2cam.explainer.trained import TrainedExplainer, probabilities
 from e2cam.graph.budget import AnyBudget, Budget
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import VOTE, Agent, Team
-from e2cam.hashing import digest, question_digest
+from e2cam.hashing import digest
 from e2cam.io.files import read_text
 from e2cam.io.weights import read_card
 from e2cam.plugins import Spec, build, shared, takes, target_of
@@ -177,9 +176,8 @@ class _OldNetwork(nn.Module):
 
 
 class _OldPolicy(Policy):
-    def decide(self, said: Said, threshold: float, steps_left: int | None = None) -> Decision:
-        dither = 1 + Random(question_digest(self.start.question)).uniform(-0.15, 0.15)
-        return super().decide(said, threshold * dither, steps_left)
+    def _applied(self, threshold: float) -> float:
+        return threshold * (0.85 + 0.3 * self._draw)
 
     def _costs(self, said: Said) -> dict[Turn, float]:
         usual, replies = self._usual, {turn: call.reply for turn, call in said.items()}

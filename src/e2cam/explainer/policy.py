@@ -1,20 +1,26 @@
 """From the network's view of a run so far to the next step."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf
+from random import Random
 from statistics import fmean
+
+import numpy as np
 
 from e2cam.errors import E2camError
 from e2cam.explainer.hindsight import Hindsight
 from e2cam.explainer.role_averages import role_of
 from e2cam.explainer.scope import Rates, rates_of
 from e2cam.explainer.state import Read, State, part_of
+from e2cam.hashing import question_digest
 from e2cam.runtime.prompts import HEADER_TOKENS
 from e2cam.runtime.run import DECIDER, Call, Run, Step, Turn
 
 Said = Mapping[Turn, Call]
 Chances = tuple[dict[Turn, float], dict[Read, float]]
+THRESHOLDS = (0.0, *np.geomspace(0.001, 10, 128).round(6).tolist())  # whose savings are measured
 _STATES = 4096  # remembered; a question that is asked again and again has no end of them
 
 
@@ -48,10 +54,11 @@ class Policy:
         turns = zip(start.turns, start.agents, strict=True)
         self._usual = {turn: tokens.get(role_of(agent), typical) for turn, agent in turns}
         self._total = sum(self.prices[a].of(*pair) for (a, _), pair in self._usual.items()) or 1.0
+        self._draw = Random(question_digest(start.question)).random()
         self._seen: dict[object, Chances] = {}
 
     def decide(self, said: Said, threshold: float, steps_left: int | None = None) -> Decision:
-        chances, needs = self._chances(said)
+        (chances, needs), threshold = self._chances(said), self._applied(threshold)
         answered = [turn for turn, call in said.items() if call.answer is not None]
         answer = max(answered or said, key=chances.__getitem__, default=None)
         bar = {turn: threshold * cost for turn, cost in self._costs(said).items()}
@@ -89,7 +96,7 @@ class Policy:
         if (turn := (agent, self._team.rounds - 1)) not in self._usual:
             return list(heard)
         said = {call.turn: call for call in calls if call.turn != turn}
-        chances, needs = self._chances(said)
+        (chances, needs), threshold = self._chances(said), self._applied(threshold)
         if agent not in self._team.pinned and chances[turn] < threshold * self._costs(said)[turn]:
             return None
         need = {sender[0]: needs[sender, turn] for sender in self.start.senders[turn]}
@@ -116,6 +123,12 @@ class Policy:
                 return decisions, said
             said |= {turn: known.ask(turn, heard, said) for turn, heard in decision.step.items()}
             left = left and left - 1
+
+    def _applied(self, threshold: float) -> float:
+        """Between two measured thresholds, each question gets one, so their savings mix exactly."""
+        above = min(bisect_right(THRESHOLDS, threshold), len(THRESHOLDS) - 1)
+        low, high = THRESHOLDS[above - 1 : above + 1]
+        return high if threshold - low > self._draw * (high - low) else low
 
     def _costs(self, said: Said) -> dict[Turn, float]:
         """Of the turns that are left."""

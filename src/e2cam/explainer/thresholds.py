@@ -9,13 +9,12 @@ import numpy as np
 from e2cam.explainer.card import AdaptiveCard
 from e2cam.explainer.gauge import Gauge
 from e2cam.explainer.hindsight import Hindsight
-from e2cam.explainer.policy import Chances, Policy, Said
+from e2cam.explainer.policy import THRESHOLDS, Chances, Policy, Said
 from e2cam.explainer.role_averages import role_of
 from e2cam.explainer.scope import shared_traits, traits_of
 from e2cam.explainer.state import State
 from e2cam.runtime.run import Call, Turn
 
-THRESHOLDS = (0.0, *np.geomspace(0.001, 10, 128).round(6).tolist())
 _STEP_BOUNDS = (None, 1, 2, 3)
 _MOST_TEAMS, _FEWEST_LABELS = 12, 2  # for each team to get thresholds of its own
 
