@@ -1,5 +1,6 @@
 import json
 import logging
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -126,7 +127,7 @@ def test_prices_pins_and_a_pruner_of_ones_own_reach_the_results(e2cam, monkeypat
     )
     output = e2cam(f"{EVALUATE} explainer=model budget=E0+N60 out=e", *words)
     assert "money saved: explainer" in output
-    assert "too few to tell whether the explainer beats" in output
+    assert re.search("too few to tell whether (the explainer|it) beats", output)
     for record in map(json.loads, Path("e/records.jsonl").read_text().splitlines()):
         outcome, nodes = record["outcome"], record["nodes"]
         read, written = (

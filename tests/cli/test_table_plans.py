@@ -62,6 +62,7 @@ def test_the_papers_row_has_the_papers_training_and_ours_has_ours(e2cam):
         for arm in ("explainer", "fast_labels")
     )
     changes = shipped("experiment", "paper")
+    assert paper["features"] is changes.pop("features") is None
     assert all(paper[group].items() >= own.items() for group, own in changes.items())
     assert ours["optimizer"] == shipped("optimizer", "adam") != paper["optimizer"]
     shown = yaml.safe_load(e2cam("reproduce table=e2_main experiment=paper --cfg job"))
