@@ -81,10 +81,23 @@ def test_slurm_is_asked_for_gpus_and_time_and_its_refusal_is_one_message(e2cam, 
         Path(name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path.cwd()}:{os.environ['PATH']}")
     launch = "-m shards=3 shard=range(3) hydra/launcher=submitit_slurm hydra.launcher.partition=a"
-    output = e2cam(f"label llm.tensor_parallel=2 {launch}", status=1)
+    output = e2cam(f"label llm.tensor_parallel=2 llm.data_parallel=3 {launch}", status=1)
     assert "The submitit_slurm launcher failed: invalid partition." in output
-    for option in ("gpus-per-node=2", "time=240", "array=0-2", "partition=a", "signal=USR2@120"):
+    for option in ("gpus-per-node=6", "time=240", "array=0-2", "partition=a", "signal=USR2@120"):
         assert f"#SBATCH --{option}" in Path("script").read_text()
+
+
+@pytest.mark.parametrize(
+    ("launcher", "llm", "line"),
+    [
+        ("ray", "llm.tensor_parallel=2 llm.data_parallel=3", "num_gpus: 6"),
+        ("ray", "llm=simulated", "num_gpus: 0"),
+        ("submitit_slurm", "llm=simulated", "gpus_per_node: null"),
+    ],
+)
+def test_a_launcher_asks_for_the_gpus_of_every_replica(e2cam, launcher, llm, line):
+    shown = "--cfg all --package hydra.launcher --resolve"  # which launches nothing
+    assert line in e2cam(f"label hydra/launcher={launcher} {llm} {shown}")
 
 
 @pytest.mark.parametrize(("launcher", "extra"), [("ray", "ray"), ("submitit_slurm", "slurm")])

@@ -6,6 +6,7 @@ ray:
     logging_level: warning
   remote:
     num_cpus: 1
-    num_gpus: ${oc.select:llm.tensor_parallel,0} # only llm=vllm has that key
+    # tensor_parallel times data_parallel, which only llm=vllm has
+    num_gpus: ${e2cam.gpus:${oc.select:llm.tensor_parallel,0},${oc.select:llm.data_parallel,1}}
     max_retries: 3 # after a worker's death; the shard resumes
     max_calls: 1 # a fresh worker for each job, so that GPU memory is freed

@@ -1,5 +1,6 @@
 # @package hydra.launcher
-gpus_per_node: ${oc.select:llm.tensor_parallel,null} # only llm=vllm has that key
+# tensor_parallel times data_parallel, which only llm=vllm has
+gpus_per_node: ${e2cam.gpus:${oc.select:llm.tensor_parallel,null},${oc.select:llm.data_parallel,1}}
 cpus_per_task: 8
 mem_gb: 48
 timeout_min: 240

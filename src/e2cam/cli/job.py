@@ -21,7 +21,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from e2cam.cli.arguments import Arguments
@@ -36,6 +36,9 @@ from e2cam.workflows.session import SessionSettings
 _PASSED_ON = ("E2CAM_DATA_DIR", "WANDB_MODE")  # never a key: launchers write jobs to disk
 _RESUME = "Finished work is saved, and the same command resumes."
 _POLL = 1.0
+
+# For conf/hydra/launcher_defaults. It keeps the 0 or null that stands for no GPU.
+OmegaConf.register_new_resolver("e2cam.gpus", lambda each, copies: each and each * copies)
 
 
 def typed_overrides() -> tuple[str, ...]:
