@@ -1,4 +1,5 @@
 import asyncio
+import re
 
 import pytest
 from skipping import run_skipping
@@ -9,6 +10,7 @@ from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
 from e2cam.runtime.forecast import probe
+from e2cam.runtime.progress import call_progress
 
 
 class Steady(Backend):
@@ -17,12 +19,13 @@ class Steady(Backend):
     identity, concurrency = "steady", 4
 
     def __init__(self, lengths):
-        self.lengths, self.answered = lengths, []
+        self.lengths, self.asked, self.answered = lengths, [], []
 
     async def start(self):
         await asyncio.sleep(300)
 
     async def complete(self, request):
+        self.asked.append(request.seed)
         tokens = self.lengths[request.affinity]
         await asyncio.sleep(tokens / 10)
         self.answered.append(request.seed)
@@ -68,8 +71,26 @@ def test_a_job_that_ends_sooner_is_timed_too():
     assert speed.seconds(40 * 50, 40 * 10) == pytest.approx(10, rel=0.1)
 
 
-def test_a_server_too_slow_to_measure_is_left_after_two_minutes():
-    assert probed(Steady({"a": 9999, "b": 9999})) == (None, pytest.approx(120, abs=0.1))
+def test_a_slow_servers_calls_in_flight_are_waited_for_and_never_sent_again():
+    speed, seconds = probed(backend := Steady({"a": 5000, "b": 5000}))
+    assert (sorted(backend.answered), seconds) == ([0, 1, 2, 3], pytest.approx(500, abs=0.1))
+    assert speed.seconds(8 * 50, 8 * 5000) == pytest.approx(1000, rel=0.01)
+    probed(backend := Steady({"a": 5000, "b": 5000}), calls=8, then_finishes=True)
+    assert sorted(backend.asked) == list(range(8))
+
+
+def test_the_time_left_does_not_count_the_servers_start(monkeypatch, capsys):
+    async def main():
+        monkeypatch.setattr("rich.console.monotonic", asyncio.get_running_loop().time)
+        async with (
+            LLM(Steady({"a": 10, "b": 10}), None) as llm,
+            call_progress("Stage", llm.usage, 400, None),
+        ):
+            await asyncio.gather(*(llm.complete(ask(seed)) for seed in range(400)))
+
+    run_skipping(main())
+    left = re.findall(r"0:(\d\d):(\d\d) left", capsys.readouterr().err)
+    assert [60 * int(m) + int(s) for m, s in left] == pytest.approx([70, 40, 10], abs=3)
 
 
 def test_a_fault_of_the_set_up_is_raised():

@@ -22,9 +22,8 @@ CACHE = Path("calls")  # in a pack, laid out as a cache_dir
 class PackSettings(CommandSettings):
     command = "pack"
 
-    results: (
-        UserPath  # the folder that `e2cam reproduce` wrote. The pack is table.zip in it or out.
-    )
+    # The folder that `e2cam reproduce` wrote. The pack is table.zip, there or in `out`.
+    results: UserPath
 
 
 def run(settings: PackSettings) -> Result:

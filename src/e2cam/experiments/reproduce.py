@@ -37,12 +37,7 @@ def run(settings: Experiment) -> Result:
     session.answer_for(settings.cache_dir)  # which a shard's calls go to as well
     with exclusive(own := session.work_in(folder)), ExitStack() as stack:
         tracker = None
-
-        def publish() -> Reproduction | None:
-            stages.say_time_left()
-            return _publish(stages, folder, tracker)
-
-        stages.publish = publish
+        stages.publish = lambda: _publish(stages, folder, tracker)
         if session.shard:
             stack.callback(return_calls, own, settings.cache_dir)
         try:

@@ -158,13 +158,10 @@ class LLM:
                 raise self._fatal
         return self._backend.servers[0].endpoint()  # vLLM's has its port only now
 
-    async def drain(self, seconds: float) -> None:
-        """Wait so long for the calls that a cancelled job left in flight, and drop the rest."""
+    async def drain(self) -> None:
+        """Wait for the calls that a stopped job left in flight. With no waiter, none is retried."""
         if flights := [flight.task for flight in self._flights.values()]:
-            await asyncio.wait(flights, timeout=seconds)
-        for flight in flights:
-            flight.cancel()
-        await asyncio.gather(*flights, return_exceptions=True)
+            await asyncio.wait(flights)
 
     async def complete(self, request: Request) -> Completion:
         """Raise CallFailedError where this call has no answer, and E2camError where none can."""

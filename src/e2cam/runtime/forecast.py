@@ -39,12 +39,12 @@ class Speed:
         return self.seconds_per_token * (_READING * prompt_tokens + reply_tokens)
 
 
-async def probe(llm: LLM, job: Awaitable[object], seconds: float = 120) -> Speed | None:
+async def probe(llm: LLM, job: Awaitable[object], seconds: float = 90) -> Speed | None:
     """Let a job use `llm` for so long after its first call is sent. None where no reply came.
 
-    The replies are stored, so the job goes on from them later. It is stopped at three quarters of
-    the time, so that long replies arrive too. It should take its runs one after another, as
-    `for_each` does: a run's first calls have short prompts, and alone would mislead.
+    The calls then in flight are waited for, and all are stored, so none is paid for twice. The job
+    should take its runs one after another, as `for_each` does: a run's first calls have short
+    prompts, and alone would mislead.
     """
     now = asyncio.get_running_loop().time
     answered: list[tuple[float, Request, Completion]] = []
@@ -54,14 +54,14 @@ async def probe(llm: LLM, job: Awaitable[object], seconds: float = 120) -> Speed
         while llm.usage.sent == sent_before and not running.done():  # vLLM takes minutes to start
             await asyncio.wait([running], timeout=0.02)
         began = now()
-        await asyncio.wait([running], timeout=0.75 * seconds)
+        await asyncio.wait([running], timeout=seconds)
         if running.done():
             running.result()
         stopped = now()
     finally:
         running.cancel()
         await asyncio.wait([running])
-    await llm.drain(began + seconds - now())
+    await llm.drain()
     llm.on_reply = None
     if not answered:
         return None

@@ -25,7 +25,7 @@ from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.tasks.grading.grader import Grader
 
 _CALLS_PER_TASK, _CALLS_PER_SLOT, _FEWEST_TASKS = 66, 45, 9
-_PROBE = 0.3  # of the time that the whole job takes
+_PROBE = 0.225  # of the time that the whole job takes
 
 
 def rows(
@@ -40,7 +40,7 @@ def rows(
             TemporaryDirectory() as folder,
             closing(CallStore(Path(folder))) as store,
         ):
-            probing = min(120, _PROBE * size * _CALLS_PER_TASK * seconds / count)
+            probing = min(90, _PROBE * size * _CALLS_PER_TASK * seconds / count)
             yield block_on(_measure(url, count, size, probing, store, Path(folder)))
 
 
@@ -57,7 +57,6 @@ async def _measure(
         sample = for_each(runs, Runner(llm, sampling, Grader()).run, width_to_fill(llm, 1))
         if (speed := await probe(llm, sample, probing)) is None:
             raise E2camError("The probe ended before any reply. Raise tasks.")
-    dropped = llm.usage.sent - llm.usage.received  # unanswered when its time was up
     counter = CallCounter(llm.identity_of, store, speed)
     await counter.add(runs, sampling)
 
@@ -76,6 +75,5 @@ async def _measure(
         "time_error_%": 100 * (foretold / seconds - 1),
         "busy_%": 100 * (after["busy_seconds"] - before["busy_seconds"]) / (slots * seconds),
         "cached_%": 100 * usage.cached_tokens / usage.prompt_tokens,
-        "probe_dropped": dropped,
         "answered_twice": after["answered_twice"],
     }

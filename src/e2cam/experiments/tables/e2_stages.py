@@ -209,7 +209,6 @@ class E2Stages(Stages):
                 for folder, r in work.failed
                 if r.failure
             }
-            self.say_time_left()
 
     def _piece(
         self, load: Workload, budget: AnyBudget, arms: Collection[str], repeats: range

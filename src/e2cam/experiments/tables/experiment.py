@@ -93,7 +93,7 @@ class Experiment(TrainingSettings, Sharded):
     max_calls: Count | None = None  # stop after sending so many; the same command goes on
     max_hours: Annotated[float, Field(gt=0)] | None = None  # likewise
     probe: bool = False  # a dry run that first tries the model, to add the hours
-    probe_seconds: Annotated[float, Field(gt=0)] = 120
+    probe_seconds: Annotated[float, Field(gt=0)] = 90  # for which it sends calls
     labeler: AnyLabelerOptions  # type: ignore[assignment]
 
     @model_validator(mode="before")

@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from time import monotonic
 from typing import TYPE_CHECKING
 
 from e2cam.experiments.tables.experiment import Experiment
@@ -34,8 +33,6 @@ from e2cam.workflows.stages.training import TrainingSettings, trained_once
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
 
-_LAST_REPLIES = 600  # seconds to wait, at a limit, for the calls that are being paid for
-
 
 class Stages(ABC):
     """Construction loads and checks every task, and sends nothing.
@@ -61,7 +58,6 @@ class Stages(ABC):
             caption=_evidence(settings, self.session.identity),
             cache_dir=settings.cache_dir,
         )
-        self._began = monotonic()
 
     @abstractmethod
     def measure(self) -> None:
@@ -74,7 +70,7 @@ class Stages(ABC):
     def make_plan(self) -> None:
         session, seconds = self.session, self.settings.probe_seconds
         if self.settings.probe and not self.plan.speed:
-            say(f"Probing the model for up to {seconds:g} seconds.")
+            say(f"Probing the model for {seconds:g} seconds, and waiting for its last replies.")
             session.dry_run = False
             self.plan.speed = session.run(
                 None, 0, lambda r: probe(r.llm, self.first_calls(r), seconds)
@@ -96,13 +92,6 @@ class Stages(ABC):
         self.manifest.stopped = False
         return ""
 
-    def say_time_left(self) -> None:
-        """Of the whole table. The progress bar has that of one stage."""
-        done = self.session.usage.received
-        left = self.plan.rows(None)[-1]["most_calls"] - done
-        if done and (hours := left * (monotonic() - self._began) / done / 3600) >= 0.05:
-            say(f"At this pace, the whole table has at most {hours:.1f} hours left.")
-
     @contextmanager
     def stage(self, name: str, work: Hashable, cases: Sequence[Case] = ()) -> Iterator[None]:
         """In a dry run, plan the calls that the session counts in it, as those of such cases."""
@@ -112,8 +101,6 @@ class Stages(ABC):
             sample = [RunSpec(team, task, (str(work),)) for task, team in self.plan.sample(cases)]
             share = math.ceil((self.session.calls - before) / self.settings.shards)
             self.plan.expect(name, work, share, sample)
-        elif self.session.calls > before:
-            self.say_time_left()
 
     def label_folder(self, labeler: AnyLabeler, cases: Sequence[Case], title: str) -> Path:
         blanks = [labeler.blank(*case).model_dump(mode="json") for case in cases]
@@ -167,7 +154,7 @@ class Stages(ABC):
 
 
 async def _last_replies(runner: Runner) -> None:
-    await settle(own.llm.drain(_LAST_REPLIES) for own in (runner, *runner.others.values()))
+    await settle(own.llm.drain() for own in (runner, *runner.others.values()))
 
 
 def _evidence(settings: Experiment, llm: str) -> list[str]:
