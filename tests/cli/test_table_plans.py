@@ -67,3 +67,8 @@ def test_the_papers_row_has_the_papers_training_and_ours_has_ours(e2cam):
     assert ours["optimizer"] == shipped("optimizer", "adam") != paper["optimizer"]
     shown = yaml.safe_load(e2cam("reproduce table=e2_main experiment=paper --cfg job"))
     assert shown["optimizer"] == paper["optimizer"]
+
+
+def test_a_table_that_would_leave_a_data_set_with_no_explainer_is_refused(e2cam):
+    words = "table=e2_main table.train_on=null table.train_datasets=gsm8k llm=simulated"
+    assert "train_datasets needs train_on" in e2cam(f"reproduce {words} dry_run=true", status=1)

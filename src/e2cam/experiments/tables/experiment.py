@@ -55,6 +55,12 @@ class E2Table(Section):
             raise ValueError("random_tokens matches an explainer, and this table has none")
         return self
 
+    @model_validator(mode="after")
+    def _has_an_explainer_for_each_cell(self) -> Self:
+        if self.train_datasets and not self.train_on:
+            raise ValueError("train_datasets needs train_on, the topology to label them with")
+        return self
+
 
 class CamTable(Section):
     method: Literal["cam"]
