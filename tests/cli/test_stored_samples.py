@@ -9,12 +9,15 @@ from pathlib import Path
 import pytest
 import yaml
 from builders import said
+from explaining import ADAPTIVE, trained
 from outputs import calls, rows
 from pydantic import TypeAdapter
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.records import read_records
 from e2cam.explainer.checkpoint import Checkpoints
+from e2cam.explainer.legacy import OldExplainer, read_old_card
+from e2cam.explainer.role_averages import RoleAverages, name_of
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import Budget, parse_budget
 from e2cam.graph.team_file import graph_id, read_team
@@ -61,8 +64,21 @@ def lines(file):
 def test_records_and_current_labels_open_whole():
     records = read_records(SAMPLES / "records-1.jsonl")
     assert [x.model_dump(mode="json") for x in records] == lines("records-1.jsonl")
-    labels = read_labels(SAMPLES / "labels-3")
-    assert [json.loads(line_of(label)) for label in labels] == lines("labels-3/labels.jsonl")
+    for sample in ("labels-3", "labels-3-program"):
+        labels = read_labels(SAMPLES / sample)
+        assert [json.loads(line_of(label)) for label in labels] == lines(f"{sample}/labels.jsonl")
+
+
+def test_a_programs_labels_train_though_they_hold_calls_of_an_unknown_agent():
+    labels = list(read_labels(SAMPLES / "labels-3-program"))
+    team, calls = labels[0].read_team(), labels[0].runs[0].calls
+    assert {call.agent for call in calls} - {*team.agent_ids}
+    explainer = trained(labels, ADAPTIVE.changed(trainer={"max_epochs": 1}))
+    assert explainer.program == team
+    assert explainer.card.role_averages.solo_accuracy.keys() <= set(explainer.card.roles)
+    # The unknown call takes 20 of a run's 196 tokens, and no threshold saves it.
+    (gauge,) = explainer.adaptive.gauges
+    assert 0 == gauge.savings[0] < gauge.savings[-1] < 100 * (1 - 20 / 196)
 
 
 @pytest.mark.parametrize("sample", ["labels-1", "labels-1-cam", "labels-1-fast", "labels-2"])
@@ -239,6 +255,26 @@ def test_an_explainer_gives_the_scores_that_it_gave(sample):
     (scores,) = pruner.score([team], ["How many days?"], Budget.parse("E25+N20"))
     expected = yaml.safe_load((SAMPLES / sample / "scores.yaml").read_text())
     assert [*scores.agents.values(), *scores.edges.values()] == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_older_explainer_that_falls_back_keeps_what_lies_on_a_threshold():
+    explainer = TrainedExplainer.load(SAMPLES / "explainer-2")
+    team = read_team(SAMPLES / "team-1.json")
+    agents, edges = (
+        {name_of(team, part): effect for effect, part in enumerate(parts)}
+        for parts in (team.agent_ids, team.edges)
+    )
+    averages = RoleAverages(agents=agents, edges=edges, spread=1, solo_accuracy={})
+    explainer.card.falls_back, explainer.card.role_averages = True, averages
+    assert explainer.score([team], ["Why?"], parse_budget("T0.5")) == [averages.scores(team)]
+
+
+def test_an_older_explainer_keeps_the_default_sizes_of_its_release():
+    folder = SAMPLES / "explainer-2"
+    card = read_old_card(folder / "explainer.json", "")
+    del card.model["width"], card.model["layers"]
+    model = OldExplainer(card, folder).network["static"].model
+    assert (model.query.out_features, len(model.layers)) == (128, 2)
 
 
 @pytest.mark.parametrize("sample", ["explainer-2-adaptive", "explainer-3-adaptive"])

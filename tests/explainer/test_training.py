@@ -57,7 +57,8 @@ def module_of(options):
 
 
 def epochs_done(folder, labels=EXAMPLES[:30]):
-    return checkpoint.Checkpoints.of(LabelData(labels, SMALL)).resume_from(folder)
+    data = LabelData(labels, SMALL)
+    return checkpoint.Checkpoints(data.fingerprint, data.code).resume_from(folder)
 
 
 def weights(explainer, folder):

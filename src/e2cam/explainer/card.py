@@ -27,6 +27,7 @@ class Learned(BaseModel):
     questions: tuple[str, ...] = ()  # a digest for each label
     llms: tuple[str, ...] = ()
     kinds: tuple[Kind, ...] = ()  # of answer that they asked for, where they say
+    roles: tuple[str, ...] = ()  # and pairs of roles, in the order of their priors
     role_averages: RoleAverages | None = None  # None where there are pipelines
     feature_means: dict[str, dict[str, dict[str, float]]] = {}  # by pipeline, measure and feature
     program: dict[str, Any] | None = None  # their team, if that is a program's
@@ -47,7 +48,6 @@ class Card(Learned):
     target: Spec | None = None
     embedding_size: int
     widths: tuple[int, int] = (1, 1)  # the other features of a node, and those of an edge
-    roles: tuple[str, ...] = ()  # and pairs of roles, in the order of their priors
     pruning: PruningRule = PruningRule()
     budgets: tuple[str, ...]  # those that it was trained on
     validation: dict[str, float] = {}

@@ -15,7 +15,6 @@ from torch import Tensor
 
 from e2cam.errors import E2camError
 from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE
-from e2cam.explainer.data import LabelData
 from e2cam.io.files import check_format, write_atomically
 from e2cam.io.results import set_aside
 
@@ -39,10 +38,6 @@ class Checkpoints(TorchCheckpointIO):
     def __init__(self, fingerprint: str = "", code: str = "") -> None:
         self.fingerprint, self.code, self._due = fingerprint, code, 0.0
         self._unwritten: dict[Path, tuple[dict[str, Tensor], dict[str, str]]] = {}
-
-    @classmethod
-    def of(cls, data: LabelData) -> "Checkpoints":
-        return cls(data.fingerprint, data.code)
 
     def resume_from(self, folder: Path, may_replace: bool = False) -> int:
         """The epochs that `folder` has done of this very training. Other code's are set aside."""

@@ -14,7 +14,6 @@ import numpy as np
 import safetensors.torch
 import torch
 from lightning import LightningDataModule
-from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from torch.utils.data import DataLoader, DistributedSampler
 from torch_geometric.data import Batch, Data, Dataset
@@ -39,18 +38,13 @@ _MOST_EDGES = 16_000  # in a batch, which bounds the memory that large teams tak
 _CHUNK = 128  # labels whose texts are embedded together
 
 
-class _Header(BaseModel):
-    learned: Learned
-    roles: dict[str, int]
-
-
 class LabelDataset(Dataset):  # type: ignore[misc]
     """A graph has `x`, `edge_index` and `edge_attr`, and for `node` and `edge` alike a signed
     `_effect` (NaN where it is not learned from) and a `_target` for each budget."""
 
-    def __init__(self, tensors: Tensors, header: _Header) -> None:
+    def __init__(self, tensors: Tensors, learned: Learned) -> None:
         super().__init__()
-        self.tensors, self.header = tensors, header
+        self.tensors, self.learned = tensors, learned
         self._starts = {p: (n := tensors[f"{p}_count"]).cumsum(0) - n for p in PARTS}
 
     def len(self) -> int:
@@ -106,18 +100,18 @@ class LabelData(LightningDataModule):
         shape = options.data.edge_targets, options.data.partial_runs
         path = folder / f"{digest(self._digest, used, shape, code)[:24]}.safetensors"
         with suppress(OSError, SafetensorError, ValueError), safe_open(path, "pt") as file:
-            header = _Header.model_validate_json(file.metadata()["header"])
-            return LabelDataset(safetensors.torch.load_file(path), header)
+            learned = Learned.model_validate_json(file.metadata()["learned"])
+            return LabelDataset(safetensors.torch.load_file(path), learned)
         data = self._converted()
         with suppress(OSError):  # it only saves time
-            plain = {"header": data.header.model_dump_json()}
+            plain = {"learned": data.learned.model_dump_json()}
             write_atomically(path, safetensors.torch.save(data.tensors, plain))
         return data
 
     @cached_property
     def held_out(self) -> list[int]:
         """The labels that validate. Those of one question fall on one side."""
-        questions, options = self.dataset.header.learned.questions, self.options
+        questions, options = self.dataset.learned.questions, self.options
         tasks = sorted(set(questions), key=lambda task: digest(options.seed, task))
         if len(tasks) < 2:
             raise E2camError(
@@ -151,20 +145,17 @@ class LabelData(LightningDataModule):
     def _converted(self) -> LabelDataset:
         options, labels, roles = self.options, self.labels, dict[str, int]()
         features = build(options.features) if options.features else None
-        target = build(options.target)
+        target, encoder = build(options.target), shared(options.encoder)
         columns = defaultdict[str, list[torch.Tensor]](list)
 
         def convert(start: int) -> list[Hindsight]:
             firsts = list(map(Hindsight, labels[start : start + _CHUNK]))
             rows = [(n, *pair) for n, h in enumerate(firsts, start) for pair in self._states(h)]
-            own = tensors_of(
-                [state for *_, state in rows], features, shared(options.encoder), roles
-            )
+            own = tensors_of([state for *_, state in rows], features, encoder, roles)
             own["node_texts"] += sum(map(len, columns["texts"]))
             targets = [targets_of(state, known, target, options) for _, known, state in rows]
-            own |= {
-                k: torch.from_numpy(np.concatenate([t[k] for t in targets])) for k in targets[0]
-            }
+            for name in targets[0]:
+                own[name] = torch.from_numpy(np.concatenate([of[name] for of in targets]))
             blames = [(h.label.responsibilities, state.turns) for _, h, state in rows]
             blamed = [known.get(name, nan) for known, turns in blames for name, _ in turns]
             own["node_responsibility"] = torch.tensor(blamed).clamp(max=1)
@@ -176,7 +167,7 @@ class LabelData(LightningDataModule):
         tensors = {name: torch.cat(values) for name, values in columns.items()}
         if tensors["node_responsibility"].isnan().all():
             del tensors["node_responsibility"]
-        return LabelDataset(tensors, _Header(learned=learned, roles=roles))
+        return LabelDataset(tensors, learned.model_copy(update={"roles": tuple(roles)}))
 
     def _states(self, first: Hindsight) -> Iterator[tuple[Hindsight, State]]:
         label, options = first.label, self.options

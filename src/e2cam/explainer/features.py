@@ -4,9 +4,8 @@ Stored explainers depend on these features: a change needs a new explainer forma
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import log1p
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -24,11 +23,7 @@ from e2cam.graph.team import VOTE, Agent
 from e2cam.runtime.run import DECIDER
 
 Tensors = dict[str, Tensor]  # those named node_* or edge_* have a row for each, graph by graph
-
-
-class Features(Protocol):
-    def __call__(self, state: State, encoder: Encoder) -> tuple[ArrayLike, ArrayLike]:
-        """More columns, for `state.turns` and for `state.reads`."""
+Features = Callable[[State, Encoder], tuple[ArrayLike, ArrayLike]]  # columns of turns and reads
 
 
 def tensors_of(
@@ -120,13 +115,8 @@ def _replies(state: State) -> Floats:
     for row, turn in zip(rows, state.turns, strict=True):
         if call := said.get(turn):
             support, reply = votes[call.answer or ""], call.reply
-            row[3:8] = (
-                1,
-                support > 0,
-                min(support, 4),
-                support / (votes.total() or 1),
-                support == first,
-            )
+            share = support / (votes.total() or 1)
+            row[3:8] = 1, support > 0, min(support, 4), share, support == first
             row[8:10] = log1p(reply.completion_tokens) - 5, log1p(len(call.answer or ""))
             row[10] = reply.logprob or 0
     return rows

@@ -26,6 +26,7 @@ from torch_geometric.data import Batch
 
 from e2cam.explainer.card import FORMAT, AdaptiveCard, Card
 from e2cam.explainer.features import budget_features, texts_of
+from e2cam.explainer.models.base import MessagePassingModel
 from e2cam.explainer.policy import Chances, Policy, Said
 from e2cam.explainer.role_averages import role_of
 from e2cam.explainer.scope import Rates, unrecorded_traits
@@ -118,12 +119,9 @@ class OldExplainer(TrainedExplainer):
         """Where it falls back, the network only breaks the averages' ties."""
         found, averages = super().score(teams, questions, budget), self.card.role_averages
         for index, (team, own) in enumerate(zip(teams, found, strict=True)):
-            if self.card.falls_back and averages and averages.knows(team):
-                usual = averages.scores(team)
-                found[index] = Scores(
-                    {a: (1 - 1e-7) * usual.agents[a] + 1e-7 * s for a, s in own.agents.items()},
-                    {e: (1 - 1e-7) * usual.edges[e] + 1e-7 * s for e, s in own.edges.items()},
-                )
+            roles = set(map(role_of, team.agents))
+            if self.card.falls_back and averages and roles <= averages.agents.keys():
+                found[index] = _untied(averages.scores(team), own)
         return found
 
     def _predict(
@@ -142,9 +140,7 @@ class OldExplainer(TrainedExplainer):
         tokens, start = self.adaptive.tokens, State.start(question, team)
         assert self.card.adaptive
         predict = partial(self._run_chances, self.card.adaptive)
-        policy = _OldPolicy(predict, start, tokens, rates)
-        policy.waits_for_senders = self.card.adaptive.senders_first
-        return policy
+        return _OldPolicy(predict, start, tokens, rates)
 
     def _run_chances(self, card: OldAdaptiveCard, state: State) -> Chances:
         roles = dict(zip(state.turns, map(role_of, state.agents), strict=True))
@@ -154,7 +150,19 @@ class OldExplainer(TrainedExplainer):
         graph, messages = _run_graph(state, card, self.card.encoder)
         logits = self.network["adaptive"](graph, torch.full((1, 2), 0.5))
         nodes, edges = (logits[part].flatten().sigmoid().tolist() for part in ("node", "edge"))
-        return dict(zip(state.turns, nodes, strict=True)), dict(zip(messages, edges, strict=False))
+        needs = dict(zip(messages, edges, strict=False))
+        if not card.senders_first:  # so no turn waits for a message
+            needs |= {read: 0 for read in needs if read[0] not in state.said}
+        return dict(zip(state.turns, nodes, strict=True)), needs
+
+
+def _untied(usual: Scores, own: Scores) -> Scores:
+    if all(len(set(of.values())) == len(of) for of in (usual.agents, usual.edges)):
+        return usual
+    return Scores(
+        {a: (1 - 1e-7) * usual.agents[a] + 1e-7 * s for a, s in own.agents.items()},
+        {e: (1 - 1e-7) * usual.edges[e] + 1e-7 * s for e, s in own.edges.items()},
+    )
 
 
 class _OldNetwork(nn.Module):
@@ -164,6 +172,8 @@ class _OldNetwork(nn.Module):
         super().__init__()
         offered = {"embedding_dim": size, "responsibility": blames}
         wanted = {key: value for key, value in offered.items() if takes(target_of(spec), key)}
+        if getattr(target_of(spec), "__init__", None) is MessagePassingModel.__init__:
+            spec = {"width": 128, "layers": 2} | spec  # the defaults that it was trained with
         self.model = build(spec, node_dim=2 * size + nodes, edge_dim=edges, **wanted)
         self.register_buffer("centre", torch.zeros(2 * size))
 

@@ -103,7 +103,6 @@ class ExplainerModule(LightningModule):
 def _metrics(graphs: Batch, scores: Tensor, part: PartKind) -> dict[str, np.ndarray]:
     effects = graphs[f"{part}_effect"]
     known = graphs[f"{part}_prunes"] & ~effects.isnan()
-    columns = (
-        values[known].cpu().numpy() for values in (scores.float(), effects, graph_of(graphs, part))
-    )
-    return ranking_metrics(next(columns), next(columns), next(columns), graphs.num_graphs)
+    columns = scores.float(), effects, graph_of(graphs, part)
+    ours, theirs, graph = (values[known].cpu().numpy() for values in columns)
+    return ranking_metrics(ours, theirs, graph, graphs.num_graphs)

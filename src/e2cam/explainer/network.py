@@ -57,13 +57,9 @@ class Network(nn.Module):
         self.edge_scale.fit(training["edge_attr"])
 
     def forward(self, graphs: Batch, budgets: Tensor) -> dict[str, Tensor]:
-        width, priors = (
-            len(self.centre) // 2,
-            [self.prior[graphs[f"{p}_role"], None] for p in PARTS],
-        )
-        texts = (graphs.x[:, : 2 * width] - self.centre).mul_(
-            math.sqrt(width)
-        )  # entries of about 1
+        width = len(self.centre) // 2
+        priors = [self.prior[graphs[f"{part}_role"], None] for part in PARTS]
+        texts = (graphs.x[:, : 2 * width] - self.centre).mul_(math.sqrt(width))  # entries near 1
         if self.training:
             # With no noise, a network learns each question's noisy label by heart in a few epochs.
             noise = torch.randn(graphs.num_graphs, width, device=texts.device) * self.query_noise
@@ -73,10 +69,8 @@ class Network(nn.Module):
             texts *= kept[graphs.batch]
         rest = self.node_scale(torch.cat([graphs.x[:, 2 * width :], priors[0]], dim=1))
         graphs = copy(graphs)
-        graphs.x, graphs.edge_attr = (
-            torch.cat([texts, rest], dim=1),
-            self.edge_scale(graphs.edge_attr),
-        )
+        graphs.x = torch.cat([texts, rest], dim=1)
+        graphs.edge_attr = self.edge_scale(graphs.edge_attr)
         graphs.node_prior, graphs.edge_prior = priors
         logits = self.model(graphs, budgets)
         for part, prior in zip(PARTS, priors, strict=True):

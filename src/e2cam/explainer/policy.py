@@ -38,8 +38,6 @@ class Policy:
     Costs are shares of the whole run's: in money where every agent has a price, or else in tokens.
     """
 
-    waits_for_senders = True
-
     def __init__(
         self,
         predict: Callable[[State], Chances],
@@ -66,7 +64,7 @@ class Policy:
         ranked, senders = sorted(worth, key=worth.__getitem__, reverse=True), self.start.senders
         wanted = [turn for turn in ranked if worth[turn] >= 0] or ([] if answered else ranked[:1])
         # A turn is taken only once, so it waits for a message that is worth its sender's cost.
-        while wanted and self.waits_for_senders and (steps_left is None or steps_left > 1):
+        while wanted and (steps_left is None or steps_left > 1):
             gains = {s: needs[s, wanted[0]] - bar[s] for s in senders[wanted[0]] if s in bar}
             if max(gains.values(), default=0) <= 0:
                 break
@@ -109,7 +107,8 @@ class Policy:
                 "Some of this team's calls have an unknown cost, so an adaptive budget cannot say "
                 "what it saves. Let each function return e2cam.Reply with its tokens."
             )
-        replies = ((self.prices[agent], call.reply) for (agent, _), call in said.items())
+        usual = self.prices[DECIDER]  # for a program's calls that are of no known agent
+        replies = ((self.prices.get(call.agent, usual), call.reply) for call in said.values())
         return sum(price.of(r.prompt_tokens, max(1, r.completion_tokens)) for price, r in replies)
 
     def replayed(

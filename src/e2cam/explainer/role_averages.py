@@ -35,7 +35,9 @@ def measures_of(known: "Hindsight") -> Iterator[tuple[str, str, float]]:
         yield "edges" if isinstance(part, Edge) else "agents", name_of(known.team, part), effect
     alone = defaultdict(list)
     for call in {call for run in known.label.runs for call in run.calls}:
-        if call.agent and not (call.read or call.nth or call.correct is None):
+        # Neither a decider nor a program's unknown caller has a role.
+        is_member = call.agent in known.team.agent_ids
+        if is_member and not (call.read or call.nth or call.correct is None):
             alone[call.agent].append(call.correct)
     for agent, grades in sorted(alone.items()):
         yield "solo_accuracy", name_of(known.team, agent), fmean(grades)
@@ -64,9 +66,6 @@ class RoleAverages(BaseModel):
         ballots = {pattern: len(of) for pattern, of in seen.pop("ballots").items()}
         means = {kind: {name: fmean(v) for name, v in of.items()} for kind, of in seen.items()}
         return cls(**means, ballots=ballots, spread=pstdev(every or [0]) or 1)
-
-    def knows(self, team: Team) -> bool:
-        return all(role_of(agent) in self.agents for agent in team.agents)
 
     def scores(self, team: Team) -> Scores:
         """From 0 to 1, with 0.5 for no effect. A role that was never seen gets the mean."""

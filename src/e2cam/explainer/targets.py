@@ -1,9 +1,9 @@
 """What each call and message is worth, and what the network is to say of it at each budget."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cache
 from math import nan
-from typing import Literal, Protocol
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,12 +18,9 @@ from e2cam.runtime.run import DECIDER
 
 PartKind = Literal["node", "edge"]
 PARTS: tuple[PartKind, ...] = ("node", "edge")
+# Worths from -1 to 1, for `state.turns` and for `state.reads`. NaN is not learned from.
+Target = Callable[[State, Hindsight], tuple[ArrayLike, ArrayLike]]
 _SUBSETS = 256
-
-
-class Target(Protocol):
-    def __call__(self, state: State, hindsight: Hindsight) -> tuple[ArrayLike, ArrayLike]:
-        """From -1 to 1, for `state.turns` and for `state.reads`. NaN is not learned from."""
 
 
 class Utility:
@@ -38,7 +35,6 @@ class Utility:
         return np.array(turns, float), np.array([effects.get(part_of(r), nan) for r in state.reads])
 
 
-@dataclass(frozen=True)
 class Worth(Utility):
     """Adds what a call's own answer does for a vote, over subsets of every size of those left.
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from statistics import mean
 from typing import cast
@@ -43,7 +43,7 @@ class TrainedExplainer:
         self.card, self.network, self.folder = card, network.cpu().eval(), folder
         # Evaluations ask again for each budget and repeat.
         self.policy = lru_cache(maxsize=_POLICIES)(self._policy)
-        self._warned: set[str] = set()
+        self._warn_once = cache(_log.warning)
 
     @cached_property
     def calibration(self) -> Calibration | None:
@@ -82,12 +82,9 @@ class TrainedExplainer:
         Every threshold cuts the same scores: those at the mean of the training budgets. They also
         serve where a budget keeps every edge, or every agent, so that these can be told apart.
         """
-        cut, rule = (
-            self.checked(budget, Use(teams)) if budget == AUTO else budget,
-            self.card.pruning,
-        )
+        cut = self.checked(budget, Use(teams)) if budget == AUTO else budget
         shares = cut if isinstance(cut, Budget) else self.mean_budget
-        found = self._predict(teams, questions, [shares, self.mean_budget])
+        found, rule = self._predict(teams, questions, [shares, self.mean_budget]), self.card.pruning
         return [
             Scores.of(
                 team,
@@ -175,7 +172,7 @@ class TrainedExplainer:
         ):
             return question
         if not kinds:
-            self._warn(
+            self._warn_once(
                 "This explainer's labels are too old to say which kind of answer they asked for, "
                 "so it asks for a short text. Label and train again, or give a task."
             )
@@ -208,13 +205,8 @@ class TrainedExplainer:
     def _policy(self, team: Team, question: str, rates: Rates | None = None) -> Policy:
         return Policy(self.chances, State.start(question, team), self.adaptive.tokens, rates)
 
-    def _warn(self, message: str) -> None:
-        if message not in self._warned:
-            self._warned.add(message)
-            _log.warning("%s", message)
-
     def graphs(self, states: Sequence[State]) -> Batch:
-        card, roles = self.card, dict(self._roles)
+        card, roles = self.card, {role: index for index, role in enumerate(self.card.roles)}
         features = shared(card.features) if card.features else None
         graphs = collated(tensors_of(states, features, shared(card.encoder), roles))
         for role in (graphs.node_role, graphs.edge_role):
@@ -230,10 +222,6 @@ class TrainedExplainer:
             "edge_index": torch.tensor(ends, dtype=torch.long).view(-1, 2).T,
             "edge_attr": graph.edge_attr[rows["edge"]],
         }
-
-    @cached_property
-    def _roles(self) -> dict[str, int]:
-        return {role: index for index, role in enumerate(self.card.roles)}
 
     @cached_property
     def mean_budget(self) -> Budget:
@@ -252,9 +240,8 @@ class TrainedExplainer:
             first = {"node": 0, "edge": 0}
             heads = {head: probabilities(values).numpy() for head, values in logits.items()}
             for state in states:
-                rows = {
-                    p: [first[p] + n for n in of] for p, of in part_rows(state.run.team).items()
-                }
+                own = part_rows(state.run.team)
+                rows = {kind: [first[kind] + row for row in own[kind]] for kind in own}
                 yield {h: of[rows.get(h, rows["node"])].T.tolist() for h, of in heads.items()}
                 first["node"] += len(state.turns)
                 first["edge"] += len(state.reads)

@@ -56,7 +56,8 @@ def fit(
     callbacks: Sequence[Callback] = (),
 ) -> tuple[dict[str, float], Curves]:
     """The module gets the best epoch's weights. That epoch's metrics come first, and then all."""
-    options, last, checkpoints = data.options, folder / LAST, Checkpoints.of(data)
+    options, last = data.options, folder / LAST
+    checkpoints = Checkpoints(data.fingerprint, data.code)
     history, steps = History(options.module.monitor), len(data.train_dataloader())
     with _quietly(options.module.threads):
         trainer: Trainer = build(

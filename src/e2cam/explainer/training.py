@@ -40,9 +40,8 @@ def train(
     card.validation, curves = fit(module, data, folder, loggers, callbacks)
     explainer = TrainedExplainer(card, network)
     if options.adaptive:
-        card.adaptive = gauged(
-            explainer.chances, [Hindsight(data.labels[n]) for n in data.held_out]
-        )
+        held_out = [Hindsight(data.labels[index]) for index in data.held_out]
+        card.adaptive = gauged(explainer.chances, held_out)
     return explainer, curves
 
 
@@ -57,14 +56,13 @@ def refuse_bad_settings(options: TrainingOptions) -> None:
 
 
 def _card(data: LabelData) -> Card:
-    options, tensors, header = data.options, data.dataset.tensors, data.dataset.header
+    options, tensors = data.options, data.dataset.tensors
     can_blame = takes(target_of(options.model), "responsibility")
     return Card(
-        **dict(header.learned),
+        **dict(data.dataset.learned),
         **options.model_dump(include={"model", "encoder", "features", "target", "pruning"}),
         embedding_size=tensors["texts"].size(1),
         widths=(tensors["node_features"].size(1), tensors["edge_attr"].size(1)),
-        roles=tuple(header.roles),
         budgets=tuple(map(str, options.budgets)),
         predicts_responsibility=can_blame and "node_responsibility" in tensors,
         code=data.code,

@@ -100,7 +100,7 @@ def train_into(
     config = {"out": str(folder), "labels": list(map(str, data.paths)), **options}
     with exclusive(folder):
         _ = data.held_out  # a bad label is refused before anything is moved
-        epochs_done = Checkpoints.of(data).resume_from(folder, may_replace)
+        epochs_done = Checkpoints(data.fingerprint, data.code).resume_from(folder, may_replace)
         record_config(folder, "train", config | dict(more_config or {}), data.code)
         watching = shown.watch(folder, epochs_done) if shown else nullcontext(((), ()))
         with watching as (loggers, callbacks):
