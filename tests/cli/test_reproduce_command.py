@@ -103,7 +103,7 @@ def test_each_stage_has_its_temperature_and_a_rerun_retries_only_what_failed(e2c
         ("table=real_teams", set()),
         (
             "table=adaptive table.budgets=[A50,A70] trainer.max_epochs=2",
-            {"static", "two_agree", "settled_vote"},
+            {"static", "two_agree", "settled_vote", "first_readable", "logistic_stop"},
         ),
     ],
 )

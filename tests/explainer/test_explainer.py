@@ -92,6 +92,13 @@ def test_top_k_targets_ignore_the_removal_of_agents():
     assert [scores.edges[CHAIN.edges[0]] for scores in found] == [0, 1]
 
 
+def test_a_pinned_agent_takes_its_place_in_every_target():
+    team = team_of("abc", "ab bc", decider="vote").pinning("c")
+    label = label_of("Q", team, Scores.of(team, [0.5, 1, 0], [1, 1]))
+    found = targets(label, "E0+N33", data={"edge_targets": "subgraph"})
+    assert [found.agents["a"], found.agents["b"], *found.edges.values()] == [0, 1, 0, 1]
+
+
 @settings(max_examples=40)
 @given(scored_teams(), budgets)
 def test_perfect_scores_give_the_labels_own_subgraph(scored, budget):

@@ -57,7 +57,7 @@ def test_an_adaptive_budget_judges_each_call_of_a_loop():
             said.append(ask(url, SOLVER, question, *said))
         return ask(url, REPORTER, question, *said)
 
-    model, own, test = Model(), program(looping, survey=2), tasks(2, first=50)
+    model, own, test = Model(), program(looping, survey=2), tasks(10, first=50)
     with LoopbackServer(model) as server:
         llm = e2cam.Server(server.url, MODEL)
         e2cam.label(own, tasks(6), llm, out="labels", options=ONCE)

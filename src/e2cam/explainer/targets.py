@@ -84,31 +84,25 @@ def targets_of(
             nodes[row] = said[turn].answer in hindsight.right_answers
     edges[[turn in said for _, turn in state.reads]] = nan
     found, rows = dict[str, Floats](), part_rows(team)
+    is_pinned = np.array([agent in team.pinned for agent in team.agent_ids])
+    agents = np.where(is_pinned, np.inf, np.nan_to_num(nodes[rows["node"]]))
+    ranked = {"node": agents, "edge": np.nan_to_num(edges[rows["edge"]])}
     for part, effect in zip(PARTS, (nodes, edges), strict=True):
         columns = np.tile(effect.clip(0, 1)[:, None], len(options.columns))
         prunes = np.zeros(len(effect), bool)
         if not said and (own := rows[part]):
-            prunes[own], ranked = True, np.nan_to_num(effect[own])
-            if part == "node" and team.output:
-                place = team.agent_ids.index(team.output)
-                prunes[own[place]], ranked[place] = False, np.inf
+            prunes[own] = ranked[part] < np.inf
             count = rule.agents_kept if part == "node" else rule.edges_kept
             kept = np.array([[count(team, budget) for budget in options.budgets]])
-            chances = membership(ranked, np.zeros(len(own), int), kept)
+            chances = membership(ranked[part], np.zeros(len(own), int), kept)
             if part == "edge" and options.data.edge_targets == "subgraph":
-                chances = _in_subgraph(state, nodes[rows["node"]], ranked, options)
+                scores = Scores.of(team, agents.tolist(), ranked[part].tolist())
+                left = [retention(team, scores, budget, rule).edges for budget in options.budgets]
+                chances = np.array([[of[edge] for of in left] for edge in team.edges])
             columns[np.compress(prunes[own], own), : len(options.budgets)] = chances[prunes[own]]
         effect = np.where(prunes | options.adaptive, effect, nan)
         found |= {f"{part}_effect": effect, f"{part}_target": columns, f"{part}_prunes": prunes}
     return found
-
-
-def _in_subgraph(state: State, agents: Floats, edges: Floats, options: TrainingOptions) -> Floats:
-    """After the edges of removed agents have gone."""
-    team = state.run.team
-    scores = Scores.of(team, np.nan_to_num(agents).tolist(), edges.tolist())
-    kept = [retention(team, scores, budget, options.pruning).edges for budget in options.budgets]
-    return np.array([[chances[edge] for edge in team.edges] for chances in kept]).T
 
 
 @cache
