@@ -1,19 +1,25 @@
 """The explainer's studies in docs/results.md, each over five training seeds. None needs a model.
 
-    python studies.py transfer ablation curve adaptive
+    python studies.py transfer ablation curve adaptive figure
 
-Each writes its rows into the current folder, and resumes when repeated.
+Each writes its rows into the current folder, and resumes when repeated. The figure also needs the
+results.csv of `e2cam reproduce table=multihop llm=simulated` there, as multihop.csv.
 """
 
 import csv
 import sys
 from pathlib import Path
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.axes import Axes
 
 import e2cam
 from e2cam.io.bundled import SPECIALISTS_HELD_OUT, SPECIALISTS_LABELS
 from e2cam.io.files import write_csv
 from e2cam.labeling.label_file import read_labels
 
+Row = dict[str, Any]
 QUIET = "wandb.mode=disabled"
 READERS = "llm=simulated topology=readers dataset=two_wiki"
 VOTERS = "llm=recorded topology=even dataset=gsm8k"
@@ -31,7 +37,7 @@ def run(line: str) -> Path:
     return e2cam.run(*line.split()).folder
 
 
-def rows(path: Path, **more: object) -> list[dict[str, object]]:
+def rows(path: Path, **more: object) -> list[Row]:
     return [more | row for row in csv.DictReader(path.read_text().splitlines())]
 
 
@@ -81,7 +87,7 @@ def ablation() -> None:
         write_csv(Path("ablation.csv"), [row for row in found if row["pruner"] == "explainer"])
 
 
-def _cell(variant: str, dataset: str, row: dict[str, object], name: str) -> dict[str, object]:
+def _cell(variant: str, dataset: str, row: Row, name: str) -> Row:
     figures = {
         key: row[name + end] for key, end in (("value", ""), ("low", "_low"), ("high", "_high"))
     }
@@ -113,6 +119,39 @@ def adaptive() -> None:
         write_csv(Path("multihop_adaptive.csv"), found)
 
 
+def figure() -> None:
+    _, (pruning, labelling) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
+    static = [row for row in rows(Path("multihop.csv")) if row["dataset"] == "two_wiki"]
+    stepwise = rows(Path("multihop_adaptive.csv"))
+    for found, pruner, name, marker in (
+        (stepwise, "explainer", "explainer, adaptive", "o-"),
+        (static, "explainer", "explainer, static", "s-"),
+        (static, "similarity", "text similarity", "^-"),
+        (static, "random", "random", "v-"),
+        (static, "marked", "only the marked readers", "k*"),
+        (static, "one_call", "one call with all the documents", "kD"),
+    ):
+        _plot(pruning, found, {"pruner": pruner}, "tokens_saved", "accuracy", marker, name)
+    pruning.set(xlabel="Tokens saved (%)", ylabel="Questions solved (%)", ylim=(0, 104))
+    for labeler, name, marker in (("fast", "our labels", "o-"), ("paper", "the paper's", "^-")):
+        points, own = rows(Path("multihop_curve.csv")), {"labeler": labeler}
+        _plot(labelling, points, own, "labelling_calls", "agents_kept", marker, name)
+    labelling.set(xscale="log", xlabel="LLM calls spent on labels", ylim=(0, 104))
+    labelling.set(ylabel="Needed readers all among 3 kept (%)")
+    for axes in (pruning, labelling):
+        axes.legend(frameon=False, loc="lower right", fontsize="small")
+        axes.spines[["top", "right"]].set_visible(False)
+    plt.suptitle("Five readers on 2WikiMultihopQA (marked: real texts, ideal readers)")
+    plt.savefig("multihop.png", dpi=120)
+
+
+def _plot(axes: Axes, found: list[Row], only: Row, x: str, y: str, marker: str, name: str) -> None:
+    own = [row for row in found if only.items() <= row.items()]
+    points = sorted((float(row[x]), float(row[y])) for row in own)
+    axes.plot(*zip(*points, strict=True), marker, label=name)
+
+
 if __name__ == "__main__":
-    for study in sys.argv[1:]:
-        {"transfer": transfer, "ablation": ablation, "curve": curve, "adaptive": adaptive}[study]()
+    studies = {study.__name__: study for study in (transfer, ablation, curve, adaptive, figure)}
+    for name in sys.argv[1:]:
+        studies[name]()

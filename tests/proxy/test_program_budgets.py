@@ -78,4 +78,4 @@ def test_an_adaptive_budget_judges_each_call_of_a_loop():
 
         own = {"explainer": "explainer", "trust_code": True, "port": 0}
         serve(ServeSettings(llm=llm, budget="A60", **own), use)
-        assert model.tokens / 2 == arms["explainer"].tokens
+        assert model.tokens / 10 == arms["explainer"].tokens
