@@ -16,6 +16,9 @@ from e2cam.explainer.features import tensors_of
 from e2cam.explainer.relations import Relations
 from e2cam.explainer.state import State
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
+from e2cam.labeling.e2.options import FastOptions
+from e2cam.llm.calls import Sampling
+from e2cam.runtime.executor import Executor
 from e2cam.runtime.roles import dealt
 from e2cam.runtime.run import RunSpec
 
@@ -95,3 +98,16 @@ def test_a_dealt_team_survives_its_file_and_is_not_dealt_other_documents():
     assert graph_id(team) != graph_id(READERS) == graph_id(team.without_documents())
     with pytest.raises(E2camError, match="holds others already"):
         dealt(team, replace(BIRTHPLACE, documents=BIRTHPLACE.documents[:3]))
+
+
+def test_a_reader_who_only_quotes_gives_no_answer_in_a_live_run_as_in_its_label():
+    team = dealt(READERS, BIRTHPLACE)
+    labeler = FastOptions(repetitions=1, joint=False).labeler("films", "scripted", Sampling(), 0)
+
+    async def both(runner):
+        talk = Executor(RunSpec(team, BIRTHPLACE, ()), runner.speak)
+        live = await talk.take_all(with_answers=True)
+        return live.calls, (await labeler.label(BIRTHPLACE, team, runner)).runs[0].calls
+
+    for calls in with_runner(Scripted(lambda request: "Answer: Port Wren"), both):
+        assert {call.agent: call.answer for call in calls if call.answer} == {"": "port wren"}

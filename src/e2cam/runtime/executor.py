@@ -13,7 +13,7 @@ from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Completion, Request, Sampling
 from e2cam.runtime.concurrency import settle
 from e2cam.runtime.functions import require_code, turn_request
-from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt
+from e2cam.runtime.prompts import Delivery, agent_prompt, decider_prompt, only_reports
 from e2cam.runtime.run import DECIDER, Call, Run, RunSpec, Step, Turn
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.task import Task
@@ -108,7 +108,12 @@ class Executor:
             if not self._spares or turn[0] in self._spec.team.pinned:
                 raise
             self.failures[turn], reply = error, _SILENCE
-        answer = extract_answer(self._spec.task, reply.text) if with_answer else None
+        team, task, name = self._spec.team, self._spec.task, turn[0]
+        # As in labels: an agent that was asked for no answer has none read into its reply.
+        with_answer = with_answer and (
+            name == DECIDER or not only_reports(team, team.agent(name), task)
+        )
+        answer = extract_answer(task, reply.text) if with_answer else None
         return Call(*turn, tuple(heard), reply, answer)
 
 
