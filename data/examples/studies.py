@@ -47,7 +47,7 @@ def trained(labels: Path, settings: str = "") -> str:
 
 
 def readers(count: int = 500, labeler: str = "fast") -> Path:
-    return run(f"label {READERS} labeler={labeler} limit={count}")
+    return run(f"label {READERS} labeler={labeler} limit={count} out=runs/{labeler}-{count}")
 
 
 def against_marks(explainers: str, settings: str = "budget=E0+N40") -> Path:

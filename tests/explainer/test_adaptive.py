@@ -81,12 +81,14 @@ def test_it_saves_what_was_asked_and_beats_as_many_agents_chosen_beforehand(expl
 
 @pytest.mark.parametrize("team", [VOTING, DEBATE])
 def test_skipped_agents_are_never_called_and_the_cost_is_the_servers(explainer, team):
+    asked = 0
     for task in tasks("test", 10):
         requests, ran, trace, _ = run(explainer, "A55", task, team)
+        asked += len(requests)
         assert {role_of(request) for request in requests} - {None} == set(ran.agent_ids)
         assert trace.tokens == sum(solver(request).tokens for request in requests)
         assert len(requests) == trace.steps
-    assert len(requests) < team.calls
+    assert asked < 10 * team.calls
 
 
 def test_neither_the_gold_answer_nor_an_unasked_reply_changes_a_decision(explainer):

@@ -12,6 +12,7 @@ from e2cam.graph.pruning import PruningRule, Scores, prune, prune_at_random
 from e2cam.graph.team import Agent, Edge, Team
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
 from e2cam.llm.calls import Price, Sampling
+from e2cam.runtime.models import Backends
 from e2cam.runtime.run import RunSpec
 
 OWN = {"model": "big", "sampling": {"temperature": 0.0}, "price": {"input": 1.0, "output": 4.0}}
@@ -98,12 +99,14 @@ def test_pins_survive_an_import_that_names_a_decider(decider, left):
     assert team.keep == team_of("abc", "ab bc", keep=left).keep
 
 
-def test_a_call_costs_the_price_of_the_back_end_that_took_it():
+def test_a_call_costs_the_price_of_the_back_end_that_took_it(tmp_path):
     team = Team([Agent("a", "R", "p", model="same")], decider="vote")
+    free, dear = (e2cam.Server("http://127.0.0.1:1", "same", price=Price(p, 0)) for p in (0, 1e6))
+    prices = Backends(free, {"thinker": dear}, (), tmp_path).prices  # which starts neither
 
     async def work(runner):
-        named = replace(runner, model="same", price=Price(1e6, 0), sampling=Sampling(thinking=True))
-        runner = replace(runner, model="same", price=Price(0, 0), others={"thinker": named})
+        named = replace(runner, model="same", sampling=Sampling(thinking=True))
+        runner = replace(runner, model="same", prices=prices, others={"thinker": named})
         return runner.money(await runner.run(RunSpec(team, SUM, ())))
 
     backend = Scripted()

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Labels, trains and evaluates five readers with a small live model, on 2WikiMultihopQA (Ho et al.,
-# 2020; Apache-2.0). Our run used SmolLM3-3B in 4 bits (Q4_0) on llama.cpp.
+# 2020; Apache-2.0). Our run used Granite 4.0 350M in 8 bits (Q8_0) on llama.cpp.
 #   make.sh URL MODEL [ROUNDS]    It writes into the current folder, and resumes when repeated.
 set -euo pipefail
 
@@ -19,8 +19,8 @@ for split, count in {"train": 40, "test": 80}.items():
             print(json.dumps({k: task.plain[k] for k in ("id", "question", "answer", "documents")}), file=out)
 PY
 
-# Left to itself, this model discusses its documents until it is cut off. llama.cpp's grammar allows
-# only a quotation or an answer.
+# Left to itself, a small model discusses its documents until it is cut off. llama.cpp's grammar
+# allows only a quotation or an answer.
 grammar='root ::= [\x22] [^\x22\n]+ [\x22] | "Answer: " [^\n]+'
 run=(llm=server "llm.base_url=$1" "llm.model=$2" llm.concurrency=8 llm.timeout=9000
   llm.sampling.temperature=0 llm.sampling.max_tokens=48 "llm.extra_body={grammar:'$grammar'}"

@@ -58,7 +58,8 @@ def pick_split(name: str, splits: Splits, split: Split) -> list[Task]:
     if split in splits:
         sizes = " and ".join(f"{len(tasks)} for {name}" for name, tasks in splits.items())
         raise E2camError(
-            f"{name} has too few distinct tasks that can be graded: {sizes}. Give a longer file."
+            f"{name} has too few distinct tasks that can be graded: {sizes}. Give a longer file, "
+            "or choose another dataset.split."
         )
     if split == "holdout":
         raise E2camError(
