@@ -20,7 +20,7 @@ from e2cam.io.bundled import CONF
 
 Spec = dict[str, Any]  # `_target_`, and the arguments that it takes
 TARGET = "_target_"
-PARTS = ("llm", "topology", "dataset", "labeler", "pipeline")  # groups that import no torch
+_PARTS = ("llm", "topology", "dataset", "labeler", "pipeline")  # groups that import no torch
 _LIBRARIES = {"e2cam", "torch", "lightning", "torch_geometric"}  # known by their versions
 
 
@@ -29,6 +29,17 @@ def shipped(group: str, name: str) -> Spec:
     if name not in (names := sorted(path.stem for path in (CONF / group).glob("*.yaml"))):
         raise E2camError(f"There is no {group} {name!r}. {suggest(name, names)}")
     return dict(yaml.safe_load((CONF / group / f"{name}.yaml").read_text()))
+
+
+@cache
+def shipped_targets(of_training: bool) -> dict[str, str]:
+    """By `_target_`, the first override that chooses it."""
+    files = (p for p in CONF.glob("*/*.yaml") if (p.parent.name not in _PARTS) == of_training)
+    return {
+        target: f"{path.parent.name}={path.stem}"
+        for path in sorted(files, reverse=True)
+        for target in re.findall(rf"{TARGET}: ([\w.]+)", path.read_text())
+    }
 
 
 def target_of(spec: Spec) -> Callable[..., Any]:
@@ -77,17 +88,18 @@ def shared(spec: Spec) -> Any:
     return _shared(json.dumps(spec, sort_keys=True))
 
 
-def targets_in(value: object) -> Iterator[str]:
+def _targets_in(value: object) -> Iterator[str]:
     if isinstance(value, Mapping):
         yield from [str(value[TARGET])] if TARGET in value else []
         value = list(value.values())
     for item in value if isinstance(value, list | tuple) else ():
-        yield from targets_in(item)
+        yield from _targets_in(item)
 
 
 def refuse_foreign_code(specs: object, source: Path) -> None:
     """Only what conf/ names is ours: a name that merely begins with e2cam can reach any library."""
-    foreign = sorted(set(targets_in(specs)) - _shipped_targets())
+    ours = shipped_targets(of_training=True)  # an explainer has no business with a back end
+    foreign = sorted(set(_targets_in(specs)) - set(ours))
     if foreign or "${" in str(specs):  # which Hydra would resolve
         raise E2camError(
             f"{source} would run {', '.join(foreign) or 'an interpolation'}, which is not part of "
@@ -97,16 +109,9 @@ def refuse_foreign_code(specs: object, source: Path) -> None:
 
 def code_digest(specs: object, *own_modules: str) -> str:
     """Changes with these modules or packages of ours, and with the user's code behind `specs`."""
-    foreign = {name for name in targets_in(specs) if name.partition(".")[0] not in _LIBRARIES}
+    foreign = {name for name in _targets_in(specs) if name.partition(".")[0] not in _LIBRARIES}
     own = [_files_digest(_files_of(import_module(name))) for name in own_modules]
     return digest(own, [_users_code(target_of({TARGET: name})) for name in sorted(foreign)])[:12]
-
-
-@cache
-def _shipped_targets() -> set[str]:
-    """Of training alone: an explainer has no business with a back end or a data set."""
-    texts = (path.read_text() for path in CONF.glob("*/*.yaml") if path.parent.name not in PARTS)
-    return {name for text in texts for name in re.findall(rf"{TARGET}: ([\w.]+)", text)}
 
 
 @cache

@@ -8,7 +8,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from e2cam import Result
 from e2cam.cli import launch
-from e2cam.cli.arguments import Arguments
+from e2cam.cli.arguments import read_settings
 from e2cam.settings import Section
 from e2cam.workflows.command import CommandSettings
 
@@ -111,12 +111,17 @@ def test_hydras_flags_may_stand_anywhere(e2cam):
 @pytest.mark.parametrize("key", ["out", "explainer", "labels", "shards", "task_id", "graph_id"])
 def test_a_name_that_looks_like_a_number_keeps_its_spelling(key):
     def read(value):
-        (word,) = Arguments.parse([f"{key}={value}"]).words
+        (word,), _ = read_settings([f"{key}={value}"], is_sweep=False)
         return OverridesParser.create().parse_override(word).value()
 
     names = ["2026_01_05", "1.10", "12e345", "nan"]
     assert list(map(read, names)) == names
     assert read("8") == 8  # unquoted, since a sweep's folders are named after its overrides
+
+
+def test_an_unknown_flag_gives_status_2_and_repeats_no_key(e2cam):
+    output = e2cam("label --api-key=secret", status=2)
+    assert ("unrecognized arguments" in output, "secret" in output) == (True, False)
 
 
 def test_output_that_nobody_reads_is_no_error():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from e2cam.cli.job import own_gpus
+from e2cam.cli.sweep import own_gpus
 from e2cam.errors import E2camError
 
 SERVE = """
@@ -23,9 +23,9 @@ with LoopbackServer(lambda body: "Answer: A", model="m", port=int(sys.argv[2])):
 
 def test_a_job_waits_while_every_gpu_is_held(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    monkeypatch.setattr("e2cam.cli.job._POLL", 0.01)
+    monkeypatch.setattr("e2cam.cli.sweep._POLL", 0.01)
     waits, given = threading.Event(), []
-    monkeypatch.setattr("e2cam.cli.job.say", lambda text: waits.set())
+    monkeypatch.setattr("e2cam.cli.sweep.say", lambda text: waits.set())
 
     def job():
         with own_gpus(1, "0123", tmp_path):

@@ -22,7 +22,7 @@ from e2cam.tasks.datasets.sources import GivenTasks
 from e2cam.tasks.sandbox.sandbox import Isolation
 from e2cam.tasks.task import Task
 from e2cam.workflows.command import Result
-from e2cam.workflows.config import run_composed, settings_class, validated, workflow_of
+from e2cam.workflows.config import run_command, run_composed
 
 if TYPE_CHECKING:
     from e2cam.api.explainer import Explainer
@@ -159,9 +159,7 @@ async def _job(
         require_team(team)
     given = GivenTasks(tasks, own.get("dataset", GivenTasks.name))
     own |= {"topology": team, "dataset": given, "llm": llm, "out": path_of(out)}
-    result = await hosted(
-        partial(workflow_of(command).run, validated(settings_class(command), own))
-    )
+    result = await hosted(partial(run_command, command, own))
     if failed := len(result.failures):
         summary = f"{failed} of {(count := len([*given.tasks]))} tasks failed. {result.problem}"
         if failed == count:

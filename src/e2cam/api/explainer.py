@@ -26,7 +26,8 @@ from e2cam.tasks.task import Task
 from e2cam.workflows.answer import answer
 from e2cam.workflows.config import validated
 from e2cam.workflows.session import CACHE_DIR, SessionSettings
-from e2cam.workflows.stages.training import label_data, train_into
+from e2cam.workflows.train import TrainSettings
+from e2cam.workflows.train import run as run_training
 
 Question = str | Task
 Keep = Collection[Part]
@@ -145,22 +146,18 @@ def train(
     The settings are those of `e2cam train`. A group takes an option's name, as in `model="gine"`,
     a class of your own, or a dict of keys, as in `trainer={"max_epochs": 50}`.
     """
-    options = _options(settings | {"model": model, "trainer": trainer, "seed": seed})
-    train_into(path_of(out), label_data(_paths(labels), options))
+    chosen = _settings(labels, settings | {"model": model, "trainer": trainer, "seed": seed})
+    run_training(chosen.model_copy(update={"out": path_of(out)}))
     return Explainer(out, trust_code=True)
 
 
 def load_dataset(labels: Labels, **settings: Any) -> LabelDataset:
     """A graph for each label, with the features and targets that `train` would learn from."""
-    return label_data(_paths(labels), _options(settings)).dataset
+    return _settings(labels, settings).label_data().dataset
 
 
-def _paths(labels: Labels) -> list[Path]:
+def _settings(labels: Labels, settings: Mapping[str, Any]) -> TrainSettings:
     many = labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
-    return list(map(path_of, many))
-
-
-def _options(settings: Mapping[str, Any]) -> TrainingOptions:
     given = {key: value for key, value in settings.items() if value is not None}
     options = TrainingOptions()
     if given.get("model") == "adaptive":  # which stands for changes to the other groups
@@ -176,6 +173,6 @@ def _options(settings: Mapping[str, Any]) -> TrainingOptions:
         elif key in _GROUPS and callable(value):
             given[key] = {TARGET: f"{value.__module__}.{value.__qualname__}"}
     try:
-        return options.changed(**given)
+        return TrainSettings(**dict(options.changed(**given)), labels=tuple(map(path_of, many)))
     except ValidationError as error:
         raise E2camError(f"Bad setting. {describe_invalid(error)}") from error

@@ -2,111 +2,79 @@
 
 import inspect
 import json
-import os
 import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 import hydra
+from hydra._internal.hydra import Hydra
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from e2cam.cli.arguments import Arguments
-from e2cam.cli.job import Job, run_sweep
-from e2cam.errors import E2camError
+from e2cam.cli.arguments import parse_flags, read_settings
+from e2cam.cli.sweep import run_sweep
+from e2cam.errors import E2camError, TasksFailedError
 from e2cam.io.bundled import CONF
 from e2cam.io.console import print_messages
-from e2cam.llm.redaction import hiding_keys_in_stderr, without_keys
-from e2cam.llm.vllm import visible_gpus
+from e2cam.llm.redaction import hiding_keys_in_stderr
 from e2cam.workflows.config import (
     composed,
+    for_hydra,
     outline,
-    own_configs,
+    run_command,
     settings_class,
     values_of,
     worded_errors,
 )
 
-_SIDE_BY_SIDE = ("submitit_local", "joblib")  # Ray and Slurm hand out GPUs themselves
 _DEFAULTS = "hydra/launcher_defaults"  # a file in hydra/launcher would clash with the plugin's
 _FIELD = re.compile(r"(?m)^(?:    # (.*)\n)?    (\w+): .*?(?:  # (.*))?$")
+
+# For the launchers' defaults. It keeps the 0 or null that stands for no GPU.
+OmegaConf.register_new_resolver("e2cam.gpus", lambda each, copies: each and each * copies)
 
 
 def launch(command: str, typed: Sequence[str]) -> None:
     print_messages()
-    arguments = Arguments.parse([*own_configs(), *typed])
-    gpus = visible_gpus() if arguments.launcher in _SIDE_BY_SIDE else []  # workers are shown none
-    job = Job(command, arguments.texts, gpus=gpus)
-    if arguments.launcher and not arguments.is_sweep and arguments.is_plain:
-        raise E2camError(f"hydra/launcher={arguments.launcher} launches only a sweep. Add -m.")
-    for word in arguments.words if str(arguments.launcher).startswith("submitit") else ():
-        if without_keys(word) != word and "${oc.env:" not in word:
-            raise E2camError(
-                f"{word.partition('=')[0]} holds a key, which {arguments.launcher} would save with "
-                "each job. Put it in OPENAI_API_KEY or VLLM_API_KEY, or write ${oc.env:NAME}."
-            )
-    if (CONF / _DEFAULTS / f"{arguments.launcher}.yaml").exists():
-        arguments = replace(
-            arguments, words=(f"+{_DEFAULTS}={arguments.launcher}", *arguments.words)
-        )
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises errors, and we word them
-    with worded_errors(command):
-        if {"-h", "--help"} & set(arguments.words):
-            print_help(command, [word for word in arguments.words if not word.startswith("-")])
-        elif not arguments.is_plain:
-            _run_hydra_main(job, arguments)
-        elif arguments.is_sweep:
-            run_sweep(job, arguments, CONF)
-        else:
-            _run_once(job, arguments)
-
-
-def _run_once(job: Job, arguments: Arguments) -> None:
-    """`hydra.main` would compose the config twice, which is a third of a short command."""
-    with hydra.initialize_config_dir(str(CONF), f"e2cam-{job.command}", version_base="1.3"):
-        engine = GlobalHydra.instance().hydra
+    with hiding_keys_in_stderr():
+        flags = parse_flags(command, typed)
+    is_sweep = flags.multirun or "hydra.mode=MULTIRUN" in flags.settings
+    overrides, texts = read_settings(flags.settings, is_sweep)
+    launcher = dict(word.partition("=")[::2] for word in overrides).get("hydra/launcher", "basic")
+    if (CONF / _DEFAULTS / f"{launcher}.yaml").exists():
+        overrides.insert(0, f"+{_DEFAULTS}={launcher}")
+    words = for_hydra(overrides)
+    with worded_errors(command), hydra.initialize_config_dir(str(CONF), f"e2cam-{command}", "1.3"):
+        engine = GlobalHydra.instance().hydra  # `hydra.main` would drop what the jobs return
         assert engine is not None
-        with _raising_afterwards(job) as task:
-            engine.run(job.command, task, [*arguments.words, "hydra.mode=RUN"])
+        if flags.help:
+            _print_help(command, composed(command, overrides))
+        elif flags.cfg:
+            engine.show_cfg(command, words, flags.cfg, flags.package, flags.resolve)
+        elif is_sweep:
+            run_sweep(engine, command, words, texts, launcher)
+        elif launcher != "basic":
+            raise E2camError(f"hydra/launcher={launcher} launches only a sweep. Add -m.")
+        else:
+            _run_once(engine, command, words, texts)
 
 
-def _run_hydra_main(job: Job, arguments: Arguments) -> None:
-    original, sys.argv = sys.argv, [f"e2cam {job.command}", *arguments.overrides_then_flags]
-    try:
-        with hiding_keys_in_stderr(), _raising_afterwards(job) as task:
-            hydra.main(config_path=str(CONF), config_name=job.command, version_base="1.3")(task)()
-    finally:
-        sys.argv = original
-
-
-@contextmanager
-def _raising_afterwards(job: Job) -> Iterator[Callable[[DictConfig], object]]:
-    """Were Hydra to see the job's error, it would print the overrides, and any key in them."""
-    errors: list[Exception] = []
-
-    def task(config: DictConfig) -> object:
+def _run_once(engine: Hydra, command: str, words: list[str], texts: dict[str, str]) -> None:
+    def job(config: DictConfig) -> Exception | None:
+        """Were Hydra to see an error raised, it would print the overrides, and any key in them."""
         try:
-            return job.run(config)[1].value  # what a sweeper such as Optuna's optimises
+            result = run_command(command, values_of(config) | texts)
         except Exception as error:
-            if HydraConfig.get().mode == RunMode.MULTIRUN:
-                raise  # Hydra then says which job it was, by its overrides
-            errors.append(error)
-            return None
+            return error
+        return TasksFailedError(result.problem) if result.failures else None
 
-    yield task
-    if errors:
-        raise errors[0]
+    if error := engine.run(command, job, [*words, "hydra.mode=RUN"]).return_value:
+        raise error
 
 
-def print_help(command: str, overrides: Sequence[str]) -> None:
+def _print_help(command: str, config: DictConfig) -> None:
     """Every setting, with the comment beside its field. Hydra's own knows only the YAML's keys."""
-    config = composed(command, overrides)
     print(f"{config.hydra.help.header}\nChoose a part with group=option:")
     for group in sorted({key.partition("@")[0] for key in config.hydra.runtime.choices}):
         files = (path for root in (CONF, Path("conf")) for path in (root / group).glob("*.yaml"))

@@ -37,7 +37,7 @@ from e2cam.report.tables import rows_table
 from e2cam.runtime.executor import Case
 from e2cam.settings import Count, OneOrMany, UserPath
 from e2cam.tasks.task import Task
-from e2cam.workflows.command import AnyBudgetText, Result, current_launch
+from e2cam.workflows.command import AnyBudgetText, Result, current_sweep
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.evaluating import ExplainerSettings, use_of
 from e2cam.workflows.stages.workload import Workload, WorkloadSettings, announce_runs
@@ -268,7 +268,7 @@ class _Job:
         settings = self._settings
         if choice.findings:
             say(conclusion(choice, self._promise, len(self._tasks)))
-        if current_launch.get().sweep:  # its jobs would overwrite each other's
+        if current_sweep.get():  # its jobs would overwrite each other's
             say(f"To use it, copy {folder / FILE_NAME} to {settings.explainer}")
             return
         with suppress(E2camError):  # a damaged one is simply replaced

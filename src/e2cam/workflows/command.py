@@ -4,7 +4,7 @@ import platform
 import re
 import subprocess
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -17,12 +17,13 @@ import yaml
 from filelock import FileLock
 from pydantic import PlainSerializer, PlainValidator
 
+from e2cam.errors import E2camError
 from e2cam.graph.budget import AnyBudget, Budget, parse_budget
 from e2cam.hashing import digest
-from e2cam.io.files import write_atomically
+from e2cam.io.files import check_format, read_text, write_atomically
 from e2cam.io.results import replacing
 from e2cam.labeling.labels import Failure
-from e2cam.llm.redaction import hide_keys, without_keys, without_secrets
+from e2cam.llm.redaction import hide_keys, without_secrets
 from e2cam.plugins import code_digest
 from e2cam.settings import Section, UserPath
 
@@ -66,10 +67,27 @@ class CommandSettings(Section):
         return {key: value for key, value in self.config.items() if key not in others}
 
     def folder(self, title: str, *identity: object) -> Path:
-        return output_folder(self.out, self.command, title, *(identity or [self.identity]))
+        """`out`, or a name that the same work gets again. In a sweep, each job has one under `out`.
 
-    def record(self, folder: Path, notes: Sequence[str] = ()) -> None:
-        record_config(folder, self.command, self.config, notes=notes)
+        The shards of one job count as one, so that a sweep and a shard run by hand agree.
+        """
+        sweep, usual = current_sweep.get(), Path("runs", self.command)
+        words = [word for word in sweep.words if not word.startswith("shard=")] if sweep else []
+        if not sweep or (not words and getattr(self, "shard", None) is not None):
+            return self.out or usual / f"{title}-{digest(identity or [self.identity])[:8]}"
+        parent, job = self.out or usual, digest(self.identity, identity)[:8]
+        if not words:
+            return parent / f"{title}-{job}"
+        named = parent / re.sub(r"[^\w.+-]+", "-", "_".join(words)).strip("+.-")[:120]
+        is_free = (getattr(self, "dry_run", False) and not named.exists()) or _claim(named, job)
+        return named if is_free else named.with_name(f"{named.name}-{job}")
+
+    def record(self, folder: Path, notes: Sequence[str] = (), code: str = "") -> None:
+        """Save the config, with every seed, and the versions. Commands may share a folder."""
+        record = {"format": RUN_FORMAT, "config": self.config, "versions": _versions(), **_commit()}
+        record["code"] = code or code_digest((), "e2cam")
+        record |= {"notes": list(notes)} if notes else {}
+        write_atomically(folder / f"{self.command}.yaml", yaml.safe_dump(record, sort_keys=False))
 
     @contextmanager
     def replacing(
@@ -90,6 +108,7 @@ class Result:
     failures: Collection[Failure] = ()
     value: Any = None  # a summary of labels, the arms, a budget, or a training's monitored metric
     advice: str = ""  # on the failures
+    next_step: str = ""  # which the job has said, though perhaps only to a worker's log
 
     @property
     def problem(self) -> str:
@@ -103,41 +122,15 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Launch:
-    """How a command was typed. A call from Python has the defaults."""
+class Sweep:
+    """A job's place in one `-m`."""
 
-    overrides: tuple[str, ...] = ()
-    sweep: str | None = None  # what the jobs of one `-m` have in common: the time at which it began
-    swept: frozenset[str] | None = None  # keys; None where a sweeper chooses them
-    number: int = 0  # of this job in its sweep
-
-    @property
-    def swept_words(self) -> list[str]:
-        return [w for w in self.overrides if w.partition("=")[0].lstrip("+") in (self.swept or ())]
+    name: str  # what its jobs have in common: the time at which it began
+    number: int
+    words: Sequence[str]  # this job's overrides of the keys that are swept
 
 
-current_launch = ContextVar("current_launch", default=Launch())  # noqa: B039
-
-
-def output_folder(out: Path | None, command: str, title: str, *identity: object) -> Path:
-    """`out`, or a name that the same work gets again. In a sweep, each job has one under `out`.
-
-    The shards of one job count as one, so that a sweep and a shard run by hand agree.
-    """
-    launch = current_launch.get()
-    typed = [word for word in launch.overrides if word.lower() != "dry_run=true"]
-    overrides = sorted(word for word in typed if not re.fullmatch(r"shard=\d+", word))
-    is_shard, claims = len(overrides) < len(typed), len(typed) == len(launch.overrides)
-    only_shards = is_shard and launch.swept is not None and launch.swept <= {"shard"}
-    if not launch.sweep or only_shards:
-        return out or Path("runs", command, f"{title}-{digest(identity)[:8]}")
-    parent, job = out or Path("runs", command), digest(identity, overrides)[:8]
-    swept = without_keys(" ".join(word for word in launch.swept_words if word in overrides))
-    if not swept:
-        return parent / f"{title}-{job}"
-    named = parent / re.sub(r"[^\w.+-]+", "-", swept.replace(" ", "_")).strip("+.-")[:120]
-    is_free = not (claims or named.exists()) or _claim(named, job)
-    return named if is_free else named.with_name(f"{named.name}-{job}")
+current_sweep = ContextVar[Sweep | None]("current_sweep", default=None)
 
 
 def _claim(folder: Path, job: str) -> bool:
@@ -149,18 +142,12 @@ def _claim(folder: Path, job: str) -> bool:
         return owner.read_text() == job
 
 
-def record_config(
-    folder: Path,
-    command: str,
-    config: Mapping[str, object],
-    code: str = "",
-    notes: Sequence[str] = (),
-) -> None:
-    """Save the config, which holds every seed, and the versions. Commands may share a folder."""
-    record = {"format": RUN_FORMAT, "config": dict(config), "versions": _versions(), **_commit()}
-    record["code"] = code or code_digest((), "e2cam")
-    record |= {"notes": list(notes)} if notes else {}
-    write_atomically(folder / f"{command}.yaml", yaml.safe_dump(record, sort_keys=False))
+def read_record(path: Path, fix: str) -> dict[str, Any]:
+    with suppress(yaml.YAMLError):
+        if isinstance(record := yaml.safe_load(read_text(path)), dict):
+            check_format(record.get("format"), RUN_FORMAT, path)
+            return record
+    raise E2camError(f"{path} is damaged. {fix}")
 
 
 @cache

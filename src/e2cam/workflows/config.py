@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
-from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -14,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from e2cam.errors import E2camError, describe_invalid, suggest
 from e2cam.io.bundled import CONF
-from e2cam.plugins import PARTS, TARGET, target_of
+from e2cam.plugins import TARGET, shipped_targets, target_of
 from e2cam.workflows.command import Result
 
 if TYPE_CHECKING:
@@ -35,7 +34,25 @@ def settings_class(command: str) -> Any:
     return get_type_hints(workflow_of(command).run)["settings"]
 
 
-def forced(override: str) -> str:
+def run_command(command: str, values: dict[str, Any]) -> Result:
+    return cast(Result, workflow_of(command).run(validated(settings_class(command), values)))
+
+
+def run_composed(command: str, overrides: Sequence[str], **given: object) -> Result:
+    """What is `given` replaces the config's value, and need not be plain data."""
+    with worded_errors(command):
+        values = values_of(composed(command, overrides))
+    return run_command(command, values | given)
+
+
+def for_hydra(overrides: Sequence[str]) -> list[str]:
+    """With one that lets Hydra find the user's conf/, after ours."""
+    own = Path("conf").resolve()
+    search = [f"hydra.searchpath=[{f'file://{own}'!r}]"] if own.is_dir() and own != CONF else []
+    return [*search, *map(_forced, overrides)]
+
+
+def _forced(override: str) -> str:
     """A key need not be in the YAML: the class that gets it knows its own."""
     key, _, value = override.partition("=")
     is_group = any((root / key).is_dir() for root in (CONF, Path("conf"))) and value[:1] != "{"
@@ -52,14 +69,7 @@ def composed(command: str, overrides: Sequence[str] = ()) -> "DictConfig":
 
     setup_globals()
     loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
-    words = [*own_configs(), *map(forced, overrides)]
-    return loader.load_configuration(command, words, RunMode.RUN, False)
-
-
-def own_configs() -> list[str]:
-    """An override that lets Hydra find the user's conf/, after ours."""
-    own = Path("conf").resolve()
-    return [f"hydra.searchpath=[{f'file://{own}'!r}]"] if own.is_dir() and own != CONF else []
+    return loader.load_configuration(command, for_hydra(overrides), RunMode.RUN, False)
 
 
 def values_of(config: "DictConfig") -> dict[str, Any]:
@@ -67,13 +77,6 @@ def values_of(config: "DictConfig") -> dict[str, Any]:
 
     own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
     return cast(dict[str, Any], OmegaConf.to_container(own, resolve=True))
-
-
-def run_composed(command: str, overrides: Sequence[str], **given: object) -> Result:
-    """What is `given` replaces the config's value, and need not be plain data."""
-    with worded_errors(command):
-        values = values_of(composed(command, overrides)) | given
-    return cast(Result, workflow_of(command).run(validated(settings_class(command), values)))
 
 
 @contextmanager
@@ -121,7 +124,7 @@ def outline(kind: Any, values: Mapping[str, Any], at: str = "") -> Iterator[tupl
     defaults = _defaults(kind)
     for name, value in (defaults | dict(values)).items():
         default = defaults.get(name)
-        if isinstance(value, dict) and value.get(TARGET) in _shipped_parts():
+        if isinstance(value, dict) and value.get(TARGET) in shipped_targets(of_training=False):
             own = {key: item for key, item in value.items() if key != TARGET}
             yield from outline(target_of(value), own, f"{at}{name}.")
         elif (isinstance(value, dict) and value) or _defaults(type(default)):
@@ -140,27 +143,15 @@ def _defaults(kind: Any) -> dict[str, Any]:
     return {f.name: f.default for f in fields(kind)} if is_dataclass(kind) else {}
 
 
-@cache
-def _shipped_parts() -> dict[str, str]:
-    """By `_target_`, an override that chooses it."""
-    files = sorted(path for group in PARTS for path in (CONF / group).glob("*.yaml"))
-    return {
-        target: f"{path.parent.name}={path.stem}"
-        for path in reversed(files)
-        for target in re.findall(rf"{TARGET}: (\S+)", path.read_text())
-    }
-
-
 def _hint(wrong: str, known: Sequence[str]) -> str:
     """A right name in the wrong place, as in llm.top_k, comes before a similar spelling."""
     group, _, name = wrong.rpartition(".")
     if len(moved := [key for key in known if key.rpartition(".")[2] == name]) == 1:
         return f"Did you mean {moved[0]!r}?"
-    others = (
-        (choice, t) for t, choice in _shipped_parts().items() if choice.startswith(f"{group}=")
-    )
-    if owners := sorted(
-        choice for choice, t in others if name in _defaults(target_of({TARGET: t}))
-    ):
+    parts = shipped_targets(of_training=False).items()
+    others = {
+        choice: target_of({TARGET: t}) for t, choice in parts if choice.startswith(f"{group}=")
+    }
+    if owners := sorted(choice for choice in others if name in _defaults(others[choice])):
         return f"It belongs to {' or '.join(owners)}."
     return suggest(wrong, known)

@@ -23,6 +23,7 @@ from e2cam.pruners.rules import rules_for
 from e2cam.report.feature_documents import marks_document
 from e2cam.report.tables import document_table, scores_table
 from e2cam.sharding import shard_file
+from e2cam.sharding.shard import merge_advice
 from e2cam.sharding.shard_file import EvaluationInputs, ShardFile
 from e2cam.tasks.task import Task
 from e2cam.workflows.command import Result
@@ -95,7 +96,8 @@ def run(settings: EvaluateSettings) -> Result:
                 failures=failures,
                 evaluation=inputs,
             ).write(folder, settings.cache_dir)
-            return Result(folder, session.calls, failures)
+            step = merge_advice(folder, settings.cache_dir)
+            return Result(folder, session.calls, failures, next_step=step)
         assert inputs
         arms = write_results(folder, inputs, records, tracker, settings, notes)
         for explainer in settings.explainer:

@@ -22,6 +22,7 @@ from e2cam.report.effects_page import show_effects
 from e2cam.report.ranking_files import RankingInputs, report_ranking
 from e2cam.runtime.executor import Case
 from e2cam.settings import Count
+from e2cam.sharding.shard import merge_advice
 from e2cam.sharding.shard_file import ShardFile
 from e2cam.workflows.command import Result
 from e2cam.workflows.session import Session
@@ -104,7 +105,9 @@ def run(settings: LabelSettings) -> Result:
             failures=failures,
             ranking=ranking,
         ).write(folder, settings.cache_dir)
-    elif ranking:
+        step = merge_advice(folder, settings.cache_dir)
+        return Result(folder, session.calls, failures, summary, next_step=step)
+    if ranking:
         report_ranking(ranking, labels, folder)
     else:
         show_summary(summary, folder)

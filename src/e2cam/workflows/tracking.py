@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from e2cam.errors import E2camError
 from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE
 from e2cam.settings import Section
-from e2cam.workflows.command import current_launch
+from e2cam.workflows.command import current_sweep
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -40,7 +40,7 @@ def tracked(
     logging.raiseExceptions = False  # on a full disk, each line of its log would print a traceback
     import wandb
 
-    sweep = current_launch.get().sweep
+    sweep = current_sweep.get()
     # W&B saves the command line, where a URL may hold a password. `config` has the rest of it.
     typed, sys.argv = sys.argv, sys.argv[:1]
     try:
@@ -57,7 +57,7 @@ def tracked(
             resume="allow" if mode == "online" else None,  # offline runs of one id sync as one
             project=settings.project,
             entity=settings.entity,
-            group=settings.group or (sweep and f"{job}-{sweep}"),
+            group=settings.group or (f"{job}-{sweep.name}" if sweep else None),
             job_type=job,
             name=folder.resolve().name,
             dir=folder.resolve(),  # its service process may have another working directory

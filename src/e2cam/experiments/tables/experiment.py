@@ -12,12 +12,12 @@ from e2cam.explainer.options import TrainingOptions, UtilityChanges
 from e2cam.graph.budget import Budget, Budgets
 from e2cam.io.bundled import CONF
 from e2cam.labeling.cam.settings import AnyPipeline
+from e2cam.plugins import Spec
 from e2cam.settings import Count, Names, OneOrMany, Section, Temperature, UserPath, Whole
 from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.tasks.datasets.sources import Dataset, DatasetName, dataset_named, has_contest_sample
 from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText
 from e2cam.workflows.stages.labelling import AnyLabelerOptions
-from e2cam.workflows.stages.training import TrainingSettings
 from e2cam.workflows.stages.workload import Sharded
 from e2cam.workflows.tracking import WandbSettings
 
@@ -81,7 +81,7 @@ class CamTable(Section):
     stages: Count = 2  # in which other back ends are tried
 
 
-class Experiment(TrainingSettings, Sharded):
+class Experiment(TrainingOptions, Sharded):
     command = "reproduce"
 
     table: Annotated[E2Table | CamTable, Field(discriminator="method")]
@@ -101,6 +101,8 @@ class Experiment(TrainingSettings, Sharded):
     probe: bool = False  # a dry run that first tries the model, to add the hours
     probe_seconds: Annotated[float, Field(gt=0)] = 90  # for which it sends calls
     labeler: AnyLabelerOptions  # type: ignore[assignment]
+    logger: dict[str, Spec | None]
+    wandb: WandbSettings = WandbSettings()
 
     @model_validator(mode="before")
     @classmethod

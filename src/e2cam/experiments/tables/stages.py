@@ -25,10 +25,10 @@ from e2cam.runtime.runner import Runner
 from e2cam.simulation.readers import MARKED
 from e2cam.tasks.datasets.sources import training_share
 from e2cam.tasks.task import Task
-from e2cam.workflows.command import current_launch
+from e2cam.workflows.command import current_sweep
 from e2cam.workflows.session import Session
 from e2cam.workflows.stages.labelling import AnyLabeler, label_cases
-from e2cam.workflows.stages.training import TrainingSettings, trained_once
+from e2cam.workflows.train import TrainSettings, trained_once
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
@@ -41,13 +41,12 @@ class Stages(ABC):
     """
 
     def __init__(self, settings: Experiment, tasks: Sequence[Task]) -> None:
-        self.settings, sweep = settings, current_launch.get().sweep
+        self.settings, sweep = settings, current_sweep.get()
         self.session = Session(settings, list(dict.fromkeys(tasks)))
         calls = settings.max_calls and settings.max_calls // settings.shards
         self.session.cap = TableLimits(calls, settings.max_hours)
-        self.plan = (
-            plan_of_sweep(sweep) if sweep and settings.only_plans else Plan(settings.only_plans)
-        )
+        plans = settings.only_plans
+        self.plan = plan_of_sweep(sweep.name) if sweep and plans else Plan(plans)
         self.failures: dict[Hashable, Failure] = {}
         self.publish: Callable[[], object] = lambda: None  # writes the table as it stands
         self.manifest = Manifest(
@@ -133,15 +132,14 @@ class Stages(ABC):
         from e2cam.explainer.trained import TrainedExplainer
 
         settings, folders = self.settings, []
-        shown = TrainingSettings(
-            **dict(options), logger=settings.logger, wandb=settings.grouped_wandb
-        )
+        shown = {"labels": labels, "logger": settings.logger, "wandb": settings.grouped_wandb}
         epochs = math.ceil(options.trainer["max_epochs"] * training_share(settings.limit))
         parent = settings.stages_dir / "explainers"
         for seed in range(settings.seed, settings.seed + settings.training_seeds):
             seeded = options.changed(seed=seed, trainer={"max_epochs": epochs})
             with self._in_turn(parent):
-                folder = trained_once(labels, seeded, parent, not self.session.dry_run, shown)
+                training = TrainSettings(**dict(seeded) | shown)
+                folder = trained_once(training, parent, not self.session.dry_run)
             if not folder:
                 return None
             folders.append(folder)

@@ -49,7 +49,6 @@ from e2cam.workflows.stages.evaluating import (
     use_of,
 )
 from e2cam.workflows.stages.labelling import AnyLabelerOptions, expect_labelling, label_cases
-from e2cam.workflows.stages.training import without_message_passing
 from e2cam.workflows.stages.workload import (
     Sharded,
     Workload,
@@ -58,6 +57,7 @@ from e2cam.workflows.stages.workload import (
     show_first_task,
 )
 from e2cam.workflows.tracking import WandbSettings
+from e2cam.workflows.train import without_message_passing
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer

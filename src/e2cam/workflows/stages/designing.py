@@ -25,7 +25,7 @@ from e2cam.tasks.datasets.sources import (
     training_share,
 )
 from e2cam.tasks.task import Task
-from e2cam.workflows.command import current_launch
+from e2cam.workflows.command import current_sweep
 from e2cam.workflows.session import Session
 
 if TYPE_CHECKING:
@@ -109,7 +109,8 @@ class StoredDesigner:
 
     def _refuse_a_second_fit(self, session: Session) -> None:
         """Only shard 0, and the shards launched with it, are sure to share a cache_dir."""
-        if session.shard and session.shard.index > current_launch.get().number:
+        sweep = current_sweep.get()
+        if session.shard and session.shard.index > (sweep.number if sweep else 0):
             raise E2camError(
                 f"All shards need the same {self._topology.name}, and {session.cache_dir} has "
                 "none. Fit it once, with `e2cam design out=DIR` and these llm, dataset and "
