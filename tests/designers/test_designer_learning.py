@@ -10,11 +10,10 @@ import pytest
 import torch
 from builders import Scripted, with_runner
 from exact import exact_accuracy
+from torch.utils.data import default_collate
 from untrained import untrained_designer
 
-from e2cam.designers.fitting import embed
 from e2cam.designers.g_designer import refine
-from e2cam.designers.imitation import Demonstration, random_blueprint
 from e2cam.designers.learned import fit_designer
 from e2cam.designers.options import (
     AgentPruneOptions,
@@ -173,11 +172,11 @@ def test_ofa_mas_finds_held_out_successes_likelier_after_training(seed):
     after = fit(options, SimulatedBackend(world, training), training)
     roster, examples = after.card.roster, []
     for task in synthetic_tasks("test", 20) * 4:
-        pool = roster.pools[task.domain]
-        blueprint = random_blueprint(("chain", "star", "mesh"), options.sizes, pool, rng)
+        blueprint = after.random_team(("chain", "star", "mesh"), task.domain, rng)
         if rng.random() < exact_accuracy(world, roster.team(blueprint, options), task):
-            examples.append(Demonstration(embed(options, [task.statement])[0], blueprint, pool))
-    old, new = (d.loss(d.batch(examples)).item() for d in (before, after))
+            (query,) = after.training_queries([task])
+            examples.append(after.demonstration(query, task.domain, blueprint))
+    old, new = (d.loss(default_collate(examples)).item() for d in (before, after))
     assert new < old - 0.3
 
 

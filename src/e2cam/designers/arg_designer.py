@@ -2,18 +2,18 @@
 
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pad
 
-from e2cam.designers.fitting import DesignerCard, Fit
-from e2cam.designers.imitation import Batch, Generator, successes
-from e2cam.designers.network import mlp
+from e2cam.designers.imitation import Demonstration, Generator, Pattern
+from e2cam.designers.network import Attempt, DesignerCard, mlp
 from e2cam.designers.options import ArgDesignerOptions
 from e2cam.designers.roster import Blueprint, Link
-from e2cam.tasks.task import Domain
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Domain, Task
 
 _ROLE_WEIGHT = 0.2  # in the loss; edges have the rest
 
@@ -35,25 +35,29 @@ class ArgDesigner(Generator):
         self.edge = nn.GRUCell(2 * width + 1, width)
         self.edge_logit = mlp(width, width, 1)
 
-    async def learn(self, fit: Fit) -> None:
+    async def learn(self, tasks: Sequence[Task], runner: Runner) -> None:
         """From dense teams that succeed, then from leaner ones."""
-        options, rng = self.options, fit.rng("teams")
-        first_tasks, later_tasks = options.split(fit.tasks)
-        tasks = [task for task in first_tasks for _ in range(options.dense_teams)]
-        first = await successes(fit, self.random_teams(("complete", "mesh"), tasks, rng), stage=1)
-        self.imitate(fit, first, 1, options.dense_epochs, options.dense_learning_rate)
+        options, rng = self.options, self.rng("teams")
 
-        tasks = [task for task in later_tasks for _ in range(options.simple_teams)]
-        lean = self.random_teams(("chain", "star", "layered"), tasks, rng)
-        for task, team in self.own_teams(fit, [*later_tasks] * options.pruned_teams, rng):
+        def shaped(own: Sequence[Task], count: int, *patterns: Pattern) -> list[Attempt]:
+            repeated = (task for task in own for _ in range(count))
+            return [(task, self.random_team(patterns, task.domain, rng)) for task in repeated]
+
+        first_tasks, later_tasks = options.split(tasks)
+        dense = shaped(first_tasks, options.dense_teams, "complete", "mesh")
+        first = await self.successes(runner, dense, stage=1)
+        self.imitate(first, 1, options.dense_epochs, options.dense_learning_rate)
+
+        lean = shaped(later_tasks, options.simple_teams, "chain", "star", "layered")
+        for task, team in self.own_teams([*later_tasks] * options.pruned_teams, rng):
             kept = len(team.links) - round(options.prune_share * len(team.links))
             lean.append((task, replace(team, links=tuple(rng.sample(team.links, kept)))))
-        later = await successes(fit, lean, stage=2)
+        later = await self.successes(runner, lean, stage=2)
         replayed = rng.sample(first, round(options.replay_share * len(first)))
-        self.imitate(fit, later + replayed, 2, options.lean_epochs, options.lean_learning_rate)
+        self.imitate(later + replayed, 2, options.lean_epochs, options.lean_learning_rate)
 
-    def loss(self, batch: Batch) -> Tensor:
-        vectors, query = self._role_vectors(), self.query(self.query_features(batch.queries))
+    def loss(self, batch: Demonstration) -> Tensor:
+        vectors, query = self._role_vectors(), self.query(self.query_features(batch.query))
         agents, teams = vectors[batch.roles], len(query)
         history = state = torch.zeros_like(query)
         heard = torch.zeros(teams, self.places)
@@ -71,7 +75,7 @@ class ArgDesigner(Generator):
             edges.append(torch.cat([*logits, torch.zeros(teams, self.places - place)], dim=1))
             history, heard = self.history(agents[:, place], history), batch.senders[:, place]
         roles = self.wanted_role(torch.stack(states, dim=1)) @ vectors.T
-        roles = roles.masked_fill(~pad(batch.pools, (0, 1), value=True)[:, None], -torch.inf)
+        roles = roles.masked_fill(~batch.allowed[:, None], -torch.inf)
         role_loss, edge_loss = self.likelihood_losses(batch, roles, torch.stack(edges, dim=1))
         return _ROLE_WEIGHT * role_loss + (1 - _ROLE_WEIGHT) * edge_loss
 

@@ -2,17 +2,16 @@
 
 import random
 from collections.abc import Sequence
-from itertools import permutations
+from itertools import permutations, product
 
 import networkx as nx
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from e2cam.designers.fitting import DesignerCard, Fit
-from e2cam.designers.network import ReadingNetwork, mlp
+from e2cam.designers.network import DesignerCard, ReadingNetwork, mlp
 from e2cam.designers.options import GDesignerOptions
-from e2cam.designers.reinforce import EdgePolicy, Rollout, perturb, strongest_first
+from e2cam.designers.reinforce import EdgePolicy, Rollout, acyclic, perturb, strongest_first
 from e2cam.designers.roster import Blueprint
 from e2cam.tasks.task import Domain
 
@@ -35,21 +34,18 @@ class GDesigner(ReadingNetwork, EdgePolicy):
 
     def __init__(self, card: DesignerCard) -> None:
         super().__init__(card)
-        options, roster = self.options, self.roster
-        size, width = options.agents, options.width or 64
+        options, size, width = self.options, self.options.agents, self.options.width or 64
+        self.samples, self.rate = options.teams_per_task, options.learning_rate or 3e-4
         self._anchor = torch.ones(size - 1).diag(1)
         # The query is the last node, linked both ways to every agent.
         links = torch.ones(size + 1, size + 1)
         links[:size, :size] = self._anchor + self._anchor.T
         self._spread = gcn_weights(links)
-        self.role = _linear(len(roster.roles), width)
+        self.role = _linear(len(self.roster.roles), width)
         self.query = _linear(options.query_axes, width)
         self.first, self.second = _Convolution(width, width), _Convolution(width, 2 * width)
         nn.init.zeros_(self.second.linear.weight[width:])  # those of log σ
         self.decoder = _Decoder(width)
-
-    async def learn(self, fit: Fit) -> None:
-        await self.reinforce(fit, self.options.teams_per_task, self.options.learning_rate or 3e-4)
 
     def roll_out(
         self, queries: Tensor, domains: Sequence[Domain], samples: int, rng: random.Random
@@ -61,19 +57,15 @@ class GDesigner(ReadingNetwork, EdgePolicy):
         scores, log_density = perturb(logits[:, None].repeat(1, samples, 1, 1), rng)
         no_loops = 1 - torch.eye(size)
         chances = refine((scores / options.tau).sigmoid() * no_loops, self._anchor, options)
-
-        def build(team: tuple[int, ...], chance: Tensor, score: Tensor) -> Blueprint:
-            table = chance.tolist()
-            links = [(i, j) for i, j in permutations(range(size), 2) if rng.random() < table[i][j]]
-            return Blueprint(team, strongest_first(links, score.tolist()))
-
-        blueprints = [
-            [build(team, chances[task, k], scores[task, k]) for k in range(samples)]
-            for task, team in enumerate(roles)
-        ]
+        teams, candidates = [], list(permutations(range(size), 2))
+        for task, sample in product(range(len(domains)), range(samples)):
+            chance = chances[task, sample].tolist()
+            links = [(i, j) for i, j in candidates if rng.random() < chance[i][j]]
+            ranked = strongest_first(links, scores[task, sample])
+            teams.append(Blueprint(roles[task], acyclic(ranked)))
         log_chances = (log_density * no_loops).sum((-2, -1))
         penalty = options.lambda_kl * divergence + options.lambda_logit * logits.square().mean()
-        return Rollout(blueprints, log_chances, penalty)
+        return teams, log_chances, penalty
 
     def _encode(self, queries: Tensor, roles: Tensor) -> tuple[Tensor, Tensor]:
         """Each node's latent vector, and their mean divergence from the standard normal."""
@@ -158,40 +150,32 @@ def _linear(features: int, outputs: int) -> nn.Linear:
 class ReleasedGDesigner(EdgePolicy):
     """The simpler form in the authors' code: a GCN over a fixed graph of roles."""
 
-    profiles: Tensor
     options: GDesignerOptions
+    is_plain = True
 
     def __init__(self, card: DesignerCard) -> None:
         super().__init__(card)
-        self._size, width, embedding_size = (
-            self.options.agents,
-            self.options.width or 16,
-            card.embedding_size,
-        )
+        self._size, features = self.options.agents, card.embedding_size
+        width = self.options.width or 16
+        self.samples, self.rate = self.options.teams_per_task, self.options.learning_rate or 0.1
         self._spread = {domain: self._role_graph(domain) for domain in _ROLE_GRAPHS}
-        self.register_buffer("profiles", torch.zeros(len(self.roster.roles), embedding_size))
-        self.first = nn.Linear(2 * embedding_size, width)
+        self.profiles = nn.Buffer(torch.zeros(len(self.roster.roles), features))
+        self.first, self.second = nn.Linear(2 * features, width), nn.Linear(width, features)
         self.dropout = nn.Dropout(0.5)
-        self.second = nn.Linear(width, embedding_size)
-        self.head = mlp(embedding_size, width, width).requires_grad_(False)
+        self.head = mlp(features, width, width).requires_grad_(False)
 
     def adapt_to(self, queries: Tensor, profiles: Tensor) -> None:
         self.profiles.copy_(profiles)
 
-    async def learn(self, fit: Fit) -> None:
-        rate = self.options.learning_rate or 0.1
-        await self.reinforce(fit, self.options.teams_per_task, rate, plain=True)
-
     def roll_out(
         self, queries: Tensor, domains: Sequence[Domain], samples: int, rng: random.Random
     ) -> Rollout:
-        blueprints, log_chances = [], []
+        drawn = []
         for query, domain in zip(queries, domains, strict=True):
             logits = self._logits(query, domain)
-            drawn = [self._sample(logits, domain, rng) for _ in range(samples)]
-            blueprints.append([blueprint for blueprint, _ in drawn])
-            log_chances.append(torch.stack([log_chance for _, log_chance in drawn]))
-        return Rollout(blueprints, torch.stack(log_chances), torch.zeros(()))
+            drawn += [self._sample(logits, domain, rng) for _ in range(samples)]
+        teams, log_chances = zip(*drawn, strict=True)
+        return list(teams), torch.stack(log_chances), torch.zeros(())
 
     def _role_graph(self, domain: Domain) -> Tensor:
         informs = dict(enumerate(_ROLE_GRAPHS[domain]))
@@ -217,13 +201,12 @@ class ReleasedGDesigner(EdgePolicy):
     ) -> tuple[Blueprint, Tensor]:
         """Decide row by row on each edge that would close no cycle."""
         dag, chances = nx.empty_graph(self._size, nx.DiGraph), logits.sigmoid().tolist()
-        signs = [[0.0] * self._size for _ in range(self._size)]
+        signs = torch.zeros(self._size, self._size)  # 0 where there was no choice
         for i, j in permutations(range(self._size), 2):
             is_drawn = rng.random() < chances[i][j]
             if not nx.has_path(dag, j, i):
-                signs[i][j] = 1.0 if is_drawn else -1.0
+                signs[i, j] = 1.0 if is_drawn else -1.0
                 if is_drawn:
                     dag.add_edge(i, j)
-        decided = torch.tensor(signs)
-        log_chance = (decided.abs() * logsigmoid(decided * logits)).sum()
+        log_chance = (signs.abs() * logsigmoid(signs * logits)).sum()
         return Blueprint(self.roster.deal(domain, self._size), tuple(dag.edges)), log_chance

@@ -3,45 +3,34 @@
 import random
 from abc import abstractmethod
 from bisect import bisect
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import accumulate
 from statistics import fmean
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, pad
+from torch.utils.data import default_collate
 
-from e2cam.designers.fitting import Attempt, DesignerCard, Fit, descend, repeatable
-from e2cam.designers.network import ReadingNetwork
+from e2cam.designers.network import Attempt, DesignerCard, ReadingNetwork, repeatable
 from e2cam.designers.options import GeneratorOptions
 from e2cam.designers.roster import Blueprint
 from e2cam.designers.shapes import ShapeName, forward_links
-from e2cam.tasks.task import Task
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Domain, Task
 
 Pattern = Literal[ShapeName, "mesh"]
 
 
-@dataclass(frozen=True)
-class Demonstration:
-    query: Tensor | None  # its embedding, or None for a team that answers no question
-    blueprint: Blueprint  # its links run forward
-    pool: tuple[int, ...]  # the roles that it was chosen from
+class Demonstration(NamedTuple):
+    """A team, padded to the largest size. In a batch, every field has a row for each team."""
 
-
-@dataclass(frozen=True)
-class Batch:
-    """Teams padded to the largest size. A generator takes a step for each place."""
-
-    queries: Tensor  # [teams, embedding]
-    has_query: Tensor  # [teams]
-    roles: Tensor  # [teams, places]; END beyond the last agent
-    senders: Tensor  # [teams, receiver, sender]
-    pools: Tensor  # [teams, roles]
-    sizes: Tensor  # [teams]
-
-    def __getitem__(self, rows: Tensor) -> "Batch":
-        return Batch(**{name: values[rows] for name, values in vars(self).items()})
+    query: Tensor  # its embedding
+    has_query: Tensor  # a synthetic team answers no question
+    roles: Tensor  # [places]; END beyond the last agent
+    senders: Tensor  # [receiver, sender]; its links run forward
+    allowed: Tensor  # [roles + END]: those that it was chosen from
 
 
 class Generator(ReadingNetwork):
@@ -58,35 +47,30 @@ class Generator(ReadingNetwork):
         self._earlier = torch.ones(self.places, self.places, dtype=torch.bool).tril(-1)
 
     @abstractmethod
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: Demonstration) -> Tensor:
         """With each step given the true steps before it."""
 
-    def batch(self, examples: Sequence[Demonstration]) -> Batch:
-        places, blank = range(self.places), torch.zeros_like(self.query_features.centre)
-        teams = [example.blueprint for example in examples]
-        return Batch(
-            torch.stack([blank if e.query is None else e.query for e in examples]),
-            torch.tensor([e.query is not None for e in examples]),
-            torch.tensor([[*t.roles, *[self.end] * self.places][: self.places] for t in teams]),
-            torch.tensor(
-                [[[float((i, j) in t.links) for i in places] for j in places] for t in teams]
-            ),
-            torch.tensor([[role in e.pool for role in range(self.end)] for e in examples]),
-            torch.tensor([len(team.roles) for team in teams]),
+    def demonstration(self, query: Tensor | None, domain: Domain, team: Blueprint) -> Demonstration:
+        places, allowed = range(self.places), {*self.roster.pools[domain], self.end}
+        return Demonstration(
+            torch.zeros(self.card.embedding_size) if query is None else query,
+            torch.tensor(query is not None),
+            torch.tensor([*team.roles, *[self.end] * (self.places - len(team.roles))]),
+            torch.tensor([[float((i, j) in team.links) for i in places] for j in places]),
+            torch.tensor([role in allowed for role in range(self.end + 1)]),
         )
 
     def likelihood_losses(
-        self, batch: Batch, roles: Tensor, edges: Tensor
+        self, batch: Demonstration, roles: Tensor, edges: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The mean cross-entropies of logits [teams, places, roles + END] and of edge logits."""
-        place = torch.arange(self.places)
-        is_step = place <= batch.sizes[:, None]  # the agents, and one END if there is room
-        is_pair = (place < batch.sizes[:, None])[:, :, None] & self._earlier
+        is_agent = batch.roles != self.end
+        is_step = pad(is_agent[:, :-1], (1, 0), value=True)  # the agents, and END if there is room
+        is_pair = is_agent[:, :, None] & self._earlier
         roles = roles.masked_fill(self._barred, -torch.inf)
-        role_loss = torch.nn.functional.cross_entropy(roles[is_step], batch.roles[is_step])
-        edge_losses = torch.nn.functional.binary_cross_entropy_with_logits(
-            edges[is_pair], batch.senders[is_pair], reduction="sum"
-        )
+        role_loss = cross_entropy(roles[is_step], batch.roles[is_step])
+        truth = batch.senders[is_pair]
+        edge_losses = binary_cross_entropy_with_logits(edges[is_pair], truth, reduction="sum")
         return role_loss, edge_losses / is_pair.sum().clamp(min=1)
 
     def draw_role(self, logits: Tensor, place: int, rng: random.Random) -> int:
@@ -95,61 +79,47 @@ class Generator(ReadingNetwork):
         totals = list(accumulate(chances.tolist()))
         return bisect(totals, rng.random() * totals[-1])
 
-    def random_teams(
-        self, patterns: Sequence[Pattern], tasks: Iterable[Task], rng: random.Random
-    ) -> list[Attempt]:
-        pools, sizes = self.roster.pools, self.options.sizes
-        return [(t, random_blueprint(patterns, sizes, pools[t.domain], rng)) for t in tasks]
+    def random_team(
+        self, patterns: Sequence[Pattern], domain: Domain, rng: random.Random
+    ) -> Blueprint:
+        """Roles of the domain, in one of the patterns. A mesh is a chain and some random links."""
+        pattern, places = rng.choice(patterns), range(rng.choice(self.options.sizes))
+        shapes: list[ShapeName] = ["chain", "random"] if pattern == "mesh" else [pattern]
+        links = {link for shape in shapes for link in forward_links(shape, places, rng)}
+        roles = tuple(rng.choice(self.roster.pools[domain]) for _ in places)
+        return Blueprint(roles, tuple(sorted(links)))
 
-    def own_teams(self, fit: Fit, tasks: Sequence[Task], rng: random.Random) -> list[Attempt]:
+    def own_teams(self, tasks: Sequence[Task], rng: random.Random) -> list[Attempt]:
         """One team for each task, as the generator would now propose it."""
-        queries = fit.embed([task.statement for task in tasks])
+        pairs = zip(tasks, self.training_queries(tasks), strict=True)
         self.eval()
         with repeatable(), torch.no_grad():
-            pairs = zip(tasks, queries, strict=True)
             return [(task, self.draw(query, task.domain, rng)) for task, query in pairs]
 
-    def imitate(
-        self, fit: Fit, examples: Sequence[Demonstration], stage: int, epochs: int, rate: float
-    ) -> None:
-        """A stage with no examples changes nothing."""
-        if not examples:
+    async def successes(
+        self, runner: Runner, attempts: Sequence[Attempt], stage: int
+    ) -> list[Demonstration]:
+        """Run the teams, and keep those that answer rightly."""
+        rewards = await self.rewards(runner, attempts, stage, paired=False)
+        won = [attempt for attempt, reward in zip(attempts, rewards, strict=True) if reward]
+        known = len(rewards) - rewards.count(None)
+        self.record(stage=stage, runs=known, **({"reward": len(won) / known} if known else {}))
+        pairs = zip(self.training_queries([task for task, _ in won]), won, strict=True)
+        return [self.demonstration(query, task.domain, team) for query, (task, team) in pairs]
+
+    def imitate(self, teams: Sequence[Demonstration], stage: int, epochs: int, rate: float) -> None:
+        """A stage with no teams changes nothing."""
+        if not teams:
             return
-        data = self.batch(examples)
         optimiser = torch.optim.Adam(self.parameters(), rate, fused=True)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, epochs)
         self.train()
-        with repeatable(fit.stream("imitate", stage)):
+        with repeatable((*self.stream, "imitate", stage)):
             for epoch in range(epochs):
                 losses = []
-                for rows in torch.randperm(len(examples)).split(self.options.batch_size):
-                    descend(optimiser, loss := self.loss(data[rows]))
+                for rows in torch.randperm(len(teams)).split(self.options.batch_size):
+                    loss = self.loss(default_collate([teams[row] for row in rows.tolist()]))
+                    self.descend(optimiser, loss)
                     losses.append(loss.item())
                 schedule.step()
-                fit.record(stage=stage, epoch=epoch + 1, graphs=len(examples), loss=fmean(losses))
-
-
-async def successes(fit: Fit, attempts: Sequence[Attempt], stage: int) -> list[Demonstration]:
-    """Run the teams, and keep those that answer rightly."""
-    rewards = await fit.rewards(attempts, stage, paired=False)
-    won = [attempt for attempt, reward in zip(attempts, rewards, strict=True) if reward]
-    known = len(rewards) - rewards.count(None)
-    mean = {"reward": len(won) / known} if known else {}
-    fit.record(stage=stage, runs=known, **mean)
-    queries = fit.embed([task.statement for task, _ in won])
-    return [
-        Demonstration(query, blueprint, fit.card.roster.pools[task.domain])
-        for (task, blueprint), query in zip(won, queries, strict=True)
-    ]
-
-
-def random_blueprint(
-    patterns: Sequence[Pattern], sizes: Sequence[int], pool: Sequence[int], rng: random.Random
-) -> Blueprint:
-    """Roles drawn from the pool, in one of the patterns. Every link runs forward."""
-    pattern, places = rng.choice(patterns), range(rng.choice(sizes))
-    if pattern == "mesh":
-        links = {*forward_links("chain", places, rng), *forward_links("random", places, rng)}
-    else:
-        links = set(forward_links(pattern, places, rng))
-    return Blueprint(tuple(rng.choice(pool) for _ in places), tuple(sorted(links)))
+                self.record(stage=stage, epoch=epoch + 1, graphs=len(teams), loss=fmean(losses))

@@ -5,9 +5,8 @@ from pathlib import Path
 
 from e2cam.designers.agent_prune import AgentPrune
 from e2cam.designers.arg_designer import ArgDesigner
-from e2cam.designers.fitting import FORMAT, DesignerCard, Fit, embed, repeatable
 from e2cam.designers.g_designer import GDesigner, ReleasedGDesigner
-from e2cam.designers.network import LearnedDesigner
+from e2cam.designers.network import FORMAT, DesignerCard, LearnedDesigner, embed, repeatable
 from e2cam.designers.ofa_mas import OfaMas
 from e2cam.designers.options import CARD_FILE, WEIGHTS_FILE, DesignerOptions
 from e2cam.designers.roster import Roster
@@ -32,7 +31,7 @@ async def fit_designer(
     """The same arguments make the same calls, so a repeated fit replays from the call store."""
     runner.grader.check(tasks)
     designer = untrained(options, tasks)
-    await designer.learn(Fit(designer.card, tasks, runner))
+    await designer.learn(tasks, runner)
     designer.card.llm, designer.card.weights_sha256 = runner.llm.identity, weights_digest(designer)
     return designer.eval()
 

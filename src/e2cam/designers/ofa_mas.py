@@ -2,26 +2,23 @@
 
 import math
 import random
+from collections.abc import Sequence
 from itertools import cycle, islice
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu, pad
+from torch.utils.data import default_collate
 
-from e2cam.designers.fitting import DesignerCard, Fit
-from e2cam.designers.imitation import (
-    Batch,
-    Demonstration,
-    Generator,
-    Pattern,
-    random_blueprint,
-    successes,
-)
-from e2cam.designers.network import mlp
+from e2cam.designers.imitation import Demonstration, Generator, Pattern
+from e2cam.designers.network import DesignerCard, embed, mlp
 from e2cam.designers.options import OfaMasOptions
 from e2cam.designers.roster import Blueprint, Link
 from e2cam.designers.written_pairs import read_pair, writer_prompt
-from e2cam.tasks.task import Domain
+from e2cam.hashing import derive_seed
+from e2cam.llm.calls import Request
+from e2cam.runtime.runner import Runner
+from e2cam.tasks.task import Domain, Task
 
 _PATTERNS: tuple[Pattern, ...] = ("chain", "star", "complete", "mesh")
 
@@ -47,118 +44,98 @@ class OfaMas(Generator):
         self.role_experts = _Experts(options.experts, 2 * width, width, width)
         self.edge_experts = _Experts(options.experts, 3 * width, width, 1)
 
-    async def learn(self, fit: Fit) -> None:
-        """What teams look like, then what an LLM advises, then what succeeds."""
-        options = self.options
-        pretraining = options.pretrain_epochs, options.pretrain_learning_rate
-        self.imitate(fit, self._synthetic(fit), 1, *pretraining)
-        self.imitate(fit, await self._written(fit), 2, *pretraining)
-        verified = await self._verified(fit)
-        self.imitate(fit, verified, 3, options.tune_epochs, options.tune_learning_rate)
+    def forward(self, batch: Demonstration) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The logits of every role and edge, the weights of the experts, and each agent's gate."""
+        task = self.query(self.query_features(batch.query) * batch.has_query[:, None])
+        mixture = self.router(task).softmax(-1)
+        vectors = pad(self.role(self.role_features), (0, 0, 0, 1))  # the last is END's, and zero
+        states = agents = vectors[batch.roles]
+        unheard, gates = (batch.senders + torch.eye(self.places)) == 0, []
+        beside_each = task[:, None].expand_as(states)
+        for layer in self.layers:
+            states, gate = layer(states, unheard, beside_each)
+            gates.append(gate)
+        mean_gates = torch.stack(gates).mean((0, -1))
 
-    def loss(self, batch: Batch) -> Tensor:
-        task = self.query(self.query_features(batch.queries) * batch.has_query[:, None])
-        mixture, vectors = self.router(task).softmax(-1), self._role_vectors()
-        agents = vectors[batch.roles]
-        states, gates = self._encode(agents, batch.senders, task)
+        def with_task(*parts: Tensor) -> Tensor:
+            return torch.cat([*parts, task[:, None].expand_as(parts[0])], dim=-1)
+
         counts = torch.arange(1, self.places)[:, None]
         means = pad(states[:, :-1].cumsum(1) / counts, (0, 0, 1, 0))  # of the agents before each
-        roles = self._role_logits(means, self.progress, task, mixture, vectors)
+        summary = (self.summary(means) + self.progress).relu()
+        roles = self.role_experts(with_task(summary), mixture) @ vectors.T
         receivers, senders = self._earlier.nonzero().T
+        pairs = with_task(states[:, senders], agents[:, receivers])
         edges = torch.zeros_like(batch.senders)
-        edges[:, receivers, senders] = self._edge_logits(
-            states[:, senders], agents[:, receivers], task, mixture
-        )
+        edges[:, receivers, senders] = self.edge_experts(pairs, mixture).squeeze(-1)
+        return roles, edges, mixture, mean_gates
+
+    def loss(self, batch: Demonstration) -> Tensor:
+        roles, edges, mixture, gates = self.forward(batch)
         role_loss, edge_loss = self.likelihood_losses(batch, roles, edges)
-        imbalance: Tensor = self.options.experts * mixture.mean(0).square().sum()
+        imbalance = self.options.experts * mixture.mean(0).square().sum()
         penalty = self.options.lambda_gate * gates[batch.roles != self.end].mean()
         return role_loss + edge_loss + self.options.lambda_balance * imbalance + penalty
 
     def draw(self, query: Tensor, domain: Domain, rng: random.Random) -> Blueprint:
-        """The domain is not given to the network: any role may join any team."""
-        task = self.query(self.query_features(query[None]))
-        mixture, vectors = self.router(task).softmax(-1), self._role_vectors()
-        heard, states = torch.zeros(1, self.places, self.places), torch.zeros_like(task)[None]
-        roles: list[int] = []
-        links: list[Link] = []
+        """The network does not read the domain: any role may join any team."""
+        roles, links = list[int](), list[Link]()
+
+        def so_far() -> tuple[Tensor, ...]:
+            team = self.demonstration(query, domain, Blueprint(tuple(roles), tuple(links)))
+            return self.forward(default_collate([team]))
+
         for place in range(self.places):
-            if roles:
-                states, _ = self._encode(vectors[roles][None], heard[:, :place, :place], task)
-            mean = states.mean(1, keepdim=True)
-            logits = self._role_logits(mean, self.progress[place], task, mixture, vectors)
-            role = self.draw_role(logits[0, 0], place, rng)
+            role = self.draw_role(so_far()[0][0, place], place, rng)
             if role == self.end:
                 break
-            if roles:
-                logits = self._edge_logits(states, vectors[role].expand_as(states), task, mixture)
-                chances = logits[0].sigmoid().tolist()
+            roles.append(role)
+            if place:
+                chances = so_far()[1][0, place].sigmoid().tolist()
                 senders = [sender for sender in range(place) if rng.random() < chances[sender]]
                 # Rounded, so that float error does not choose between agents that are alike.
                 likeliest = max(range(place), key=lambda sender: round(chances[sender], 4))
-                for sender in senders or [likeliest]:
-                    links.append((sender, place))
-                    heard[0, place, sender] = 1
-            roles.append(role)
+                links += [(sender, place) for sender in senders or [likeliest]]
         return Blueprint(tuple(roles), tuple(links))
 
-    def _synthetic(self, fit: Fit) -> list[Demonstration]:
-        rng, pools = fit.rng("synthetic"), cycle(self.roster.pools.values())
-        return [
-            Demonstration(None, random_blueprint(_PATTERNS, self.options.sizes, pool, rng), pool)
-            for pool in islice(pools, self.options.synthetic_graphs)
+    async def learn(self, tasks: Sequence[Task], runner: Runner) -> None:
+        """What teams look like, then what an LLM advises, then what succeeds."""
+        options, rng = self.options, self.rng("synthetic")
+        pretraining = options.pretrain_epochs, options.pretrain_learning_rate
+        synthetic = [
+            self.demonstration(None, domain, self.random_team(_PATTERNS, domain, rng))
+            for domain in islice(cycle(self.roster.pools), options.synthetic_graphs)
         ]
+        self.imitate(synthetic, 1, *pretraining)
+        self.imitate(await self._written(tasks, runner), 2, *pretraining)
+        # Half are its own teams. The rest bring in the domain's roles, whatever stage 2 gave.
+        rng, own = self.rng("verified"), options.verified_teams // 2
+        attempts = self.own_teams([*tasks] * own, rng)
+        for task in [*tasks] * (options.verified_teams - own):
+            attempts.append((task, self.random_team(_PATTERNS, task.domain, rng)))
+        verified = await self.successes(runner, attempts, stage=3)
+        self.imitate(verified, 3, options.tune_epochs, options.tune_learning_rate)
 
-    async def _written(self, fit: Fit) -> list[Demonstration]:
+    async def _written(self, tasks: Sequence[Task], runner: Runner) -> list[Demonstration]:
         """The written questions have no known answers, so their teams are never run."""
-        rng, roster, count = fit.rng("written"), self.roster, self.options.written_pairs
-        tasks = list(islice(cycle(rng.sample(fit.tasks, len(fit.tasks))), count))
-        prompts = [writer_prompt(task, roster, rng.choice(self.options.sizes)) for task in tasks]
-        examples = []
-        for task, reply in zip(tasks, await fit.replies(prompts, "write"), strict=True):
-            if reply is None:
-                continue
-            if pair := read_pair(reply, roster, self.options.sizes):
-                question, team = pair
-                examples.append(
-                    Demonstration(fit.embed([question])[0], team, roster.pools[task.domain])
-                )
+        options, rng, teams = self.options, self.rng("written"), []
+        examples = list(islice(cycle(rng.sample(tasks, len(tasks))), options.written_pairs))
+        prompts = [writer_prompt(task, self.roster, rng.choice(options.sizes)) for task in examples]
+
+        async def write(index: int) -> tuple[Domain, str]:
+            seed = derive_seed((*self.stream, "write", index))
+            reply = await runner.llm.complete(Request(prompts[index], runner.sampling, seed))
+            self.card.cut_off += reply.cut_off
+            return examples[index].domain, reply.text
+
+        for domain, reply in filter(None, await self.each(runner, len(prompts), write)):
+            if pair := read_pair(reply, self.roster, options.sizes):
+                (query,) = embed(options, [pair[0]], for_training=True)
+                teams.append(self.demonstration(query, domain, pair[1]))
             else:
-                fit.card.unparsable += 1
-        fit.record(stage=2, pairs=len(examples), unparsable=fit.card.unparsable)
-        return examples
-
-    async def _verified(self, fit: Fit) -> list[Demonstration]:
-        """Half are its own teams. The rest bring in the domain's roles, whatever stage 2 gave."""
-        rng, count = fit.rng("verified"), self.options.verified_teams
-        attempts = self.own_teams(fit, [*fit.tasks] * (count // 2), rng)
-        attempts += self.random_teams(_PATTERNS, [*fit.tasks] * (count - count // 2), rng)
-        return await successes(fit, attempts, stage=3)
-
-    def _role_vectors(self) -> Tensor:
-        """The last is END's, which is zero."""
-        return pad(self.role(self.role_features), (0, 0, 0, 1))
-
-    def _encode(self, states: Tensor, senders: Tensor, task: Tensor) -> tuple[Tensor, Tensor]:
-        """Each agent's state, and the mean gate on its messages."""
-        unheard, gates = (senders + torch.eye(senders.size(1))) == 0, []
-        task = task[:, None].expand_as(states)
-        for layer in self.layers:
-            states, gate = layer(states, unheard, task)
-            gates.append(gate)
-        return states, torch.stack(gates).mean((0, -1))
-
-    def _role_logits(
-        self, means: Tensor, progress: Tensor, task: Tensor, mixture: Tensor, vectors: Tensor
-    ) -> Tensor:
-        summary = (self.summary(means) + progress).relu()
-        context = torch.cat([summary, task[:, None].expand_as(summary)], dim=-1)
-        logits: Tensor = self.role_experts(context, mixture) @ vectors.T
-        return logits
-
-    def _edge_logits(self, senders: Tensor, roles: Tensor, task: Tensor, mixture: Tensor) -> Tensor:
-        pairs = torch.cat([senders, roles, task[:, None].expand_as(senders)], dim=-1)
-        logits: Tensor = self.edge_experts(pairs, mixture)
-        return logits.squeeze(-1)
+                self.card.unparsable += 1
+        self.record(stage=2, pairs=len(teams), unparsable=self.card.unparsable)
+        return teams
 
 
 class _GatedLayer(nn.Module):
