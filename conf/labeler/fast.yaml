@@ -1,1 +1,1 @@
-_target_: e2cam.labeling.e2.options.FastOptions
+_target_: e2cam.labeling.e2.fast.FastOptions

@@ -1,1 +1,1 @@
-_target_: e2cam.labeling.e2.options.PaperOptions
+_target_: e2cam.labeling.e2.paper.PaperOptions

@@ -22,7 +22,7 @@ from e2cam.labeling.cam.applications import prune_pipeline
 from e2cam.labeling.cam.pipeline import read_pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.label_file import read_labels, write_labels
-from e2cam.labeling.labels import Failure, Joint, LabelRules, MeasuredRun
+from e2cam.labeling.labels import Failure, Joint, MeasuredRun
 from e2cam.labeling.utility import SignedRule
 from e2cam.runtime.roles import POOLS
 from e2cam.simulation.marks import Marks
@@ -192,7 +192,7 @@ def test_fast_labels_show_the_share_of_right_agents_that_their_utility_rests_on(
         Joint(part=second, removed=(), repetitions=(2, 3, 4)),
     )
     label = label.model_copy(update={"runs": tuple(runs), "joint": joint})
-    write_labels(Path("labels"), [LabelRules(SignedRule()).fill(label, team)])
+    write_labels(Path("labels"), [label.derived(team, SignedRule())])
     e2cam("explain labels=labels out=out")
     page = visit()
     single, joint = click(page, f"{first.source} → {first.target}").split("Once the parts")

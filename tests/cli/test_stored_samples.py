@@ -24,7 +24,6 @@ from e2cam.graph.team_file import graph_id, read_team
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import read_pipeline
 from e2cam.labeling.label_file import line_of, read_labels
-from e2cam.labeling.labels import LabelRules
 from e2cam.llm.calls import Price
 from e2cam.runtime.run import call_names
 from e2cam.tasks.task import Outcome
@@ -91,7 +90,7 @@ def test_older_labels_open_whole(sample):
             (now["pruning_rule"] or {}).pop("cost_weight", None)
         assert now == line | {"format": "e2cam-labels/3"}
         if rule := label.signed_rule or label.utility_rule:
-            again = LabelRules(rule).fill(label, label.read_team())
+            again = label.derived(label.read_team(), rule)
             assert again.edges == label.edges
             assert again.nodes == label.nodes or sample == "labels-1-fast"  # it had another rule
 

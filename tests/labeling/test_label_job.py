@@ -10,7 +10,7 @@ from e2cam.errors import E2camError
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.job import LabelJob
 from e2cam.labeling.label_file import FILE_NAME, read_labels, write_labels
-from e2cam.labeling.labels import LabelProtocol, LabelRules
+from e2cam.labeling.labels import LabelProtocol
 from e2cam.labeling.summary import summarise
 from e2cam.labeling.utility import UtilityRule
 from e2cam.llm.backend import CallFailedError
@@ -24,9 +24,7 @@ CASES = [(replace(SUM, id=f"t{i}", question=f"Q{i}: 2 + 2?"), TEAM) for i in ran
 
 def labeler(utility=UtilityRule(), **changes):
     usual = {"llm": "scripted", "sampling": Sampling(), "seed": 0, "repetitions": 5}
-    return PaperLabeler(
-        "sums", LabelProtocol(**usual | {"paired": False} | changes), LabelRules(utility)
-    )
+    return PaperLabeler("sums", LabelProtocol(**usual | {"paired": False} | changes), utility)
 
 
 def label(folder, how=None, cases=CASES, script=None, store=None):

@@ -179,7 +179,7 @@ def test_every_bound_on_calls_counts_the_turns_to_mend():
     with_runner(backend, lambda runner: runner.measure(run))
     asyncio.run(counter.add([run], Sampling()))
     assert len(backend.requests) == team.calls == counter.distinct == 6
-    assert [CallQuota(calls).spend([team], 0) for calls in (5, 6)] == [False, True]
+    assert [CallQuota(team, calls).spend([()], 0) for calls in (5, 6)] == [False, True]
 
 
 def test_runs_code_is_stored_and_is_part_of_the_graph_id():

@@ -8,7 +8,7 @@ from typing import Any
 from e2cam.errors import E2camError
 from e2cam.explainer.options import UtilityChanges
 from e2cam.labeling.label_file import LazyLabels
-from e2cam.labeling.labels import Label, LabelRules
+from e2cam.labeling.labels import Label
 from e2cam.labeling.utility import SignedRule, UtilityRule
 
 _log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def usable_labels(
                 continue
             if rule := _rule(label, changes.agent_weight, paper_changes):
                 rules.add(rule)
-            edges_only += isinstance(rule, SignedRule) and _removed_no_agent(label)
+            edges_only += isinstance(rule, SignedRule) and label.removed_no_agent
             # The same measurement may lie in several folders. It counts once: with the newest
             # grades, and then with the most runs, as a larger max_calls buys them.
             key = label.inputs, label.task_id, label.graph_id, label.conditions
@@ -52,13 +52,9 @@ def usable_labels(
         rule = _rule(label := labels[index], changes.agent_weight, paper_changes)
         if rule is None or rule in (label.signed_rule, label.utility_rule):
             return label
-        return LabelRules(rule, budgets=()).fill(label, label.read_team())
+        return label.derived(label.read_team(), rule)
 
     return LazyLabels(len(chosen), derived)
-
-
-def _removed_no_agent(label: Label) -> bool:
-    return len(label.nodes) > 1 and not any(isinstance(part, str) for part in label.without)
 
 
 def _rule(

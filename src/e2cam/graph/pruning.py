@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_UP, Decimal
 from functools import lru_cache
-from itertools import combinations
+from itertools import chain, combinations
 from math import comb, inf
 from statistics import fmean
 from typing import Annotated, Literal, TypeVar
@@ -14,7 +14,7 @@ from pydantic import Field
 
 from e2cam.errors import E2camError
 from e2cam.graph.budget import Adaptive, Budget, Cut, Threshold
-from e2cam.graph.team import Edge, Team
+from e2cam.graph.team import Edge, Part, Team
 from e2cam.hashing import digest
 
 _Item = TypeVar("_Item", str, Edge)
@@ -33,6 +33,10 @@ class Scores:
         """From values in the order of the team's own."""
         by_agent = dict(zip(team.agent_ids, agents, strict=True))
         return cls(by_agent, dict(zip(team.edges, edges, strict=True)))
+
+    @property
+    def by_part(self) -> dict[Part, float]:
+        return dict(chain(self.agents.items(), self.edges.items()))
 
 
 @dataclass(frozen=True)

@@ -83,6 +83,7 @@ class Edge:
 
 
 Part = str | Edge  # an agent's id, or an edge
+Mask = tuple[Part, ...]  # the parts that are removed; an agent takes its edges with it
 
 
 @dataclass(frozen=True, init=False)
@@ -140,6 +141,10 @@ class Team:
     @cached_property
     def agent_ids(self) -> tuple[str, ...]:
         return tuple(agent.id for agent in self.agents)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return *self.agent_ids, *self.edges
 
     @cached_property
     def speaking_order(self) -> tuple[Agent, ...]:
@@ -203,7 +208,7 @@ class Team:
         if self.output and self.output not in agent_ids:
             raise E2camError(f"{self.output} gives the team's answer, and cannot be removed.")
         if self.keep:
-            vars(part)["keep"] = self.keep & {*part.agent_ids, *part.edges}
+            vars(part)["keep"] = self.keep.intersection(part.parts)
         return part
 
     def pinning(self, parts: Iterable[Part]) -> "Team":
@@ -221,15 +226,12 @@ class Team:
         return replace(self, agents=tuple(replace(agent, documents=()) for agent in self.agents))
 
     def without(self, parts: Collection[Part]) -> "Team":
-        """Under a mask. An agent takes its edges with it."""
         agents = [agent for agent in self.agent_ids if agent not in parts]
         return self.keeping(agents, (edge for edge in self.edges if edge not in parts))
 
-    def lacking_in(self, part: "Team") -> tuple[Part, ...]:
-        """The smallest mask that leaves this part of the team."""
-        kept = {*part.agent_ids, *part.edges}
-        parts: list[Part] = [*self.agent_ids, *self.edges_among(part.agent_ids)]
-        return tuple(each for each in parts if each not in kept)
+    def mask(self, parts: Collection[Part]) -> Mask:
+        """In the team's own order, so that equal masks compare equal."""
+        return tuple(part for part in self.parts if part in parts)
 
     def _named(self, parts: Iterable[Part]) -> list[Part]:
         names = [parts] if isinstance(parts, Part) else list(parts)

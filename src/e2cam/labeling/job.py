@@ -1,17 +1,19 @@
 """A labelling job over many tasks, which resumes from its output folder."""
 
+import asyncio
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from itertools import compress, starmap
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from e2cam.errors import E2camError
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id, team_to_dict
 from e2cam.io.files import write_atomically
-from e2cam.labeling.label_file import FILE_NAME, Appender, LabelFile, LazyLabels, Place, line_of
+from e2cam.labeling.label_file import FILE_NAME, LabelFile, LazyLabels, Place, append_label, line_of
 from e2cam.labeling.labels import Failure, Label, LabelProtocol
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.concurrency import for_each, width_to_fill
@@ -22,6 +24,7 @@ from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.tasks.task import Task
 
 _Key = tuple[str, str, str]
+_State = Literal["failed", "partial", "complete"]
 _FIX = "Choose another out=DIR. Calls that are unchanged come from the call store."
 _JUDGES = ("grader", "same_answer")
 _SAME_JUDGE = " If only its code changed, not its verdicts, keep its version with e2cam.versioned."
@@ -56,18 +59,18 @@ class Labeler(ABC):
         """Whether a stored label holds every outcome that this labeler needs."""
         return label.status == "ok" and label.grader >= GRADER_VERSION
 
-    def derived_again(self, label: Label) -> Label:
-        """A complete label under this labeler's options that need no call."""
+    def derived(self, label: Label, team: Team) -> Label:
+        """Under those of this labeler's options that need no call."""
         return label
 
     async def label(self, task: Task, team: Team, runner: Runner) -> Label:
         blank = self.blank(task, team)
         try:
             runner = await runner.judging_by(self._reference(task, team))
-            label = await self._fill(blank, task, team, runner)
+            label = await self._measure(blank, task, team, runner)
         except CallFailedError as error:
-            return blank.model_copy(update={"status": "failed", "failure": Failure.of(error)})
-        return label.model_copy(update={"reference": runner.reference})
+            return blank.having(status="failed", failure=Failure.of(error))
+        return self.derived(label, team).having(reference=runner.reference)
 
     def _reference(self, task: Task, team: Team) -> RunSpec:
         """The first intact run, unless seeds are not paired: then that would be favoured."""
@@ -88,81 +91,73 @@ class Labeler(ABC):
     def _own_fields(self, task: Task, team: Team) -> dict[str, Any]: ...
 
     @abstractmethod
-    async def _fill(self, label: Label, task: Task, team: Team, runner: Runner) -> Label: ...
-
-
-class _Line(NamedTuple):
-    place: Place
-    failed: bool
-    reused: bool  # complete before this job began
+    async def _measure(self, label: Label, task: Task, team: Team, runner: Runner) -> Label: ...
 
 
 class LabelJob:
     """Construction only reads, and refuses a folder whose labels would not match the new ones."""
 
     def __init__(self, labeler: Labeler, cases: Sequence[Case], folder: Path) -> None:
-        self._labeler, self._folder = labeler, folder
-        self._keys, inputs = list[_Key](), dict[_Key, str]()
-        for case in cases:
-            blank = labeler.blank(*case)
-            self._keys.append(key := blank.key)
-            inputs[key] = blank.inputs
-        self._lines = self._scan(inputs) if (folder / FILE_NAME).exists() else {}
-        if others := len(self._lines.keys() - inputs.keys()):
-            _log.warning("%s also holds %d label(s) of other tasks, which stay.", folder, others)
-        self.finished = 0
-        self.pending = [
-            case
-            for case, key in zip(cases, self._keys, strict=True)
-            if key not in self._lines or not self._lines[key].reused
-        ]
+        self._labeler, self._folder, self.finished = labeler, folder, 0
+        self._places: dict[_Key, Place] = {}
+        self._found: dict[_Key, _State] = {}  # as the job began
+        inputs = [(blank.key, blank.inputs) for blank in starmap(labeler.blank, cases)]
+        if (folder / FILE_NAME).exists():
+            self._scan(dict(inputs))
+        self._keys = [key for key, _ in inputs]
+        self.pending = list(compress(cases, (self._found.get(k) != "complete" for k in self._keys)))
 
     def stored(self) -> Sequence[Label]:
         """The labels of a job with nothing pending, as `run` would return them."""
         if not self._keys:  # a shard may get no task, and then has no file
             return []
-        file, places = LabelFile(self._folder), [self._lines[key].place for key in self._keys]
-        return LazyLabels(len(places), lambda i: self._labeler.derived_again(file.label(places[i])))
+        file = LabelFile(self._folder)
+        return LazyLabels(len(self._keys), lambda i: self._derived_again(file, self._keys[i]))
 
     async def run(self, runner: Runner) -> Sequence[Label]:
         """Label what is missing or failed, and return the labels of this job's cases."""
-        folder, lines = self._folder, self._lines
-        unsaved: dict[_Key, Label] = {}
+        folder, places, keys = self._folder, self._places, self._keys
+        unsaved, last = dict[_Key, Label](), max(places.values(), default=Place(0, 0))
+
+        def append(label: Label) -> None:
+            nonlocal last
+            places[label.key] = last = append_label(folder, label, last)
 
         async def label_one(case: Case) -> None:
             label = await self._labeler.label(*case, runner)
             self.finished += 1
-            if label.failure and label.key in lines and not lines[label.key].failed:
+            if label.failure and self._found.get(label.key) == "partial":
                 unsaved[label.key] = label  # what was measured before still holds
-                return
-            place = await appender.append(label)
-            lines[label.key] = _Line(place, bool(label.failure), reused=False)
+            else:  # in a thread, so that the disk stalls no call
+                await asyncio.wrap_future(writer.submit(append, label))
 
         ready = min((self._labeler.runs_at_once(team) for _, team in self.pending), default=1)
-        width = width_to_fill(runner.llm, ready)
-        with closing(Appender(folder, (line.place for line in lines.values()))) as appender:
-            await for_each(self.pending, label_one, width)
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / FILE_NAME).touch()
+        with ThreadPoolExecutor(1, thread_name_prefix="labels") as writer:
+            await for_each(self.pending, label_one, width_to_fill(runner.llm, ready))
         write_atomically(folder / FILE_NAME, self._in_order())
-        file, keys = LabelFile(folder), self._keys
-        return LazyLabels(
-            len(keys), lambda i: unsaved.get(keys[i]) or file.label(lines[keys[i]].place)
-        )
+        file = LabelFile(folder)
+        return LazyLabels(len(keys), lambda i: unsaved.get(keys[i]) or file.label(places[keys[i]]))
+
+    def _derived_again(self, file: LabelFile, key: _Key) -> Label:
+        label = file.label(self._places[key])
+        return self._labeler.derived(label, label.read_team())
 
     def _in_order(self) -> Iterator[bytes]:
         """In task order, followed by any labels of other tasks. Notes where each line goes."""
         file, start = LabelFile(self._folder), 0
-        for key in dict.fromkeys([*self._keys, *self._lines]):
-            old = self._lines[key]
-            if old.reused:
-                line = line_of(self._labeler.derived_again(file.label(old.place)))
+        for key in dict.fromkeys([*self._keys, *self._places]):
+            if self._found.get(key) == "complete":
+                line = line_of(self._derived_again(file, key))
             else:
-                line = file.line(old.place)
-            self._lines[key] = old._replace(place=Place(start, len(line) - 1))
+                line = file.line(self._places[key])
+            self._places[key] = Place(start, len(line) - 1)
             start += len(line)
             yield line
 
-    def _scan(self, inputs: dict[_Key, str]) -> dict[_Key, _Line]:
-        folder, lines, tasks = self._folder, {}, {key[:2] for key in inputs}
+    def _scan(self, inputs: dict[_Key, str]) -> None:
+        folder, tasks = self._folder, {key[:2] for key in inputs}
         for label, place in LabelFile(folder).scan():
             if changes := _changes(label.conditions, self._labeler.conditions):
                 hint = _SAME_JUDGE if changes.startswith(_JUDGES) else ""
@@ -177,8 +172,11 @@ class LabelJob:
                 raise E2camError(
                     f"{folder} holds labels of another team for task {label.task_id}. {_FIX}"
                 )
-            lines[label.key] = _Line(place, bool(label.failure), self._labeler.is_complete(label))
-        return lines
+            self._places[label.key] = place
+            lacking: _State = "failed" if label.failure else "partial"
+            self._found[label.key] = "complete" if self._labeler.is_complete(label) else lacking
+        if others := len(self._places.keys() - inputs.keys()):
+            _log.warning("%s also holds %d label(s) of other tasks, which stay.", folder, others)
 
 
 def _changes(old: LabelProtocol, new: LabelProtocol) -> str:

@@ -3,13 +3,11 @@
 Only the places of the lines are held in memory, and never all the labels.
 """
 
-import asyncio
 import json
 import logging
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
@@ -106,40 +104,6 @@ class LazyLabels(Sequence[Label]):
         return isinstance(other, Sequence) and list(self) == list(other)
 
 
-class Appender:
-    """Adds labels after the `whole` lines, in a thread, so that the disk stalls no call."""
-
-    def __init__(self, folder: Path, whole: Iterable[Place]) -> None:
-        self._path, end = folder / FILE_NAME, max(map(sum, whole), default=0)
-        folder.mkdir(parents=True, exist_ok=True)
-        with self._path.open("ab") as file:
-            file.truncate(end)  # a half-written line would join the next
-            file.write(b"\n" if end else b"")
-        self._writer = ThreadPoolExecutor(1, thread_name_prefix="labels")
-        self._fault: OSError | None = None
-
-    async def append(self, label: Label) -> Place:
-        return await asyncio.wrap_future(self._writer.submit(self._write, label))
-
-    def close(self) -> None:
-        self._writer.shutdown()
-
-    def _write(self, label: Label) -> Place:
-        if self._fault:  # the last line may be half written, and a full disk may have room again
-            raise self._fault
-        line = line_of(label)
-        try:
-            with self._path.open("ab") as file:
-                start = file.tell()
-                file.write(line)
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            self._fault = error
-            raise
-        return Place(start, len(line) - 1)
-
-
 def read_labels(path: Path) -> Sequence[Label]:
     """Read a label folder or file. Of two lines for one task and graph, the later one holds."""
     file = LabelFile(path)
@@ -149,6 +113,18 @@ def read_labels(path: Path) -> Sequence[Label]:
 
 def write_labels(folder: Path, labels: Iterable[Label]) -> None:
     write_atomically(folder / FILE_NAME, map(line_of, labels))
+
+
+def append_label(folder: Path, label: Label, last: Place) -> Place:
+    """After the `last` whole line. A crash or a full disk may have left half of another."""
+    end, line = last.start + last.size, line_of(label)
+    line_end = b"\n" if end else b""
+    with (folder / FILE_NAME).open("ab") as file:
+        file.truncate(end)
+        file.write(line_end + line)
+        file.flush()
+        os.fsync(file.fileno())
+    return Place(end + len(line_end), len(line) - 1)
 
 
 def line_of(label: Label) -> bytes:

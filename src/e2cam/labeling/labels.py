@@ -1,14 +1,14 @@
 """The label format: one record for each task and graph. docs/formats.md describes it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from e2cam.graph.budget import BUDGET_GRID, Budget
+from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, prune
-from e2cam.graph.team import Edge, Part, Team
+from e2cam.graph.team import Edge, Mask, Part, Team
 from e2cam.graph.team_file import team_from_dict
 from e2cam.labeling.utility import NEUTRAL, SignedRule, UtilityRule, task_effect
 from e2cam.llm.backend import CallFailedError
@@ -51,7 +51,7 @@ class Failure(_Stored):
 class MeasuredRun(_Stored):
     """A run under one mask. Runs of one repetition are paired, if the label's conditions are."""
 
-    removed: tuple[Part, ...] = ()  # an agent takes its edges with it
+    removed: Mask = ()
     repetition: int = 0
     outcome: Outcome
     calls: tuple[Call, ...] = ()  # older labels lack some or all
@@ -60,13 +60,14 @@ class MeasuredRun(_Stored):
     searched: bool = Field(False, exclude_if=_is_absent)
 
     @classmethod
-    def of(cls, removed: Iterable[Part], repetition: int, outcome: Outcome, run: Run) -> Self:
+    def of(cls, removed: Mask, repetition: int, outcome: Outcome, run: Run, **more: bool) -> Self:
         return cls(
-            removed=tuple(removed),
+            removed=removed,
             repetition=repetition,
             outcome=outcome,
             calls=tuple(map(_as_stored, run.calls)),
             answer=run.answer,
+            **more,
         )
 
 
@@ -81,7 +82,7 @@ class Joint(_Stored):
     """A part that is needed once those in `removed`, which could stand in for it, are gone."""
 
     part: Part
-    removed: tuple[Part, ...]
+    removed: Mask
     repetitions: tuple[int, ...]  # of the runs that showed it
 
 
@@ -185,19 +186,59 @@ class Label(_Stored):
         """Whether its calls say if each agent's own answer was right."""
         return any(call.correct is not None for run in self.runs[:1] for call in run.calls)
 
+    @property
+    def removed_no_agent(self) -> bool:
+        """Although its team could have lost one."""
+        return len(self.nodes) > 1 and not any(isinstance(part, str) for part in self.without)
+
     def read_team(self) -> Team:
         return team_from_dict(self.team)
 
     def joint_outcomes(self, joint: Joint) -> tuple[list[Outcome], list[Outcome]]:
         """With its part and without it."""
-        team = self.read_team()
         runs = {(frozenset(run.removed), run.repetition): run.outcome for run in self.runs}
-        smaller = team.lacking_in(team.without([*joint.removed, joint.part]))
         before, after = (
             [runs[frozenset(mask), repetition] for repetition in joint.repetitions]
-            for mask in (joint.removed, smaller)
+            for mask in (joint.removed, (*joint.removed, joint.part))
         )
         return before, after
+
+    def having(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+    def with_parts(self, parts: Mapping[Part, Mapping[str, Any]], **fields: Any) -> Self:
+        """`parts` has the fields of each edge's and each node's label."""
+        edges = (EdgeLabel(**vars(p), **own) for p, own in parts.items() if isinstance(p, Edge))
+        nodes = (NodeLabel(id=p, **own) for p, own in parts.items() if isinstance(p, str))
+        return self.having(edges=tuple(edges), nodes=tuple(nodes), **fields)
+
+    def derived(
+        self,
+        team: Team,
+        rule: UtilityRule | SignedRule,
+        pruning: PruningRule = PruningRule(),
+        budgets: Sequence[Budget] = (),
+    ) -> Self:
+        """With all that follows from its outcomes, at no call. `team` is its own."""
+        scores, intact, without = rule.utilities(self, team), self.baseline, self.without
+        parts = {part: {"utility": utility} for part, utility in scores.by_part.items()}
+        for part, outcomes in without.items():
+            baseline = intact[: len(outcomes)]
+            parts[part] |= effect_fields(baseline, outcomes, self.conditions.paired)
+            if isinstance(rule, UtilityRule):
+                parts[part]["entropy_change"] = rule.entropy_change(baseline, outcomes)
+
+        def subgraph(budget: Budget) -> Subgraph:
+            kept = prune(team, scores, budget, pruning, salt=self.task_id)
+            return Subgraph(nodes=kept.agent_ids, edges=tuple(map(team.edges.index, kept.edges)))
+
+        return self.with_parts(
+            parts,
+            utility_rule=rule if isinstance(rule, UtilityRule) else None,
+            signed_rule=rule if isinstance(rule, SignedRule) else None,
+            pruning_rule=pruning,
+            subgraphs={str(budget): subgraph(budget) for budget in budgets},
+        )
 
 
 def effect_fields(
@@ -206,43 +247,3 @@ def effect_fields(
     """What an edge's or a node's label stores of the runs without it."""
     effect, low, high = task_effect([o.value for o in baseline], [o.value for o in without], paired)
     return {"effect": effect, "effect_low": round(low, 6), "effect_high": round(high, 6)}
-
-
-@dataclass(frozen=True)
-class LabelRules:
-    """All that turns raw outcomes into the rest of a label. It can change at no cost."""
-
-    utility: UtilityRule | SignedRule = UtilityRule()
-    pruning: PruningRule = PruningRule()
-    budgets: tuple[Budget, ...] = BUDGET_GRID
-
-    def fill(self, label: Label, team: Team) -> Label:
-        """`team` is the label's own."""
-        rule, scores = self.utility, self.utility.utilities(label, team)
-        intact, without = label.baseline, label.without
-
-        def removal(part: Part) -> dict[str, Any]:
-            if not (outcomes := without.get(part)):
-                return {}
-            baseline = intact[: len(outcomes)]
-            fields = effect_fields(baseline, outcomes, label.conditions.paired)
-            if isinstance(rule, UtilityRule):
-                fields["entropy_change"] = rule.entropy_change(baseline, outcomes)
-            return fields
-
-        def subgraph(budget: Budget) -> Subgraph:
-            kept = prune(team, scores, budget, self.pruning, salt=label.task_id)
-            return Subgraph(nodes=kept.agent_ids, edges=tuple(map(team.edges.index, kept.edges)))
-
-        edges = [EdgeLabel(**vars(e), utility=u, **removal(e)) for e, u in scores.edges.items()]
-        nodes = [NodeLabel(id=a, utility=u, **removal(a)) for a, u in scores.agents.items()]
-        return label.model_copy(
-            update={
-                "utility_rule": rule if isinstance(rule, UtilityRule) else None,
-                "signed_rule": rule if isinstance(rule, SignedRule) else None,
-                "pruning_rule": self.pruning,
-                "edges": tuple(edges),
-                "nodes": tuple(nodes),
-                "subgraphs": {str(budget): subgraph(budget) for budget in self.budgets},
-            }
-        )

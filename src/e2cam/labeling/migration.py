@@ -1,10 +1,9 @@
 """Rewrites a line of labels.jsonl from version 1 or 2 in the current shape."""
 
-from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
-from e2cam.graph.team import Edge, Part, Team
+from e2cam.graph.team import Edge, Mask, Part, Team
 from e2cam.graph.team_file import team_from_dict
 from e2cam.labeling.labels import FORMAT
 from e2cam.runtime.executor import senders_by_turn
@@ -12,14 +11,13 @@ from e2cam.runtime.run import Turn, call_names
 
 OLDER_FORMATS = ("e2cam-labels/1", "e2cam-labels/2")
 _Json = dict[str, Any]
-_Mask = tuple[Part, ...]
 
 
 def migrate(data: _Json) -> None:
     """Versions 1 and 2 kept each outcome with the part that was removed."""
-    team, runs = team_from_dict(data["team"]), dict[tuple[_Mask, int], _Json]()
+    team, runs = team_from_dict(data["team"]), dict[tuple[Mask, int], _Json]()
 
-    def add(removed: _Mask, outcomes: list[_Json], first: int = 0, **more: bool) -> None:
+    def add(removed: Mask, outcomes: list[_Json], first: int = 0, **more: bool) -> None:
         for index, outcome in enumerate(outcomes, first):
             run = {"removed": removed, "repetition": index, "outcome": outcome, "calls": []}
             runs.setdefault((removed, index), run | more)
@@ -40,9 +38,8 @@ def migrate(data: _Json) -> None:
             # The search began in the first repetition that the intact team got right.
             first = next(index for index, outcome in enumerate(baseline) if outcome["correct"])
             removed = tuple(named[name] for name in joint["removed"])
-            smaller = team.lacking_in(team.without([*removed, part]))
             add(removed, joint["baseline"], first, searched=True)
-            add(smaller, joint["outcomes"], first, searched=True)
+            add(team.mask([*removed, part]), joint["outcomes"], first, searched=True)
             repetitions = range(first, first + len(joint["outcomes"]))
             data["joint"].append({"part": part, "removed": removed, "repetitions": repetitions})
     data["runs"] = list(runs.values())
@@ -51,12 +48,12 @@ def migrate(data: _Json) -> None:
 
 def _migrate_calls(data: _Json, team: Team) -> None:
     """They kept the first intact run's `replies`. Version 2 added every call's ending, by name."""
-    replies, left, turns = data.pop("replies"), data.get("calls", []), _turns_of(team)
+    replies, left = data.pop("replies"), data.get("calls", [])
     calls, positions = list[_Json](), dict[tuple[int, str], int]()
     for run in data["runs"]:
         repetition, is_first = run["repetition"], run is data["runs"][0]
         known = left[repetition] if repetition < len(left) else {}
-        for (agent, nth), read, name in turns(run["removed"]) if left or is_first else ():
+        for (agent, nth), read, name in _turns(team, run["removed"]) if left or is_first else ():
             whole = replies[agent][nth] if is_first and agent in replies else None
             if name in known or whole is not None:
                 positions[repetition, name] = len(calls)
@@ -81,13 +78,8 @@ def _reply_and_grade(call: _Json | None, whole: str | None) -> _Json:
     return {"reply": reply, "answer": said.get("answer"), "correct": call and call["correct"]}
 
 
-@lru_cache(maxsize=16)
-def _turns_of(team: Team) -> Callable[[_Mask], list[tuple[Turn, tuple[Turn, ...], str]]]:
-    """Under each mask: every turn, what it reads, and its name. Most labels share a few teams."""
-
-    @cache
-    def turns(removed: _Mask) -> list[tuple[Turn, tuple[Turn, ...], str]]:
-        senders = senders_by_turn(team.without(removed))
-        return [(turn, senders[turn], name) for turn, name in call_names(senders).items()]
-
-    return turns
+@lru_cache(maxsize=4096)  # most labels share a few teams
+def _turns(team: Team, removed: Mask) -> list[tuple[Turn, tuple[Turn, ...], str]]:
+    """Every turn, what it reads, and its name."""
+    senders = senders_by_turn(team.without(removed))
+    return [(turn, senders[turn], name) for turn, name in call_names(senders).items()]

@@ -72,9 +72,8 @@ class UtilityRule:
         edges = self._combine(baseline, {edge: without[edge] for edge in team.edges})
         if self.nodes == "incident":
             return Scores({a: _mean_incident(a, edges) for a in team.agent_ids}, edges)
-        if len(team.agents) == 1:
-            return Scores({team.agent_ids[0]: 0.0}, edges)
-        if not (agents := {a: without[a] for a in team.agent_ids if a in without}):
+        agents = {agent: without[agent] for agent in team.agent_ids if agent in without}
+        if not agents and len(team.agents) > 1:
             raise E2camError(
                 "These labels did not remove agents. Label again with labeler.nodes=removal; "
                 "the calls already stored are reused."

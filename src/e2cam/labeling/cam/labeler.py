@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from e2cam.errors import E2camError
-from e2cam.graph.team import Part, Team
+from e2cam.graph.team import Mask, Part, Team
 from e2cam.hashing import digest
 from e2cam.labeling.cam import prompts
 from e2cam.labeling.cam.analysis import Analysis, CauseSearch, responsibility
@@ -17,14 +17,7 @@ from e2cam.labeling.cam.execution import JsonClient, Tally, run_pipeline, unless
 from e2cam.labeling.cam.pipeline import Documents, Pipeline, Value, pipeline_to_dict
 from e2cam.labeling.cam.settings import CamOptions
 from e2cam.labeling.job import Labeler
-from e2cam.labeling.labels import (
-    EdgeLabel,
-    Label,
-    LabelProtocol,
-    MeasuredRun,
-    NodeLabel,
-    effect_fields,
-)
+from e2cam.labeling.labels import Label, LabelProtocol, MeasuredRun, effect_fields
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.concurrency import all_or_none, settle
 from e2cam.runtime.executor import Case
@@ -93,14 +86,14 @@ class CamLabeler(Labeler):
         """Labels from before corruptions were checked are made again, mostly from stored calls."""
         return super().is_complete(label) and "nli" in dict(label.conditions.options)
 
-    async def _fill(self, label: Label, task: Task, team: Team, runner: Runner) -> Label:
+    async def _measure(self, label: Label, task: Task, team: Team, runner: Runner) -> Label:
         pipeline, options, tally = self.pipeline, self.options, Tally(self.allowance)
         documents: dict[str, Value] = {}  # of the first unperturbed run
 
         def client(repetition: int) -> JsonClient:
             return JsonClient(runner, task, ("cam", self.seed, repetition), tally)
 
-        async def measure(variant: Pipeline, removed: list[Part], repetition: int) -> MeasuredRun:
+        async def measure(variant: Pipeline, removed: Mask, repetition: int) -> MeasuredRun:
             run, written = await run_pipeline(variant, client(repetition))
             if not (removed or repetition):
                 documents.update(written)
@@ -108,7 +101,7 @@ class CamLabeler(Labeler):
 
         async def repeat(variant: Pipeline, *removed: Part) -> list[MeasuredRun]:
             # Cancelling the others at an unusable one would leave the tally to timing.
-            return await settle(measure(variant, [*removed], n) for n in range(options.repetitions))
+            return await settle(measure(variant, removed, n) for n in range(options.repetitions))
 
         intact, search, nominated = await repeat(pipeline), None, None
         if intact[0].outcome.correct:
@@ -118,7 +111,7 @@ class CamLabeler(Labeler):
         variants = self._variants().items()
         omitted = await all_or_none(unless_unusable(repeat(v, part)) for part, v in variants)
         runs = (*intact, *(run for repeated in omitted for run in repeated or ()))
-        label = label.model_copy(update={"runs": runs})
+        label = label.having(runs=runs)
         baseline, without = label.baseline, label.without
         analysis = Analysis(
             pipeline=pipeline_to_dict(pipeline),
@@ -129,17 +122,13 @@ class CamLabeler(Labeler):
             cut_off=sum(cut_off for cut_off, _ in tally.calls.values()),
             unparsable=sum(unparsable for _, unparsable in tally.calls.values()),
         )
-        nodes = (
-            NodeLabel(
-                id=n, responsibility=_responsibility(n, search), **_effect(baseline, without.get(n))
-            )
-            for n in pipeline.features
-        )
-        edges = (
-            EdgeLabel(**vars(e), **_effect(baseline, without.get(e))) for e in pipeline.readings
-        )
-        found = {"nodes": tuple(nodes), "edges": tuple(edges)}
-        return label.model_copy(update=found | {"analysis": analysis.model_dump(mode="json")})
+        parts: dict[Part, dict[str, Any]] = {
+            edge: _effect(baseline, without.get(edge)) for edge in pipeline.readings
+        }
+        for name in pipeline.features:
+            parts[name] = _effect(baseline, without.get(name))
+            parts[name]["responsibility"] = _responsibility(name, search)
+        return label.with_parts(parts, analysis=analysis.model_dump(mode="json"))
 
     def _variants(self) -> dict[Part, Pipeline]:
         """By the feature, reading or stage that each lacks."""

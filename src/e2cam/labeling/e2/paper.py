@@ -3,39 +3,39 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from e2cam.graph.team import Part, Team
-from e2cam.labeling.e2.paired_runs import calls_taken, first_pass, removable_agents
-from e2cam.labeling.e2.team_labeler import TeamLabeler
+from e2cam.graph.team import Mask, Part, Team
+from e2cam.labeling.e2.paired_runs import calls_taken, first_pass, parts_of
+from e2cam.labeling.e2.team_labeler import LabelerOptions, TeamLabeler
 from e2cam.labeling.labels import Label, MeasuredRun
 from e2cam.labeling.utility import UtilityRule
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.runtime.judging import JudgedGrader
 from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import Runner
+from e2cam.settings import checked
 from e2cam.tasks.task import Outcome, Task
 
 
 @dataclass(frozen=True)
 class PaperLabeler(TeamLabeler):
+    rule: UtilityRule = UtilityRule()
+
     def runs(self, task: Task, team: Team) -> list[RunSpec]:
         reference = [self._reference(task, team)] * task.lacks_answer
         return reference + list(self._plan(task, team).values())
 
     def is_complete(self, label: Label) -> bool:
-        if not super().is_complete(label):
-            return False
-        has_agents = any(isinstance(part, str) for part in label.without)
-        return has_agents or not self._removes_agents(len(label.nodes))
+        lacks_runs = self.rule.nodes == "removal" and label.removed_no_agent
+        return super().is_complete(label) and not lacks_runs
 
     def most_calls(self, task: Task, team: Team) -> int:
-        removes_agents = self._removes_agents(len(team.agents))
         if self.conditions.paired:
-            return self.conditions.repetitions * first_pass(team, removes_agents)
-        smaller = [team.without([a]).calls for a in removable_agents(team) if removes_agents]
-        one_pass = team.calls * (1 + len(team.edges)) + sum(smaller)
+            return self.conditions.repetitions * first_pass(team, self.rule.nodes == "removal")
+        smaller = sum(team.without([agent]).calls for agent in self._agents_to_remove(team))
+        one_pass = team.calls * (1 + len(team.edges)) + smaller
         return self.conditions.repetitions * one_pass + team.calls * task.lacks_answer
 
-    async def _fill(self, label: Label, task: Task, team: Team, runner: Runner) -> Label:
+    async def _measure(self, label: Label, task: Task, team: Team, runner: Runner) -> Label:
         plan = self._plan(task, team)
         # One failure voids the label, so its remaining calls are not worth sending.
         results = await all_or_none(map(runner.measure, plan.values()))
@@ -45,20 +45,25 @@ class PaperLabeler(TeamLabeler):
             if outcome.answer in classes:
                 outcome = replace(outcome, answer_class=classes[outcome.answer])
             runs.append(MeasuredRun.of(removed, repetition, outcome, run))
-        update = {"runs": tuple(runs), "calls_taken": calls_taken(runs, self.conditions.paired)}
-        return self.rules.fill(label.model_copy(update=update), team)
+        return label.having(runs=tuple(runs), calls_taken=calls_taken(runs, self.conditions.paired))
 
-    def _removes_agents(self, team_size: int) -> bool:
-        rule = self.rules.utility
-        return isinstance(rule, UtilityRule) and rule.nodes == "removal" and team_size > 1
+    def _agents_to_remove(self, team: Team) -> list[str]:
+        return [a for a in parts_of(team) if isinstance(a, str) and self.rule.nodes == "removal"]
 
-    def _plan(self, task: Task, team: Team) -> dict[tuple[tuple[Part, ...], int], RunSpec]:
+    def _plan(self, task: Task, team: Team) -> dict[tuple[Mask, int], RunSpec]:
         """By mask and repetition."""
-        agents = removable_agents(team) if self._removes_agents(len(team.agents)) else []
-        parts: list[Part] = [*team.edges, *agents]
+        parts: list[Part] = [*team.edges, *self._agents_to_remove(team)]
         teams = {mask: team.without(mask) for mask in ((), *((part,) for part in parts))}
         repetitions = range(self.conditions.repetitions)
         return {(mask, n): self._spec(task, teams[mask], n) for mask in teams for n in repetitions}
+
+
+@checked
+class PaperOptions(UtilityRule, LabelerOptions):
+    name, _LABELER, _RULE = "paper", PaperLabeler, UtilityRule
+
+    # True: share seeds, and so calls, between the intact team and each removal.
+    paired: bool = False
 
 
 async def _classes(task: Task, outcomes: Iterable[Outcome], runner: Runner) -> dict[str, str]:
