@@ -18,7 +18,7 @@ from e2cam.api.building import _own_way
 from e2cam.explainer import policy
 from e2cam.explainer.network import Network
 from e2cam.graph.budget import parse_budget
-from e2cam.labeling.e2.options import FastOptions
+from e2cam.labeling.e2.fast import FastOptions
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.slots import call_rank

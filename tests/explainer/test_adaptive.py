@@ -14,7 +14,7 @@ from e2cam.explainer.targets import Worth
 from e2cam.explainer.thresholds import costs_by_threshold
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import parse_budget
-from e2cam.labeling.e2.options import FastOptions
+from e2cam.labeling.e2.fast import FastOptions
 from e2cam.llm.calls import Completion, Sampling
 from e2cam.plugins import shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy

@@ -6,7 +6,8 @@ from builders import SUM, Scripted, role_of, team_of, with_runner
 from e2cam.explainer.hindsight import Hindsight
 from e2cam.explainer.options import UtilityChanges
 from e2cam.explainer.selection import usable_labels
-from e2cam.labeling.e2.options import FastOptions, PaperOptions
+from e2cam.labeling.e2.fast import FastOptions
+from e2cam.labeling.e2.paper import PaperOptions
 from e2cam.llm.calls import Sampling
 
 TEAM = team_of("abc", "ab bc")

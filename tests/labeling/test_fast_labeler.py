@@ -12,8 +12,9 @@ from e2cam.errors import E2camError
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, prune
 from e2cam.graph.team import Edge
-from e2cam.labeling.e2.options import FastOptions, PaperOptions
+from e2cam.labeling.e2.fast import FastOptions
 from e2cam.labeling.e2.paired_runs import first_pass
+from e2cam.labeling.e2.paper import PaperOptions
 from e2cam.labeling.job import LabelJob
 from e2cam.labeling.label_file import label_from, line_of, read_labels
 from e2cam.labeling.summary import summarise

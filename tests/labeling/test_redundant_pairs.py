@@ -11,7 +11,7 @@ from worlds import label_in_world
 from e2cam.explainer.options import TrainingOptions
 from e2cam.graph.budget import Budget
 from e2cam.graph.team_file import team_from_dict
-from e2cam.labeling.e2.options import FastOptions
+from e2cam.labeling.e2.fast import FastOptions
 from e2cam.runtime.roles import ROLES
 from e2cam.simulation.synthetic import synthetic_tasks
 from e2cam.simulation.world import World

@@ -3,7 +3,7 @@ import pytest
 
 import e2cam
 from e2cam.experiments.studies import forecast, serving, throughput
-from e2cam.labeling.e2.options import PaperOptions
+from e2cam.labeling.e2.paper import PaperOptions
 
 
 def test_the_throughput_study_sends_every_call_and_cannot_beat_the_ideal():

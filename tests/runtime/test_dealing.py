@@ -16,7 +16,7 @@ from e2cam.explainer.features import tensors_of
 from e2cam.explainer.relations import Relations
 from e2cam.explainer.state import State
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
-from e2cam.labeling.e2.options import FastOptions
+from e2cam.labeling.e2.fast import FastOptions
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.executor import Executor
 from e2cam.runtime.roles import dealt

@@ -9,7 +9,7 @@ from worlds import label_in_world
 
 from e2cam.designers.shapes import Shape
 from e2cam.graph.team import VOTE, Agent, Edge, Team
-from e2cam.labeling.e2.options import PaperOptions
+from e2cam.labeling.e2.paper import PaperOptions
 from e2cam.runtime.roles import POOLS, ROLES
 from e2cam.runtime.run import RunSpec
 from e2cam.simulation.backend import SimulatedBackend

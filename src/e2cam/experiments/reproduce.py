@@ -15,7 +15,7 @@ from e2cam.experiments.tables.stages import Stages
 from e2cam.io.console import say
 from e2cam.io.locks import exclusive
 from e2cam.labeling.cam.settings import CamOptions
-from e2cam.labeling.e2.options import LabelerOptions
+from e2cam.labeling.e2.team_labeler import LabelerOptions
 from e2cam.sharding.shard import return_calls
 from e2cam.workflows.command import Result
 from e2cam.workflows.tracking import log_results, tracked

@@ -32,7 +32,7 @@ from e2cam.explainer.targets import PARTS
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.explainer.training import train
 from e2cam.graph.team_file import team_to_dict
-from e2cam.labeling.e2.options import FastOptions
+from e2cam.labeling.e2.fast import FastOptions
 from e2cam.labeling.label_file import write_labels
 from e2cam.labeling.labels import EdgeLabel, Label, NodeLabel
 from e2cam.llm.calls import Sampling

@@ -10,8 +10,7 @@ from tempfile import TemporaryDirectory
 from e2cam.designers.shapes import Shape
 from e2cam.errors import E2camError
 from e2cam.experiments.studies.paced_server import MODEL, paced_server, tally
-from e2cam.labeling.e2.options import PaperOptions
-from e2cam.labeling.e2.paper import PaperLabeler
+from e2cam.labeling.e2.paper import PaperLabeler, PaperOptions
 from e2cam.labeling.job import LabelJob
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM

@@ -24,7 +24,9 @@ from e2cam.explainer.options import UtilityChanges
 from e2cam.graph.budget import Adaptive, AnyBudget, Budget
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
-from e2cam.labeling.e2.options import FastOptions, LabelerOptions, PaperOptions
+from e2cam.labeling.e2.fast import FastOptions
+from e2cam.labeling.e2.paper import PaperOptions
+from e2cam.labeling.e2.team_labeler import LabelerOptions
 from e2cam.labeling.labels import Label
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.store import FILE_NAME

@@ -33,7 +33,7 @@ from e2cam.labeling.cam.settings import (
     CamOptions,
     pipeline_budget,
 )
-from e2cam.labeling.e2.options import PaperOptions
+from e2cam.labeling.e2.paper import PaperOptions
 from e2cam.labeling.labels import Failure, Label
 from e2cam.plugins import Spec, build
 from e2cam.pruners.rules import rules_for

@@ -12,9 +12,9 @@ from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.meaning import load_models
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.settings import CamOptions
-from e2cam.labeling.e2.options import LabelerOptions, OwnOptions
+from e2cam.labeling.e2.own import OwnOptions
 from e2cam.labeling.e2.paper import PaperLabeler
-from e2cam.labeling.e2.team_labeler import TeamLabeler
+from e2cam.labeling.e2.team_labeler import LabelerOptions, TeamLabeler
 from e2cam.labeling.job import LabelJob
 from e2cam.labeling.labels import Label
 from e2cam.labeling.summary import summarise, write_summary
