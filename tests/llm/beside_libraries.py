@@ -4,9 +4,7 @@ OMP_NUM_THREADS=1 python tests/llm/beside_libraries.py
 """
 
 import asyncio
-import threading
 import time
-from concurrent.futures import Future
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -48,7 +46,7 @@ def requests_of_a_job():
 
 def compare_engines(chats):
     """All are greedy, so that they write the same tokens."""
-    batcher = Batcher(e2cam.Local(MODEL, device="cpu", batch_size=BATCH), threading.Event())
+    batcher = Batcher(e2cam.Local(MODEL, device="cpu", batch_size=BATCH))
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL, padding_side="left")
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32)
     prompts = tokenizer.apply_chat_template(
@@ -58,13 +56,10 @@ def compare_engines(chats):
         do_sample=False, max_new_tokens=TOKENS, eos_token_id=tokenizer.eos_token_id, pad_token_id=0
     )
 
-    def ours():
-        results = [Future() for _ in chats]
-        for chat, result in zip(chats, results, strict=True):
-            batcher.add(Request(chat, Sampling(temperature=0, max_tokens=TOKENS), 0), result)
-        while batcher.busy:
-            batcher.step()
-        return sum(result.result().completion_tokens for result in results)
+    async def ours():
+        requests = (Request(chat, Sampling(temperature=0, max_tokens=TOKENS), 0) for chat in chats)
+        replies = await asyncio.gather(*map(batcher.reply, requests))
+        return sum(reply.completion_tokens for reply in replies)
 
     def generate():
         written = 0
@@ -85,7 +80,7 @@ def compare_engines(chats):
         )
         return sum(len(output.generated_tokens) for output in outputs.values())
 
-    timed("our engine", ours)
+    timed("our engine", lambda: asyncio.run(ours()))
     timed("generate", generate)
     for rows in (BATCH, BATCH // 2):
         timed(f"generate_batch, {rows} rows", lambda rows=rows: continuous(rows))

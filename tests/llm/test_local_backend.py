@@ -234,7 +234,7 @@ def test_an_error_in_the_job_stops_the_worker(tiny):
 
     with pytest.raises(LookupError):
         asyncio.run(main())
-    assert "e2cam-local" not in [thread.name for thread in threading.enumerate()]
+    assert not [thread for thread in threading.enumerate() if "e2cam-local" in thread.name]
 
 
 def test_a_model_that_cannot_be_loaded_is_named(tmp_path):

@@ -2,10 +2,8 @@
 
 import asyncio
 import threading
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
-from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from concurrent.futures import Future
+from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import Backend
@@ -13,6 +11,7 @@ from e2cam.llm.calls import Completion, Request
 from e2cam.llm.origins import Origin, fingerprint
 
 if TYPE_CHECKING:
+    from e2cam.llm.engine.batcher import Batcher
     from e2cam.llm.models import Local
 
 
@@ -22,13 +21,7 @@ class LocalBackend(Backend):
         self.identity = f"local/{options.model}"
         self.concurrency = 2 * options.batch_size  # so that a call waits whenever a row is free
         self._options, self._model = options, options.model
-        self._inbox: SimpleQueue[tuple[Request, Future[Completion]] | None] = SimpleQueue()
-        self._stop = threading.Event()
-        self._loaded: Future[None] = Future()
-        self._pending: set[Future[Completion]] = set()
-        self._failure: Exception | None = None
-        # A daemon, since a download or a load cannot be interrupted, and must not delay Ctrl-C.
-        self._worker = threading.Thread(target=self._work, name="e2cam-local", daemon=True)
+        self._batcher: Batcher | None = None
 
     def name_of(self, model: str | None) -> str:
         if model not in (None, self._model):
@@ -44,42 +37,23 @@ class LocalBackend(Backend):
         return [Origin("llm=local", {"files": files})] if files else []
 
     async def start(self) -> None:
-        self._worker.start()
-        await asyncio.wrap_future(self._loaded)
+        def load() -> None:
+            try:
+                from e2cam.llm.engine.batcher import Batcher  # imports torch
+
+                loaded.set_result(Batcher(self._options))
+            except Exception as error:
+                loaded.set_exception(error)
+
+        (loaded := Future["Batcher"]()).set_running_or_notify_cancel()
+        # A daemon, since a download or a load cannot be interrupted, and must not delay Ctrl-C.
+        threading.Thread(target=load, daemon=True).start()
+        self._batcher = await asyncio.wrap_future(loaded)
 
     async def close(self) -> None:
-        self._stop.set()
-        self._inbox.put(None)
-        still_loading = self._loaded.cancel()
-        if not still_loading:
-            await asyncio.to_thread(self._worker.join)
+        if self._batcher:
+            await self._batcher.close()
 
     async def complete(self, request: Request) -> Completion:
-        result: Future[Completion] = Future()
-        self._pending.add(result)
-        try:
-            if self._failure:
-                raise self._failure
-            self._inbox.put((request, result))
-            return await asyncio.wrap_future(result)
-        finally:
-            self._pending.discard(result)
-
-    def _work(self) -> None:
-        try:
-            from e2cam.llm.engine.batcher import Batcher  # imports torch
-
-            batcher = Batcher(self._options, self._stop)
-            self._loaded.set_result(None)
-            while True:
-                while not (batcher.busy and self._inbox.empty()):
-                    if (item := self._inbox.get()) is None:
-                        raise E2camError("The local model was closed.")
-                    batcher.add(*item)
-                batcher.step()
-        except Exception as error:
-            self._failure = error
-            waiting: list[Future[Any]] = [self._loaded, *self._pending.copy()]
-            for future in waiting:
-                with suppress(InvalidStateError):  # already finished or cancelled
-                    future.set_exception(error)
+        assert self._batcher, "start() comes first"
+        return await self._batcher.reply(request)

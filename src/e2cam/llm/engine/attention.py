@@ -21,18 +21,19 @@ _SPARE_TOKENS = 32
 Prompt = tuple[int, ...]
 
 
-class StoppedError(Exception):
-    """The back end was closed in the middle of a pass."""
-
-
-@dataclass(frozen=True)
+@dataclass
 class Span:
-    """The positions of one sequence that this pass computes."""
+    """The tokens of one sequence that a pass computes."""
 
-    start: int
-    end: int
+    tokens: tuple[int, ...]
+    start: int  # the position of the first
     memory: KeyValues  # the sequence's own, which the pass extends
     past: KeyValues  # holds the positions before `start`: `memory`, or an earlier sequence's
+    logits: Tensor | None = None  # after the last token, once it is computed
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.tokens)
 
 
 def packed_attention(
@@ -50,10 +51,10 @@ def packed_attention(
 ) -> tuple[Tensor, None]:
     """Follows transformers' AttentionInterface. Tensors are (1, heads, tokens, head size)."""
     if stop.is_set():
-        raise StoppedError
+        raise E2camError("The local model was closed.")
     if options.get("softcap") is not None or options.get("s_aux") is not None:
         raise E2camError("llm=local cannot run this model's kind of attention. Use llm=vllm.")
-    sizes = [span.end - span.start for span in spans]
+    sizes = [len(span.tokens) for span in spans]
     pieces = (tensor.split(sizes, dim=2) for tensor in (query, key, value))
     outputs = []
     # In order, since a sequence may borrow a prefix that an earlier one has only just computed.
@@ -85,8 +86,8 @@ def _extend(span: Span, layer: int, new_keys: Tensor, new_values: Tensor) -> tup
                 fresh[:, :, : span.start] = old[:, :, : span.start]
         span.memory[layer] = keys, values
     keys, values = span.memory[layer]
-    keys.narrow(2, span.start, span.end - span.start).copy_(new_keys)
-    values.narrow(2, span.start, span.end - span.start).copy_(new_values)
+    keys.narrow(2, span.start, len(span.tokens)).copy_(new_keys)
+    values.narrow(2, span.start, len(span.tokens)).copy_(new_values)
     return keys.narrow(2, 0, span.end), values.narrow(2, 0, span.end)
 
 
@@ -107,20 +108,18 @@ class PrefixCache:
         self._max_bytes = max_bytes
         self._entries: OrderedDict[Prompt, KeyValues] = OrderedDict()  # least recently used first
 
-    def longest(self, prompt: Prompt) -> tuple[int, KeyValues]:
-        """How many of the prompt's first tokens are known, and the memory that holds them."""
+    def uncached(self, prompt: Prompt) -> Span:
+        """What is left to compute. Later prompts may borrow from it, even in the same pass."""
         length, best = 0, None
         for known in reversed(self._entries):
             if known[: length + 1] == prompt[: length + 1]:
                 length, best = _shared_length(known, prompt), known
-        if best is None:
-            return 0, {}
-        self._entries.move_to_end(best)
-        return length, self._entries[best]
-
-    def add(self, prompt: Prompt, memory: KeyValues) -> None:
-        """`memory` may still be empty, if the next pass fills it."""
-        self._entries.setdefault(prompt, memory)
+        if best:
+            self._entries.move_to_end(best)
+        start = min(length, len(prompt) - 1)  # the last token's logits are not kept
+        span = Span(prompt[start:], start, {}, self._entries[best] if best else {})
+        self._entries.setdefault(prompt, span.memory)
+        return span
 
     def trim(self) -> None:
         total = sum(map(_size, self._entries.values()))

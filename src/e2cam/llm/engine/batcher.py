@@ -1,10 +1,9 @@
 """Continuous batching: requests join and leave between passes, and each pass yields a token."""
 
+import asyncio
 import threading
-from collections import deque
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
-from dataclasses import dataclass, field
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 from random import Random
 from typing import Any
 
@@ -15,123 +14,92 @@ from transformers.utils.logging import disable_progress_bar
 from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Completion, Request
-from e2cam.llm.engine.attention import KeyValues, PrefixCache, Prompt, Span, packed_attention
-from e2cam.llm.engine.sampler import Constraint, Grammars, sample
+from e2cam.llm.engine.attention import PrefixCache, Prompt, Span, packed_attention
+from e2cam.llm.engine.sampler import Grammars, sample
 from e2cam.llm.models import Local
 from e2cam.llm.thinking import split_thinking
 
 _PREFIX_CACHE_BYTES = 2**30
-_PASS_TOKENS = 1024  # no prompt joins a pass that has this many, which bounds activations
+_PASS_TOKENS = 1024  # nothing joins a pass that has this many, which bounds activations
 _ATTENTION = "e2cam_packed"
 _SUPPORTED_LAYERS = {"full_attention", "sliding_attention"}
 
 
-@dataclass
-class _Sequence:
-    request: Request
-    result: Future[Completion]
-    prompt: Prompt
-    max_tokens: int
-    random: Random
-    constraint: Constraint | None
-    cached_tokens: int = 0
-    output: list[int] = field(default_factory=list)
-    logprob: float = 0.0  # of the whole output
-    memory: KeyValues = field(default_factory=dict)
-
-    def draw(self, logits: torch.Tensor) -> int:
-        if self.constraint is None:
-            return sample(logits, self.request.sampling, self.random)
-        token = sample(self.constraint.restrict(logits), self.request.sampling, self.random)
-        self.constraint.advance(token)
-        return token
-
-
 class Batcher:
-    """Belongs to one thread. Setting `stop` makes a pass raise StoppedError at its next layer."""
+    """Each reply is a plain loop over its tokens, and all that wait for one share a pass."""
 
-    def __init__(self, options: Local, stop: threading.Event) -> None:
+    def __init__(self, options: Local) -> None:
         self._tokenizer, self._model = load(options.model, options.device)
-        self._batch_size, self._logprobs, self._stop = options.batch_size, options.logprobs, stop
         config = self._model.config.get_text_config()
         self._context: int = config.max_position_embeddings
         ends = self._model.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         self._grammars = Grammars(self._tokenizer, config.vocab_size, self._ends)
-        self._prefixes = PrefixCache(_PREFIX_CACHE_BYTES)
-        self._waiting: deque[_Sequence] = deque()
-        self._running: list[_Sequence] = []
+        self._prefixes, self._logprobs = PrefixCache(_PREFIX_CACHE_BYTES), options.logprobs
+        self._rows, self._passing = asyncio.Semaphore(options.batch_size), asyncio.Lock()
+        self._waiting: list[Span] = []
+        self._thread, self._stop = ThreadPoolExecutor(1, "e2cam-local"), threading.Event()
 
-    @property
-    def busy(self) -> bool:
-        return bool(self._waiting or self._running)
+    async def close(self) -> None:
+        self._stop.set()  # which ends a pass at its next layer
+        await asyncio.to_thread(self._thread.shutdown)
 
-    def add(self, request: Request, result: Future[Completion]) -> None:
-        try:
-            prompt = self._encode(request)
-        except CallFailedError as error:
-            with suppress(InvalidStateError):
-                result.set_exception(error)
-            return
-        max_tokens = min(request.sampling.max_tokens, self._context - len(prompt))
-        constraint = None
-        if request.schema is not None:
-            constraint = self._grammars.constraint(request.schema, request.sampling.thinking)
-        self._waiting.append(
-            _Sequence(request, result, prompt, max_tokens, Random(request.seed), constraint)
+    async def reply(self, request: Request) -> Completion:
+        prompt, sampling, random = self._encode(request), request.sampling, Random(request.seed)
+        grammar = request.schema and self._grammars.constraint(request.schema, sampling.thinking)
+        output, logprob = list[int](), 0.0
+        async with self._rows:
+            span = self._prefixes.uncached(prompt)
+            cached = span.start
+            for _ in range(min(sampling.max_tokens, self._context - len(prompt))):
+                logits = await self._logits_after(span)
+                token = sample(grammar.restrict(logits) if grammar else logits, sampling, random)
+                output.append(token)
+                if grammar:
+                    grammar.advance(token)
+                if self._logprobs:
+                    logprob += float(logits.log_softmax(0)[token])
+                if ended := token in self._ends:
+                    break
+                span = Span((token,), span.end, span.memory, span.memory)
+        written = self._tokenizer.decode(
+            output[:-1] if ended else output,
+            skip_special_tokens=True,
+            clean_up_tokenization_spaces=False,
+        )
+        reasoning, text = split_thinking(written, maybe_unfinished=sampling.thinking and not ended)
+        return Completion(
+            text=text,
+            finish_reason="stop" if ended else "length",
+            prompt_tokens=len(prompt),
+            completion_tokens=len(output),  # with the end token, as vLLM counts
+            cached_tokens=cached,
+            reasoning=reasoning,
+            logprob=logprob / len(output) if self._logprobs else None,
         )
 
+    async def _logits_after(self, span: Span) -> torch.Tensor:
+        """Whoever holds the lock runs a pass for all. The others then find their logits ready.
+
+        Spans leave only once computed, and in order, since one may borrow an earlier one's prefix.
+        """
+        self._waiting.append(span)
+        async with self._passing:
+            while span.logits is None:
+                ahead = accumulate((len(one.tokens) for one in self._waiting), initial=0)
+                batch = self._waiting[: sum(tokens < _PASS_TOKENS for tokens in ahead)]
+                rows = await asyncio.wrap_future(self._thread.submit(self._forward, batch))
+                for logits in rows:
+                    self._waiting.pop(0).logits = logits
+                self._prefixes.trim()
+        return span.logits
+
     @torch.inference_mode()
-    def step(self) -> None:
-        batch = self._schedule()
-        self._running = []
-        if not batch:
-            return
-        for (sequence, _), logits in zip(batch, self._forward(batch), strict=True):
-            try:
-                token = sequence.draw(logits)
-            except CallFailedError as error:
-                with suppress(InvalidStateError):
-                    sequence.result.set_exception(error)
-                continue
-            sequence.output.append(token)
-            if self._logprobs:
-                sequence.logprob += float(logits.log_softmax(0)[token])
-            if token in self._ends or len(sequence.output) >= sequence.max_tokens:
-                with suppress(InvalidStateError):  # cancelled during the pass
-                    sequence.result.set_result(self._reply(sequence))
-            else:
-                self._running.append(sequence)
-        self._prefixes.trim()
-
-    def _schedule(self) -> list[tuple[_Sequence, Span]]:
-        batch = []
-        for sequence in self._running:
-            if not sequence.result.cancelled():
-                end = len(sequence.prompt) + len(sequence.output)
-                batch.append((sequence, Span(end - 1, end, sequence.memory, sequence.memory)))
-        tokens = len(batch)
-        while self._waiting and len(batch) < self._batch_size and tokens < _PASS_TOKENS:
-            sequence = self._waiting.popleft()
-            if sequence.result.cancelled():
-                continue
-            # The last token is always computed, since its logits are not kept.
-            known, past = self._prefixes.longest(sequence.prompt)
-            sequence.cached_tokens = start = min(known, len(sequence.prompt) - 1)
-            self._prefixes.add(sequence.prompt, sequence.memory)
-            batch.append((sequence, Span(start, len(sequence.prompt), sequence.memory, past)))
-            tokens += len(sequence.prompt) - start
-        return batch
-
-    def _forward(self, batch: list[tuple[_Sequence, Span]]) -> torch.Tensor:
-        """The logits after each sequence's last token, on the CPU."""
-        tokens: list[int] = []
-        positions: list[int] = []
-        lasts = []
-        for sequence, span in batch:
-            tokens += sequence.output[-1:] or sequence.prompt[span.start :]
-            positions += range(span.start, span.end)
-            lasts.append(len(tokens) - 1)
+    def _forward(self, spans: list[Span]) -> torch.Tensor:
+        """The logits after each span's last token, on the CPU."""
+        tokens = [token for span in spans for token in span.tokens]
+        positions = [position for span in spans for position in range(span.start, span.end)]
+        lasts = [end - 1 for end in accumulate(len(span.tokens) for span in spans)]
         device = self._model.device
         try:
             logits: torch.Tensor = self._model(
@@ -139,7 +107,7 @@ class Batcher:
                 position_ids=torch.tensor([positions], device=device),
                 logits_to_keep=torch.tensor(lasts, device=device),
                 use_cache=False,
-                spans=[span for _, span in batch],
+                spans=spans,
                 stop=self._stop,
             ).logits
         except torch.OutOfMemoryError as error:
@@ -163,25 +131,6 @@ class Batcher:
                 f"The prompt has {len(prompt)} tokens, and the context holds {self._context}.",
             )
         return prompt
-
-    def _reply(self, sequence: _Sequence) -> Completion:
-        ended = sequence.output[-1] in self._ends
-        written = sequence.output[:-1] if ended else sequence.output
-        reasoning, text = split_thinking(
-            self._tokenizer.decode(
-                written, skip_special_tokens=True, clean_up_tokenization_spaces=False
-            ),
-            maybe_unfinished=sequence.request.sampling.thinking and not ended,
-        )
-        return Completion(
-            text=text,
-            finish_reason="stop" if ended else "length",
-            prompt_tokens=len(sequence.prompt),
-            completion_tokens=len(sequence.output),  # with the end token, as vLLM counts
-            cached_tokens=sequence.cached_tokens,
-            reasoning=reasoning,
-            logprob=sequence.logprob / len(sequence.output) if self._logprobs else None,
-        )
 
 
 def load(name: str, device_name: str) -> tuple[Any, Any]:
