@@ -16,6 +16,7 @@ _Accepted = Literal[
     "contradicts", "dissimilar", "other_signature", "other_number", "says_less", "unchecked"
 ]
 Verdict = Literal[_Accepted, "reworded", "other_form", "unchanged"]
+ACCEPTED = get_args(_Accepted)  # a corruption must change the meaning
 
 
 class Execution(BaseModel):
@@ -34,7 +35,7 @@ class Corruption(BaseModel):
 
     @property
     def accepted(self) -> bool:
-        return self.verdict in get_args(_Accepted)
+        return self.verdict in ACCEPTED
 
 
 class Retest(BaseModel):

@@ -2,27 +2,23 @@
 
 import asyncio
 import random
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from e2cam.hashing import derive_seed
-from e2cam.labeling.cam.analysis import Corruption, Verdict
+from e2cam.labeling.cam import prompts
+from e2cam.labeling.cam.analysis import ACCEPTED, Corruption, Verdict
 from e2cam.labeling.cam.edits import EDITS, SAME_SIGNATURE
 from e2cam.labeling.cam.execution import JsonClient, properties_of, run_pipeline, unless_unusable
 from e2cam.labeling.cam.meaning import compare
 from e2cam.labeling.cam.pipeline import Documents, Pipeline, Stage, Value
-from e2cam.labeling.cam.prompts import (
-    CORRUPT,
-    MISREADING,
-    REWORD,
-    REWORDED,
-    as_text,
-    rewording_prompt,
-    rewrite_prompt,
-)
+from e2cam.labeling.cam.prompts import CORRUPT, REWORD, as_text
 from e2cam.labeling.cam.settings import CamOptions
 from e2cam.runtime.concurrency import all_or_none
 from e2cam.tasks.task import Task
+
+_SAME_MEANING = "reworded", "unchecked"  # the verdicts that a paraphrase may get
 
 
 @dataclass(frozen=True)
@@ -34,10 +30,10 @@ class Corrupter:
     donors: Sequence[Task]
 
     async def corrupt(
-        self, features: Collection[str], client: JsonClient, used: Documents | None = None
-    ) -> list[Corruption]:
-        """Each operator tries the features that those before it left. `used` are not made again."""
-        return await self._attempts(CORRUPT, self.options.operators, features, client, used or {})
+        self, features: Collection[str], client: JsonClient, used: Documents
+    ) -> tuple[Documents, list[Corruption]]:
+        """With every attempt. Those in `used` are not made again."""
+        return await self._alter(CORRUPT, self.options.operators, features, client, used)
 
     async def paraphrase(
         self, instruction: str, features: Collection[str], client: JsonClient
@@ -45,23 +41,25 @@ class Corrupter:
         """Less those that came back unchanged, or with another meaning, at each attempt."""
         operators = [SAME_SIGNATURE] if instruction == REWORD else []
         operators += ["llm"] * _llm_attempts(self.options)
-        attempts = await self._attempts(instruction, operators, features, client, {})
-        return accepted(attempts, features, instruction)
+        return (await self._alter(instruction, operators, features, client, {}))[0]
 
-    async def _attempts(
+    async def _alter(
         self,
         instruction: str,
         operators: Sequence[str],
         features: Collection[str],
         client: JsonClient,
         used: Documents,
-    ) -> list[Corruption]:
+    ) -> tuple[Documents, list[Corruption]]:
+        """Each operator tries the features that those before it left."""
+        found: dict[str, Value] = {}
+
         async def propose(turn: int, names: list[str]) -> dict[str, Value | None]:
             operator = operators[turn]
             rng = random.Random(derive_seed(client.stream, client.task.id, turn))
             if operator == "llm":
-                attempt = operators[:turn].count("llm")
-                job = rewrite(instruction, self.pipeline, names, self.documents, client, attempt)
+                nth = operators[:turn].count("llm")
+                job = rewrite(instruction, self.pipeline, names, self.documents, client, nth)
                 return {**dict.fromkeys(names), **(await unless_unusable(job) or {})}
             if operator == "borrow":
                 return {n: value for n, value in (await self._borrow(rng)).items() if n in names}
@@ -71,28 +69,28 @@ class Corrupter:
             }
             return {name: rng.choice(values) for name, values in edits.items() if values}
 
-        async def judge(name: str, value: Value | None, operator: str) -> Verdict:
-            original = self.documents[name]
-            if value is None or _words(value) in ([], _words(original), _words(used.get(name, ""))):
-                return "unchanged"
-            if operator == SAME_SIGNATURE or not self.options.nli:
-                return "unchecked"
-            return await asyncio.to_thread(compare, as_text(original), as_text(value), self.options)
+        async def attempt(name: str, value: Value | None, operator: str) -> Corruption:
+            verdict: Verdict = "unchecked"
+            old = self.documents[name]
+            if value is None or _words(value) in ([], _words(old), _words(used.get(name, ""))):
+                verdict = "unchanged"
+            elif operator != SAME_SIGNATURE and self.options.nli:
+                texts = as_text(old), as_text(value)
+                verdict = await asyncio.to_thread(compare, *texts, self.options)
+            if value and verdict in (ACCEPTED if instruction == CORRUPT else _SAME_MEANING):
+                found[name] = value
+            return Corruption(feature=name, operator=operator, value=value, verdict=verdict)
 
         async def of_stage(stage: Stage) -> list[Corruption]:
-            made: list[Corruption] = []
+            made = []
             for turn, operator in enumerate(operators):
-                done = accepted(made, features, instruction)
-                if names := [n for n in stage.names if n in features and n not in done]:
-                    for n, v in (await propose(turn, names)).items():
-                        verdict = await judge(n, v, operator)
-                        made.append(
-                            Corruption(feature=n, operator=operator, value=v, verdict=verdict)
-                        )
+                if names := [n for n in stage.names if n in features and n not in found]:
+                    proposed = await propose(turn, names)
+                    made += [await attempt(n, value, operator) for n, value in proposed.items()]
             return made
 
-        stages = await all_or_none(map(of_stage, self.pipeline.planners))
-        return [attempt for made in stages for attempt in made]
+        attempts = chain.from_iterable(await all_or_none(map(of_stage, self.pipeline.planners)))
+        return {name: found[name] for name in features if name in found}, list(attempts)
 
     async def _borrow(self, rng: random.Random) -> Documents:
         """On the seeds of that problem's own unperturbed run, so a job pays for them once."""
@@ -101,18 +99,6 @@ class Corrupter:
             return {}
         job = run_pipeline(self.pipeline, replace(own, task=rng.choice(others)), writes_code=False)
         return found[1] if (found := await unless_unusable(job)) else {}
-
-
-def accepted(
-    attempts: Iterable[Corruption], features: Iterable[str], instruction: str = CORRUPT
-) -> Documents:
-    """A corruption must change the meaning, and a paraphrase must not."""
-    found = {
-        a.feature: a.value
-        for a in attempts
-        if (a.accepted if instruction == CORRUPT else a.verdict in ("reworded", "unchecked"))
-    }
-    return {name: value for name in features if (value := found.get(name))}
 
 
 def most_rewrites(pipeline: Pipeline, options: CamOptions) -> int:
@@ -154,15 +140,12 @@ async def rewrite(
 ) -> Documents:
     """New values for these features, in one call to the back end of the earliest."""
     fields = [field for name, field in pipeline.fields.items() if name in features]
-    asked = [MISREADING, *fields] if instruction == CORRUPT else fields
-    prompt, suffix = rewrite_prompt(instruction, client.task, asked, documents), ""
+    asked = [prompts.MISREADING, *fields] if instruction == CORRUPT else fields
+    prompt, suffix = prompts.rewrite_prompt(instruction, client.task, asked, documents), ""
     if instruction == REWORD:
-        prompt, suffix = rewording_prompt({f.name: documents[f.name] for f in fields}), REWORDED
-    reply = await client.ask(
-        pipeline.stage_of(fields[0].name).backend,
-        prompt,
-        {name + suffix: kind for name, kind in properties_of(asked, pipeline.max_chars).items()},
-        ("rewrite", attempt),
-        vary=attempt > 0,
-    )
+        prompt = prompts.rewording_prompt({field.name: documents[field.name] for field in fields})
+        suffix = prompts.REWORDED
+    wanted = {n + suffix: kind for n, kind in properties_of(asked, pipeline.max_chars).items()}
+    backend = pipeline.stage_of(fields[0].name).backend
+    reply = await client.ask(backend, prompt, wanted, ("rewrite", attempt), vary=attempt > 0)
     return {field.name: reply[field.name + suffix] for field in fields}

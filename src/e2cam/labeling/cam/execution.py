@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Awaitable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
+from e2cam.graph.team import Agent, Team
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.pipeline import PROBLEM, Documents, Field, Pipeline, Stage, Value
 from e2cam.labeling.cam.prompts import as_text, review_prompt, stage_prompt
@@ -23,26 +24,9 @@ VARIED_TEMPERATURE = 0.7  # at 0, asking again would give the same reply
 _SHORT_LIST = 3
 _LASTING = ("unparsable", "cut_off", "overflow")  # asking again would end the same way
 _T = TypeVar("_T")
-Properties = Mapping[str, Mapping[str, Any]]
+Properties = dict[str, dict[str, Any]]
 _FEEDBACK = Field("feedback", "")
 _NONE: Documents = {}
-
-
-@dataclass
-class Tally:
-    """One problem's distinct calls. Stored ones count too, so a resumed job counts the same."""
-
-    limit: int | None = None
-    # By back end and request: whether the reply was cut off, and whether it was unparsable.
-    calls: dict[tuple[str, Request], tuple[bool, bool]] = field(default_factory=dict)
-
-    def spend(self, call: tuple[str, Request]) -> None:
-        if call not in self.calls and len(self.calls) == self.limit:
-            raise CallFailedError(
-                "over_budget",
-                f"Asking again for unparsable replies used up this problem's {self.limit} calls.",
-            )
-        self.calls.setdefault(call, (False, False))
 
 
 @dataclass(frozen=True)
@@ -52,7 +36,9 @@ class JsonClient:
     runner: Runner
     task: Task
     stream: tuple[str | int, ...]
-    tally: Tally = field(default_factory=Tally)
+    allowance: int | None = None  # of distinct calls; stored ones count, so a resumed job is alike
+    # By back end and request: whether the reply was cut off, and whether it was unparsable.
+    tally: dict[tuple[str, Request], tuple[bool, bool]] = field(default_factory=dict)
     _replies: list[Completion] = field(default_factory=list, init=False)
 
     async def ask(
@@ -65,29 +51,26 @@ class JsonClient:
     ) -> dict[str, Any]:
         """A reply that does not fit the schema is asked for again, and at last reported."""
         runner = self.runner.on(backend)
-        schema = json.dumps(
-            {
-                "type": "object",
-                "properties": properties,
-                "required": list(properties),
-                "additionalProperties": False,
-            }
-        )
+        shape = {"type": "object", "properties": properties, "required": list(properties)}
+        schema = json.dumps(shape | {"additionalProperties": False})
         for attempt in range(ATTEMPTS):
             sampling = runner.sampling
             if (attempt or vary) and sampling.temperature < VARIED_TEMPERATURE:
                 sampling = replace(sampling, temperature=VARIED_TEMPERATURE)
             seed = derive_seed(self.stream, self.task.id, step, attempt)
             request = Request(prompt, sampling, seed, schema, affinity=self.task.id)
-            self.tally.spend(call := (backend, request))
+            if (call := (backend, request)) not in self.tally and len(self.tally) == self.allowance:
+                why = "Asking again for unparsable replies used up this problem's"
+                raise CallFailedError("over_budget", f"{why} {self.allowance} calls.")
+            self.tally.setdefault(call, (False, False))
             try:
                 reply = await runner.llm.complete(request)
             except CallFailedError as error:
-                self.tally.calls[call] = error.kind == "cut_off", False
+                self.tally[call] = error.kind == "cut_off", False
                 raise
             self._replies.append(reply)
             values = _parse(reply.text, properties)
-            self.tally.calls[call] = reply.cut_off, values is None
+            self.tally[call] = reply.cut_off, values is None
             if values is not None:
                 return values
         cause = "was cut off" if reply.cut_off else "did not fit its schema"
@@ -97,10 +80,9 @@ class JsonClient:
 
     def as_reply(self, text: str) -> Completion:
         """This text, at the cost of all that this copy of the client has asked."""
-        is_cut_off = any(reply.cut_off for reply in self._replies)
-        reply = Completion(
-            text, "length" if is_cut_off else "stop", 0, 0, is_free=not self._replies
-        )
+        reply = Completion(text, "stop", 0, 0, is_free=not self._replies)
+        if any(each.cut_off for each in self._replies):
+            reply = replace(reply, finish_reason="length")
         return at_cost_of(reply, self._replies)
 
 
@@ -168,33 +150,36 @@ async def run_pipeline(
         is_as_before = all(pinned.get(n) == value for n, value in inputs.items() if n != PROBLEM)
         is_pinned = pinned and is_as_before and stage is not pipeline.coder
         is_known = is_pinned or all(name in replaced for name in stage.names)
-        values = {
-            **(pinned if is_known else await _write(pipeline, stage, inputs, own)),
-            **replaced,
-        }
-        documents.update(written := {name: values[name] for name in stage.names})
+        values = pinned if is_known else await _write(pipeline, stage, inputs, own)
+        written = {name: (replaced if name in replaced else values)[name] for name in stage.names}
+        documents.update(written)
         if stage is pipeline.coder:
             return own.as_reply(_fenced(written[stage.names[0]]))
         return own.as_reply(json.dumps(written, ensure_ascii=False))
 
-    team = pipeline.team if writes_code else pipeline.planning_team
+    team = _team_of(pipeline.stages if writes_code else pipeline.planners)
     run = await Executor(RunSpec(team, client.task, client.stream), speak).take_all()
     return run, {n: documents[n] for s in pipeline.stages for n in s.names if n in documents}
+
+
+@lru_cache(maxsize=256)
+def _team_of(stages: tuple[Stage, ...]) -> Team:
+    """Each stage speaks after those whose fields it reads."""
+    edges = [(a.id, b.id) for a in stages for b in stages if set(a.names) & set(b.reads)]
+    return Team([Agent(s.id, s.role, s.prompt) for s in stages], edges, output=stages[-1].id)
 
 
 async def _write(
     pipeline: Pipeline, stage: Stage, inputs: Documents, client: JsonClient
 ) -> Documents:
-    max_chars = pipeline.max_chars
     feedback: dict[str, Value] = {}
-    rounds = stage.review.rounds if stage.review else 0
-    for index in range(rounds + 1):
+    for index in range(stage.reviews + 1):
         prompt = stage_prompt(stage, {**inputs, **feedback}, stage is pipeline.coder)
         draft, report = await _draft(pipeline, stage, prompt, inputs, client, index)
-        if stage.review is None or index == rounds:
+        if stage.review is None or index == stage.reviews:
             break
         prompt = review_prompt(stage.review, inputs, draft, report)
-        wanted = {**properties_of([_FEEDBACK], max_chars), "approved": {"type": "boolean"}}
+        wanted = properties_of([_FEEDBACK], pipeline.max_chars) | {"approved": {"type": "boolean"}}
         verdict = await client.ask(stage.backend, prompt, wanted, (stage.id, "review", index))
         if verdict["approved"]:
             break

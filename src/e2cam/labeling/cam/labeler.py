@@ -13,7 +13,7 @@ from e2cam.labeling.cam import prompts
 from e2cam.labeling.cam.analysis import Analysis, CauseSearch, responsibility
 from e2cam.labeling.cam.causes import CauseFinder
 from e2cam.labeling.cam.corruption import most_rewrites
-from e2cam.labeling.cam.execution import JsonClient, Tally, run_pipeline, unless_unusable
+from e2cam.labeling.cam.execution import JsonClient, run_pipeline, unless_unusable
 from e2cam.labeling.cam.pipeline import Documents, Pipeline, Value, pipeline_to_dict
 from e2cam.labeling.cam.settings import CamOptions
 from e2cam.labeling.job import Labeler
@@ -87,14 +87,13 @@ class CamLabeler(Labeler):
         return super().is_complete(label) and "nli" in dict(label.conditions.options)
 
     async def _measure(self, label: Label, task: Task, team: Team, runner: Runner) -> Label:
-        pipeline, options, tally = self.pipeline, self.options, Tally(self.allowance)
+        pipeline, options = self.pipeline, self.options
+        client = JsonClient(runner, task, ("cam", self.seed, 0), self.allowance)
         documents: dict[str, Value] = {}  # of the first unperturbed run
 
-        def client(repetition: int) -> JsonClient:
-            return JsonClient(runner, task, ("cam", self.seed, repetition), tally)
-
         async def measure(variant: Pipeline, removed: Mask, repetition: int) -> MeasuredRun:
-            run, written = await run_pipeline(variant, client(repetition))
+            stream = "cam", self.seed, repetition
+            run, written = await run_pipeline(variant, replace(client, stream=stream))
             if not (removed or repetition):
                 documents.update(written)
             return MeasuredRun.of(removed, repetition, await runner.outcome(task, run), run)
@@ -105,9 +104,9 @@ class CamLabeler(Labeler):
 
         intact, search, nominated = await repeat(pipeline), None, None
         if intact[0].outcome.correct:
-            search = await CauseFinder(pipeline, options, client(0), documents, self.donors).find()
+            search = await CauseFinder(pipeline, options, client, documents, self.donors).find()
             if options.baselines:
-                nominated = await unless_unusable(_nominate(pipeline, documents, client(0)))
+                nominated = await unless_unusable(_nominate(pipeline, documents, client))
         variants = self._variants().items()
         omitted = await all_or_none(unless_unusable(repeat(v, part)) for part, v in variants)
         runs = (*intact, *(run for repeated in omitted for run in repeated or ()))
@@ -119,8 +118,8 @@ class CamLabeler(Labeler):
             search=search,
             unusable_omissions=sum(not runs for runs in omitted),
             nominated=tuple(nominated or ()),
-            cut_off=sum(cut_off for cut_off, _ in tally.calls.values()),
-            unparsable=sum(unparsable for _, unparsable in tally.calls.values()),
+            cut_off=sum(cut_off for cut_off, _ in client.tally.values()),
+            unparsable=sum(unparsable for _, unparsable in client.tally.values()),
         )
         parts: dict[Part, dict[str, Any]] = {
             edge: _effect(baseline, without.get(edge)) for edge in pipeline.readings
@@ -134,14 +133,12 @@ class CamLabeler(Labeler):
         """By the feature, reading or stage that each lacks."""
         pipeline, options = self.pipeline, self.options
         variants: dict[Part, Pipeline] = {}
-        if options.omit_features:
-            variants.update({name: pipeline.without([name]) for name in pipeline.features})
-        if options.hide_readings:
-            variants.update({edge: pipeline.without(hidden=[edge]) for edge in pipeline.readings})
-        if options.baselines:
-            variants.update(
-                {stage.id: pipeline.without(stage.names) for stage in pipeline.planners}
-            )
+        for name in pipeline.features if options.omit_features else ():
+            variants[name] = pipeline.without([name])
+        for edge in pipeline.readings if options.hide_readings else ():
+            variants[edge] = pipeline.without(hidden=[edge])
+        for stage in pipeline.planners if options.baselines else ():
+            variants[stage.id] = pipeline.without(stage.names)
         return variants
 
 

@@ -31,10 +31,10 @@ class Oracle:
     def causes(self) -> list[Features]:
         """Smallest first, and none inside another."""
         minimal = (c for c in self._causes if not any(other < c for other in self._causes))
-        return sorted(minimal, key=lambda cause: (len(cause), self.positions(cause)))
+        return sorted(minimal, key=lambda c: (len(c), sorted(map(self.features.index, c))))
 
-    def positions(self, features: Iterable[str]) -> list[int]:
-        return sorted(map(self.features.index, features))
+    def in_order(self, features: Features) -> tuple[str, ...]:
+        return tuple(name for name in self.features if name in features)
 
     def holds_a_cause(self, features: Features) -> bool:
         return any(cause <= features for cause in self._causes)
@@ -47,24 +47,24 @@ class Oracle:
         if not features:
             return False
         await self.execute_all([features])
+        if features not in self.observed:
+            raise ExecutionsSpentError
         return self.verdict(features)
 
     async def execute_all(self, sets: Iterable[Features]) -> None:
-        new = [features for features in dict.fromkeys(sets) if features not in self.observed]
-        affordable = new if self._limit is None else new[: self._limit - len(self.observed)]
-        width = min(_AT_ONCE, len(affordable))
-        failed = await for_each(affordable, lambda features: self._execute(features, 0), width)
-        self.observed.update(zip(affordable, failed, strict=True))
-        if len(affordable) < len(new):
-            raise ExecutionsSpentError
+        """As far as the limit allows."""
+        room = None if self._limit is None else self._limit - len(self.observed)
+        if new := [features for features in sets if features not in self.observed][:room]:
+            failed = await for_each(new, lambda s: self._execute(s, 0), min(_AT_ONCE, len(new)))
+            self.observed.update(zip(new, failed, strict=True))
 
     async def trace(self, features: Features) -> None:
-        """Follow an executed set, if it failed, down to a cause.
+        """Execute a set and, if it fails, follow it down to a cause.
 
         A cause fails, and each set that lacks one of its features has been run and has passed.
         """
-        while self._is_unexplained(features):
-            smaller = [features - {name} for name in self.features if name in features]
+        while await self.fails(features) and not self._is_explained(features):
+            smaller = [features - {name} for name in self.in_order(features)]
             for subset in smaller:
                 if await self.fails(subset) and subset not in self.unproved:
                     await self.trace(subset)
@@ -75,32 +75,27 @@ class Oracle:
                 else:
                     self.unproved.add(features)
 
-    def _is_unexplained(self, features: Features) -> bool:
-        is_settled = features in self.unproved or self.holds_a_cause(features)
-        return bool(self.verdict(features)) and not is_settled
+    def _is_explained(self, features: Features) -> bool:
+        return features in self.unproved or self.holds_a_cause(features)
 
     async def _confirm(self, features: Features, smaller: Sequence[Features]) -> None:
         """Noise can fake the failure of a set, and just as well the pass of a subset."""
         if self._confirmations:
-            await self._repeat(features)
-            if self._mostly(features, False):
+            if await self._mostly(features, failed=False):
                 self._overruled[features] = False
                 return
-            if not self._mostly(features, True):
+            if not await self._mostly(features, failed=True):
                 self.unproved.add(features)
                 return
             for subset in filter(None, smaller):
-                await self._repeat(subset)
-                if self._mostly(subset, True):
+                if await self._mostly(subset, failed=True):
                     self._overruled[subset] = True
                     return
         self._causes.add(features)
 
-    async def _repeat(self, features: Features) -> None:
+    async def _mostly(self, features: Features, failed: bool) -> bool:
+        """On fresh seeds. A tie counts as a pass."""
         if features not in self.fresh_runs:
             seeds = range(1, self._confirmations + 1)
             self.fresh_runs[features] = await all_or_none(self._execute(features, s) for s in seeds)
-
-    def _mostly(self, features: Features, failed: bool) -> bool:
-        """A tie counts as a pass."""
         return 2 * self.fresh_runs[features].count(failed) >= self._confirmations + failed

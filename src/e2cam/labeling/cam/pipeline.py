@@ -69,9 +69,12 @@ class Stage(Declared):
         return tuple(field.name for field in self.fields)
 
     @property
+    def reviews(self) -> int:
+        return self.review.rounds if self.review else 0
+
+    @property
     def most_calls(self) -> int:
-        rounds = self.review.rounds if self.review else 0
-        return rounds + (1 + rounds) * (1 + self.runs_code * bool(self.code))
+        return self.reviews + (1 + self.reviews) * (1 + self.runs_code * bool(self.code))
 
     @property
     def code(self) -> str | None:
@@ -116,25 +119,12 @@ class Pipeline(Declared):
     def graph(self) -> Team:
         """The causal graph, in the form that labels store and the explainer reads."""
         nodes = [Agent(PROBLEM, "Problem", "The task as the user states it.")]
-        edges = []
         for stage in self.stages:
             nodes.append(Agent(stage.id, stage.role, stage.prompt))
-            edges += [Edge(name, stage.id) for name in stage.reads]
             if stage is not self.coder:
-                nodes += [
-                    Agent(field.name, field.name, field.description) for field in stage.fields
-                ]
-                edges += [Edge(stage.id, name) for name in stage.names]
-        return Team(tuple(nodes), tuple(edges))
-
-    @cached_property
-    def team(self) -> Team:
-        """What the executor runs: the stages, each after those whose fields it reads."""
-        return _team_of(self.stages)
-
-    @cached_property
-    def planning_team(self) -> Team:
-        return _team_of(self.planners)
+                nodes += [Agent(f.name, f.name, f.description) for f in stage.fields]
+        reads = [Edge(name, stage.id) for stage in self.stages for name in stage.reads]
+        return Team(nodes, reads + [Edge(s.id, name) for s in self.planners for name in s.names])
 
     @property
     def plain(self) -> dict[str, Any]:
@@ -215,9 +205,7 @@ def _resolved(stage: Stage, readable: Mapping[str, tuple[str, ...]], whole: Pipe
                 f"give the stage a `review`. {suggest(name, readable)}"
             )
     stage = replace(stage, reads=tuple(dict.fromkeys(f for n in stage.reads for f in readable[n])))
-    limits.ROUNDS.check(
-        stage.review.rounds if stage.review else 0, f"The review of stage {stage.id}"
-    )
+    limits.ROUNDS.check(stage.reviews, f"The review of stage {stage.id}")
     limits.ROUNDS.check(stage.runs_code, f"The runs_code of stage {stage.id}")
     if stage.runs_code and not (stage.code or whole.programs_read_by(stage)):
         raise E2camError(
@@ -225,8 +213,3 @@ def _resolved(stage: Stage, readable: Mapping[str, tuple[str, ...]], whole: Pipe
             "`type: code`."
         )
     return stage
-
-
-def _team_of(stages: tuple[Stage, ...]) -> Team:
-    edges = [(a.id, b.id) for a in stages for b in stages if set(a.names) & set(b.reads)]
-    return Team([Agent(s.id, s.role, s.prompt) for s in stages], edges, output=stages[-1].id)

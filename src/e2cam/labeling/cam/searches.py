@@ -3,9 +3,10 @@
 import asyncio
 import random
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from itertools import combinations, product
+from dataclasses import dataclass
+from itertools import combinations, groupby, product
 
-from e2cam.labeling.cam.oracle import ExecutionsSpentError, Features, Oracle
+from e2cam.labeling.cam.oracle import Features, Oracle
 
 Reaches = Callable[[Features], bool]
 Influence = Mapping[str, Collection[str]]  # the features that each one's corruption changes
@@ -18,10 +19,8 @@ def sets_of(features: Sequence[str], size: int) -> Iterator[Features]:
 async def search_exhaustively(oracle: Oracle, max_size: int, reaches: Reaches) -> None:
     """A set with a feature that cannot reach the code runs just as it does without it."""
     for size in range(1, max_size + 1):
-        candidates = sets_of(oracle.features, size)
-        await _try_all(
-            oracle, [s for s in candidates if not oracle.holds_a_cause(s) and reaches(s)]
-        )
+        sets = sets_of(oracle.features, size)
+        await _try_all(oracle, [s for s in sets if not oracle.holds_a_cause(s) and reaches(s)])
 
 
 async def search_as_the_paper(
@@ -44,7 +43,6 @@ async def search_as_the_paper(
         for features in sorted(candidates, key=lambda s: -len(collective_influence(s, influence))):
             if features in oracle.observed or features in pruned or oracle.holds_a_cause(features):
                 continue
-            await oracle.fails(features)
             await oracle.trace(features)
             if oracle.verdict(features) is False:
                 pruned.update(_implied_by(features, influence))
@@ -64,15 +62,12 @@ def _implied_by(passing: Features, influence: Influence) -> Iterator[Features]:
 
 
 async def _try_all(oracle: Oracle, candidates: Sequence[Features]) -> None:
-    try:
-        await oracle.execute_all(candidates)
-    except ExecutionsSpentError:
-        await _try_all(oracle, [features for features in candidates if features in oracle.observed])
-        raise
+    await oracle.execute_all(candidates)
     for features in candidates:
         await oracle.trace(features)
 
 
+@dataclass(frozen=True)
 class GroupSearch:
     """Tests large sets first, and shrinks those that fail.
 
@@ -80,26 +75,25 @@ class GroupSearch:
     is audited, and a pass that is caught hiding a cause clears nothing.
     """
 
-    def __init__(
-        self, oracle: Oracle, max_size: int, reaches: Reaches, audits: int, seed: int
-    ) -> None:
-        self._oracle, self._max_size, self._reaches = oracle, max_size, reaches
-        self._audits, self._rng = audits, random.Random(seed)
+    oracle: Oracle
+    max_size: int
+    reaches: Reaches
+    audits: int
+    seed: int
 
     async def run(self) -> None:
         await self._explore()
-        left = self._audits
-        while left and (features := self._doubtful()):
-            known = len(self._oracle.causes)
-            await self._oracle.fails(features)
-            await self._oracle.trace(features)
-            if len(self._oracle.causes) > known:
+        left, rng = self.audits, random.Random(self.seed)
+        while left and (features := self._doubtful(rng)):
+            known = len(self.oracle.causes)
+            await self.oracle.trace(features)
+            if len(self.oracle.causes) > known:
                 await self._explore()  # an audit that pays off is not counted
             else:
                 left -= 1
 
     async def _explore(self) -> None:
-        oracle = self._oracle
+        oracle = self.oracle
         while candidate := self._first_open():
             is_alone = len(candidate) == 1 and self._most_fail_alone()
             group = candidate if is_alone else self._grown(candidate)
@@ -108,46 +102,41 @@ class GroupSearch:
             if await oracle.fails(group):
                 await oracle.trace(await self._shrunk(group))
 
-    def _untried(self) -> Iterator[Features]:
+    def _candidates(self) -> Iterator[Features]:
         """The sets that could still be causes, smallest first."""
-        for size in range(1, self._max_size + 1):
-            for features in sets_of(self._oracle.features, size):
-                if self._may_be_minimal(features) and self._oracle.observed.get(features, True):
-                    yield features
+        for size in range(1, self.max_size + 1):
+            yield from filter(self._may_be_minimal, sets_of(self.oracle.features, size))
 
     def _first_open(self) -> Features | None:
         passes = self._trusted_passes()
-        return next((s for s in self._untried() if not any(s <= p for p in passes)), None)
+        unrefuted = (s for s in self._candidates() if self.oracle.observed.get(s, True))
+        return next((s for s in unrefuted if not any(s <= p for p in passes)), None)
 
-    def _doubtful(self) -> Features | None:
+    def _doubtful(self, rng: random.Random) -> Features | None:
         """One of the smallest sets that are only inferred to pass, since those weigh most."""
-        for size in range(1, self._max_size + 1):
-            candidates = sets_of(self._oracle.features, size)
-            untried = [s for s in candidates if s not in self._oracle.observed]
-            if inferred := list(filter(self._may_be_minimal, untried)):
-                return self._rng.choice(inferred)
-        return None
+        inferred = (s for s in self._candidates() if s not in self.oracle.observed)
+        return next((rng.choice(list(sets)) for _, sets in groupby(inferred, len)), None)
 
     def _may_be_minimal(self, features: Features) -> bool:
-        oracle = self._oracle
+        oracle = self.oracle
         is_blocked = oracle.holds_a_cause(features) or any(s <= features for s in oracle.unproved)
-        return not is_blocked and self._reaches(features)
+        return not is_blocked and self.reaches(features)
 
     def _trusted_passes(self) -> list[Features]:
-        oracle = self._oracle
+        oracle = self.oracle
         passes = (features for features in oracle.observed if oracle.verdict(features) is False)
         return [features for features in passes if not oracle.holds_a_cause(features)]
 
     def _most_fail_alone(self) -> bool:
         """Groups then cost more than they save."""
-        alone = sum(len(cause) == 1 for cause in self._oracle.causes)
+        alone = sum(len(cause) == 1 for cause in self.oracle.causes)
         return alone >= 2 and alone >= len(frozenset().union(*self._trusted_passes()))
 
     def _grown(self, candidate: Features) -> Features:
         """Features that have passed least are added first, so that a pass clears the most."""
         passes = self._trusted_passes()
         group = candidate
-        for name in sorted(self._oracle.features, key=lambda n: sum(n in p for p in passes)):
+        for name in sorted(self.oracle.features, key=lambda n: sum(n in p for p in passes)):
             if self._may_be_minimal(group | {name}):
                 group |= {name}
         return group
@@ -155,7 +144,7 @@ class GroupSearch:
     async def _shrunk(self, group: Features) -> Features:
         """Bisects for the last feature that the failure needs, until those found suffice."""
         core: Features = frozenset()
-        rest = [name for name in self._oracle.features if name in group]
+        rest = list(self.oracle.in_order(group))
         while rest and not await self._probably_fails(core):
             cleared = [p for p in self._trusted_passes() if core <= p]
             harmless = max((p.intersection(rest) for p in cleared), key=len, default=frozenset())
@@ -172,9 +161,9 @@ class GroupSearch:
 
     async def _probably_fails(self, features: Features) -> bool:
         is_cleared = any(features <= passing for passing in self._trusted_passes())
-        if is_cleared and features not in self._oracle.observed:
+        if is_cleared and features not in self.oracle.observed:
             return False
-        return bool(await self._oracle.fails(features))
+        return bool(await self.oracle.fails(features))
 
 
 def audit(oracle: Oracle) -> tuple[int, int]:
