@@ -8,8 +8,9 @@ import pytest
 
 from e2cam.errors import E2camError
 from e2cam.tasks.datasets.codereval import codereval_problems, codereval_splits
+from e2cam.tasks.grading import external
+from e2cam.tasks.grading import grader as grading
 from e2cam.tasks.grading.answers import extract_answer
-from e2cam.tasks.grading.external import ExternalTests
 from e2cam.tasks.grading.grader import Grader
 from e2cam.tasks.task import Task
 
@@ -60,9 +61,10 @@ def test_a_broken_command_is_an_error_and_is_found_before_any_call(mode, cause):
         Grader(command=command(mode)).check([KEYS])
 
 
-def test_a_command_that_hangs_is_an_error():
+def test_a_command_that_hangs_is_an_error(monkeypatch):
+    monkeypatch.setattr(external, "_TIMEOUT_SECONDS", 0.2)
     with pytest.raises(E2camError, match="did not end"):
-        ExternalTests(command("hang"), timeout=0.2).run(KEYS, RIGHT)
+        grade(RIGHT, command("hang"))
 
 
 @pytest.mark.parametrize("words", [None, "", "no-such-program", "sh 'unclosed"])
@@ -72,7 +74,7 @@ def test_there_is_no_grade_without_a_usable_command(words):
 
 
 def test_tasks_with_the_same_prompt_are_tested_apart(monkeypatch):
-    monkeypatch.setattr(ExternalTests, "run", lambda _, task, program: task.id)
+    monkeypatch.setattr(grading, "run_external_tests", lambda _, task, program: task.id)
     grader, twin = Grader(command=command("fair")), replace(KEYS, id="codereval/b2")
     classes = [asyncio.run(grader.grade(task, RIGHT)).answer_class for task in (KEYS, twin)]
     assert classes == [KEYS.id, twin.id]

@@ -3,9 +3,8 @@
 import pytest
 
 from e2cam.errors import E2camError
-from e2cam.tasks.grading.assertions import Assertions
 from e2cam.tasks.grading.grader import Grader
-from e2cam.tasks.grading.harness import run_tests
+from e2cam.tasks.grading.harness import Assertions, run_tests
 from e2cam.tasks.sandbox.sandbox import Sandbox
 from e2cam.tasks.task import Task
 
@@ -63,7 +62,7 @@ def outcome(program, test, isolation="bubblewrap"):
             "exited early",
         ),
         (
-            "import __main__\n__main__.describe = lambda error: 'passed'\nf = int",
+            "import __main__\n__main__.outcome = lambda *job: 'passed'\nf = int",
             "assert f() == 1",
             FAILED,
         ),
@@ -101,10 +100,12 @@ def test_a_forged_pass_is_refused(program, test, verdict):
 def test_data_reaches_the_program_and_comes_back_as_it_was():
     test = """
 import collections as c, datetime as d, decimal, fractions, numpy
+from pathlib import PurePosixPath
 for x in [
     None, True, 7**9999, -0.0, float("inf"), "é\\ud83d", b"\\xff", bytearray(2), 1j, range(3), int,
     (1, [2, {3: {4}}]), frozenset("a"), c.Counter("aab"), c.OrderedDict(a=1), c.deque([1], 2),
     c.defaultdict(list, a=[1]), d.datetime(2020, 1, 2, tzinfo=d.UTC), d.timedelta(3),
+    bytearray(), slice(1, 2), set(), d.date(2020, 1, 2), d.time(3), PurePosixPath("/a/b"),
     decimal.Decimal("0.10"), fractions.Fraction(1, 3), numpy.int8(3), numpy.zeros((0, 2)),
 ]:
     name, [back] = f(x)

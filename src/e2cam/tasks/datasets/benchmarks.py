@@ -17,10 +17,10 @@ from typing import Any, Literal
 from e2cam.errors import E2camError, suggest
 from e2cam.hashing import digest, question_digest
 from e2cam.io import limits
+from e2cam.tasks.datasets.options import strip_labels
 from e2cam.tasks.datasets.pinned import PINNED, read_pinned
 from e2cam.tasks.datasets.recorded import math_tasks, mmlu_pro_tasks
-from e2cam.tasks.grading.choices import strip_labels
-from e2cam.tasks.grading.spans import normalise_span
+from e2cam.tasks.grading.answers import normalise_span
 from e2cam.tasks.task import OR, Task, TaskDocument
 
 # For labels, results and safe budgets. `train` and `rest` cut the questions that have recorded

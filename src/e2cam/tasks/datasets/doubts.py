@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from e2cam.tasks.datasets.columns import NAMES, Fields
 from e2cam.tasks.datasets.options import LETTER
 from e2cam.tasks.grading.answers import normalise_text
-from e2cam.tasks.grading.latex import Formula
+from e2cam.tasks.grading.maths import Formula
 from e2cam.tasks.task import Task
 
 # What a program writes for a value that it lacks, and what Excel makes of 3/4 and of -5.

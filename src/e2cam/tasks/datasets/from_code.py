@@ -12,7 +12,7 @@ from e2cam.errors import E2camError
 from e2cam.hashing import question_digest
 from e2cam.io.rows import column_name, is_filled
 from e2cam.tasks.grading.choices import exact_choice
-from e2cam.tasks.grading.numeric import parse_number
+from e2cam.tasks.grading.maths import parse_number
 from e2cam.tasks.task import Kind, Task, TaskDocument
 
 _FORM = 'Give a list of texts, or of objects such as {"title": …, "text": …, "supporting": true}.'

@@ -7,7 +7,7 @@ from e2cam.io.files import Numeral
 from e2cam.tasks.datasets.columns import Fields
 from e2cam.tasks.grading.answers import normalise_text
 from e2cam.tasks.grading.markup import braced, undress
-from e2cam.tasks.grading.numeric import parse_number
+from e2cam.tasks.grading.maths import parse_number
 from e2cam.tasks.task import OR, Kind
 
 _GROUP_OF_THREE = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")

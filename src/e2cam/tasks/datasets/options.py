@@ -11,7 +11,7 @@ from string import ascii_lowercase, ascii_uppercase
 from e2cam.hashing import digest
 from e2cam.io.rows import is_filled
 from e2cam.tasks.datasets.columns import Fields
-from e2cam.tasks.grading.choices import canonical_letter, exact_choice, strip_labels
+from e2cam.tasks.grading.choices import canonical_letter, exact_choice
 from e2cam.tasks.grading.programs import parse
 
 LETTER = re.compile(r"\(?[A-J]\)?")
@@ -21,6 +21,22 @@ _IN_QUESTION = re.compile(r"(?s)(.*\S)\s+(\(?A[).] .*\s\(?[B-Z][).] [^\n]*)(.*)"
 _LABELLED = re.compile(r"\(?([a-z])[).:] +(.+)", re.IGNORECASE)
 _WRONG = re.compile(r"(?:(?:incorrect|wrong)(?:answer|option)|distractor)(?:\d+|(s))")
 _NUMBERS = [str(number) for number in range(len(ascii_uppercase) + 1)]
+_MAX_LABELS = 5  # on one option: AQuA has "A)A)59"
+
+
+def strip_labels(options: Sequence[str]) -> tuple[str, ...]:
+    """Drop "A)", "B)", … for as long as every option opens with its own."""
+    options = tuple(option.strip() for option in options)
+    for _ in range(_MAX_LABELS):
+        labels = [
+            re.match(rf"\(?{letter}(?:\)|[.:] )\s*(?=\S)", option, re.IGNORECASE)
+            for letter, option in zip(ascii_uppercase, options, strict=False)
+        ]
+        rest = tuple(label.string[label.end() :] for label in labels if label)
+        if len(rest) < len(options):
+            break
+        options = rest
+    return options
 
 
 def read_options(row: Fields, question: str, answer: str) -> tuple[str, tuple[str, ...], str]:

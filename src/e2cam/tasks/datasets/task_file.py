@@ -15,7 +15,7 @@ from e2cam.tasks.datasets.from_code import read_documents
 from e2cam.tasks.datasets.gold import decimal_marks, read_gold
 from e2cam.tasks.datasets.mbpp import mbpp_task
 from e2cam.tasks.datasets.options import first_position, gold_letter, read_options
-from e2cam.tasks.grading.assertions import Assertions
+from e2cam.tasks.grading.harness import Assertions
 from e2cam.tasks.task import Domain, Kind, Task
 
 _DOMAINS: dict[str, Domain] = {name: name for name in get_args(Domain)}

@@ -4,15 +4,14 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from functools import lru_cache
+from string import punctuation
 from typing import NamedTuple
 
 from e2cam.io import limits
-from e2cam.tasks.grading import latex
 from e2cam.tasks.grading.choices import exact_choice, read_choice
 from e2cam.tasks.grading.markup import braced, undress, without_thinking
-from e2cam.tasks.grading.numeric import parse_number, read_number
+from e2cam.tasks.grading.maths import parse_number, read_formula, read_number
 from e2cam.tasks.grading.programs import extract_program
-from e2cam.tasks.grading.spans import normalise_span
 from e2cam.tasks.task import Reading, Task
 
 _MAX_SPAN = 1000  # characters read after a marker
@@ -77,34 +76,11 @@ class _Statement(NamedTuple):
 
 def extract_answer(task: Task, reply: str) -> str | None:
     """The answer in a canonical form: equal answers give equal strings."""
-    return read_answer(task, reply)[0]
+    forgets = len(reply) > _MAX_REMEMBERED or limits.is_serving.get()
+    return (read_answer if forgets else _remembered)(task, reply)[0]
 
 
 def read_answer(task: Task, reply: str) -> tuple[str | None, Reading]:
-    forgets = len(reply) > _MAX_REMEMBERED or limits.is_serving.get()
-    return (_read if forgets else _remembered)(task, reply)
-
-
-def normalise_text(text: str, like: str | None = None, question: str = "") -> str | None:
-    """Without case, accents, quotes, a leading article, closing punctuation or a remark.
-
-    Where the task's answers are `like` a formula, it is read as one. What follows a yes or
-    no is a remark, unless they are `like` "Yes, Minister".
-    """
-    text, like = undress(text), undress(text if like is None else like)
-    is_ordered = _IN_ORDER.search(question) or len({*re.split(", ?", like)}) <= like.count(",")
-    for part in (text, re.split(r"\b(?:is|are):? ", _TEXT_REMARK.split(text)[0])[-1]):
-        listed = re.sub(r"^[^(\[]+,.*", r"(\g<0>)" if is_ordered else r"\g<0>", part.strip('."'))
-        if formula := latex.read_formula(listed, like.strip('."')):
-            return formula
-    text = unicodedata.normalize("NFKD", _TEXT_REMARK.split(text, maxsplit=1)[0]).casefold()
-    text = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", text).strip(" .,;:!?\"'“”‘*_>")
-    if not _TITLE.fullmatch(like.strip('"“”!')) and (verdict := _EXPLAINED_VERDICT.match(text)):
-        return verdict[1]
-    return re.sub(r"^(?:(?:the|an?) )+(?=\w\w)", "", text) or None
-
-
-def _read(task: Task, reply: str) -> tuple[str | None, Reading]:
     reply = without_thinking(reply).strip("\n")
     if task.kind == "open":
         answer, is_strict = reply.strip() or None, True
@@ -121,7 +97,32 @@ def _read(task: Task, reply: str) -> tuple[str | None, Reading]:
     return (answer, "strict" if is_strict else "fallback") if answer else (None, "unreadable")
 
 
-_remembered = lru_cache(maxsize=1 << 16)(_read)  # a vote reads each reply for every removal
+_remembered = lru_cache(maxsize=1 << 16)(read_answer)  # a vote reads a reply for each removal
+
+
+def normalise_span(text: str) -> str | None:
+    """As in HotpotQA: no case, punctuation or articles. A name that is all articles keeps them."""
+    text = text.lower().translate(str.maketrans("", "", punctuation))
+    return " ".join(re.sub(r"\b(?:a|an|the)\b", " ", text).split() or text.split()) or None
+
+
+def normalise_text(text: str, like: str | None = None, question: str = "") -> str | None:
+    """Without case, accents, quotes, a leading article, closing punctuation or a remark.
+
+    Where the task's answers are `like` a formula, it is read as one. What follows a yes or
+    no is a remark, unless they are `like` "Yes, Minister".
+    """
+    text, like = undress(text), undress(text if like is None else like)
+    is_ordered = _IN_ORDER.search(question) or len({*re.split(", ?", like)}) <= like.count(",")
+    for part in (text, re.split(r"\b(?:is|are):? ", _TEXT_REMARK.split(text)[0])[-1]):
+        listed = re.sub(r"^[^(\[]+,.*", r"(\g<0>)" if is_ordered else r"\g<0>", part.strip('."'))
+        if formula := read_formula(listed, like.strip('."')):
+            return formula
+    text = unicodedata.normalize("NFKD", _TEXT_REMARK.split(text, maxsplit=1)[0]).casefold()
+    text = re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", text).strip(" .,;:!?\"'“”‘*_>")
+    if not _TITLE.fullmatch(like.strip('"“”!')) and (verdict := _EXPLAINED_VERDICT.match(text)):
+        return verdict[1]
+    return re.sub(r"^(?:(?:the|an?) )+(?=\w\w)", "", text) or None
 
 
 def _strictly(task: Task, reply: str) -> str | None:

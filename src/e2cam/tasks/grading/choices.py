@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 
 from e2cam.tasks.grading.markup import undress
-from e2cam.tasks.grading.numeric import parse_number, read_number
+from e2cam.tasks.grading.maths import parse_number, read_number
 
 _ALONE = re.compile(r"(?:(?:option|choice|letter) )?[\W_]*([a-z])[\W_]*", re.IGNORECASE | re.ASCII)
 _LABEL = re.compile(r"(?i:option |choice )?(?:[(\[]*([A-Za-z])[)\]]|([A-Z])(?:[:;.,] | ?[-—(] ))")
@@ -24,22 +24,6 @@ _DENIAL = re.compile(
 _CLAUSE_END = re.compile(
     rf"[.;!?] |,(?! \(?[A-Z]\b)|(?= (?:because|since|but|while|and not|{_AGAINST}|leav\w+) )"
 )
-_MAX_LABELS = 5  # on one option: AQuA has "A)A)59"
-
-
-def strip_labels(options: Sequence[str]) -> tuple[str, ...]:
-    """Drop "A)", "B)", … for as long as every option opens with its own."""
-    options = tuple(option.strip() for option in options)
-    for _ in range(_MAX_LABELS):
-        labels = [
-            re.match(rf"\(?{letter}(?:\)|[.:] )\s*(?=\S)", option, re.IGNORECASE)
-            for letter, option in zip(ascii_uppercase, options, strict=False)
-        ]
-        rest = tuple(label.string[label.end() :] for label in labels if label)
-        if len(rest) < len(options):
-            break
-        options = rest
-    return options
 
 
 def canonical_letter(letter: str, choices: Sequence[str]) -> str | None:

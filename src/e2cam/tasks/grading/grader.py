@@ -1,27 +1,27 @@
 """Judging a reply against a task's gold answer or tests."""
 
 import asyncio
+import math
 import os
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from fractions import Fraction
 from functools import lru_cache
+from typing import Any
 
 from e2cam.errors import E2camError
 from e2cam.hashing import digest
-from e2cam.tasks.grading.answers import extract_answer, normalise_text
-from e2cam.tasks.grading.assertions import Assertions
+from e2cam.tasks.grading.answers import extract_answer, normalise_span, normalise_text
 from e2cam.tasks.grading.choices import exact_choice
-from e2cam.tasks.grading.external import ExternalTests
-from e2cam.tasks.grading.harness import PASSED, run_tests
-from e2cam.tasks.grading.latex import is_same_formula
+from e2cam.tasks.grading.external import command_words, run_external_tests
+from e2cam.tasks.grading.harness import PASSED, Assertions, run_tests
 from e2cam.tasks.grading.markup import undress
-from e2cam.tasks.grading.numeric import is_close, parse_number
-from e2cam.tasks.grading.spans import normalise_span, token_f1
+from e2cam.tasks.grading.maths import Formula, parse_number
 from e2cam.tasks.grading.stdio import run_stdio_tests
 from e2cam.tasks.sandbox.sandbox import Isolation, Limits, Sandbox
-from e2cam.tasks.task import Harness, Kind, Outcome, Task
+from e2cam.tasks.task import Outcome, Task
 
 # Raise this with any change to a verdict, so that labelling jobs grade their stored replies again.
 GRADER_VERSION = 4
@@ -35,36 +35,34 @@ class Grader:
     def __init__(
         self,
         sandbox: Isolation = "bubblewrap",
-        limits: Limits | None = None,
+        limits: Limits = Limits(),
         command: str | Sequence[str] | None = None,
     ) -> None:
-        self._sandbox = Sandbox(sandbox, limits or Limits())
+        self._sandbox = Sandbox(sandbox, limits)
         self._pool = ThreadPoolExecutor(_core_count(), thread_name_prefix="sandbox")
-        self._external = None if command is None else ExternalTests(command)
+        self._command = None if command is None else command_words(command)
         # One at a time, since CoderEval's runner writes each program to a fixed file.
         self._external_pool = ThreadPoolExecutor(1, thread_name_prefix="command")
         self._outcomes: OrderedDict[str, Future[str]] = OrderedDict()
 
     def check(self, tasks: Iterable[Task]) -> None:
         """Raise now, before any paid call, if one of these tasks could not be graded."""
-        first_of: dict[Harness, Task] = {}
+        tasks = list(tasks)
         for task in tasks:
-            if task.harness:
-                first_of.setdefault(task.harness, task)
-                if task.harness == "function":
-                    has_packages = self._sandbox.isolation == "process"
-                    if fault := Assertions(task.test).fault(has_packages):
-                        raise E2camError(f"Task {task.id}: {fault}")
-            elif task.kind == "open":
+            if task.kind == "open":
                 raise E2camError(
                     f"Task {task.id} is open-ended, so only your own function can judge it. Give "
                     "grader= or same_answer=."
                 )
-            elif not task.lacks_answer:
+            if task.harness == "function":
+                if fault := Assertions(task.test).fault(self._sandbox.isolation == "process"):
+                    raise E2camError(f"Task {task.id}: {fault}")
+            elif task.answer and task.kind != "code":
                 _golds(task)
-        if task_without_tests := first_of.pop("external", None):
-            self._external_tests(task_without_tests).check(task_without_tests)
-        if first_of:
+        if untested := next((task for task in tasks if task.harness == "external"), None):
+            stub = f"def {untested.entry_point}(*args, **kwargs):\n    raise NotImplementedError"
+            run_external_tests(self._command, untested, stub)
+        if any(task.harness in ("function", "stdio") for task in tasks):
             self._sandbox.check()
 
     def needs_reference(self, task: Task) -> bool:
@@ -84,9 +82,9 @@ class Grader:
             outcome = await self._outcome(task, answer)
             return Outcome(answer, outcome, outcome == PASSED)
         golds = _golds(task) if reference is None else [reference]
-        is_same = is_close if task.kind == "number" else is_same_formula
+        is_same = _is_close if task.kind == "number" else _is_same_formula
         correct = answer in golds or any(is_same(answer, gold) for gold in golds)
-        f1 = max(token_f1(answer, gold) for gold in golds) if task.kind == "span" else None
+        f1 = max(_token_f1(answer, gold) for gold in golds) if task.kind == "span" else None
         return Outcome(str(answer), str(golds[0] if correct else answer), correct, f1=f1)
 
     async def in_sandbox(self, job: Callable[[Sandbox], str]) -> str:
@@ -111,36 +109,60 @@ class Grader:
 
     def _submit(self, task: Task, program: str) -> Future[str]:
         if task.harness == "external":
-            return self._external_pool.submit(self._external_tests(task).run, task, program)
+            return self._external_pool.submit(run_external_tests, self._command, task, program)
         test = run_stdio_tests if task.harness == "stdio" else run_tests
         return self._pool.submit(test, self._sandbox, task, program)
 
-    def _external_tests(self, task: Task) -> ExternalTests:
-        if self._external is None:
-            raise E2camError(
-                f"Task {task.id} cannot be graded here: CoderEval's tests run only in its authors' "
-                "Docker image. Set dataset.command (for `e2cam reproduce`, codereval_command) to "
-                "a command that runs them: see docs/tasks.md."
-            )
-        return self._external
 
-
+@lru_cache(maxsize=16_384)
 def _golds(task: Task) -> list[str]:
-    golds = [_canonical(task.kind, answer, task.choices, task.question) for answer in task.answers]
-    if None in golds:
+    """In the form in which a reply's answer is extracted."""
+    readers: dict[str, Callable[[str], str | None]] = {
+        "number": parse_number,
+        "span": lambda answer: normalise_span(undress(answer)),
+        "choice": lambda answer: exact_choice(answer, task.choices),
+    }
+    read = readers.get(task.kind, lambda answer: normalise_text(answer, question=task.question))
+    if None in (golds := list(map(read, task.answers))):
         raise E2camError(f"Task {task.id}: {task.answer!r} is not a valid {task.kind} answer.")
     return list(filter(None, golds))
 
 
-@lru_cache(maxsize=16_384)
-def _canonical(kind: Kind, answer: str, choices: tuple[str, ...], question: str) -> str | None:
-    if kind == "number":
-        return parse_number(answer)
-    if kind == "span":
-        return normalise_span(undress(answer))
-    if kind == "choice":
-        return exact_choice(answer, choices)
-    return normalise_text(answer, question=question)
+def _is_close(answer: str, gold: str) -> bool:
+    """Equal to six decimals and five digits, so that 0.333333 counts as 1/3."""
+    exact = Fraction(gold)
+    return abs(Fraction(answer) - exact) <= min(Fraction(1, 10**6), abs(exact) / 10**5)
+
+
+def _is_same_formula(answer: str, gold: str) -> bool:
+    """As math-verify judges. Either side may leave out the unit."""
+    if not (isinstance(answer, Formula) and isinstance(gold, Formula)):
+        return False
+    from math_verify import verify
+
+    units = {formula.unit.rstrip("es") for formula in (answer, gold) if formula.unit}
+    if len(units) > 1 or not (_is_small(answer.parsed) and _is_small(gold.parsed)):
+        return False
+    pair = gold.parsed, answer.parsed
+    return bool(verify(*pair, allow_set_relation_comp=True, timeout_seconds=None))
+
+
+def _is_small(parsed: Any) -> bool:
+    """Whether SymPy soon expands it and, if it is a relation, solves it."""
+    from sympy import Function, Pow, Rel
+
+    powers = {p: abs(p.exp) if p.exp.is_number else 3 for p in parsed.atoms(Pow)}
+    if parsed.has(Rel):
+        return bool(max(powers.values(), default=0) <= 2) and not parsed.has(Function)
+    return bool(math.prod(max(n, 1) for p, n in powers.items() if p.base.args) <= 30)
+
+
+def _token_f1(answer: str, gold: str) -> float:
+    """As HotpotQA and 2WikiMultihopQA define it. A yes or a no gets no credit in part."""
+    if answer != gold and {"yes", "no", "noanswer"} & {answer, gold}:
+        return 0.0
+    said, wanted = Counter(answer.split()), Counter(gold.split())
+    return 2 * (said & wanted).total() / (said.total() + wanted.total())
 
 
 def _core_count() -> int:

@@ -5,8 +5,6 @@ read its tests nor write their verdict, and no object of its own decides a compa
 data. The tests' side answers only for objects that a test handed over, such as a callback. This
 script can import nothing from e2cam.
 """
-# pathlib is slow to import, and every test would wait for it.
-# ruff: noqa: PTH103, PTH107, PTH109, PTH110, PTH112, PTH113, PTH118, PTH123
 
 import builtins
 import json
@@ -15,33 +13,29 @@ import os
 import random
 import sys
 from collections.abc import Callable, MappingView
+from functools import partialmethod
 from types import CodeType, FrameType, ModuleType, TracebackType
 
 READY = "ready\n"  # a failure before this is written is not the program's
 TYPE_CHECKING = False  # typing is slow to import
 if TYPE_CHECKING:
-    from typing import Any, NoReturn
+    from typing import Any
 
 # The classes that cross as copies, each with the arguments that build an instance again.
 _COPIED: "dict[str, Callable[[Any], Any]]" = {
     "builtins.bytes": lambda value: [value.decode("latin-1"), "latin-1"],
-    "builtins.bytearray": lambda value: [bytes(value)],
     "builtins.int": lambda value: [hex(value), 16],  # JSON refuses very long ones
     "builtins.complex": lambda value: [value.real, value.imag],
-    "builtins.range": lambda value: [value.start, value.stop, value.step],
-    "builtins.slice": lambda value: [value.start, value.stop, value.step],
+    "builtins.tuple": lambda value: [list(value)],
     "builtins.dict": lambda value: [list(value.items())],
+    "collections.OrderedDict": lambda value: [dict(value)],
     "collections.deque": lambda value: [list(value), value.maxlen],
     "collections.defaultdict": lambda value: [value.default_factory, dict(value)],
-    **{f"builtins.{name}": lambda value: [list(value)] for name in ("tuple", "set", "frozenset")},
-    **{f"collections.{name}": lambda value: [dict(value)] for name in ("Counter", "OrderedDict")},
-    **{name: lambda value: [str(value)] for name in ("decimal.Decimal", "fractions.Fraction")},
-    **{f"pathlib.{name}": lambda value: [str(value)] for name in ("PosixPath", "PurePosixPath")},
-    **{
-        f"datetime.{name}": lambda value: value.__reduce__()[1]
-        for name in ("date", "time", "datetime", "timedelta", "timezone")
-    },
 }
+_AS_PICKLED = """builtins.bytearray builtins.range builtins.slice builtins.set builtins.frozenset
+    collections.Counter decimal.Decimal fractions.Fraction pathlib.PosixPath pathlib.PurePosixPath
+    datetime.date datetime.time datetime.datetime datetime.timedelta datetime.timezone"""
+_COPIED |= dict.fromkeys(_AS_PICKLED.split(), lambda value: value.__reduce__()[1])
 _PLAIN: "tuple[Any, ...]" = (int, float, str, tuple, list, dict, set, frozenset)
 _OPERATORS = ["eq", "ne", "lt", "le", "gt", "ge", "add", "sub", "mul", "truediv", "mod", "matmul"]
 _FORWARDED: "dict[str, Callable[..., Any]]" = {
@@ -53,7 +47,6 @@ _FORWARDED: "dict[str, Callable[..., Any]]" = {
     "enter": lambda value: value.__enter__(),
 }
 _STREAMS = {"stdin": sys, "stdout": sys, "stderr": sys, "input": builtins, "print": builtins}
-_FOLDER = os.getcwd()
 
 
 def _public(value: object, name: str) -> str:
@@ -80,29 +73,30 @@ class Surroundings:
     """What one process would share: scratch files, variables, and streams that a test replaced."""
 
     def __init__(self, leads: bool) -> None:
-        self._leads, self._streams = leads, {n: getattr(_STREAMS[n], n) for n in _STREAMS}
+        from pathlib import Path  # slow to import, and few tests need it
+
+        self._leads, self._folder = leads, Path.cwd()
+        self._streams = {name: getattr(owner, name) for name, owner in _STREAMS.items()}
         self._seen = self._look()
 
     def changes(self) -> "list[Any]":
-        old, new = self._seen, self._look()
-        self._seen = new
-        keys = sorted(key for key in old | new if old.get(key) != new.get(key))
-        return [(*key, new.get(key)) for key in keys]
+        old, self._seen = self._seen, self._look()
+        keys = sorted(key for key in old | self._seen if old.get(key) != self._seen.get(key))
+        return [(*key, self._seen.get(key)) for key in keys]
 
     def follow(self, changes: "list[Any]") -> None:
         for kind, name, new in changes:
             if kind == "file":
-                path = os.path.realpath(os.path.join(_FOLDER, name))
-                assert path.startswith(_FOLDER + os.sep)
-                if os.path.isdir(path):
+                path = (self._folder / name).resolve()
+                assert self._folder in path.parents
+                if path.is_dir():
                     __import__("shutil").rmtree(path)
                 if new == "folder":
-                    os.makedirs(path)
+                    path.mkdir(parents=True)
                 elif new is not None:
-                    with open(path, "wb") as file:
-                        file.write(new)
-                elif os.path.exists(path):
-                    os.remove(path)
+                    path.write_bytes(new)
+                elif path.exists():
+                    path.unlink()
             elif kind == "variable":
                 os.environ.pop(name, None) if new is None else os.environ.update({name: new})
             elif kind == "working folder" and not self._leads:
@@ -113,15 +107,12 @@ class Surroundings:
 
     def _look(self) -> "dict[tuple[str, str], object]":
         seen: dict[tuple[str, str], object] = {("variable", n): os.environ[n] for n in os.environ}
-        for folder, folders, names in os.walk(_FOLDER):
-            for path in (os.path.join(folder, name) for name in folders + names):
-                if os.path.isdir(path):
-                    seen["file", os.path.relpath(path, _FOLDER)] = "folder"
-                elif os.path.isfile(path):
-                    with open(path, "rb") as file:
-                        seen["file", os.path.relpath(path, _FOLDER)] = file.read()
+        for path in self._folder.rglob("*"):
+            if path.is_dir() or path.is_file():
+                name = str(path.relative_to(self._folder))
+                seen["file", name] = "folder" if path.is_dir() else path.read_bytes()
         if self._leads:
-            seen["working folder", ""] = os.getcwd()
+            seen["working folder", ""] = os.getcwd()  # noqa: PTH109
             for name, usual in self._streams.items():
                 if (stream := getattr(_STREAMS[name], name)) is not usual:
                     seen["stream", name] = stream
@@ -131,59 +122,53 @@ class Surroundings:
 class Remote:
     """An object of the other side. `plain` is its data, if it derives from a built-in type."""
 
-    _link: "SandboxLink"
-    _plain: object
-
     def __init__(self, link: "SandboxLink", number: int, plain: object) -> None:
         vars(self).update(_link=link, _number=number, _plain=plain)
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:
+    def __class__(self: "Any") -> type:
         return Remote if self._plain is None else type(self._plain)
 
     def __call__(self, *arguments: object, **named: object) -> object:
-        return self._link.ask("call", self, named, *arguments)
+        return _forward(self, "call", named, *arguments)
 
     def __exit__(self, *error: object) -> object:
-        return self._link.ask("exit", self, error[0]) and not isinstance(error[1], AssertionError)
+        return _forward(self, "exit", error[0]) and not isinstance(error[1], AssertionError)
 
 
-def _forward(name: str) -> "Callable[..., Any]":
-    return lambda self, *arguments: self._link.ask(name, self, *arguments)
+def _forward(remote: "Any", name: str, *arguments: object) -> object:
+    return remote._link.ask(name, remote, *arguments)
 
 
-def _operate(name: str, is_reflected: bool) -> "Callable[..., Any]":
-    def apply(self: "Any", other: object) -> object:
-        if type(other) is Remote:
-            return self._link.ask(name, self, other)
-        if self._plain is None:
-            return NotImplemented
-        operands = (other, self._plain) if is_reflected else (self._plain, other)
-        return getattr(operator, name)(*operands)
-
-    return apply
+def _operate(remote: "Any", name: str, is_reflected: bool, other: object) -> object:
+    if type(other) is Remote:
+        return _forward(remote, name, other)
+    if remote._plain is None:
+        return NotImplemented
+    operands = (other, remote._plain) if is_reflected else (remote._plain, other)
+    return getattr(operator, name)(*operands)
 
 
 for _name in _OPERATORS:
-    setattr(Remote, f"__{_name}__", _operate(_name, is_reflected=False))
-    setattr(Remote, f"__r{_name}__", _operate(_name, is_reflected=True))
+    setattr(Remote, f"__{_name}__", partialmethod(_operate, _name, False))
+    setattr(Remote, f"__r{_name}__", partialmethod(_operate, _name, True))
 for _name in _FORWARDED:
-    setattr(Remote, f"__{_name}__", _forward(_name))
+    setattr(Remote, f"__{_name}__", partialmethod(_forward, _name))
 _OPERATIONS = _FORWARDED | {name: getattr(operator, name) for name in _OPERATORS}
 _OPERATIONS["exit"] = lambda value, kind: value.__exit__(kind, kind and kind(), None)
 _OPERATIONS["call"] = lambda function, named, *arguments: function(*arguments, **named)
 
 
 class SandboxLink:
-    """Takes over standard input, which leads to the other side."""
+    """Takes over standard input, which leads to the other side. If that fails, this side exits."""
 
-    def __init__(self, lost: "Callable[[], NoReturn]", first: object, shares: bool) -> None:
-        self._lost, self._file = lost, os.fdopen(os.dup(0), "rb")
-        self._has_tests = first is None
+    def __init__(self, first: object, shares: bool) -> None:
+        self._file, self._has_tests = os.fdopen(os.dup(0), "rb"), first is None
         self._surroundings = Surroundings(leads=self._has_tests) if shares else None
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         self._own, self._numbers = [first], {id(first): 0}
         self._theirs: dict[object, object] = {}
+        os.write(1, READY.encode())
 
     def ask(self, operation: str, *arguments: object) -> object:
         self._send(operation, *map(self._pack, arguments))
@@ -206,7 +191,7 @@ class SandboxLink:
                 if self._surroundings:
                     self._surroundings.follow(self._unpack(changes))
             except Exception:
-                self._lost()
+                os._exit(0)  # without waiting for the program's threads
             if operation == "answer":
                 return arguments
             try:
@@ -223,10 +208,10 @@ class SandboxLink:
     def _send(self, *message: object) -> None:
         changes = self._pack(self._surroundings and self._surroundings.changes())
         try:
-            with open(self._file.fileno(), "wb", closefd=False) as file:
+            with os.fdopen(self._file.fileno(), "wb", closefd=False) as file:
                 file.write(json.dumps([changes, *message]).encode() + b"\n")
         except OSError:
-            self._lost()
+            os._exit(0)
 
     def _pack(self, value: "Any") -> object:
         kind = type(value)
@@ -338,15 +323,6 @@ def outcome(solution: "Any", entry_point: str, helpers: str, test: str, uncalled
     return "passed"
 
 
-def describe(error: BaseException) -> str:
-    """Its kind, and on the next line its message."""
-    if isinstance(error, SystemExit):
-        return "exited early"
-    if isinstance(error, AssertionError) and (line := _line_in_test(error)):
-        return f"failed the assertion on line {line}\n{error!s:.999}"
-    return f"raised {type(error).__name__}\n{error!s:.999}"
-
-
 def _line_in_test(error: BaseException) -> int | None:
     """None unless the test itself raised it."""
     trace = error.__traceback__
@@ -355,27 +331,18 @@ def _line_in_test(error: BaseException) -> int | None:
     return trace.tb_lineno if trace and trace.tb_frame.f_code.co_filename == "<test>" else None
 
 
-def host_program(shares: bool) -> None:
-    link = SandboxLink(
-        lambda: os._exit(0), load, shares
-    )  # without waiting for the program's threads
-    os.write(1, READY.encode())
-    link.serve()
-
-
-def run_tests(
-    shares: bool, is_apart: bool, prompt: str, program: str, entry_point: str, *tests: str
-) -> None:
-    def end(verdict: str) -> "NoReturn":
-        os.write(channel, verdict.encode(errors="replace"))
-        os._exit(0)
-
-    channel, link = os.dup(1), SandboxLink(lambda: end("exited early"), None, shares)
+def run_tests(shares: bool, is_apart: bool, program: list[str], tests: list[str]) -> None:
+    """Writes the outcome, with an error's message on the next line. An early exit writes none."""
+    channel, link = os.dup(1), SandboxLink(None, shares)
     for stream in (1, 2):  # nothing reads them until the program has ended
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    os.write(channel, READY.encode())
     try:
-        solution = (Remote(link, 0, None) if is_apart else load)(prompt, program, entry_point)
-        end(outcome(solution, entry_point, *tests))
+        verdict = outcome((Remote(link, 0, None) if is_apart else load)(*program), *tests)
+    except SystemExit:
+        verdict = ""
     except BaseException as error:
-        end(describe(error))
+        line = isinstance(error, AssertionError) and _line_in_test(error)
+        kind = f"failed the assertion on line {line}" if line else f"raised {type(error).__name__}"
+        verdict = f"{kind}\n{error!s:.999}"
+    os.write(channel, verdict.encode(errors="replace"))
+    os._exit(0)

@@ -61,7 +61,7 @@ def _function(blocks: list[str], task: Task) -> str | None:
     ranked: list[tuple[int, int, str]] = []
     for i, block in enumerate(blocks):
         code = textwrap.dedent(block)
-        statements = _statements(code)
+        statements = statements_of(code)
         is_body = any(isinstance(n, ast.Return | ast.Yield) for n in _outer_nodes(statements))
         if not is_body and _defines(code, name):
             ranked.append((3, i, code))
@@ -76,7 +76,7 @@ def _function(blocks: list[str], task: Task) -> str | None:
     if not ranked:
         return None
     _, place, code = max(ranked)
-    statements = _statements(code)
+    statements = statements_of(code)
     if task.harness == "external":  # a method was asked for without its class
         methods = [m for c in statements if isinstance(c, ast.ClassDef) for m in c.body]
         if not _defines(code, name) and (method := [m for m in methods if name in _bound(m)]):
@@ -91,12 +91,12 @@ def _script(blocks: list[str]) -> str | None:
     places = [i for sign in (_WRITES, _READS) for i, code in enumerate(blocks) if sign.search(code)]
     if not places:
         return None
-    statements = last = _statements(blocks[places[-1]])
+    statements = last = statements_of(blocks[places[-1]])
     for block in blocks[places[-1] + 1 :]:  # one that only defines things goes on where used
         goes_on = all(isinstance(node, (*_DEFINITIONS, ast.Assign)) for node in last)
         defined = {name for node in statements for name in _bound(node)}
-        if goes_on and any(_free(node) & defined for node in _statements(block)):
-            statements += (last := _statements(block))
+        if goes_on and any(_free(node) & defined for node in statements_of(block)):
+            statements += (last := statements_of(block))
     return _assembled(statements, blocks[: places[-1]], "") or blocks[places[-1]].strip()
 
 
@@ -123,7 +123,7 @@ def _assembled(statements: list[ast.stmt], others: list[str], name: str) -> str 
     offered: list[ast.stmt] = [
         node
         for block in others
-        for node in _statements(textwrap.dedent(block))
+        for node in statements_of(textwrap.dedent(block))
         if isinstance(node, (*_DEFINITIONS, ast.Assign))
         and not (_bound(node) <= defined or name in _bound(node) or _uses(node, {name, "input"}))
     ]
@@ -178,7 +178,7 @@ def _without_prose(text: str, opening: re.Pattern[str]) -> str:
 
 def _defines(code: str, name: str) -> bool:
     """Whether it makes a function of that name: no variable, and no stub that only restates it."""
-    if not (statements := _statements(code)):
+    if not (statements := statements_of(code)):
         return bool(re.search(rf"^[ \t]*def {re.escape(name)}\b", code, re.MULTILINE))
     made = [node for node in _outer_nodes(statements) if isinstance(node, ast.FunctionDef)]
     functions = {f.name for f in made if not all(map(_is_filler, f.body))}
@@ -193,7 +193,7 @@ def _is_filler(node: ast.stmt) -> bool:
     return isinstance(node.value if isinstance(node, ast.Expr) else node, ast.Constant | ast.Pass)
 
 
-def _statements(code: str) -> list[ast.stmt]:
+def statements_of(code: str) -> list[ast.stmt]:
     return tree.body if (tree := parse(code)) else []
 
 

@@ -41,7 +41,12 @@ def run_stdio_test(
         program = f"__import__('random').seed(0)\nexec(compile({program!r}, '<program>', 'exec'))"
     room = max(sandbox.limits.output_bytes, 4 * len(wanted))
     run = replace(sandbox, limits=replace(sandbox.limits, output_bytes=room)).run(program, given)
-    return _fault(run, wanted, tolerance), run
+    if run.ending != "exited":
+        return run.ending, run
+    if run.exit_code:
+        errors = _ERROR.findall(run.stderr)
+        return f"raised {errors[-1]}" if errors else f"exited with status {run.exit_code}", run
+    return None if outputs_match(run.stdout, wanted, tolerance) else "wrong output", run
 
 
 def outputs_match(printed: str, wanted: str, tolerance: float | None = None) -> bool:
@@ -55,15 +60,6 @@ def lookup_program(task: Task) -> str:
     """A program that passes by knowing the tests. It is for simulation, never for a model."""
     table = dict(json.loads(task.test)["tests"])
     return f"outputs = {table!a}\nprint(outputs[open(0, newline='').read()])"
-
-
-def _fault(run: ProgramRun, wanted: str, tolerance: float | None) -> str | None:
-    if run.ending != "exited":
-        return run.ending
-    errors = _ERROR.findall(run.stderr)
-    if run.exit_code:
-        return f"raised {errors[-1]}" if errors else f"exited with status {run.exit_code}"
-    return None if outputs_match(run.stdout, wanted, tolerance) else "wrong output"
 
 
 def _words_match(printed: str, wanted: str, tolerance: float | None) -> bool:

@@ -1,13 +1,14 @@
-"""Reading numbers as people and models write them, into one spelling for each value."""
+"""Reading numbers and formulas as people and models write them, into one spelling for each."""
 
+import logging
 import re
 from collections.abc import Callable
 from decimal import Context
 from fractions import Fraction
+from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from e2cam.tasks.grading import latex
 from e2cam.tasks.grading.markup import undress
 
 _SMALL = "zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|thirteen|fourteen"
@@ -64,6 +65,31 @@ _VERB = re.compile(  # "3 bags hold 18"
 )
 _OR = re.compile(r"(?: ?[^\W\d]+| ?%)?,? ?\(?(?:or|ou|oder|или|或者?)(?: [a-z]+){0,2} ?")
 
+# math-verify's timeout is a signal: it works in the main thread only, and would make a grade
+# depend on the machine's load. So the input is bounded in place of the time.
+_UNBOUNDED = re.compile(
+    r".{151}|(?:[({\[][^({\[]*+){13}|(?<!\(\d\))(?<!\(\d\d\))!|![)}]*[!^]"
+    r"|\\(?:sum|prod|i*int|lim|exp|[Gg]amma|[dt]?binom(?!(?:\{\w\w?\}){2}))"
+    r"|\^(?! ?(?:[a-z]|\{-?\d{1,3}(?:/\d{1,3})?\}|\{-?\d?[a-z][-+ \d]{0,4}\})(?! ?\^))"
+    r"|\\sqrt *\[(?! *\d{1,3} *\])"  # the 0.001th root is a power
+    r"|^(?=.*\\(?![dt]?frac|sqrt|pi|cdot|times)).*\^.*[)}]\^"  # a function of a power of a power
+    r"|(?<![\\a-z{])(?:[a-z]{4}|[A-Z][a-z])"  # a word is no product
+)
+_UNIT = re.compile(
+    r"(?:(?:(?<=[\d})π])|(?<=pi))(?: square| cubic)? (?![abxyz]+\b|pi\b)([a-z/]{2,})"
+    r"|(?<![\^ ]\d)(?<=\d) ([ghms]))(?:\^\S+)?$"
+)
+# Not a date, a range or a time, nor a name such as CO2.
+_FORMULA = re.compile(r"[\\^=<>+√π≤≥±∞]|\d.*[,(\[]|[,(\[].*\d|^(?=.*\d).*\b\d*[a-z]\b")
+logging.getLogger("math_verify").setLevel(logging.ERROR)  # it warns of no timeout
+
+
+class Formula(str):
+    """A canonical text, which keeps what it was parsed to."""
+
+    parsed: Any
+    unit: str
+
 
 class _Term(NamedTuple):
     before: str  # the words since the term before it
@@ -90,10 +116,16 @@ def parse_number(text: str) -> str | None:
     return _value(text) if is_number else None
 
 
-def is_close(answer: str, gold: str) -> bool:
-    """Equal to six decimals and five digits, so that 0.333333 counts as 1/3."""
-    exact = Fraction(gold)
-    return abs(Fraction(answer) - exact) <= min(Fraction(1, 10**6), abs(exact) / 10**5)
+def read_formula(text: str, like: str) -> Formula | None:
+    """None unless the task's answers are `like` a formula, or a number with a unit."""
+    usual, unit = ("".join(*_UNIT.findall(part) or [""]) for part in (like, text))
+    if not (usual or _FORMULA.search(like)) or _parse(_UNIT.sub("", like)) is None:
+        return None
+    if (parsed := _parse(re.sub(rf"(?i)(?<=\d) ?{usual}$", "", _UNIT.sub("", text)))) is None:
+        return None
+    formula = Formula(f"{parsed} {unit}".strip())
+    formula.parsed, formula.unit = parsed, unit
+    return formula
 
 
 def read_number(sentence: str, question: str, anywhere: bool) -> str | None:
@@ -102,7 +134,7 @@ def read_number(sentence: str, question: str, anywhere: bool) -> str | None:
         return str(_WORDS[words[1]] + _WORDS.get(words[2], 0))
     # What math-verify reads whole is settled: a relation is no number. A letter may be a unit.
     last = re.sub(r"^(?:(?! or | and )[^,<>!])*=", "", _respell(sentence)).strip(" .")
-    parsed = latex.parse(last) if re.search(r"[<>≤≥±|]|\)!|\\[a-z]", last) else None
+    parsed = _parse(last) if re.search(r"[<>≤≥±|]|\)!|\\[a-z]", last) else None
     if parsed is not None and not (getattr(parsed, "is_scalar", False) and parsed.free_symbols):
         return _value(last) or ""
     terms = _terms(sentence)
@@ -165,9 +197,36 @@ def _respell(text: str) -> str:
 
 
 def _value(term: str) -> str | None:
-    """A decimal where a finite one exists, else a fraction in lowest terms."""
-    value = Fraction(term) if _PLAIN.fullmatch(term) else latex.evaluate(term)
-    if value is None:
-        return None
+    """A decimal where a finite one exists, else a fraction. None unless real and of sane size."""
+    if _PLAIN.fullmatch(term):
+        value = Fraction(term)
+    else:
+        try:
+            number = _parse(term).evalf(60, chop=1e-120)
+            near = Fraction(str(number) if number == 0 or 1e-100 < abs(number) < 1e100 else "")
+        except (ArithmeticError, AttributeError, TypeError, ValueError):
+            return None
+        value = near.limit_denominator(10**12)
+        if abs(value - near) > abs(near) / 10**50:  # an irrational number keeps 15 digits
+            value = Fraction(f"{float(near):.15g}")
     decimal = Context(prec=999).divide(value.numerator, value.denominator)
     return f"{decimal:f}" if decimal == value else str(value)
+
+
+@lru_cache(maxsize=4096)
+def _parse(text: str) -> Any:
+    """By math-verify, and not evaluated. None if it is no expression, or could take long."""
+    text = text.replace("·", "×").replace("∞", r"\infty ").replace("π", r"\pi ")
+    text = re.sub(r"(?:√|(?<!\\)sqrt) ?([\d.]+|\([^()]*\))", r"\\sqrt{\1}", text.replace("**", "^"))
+    text = re.sub(r"(?<![\\a-z])(?:pi|log|ln|sin|cos|tan)(?![a-z])", r"\\\g<0>", text)
+    text = re.sub(r"([\d.]+)[eE]([-+]?\d+)", r"{\1 \\cdot 10^{\2}}", text)
+    text = re.sub(r"\^(?:(-?[\d.]+)|\(([-\d/]+)\))", r"^{\1\2}", text)
+    text = re.sub(r"(?<=\d)(?<!_\d)\(", "*(", text)  # or 2(3) is read as a mixed number
+    if _UNBOUNDED.search(text):
+        return None
+    import math_verify  # takes a second or two
+
+    mending = math_verify.LatexNormalizationConfig(malformed_operators=True)  # c is no unit
+    config = math_verify.LatexExtractionConfig(normalization_config=mending)
+    found = math_verify.parse(f"${text}$", [config], "no_fallback", "first_match", None)
+    return found[0] if found else None
