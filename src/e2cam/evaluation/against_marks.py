@@ -2,20 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from e2cam.errors import E2camError
+from e2cam.evaluation.agreement import utilities
 from e2cam.evaluation.plan import EXPLAINER, ROLE_AVERAGES, SIMILARITY, Trial
-from e2cam.evaluation.statistics import mean_of_strata
+from e2cam.evaluation.statistics import mean_columns, task_means
 from e2cam.explainer.metrics import ranking_metrics
 from e2cam.graph.budget import Adaptive, AnyBudget, Budget, Threshold
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.graph.team import Team
-from e2cam.graph.team_file import team_from_dict
 from e2cam.labeling.labels import Label
 from e2cam.pruners.static import similarity_scores
 from e2cam.simulation.marks import Marks
@@ -26,45 +25,28 @@ if TYPE_CHECKING:
 
 FORMAT = "e2cam-marks/1"
 Row = dict[str, Any]
+_HIGHEST = {"agent_auc": 1, "edge_auc": 1, "agents_kept": 100, "all_kept": 100}  # of each figure
+_Found = tuple[int, str, dict[str, float]]  # a training seed, a task's id, and the figures
 
 
-@dataclass(frozen=True)
-class _Explained:
-    task: Task
-    team: Team
-    kept: Team
-    scores: Scores | None
-    training: int = 0
+def _row(arm: str, found: Sequence[_Found], calls: float | None = None) -> Row:
+    row: Row = {"pruner": arm, "n": len({task for _, task, _ in found})}
+    tables = {}
+    for name, highest in _HIGHEST.items():
+        values = ((training, task, figures[name]) for training, task, figures in found)
+        tables[name] = task_means(each for each in values if not np.isnan(each[2]))
+        row |= mean_columns(name, tables[name], 0, highest)
+    return row | {"edge_n": tables["edge_auc"].shape[1] or None, "calls": calls, "format": FORMAT}
 
 
-def _row(arm: str, explained: Sequence[_Explained], calls: float | None = None) -> Row:
-    cells: dict[str, dict[int, dict[str, list[float]]]]  # by figure, training seed and task
-    cells = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
-    for case in explained:
-        for name, value in _figures(case).items():
-            if not np.isnan(value):
-                cells[name][case.training][case.task.id].append(value)
-    row: Row = {"pruner": arm, "n": len({case.task.id for case in explained})}
-    for name, most in {"agent_auc": 1, "edge_auc": 1, "agents_kept": 100, "all_kept": 100}.items():
-        if table := [list(map(fmean, tasks.values())) for tasks in cells[name].values()]:
-            row |= mean_of_strata([table], 0, most).columns(name)
-        else:
-            row |= dict.fromkeys([name, f"{name}_low", f"{name}_high"])
-    with_edges = len(cells["edge_auc"][0]) or None
-    return row | {"edge_n": with_edges, "calls": calls, "format": FORMAT}
-
-
-def _figures(case: _Explained) -> dict[str, float]:
-    marks, team = Marks.of(case.task), case.team
-    held = {text for agent in case.kept.agents for text in agent.documents}
-    figures = {
+def _figures(task: Task, team: Team, kept: Team, scores: Scores | None) -> dict[str, float]:
+    marks, held = Marks.of(task), {text for agent in kept.agents for text in agent.documents}
+    return {
+        "agent_auc": _auc(scores.agents, marks.needed_agents(team)) if scores else np.nan,
+        "edge_auc": _auc(scores.edges, marks.needed_edges(team)) if scores else np.nan,
         "agents_kept": 100.0 * (marks.supporting <= held),
-        "all_kept": 100.0 * marks.all_kept(team, case.kept),
+        "all_kept": 100.0 * marks.all_kept(team, kept),
     }
-    if case.scores:
-        figures["agent_auc"] = _auc(case.scores.agents, marks.needed_agents(team))
-        figures["edge_auc"] = _auc(case.scores.edges, marks.needed_edges(team))
-    return figures
 
 
 def _auc(scores: Mapping[Any, float], needed: Sequence[object]) -> float:
@@ -92,14 +74,14 @@ def score_arms_by_marks(
         scores[ROLE_AVERAGES] = [list(map(card.role_averages.scores, teams))]
     if not isinstance(budget, Adaptive):
         scores[EXPLAINER] = [explainer.score(teams, questions, budget) for explainer in explainers]
-    arms = defaultdict[str, list[_Explained]](list)
+    arms = defaultdict[str, list[_Found]](list)
     for index, trial in enumerate(trials):
         for entry in trial.entries if trial.task.has_marks else ():
             if isinstance(entry.choice, Team):
                 seeds = scores.get(entry.pruner)
                 own = seeds[entry.training % len(seeds)][index] if seeds else None
-                found = _Explained(trial.task, trial.team, entry.choice, own, entry.training)
-                arms[entry.pruner].append(found)
+                figures = _figures(trial.task, trial.team, entry.choice, own)
+                arms[entry.pruner].append((entry.training, trial.task.id, figures))
     return [{"dataset": dataset, "budget": str(budget)} | _row(*arm) for arm in arms.items()]
 
 
@@ -110,19 +92,16 @@ def score_labels_by_marks(labels: Iterable[Label], tasks: Sequence[Task], budget
     marked = {(task.id, task.statement): task for task in tasks if task.has_marks}
     explained, calls = [], []
     for label in (label for label in labels if not label.failure):
-        task, team = marked.get((label.task_id, label.question)), team_from_dict(label.team)
+        task, team = marked.get((label.task_id, label.question)), label.read_team()
         held = {text for agent in team.agents for text in agent.documents}
         if task is None or held != {document.shown for document in task.documents}:
             raise E2camError(
                 f"The data set has no marks for {label.task_id} as it was labelled. Give the "
                 f"dataset= of these labels, which is {label.dataset}."
             )
-        scores = Scores(
-            {node.id: node.utility or 0 for node in label.nodes},
-            {edge.edge: edge.utility or 0 for edge in label.edges},
-        )
+        scores = utilities(label)
         kept = prune(team, scores, budget, label.pruning_rule or PruningRule(), task.id)
-        explained.append(_Explained(task, team, kept, scores))
+        explained.append((0, task.id, _figures(task, team, kept, scores)))
         calls.append(label.calls_taken)
     if not explained:
         raise E2camError("There is no finished label to score. Run `e2cam label` first.")

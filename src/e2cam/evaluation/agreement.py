@@ -1,20 +1,17 @@
 """How well two labellings of the same graphs agree."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from statistics import fmean
 from typing import Any
 
-from e2cam.evaluation.statistics import kendall_tau, mean_of_strata
+from e2cam.evaluation.statistics import kendall_tau, mean_columns, task_means
 from e2cam.graph.budget import Budget
-from e2cam.graph.pruning import PruningRule, top_k_chances
-from e2cam.graph.team_file import team_from_dict
+from e2cam.graph.pruning import PruningRule, Scores, top_k_chances
 from e2cam.labeling.labels import Label
 
 Pair = tuple[Label, Label]
-_Utilities = Mapping[Any, float]
-_Figures = tuple[float, float]  # a measure of one graph, and its value by chance
+_LOWEST = {"kendall_tau": -1, "kept_by_both": 0}  # of each measure
 
 
 def shared_graphs(first: Sequence[Label], second: Sequence[Label]) -> list[Pair]:
@@ -23,50 +20,39 @@ def shared_graphs(first: Sequence[Label], second: Sequence[Label]) -> list[Pair]
     return [(label, others[key]) for key, label in finished.items() if key in others]
 
 
+def utilities(label: Label) -> Scores:
+    agents = {node.id: node.utility or 0.0 for node in label.nodes}
+    return Scores(agents, {edge.edge: edge.utility or 0.0 for edge in label.edges})
+
+
 def measure_agreement(pairs: Sequence[Pair], budget: Budget) -> list[dict[str, Any]]:
     """A row for each kind of part and measure, over the graphs on which that is defined."""
-    found: dict[tuple[str, str], dict[str, list[_Figures]]] = {
-        key: defaultdict(list) for key in product(("edges", "agents"), _MEASURES)
-    }
+    values, chances, rows = defaultdict(list), defaultdict(list), []
     for first, second in pairs:
-        team, rule = team_from_dict(first.team), first.pruning_rule or PruningRule()
+        team, rule = first.read_team(), first.pruning_rule or PruningRule()
         kept = {"edges": rule.edges_kept(team, budget), "agents": rule.agents_kept(team, budget)}
-        one, other = _utilities(first), _utilities(second)
-        for (part, name), by_task in found.items():
-            if figures := _MEASURES[name](one[part], other[part], kept[part]):
-                by_task[first.question].append(figures)
-    return [_summarise(*key, list(by_task.values())) for key, by_task in found.items()]
+        for part in kept:
+            one, other = (getattr(utilities(label), part) for label in (first, second))
+            for name, value, chance in _measures(one, other, kept[part]):
+                values[part, name].append((0, first.question, value))
+                chances[part, name].append((0, first.question, chance))
+    for part, name in product(("edges", "agents"), _LOWEST):
+        own = values[part, name]
+        value, low, high = mean_columns(name, task_means(own), _LOWEST[name], 1).values()
+        by_chance = float(task_means(chances[part, name]).mean()) if own else None
+        row = {"part": part, "measure": name, "graphs": len(own)}
+        rows.append(row | {"value": value, "low": low, "high": high, "chance": by_chance})
+    return rows
 
 
-def _utilities(label: Label) -> dict[str, _Utilities]:
-    return {
-        "edges": {edge.edge: edge.utility or 0.0 for edge in label.edges},
-        "agents": {node.id: node.utility or 0.0 for node in label.nodes},
-    }
-
-
-def _rank_correlation(first: _Utilities, second: _Utilities, kept: int) -> _Figures | None:
-    tau = kendall_tau(list(first.values()), [second[item] for item in first])
-    return None if tau is None else (tau, 0.0)
-
-
-def _overlap(first: _Utilities, second: _Utilities, kept: int) -> _Figures | None:
-    """The share of one's kept items that the other keeps, ties falling at random."""
+def _measures(
+    first: Mapping[Any, float], second: Mapping[Any, float], kept: int
+) -> Iterator[tuple[str, float, float]]:
+    """Each that is defined, with its value and its value by chance."""
     items = list(first)
-    if not 0 < kept < len(items):
-        return None
-    one, other = (top_k_chances(items, scores, kept) for scores in (first, second))
-    return sum(one[item] * other[item] for item in items) / kept, kept / len(items)
-
-
-_MEASURES = {"kendall_tau": _rank_correlation, "kept_by_both": _overlap}
-
-
-def _summarise(part: str, name: str, tasks: Sequence[Sequence[_Figures]]) -> dict[str, Any]:
-    row = {"part": part, "measure": name, "graphs": sum(map(len, tasks))}
-    if not tasks:
-        return row | dict.fromkeys(("value", "low", "high", "chance"))
-    lowest = -1 if name == "kendall_tau" else 0
-    found = mean_of_strata([[fmean(value for value, _ in task) for task in tasks]], lowest, 1)
-    chance = fmean(fmean(chance for _, chance in task) for task in tasks)
-    return row | {"value": found.mean, "low": found.low, "high": found.high, "chance": chance}
+    if (tau := kendall_tau(list(first.values()), [second[item] for item in items])) is not None:
+        yield "kendall_tau", tau, 0.0
+    if 0 < kept < len(items):
+        # The share of one's kept items that the other keeps, ties falling at random.
+        one, other = (top_k_chances(items, scores, kept) for scores in (first, second))
+        yield "kept_by_both", sum(one[i] * other[i] for i in items) / kept, kept / len(items)

@@ -45,18 +45,17 @@ class BudgetTrials:
         for task, team in cases:
             self._teams[task].append(team)
         self._records: dict[tuple[str, str, str, int], Record] = {}
-        self.survey = slice(survey_size(len(tasks)))
 
     @property
     def records(self) -> list[Record]:
         return list(self._records.values())
 
-    def cases(self, part: slice) -> list[Case]:
+    def _cases(self, part: slice) -> list[Case]:
         return [(task, team) for task in self._tasks[part] for team in self._teams[task]]
 
     def candidates(self, budgets: Sequence[Cut], thresholds: int) -> list[Cut]:
         """With thresholds at even quantiles of the survey's scores, and less those that repeat."""
-        cases = self.cases(self.survey)
+        cases = self._cases(slice(survey_size(len(self._tasks))))
         teams, questions = [team for _, team in cases], [task.statement for task, _ in cases]
         scores = self._explainer.score(teams, questions, Threshold(Decimal(0)))
         values = [value for s in scores for value in (*s.agents.values(), *s.edges.values())]
@@ -67,25 +66,17 @@ class BudgetTrials:
             distinct.setdefault(tuple(choices(self._explainer, cases, cut)), cut)
         return list(distinct.values())[1:]
 
-    def plan(self, budgets: Sequence[Cut], part: slice) -> list[Trial]:
-        cases = self.cases(part)
-        pruned = {str(b): [choices(self._explainer, cases, b)] for b in budgets}
-        return self._comparison.plan(cases, pruned)
-
     def measure(
         self, run: Callable[[list[Trial]], list[Record]], budgets: Sequence[Cut], part: slice
     ) -> dict[Cut, Paired]:
-        runs = defaultdict(list)
-        for record in run(self.plan(budgets, part)):
+        cases, runs = self._cases(part), defaultdict(list)
+        pruned = {str(budget): [choices(self._explainer, cases, budget)] for budget in budgets}
+        for record in run(self._comparison.plan(cases, pruned)):
             self._records[record.task_id, record.graph_id, record.pruner, record.repeat] = record
             runs[record.task_id, record.pruner].append(record)
         ids = [task.id for task in self._tasks[part]]
-        return {
-            budget: Paired(
-                *np.array([_pair(runs[i, str(budget)], runs[i, UNPRUNED]) for i in ids]).T
-            )
-            for budget in budgets
-        }
+        pairs = {b: [_pair(runs[i, str(b)], runs[i, UNPRUNED]) for i in ids] for b in budgets}
+        return {budget: Paired(*np.transpose(own)) for budget, own in pairs.items()}
 
 
 def _pair(pruned: Sequence[Record], unpruned: Sequence[Record]) -> tuple[float, float, float]:

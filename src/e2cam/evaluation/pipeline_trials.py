@@ -1,16 +1,17 @@
 """Paired comparisons of ways to run a code pipeline: pruned, repaired, checked or hybrid."""
 
 import random
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from math import inf
 from typing import TYPE_CHECKING
 
-from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED, Choice, Entry, Trial
-from e2cam.evaluation.records import Record
-from e2cam.evaluation.results import Setting
+from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED, Arms, Trial
+from e2cam.evaluation.ranking import FeatureRanking
+from e2cam.evaluation.records import Record, failures_by_task
+from e2cam.evaluation.results import Setting, score_arms
 from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores
@@ -40,7 +41,6 @@ RETRY = "retry"
 REPAIR_ARMS = (RETRY, EXPLAINER, "responsibility", RANDOM, "earliest", "longest")
 _GLOBAL_MEASURES = ("responsibility", "omission")
 _Explainers = Sequence["TrainedExplainer"]
-_Arms = Iterable[tuple[str, int, Choice]]  # each with its name, and the explainer's training seed
 
 
 @dataclass(frozen=True)
@@ -72,26 +72,24 @@ class PipelineTrials:
         """`rankings` are global, by measure."""
         pipeline, questions = self.pipeline, [task.statement for task in self.tasks]
         graphs = [pipeline.graph] * len(questions)
-        predicted = [
-            dict(zip(questions, e.score(graphs, questions, budget), strict=True))
-            for e in explainers
-        ]
+        predicted = [explainer.score(graphs, questions, budget) for explainer in explainers]
         fixed = {
             GLOBAL + measure: self._as_scores(rankings[measure], rankings.get("hiding", {}))
             for measure in _GLOBAL_MEASURES
             if tells_apart(rankings.get(measure, {}))
         }
 
-        def arms(task: Task, seed: int) -> _Arms:
+        def arms(index: int, seed: int) -> Arms:
             def pruned(scores: Scores) -> PipelineArm:
-                return PipelineArm(prune_pipeline(pipeline, scores, budget, rule, task.id))
+                salt = self.tasks[index].id
+                return PipelineArm(prune_pipeline(pipeline, scores, budget, rule, salt))
 
-            yield UNPRUNED, 0, PipelineArm(pipeline)
-            yield from (
-                (EXPLAINER, i, pruned(own[task.statement])) for i, own in enumerate(predicted)
-            )
-            yield from ((name, 0, pruned(scores)) for name, scores in fixed.items())
-            yield RANDOM, 0, pruned(random_scores(pipeline.graph, seed))
+            return {
+                UNPRUNED: [PipelineArm(pipeline)],
+                EXPLAINER: [pruned(own[index]) for own in predicted],
+                **{arm: [pruned(scores)] for arm, scores in fixed.items()},
+                RANDOM: [pruned(random_scores(pipeline.graph, seed))],
+            }
 
         return await self._run(arms, runner)
 
@@ -104,62 +102,80 @@ class PipelineTrials:
     ) -> list[Record]:
         """Only tasks whose first run fails take part. A retry at temperature 0 would repeat it."""
         pipeline, features = self.pipeline, self.pipeline.features
-        temperature = max(VARIED_TEMPERATURE, runner.sampling.temperature)
-        fixed = {"responsibility": responsibility} if tells_apart(responsibility) else {}
         questions = [task.statement for task in self.tasks]
         predicted = [
-            dict(zip(questions, explainer.responsibility(pipeline.graph, questions), strict=True))
+            explainer.responsibility(pipeline.graph, questions)
             for explainer in explainers
             if explainer.card.predicts_responsibility  # none does whose labels solved no problem
         ]
-        failed: dict[str, Documents | Failure] = {}
 
-        async def run_first(task: Task) -> None:
+        async def unsolved(task: Task) -> Documents | Failure | None:
             try:
                 client = JsonClient(runner, task, ("evaluate", self.seed, "first"))
                 run, documents = await run_pipeline(pipeline, client)
-                if not (await runner.outcome(task, run)).correct:
-                    failed[task.id] = documents
+                return None if (await runner.outcome(task, run)).correct else documents
             except CallFailedError as error:
-                failed[task.id] = Failure.of(error)
+                return Failure.of(error)
 
-        def arms(task: Task, seed: int) -> _Arms:
-            if isinstance(documents := failed[task.id], Failure):
-                return [(RETRY, 0, documents)]
+        def arms(index: int, seed: int) -> Arms:
+            if (documents := first_runs[index]) is None or isinstance(documents, Failure):
+                return {RETRY: [documents]} if documents else {}
 
             def mending(scores: Mapping[str, float]) -> PipelineArm:
-                chosen = highest({f: scores.get(f, 0.0) for f in features}, count, task.id)
+                every = {name: scores.get(name, 0.0) for name in features}
+                chosen = highest(every, count, self.tasks[index].id)
                 return PipelineArm(pipeline, partial(repair, pipeline, chosen, documents))
 
-            lengths = {name: len(as_text(value).split()) for name, value in documents.items()}
-            return [
-                (RETRY, 0, PipelineArm(pipeline)),
-                *((EXPLAINER, i, mending(own[task.statement])) for i, own in enumerate(predicted)),
-                *((name, 0, mending(scores)) for name, scores in fixed.items()),
-                (RANDOM, 0, mending(random_scores(pipeline.graph, seed).agents)),
-                ("earliest", 0, mending({name: -place for place, name in enumerate(features)})),
-                ("longest", 0, mending(lengths)),
-            ]
+            return {
+                RETRY: [PipelineArm(pipeline)],
+                EXPLAINER: [mending(own[index]) for own in predicted],
+                "responsibility": [mending(responsibility)] if tells_apart(responsibility) else [],
+                RANDOM: [mending(random_scores(pipeline.graph, seed).agents)],
+                "earliest": [mending({name: -place for place, name in enumerate(features)})],
+                "longest": [mending({n: len(as_text(v).split()) for n, v in documents.items()})],
+            }
 
-        await for_each(self.tasks, run_first, width_to_fill(runner.llm, 1))
-        unsolved = replace(self, tasks=[task for task in self.tasks if task.id in failed])
-        return await unsolved._run(arms, runner.at_temperature(temperature))
+        first_runs = await for_each(self.tasks, unsolved, width_to_fill(runner.llm, 1))
+        temperature = max(VARIED_TEMPERATURE, runner.sampling.temperature)
+        return await self._run(arms, runner.at_temperature(temperature))
 
     async def checks(self, pairs: Sequence[Collection[str]], runner: Runner) -> list[Record]:
         """Checking these pairs, against checking none and as many random ones."""
         pipeline = self.pipeline
 
-        def arms(task: Task, seed: int) -> _Arms:
+        def arms(index: int, seed: int) -> Arms:
             drawn = random.Random(seed).sample(list(combinations(pipeline.features, 2)), len(pairs))
-            yield UNPRUNED, 0, PipelineArm(pipeline)
-            yield "failing_pairs", 0, PipelineArm(pipeline, partial(run_checked, pipeline, pairs))
-            yield RANDOM, 0, PipelineArm(pipeline, partial(run_checked, pipeline, drawn))
+            return {
+                UNPRUNED: [PipelineArm(pipeline)],
+                "failing_pairs": [PipelineArm(pipeline, partial(run_checked, pipeline, pairs))],
+                RANDOM: [PipelineArm(pipeline, partial(run_checked, pipeline, drawn))],
+            }
 
         return await self._run(arms, runner)
 
     async def variants(self, pipelines: Mapping[str, Pipeline], runner: Runner) -> list[Record]:
-        arms = [(name, 0, PipelineArm(pipeline)) for name, pipeline in pipelines.items()]
-        return await self._run(lambda task, seed: arms, runner)
+        arms = {name: [PipelineArm(pipeline)] for name, pipeline in pipelines.items()}
+        return await self._run(lambda index, seed: arms, runner)
+
+    async def suggest_backends(
+        self, rankings: Mapping[str, FeatureRanking], stages: int, runner: Runner
+    ) -> tuple[Pipeline, list[Failure]]:
+        """Start with the back end that solves most, and try the others in its weightiest stages.
+
+        A swap stays only if it solves more of the tasks. `rankings` is by back end.
+        """
+        start = max(rankings, key=lambda backend: rankings[backend].pass_rate)
+        best, shares = self.pipeline.wholly_on(start), rankings[start].responsibility
+        weighty = sorted(best.planners, key=lambda s: -sum(shares.get(name, 0) for name in s.names))
+        failures: dict[str, Failure] = {}
+        for stage in weighty[:stages]:
+            # The present choice comes first, and so wins a tie.
+            options = {name: best.assigned({stage.id: name}) for name in [start, *rankings]}
+            records = await self.variants(options, runner)
+            failures |= failures_by_task(records)
+            scored = score_arms(records)
+            best = options[max(options, key=lambda name: scored[name].tables["accuracy"].sum())]
+        return best, list(failures.values())
 
     def _as_scores(self, ranking: Mapping[str, float], hiding: Mapping[str, float]) -> Scores:
         """What was never measured is kept. With no effects of hiding, readings follow features."""
@@ -168,18 +184,14 @@ class PipelineTrials:
         by_edge = {e: hiding.get(str(e), inf) if hiding else features[e.source] for e in readings}
         return Scores(features, by_edge)
 
-    async def _run(self, arms: Callable[[Task, int], _Arms], runner: Runner) -> list[Record]:
-        """`arms` gets a task, and the seed of its random choices in one repeat."""
-
-        def trial(task: Task) -> Trial:
-            entries = (
-                Entry(name, training, repeat, choice)
-                for repeat in range(self.repeats)
-                for name, training, choice in arms(task, derive_seed(self.seed, repeat, task.id))
-            )
-            return Trial(task, self.pipeline.graph, self.seed, tuple(entries))
-
-        return await run_trials(list(map(trial, self.tasks)), runner) if self.tasks else []
+    async def _run(self, arms: Callable[[int, int], Arms], runner: Runner) -> list[Record]:
+        """`arms` gets a task's index, and the seed of its random choices in one repeat."""
+        trials = []
+        for index, task in enumerate(self.tasks):
+            repeats = [arms(index, derive_seed(self.seed, n, task.id)) for n in range(self.repeats)]
+            if any(repeats):
+                trials.append(Trial.of(task, self.pipeline.graph, self.seed, repeats))
+        return await run_trials(trials, runner) if trials else []
 
 
 def pipeline_setting(pipeline: Pipeline, llm: str, dataset: str, budget: str) -> Setting:

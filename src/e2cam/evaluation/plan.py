@@ -1,8 +1,8 @@
 """What each arm of a comparison runs, on each task and repeat."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from e2cam.errors import E2camError
 from e2cam.explainer.role_averages import RoleAverages
@@ -43,11 +43,11 @@ RIVALS: Final = {
 }
 GLOBAL: Final = "global_"  # begins the arms that prune a pipeline alike for every problem
 Choice = Team | Strategy | PipelineArm | Failure  # the last where nothing could be chosen
+Arms = Mapping[str, Sequence[Choice]]  # by name, then training seed
 Pruned = Mapping[str, Sequence[Sequence[Choice]]]  # by arm, then training seed, then case
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     pruner: str
     training: int
     repeat: int
@@ -62,6 +62,16 @@ class Trial:
     team: Team
     seed: int
     entries: tuple[Entry, ...]
+
+    @classmethod
+    def of(cls, task: Task, team: Team, seed: int, repeats: Sequence[Arms]) -> "Trial":
+        entries = (
+            Entry(arm, training, repeat, choice)
+            for repeat, arms in enumerate(repeats)
+            for arm, choices in arms.items()
+            for training, choice in enumerate(choices)
+        )
+        return cls(task, team, seed, tuple(entries))
 
     def run(self, team: Team, repeat: int) -> RunSpec:
         return RunSpec(team, self.task, ("evaluate", self.seed, repeat))  # never labelling's
@@ -89,8 +99,8 @@ class Comparison:
 
     def plan(self, cases: Sequence[Case], pruned: Pruned) -> list[Trial]:
         return [
-            Trial(task, team, self.seed, tuple(self._entries(task, team, pruned, index)))
-            for index, (task, team) in enumerate(cases)
+            self.trial(*case, {arm: [own[index] for own in seeds] for arm, seeds in pruned.items()})
+            for index, case in enumerate(cases)
         ]
 
     def most_calls(self, team: Team, pruned_arms: int, trainings: int) -> tuple[int, int]:
@@ -108,22 +118,21 @@ class Comparison:
             others += calls * (trainings if self._follows_explainer(rival) else 1)
         return self.repeats * whole, self.repeats * others
 
-    def _entries(self, task: Task, team: Team, pruned: Pruned, index: int) -> Iterator[Entry]:
-        chosen = {arm: [teams[index] for teams in trainings] for arm, trainings in pruned.items()}
+    def trial(self, task: Task, team: Team, chosen: Arms) -> Trial:
+        """The whole team, the arms that have `chosen` already, and the rivals."""
         leads = [t for t in chosen.get(STATIC, chosen.get(EXPLAINER, ())) if isinstance(t, Team)]
         budget = self.budget.static if isinstance(self.budget, Adaptive) else self.budget
+        repeats, known = [], (self.averages, self.encoder)
         for repeat in range(self.repeats):
             seed = derive_seed("control", self.seed, repeat, task.id, graph_id(team))
-            known = self.averages, self.encoder
             case = PruningCase(task.statement, team, budget, self.rule, seed, None, *known)
             following = [replace(case, like=like, seed=seed + n) for n, like in enumerate(leads)]
             arms: dict[str, Sequence[Choice]] = {UNPRUNED: [team], **chosen}
             for name, rival in self.rivals.items():
                 cases = following[: None if self._follows_explainer(rival) else 1] or [case]
                 arms[name] = list(map(rival.prune, cases))
-            for arm, choices in arms.items():
-                for training, choice in enumerate(choices):
-                    yield Entry(arm, training, repeat, choice)
+            repeats.append(arms)
+        return Trial.of(task, team, self.seed, repeats)
 
     def _follows_explainer(self, rival: Rule) -> bool:
         is_fixed = isinstance(self.budget, Budget | Adaptive)

@@ -8,7 +8,7 @@ from statistics import fmean, median
 from typing import Any, get_args
 
 from e2cam.errors import E2camError, suggest
-from e2cam.evaluation.statistics import kendall_tau, mean_of_strata
+from e2cam.evaluation.statistics import kendall_tau, mean_columns
 from e2cam.labeling.cam.analysis import Analysis, CauseSearch, global_means
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.settings import Operator
@@ -66,15 +66,15 @@ class FeatureRanking:
         return sorted(counts.items(), key=lambda item: (-item[1], item[0]))
 
     def acceptance(self) -> list[Row]:
-        seen = defaultdict[str, defaultdict[str, list[bool]]](lambda: defaultdict(list))
+        seen = defaultdict(list)
         for attempt in (attempt for search in self._searches for attempt in search.attempts):
-            seen[attempt.feature][attempt.operator].append(attempt.accepted)
+            seen[attempt.feature, attempt.operator].append(attempt.accepted)
         return [
             {"feature": name, "operator": operator, "tried": len(verdicts)}
             | {"accepted": sum(verdicts), "share": _mean(verdicts)}
             for name in self.pipeline.features
             for operator in get_args(Operator)
-            if (verdicts := seen[name][operator])
+            if (verdicts := seen[name, operator])
         ]
 
     def summary(self, given: Sequence[str] = ()) -> Row:
@@ -174,9 +174,7 @@ def evenness(values: Sequence[float]) -> float | None:
 
 def _estimate(values: Sequence[float]) -> Row:
     """It is the paper's FR, not multiplied by 100."""
-    if not values:
-        return dict.fromkeys(("responsibility", "responsibility_low", "responsibility_high"))
-    return mean_of_strata([values], 0, max(1, *values)).columns("responsibility")
+    return mean_columns("responsibility", values, 0, max([1, *values]))
 
 
 def _rank(name: str, means: Mapping[str, float]) -> int:

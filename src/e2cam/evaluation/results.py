@@ -1,23 +1,31 @@
 """From per-run records to one row for each arm."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from math import isnan, nan
-from statistics import fmean
+from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, RIVALS, UNPRUNED
-from e2cam.evaluation.records import Record
-from e2cam.evaluation.statistics import Estimate, mean_of_strata
+from e2cam.evaluation.records import Record, failures_by_task
+from e2cam.evaluation.statistics import Estimate, mean_of_strata, task_means
 
 FORMAT = "e2cam-results/1"
 MEAN = "mean"  # in place of a data set's name
 Measure = Literal["accuracy", "agreement"]  # with the whole team, where tasks have no answer
-_Table = NDArray[np.float64]  # a row for each training seed, and a column for each task
+_FIGURES: dict[str, Callable[[Any], float]] = {  # of one run; NaN where it is not known
+    "accuracy": lambda run: 100 * run.outcome.value,
+    "tokens": lambda run: nan if run.outcome.tokens is None else run.outcome.tokens,
+    "money": lambda run: nan if run.outcome.money is None else 1000 * run.outcome.money,
+    "steps": lambda run: run.outcome.steps or nan,
+    "f1": lambda run: nan if run.outcome.f1 is None else 100 * run.outcome.f1,
+    "agents_kept": lambda run: len(run.nodes),
+    "edges_kept": lambda run: len(run.edges),
+}
 
 
 @dataclass(frozen=True)
@@ -96,23 +104,37 @@ class ArmResult:
         )
 
 
-@dataclass(frozen=True)
 class ArmScores:
-    accuracy: _Table
-    tokens: _Table  # NaN where it is not known, as is money
-    money: _Table
-    steps: _Table
-    f1: _Table
-    agents: _Table
-    edges: _Table
-    failed: int
-    overflow: int
-    cut_off: int
-    dropped: _Table  # a column for each dropped task: the lowest and highest accuracy it allows
+    """One arm on one data set. `dropped` has the tasks that are left out, and the runs of each."""
+
+    def __init__(self, runs: Sequence[Record], dropped: Counter[str]) -> None:
+        runs = sorted(runs, key=attrgetter("training", "task_id"))  # so that arms' columns pair up
+        kept = [run for run in runs if run.task_id not in dropped]
+        self.tables = {
+            name: task_means((run.training, run.task_id, figure(run)) for run in kept)
+            for name, figure in _FIGURES.items()
+        }
+        self.training_seeds = len({run.training for run in runs}) or 1
+        failures = {(run.task_id, run.failure.kind) for run in runs if run.failure}
+        self.counts = {
+            "n": self.tables["accuracy"].shape[1],
+            "failed": len({task for task, _ in failures}),
+            "overflow": sum(kind == "overflow" for _, kind in failures),
+            "cut_off": sum(run.outcome.cut_off for run in runs if run.outcome),
+        }
+        known: dict[str, list[float]] = defaultdict(list, {task: [] for task in dropped})
+        for run in runs:
+            known[run.task_id] += [run.outcome.value] if run.outcome else []
+        self.extremes = []  # for every task, the lowest and the highest accuracy that it allows
+        for task, own in known.items():
+            planned = dropped[task] * self.training_seeds or len(own)
+            right, unknown = sum(own), planned - len(own)
+            self.extremes.append((100 * right / planned, 100 * (right + unknown) / planned))
 
 
 Scored = Mapping[str, ArmScores]  # by arm
 Cell = tuple[Setting, Scored]
+_Arms = Mapping[str, Sequence[ArmScores]]  # by arm, and then data set
 
 
 def score_arms(records: Sequence[Record], names: Sequence[str] = ()) -> Scored:
@@ -120,22 +142,21 @@ def score_arms(records: Sequence[Record], names: Sequence[str] = ()) -> Scored:
 
     Arms in `names` are scored even if they have no record.
     """
-    failed = sorted({record.task_id for record in records if record.failure})
-    dropped = {task: set[tuple[str, int]]() for task in failed}  # with the runs planned for each
-    tasks = sorted({record.task_id for record in records} - dropped.keys())
-    arms: dict[str, list[Record]] = defaultdict(list, {name: [] for name in names})
-    for record in records:
-        arms[record.pruner].append(record)
-        if record.task_id in dropped:
-            dropped[record.task_id].add((record.graph_id, record.repeat))
-    return {arm: _score(runs, tasks, dropped) for arm, runs in arms.items()}
+    failed = failures_by_task(records)
+    lost = {(r.task_id, r.graph_id, r.repeat) for r in records if r.task_id in failed}
+    dropped = Counter(task for task, _, _ in sorted(lost))
+    arms = dict.fromkeys([*names, *(record.pruner for record in records)])
+    return {arm: ArmScores([r for r in records if r.pruner == arm], dropped) for arm in arms}
 
 
 def compare_arms(*datasets: Scored, reference: str = UNPRUNED) -> list[ArmResult]:
     """Each data set that has tasks counts alike in accuracy, and each run alike in tokens."""
     shared = [arm for arm in datasets[0] if all(arm in dataset for dataset in datasets)]
-    datasets = tuple({arm: dataset[arm] for arm in shared} for dataset in datasets)
-    return [_compare(arm, datasets, reference) for arm in shared]
+    arms = {arm: [dataset[arm] for dataset in datasets] for arm in shared}
+    return [
+        ArmResult(arm, **_counts(arm, arms, reference), **_estimates(arm, arms, reference))
+        for arm in arms
+    ]
 
 
 def table_rows(
@@ -162,89 +183,49 @@ def result_row(setting: Setting, result: ArmResult, **provenance: object) -> dic
     return named | provenance | {"format": FORMAT}
 
 
-def _score(runs: Sequence[Record], tasks: Sequence[str], dropped: Mapping[str, Sized]) -> ArmScores:
-    cells = defaultdict(list)
-    for run in runs:
-        cells[run.training, run.task_id].append(run)
-    trainings = sorted({run.training for run in runs}) or [0]
+def _counts(arm: str, arms: _Arms, reference: str) -> dict[str, Any]:
+    """What takes in the tasks that failed too."""
 
-    def table(value: Callable[[Any], float]) -> _Table:
-        return np.array([[fmean(map(value, cells[t, task])) for task in tasks] for t in trainings])
+    def extremes(of: str) -> list[float]:
+        means = [np.mean(scores.extremes, axis=0) for scores in arms[of] if scores.extremes]
+        return list(map(float, np.mean(means, axis=0)))
 
-    def allowed(task: str) -> tuple[float, float]:
-        known = [run.outcome.value for t in trainings for run in cells[t, task] if run.outcome]
-        planned = len(dropped[task]) * len(trainings)
-        return 100 * sum(known) / planned, 100 * (1 - (len(known) - sum(known)) / planned)
-
-    failures = [(run.task_id, run.failure.kind) for run in runs if run.failure]
-    return ArmScores(
-        accuracy=table(lambda run: 100 * run.outcome.value),
-        tokens=table(lambda run: nan if run.outcome.tokens is None else run.outcome.tokens),
-        money=table(lambda run: nan if run.outcome.money is None else 1000 * run.outcome.money),
-        steps=table(lambda run: run.outcome.steps or nan),
-        f1=table(lambda run: nan if run.outcome.f1 is None else 100 * run.outcome.f1),
-        agents=table(lambda run: len(run.nodes)),
-        edges=table(lambda run: len(run.edges)),
-        failed=len({task for task, _ in failures}),
-        overflow=len({task for task, kind in failures if kind == "overflow"}),
-        cut_off=sum(run.outcome.cut_off for run in runs if run.outcome),
-        dropped=np.array([allowed(task) for task in dropped]).reshape(-1, 2).T,
-    )
-
-
-def _compare(arm: str, datasets: Sequence[Scored], reference: str) -> ArmResult:
-    scores = [dataset[arm] for dataset in datasets]
-    sizes = [score.accuracy.shape[1] for score in scores]
-    figures: dict[str, Any] = {
-        "n": sum(sizes),
-        "failed": sum(score.failed for score in scores),
-        "overflow": sum(score.overflow for score in scores),
-        "cut_off": sum(score.cut_off for score in scores),
-        "training_seeds": len(scores[0].accuracy),
-    }
-    if extremes := _extremes(scores):
-        figures["accuracy_worst"], figures["accuracy_best"] = worst, best = extremes
-        lowest, highest = _extremes([dataset[reference] for dataset in datasets])
+    first = arms[arm][0]
+    found: dict[str, Any] = {key: sum(s.counts[key] for s in arms[arm]) for key in first.counts}
+    if any(scores.extremes for scores in arms[arm]):
+        (worst, best), (lowest, highest) = extremes(arm), extremes(reference)
+        found["accuracy_worst"], found["accuracy_best"] = worst, best
         deltas = (0.0, 0.0) if arm == reference else (worst - highest, best - lowest)
-        figures["delta_worst"], figures["delta_best"] = deltas
-    if not any(sizes):
-        return ArmResult(arm, **figures)
-    datasets = [dataset for dataset, size in zip(datasets, sizes, strict=True) if size]
-    scores = [dataset[arm] for dataset in datasets]
+        found["delta_worst"], found["delta_best"] = deltas
+    return found | {"training_seeds": first.training_seeds}
+
+
+def _estimates(arm: str, arms: _Arms, reference: str) -> dict[str, Any]:
+    """From the tasks that ran in every arm."""
+
+    def tables(of: str, figure: str = "accuracy") -> list[NDArray[np.float64]]:
+        return [scores.tables[figure] for scores in arms[of] if scores.counts["n"]]
 
     def lead_over(rival: str) -> Estimate:
-        return mean_of_strata([d[arm].accuracy - d[rival].accuracy for d in datasets], -100, 100)
+        return mean_of_strata(list(map(np.subtract, tables(arm), tables(rival))), -100, 100)
 
-    def cost(name: str) -> dict[str, float | None]:
-        own, whole = (_run_mean([getattr(d[a], name) for d in datasets]) for a in (arm, reference))
-        saved = 100 * (1 - own / whole) if own is not None and whole else None
-        return {name: own, f"{name}_saved": saved}
+    def mean(of: str, figure: str) -> float | None:
+        """Over the runs. F1 is like accuracy, and is over the data sets."""
+        parts = [t.mean(keepdims=True) if figure == "f1" else t for t in tables(of, figure)]
+        return None if isnan(value := float(np.hstack(parts).mean())) else value
 
-    figures |= {
-        **mean_of_strata([score.accuracy for score in scores], 0, 100).columns("accuracy"),
-        **(Estimate(0.0, 0.0, 0.0) if arm == reference else lead_over(reference)).columns("delta"),
-        **cost("tokens"),
-        **cost("money"),
-        "steps": _run_mean([score.steps for score in scores]),
-        "f1": _run_mean([score.f1.mean(keepdims=True) for score in scores]),
-        "agents_kept": _run_mean([score.agents for score in scores]),
-        "edges_kept": _run_mean([score.edges for score in scores]),
-    }
+    if not tables(arm):
+        return {}
+    found: dict[str, Any] = {figure: mean(arm, figure) for figure in _FIGURES}
+    found |= mean_of_strata(tables(arm), 0, 100).columns("accuracy")
+    delta = Estimate(0.0, 0.0, 0.0) if arm == reference else lead_over(reference)
+    found |= delta.columns("delta")
+    for cost in ("tokens", "money"):
+        if found[cost] is not None and (whole := mean(reference, cost)):
+            found[f"{cost}_saved"] = 100 * (1 - found[cost] / whole)
     for rival in RIVALS:
-        if rival in datasets[0] and arm not in (reference, RANDOM, rival):
-            figures |= lead_over(rival).columns(f"vs_{rival}")
-    if arm == EXPLAINER and (rivals := [name for name in datasets[0] if name.startswith(GLOBAL)]):
-        figures |= min(map(lead_over, rivals), key=lambda lead: lead.mean).columns("vs_global")
-    return ArmResult(arm, **figures)
-
-
-def _extremes(scores: Sequence[ArmScores]) -> list[float]:
-    """The lowest and the highest accuracy over every task. Empty where there is no task."""
-    tables = [np.hstack([np.tile(s.accuracy.mean(axis=0), (2, 1)), s.dropped]) for s in scores]
-    means = [table.mean(axis=1) for table in tables if table.size]
-    return [float(value) for value in np.mean(means, axis=0)] if means else []
-
-
-def _run_mean(tables: Sequence[_Table]) -> float | None:
-    mean = float(np.concatenate(tables, axis=1).mean())
-    return None if isnan(mean) else mean
+        if rival in arms and arm not in (reference, RANDOM, rival):
+            found |= lead_over(rival).columns(f"vs_{rival}")
+    if arm == EXPLAINER and (rivals := [name for name in arms if name.startswith(GLOBAL)]):
+        found |= min(map(lead_over, rivals), key=lambda lead: lead.mean).columns("vs_global")
+    return found

@@ -1,6 +1,7 @@
 """Bootstrap intervals and rank correlation."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -21,6 +22,21 @@ class Estimate:
     def columns(self, name: str) -> dict[str, Any]:
         low, high = (None, None) if np.isnan(self.low) else (self.low, self.high)
         return {name: self.mean, f"{name}_low": low, f"{name}_high": high}
+
+
+def task_means(values: Iterable[tuple[int, str, float]]) -> NDArray[np.float64]:
+    """From (training seed, task, value): each task's mean in a column, with a row for each seed."""
+    cells = defaultdict[int, dict[str, list[float]]](lambda: defaultdict(list))
+    for training, task, value in values:
+        cells[training][task].append(value)
+    return np.array([list(map(fmean, tasks.values())) for tasks in cells.values()], ndmin=2)
+
+
+def mean_columns(name: str, table: ArrayLike, lowest: float, highest: float) -> dict[str, Any]:
+    """A figure's mean over the tasks, and its interval. All are None where there is no task."""
+    if not np.size(table):
+        return dict.fromkeys((name, f"{name}_low", f"{name}_high"))
+    return mean_of_strata([table], lowest, highest).columns(name)
 
 
 def mean_of_runs(values: Sequence[float]) -> Estimate:

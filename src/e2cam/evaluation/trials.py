@@ -1,7 +1,6 @@
 """Runs the unpruned team and its pruned versions on the same tasks and seeds."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from e2cam.evaluation.plan import Entry, Trial
 from e2cam.evaluation.records import Record
@@ -32,36 +31,12 @@ async def run_trials(
 
 
 async def run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Record]:
-    try:
-        runner = await runner.judging_by(RunSpec(trial.team, trial.task, ("reference", trial.seed)))
-    except CallFailedError as error:
-        failed = (replace(entry, choice=Failure.of(error)) for entry in trial.entries)
-        trial = replace(trial, entries=tuple(failed))
+    graph = graph_id(trial.team)
 
-    async def measure(spec: RunSpec) -> None:
-        try:
-            known[spec] = await runner.accounted(spec.task, await runner.run(spec))
-        except CallFailedError as error:
-            known[spec] = Failure.of(error)
-
-    async def resolve(entry: Entry) -> Record:
-        choice, ran = entry.choice, None
-        result: Outcome | Failure
-        try:
-            if isinstance(choice, Failure):
-                result = choice
-            elif isinstance(choice, Team):
-                ran, result = choice, known[trial.run(choice, entry.repeat)]
-            else:
-                run = await choice.run(trial.run(trial.team, entry.repeat), runner)
-                # A stage's call hides its reviews, so a pipeline's steps would come out too few.
-                grade = runner.outcome if isinstance(choice, PipelineArm) else runner.accounted
-                ran, result = run.team, await grade(trial.task, run)
-        except CallFailedError as error:
-            result = Failure.of(error)
+    def record(entry: Entry, result: Outcome | Failure, ran: Team | None = None) -> Record:
         nodes, edges = (ran.agent_ids, ran.edges) if ran else ((), ())
-        if isinstance(choice, PipelineArm):
-            nodes, edges = choice.pipeline.features, choice.pipeline.readings
+        if isinstance(entry.choice, PipelineArm):
+            nodes, edges = entry.choice.pipeline.features, entry.choice.pipeline.readings
         return Record(
             task_id=trial.task.id,
             graph_id=graph,
@@ -75,6 +50,28 @@ async def run_trial(trial: Trial, runner: Runner, known: Outcomes) -> list[Recor
             edges=edges,
         )
 
-    graph = graph_id(trial.team)
+    async def measure(spec: RunSpec) -> None:
+        try:
+            known[spec] = await runner.accounted(spec.task, await runner.run(spec))
+        except CallFailedError as error:
+            known[spec] = Failure.of(error)
+
+    async def resolve(entry: Entry) -> Record:
+        if isinstance(choice := entry.choice, Failure):
+            return record(entry, choice)
+        if isinstance(choice, Team):
+            return record(entry, known[trial.run(choice, entry.repeat)], choice)
+        # A stage's call hides its reviews, so a pipeline's steps would come out too few.
+        grade = runner.outcome if isinstance(choice, PipelineArm) else runner.accounted
+        try:
+            run = await choice.run(trial.run(trial.team, entry.repeat), runner)
+            return record(entry, await grade(trial.task, run), run.team)
+        except CallFailedError as error:
+            return record(entry, Failure.of(error))
+
+    try:
+        runner = await runner.judging_by(RunSpec(trial.team, trial.task, ("reference", trial.seed)))
+    except CallFailedError as error:
+        return [record(entry, Failure.of(error)) for entry in trial.entries]
     await settle(measure(spec) for spec in trial.known_runs if spec not in known)
     return await settle(map(resolve, trial.entries))

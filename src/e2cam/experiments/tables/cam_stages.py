@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError, suggest
-from e2cam.evaluation.hybrid import suggest_backends
 from e2cam.evaluation.pipeline_trials import REPAIR_ARMS, PipelineTrials, pipeline_setting
 from e2cam.evaluation.plan import EXPLAINER, UNPRUNED
 from e2cam.evaluation.ranking import FeatureRanking, check_given_ranking
@@ -139,7 +138,7 @@ class CamStages(Stages):
         if session.dry_run:
             session.expect("evaluate", choosing + calls)
             return
-        choose = partial(suggest_backends, rankings, calibration, self.table.stages)
+        choose = partial(calibration.suggest_backends, rankings, self.table.stages)
         suggested, failures = session.run("Choosing", choosing, choose)
         self.failures |= {(pipeline, dataset, n): why for n, why in enumerate(failures)}
         self.manifest.rows.setdefault("assignment", []).extend(
