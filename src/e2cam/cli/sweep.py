@@ -23,7 +23,7 @@ from e2cam.errors import E2camError, TasksFailedError
 from e2cam.io.console import print_messages, say
 from e2cam.llm.redaction import hide_keys_in_file, hiding_keys_in_stderr, without_keys
 from e2cam.llm.vllm import visible_gpus
-from e2cam.workflows.command import Result, Sweep, current_sweep
+from e2cam.workflows.command import Result, SweepPlace, current_sweep
 from e2cam.workflows.config import settings_class, validated, values_of, workflow_of
 
 _PASSED_ON = ("E2CAM_DATA_DIR", "WANDB_MODE")  # never a key: launchers write jobs to disk
@@ -118,7 +118,7 @@ class _SweepJob:
         hide_keys_in_file(record)  # Hydra saves the command line there, and never reads it
         settings = validated(settings_class(self.command), values_of(config) | self.texts)
         llm, context = getattr(settings, "llm", None), copy_context()
-        context.run(current_sweep.set, Sweep(folder.name, hydra.job.num, words))
+        context.run(current_sweep.set, SweepPlace(folder.name, hydra.job.num, words))
         with own_gpus(llm.gpus if llm and not config.get("dry_run") else 0, self.gpus, folder):
             result: Result = context.run(workflow_of(self.command).run, settings)
         return result

@@ -71,6 +71,5 @@ def _publish(stages: Stages, folder: Path, tracker: Any) -> Reproduction | None:
     session = stages.session
     stages.manifest.notes = sorted(session.caveats)
     if made := print_table(stages.manifest, folder, stages.settings, session.notes):
-        spent = {f"spent/{name}": count for name, count in asdict(session.usage).items()}
-        log_results(tracker, made.rows, folder / made.figure, spent)
+        log_results(tracker, made.rows, folder / made.figure, {"spent": asdict(session.usage)})
     return made

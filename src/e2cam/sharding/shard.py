@@ -1,7 +1,6 @@
 """One part of a job that is split by task."""
 
 import re
-import shlex
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
@@ -39,11 +38,6 @@ class Shard:
 def shard_folders(folder: Path) -> list[Path]:
     """Those directly under `folder`."""
     return sorted(path for path in folder.glob("shard-*") if Shard.named(path.name))
-
-
-def merge_advice(shard_folder: Path, cache_dir: object) -> str:
-    words = ["e2cam", "merge", f"shards={shard_folder.parent}", f"cache_dir={cache_dir}"]
-    return f"Once all have finished, join them: {shlex.join(words)}"
 
 
 def copy_calls(source: Path, store: CallStore) -> None:

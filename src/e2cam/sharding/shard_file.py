@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +19,7 @@ from e2cam.io.files import check_format, read_bytes, write_json
 from e2cam.labeling import label_file
 from e2cam.labeling.labels import Failure
 from e2cam.report.ranking_files import RankingInputs
-from e2cam.sharding.shard import Shard, merge_advice
+from e2cam.sharding.shard import Shard
 from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.tasks.task import Task
 
@@ -54,10 +55,14 @@ class ShardFile(BaseModel):
     ranking: RankingInputs | None = None
     evaluation: EvaluationInputs | None = None  # also None in a shard that has no task
 
-    def write(self, folder: Path, cache_dir: Path) -> None:
+    def write(self, folder: Path, cache_dir: Path) -> str:
+        """Gives the next step."""
         self.sha256 = self._output_sha256(folder)
         write_json(folder / FILE_NAME, self.model_dump())
-        say(f"This shard is in {folder}. {merge_advice(folder, cache_dir)}")
+        merge = shlex.join(["e2cam", "merge", f"shards={folder.parent}", f"cache_dir={cache_dir}"])
+        step = f"Once all have finished, join them: {merge}"
+        say(f"This shard is in {folder}. {step}")
+        return step
 
     @classmethod
     def read(cls, folder: Path) -> "ShardFile | None":

@@ -37,10 +37,9 @@ from e2cam.report.tables import rows_table
 from e2cam.runtime.executor import Case
 from e2cam.settings import Count, OneOrMany, UserPath
 from e2cam.tasks.task import Task
-from e2cam.workflows.command import AnyBudgetText, Result, current_sweep
+from e2cam.workflows.command import AnyBudgetText, ExplainerSettings, Result, current_sweep
 from e2cam.workflows.session import Session
-from e2cam.workflows.stages.evaluating import ExplainerSettings, use_of
-from e2cam.workflows.stages.workload import Workload, WorkloadSettings, announce_runs
+from e2cam.workflows.workload import Workload, WorkloadSettings, announce_runs
 
 if TYPE_CHECKING:
     from e2cam.explainer.calibration import Calibration
@@ -241,7 +240,7 @@ class _Job:
         from e2cam.explainer.calibration import Calibration, Scope
 
         settings, used = self._settings, self._tasks[: choice.tasks_used]
-        use = use_of(settings, self._session, self._cases)
+        use = self._workload.use(self._session, self._cases)
         teams = {team.without_documents() for team in use.teams}
         graphs = set(map(graph_id, teams))
         scope = Scope(
@@ -314,7 +313,7 @@ def _unseen_tasks(workload: Workload, explainer: "TrainedExplainer", seed: int) 
             "%d of the tasks are left out: they repeat, or the explainer was trained on them.",
             left_out,
         )
-    unseen = fresh_tasks(tasks, workload.design_questions(), seed)
+    unseen = fresh_tasks(tasks, workload.designer.questions() if workload.designer else (), seed)
     if left_out := len(tasks) - len(unseen):
         _log.warning(
             "%d of the tasks are left out, since the designer is fitted on them. To keep them, fit "

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from functools import cache, partial
 from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import yaml
 from filelock import FileLock
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import Field, PlainSerializer, PlainValidator
 
 from e2cam.errors import E2camError
 from e2cam.graph.budget import AnyBudget, Budget, parse_budget
@@ -25,7 +25,10 @@ from e2cam.io.results import replacing
 from e2cam.labeling.labels import Failure
 from e2cam.llm.redaction import hide_keys, without_secrets
 from e2cam.plugins import code_digest
-from e2cam.settings import Section, UserPath
+from e2cam.settings import Names, Section, UserPath
+
+if TYPE_CHECKING:
+    from e2cam.explainer.trained import TrainedExplainer
 
 USUAL_BUDGET = Budget.parse("E25+N20")
 AnyBudgetText = Annotated[
@@ -99,6 +102,22 @@ class CommandSettings(Section):
             self.record(draft, notes)
 
 
+class ExplainerSettings(Section):
+    keep: Names = ()  # agents and edges that must stay, as in 'keep=[checker,solver->checker]'
+    trust_code: bool = False  # true lets an explainer load a model or encoder from outside e2cam
+    loaded: Any = Field(None, exclude=True)  # from Python, in place of what its folder holds now
+
+    def explainers(self, folders: Sequence[Path]) -> list["TrainedExplainer"]:
+        from e2cam.explainer.trained import TrainedExplainer
+
+        if self.loaded:
+            return [self.loaded]
+        explainers = [TrainedExplainer.load(folder, self.trust_code) for folder in folders]
+        if len({explainer.card.weights_sha256 for explainer in explainers}) < len(explainers):
+            raise E2camError("One explainer is listed twice. Give one for each training seed.")
+        return explainers
+
+
 @dataclass(frozen=True)
 class Result:
     """A job that ran to its end, though some of its tasks may have failed."""
@@ -122,7 +141,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class SweepPlace:
     """A job's place in one `-m`."""
 
     name: str  # what its jobs have in common: the time at which it began
@@ -130,7 +149,7 @@ class Sweep:
     words: Sequence[str]  # this job's overrides of the keys that are swept
 
 
-current_sweep = ContextVar[Sweep | None]("current_sweep", default=None)
+current_sweep = ContextVar[SweepPlace | None]("current_sweep", default=None)
 
 
 def _claim(folder: Path, job: str) -> bool:
@@ -142,12 +161,12 @@ def _claim(folder: Path, job: str) -> bool:
         return owner.read_text() == job
 
 
-def read_record(path: Path, fix: str) -> dict[str, Any]:
+def read_record(path: Path) -> dict[str, Any]:
     with suppress(yaml.YAMLError):
         if isinstance(record := yaml.safe_load(read_text(path)), dict):
             check_format(record.get("format"), RUN_FORMAT, path)
             return record
-    raise E2camError(f"{path} is damaged. {fix}")
+    raise E2camError(f"{path} is damaged. Run its command again: it sends no call.")
 
 
 @cache

@@ -3,44 +3,52 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import yaml
+from typing import Literal
 
 from e2cam.designers.topology import pinning
 from e2cam.errors import E2camError
 from e2cam.evaluation.against_marks import score_arms_by_marks, score_labels_by_marks
 from e2cam.evaluation.pipeline_trials import RETRY
 from e2cam.evaluation.plan import UNPRUNED, Comparison, explainer_arms
-from e2cam.evaluation.records import FILE_NAME, failures_by_task, write_records
+from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
+from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
+from e2cam.evaluation.verdict import idle_edge_quotas, quota_overlap, verdict
 from e2cam.graph.budget import AUTO, Budget, Threshold
-from e2cam.hashing import question_digest
+from e2cam.hashing import digest, question_digest
 from e2cam.io.console import say
-from e2cam.io.files import read_text, write_csv
+from e2cam.io.files import write_csv
 from e2cam.io.locks import exclusive
+from e2cam.io.results import replacing
 from e2cam.labeling.label_file import read_labels
 from e2cam.pruners.rules import rules_for
+from e2cam.report.evaluation_page import write_evaluation_page
 from e2cam.report.feature_documents import marks_document
-from e2cam.report.tables import document_table, scores_table
+from e2cam.report.table_figures import draw_table_figure
+from e2cam.report.tables import document_table, results_table, scores_table
+from e2cam.settings import Paths
 from e2cam.sharding import shard_file
-from e2cam.sharding.shard import merge_advice
 from e2cam.sharding.shard_file import EvaluationInputs, ShardFile
 from e2cam.tasks.task import Task
-from e2cam.workflows.command import Result
-from e2cam.workflows.stages.arms import (
-    EvaluateSettings,
-    Evaluation,
-)
-from e2cam.workflows.stages.evaluation_files import write_results
-from e2cam.workflows.tracking import WandbSettings, log_explainer, log_results, tracked
+from e2cam.workflows.arms import ArmSettings, Explainers, run_arms
+from e2cam.workflows.command import Result, read_record
+from e2cam.workflows.session import Session
+from e2cam.workflows.tracking import Tracker, WandbSettings, log_explainer, log_results, tracked
+from e2cam.workflows.workload import Workload
 
-if TYPE_CHECKING:
-    from e2cam.explainer.trained import TrainedExplainer
+_FIGURE, _PAGE = "accuracy_vs_tokens.png", "evaluation.html"
 
-_Explainers = Sequence["TrainedExplainer"]
+
+class EvaluateSettings(ArmSettings):
+    command = "evaluate"
+
+    labels: Paths | None = None  # held-out labels: score the explainer against them, with no LLM
+    against: Literal["marks"] | None = None  # score against the tasks' marks, with no LLM
+    wandb: WandbSettings | None = WandbSettings()
 
 
 def run(settings: EvaluateSettings) -> Result:
+    if not (settings.explainer or (settings.against and settings.labels)):
+        raise E2camError("Give explainer=DIR, the output folder of `e2cam train`.")
     explainers, dataset = settings.explainers(settings.explainer), settings.dataset
     if settings.against:
         return _against_marks(settings, explainers)
@@ -48,61 +56,92 @@ def run(settings: EvaluateSettings) -> Result:
         return _against_labels(settings, explainers, settings.labels)
 
     tasks, warnings = _unseen(settings, explainers, dataset.load(dataset.split_for("test")))
-    evaluation = Evaluation(settings, explainers, tasks)
-    session, workload = evaluation.session, evaluation.workload
-    own = settings.own_tasks(workload.tasks)
+    pipeline = settings.pipeline.load(settings.backends) if settings.pipeline else None
+    workload = Workload.of(settings, "test", tasks, pipeline)
+    if workload.topology.name == "program":
+        workload.assign(explainers[0].program)
+    if dataset.split_for("test") == "test" and (seen := workload.count_designed_on()):
+        raise E2camError(
+            f"The designer would be tested on {seen} tasks that it is fitted on. Fit it on others "
+            "with `e2cam design out=DIR`, and add topology.path=DIR."
+        )
+    session = Session(settings, workload.tasks_to_run)
     for warning in warnings:
         session.caveats.warn(warning)
     folder = session.work_in(settings.folder(f"{workload.title}-{settings.budget}"))
-    if settings.dry_run:
+    wandb = None if settings.dry_run or session.shard else settings.wandb  # shards log when merged
+    with session.locked(folder), tracked(wandb, "evaluate", folder, settings.config) as tracker:
         with session:
-            if own:
-                evaluation.measure(folder)
-        return Result(folder, session.calls)
+            setting, records = run_arms(settings, session, explainers, workload, folder)
+        if settings.dry_run:
+            return Result(folder, session.calls)
 
-    provenance = {
-        "repeats": settings.repeats,
-        "seed": settings.seed,
-        "explainer": " ".join(e.card.weights_sha256[:12] for e in explainers),
-        "seen": max(e.count_seen([task.statement for task in tasks]) for e in explainers),
-    }
-    wandb = None if session.shard else settings.wandb  # a shard's results wait for the merge
-    with exclusive(folder), tracked(wandb, "evaluate", folder, settings.config) as tracker:
-        with session:
-            records = (evaluation.measure(folder) or []) if own else []
-        inputs = (
-            EvaluationInputs(
-                setting=evaluation.setting,
-                reference=RETRY if settings.repair else UNPRUNED,
-                provenance=provenance,
-                tasks=[replace(task, test="", documents=()) for task in own],  # large, and unshown
-                spent=asdict(session.usage),
-            )
-            if own
-            else None
+        provenance = {
+            "repeats": settings.repeats,
+            "seed": settings.seed,
+            "explainer": " ".join(e.card.weights_sha256[:12] for e in explainers),
+            "seen": max(e.count_seen([task.statement for task in tasks]) for e in explainers),
+        }
+        inputs = EvaluationInputs(
+            setting=setting,
+            reference=RETRY if settings.repair else UNPRUNED,
+            provenance=provenance,
+            # Tests and documents are large, and the page shows neither.
+            tasks=[replace(t, test="", documents=()) for t in settings.own_tasks(workload.tasks)],
+            spent=asdict(session.usage),
         )
         notes, failures = [*session.caveats, *session.notes], [*failures_by_task(records).values()]
-        if shard := session.shard:
-            with settings.replacing(folder, [shard_file.FILE_NAME], notes) as draft:
-                write_records(draft / FILE_NAME, records)
-            session.inputs["explainer"] = [e.card.weights_sha256[:12] for e in explainers]
-            session.inputs["budget"] = [str(e.resolve(settings.budget)) for e in explainers]
-            places = {task.id: place for place, task in enumerate(tasks)}
-            ShardFile(
-                command="evaluate",
-                shard=shard,
-                job=settings.job(session, workload.title, workload.tasks),
-                places=[places[record.task_id] for record in records],
-                failures=failures,
-                evaluation=inputs,
-            ).write(folder, settings.cache_dir)
-            step = merge_advice(folder, settings.cache_dir)
-            return Result(folder, session.calls, failures, next_step=step)
-        assert inputs
-        arms = write_results(folder, inputs, records, tracker, settings, notes)
-        for explainer in settings.explainer:
-            log_explainer(tracker, explainer)
-    return Result(folder, session.calls, failures, arms)
+        if not (shard := session.shard):
+            arms = write_results(folder, inputs, records, tracker, settings, notes)
+            for explainer in settings.explainer:
+                log_explainer(tracker, explainer)
+            return Result(folder, session.calls, failures, arms)
+
+        with settings.replacing(folder, [shard_file.FILE_NAME], notes) as draft:
+            write_records(draft / FILE_NAME, records)
+        # Shards that ran under different calibrations or thresholds must not merge.
+        budgets = [str(explainer.resolve(settings.budget)) for explainer in explainers]
+        gauges = [digest(gauge.savings)[:12] for e in explainers for gauge in e.live_gauges]
+        pruners = {"explainer": provenance["explainer"], "budget": budgets, "thresholds": gauges}
+        places = {task.id: place for place, task in enumerate(tasks)}
+        step = ShardFile(
+            command="evaluate",
+            shard=shard,
+            job=workload.job(session, workload.tasks, **pruners),
+            places=[places[record.task_id] for record in records],
+            failures=failures,
+            evaluation=inputs,
+        ).write(folder, settings.cache_dir)
+    return Result(folder, session.calls, failures, next_step=step)
+
+
+def write_results(
+    folder: Path,
+    inputs: EvaluationInputs,
+    records: Sequence[Record],
+    tracker: Tracker,
+    made_by: EvaluateSettings | None,  # None: shards, which were merged
+    notes: Sequence[str],
+) -> dict[str, ArmResult]:
+    setting = inputs.setting
+    results = compare_arms(score_arms(records, [inputs.reference]), reference=inputs.reference)
+    rows = [result_row(setting, result, **inputs.provenance) for result in results]
+    with replacing(folder, ["evaluate.yaml"]) as draft:
+        if made_by:
+            made_by.record(draft, notes)
+        write_records(draft / FILE_NAME, records)
+        write_csv(draft / "results.csv", rows)
+        draw_table_figure(draft / _FIGURE, "panels", rows, pdf=False)
+        write_evaluation_page(draft / _PAGE, rows, records, inputs.tasks, notes)
+    arms = {result.pruner: result.as_measure(setting.measure) for result in results}
+    figures = {"spent": inputs.spent} | {name: asdict(arm) for name, arm in arms.items()}
+    log_results(tracker, rows, folder / _FIGURE, figures)
+    say(results_table(rows))
+    for remark in (verdict(rows), quota_overlap(setting.budget, idle_edge_quotas(records))):
+        if remark:
+            say(remark)
+    say(f"results.csv, {FILE_NAME}, {_FIGURE} and {_PAGE} are in {folder}")
+    return arms
 
 
 def after_sweep(folders: Mapping[str, Path]) -> None:
@@ -110,14 +149,14 @@ def after_sweep(folders: Mapping[str, Path]) -> None:
 
     first = next(iter(folders.values()))
     if rows := draw_budget_curve(list(folders.values()), out := first.parent):
-        config = yaml.safe_load(read_text(first / "evaluate.yaml"))["config"]
+        config = read_record(first / "evaluate.yaml")["config"]
         with tracked(WandbSettings(**config["wandb"]), "curve", out, config) as tracker:
             log_results(tracker, rows, out / "curve.png", {})
         say(f"curve.csv, .md, .tex, .png and .pdf are in {out}")
 
 
 def _unseen(
-    settings: EvaluateSettings, explainers: _Explainers, tasks: list[Task]
+    settings: EvaluateSettings, explainers: Explainers, tasks: list[Task]
 ) -> tuple[list[Task], list[str]]:
     """Those to test on, with warnings. If all were seen, it is the fit to them that is wanted."""
     seen = {question for explainer in explainers for question in explainer.card.questions}
@@ -134,7 +173,7 @@ def _unseen(
 
 
 def _against_labels(
-    settings: EvaluateSettings, explainers: _Explainers, labels: Sequence[Path]
+    settings: EvaluateSettings, explainers: Explainers, labels: Sequence[Path]
 ) -> Result:
     from e2cam.evaluation.held_out import score_held_out
 
@@ -147,7 +186,7 @@ def _against_labels(
     return Result(folder, value=rows)
 
 
-def _against_marks(settings: EvaluateSettings, explainers: _Explainers) -> Result:
+def _against_marks(settings: EvaluateSettings, explainers: Explainers) -> Result:
     dataset, budget, rows = settings.dataset, settings.budget, []
     tasks = dataset.load(dataset.split_for("test"))
     if not any(task.has_marks for task in tasks):

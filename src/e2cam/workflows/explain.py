@@ -32,10 +32,10 @@ from e2cam.workflows.command import (
     USUAL_BUDGET,
     AnyBudgetText,
     CommandSettings,
+    ExplainerSettings,
     Result,
 )
 from e2cam.workflows.session import CACHE_DIR, Session, SessionSettings
-from e2cam.workflows.stages.evaluating import ExplainerSettings
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer

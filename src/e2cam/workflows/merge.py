@@ -1,8 +1,8 @@
 """Joining the shards of a labelling or an evaluation."""
 
 import json
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,7 @@ from e2cam.evaluation import records
 from e2cam.io.files import check_format, read_text, write_atomically
 from e2cam.io.locks import exclusive
 from e2cam.labeling import label_file
-from e2cam.labeling.summary import SUMMARY_FORMAT, show_summary, summarise, write_summary
-from e2cam.report.effects_page import show_effects
-from e2cam.report.ranking_files import report_ranking
+from e2cam.labeling.summary import SUMMARY_FORMAT, summarise, write_summary
 from e2cam.settings import Paths, UserPath
 from e2cam.sharding.joining import (
     Finished,
@@ -28,11 +26,10 @@ from e2cam.sharding.joining import (
     refuse_to_lose_labels,
     total,
 )
-from e2cam.workflows.command import RUN_FORMAT, CommandSettings, Result
+from e2cam.workflows.command import CommandSettings, Result, read_record
+from e2cam.workflows.label import show_labels
 from e2cam.workflows.session import CACHE_DIR
 from e2cam.workflows.tracking import WandbSettings, tracked
-
-_SUMMARY = "summary.json"
 
 
 class MergeSettings(CommandSettings):
@@ -62,7 +59,7 @@ def run(settings: MergeSettings) -> Result:
         merge_calls(folders, settings.cache_dir)
         first_folder, first = next(iter(shards.items()))
         run_file = f"{first.command}.yaml"
-        run_record = _read(first_folder / run_file, yaml.safe_load)
+        run_record = read_record(first_folder / run_file)
         run_record["config"]["shard"] = None
         if first.command == "label":
             _merge_labels(shards, out)
@@ -87,23 +84,19 @@ def _out(settings: MergeSettings, folders: Sequence[Path]) -> Path:
 
 def _merge_labels(shards: Finished, out: Path) -> None:
     parts = {folder: label_file.read_labels(folder) for folder in shards}
-    spent = total(_read(folder / _SUMMARY, json.loads)["spent"] for folder in shards)
+    spent = total(map(_spent, shards))
     refuse_to_lose_labels(out, in_order(shards, parts))
     label_file.write_labels(out, in_order(shards, parts))
     labels, first = label_file.read_labels(out), next(iter(shards.values()))
     write_summary(out, summary := summarise(labels), spent)
-    if first.ranking:
-        report_ranking(first.ranking, labels, out)
-    else:
-        show_summary(summary, out)
-        show_effects(labels, out)
+    show_labels(labels, summary, first.ranking, out)
 
 
 def _merge_evaluation(
     shards: Finished, out: Path, wandb: WandbSettings, config: dict[str, Any]
 ) -> None:
     # Loads matplotlib, which labels do not need.
-    from e2cam.workflows.stages.evaluation_files import write_results
+    from e2cam.workflows.evaluate import write_results
 
     parts = [file.evaluation for file in shards.values() if file.evaluation]
     agents = max(part.setting.agents for part in parts)  # a designer's teams differ in size
@@ -115,18 +108,15 @@ def _merge_evaluation(
         }
     )
     found = {folder: records.read_records(folder / records.FILE_NAME) for folder in shards}
-    runs = (_read(folder / "evaluate.yaml", yaml.safe_load) for folder in shards)
+    runs = (read_record(folder / "evaluate.yaml") for folder in shards)
     notes = dict.fromkeys(note for run in runs for note in run.get("notes", ()))
     with tracked(wandb, "evaluate", out, config) as tracker:
-        write_results(out, whole, list(in_order(shards, found)), tracker, notes=list(notes))
+        write_results(out, whole, list(in_order(shards, found)), tracker, None, list(notes))
 
 
-def _read(path: Path, parse: Callable[[str], Any]) -> Any:
-    try:
-        if isinstance(data := parse(read_text(path)), dict):
-            expected = SUMMARY_FORMAT if path.name == _SUMMARY else RUN_FORMAT
-            check_format(data.get("format"), expected, path)
-            return data
-    except (ValueError, yaml.YAMLError):
-        pass
-    raise E2camError(f"{path} is damaged. Run that shard's command again: it sends no call.")
+def _spent(folder: Path) -> dict[str, int]:
+    with suppress(ValueError):
+        if isinstance(summary := json.loads(read_text(path := folder / "summary.json")), dict):
+            check_format(summary.get("format"), SUMMARY_FORMAT, path)
+            return dict(summary["spent"])
+    raise E2camError(f"{folder}/summary.json is damaged. Run its command again: it sends no call.")

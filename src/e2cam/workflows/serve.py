@@ -22,9 +22,14 @@ from e2cam.runtime.models import AnyModel
 from e2cam.runtime.runner import Runner
 from e2cam.runtime.threads import computed
 from e2cam.settings import UserPath
-from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText, CommandSettings, Result
+from e2cam.workflows.command import (
+    USUAL_BUDGET,
+    AnyBudgetText,
+    CommandSettings,
+    ExplainerSettings,
+    Result,
+)
 from e2cam.workflows.session import Session, SessionSettings
-from e2cam.workflows.stages.evaluating import ExplainerSettings
 
 _GRACE = 30.0  # seconds for the calls in flight, when it is stopped
 

@@ -3,19 +3,21 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import AsyncExitStack, ExitStack, closing, nullcontext
+from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, closing, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import Field, PlainSerializer, PlainValidator
+from pydantic import Field, PlainSerializer, PlainValidator, model_validator
 
+from e2cam.errors import E2camError
 from e2cam.explainer.scope import Use
 from e2cam.graph.function import Function, versioned
 from e2cam.graph.team import Team
 from e2cam.io.console import Warnings, say
+from e2cam.io.locks import exclusive
 from e2cam.io.signals import on_sigterm
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.llm.backend import CallCap
@@ -33,7 +35,7 @@ from e2cam.runtime.progress import call_progress, usage_text
 from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
 from e2cam.runtime.threads import Loop, block_on, current_host
-from e2cam.settings import Count, UserPath
+from e2cam.settings import Count, UserPath, Whole
 from e2cam.sharding.shard import Shard, copy_calls
 from e2cam.tasks.datasets.sources import Command
 from e2cam.tasks.grading.grader import Grader
@@ -43,6 +45,7 @@ from e2cam.workflows.command import CommandSettings
 
 CACHE_DIR = Path("runs", "calls")
 _Result = TypeVar("_Result")
+_Lock = AbstractContextManager[object]
 
 
 def _function(value: Any) -> Function | None:
@@ -73,11 +76,6 @@ class SessionSettings(CommandSettings):
         return self.llm.sampling_beside()
 
     @property
-    def tester(self) -> Command | None:
-        """What runs CoderEval's tests."""
-        return self.codereval_command
-
-    @property
     def own_shard(self) -> Shard | None:
         return None
 
@@ -85,6 +83,33 @@ class SessionSettings(CommandSettings):
         """Of the whole job's tasks, those that this process runs."""
         shard = self.own_shard
         return [tasks[i] for i in shard.places(task.id for task in tasks)] if shard else tasks
+
+    def own_cases(self, cases: Sequence[Case]) -> Sequence[Case]:
+        shard = self.own_shard
+        return [cases[i] for i in shard.places(task.id for task, _ in cases)] if shard else cases
+
+
+class Sharded(SessionSettings):
+    shards: Count = 1  # split the tasks into this many shards
+    shard: Whole | None = None  # the one to run, from 0; or all, as in -m 'shard=range(8)'
+
+    @property
+    def own_shard(self) -> Shard | None:
+        return None if self.shard is None else Shard(self.shard, self.shards)
+
+    @model_validator(mode="after")
+    def _check_shard(self) -> Self:
+        count = self.shards
+        if self.shard is None and count > 1:
+            raise E2camError(
+                f"shards={count} needs shard=K, from 0 to {count - 1}. To run them all, add: "
+                f"-m 'shard=range({count})'"
+            )
+        if self.shard is not None and self.shard >= count:
+            raise E2camError(
+                f"There is no shard={self.shard} of shards={count}. They are numbered from 0."
+            )
+        return self
 
 
 class Session(Backends):
@@ -101,7 +126,7 @@ class Session(Backends):
         serves: bool = False,  # it only answers, and grades nothing
         stores_calls: bool = True,
     ) -> None:
-        self.cache_dir, self.dry_run = settings.cache_dir, settings.dry_run
+        self.settings, self.cache_dir, self.dry_run = settings, settings.cache_dir, settings.dry_run
         self.shard, self.calls_dir = settings.own_shard, settings.cache_dir
         log_dir = self.cache_dir / self.shard.name if self.shard else self.cache_dir
         super().__init__(settings.llm, settings.backends, tasks, log_dir)
@@ -119,7 +144,8 @@ class Session(Backends):
         kind = (
             partial(JudgedGrader, settings.grader, settings.same_answer) if self.judges else Grader
         )
-        self.grader: Grader = kind(settings.sandbox, command=settings.tester)
+        tester = getattr(getattr(settings, "dataset", None), "command", None)  # CoderEval's
+        self.grader: Grader = kind(settings.sandbox, command=settings.codereval_command or tester)
         self.grader.check(() if serves else tasks)
         self.cap, self._serves, self._stores_calls = CallCap(max_calls), serves, stores_calls
         self._witnesses = {
@@ -193,6 +219,10 @@ class Session(Backends):
         self.calls_dir = folder / self.shard.name
         self.answer_for(self.calls_dir)
         return self.calls_dir
+
+    def locked(self, folder: Path, lock: Callable[[Path], _Lock] = exclusive) -> _Lock:
+        """A dry run leaves no trace, so it takes no lock."""
+        return nullcontext() if self.dry_run else lock(folder)
 
     def use(self, teams: Sequence[Team], max_steps: int | None = None) -> Use:
         return Use(teams, max_steps, self.prices, self.team_llm, self.sampling)

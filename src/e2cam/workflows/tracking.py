@@ -7,15 +7,18 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from e2cam.errors import E2camError
 from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE
+from e2cam.report.columns import Row
 from e2cam.settings import Section
 from e2cam.workflows.command import current_sweep
 
 if TYPE_CHECKING:
     from wandb import Run
+
+Tracker: TypeAlias = "Run | None"  # None where W&B is off
 
 
 class WandbSettings(Section):
@@ -32,7 +35,7 @@ def tracked(
     folder: Path,
     config: dict[str, Any],
     resumes: bool = False,
-) -> Iterator["Run | None"]:
+) -> Iterator[Tracker]:
     if settings is None or settings.mode == "disabled":
         yield None
         return
@@ -79,17 +82,17 @@ def tracked(
         run.finish(exit_code=status)
 
 
-def log_results(
-    run: "Run | None", rows: Sequence[Mapping[str, Any]], figure: Path, metrics: Mapping[str, float]
-) -> None:
+def log_results(run: Tracker, rows: Sequence[Row], figure: Path, groups: Mapping[str, Row]) -> None:
+    """Of each group's figures, those that are numbers are logged as `group/name`."""
     if run is None:
         return
     import wandb
 
+    metrics = {f"{group}/{name}": x for group in groups for name, x in groups[group].items()}
     rows = [{**row, **_shares(row["budget"])} if "budget" in row else row for row in rows]
     if len({row.get("budget") for row in rows}) == 1:
-        metrics = {k: v for k, v in rows[0].items() if "/" in k and v is not None} | dict(metrics)
-    run.log(dict(metrics))
+        metrics |= {name: value for name, value in rows[0].items() if "/" in name}
+    run.log({name: value for name, value in metrics.items() if isinstance(value, int | float)})
     table = wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
     run.log({"results": table, figure.stem: wandb.Image(str(figure.resolve()))})
 
@@ -101,7 +104,7 @@ def _shares(budget: str) -> dict[str, float | None]:
     return {f"budget/{names[k]}": float(numbers[k]) if k in numbers else None for k in names}
 
 
-def log_explainer(run: "Run | None", folder: Path) -> None:
+def log_explainer(run: Tracker, folder: Path) -> None:
     """As an artifact that `explainer=` can load once it is downloaded."""
     if run is None:
         return

@@ -91,8 +91,12 @@ def after_sweep(folders: Mapping[str, Path]) -> None:
     say(f"comparison.csv, .md, .tex and .png are in {folder.parent}")
 
 
-def trained_once(settings: TrainSettings, parent: Path, may_train: bool) -> Path | None:
-    """The folder under `parent` that holds this very explainer, which is trained if need be."""
+def trained_once(
+    settings: TrainSettings, parent: Path, may_train: bool, trust_code: bool
+) -> "TrainedExplainer | None":
+    """From the folder under `parent` that holds this very one. It is trained there if need be."""
+    from e2cam.explainer.trained import TrainedExplainer
+
     data = settings.label_data()
     schedule = settings.model_dump(mode="json", include={"trainer", "callbacks"})
     folder = parent / f"explainer-{digest(data.fingerprint, data.code, schedule)[:12]}"
@@ -100,19 +104,21 @@ def trained_once(settings: TrainSettings, parent: Path, may_train: bool) -> Path
         if not may_train:
             return None
         _train(settings, data, folder)
-    return folder
+    return TrainedExplainer.load(folder, trust_code)
 
 
-def without_message_passing(explainer: Path, may_train: bool, trust_code: bool) -> Path | None:
+def without_message_passing(
+    explainer: Path, may_train: bool, trust_code: bool
+) -> "TrainedExplainer | None":
     """The explainer's twin with no GNN layers, from the settings that it was trained with."""
     try:
-        config = read_record(path := explainer / "train.yaml", "Train it again.")["config"]
+        config = read_record(path := explainer / "train.yaml")["config"]
         own = {key: config[key] for key in TrainingOptions.model_fields if key in config}
         options = TrainingOptions().changed(**own).changed(model={"layers": 0})
         if not trust_code:
             refuse_foreign_code(options.model_dump(), path)
         twin = TrainSettings(**dict(options), labels=config["labels"])
-        return trained_once(twin, explainer / "no_message_passing", may_train)
+        return trained_once(twin, explainer / "no_message_passing", may_train, trust_code)
     except (E2camError, ValueError, KeyError, TypeError) as error:
         raise E2camError(
             f"no_message_passing trains a twin of {explainer}, from its train.yaml and its labels. "

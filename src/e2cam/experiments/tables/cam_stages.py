@@ -25,7 +25,7 @@ from e2cam.labeling.labels import Label
 from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
 from e2cam.simulation.settings import Simulated
 from e2cam.tasks.datasets.benchmarks import Split
-from e2cam.workflows.stages.labelling import cam_labeler
+from e2cam.workflows.label import cam_labeler
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer

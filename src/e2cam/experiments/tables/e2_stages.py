@@ -42,9 +42,9 @@ from e2cam.settings import checked
 from e2cam.tasks.datasets.sources import Dataset, Multihop, dataset_named
 from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.tasks.task import Task
-from e2cam.workflows.stages.evaluating import evaluate_trials
-from e2cam.workflows.stages.labelling import expect_labelling
-from e2cam.workflows.stages.workload import Workload
+from e2cam.workflows.arms import evaluate_trials
+from e2cam.workflows.label import expect_labelling
+from e2cam.workflows.workload import Workload
 
 _CODE = ("e2cam.designers", "e2cam.graph", "e2cam.pruners", "e2cam.evaluation.plan")
 
@@ -143,7 +143,7 @@ class E2Stages(Stages):
 
     def _design(self, workloads: Sequence[Workload]) -> None:
         for load in self._own_first(workloads):
-            folder = load.designer_folder(self.session)
+            folder = load.designer.folder(self.session) if load.designer else None
             with self.stage("designers", folder, load.largest_cases()):
                 if load.cases(self.session) and folder and folder not in self.manifest.designers:
                     self.manifest.designers.append(folder)

@@ -17,8 +17,8 @@ from e2cam.settings import Count, Names, OneOrMany, Section, Temperature, UserPa
 from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.tasks.datasets.sources import Dataset, DatasetName, dataset_named, has_contest_sample
 from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText
-from e2cam.workflows.stages.labelling import AnyLabelerOptions
-from e2cam.workflows.stages.workload import Sharded
+from e2cam.workflows.label import AnyLabelerOptions
+from e2cam.workflows.session import Sharded
 from e2cam.workflows.tracking import WandbSettings
 
 _Topology = Literal[DesignerName, ShapeName, "even", "uneven", "readers"]

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +15,6 @@ from e2cam.hashing import digest
 from e2cam.io.console import say
 from e2cam.io.locks import in_turn
 from e2cam.labeling.labels import Failure, Label
-from e2cam.labeling.summary import summarise
 from e2cam.runtime.concurrency import settle
 from e2cam.runtime.executor import Case
 from e2cam.runtime.forecast import probe
@@ -26,8 +25,8 @@ from e2cam.simulation.readers import MARKED
 from e2cam.tasks.datasets.sources import training_share
 from e2cam.tasks.task import Task
 from e2cam.workflows.command import current_sweep
+from e2cam.workflows.label import AnyLabeler, label_cases
 from e2cam.workflows.session import Session
-from e2cam.workflows.stages.labelling import AnyLabeler, label_cases
 from e2cam.workflows.train import TrainSettings, trained_once
 
 if TYPE_CHECKING:
@@ -109,11 +108,11 @@ class Stages(ABC):
     def label(
         self, labeler: AnyLabeler, cases: Sequence[Case], folder: Path
     ) -> Sequence[Label] | None:
-        with self._in_turn(folder):
-            labels = label_cases(self.session, labeler, cases, folder, self.settings)
-        if labels is None:
+        with self.session.locked(folder, in_turn):
+            labelled = label_cases(self.session, labeler, cases, folder)
+        if labelled is None:
             return None
-        summary = summarise(labels)
+        labels, summary = labelled
         if summary.failed:
             self.failures |= {(folder, x.key): x.failure for x in labels if x.failure}
         if summary.failed or summary.cut_off:
@@ -129,26 +128,23 @@ class Stages(ABC):
         self, name: str, labels: Sequence[Path], options: TrainingOptions
     ) -> list["TrainedExplainer"] | None:
         """One explainer for each training seed."""
-        from e2cam.explainer.trained import TrainedExplainer
-
-        settings, folders = self.settings, []
+        settings, explainers = self.settings, []
         shown = {"labels": labels, "logger": settings.logger, "wandb": settings.grouped_wandb}
         epochs = math.ceil(options.trainer["max_epochs"] * training_share(settings.limit))
         parent = settings.stages_dir / "explainers"
         for seed in range(settings.seed, settings.seed + settings.training_seeds):
             seeded = options.changed(seed=seed, trainer={"max_epochs": epochs})
-            with self._in_turn(parent):
-                training = TrainSettings(**dict(seeded) | shown)
-                folder = trained_once(training, parent, not self.session.dry_run)
-            if not folder:
+            training = TrainSettings(**dict(seeded) | shown)
+            with self.session.locked(parent, in_turn):
+                explainer = trained_once(
+                    training, parent, not self.session.dry_run, trust_code=True
+                )
+            if not explainer:
                 return None
-            folders.append(folder)
+            explainers.append(explainer)
         known = self.manifest.explainers.setdefault(name, [])
-        known += [folder for folder in folders if folder not in known]
-        return [TrainedExplainer.load(f, trust_code=True) for f in folders]
-
-    def _in_turn(self, stage: Path) -> AbstractContextManager[object]:
-        return nullcontext() if self.session.dry_run else in_turn(stage)
+        known += [e.folder for e in explainers if e.folder and e.folder not in known]
+        return explainers
 
 
 async def _last_replies(runner: Runner) -> None:

@@ -1,1 +1,0 @@
-"""The steps that several workflows, and the papers' tables, share."""
