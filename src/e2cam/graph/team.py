@@ -1,15 +1,14 @@
 """A team: agents, the messages between them, and the decider that reads them all."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.function import AnyFunction, Function, versioned
-from e2cam.graph.outline import Outline
 from e2cam.io import limits
 from e2cam.llm.calls import Price, Sampling
 
@@ -86,6 +85,27 @@ Part = str | Edge  # an agent's id, or an edge
 Mask = tuple[Part, ...]  # the parts that are removed; an agent takes its edges with it
 
 
+@dataclass(frozen=True)
+class Frame:
+    """Where an agent's requests hold the question: in which of their texts, and between what."""
+
+    agent: str
+    place: int
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a team holds of the program that it was seen in."""
+
+    name: str  # with a version, which changes with the program's code
+    calls: int  # of its longest whole run
+    frames: tuple[Frame, ...] = ()
+    # Runs it with only a part of the team. One that was read from a file has none.
+    run: Callable[..., Awaitable[Any]] | None = field(default=None, compare=False, repr=False)
+
+
 @dataclass(frozen=True, init=False)
 class Team:
     """Valid by construction. Messages arrive in the order in which the agents are listed."""
@@ -116,7 +136,7 @@ class Team:
         decider = (decider or "").strip()
         vars(self).update(
             agents=tuple(agents) if isinstance(agents, Iterable) else (agents,),
-            edges=tuple(edge if isinstance(edge, Edge) else _edge(edge) for edge in edges),
+            edges=tuple(map(_edge, edges)),
             decider=VOTE if decider.lower() == VOTE else decider or None,
             rounds=rounds,
             decider_function=_optional(decider_function),
@@ -124,12 +144,9 @@ class Team:
             program=program,
         )
         self._check_members()
-        object.__setattr__(self, "keep", frozenset(self._named(keep)))
-        position = {agent_id: index for index, agent_id in enumerate(self.agent_ids)}
-        ordered = sorted(
-            self.edges, key=lambda e: (e.temporal, position[e.source], position[e.target])
-        )
-        object.__setattr__(self, "edges", tuple(ordered))
+        place = {agent_id: index for index, agent_id in enumerate(self.agent_ids)}
+        ordered = sorted(self.edges, key=lambda e: (e.temporal, place[e.source], place[e.target]))
+        vars(self).update(edges=tuple(ordered), keep=frozenset(self._named(keep)))
         try:
             _ = self.speaking_order
         except CycleError as error:
@@ -195,20 +212,16 @@ class Team:
 
     def keeping(self, agent_ids: Collection[str], edges: Iterable[Edge]) -> "Team":
         """The validity projection: no edge is added, and none is left dangling."""
-        wanted = set(edges)
-        # Any part of a valid team is valid unless it is empty, and checking again is slow.
-        part = object.__new__(type(self))
-        vars(part).update(
-            {field.name: getattr(self, field.name) for field in fields(self)},
-            agents=tuple(agent for agent in self.agents if agent.id in agent_ids),
-            edges=tuple(edge for edge in self.edges_among(agent_ids) if edge in wanted),
-        )
-        if not part.agents:
+        if not (agents := tuple(agent for agent in self.agents if agent.id in agent_ids)):
             raise E2camError(_NO_AGENTS)
         if self.output and self.output not in agent_ids:
             raise E2camError(f"{self.output} gives the team's answer, and cannot be removed.")
-        if self.keep:
-            vars(part)["keep"] = self.keep.intersection(part.parts)
+        wanted = set(edges)
+        left = tuple(edge for edge in self.edges_among(agent_ids) if edge in wanted)
+        keep = self.keep and self.keep.intersection([*agent_ids, *left])
+        # Any other part of a valid team is valid, and checking again is slow.
+        part, whole = object.__new__(type(self)), {f.name: vars(self)[f.name] for f in fields(self)}
+        vars(part).update(whole, agents=agents, edges=left, keep=keep)
         return part
 
     def pinning(self, parts: Iterable[Part]) -> "Team":
@@ -304,6 +317,8 @@ def _squeezed(edge: object) -> str:
 
 def _edge(ends: object) -> Edge:
     match ends:
+        case Edge():
+            return ends
         case (str(source), str(target)):
             return Edge(source, target)
     raise E2camError(f"{ends!r:.60} is not an edge. Give the ids of its source and its target.")

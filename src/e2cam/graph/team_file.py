@@ -9,11 +9,12 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
+from pydantic import AfterValidator
+
 from e2cam.errors import E2camError
 from e2cam.graph.declarations import Declared, Name, read_declaration
 from e2cam.graph.function import AnyFunction, Function, versioned
-from e2cam.graph.outline import Outline
-from e2cam.graph.team import VOTE, Agent, Edge, Team
+from e2cam.graph.team import VOTE, Agent, Edge, Outline, Team
 from e2cam.hashing import digest
 from e2cam.llm.calls import Price
 
@@ -24,6 +25,7 @@ _NO_PROMPT = re.compile(
     r"(?:majority[ _-]?)?(?:vote?[sr]?|voting)\.?|majority|none|no|yes|true|false|on|off|judge|llm",
     re.IGNORECASE,
 )
+_FunctionName = Annotated[Name, AfterValidator(Function.parse)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +42,8 @@ class _SamplingEntry(Declared):
 class _NodeEntry(Declared):
     id: Name
     role: Name
-    prompt: str | None = None
-    function: Name | None = None
+    prompt: Annotated[str, AfterValidator(str.strip)] = ""
+    function: _FunctionName | None = None
     model: Name | None = None
     sampling: _SamplingEntry | None = None
     price: Annotated[Price, Declared] | None = None
@@ -49,14 +51,7 @@ class _NodeEntry(Declared):
     documents: list[Name] | None = None
 
     def agent(self) -> Agent:
-        return Agent(
-            *(self.id, self.role, (self.prompt or "").strip(), _function(self.function)),
-            model=self.model,
-            sampling=_given(self.sampling),
-            price=self.price,
-            runs_code=self.runs_code,
-            documents=self.documents or (),
-        )
+        return Agent(**dict(_given(self), sampling=_given(self.sampling)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,24 +67,17 @@ class _TeamEntry(Declared):
     edges: list[_EdgeEntry] | None = None
     decider: str | None = None
     rounds: int = 1
-    decider_function: Name | None = None
+    decider_function: _FunctionName | None = None
     output: Name | None = None
     keep: list[Name] | None = None
     program: Outline | None = None
 
 
 def team_from_dict(data: object) -> Team:
-    entry = _TeamEntry.parse(data, FORMAT, "The team")
-    return Team(
-        agents=tuple(node.agent() for node in entry.nodes),
-        edges=tuple(Edge(e.source, e.target, e.temporal) for e in entry.edges or ()),
-        decider=entry.decider,
-        rounds=entry.rounds,
-        decider_function=_function(entry.decider_function),
-        output=entry.output,
-        keep=entry.keep or (),
-        program=entry.program,
-    )
+    given = _given(_TeamEntry.parse(data, FORMAT, "The team"))
+    agents = [node.agent() for node in given.pop("nodes")]
+    edges = [Edge(**vars(edge)) for edge in given.pop("edges", ())]
+    return Team(agents, edges, **given)
 
 
 def agent_from_attributes(name: str, attributes: Mapping[str, Any]) -> Agent:
@@ -99,6 +87,7 @@ def agent_from_attributes(name: str, attributes: Mapping[str, Any]) -> Agent:
 
 
 def team_to_dict(team: Team) -> dict[str, Any]:
+    frames = list(map(vars, program.frames)) if (program := team.program) else []
     return {
         "format": FORMAT,
         "nodes": [_agent_to_dict(agent) for agent in team.agents],
@@ -109,7 +98,7 @@ def team_to_dict(team: Team) -> dict[str, Any]:
             decider_function=str(team.decider_function or ""),
             output=team.output,
             keep=sorted(map(str, team.keep)),
-            program=team.program and team.program.plain,
+            program=program and {"name": program.name, "calls": program.calls, "frames": frames},
         ),
     }
 
@@ -181,10 +170,6 @@ def check_decider(decider: str | None) -> None:
             f"The decider {decider!r} would be a judge's whole prompt. Did you mean {VOTE!r}? For "
             "the built-in judge, leave it out."
         )
-
-
-def _function(text: str | None) -> Function | None:
-    return None if text is None else Function.parse(text)
 
 
 def _given(settings: object) -> dict[str, Any]:

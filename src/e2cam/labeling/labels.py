@@ -227,10 +227,11 @@ class Label(_Stored):
             parts[part] |= effect_fields(baseline, outcomes, self.conditions.paired)
             if isinstance(rule, UtilityRule):
                 parts[part]["entropy_change"] = rule.entropy_change(baseline, outcomes)
+        places = {edge: place for place, edge in enumerate(team.edges)}
 
         def subgraph(budget: Budget) -> Subgraph:
             kept = prune(team, scores, budget, pruning, salt=self.task_id)
-            return Subgraph(nodes=kept.agent_ids, edges=tuple(map(team.edges.index, kept.edges)))
+            return Subgraph(nodes=kept.agent_ids, edges=tuple(places[edge] for edge in kept.edges))
 
         return self.with_parts(
             parts,

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from statistics import fmean
 from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
@@ -82,13 +83,10 @@ class UtilityRule:
         return Scores({agent: removed.get(agent, 0.0) for agent in team.agent_ids}, edges)
 
     def entropy_change(self, baseline: Sequence[Outcome], without: Sequence[Outcome]) -> float:
-        change = self._entropy(without) - self._entropy(baseline)
+        same = attrgetter("answer_class" if self.equivalence == "answer" else "correct")
+        before, after = (semantic_entropy(list(map(same, runs))) for runs in (baseline, without))
         scale = math.log(len(baseline)) if self.scale_entropy and len(baseline) > 1 else 1.0
-        return round(change / scale, _DIGITS)
-
-    def _entropy(self, outcomes: Sequence[Outcome]) -> float:
-        by_answer = self.equivalence == "answer"
-        return semantic_entropy([o.answer_class if by_answer else o.correct for o in outcomes])
+        return round((after - before) / scale, _DIGITS)
 
     def _combine(
         self, baseline: Sequence[Outcome], without: Mapping[_Part, Sequence[Outcome]]

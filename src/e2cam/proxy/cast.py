@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from os.path import commonprefix
 
-from e2cam.graph.outline import Frame, Outline
-from e2cam.graph.team import Agent, Edge, Team
+from e2cam.graph.team import Agent, Edge, Frame, Outline, Team
 from e2cam.proxy.chat import Chat, Passage
 from e2cam.proxy.transcript import SHORT, Exchange, Reading
 

@@ -1,8 +1,8 @@
 """Paired runs of the parts of a team, and the calls that they take, counted before any is sent."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from math import inf
 
 from e2cam.graph.team import Edge, Mask, Part, Team
@@ -28,6 +28,7 @@ class CallQuota:
         self._senders, self._limit = senders_by_turn(team), limit
         self._mending = {agent.id: agent.runs_code for agent in team.agents}
         self._numbers: dict[object, int] = {}  # of each turn, with the calls that it reads
+        self._calls = cache(self._calls_under)
         self.spent: set[tuple[int, int, int]] = set()
 
     def spend(self, masks: Iterable[Mask], repetition: int) -> bool:
@@ -37,7 +38,7 @@ class CallQuota:
             self.spent |= new
         return is_affordable
 
-    def _calls(self, mask: Mask) -> Iterator[tuple[int, int]]:
+    def _calls_under(self, mask: Mask) -> list[tuple[int, int]]:
         """Paired runs share a call where the same calls lead up to it. Mending code adds more."""
         cut = {(part.source, part.target, part.temporal) for part in mask if isinstance(part, Edge)}
         numbers: dict[Turn, int] = {}
@@ -45,8 +46,8 @@ class CallQuota:
             if agent not in mask:
                 heard = (s for s in senders if (s[0], agent, s[1] < nth) not in cut)
                 call = agent, nth, *(numbers[sender] for sender in heard if sender in numbers)
-                numbers[agent, nth] = number = self._numbers.setdefault(call, len(self._numbers))
-                yield from ((number, more) for more in range(1 + self._mending.get(agent, 0)))
+                numbers[agent, nth] = self._numbers.setdefault(call, len(self._numbers))
+        return [(n, k) for (a, _), n in numbers.items() for k in range(1 + self._mending.get(a, 0))]
 
 
 @lru_cache(maxsize=256)
@@ -74,7 +75,7 @@ class PairedRuns:
         self, team: Team, spec: Callable[[Team, int], RunSpec], runner: Runner, grades_agents: bool
     ) -> None:
         self.team, self._spec, self._runner = team, spec, runner
-        self._grades_agents = grades_agents
+        self._grades_agents, self._without = grades_agents, cache(team.without)
         self._grades: dict[str, Outcome] = {}  # by reply
         self._runs: dict[tuple[Mask, int], tuple[Outcome, Run]] = {}
         self._fair: set[tuple[Mask, int]] = set()  # which a pass asked for, and not just the search
@@ -90,7 +91,7 @@ class PairedRuns:
         if not searched:
             self._fair.add(key)
         if key not in self._runs:
-            spec = self._spec(self.team.without(mask), repetition)
+            spec = self._spec(self._without(mask), repetition)
             result = await self._runner.measure(spec)
             self._runs[key] = await self._graded(spec, *result) if self._grades_agents else result
         return self._runs[key][0]
