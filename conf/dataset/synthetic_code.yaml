@@ -1,2 +1,2 @@
-_target_: e2cam.simulation.settings.Synthetic
+_target_: e2cam.simulation.synthetic.Synthetic
 name: synthetic_code

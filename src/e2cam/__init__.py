@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from e2cam.report.steps import Answer
     from e2cam.runtime.functions import Message, Reply, Turn
     from e2cam.runtime.models import Recorded
-    from e2cam.simulation.settings import Simulated
+    from e2cam.simulation.backend import Simulated
     from e2cam.tasks.datasets.from_code import make_task
     from e2cam.tasks.task import Task
     from e2cam.workflows.command import Result

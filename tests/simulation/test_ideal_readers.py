@@ -11,15 +11,15 @@ from e2cam.graph.team import Edge
 from e2cam.llm.store import CallStore
 from e2cam.runtime.roles import dealt
 from e2cam.runtime.run import RunSpec
+from e2cam.simulation.backend import SimulatedBackend
 from e2cam.simulation.marks import Marks
-from e2cam.simulation.readers import MarkedBackend
 from e2cam.simulation.world import World
 
 APART = [[FILM, OTHERS[0]], [DIRECTOR, OTHERS[1]], OTHERS[2:4]]
 
 
 def run(team, task=BIRTHPLACE, store=None):
-    backend = MarkedBackend(World(0), [task])
+    backend = SimulatedBackend(World(0), [task])
     return with_runner(backend, lambda runner: runner.measure(RunSpec(team, task, ())), store)
 
 

@@ -28,6 +28,10 @@ _NO_PROMPT = re.compile(
 _FunctionName = Annotated[Name, AfterValidator(Function.parse)]
 
 
+def _given(settings: object) -> dict[str, Any]:
+    return {k: v for k, v in vars(settings).items() if v is not None} if settings else {}
+
+
 @dataclass(frozen=True, kw_only=True)
 class _SamplingEntry(Declared):
     temperature: float | None = None
@@ -45,13 +49,10 @@ class _NodeEntry(Declared):
     prompt: Annotated[str, AfterValidator(str.strip)] = ""
     function: _FunctionName | None = None
     model: Name | None = None
-    sampling: _SamplingEntry | None = None
+    sampling: Annotated[_SamplingEntry, AfterValidator(_given)] | None = None
     price: Annotated[Price, Declared] | None = None
     runs_code: int = 0
     documents: list[Name] | None = None
-
-    def agent(self) -> Agent:
-        return Agent(**dict(_given(self), sampling=_given(self.sampling)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +76,7 @@ class _TeamEntry(Declared):
 
 def team_from_dict(data: object) -> Team:
     given = _given(_TeamEntry.parse(data, FORMAT, "The team"))
-    agents = [node.agent() for node in given.pop("nodes")]
+    agents = [Agent(**_given(node)) for node in given.pop("nodes")]
     edges = [Edge(**vars(edge)) for edge in given.pop("edges", ())]
     return Team(agents, edges, **given)
 
@@ -83,7 +84,7 @@ def team_from_dict(data: object) -> Team:
 def agent_from_attributes(name: str, attributes: Mapping[str, Any]) -> Agent:
     """Of a node in another library's graph, which may have keys of its own too."""
     own = {f.name: attributes[f.name] for f in fields(_NodeEntry) if f.name in attributes}
-    return _NodeEntry.parse(own | {"id": name}, FORMAT, name).agent()
+    return Agent(**_given(_NodeEntry.parse(own | {"id": name}, FORMAT, name)))
 
 
 def team_to_dict(team: Team) -> dict[str, Any]:
@@ -170,10 +171,6 @@ def check_decider(decider: str | None) -> None:
             f"The decider {decider!r} would be a judge's whole prompt. Did you mean {VOTE!r}? For "
             "the built-in judge, leave it out."
         )
-
-
-def _given(settings: object) -> dict[str, Any]:
-    return {k: v for k, v in vars(settings).items() if v is not None} if settings else {}
 
 
 def _if_any(**keys: object) -> dict[str, object]:

@@ -3,19 +3,23 @@
 import json
 import random
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from string import ascii_uppercase
 
 from e2cam.designers.shapes import forward_links
 from e2cam.designers.written_pairs import EXAMPLE_PREFIX, ROLE_BULLET, SIZE_PREFIX, WRITER_HEADING
 from e2cam.errors import E2camError
-from e2cam.hashing import derive_seed
+from e2cam.hashing import derive_seed, digest
 from e2cam.llm.backend import Backend, CallFailedError
 from e2cam.llm.calls import Completion, Request
+from e2cam.llm.models import Model
 from e2cam.runtime.prompts import MESSAGE_PREFIX, PREVIOUS_ROUND, ROLE_PREFIX, TASK_PREFIX
 from e2cam.runtime.running_code import REPORT_PREFIX
+from e2cam.settings import checked
+from e2cam.simulation.marks import MARKED, Marks
 from e2cam.simulation.pipeline_stages import SimulatedStages
 from e2cam.simulation.pipeline_world import PipelineWorld
 from e2cam.simulation.world import VERSION, WRONG_ANSWERS, Heard, World, topic_of
@@ -27,16 +31,39 @@ _FENCE = "```python\n"
 _HEADER = re.compile(rf"\n\n{MESSAGE_PREFIX}.*? \((.*)\)(?:{PREVIOUS_ROUND})?:\n(?={_OPENING})")
 
 
+@checked
+class Simulated(Model):
+    """No model: a planted world that knows the answers, for trying code out."""
+
+    name = "simulated"
+
+    world: int = 0  # the seed of the planted world
+
+    def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
+        return SimulatedBackend(World(self.world), tasks)
+
+
 class SimulatedBackend(Backend):
+    """Ideal readers answer the tasks with marks, and the planted world all others."""
+
     concurrency = 16
 
     def __init__(
-        self, world: World, tasks: Iterable[Task], pipelines: PipelineWorld | None = None
+        self, world: World, tasks: Sequence[Task], pipelines: PipelineWorld | None = None
     ) -> None:
-        self.identity = f"simulated/{VERSION}/world-{world.seed}"
-        self._world = world
-        self._replies = {task.statement: _replies_to(task) for task in tasks}
-        self._pipelines = pipelines or PipelineWorld(world.seed)
+        self._world, self._pipelines = world, pipelines or PipelineWorld(world.seed)
+        self._replies = {task.statement: _replies_to(task) for task in tasks if not task.has_marks}
+        self._marks = {task.id: Marks.of(task) for task in tasks if task.has_marks}
+        # No prompt holds the marks, so stored replies must be told apart by them.
+        self._digests = {name: digest(m.task.plain)[:12] for name, m in self._marks.items()}
+        self.identity = self._planted = f"simulated/{VERSION}/world-{world.seed}"
+        if self._marks:
+            self.identity = f"{MARKED} + {self._planted}" if self._replies else MARKED
+
+    def identity_of(self, request: Request) -> str:
+        if request.affinity in self._marks:
+            return f"{MARKED}/{self._digests[request.affinity]}"
+        return self._planted if request.model is None else f"{self._planted}/{request.model}"
 
     @cached_property
     def _stages(self) -> SimulatedStages:
@@ -48,38 +75,34 @@ class SimulatedBackend(Backend):
         return SimulatedStages(self._pipelines, programs)
 
     async def complete(self, request: Request) -> Completion:
-        # The question may follow an example. Simulated agents ignore what a run of code showed.
-        asked = [m.content for m in request.messages if m.role == "user"]
-        user = next(text for text in reversed(asked) if not text.startswith(REPORT_PREFIX.lstrip()))
-        system, user = request.messages[0].content, re.sub(f"{REPORT_PREFIX}.*", "", user)
-        noise = random.Random(derive_seed(self.identity_of(request), system, user, request.seed))
-        if system == WRITER_HEADING:
-            text = _written_pair(user, noise)
-        elif request.schema:
-            text = self._stages.reply(system, user, request.schema, noise)
+        system = request.messages[0].content
+        if marks := self._marks.get(request.affinity):
+            text = marks.reply(system, user := request.messages[1].content)
         else:
-            text = self._answer(system, user, noise)
+            # The question may follow an example. Simulated agents ignore what a run of code showed.
+            asked = [m.content for m in request.messages if m.role == "user"]
+            user = next(t for t in reversed(asked) if not t.startswith(REPORT_PREFIX.lstrip()))
+            text = self._reply(request, system, user := re.sub(f"{REPORT_PREFIX}.*", "", user))
         return Completion(text, "stop", len(system.split()) + len(user.split()), len(text.split()))
 
-    def _answer(self, system: str, user: str, noise: random.Random) -> str:
-        body = user.removeprefix(TASK_PREFIX).rpartition("\n\n")[0]
-        statement, *messages = _HEADER.split(body)
+    def _reply(self, request: Request, system: str, user: str) -> str:
+        noise = random.Random(derive_seed(self.identity_of(request), system, user, request.seed))
+        if system == WRITER_HEADING:
+            return _written_pair(user, noise)
+        if request.schema:
+            return self._stages.reply(system, user, request.schema, noise)
+        statement, *messages = _HEADER.split(user.removeprefix(TASK_PREFIX).rpartition("\n\n")[0])
         if statement not in self._replies:
             raise CallFailedError("rejected", "The simulated back end does not know this task.")
         right, *wrong = self._replies[statement]
-        inbox = [
-            Heard(role, text == right)
-            for role, text in zip(messages[::2], messages[1::2], strict=True)
-        ]
-        is_right = noise.random() < self._chance(system, statement, inbox)
-        return right if is_right else noise.choice(wrong)
-
-    def _chance(self, system: str, statement: str, inbox: list[Heard]) -> float:
+        senders, are_right = messages[::2], [text == right for text in messages[1::2]]
         if system.startswith(ROLE_PREFIX):
             role = system.removeprefix(ROLE_PREFIX).partition("\n")[0]
-            return self._world.agent_chance(role, topic_of(statement), inbox)
-        right = sum(heard.right for heard in inbox)
-        return self._world.decider_chance(right, len(inbox) - right)
+            inbox = list(map(Heard, senders, are_right))
+            chance = self._world.agent_chance(role, topic_of(statement), inbox)
+        else:
+            chance = self._world.decider_chance(are_right.count(True), are_right.count(False))
+        return right if noise.random() < chance else noise.choice(wrong)
 
 
 def _replies_to(task: Task) -> list[str]:

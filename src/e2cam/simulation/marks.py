@@ -8,22 +8,39 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from e2cam.graph.team import Edge, Part, Team
+from e2cam.runtime.prompts import REPORT_FORMAT, TASK_PREFIX, documents_in
 from e2cam.tasks.task import Task
+
+MARKED = "marked/1"  # a change to the rules or to a reply needs a new version
+_OPENING = 30  # words of a document, with its title, that a message carries
 
 
 @dataclass(frozen=True)
 class Marks:
     """Documents are given as agents hold them."""
 
+    task: Task
     supporting: frozenset[str]
     first_hops: frozenset[str]  # the question names their titles; if it names none, all are
 
     @classmethod
     def of(cls, task: Task) -> "Marks":
-        supporting, question = [d for d in task.documents if d.supporting], task.question.casefold()
-        titles = ((d, re.sub(r"\s*\([^()]*\)$", "", d.title).casefold()) for d in supporting)
+        marked, question = [d for d in task.documents if d.supporting], task.question.casefold()
+        titles = ((d, re.sub(r"\s*\([^()]*\)$", "", d.title).casefold()) for d in marked)
         named = [document for document, title in titles if title and title in question]
-        return cls(*(frozenset(d.shown for d in of) for of in (supporting, named or supporting)))
+        return cls(task, *(frozenset(d.shown for d in of) for of in (marked, named or marked)))
+
+    def reply(self, system: str, user: str) -> str:
+        """An ideal reader's. It reacts only to what its prompt holds."""
+        task, inbox = self.task, user.removeprefix(TASK_PREFIX + self.task.statement)
+        heard = {text for text in self.supporting if _opening(text) in inbox}
+        held = documents_in(system, [document.shown for document in task.documents])
+        passed = self.passed_on(held, not heard.isdisjoint(self.first_hops))
+        if user.endswith(REPORT_FORMAT):
+            return "\n".join(map(_opening, passed)) or "I hold no documents."
+        if not self.supporting <= heard.union(passed):
+            return "Answer: I cannot tell"
+        return f"Answer: {task.answers[0] or ('A' if task.choices else '1')}"
 
     def passed_on(self, held: Sequence[str], heard_first_hop: bool = False) -> list[str]:
         """With nothing to pass on, a reader sends one other document, so its form tells nothing."""
@@ -57,6 +74,8 @@ class Marks:
     def needed_part(self, team: Team) -> Team:
         """The marked readers, with the edges that they need, and whatever is pinned."""
         kept = self.needed(team) | team.pinned
-        return team.keeping(
-            [a for a in team.agent_ids if a in kept], (e for e in team.edges if e in kept)
-        )
+        return team.without(set(team.parts) - kept)
+
+
+def _opening(document: str) -> str:
+    return " ".join(document.split(maxsplit=_OPENING)[:_OPENING]) + " …"

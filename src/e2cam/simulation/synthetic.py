@@ -2,10 +2,13 @@
 
 import random
 from string import ascii_uppercase
+from typing import Literal
 
 from e2cam.hashing import derive_seed
+from e2cam.settings import Count, checked
 from e2cam.simulation.world import TOPICS
 from e2cam.tasks.datasets.benchmarks import Split
+from e2cam.tasks.datasets.sources import Generated
 from e2cam.tasks.task import Task
 
 _UNITS = {
@@ -33,6 +36,16 @@ _WORDINGS: dict[Split, tuple[str, ...]] = {
     ),
 }
 _PEOPLE = ("student", "teacher", "clerk", "visitor", "neighbour", "manager", "volunteer", "guide")
+
+
+@checked
+class Synthetic(Generated):
+    name: Literal["synthetic", "synthetic_code"] = "synthetic"  # sums, or functions to write
+    size: Count = 200
+
+    def load(self, split: Split) -> list[Task]:
+        generate = synthetic_tasks if self.name == "synthetic" else synthetic_problems
+        return generate(split, self.size)
 
 
 def synthetic_tasks(split: Split, count: int) -> list[Task]:

@@ -10,7 +10,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import NamedTuple
 
 from e2cam.hashing import derive_seed
 from e2cam.runtime.roles import POOLS
@@ -18,13 +18,7 @@ from e2cam.runtime.roles import POOLS
 VERSION = 1
 WRONG_ANSWERS = 3  # an agent that errs gives one of these, evenly
 
-LinkKind = Literal["helpful", "useless", "redundant", "harmful"]
-_LINK_ODDS: dict[LinkKind, float] = {
-    "helpful": 0.3,
-    "useless": 0.25,
-    "redundant": 0.2,
-    "harmful": 0.25,
-}
+_LINK_ODDS = {"helpful": 0.3, "useless": 0.25, "redundant": 0.2, "harmful": 0.25}
 # In log-odds of a right answer.
 _SPECIALIST_SKILL = (2.0, 3.0)
 _ORDINARY_SKILL = (-1.5, -0.5)
@@ -48,14 +42,12 @@ _TOPIC_OF_WORD = {word: topic for topic, words in _VOCABULARY.items() for word i
 _POOL_POSITION = {role: index for pool in POOLS.values() for index, role in enumerate(pool)}
 
 
-@dataclass(frozen=True)
-class Link:
-    kind: LinkKind
+class Link(NamedTuple):
+    kind: str  # of _LINK_ODDS
     strength: float
 
 
-@dataclass(frozen=True)
-class Heard:
+class Heard(NamedTuple):
     role: str
     right: bool
 

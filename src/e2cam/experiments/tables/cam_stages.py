@@ -23,7 +23,7 @@ from e2cam.labeling.cam.pipeline import Pipeline, pipeline_to_dict
 from e2cam.labeling.cam.settings import CamOptions, code_tasks
 from e2cam.labeling.labels import Label
 from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
-from e2cam.simulation.settings import Simulated
+from e2cam.simulation.backend import Simulated
 from e2cam.tasks.datasets.benchmarks import Split
 from e2cam.workflows.label import cam_labeler
 

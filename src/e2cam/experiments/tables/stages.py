@@ -21,7 +21,7 @@ from e2cam.runtime.forecast import probe
 from e2cam.runtime.models import TOKENIZER
 from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import Runner
-from e2cam.simulation.readers import MARKED
+from e2cam.simulation.marks import MARKED
 from e2cam.tasks.datasets.sources import training_share
 from e2cam.tasks.task import Task
 from e2cam.workflows.command import current_sweep
