@@ -138,6 +138,12 @@ def test_a_slip_is_refused_with_its_line_or_its_fix(tmp_path, text, message):
         read(tmp_path, text)
 
 
+@pytest.mark.parametrize("blank", ["", " \n"])
+def test_a_blank_document_is_refused_at_once_since_its_labels_would_not_open(blank):
+    with pytest.raises(E2camError, match="none blank"):
+        e2cam.Agent("ann", "Critic", documents=["A text.", blank])
+
+
 def test_a_blank_optional_key_has_its_default(tmp_path):
     assert read(tmp_path, ANN + "edges:\nrounds:\ndecider:") == read(tmp_path, ANN)
 

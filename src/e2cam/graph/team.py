@@ -55,8 +55,9 @@ class Agent:
                 f"Give the runs_code of agent {id!r} as a number of turns, and only where a model "
                 "answers."
             )
-        if not (isinstance(documents, list | tuple) and all(isinstance(d, str) for d in documents)):
-            raise E2camError(f"Give the documents of agent {id!r} as a list of texts.")
+        is_list = isinstance(documents, list | tuple)
+        if not (is_list and all(isinstance(text, str) and text.strip() for text in documents)):
+            raise E2camError(f"Give the documents of agent {id!r} as a list of texts, none blank.")
         limits.ROUNDS.check(runs_code, f"The runs_code of agent {id!r}")
         vars(self).update(
             id=id,
