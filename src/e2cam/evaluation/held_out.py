@@ -82,7 +82,7 @@ def _metrics(
         if item != e.team.output and not np.isnan(e.effects.get(item, np.nan))
     ]
     effects = np.array([examples[index].effects[item] for index, item in known])
-    merged = ([{**s.agents, **s.edges} for s in scores] for scores in by_seed)
+    merged = ([s.by_part for s in scores] for scores in by_seed)
     seeds = [np.array([scores[index][item] for index, item in known]) for scores in merged]
 
     def within(groups: Any, count: int) -> dict[str, Floats]:

@@ -9,7 +9,7 @@ any budget passes wrongly is then at most the allowed error, whichever of the te
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,13 +40,17 @@ class Promise:
         return next(total for total in totals if total - survey_size(total) >= tested)
 
 
-@dataclass(frozen=True)
-class Paired:
+class Paired(NamedTuple):
     """A budget against the unpruned team, with one entry for each task."""
 
     losses: NDArray[np.float64]  # from -1 to 1; where a run failed, the most that it could be
     tokens: NDArray[np.float64]  # 0 in both, where a run failed
     unpruned_tokens: NDArray[np.float64]
+
+    @property
+    def saving(self) -> float:
+        unpruned = float(self.unpruned_tokens.sum())
+        return 100 * (1 - float(self.tokens.sum()) / unpruned) if unpruned else 0.0
 
 
 Measure = Callable[[Sequence[Cut], slice], Mapping[Cut, Paired]]  # runs budgets on some tasks
@@ -79,8 +83,44 @@ def choose_budget(
     """The tasks must be in random order, and only the survey's may have shaped the candidates."""
     if not candidates or tasks < promise.tasks_needed(len(candidates)):
         return Choice()
-    search = _Search(candidates, tasks, measure, promise)
-    return search.choice(next(filter(search.passes, search.best_first), NO_PRUNING))
+    surveyed, error = survey_size(tasks), 1 - promise.confidence
+    seen, verdicts = dict(measure(candidates, slice(surveyed))), dict[Cut, Verdict]()
+    ranked = sorted(candidates, key=lambda budget: seen[budget].saving, reverse=True)
+
+    def new_test(budget: Cut, levels: Sequence[float]) -> LossTest:
+        return LossTest(promise.max_drop / 100, levels, tasks - surveyed, seen[budget].losses)
+
+    for budget in candidates:
+        if seen[budget].saving <= 0:
+            verdicts[budget] = "saves nothing"
+        elif new_test(budget, [error]).is_hopeless:
+            verdicts[budget] = "not shown"  # and so it takes no share of the error
+    tested = [budget for budget in ranked if budget not in verdicts]
+
+    def passes(budget: Cut) -> bool:
+        """Runs the budget only when its verdict is asked for, and only until that is settled."""
+        if budget not in verdicts:
+            milder = [b for b in tested[tested.index(budget) + 1 :] if type(b) is type(budget)]
+            test = new_test(budget, [error * (1 + n) / len(tested) for n in range(1 + len(milder))])
+            while (start := surveyed + test.done) < tasks:
+                if test.strictest_passed == 0 or test.is_hopeless:
+                    break
+                stop = min(tasks, start + max(_SMALLEST_BATCH, start // 8))
+                batch = measure([budget], slice(start, stop))[budget]
+                seen[budget] = Paired(*np.hstack([seen[budget], batch]))
+                test.add(batch.losses)
+            lacking = test.strictest_passed  # so many milder budgets must pass, and lend it a share
+            passed = lacking is not None and all(map(passes, milder[:lacking]))
+            verdicts[budget] = "passed" if passed else "not shown"
+        return verdicts[budget] == "passed"
+
+    chosen, findings = next(filter(passes, tested), NO_PRUNING), []
+    for budget in ranked:
+        verdict = "chosen" if budget == chosen else verdicts.get(budget, "saves less")
+        losses = seen[budget].losses
+        figures = 100 * float(losses.mean()), 100 * float(losses.var()), seen[budget].saving
+        findings.append(Finding(budget, verdict, len(losses), *figures))
+    return Choice(chosen, tuple(findings), max(finding.tasks for finding in findings))
 
 
 def tasks_for_more(choice: Choice, promise: Promise) -> tuple[Cut, int] | None:
@@ -92,67 +132,3 @@ def tasks_for_more(choice: Choice, promise: Promise) -> tuple[Cut, int] | None:
         if finding.verdict == "not shown" and finding.loss < promise.max_drop - 1e-6
     }
     return min(needs.items(), key=lambda item: item[1], default=None)
-
-
-class _Search:
-    """Runs a budget only when its verdict is asked for, and only until that is settled."""
-
-    def __init__(
-        self, candidates: Sequence[Cut], tasks: int, measure: Measure, promise: Promise
-    ) -> None:
-        self._tasks, self._measure, self._surveyed = tasks, measure, survey_size(tasks)
-        survey = measure(candidates, slice(self._surveyed))
-        self._batches = {budget: [survey[budget]] for budget in candidates}
-        self._verdicts: dict[Cut, Verdict] = {}
-        self._ranked = sorted(candidates, key=self._saving, reverse=True)
-        error = 1 - promise.confidence
-
-        def test(budget: Cut, levels: Sequence[float]) -> LossTest:
-            left = tasks - self._surveyed
-            return LossTest(promise.max_drop / 100, levels, left, survey[budget].losses)
-
-        for budget in candidates:
-            if self._saving(budget) <= 0:
-                self._verdicts[budget] = "saves nothing"
-            elif test(budget, [error]).is_hopeless:
-                self._verdicts[budget] = "not shown"  # and so it takes no share of the error
-        self.best_first = [budget for budget in self._ranked if budget not in self._verdicts]
-        self._milder, self._tests = dict[Cut, list[Cut]](), dict[Cut, LossTest]()
-        for place, budget in enumerate(self.best_first):
-            milder = [b for b in self.best_first[place + 1 :] if type(b) is type(budget)]
-            levels = [error * (1 + n) / len(self.best_first) for n in range(1 + len(milder))]
-            self._milder[budget], self._tests[budget] = milder, test(budget, levels)
-
-    def passes(self, budget: Cut) -> bool:
-        if budget not in self._verdicts:
-            donors = self._shares_lacking(budget)
-            passed = donors is not None and all(map(self.passes, self._milder[budget][:donors]))
-            self._verdicts[budget] = "passed" if passed else "not shown"
-        return self._verdicts[budget] == "passed"
-
-    def choice(self, chosen: Cut) -> Choice:
-        findings = []
-        for budget in self._ranked:
-            losses = np.concatenate([batch.losses for batch in self._batches[budget]])
-            verdict = "chosen" if budget == chosen else self._verdicts.get(budget, "saves less")
-            figures = 100 * float(losses.mean()), 100 * float(losses.var()), self._saving(budget)
-            findings.append(Finding(budget, verdict, len(losses), *figures))
-        return Choice(chosen, tuple(findings), max(finding.tasks for finding in findings))
-
-    def _shares_lacking(self, budget: Cut) -> int | None:
-        """How many milder budgets must pass for this one to; None where all would not do."""
-        test = self._tests[budget]
-        while (start := self._surveyed + test.done) < self._tasks:
-            if test.strictest_passed == 0 or test.is_hopeless:
-                break
-            stop = min(self._tasks, start + max(_SMALLEST_BATCH, start // 8))
-            batch = self._measure([budget], slice(start, stop))[budget]
-            self._batches[budget].append(batch)
-            test.add(batch.losses)
-        return test.strictest_passed
-
-    def _saving(self, budget: Cut) -> float:
-        batches = self._batches[budget]
-        unpruned = sum(float(batch.unpruned_tokens.sum()) for batch in batches)
-        pruned = sum(float(batch.tokens.sum()) for batch in batches)
-        return 100 * (1 - pruned / unpruned) if unpruned else 0.0
