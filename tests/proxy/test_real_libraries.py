@@ -12,7 +12,7 @@ from proxying import ONCE, PRICE, QUICK, in_loop, program, serving, tasks, team_
 
 import e2cam
 from e2cam.labeling.label_file import read_labels
-from e2cam.proxy.launch import run_function
+from e2cam.proxy.program import run_function
 from e2cam.report.effects_page import part_effects
 from e2cam.workflows.serve import ServeSettings, serve
 

@@ -6,8 +6,8 @@ import secrets
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from aiohttp import web
 
@@ -17,8 +17,7 @@ from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import ChatMessage, Completion, Sampling, VerbatimRequest
 from e2cam.proxy import http
 from e2cam.proxy.cast import prompt_of, recognised, team_seen
-from e2cam.proxy.launch import crash
-from e2cam.proxy.program import Program
+from e2cam.proxy.program import Program, crash
 from e2cam.proxy.transcript import Gate, Reading, Transcript, as_calls, keeping
 from e2cam.runtime.concurrency import for_each
 from e2cam.runtime.run import Run, RunSpec
@@ -79,52 +78,46 @@ class _Attempt:
         self._gate = gate or keeping(spec.team)
         self._root = f"/{secrets.token_urlsafe()}/v1"  # no other process gets to use our key
         self._sent, self._requests, self._in_flight = Counter[str](), 0, 0
-        self._failure = asyncio.Future[Exception]()
+        self._clock, self._failures = asyncio.timeout(None), list[Exception]()
         self.transcript, self.readings = Transcript(spec.task.statement, whole), list[Reading]()
         self.is_pruned = self.stopped_waiting = False
 
     async def answer(self) -> str:
         """A call that fails ends the run, since the program might answer without it."""
         await self._runner.llm.endpoint(starts=False)  # refuses a back end that has none
-        async with http.listening(self._handle) as url:
-            launch = self._program.launch(self._spec.task.statement, url + self._root)
-            endings: list[asyncio.Future[Any]] = [asyncio.ensure_future(launch), self._failure]
-            self._await_a_call()
-            try:
-                await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                endings[0].cancel()
-                await asyncio.gather(endings[0], return_exceptions=True)
-        self._clock.cancel()
-        if self._failure.done():
-            raise self._failure.result()
-        return str(endings[0].result())
+        try:
+            async with http.listening(self._handle) as url, self._clock:
+                self._set_clock()
+                answer = await self._program.launch(self._spec.task.statement, url + self._root)
+        except TimeoutError:
+            hang = f"made no call for {self._program.timeout:g} seconds (topology.timeout)."
+            self._failures.append(crash(hang))
+        except CallFailedError as error:
+            self._failures.append(error)
+        if self._failures:
+            raise self._failures[0]
+        return answer
 
-    def _await_a_call(self) -> None:
-        """Time that the model takes is not the program's."""
-        hang = crash(f"made no call for {self._program.timeout:g} seconds (topology.timeout).")
-        self._clock = asyncio.get_running_loop().call_later(self._program.timeout, self._fail, hang)
-
-    def _fail(self, error: Exception) -> None:
-        if not self._failure.done():
-            self._failure.set_result(error)
+    def _set_clock(self) -> None:
+        """A failure ends the run at once. Time that the model takes is not the program's."""
+        hangs_at = asyncio.get_running_loop().time() + self._program.timeout
+        with suppress(RuntimeError):  # the run has ended
+            self._clock.reschedule(0 if self._failures else None if self._in_flight else hangs_at)
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         path = http.path_under(self._root, request)
-        self._clock.cancel()
         self._requests += 1
         self._in_flight += 1
+        self._set_clock()
         try:
             return await self._serve(request, path)
         except Exception as error:
-            self._fail(
-                crash("sent too large a request.") if isinstance(error, web.HTTPError) else error
-            )
+            is_too_large = isinstance(error, web.HTTPError)
+            self._failures.append(crash("sent too large a request.") if is_too_large else error)
             return http.refusal(400, "e2cam has ended this run.")
         finally:
             self._in_flight -= 1
-            if not self._in_flight:
-                self._await_a_call()
+            self._set_clock()
 
     async def _serve(self, request: web.Request, path: str) -> web.StreamResponse:
         if self._requests > self._program.call_limit:
