@@ -39,11 +39,14 @@ if TYPE_CHECKING:
     from e2cam.graph.team import Agent, Edge, Team
     from e2cam.labeling.summary import LabelSummary
     from e2cam.llm.calls import Price, Sampling
-    from e2cam.llm.models import Local, Server, Vllm
+    from e2cam.llm.local import Local
+    from e2cam.llm.server import Server
+    from e2cam.llm.vllm import Vllm
     from e2cam.proxy.program import Program
     from e2cam.report.steps import Answer
-    from e2cam.runtime.functions import Message, Reply, Turn
+    from e2cam.runtime.functions import Reply, Turn
     from e2cam.runtime.models import Recorded
+    from e2cam.runtime.prompts import Message
     from e2cam.simulation.backend import Simulated
     from e2cam.tasks.datasets.from_code import make_task
     from e2cam.tasks.task import Task

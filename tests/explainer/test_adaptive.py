@@ -18,8 +18,7 @@ from e2cam.labeling.e2.fast import FastOptions
 from e2cam.llm.calls import Completion, Sampling
 from e2cam.plugins import shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy
-from e2cam.runtime.executor import senders_by_turn
-from e2cam.runtime.run import Run, RunSpec
+from e2cam.runtime.run import Run, RunSpec, senders_by_turn
 
 VOTING = team_of("abcde", decider="vote")
 DEBATE = team_of("abc", "ab a~c b~a", rounds=2)

@@ -15,7 +15,7 @@ from e2cam.llm.backend import (
 )
 from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
-from e2cam.llm.models import Server
+from e2cam.llm.server import Server
 from e2cam.llm.store import CallStore
 
 REPLY = Completion("42", "stop", 10, 5)

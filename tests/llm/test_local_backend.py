@@ -9,7 +9,7 @@ from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.client import LLM
-from e2cam.llm.models import Local
+from e2cam.llm.local import Local
 from e2cam.llm.store import CallStore
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -21,8 +21,8 @@ from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError, TransientError
 from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
-from e2cam.llm.models import Server
 from e2cam.llm.protocol import parse_retry_after
+from e2cam.llm.server import Server
 from e2cam.llm.store import CallStore
 
 KEY = "sk-not-a-real-key"

@@ -11,7 +11,7 @@ from e2cam.cli.main import main as e2cam
 from e2cam.errors import E2camError
 from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
-from e2cam.llm.models import Server
+from e2cam.llm.server import Server
 from e2cam.llm.store import CallStore
 
 SEEDS = count()

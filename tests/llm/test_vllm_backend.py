@@ -12,9 +12,9 @@ from loopback import LoopbackServer
 from e2cam.errors import E2camError
 from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.client import LLM, RetryPolicy
-from e2cam.llm.models import Vllm
 from e2cam.llm.redaction import hide_keys
 from e2cam.llm.store import CallStore
+from e2cam.llm.vllm import Vllm
 
 FAKE = [sys.executable, str(Path(__file__).with_name("fake_vllm.py"))]
 JOB = """
@@ -22,7 +22,7 @@ import asyncio, pathlib, signal, sys
 from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore
-from e2cam.llm.models import Vllm
+from e2cam.llm.vllm import Vllm
 
 async def main():
     backend = Vllm(command=sys.argv[2:]).backend(log_dir=pathlib.Path(sys.argv[1]))

@@ -10,7 +10,7 @@ import pytest
 from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import ChatMessage, Request, Sampling
-from e2cam.llm.models import Server
+from e2cam.llm.server import Server
 
 URL = os.environ.get("E2CAM_VLLM_URL", "")
 API_KEY = os.environ.get("OPENAI_API_KEY")

@@ -14,10 +14,10 @@ from e2cam.errors import E2camError
 from e2cam.llm.calls import ChatMessage, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.endpoint import Endpoint, Response
-from e2cam.llm.models import Server
+from e2cam.llm.server import Server
 from e2cam.llm.store import CallStore
 
-REPLY = Response(200, json.dumps(completion("42").body).encode(), None)
+REPLY = Response(200, json.dumps(completion("42").body).encode())
 
 
 class Queueing:
@@ -33,7 +33,7 @@ class Queueing:
     async def post(self, path, body):
         self.asked[body["seed"]] += 1
         if self.admits is not None and self.held >= self.admits:
-            return Response(429, b"Busy", None)
+            return Response(429, b"Busy")
         if self.hangs(next(self.arrivals)):
             await asyncio.Event().wait()
         self.held += 1
@@ -54,7 +54,7 @@ class Queueing:
             for name, calls in (gauges | {"waiting_by_reason": 999}).items()
             for i in (0, 1)
         ]
-        return Response(200, "\n".join(lines).encode() if self.reports else b"", None)
+        return Response(200, "\n".join(lines).encode() if self.reports else b"")
 
     @property
     def middle(self):

@@ -18,9 +18,9 @@ from e2cam.explainer.state import State
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
 from e2cam.labeling.e2.fast import FastOptions
 from e2cam.llm.calls import Sampling
-from e2cam.runtime.executor import Executor
 from e2cam.runtime.roles import dealt
 from e2cam.runtime.run import RunSpec
+from e2cam.runtime.runner import Executor
 
 READERS = Shape("readers", rounds=2, roles=("Reader",)).propose(BIRTHPLACE)
 TEXTS = [document.shown for document in BIRTHPLACE.documents]

@@ -9,8 +9,8 @@ from e2cam.graph.team import VOTE
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Completion
 from e2cam.runtime.concurrency import settle
-from e2cam.runtime.executor import Executor
 from e2cam.runtime.run import RunSpec
+from e2cam.runtime.runner import Executor
 
 
 def run_team(team, backend, stream=(0,)):

@@ -10,7 +10,7 @@ from e2cam.frameworks.importing import needing
 from e2cam.frameworks.steps import Ask, Steps
 from e2cam.graph.team import Team
 from e2cam.llm.calls import Sampling
-from e2cam.llm.models import Server
+from e2cam.llm.server import Server
 from e2cam.runtime.models import NoModel
 from e2cam.tasks.task import Kind
 from e2cam.workflows.answer import complete

@@ -13,7 +13,7 @@ from e2cam.evaluation.results import ArmResult
 from e2cam.graph.team import Team
 from e2cam.io.bundled import CONF
 from e2cam.labeling.summary import LabelSummary
-from e2cam.llm.models import Model
+from e2cam.llm.backend import Model
 from e2cam.plugins import shipped
 from e2cam.proxy.program import Program
 from e2cam.runtime.judging import GraderFunction, SameAnswer

@@ -17,7 +17,7 @@ from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import AUTO, parse_budget
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Part, Team
-from e2cam.llm.models import Model
+from e2cam.llm.backend import Model
 from e2cam.plugins import TARGET, shipped
 from e2cam.report.steps import Answer
 from e2cam.runtime.roles import dealt

@@ -13,7 +13,7 @@ from e2cam.designers.shapes import Shape
 from e2cam.designers.topology import Topology, propose_all
 from e2cam.errors import E2camError
 from e2cam.graph.team import Edge, Team
-from e2cam.runtime.executor import Case
+from e2cam.runtime.run import Case
 from e2cam.settings import Count, OneOrMany, Temperature, UserPath, Whole, checked
 from e2cam.tasks.datasets.sources import DatasetName
 from e2cam.tasks.task import Task

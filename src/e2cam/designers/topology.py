@@ -11,8 +11,8 @@ from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id, read_team
 from e2cam.io.bundled import TEAMS
 from e2cam.plugins import build, code_digest
-from e2cam.runtime.executor import Case
 from e2cam.runtime.roles import dealt, with_role_prompts
+from e2cam.runtime.run import Case
 from e2cam.settings import Count, UserPath, checked, part
 from e2cam.tasks.task import Task
 

@@ -14,7 +14,7 @@ from e2cam.evaluation.safe_budget import Paired, survey_size
 from e2cam.graph.budget import NO_PRUNING, Cut, Threshold
 from e2cam.graph.team import Team
 from e2cam.hashing import digest, question_digest
-from e2cam.runtime.executor import Case
+from e2cam.runtime.run import Case
 from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:

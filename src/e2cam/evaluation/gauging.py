@@ -14,9 +14,8 @@ from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
 from e2cam.pruners.adaptive import follow
 from e2cam.runtime.concurrency import for_each
-from e2cam.runtime.executor import Case, Executor, senders_by_turn
-from e2cam.runtime.run import RunSpec
-from e2cam.runtime.runner import Runner
+from e2cam.runtime.run import Case, RunSpec, senders_by_turn
+from e2cam.runtime.runner import Executor, Runner
 from e2cam.runtime.threads import computed
 
 if TYPE_CHECKING:

@@ -17,8 +17,7 @@ from e2cam.plugins import Spec
 from e2cam.pruners.adaptive import AdaptiveStrategy
 from e2cam.pruners.base import PruningCase, Strategy
 from e2cam.pruners.rules import RULES, Rule
-from e2cam.runtime.executor import Case
-from e2cam.runtime.run import RunSpec
+from e2cam.runtime.run import Case, RunSpec
 from e2cam.simulation.marks import Marks
 from e2cam.tasks.task import Task
 

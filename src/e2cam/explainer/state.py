@@ -8,8 +8,7 @@ import numpy as np
 
 from e2cam.explainer.ranks import Ints
 from e2cam.graph.team import Agent, Edge, Part, Team
-from e2cam.runtime.executor import senders_by_turn
-from e2cam.runtime.run import DECIDER, Call, Run, Turn
+from e2cam.runtime.run import DECIDER, Call, Run, Turn, senders_by_turn
 
 Read = tuple[Turn, Turn]  # a sender, and the turn that may read it
 _DECIDER_AGENT = Agent("decider", "Decider", "Makes the team's final decision.")

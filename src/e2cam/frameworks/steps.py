@@ -9,10 +9,10 @@ from e2cam.graph.team import Agent, Team
 from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Completion, Request, Sampling
-from e2cam.runtime.executor import inbox_of, own_answer, request_of, senders_by_turn
 from e2cam.runtime.functions import FunctionRequest, require_code
 from e2cam.runtime.roles import with_role_prompts
-from e2cam.runtime.run import Turn
+from e2cam.runtime.run import Turn, senders_by_turn
+from e2cam.runtime.runner import own_answer, request_of
 from e2cam.tasks.task import Kind, task_from_statement
 
 Ask = Callable[[Request], Awaitable[Completion]]
@@ -62,8 +62,9 @@ class Steps:
         )
         if not (step.agent or self._team.calls_decider):
             return Completion(own_answer(self._team, task, heard, seed), "stop", 0, 0)
-        inbox = inbox_of(self._team, heard, step.round_index)
-        request = request_of(self._team, step.agent, task, inbox, self._sampling, seed)
+        request = request_of(
+            self._team, step.agent, step.round_index, task, heard, self._sampling, seed
+        )
         try:
             return await (
                 request.answer() if isinstance(request, FunctionRequest) else ask(request)

@@ -17,8 +17,7 @@ from e2cam.labeling.label_file import FILE_NAME, LabelFile, LazyLabels, Place, a
 from e2cam.labeling.labels import Failure, Label, LabelProtocol
 from e2cam.llm.backend import CallFailedError
 from e2cam.runtime.concurrency import for_each, width_to_fill
-from e2cam.runtime.executor import Case
-from e2cam.runtime.run import RunSpec
+from e2cam.runtime.run import Case, RunSpec
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.grading.grader import GRADER_VERSION
 from e2cam.tasks.task import Task

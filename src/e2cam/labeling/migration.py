@@ -6,8 +6,7 @@ from typing import Any
 from e2cam.graph.team import Edge, Mask, Part, Team
 from e2cam.graph.team_file import team_from_dict
 from e2cam.labeling.labels import FORMAT
-from e2cam.runtime.executor import senders_by_turn
-from e2cam.runtime.run import Turn, call_names
+from e2cam.runtime.run import Turn, call_names, senders_by_turn
 
 OLDER_FORMATS = ("e2cam-labels/1", "e2cam-labels/2")
 _Json = dict[str, Any]

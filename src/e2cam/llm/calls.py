@@ -1,5 +1,6 @@
 """What is sent to a model, what comes back, and what it charges."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
 from numbers import Real
@@ -10,6 +11,13 @@ from pydantic import Field
 from e2cam.errors import E2camError
 
 NO_SEED = "no seed"
+_RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
+    "temperature": (lambda value: value >= 0, "from 0 up"),
+    "top_p": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
+    "top_k": (lambda value: value >= -1, "of tokens, or 0 for no limit"),
+    "min_p": (lambda value: 0 <= value <= 1, "from 0 to 1"),
+    "max_tokens": (lambda value: value >= 1, "from 1 up"),
+}
 
 
 @dataclass(frozen=True)
@@ -30,21 +38,9 @@ class Sampling:
     thinking: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("temperature", "top_p", "top_k", "min_p", "max_tokens"):
-            if not isinstance(value := getattr(self, name), Real):
-                raise E2camError(
-                    f"The {name} of Sampling must be a number, not {value!r}. "
-                    "Leave it out for the default."
-                )
-        for name, valid, rule in (
-            ("temperature", self.temperature >= 0, "at least 0"),
-            ("top_p", 0 < self.top_p <= 1, "above 0 and at most 1"),
-            ("top_k", self.top_k >= -1, "a number of tokens, or 0 for no limit"),
-            ("min_p", 0 <= self.min_p <= 1, "between 0 and 1"),
-            ("max_tokens", self.max_tokens >= 1, "at least 1"),
-        ):
-            if not valid:
-                raise E2camError(f"llm.sampling.{name} must be {rule}, not {getattr(self, name)}.")
+        for name, (is_valid, rule) in _RANGES.items():
+            if not (isinstance(value := getattr(self, name), Real) and is_valid(float(value))):
+                raise E2camError(f"llm.sampling.{name} must be a number {rule}, not {value!r}.")
 
 
 @dataclass(frozen=True)

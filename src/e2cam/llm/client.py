@@ -18,7 +18,6 @@ from e2cam.llm.backend import (
     TimedOutError,
     TransientError,
     UnreachableError,
-    current_cap,
 )
 from e2cam.llm.calls import NO_SEED, Completion, Request
 from e2cam.llm.endpoint import Endpoint
@@ -111,6 +110,8 @@ class LLM:
         self.serves = False  # if so, a fault that would stop a job fails only the call that met it
         self.on_reply: Callable[[Request, Completion], None] | None = None  # new ones only
         self.cap = cap or CallCap()
+        for server in backend.servers:
+            server.cap = self.cap
         self._announced_until = 0.0
         self._backend = backend
         self._store = store
@@ -167,8 +168,6 @@ class LLM:
         """Raise CallFailedError where this call has no answer, and E2camError where none can."""
         identity = self.identity_of(request)
         key = call_key(identity, request)
-        if self.witness:
-            await self.witness.check(request.model)
         reply = await self._store.load(key) if self._store and key not in self._flights else None
         hit = reply is not None or key in self._flights
         if reply is None:
@@ -224,8 +223,9 @@ class LLM:
         return waiter
 
     async def _fly(self, key: str, request: Request, flight: _Flight) -> None:
-        current_cap.set(self.cap)
         try:
+            if self.witness:
+                await self.witness.check(request.model)
             await self._start()
             while flight.waiting:
                 # A reply keeps its slot until it is stored, which bounds what a kill can lose.

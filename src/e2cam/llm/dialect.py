@@ -11,7 +11,7 @@ from e2cam.hashing import digest
 from e2cam.llm.calls import Request, VerbatimRequest
 
 if TYPE_CHECKING:
-    from e2cam.llm.models import Served
+    from e2cam.llm.server import Served
 
 EXTENSIONS = ("top_k", "min_p", "chat_template_kwargs")
 _OPTIONAL = ("seed", "temperature", "top_p", "max_tokens", *EXTENSIONS)

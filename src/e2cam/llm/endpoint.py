@@ -7,14 +7,15 @@ import re
 import ssl
 from base64 import b64encode
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError, TransientError, UnreachableError
+from e2cam.llm.redaction import without_credentials
 
 if TYPE_CHECKING:
     import aiohttp
@@ -35,11 +36,7 @@ class RefusedError(UnreachableError):
 class Response:
     status: int
     body: bytes
-    retry_after: str | None
-
-
-def without_credentials(url: str) -> str:
-    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
+    retry_after: str = ""
 
 
 def _after_login(malformed_url: str) -> str:
@@ -50,8 +47,7 @@ def _after_login(malformed_url: str) -> str:
 class Endpoint:
     def __init__(self, base_url: str, api_key: str | None) -> None:
         self.shown_url = without_credentials(base_url)
-        url = _split(base_url)
-        if url is None:
+        if (url := _split(base_url)) is None:
             raise E2camError(
                 f"llm.base_url={_after_login(base_url)} is not a URL like http://localhost:8000/v1."
             )
@@ -62,42 +58,36 @@ class Endpoint:
                 "that llm.api_key_env names."
             )
         self.has_key = bool(key)
-        self._url = url._replace(netloc=url.netloc.rpartition("@")[2], fragment="")
-        self._root = f"{url.scheme}://{self._url.netloc}{url.path.rstrip('/')}/"
-        port = url.port or {"http": 80, "https": 443}[url.scheme]
-        host = "localhost" if url.hostname in _LOOPBACK else url.hostname
-        place = f"{url.scheme}://{host}:{port}{url.path.rstrip('/')}"
-        self._query = url.query and f"?{url.query}"
-        authorization = f"Bearer {key or 'none'}"
-        self._secrets = [key] if key else []
+        address, path = url.netloc.rpartition("@")[2], url.path.rstrip("/")
+        self._root, self._query = f"{url.scheme}://{address}{path}/", url.query
+        self._proxy = _proxy_for(url._replace(netloc=address))
+        self._secrets, self._login = [key] if key else [], key and f"Bearer {key}"
         if url.username or url.password:
             login = unquote(f"{url.username}:{url.password or ''}")
-            self._secrets.append(token := b64encode(login.encode()).decode())
-            self._secrets.append(login)
-            authorization = f"Basic {token}"
+            token = b64encode(login.encode()).decode()
+            self._secrets += [token, login]
+            self._login = f"Basic {token}"
+        parts = [url.password or url.username or "", *re.findall(r"=([^&]*)", url.query)]
+        # Shorter ones are no keys, and would blot out parts of ordinary words and numbers.
+        self._secrets += [unquote(part) for part in parts if len(part) >= _SHORTEST_KEY]
         self._headers = {
-            "Authorization": authorization,
+            "Authorization": self._login or "Bearer none",
             "Accept": "application/json",
             "Content-Type": "application/json",
             **{name: os.environ[v] for name, v in _ACCOUNT_HEADERS.items() if os.environ.get(v)},
         }
-        self._logs_in = bool(key or url.username or url.password)
-        self._proxy = _proxy_for(self._url)
-        parts = [url.password or url.username or "", *re.findall(r"=([^&]*)", url.query)]
-        # Shorter ones are no keys, and would blot out parts of ordinary words and numbers.
-        self._secrets += [unquote(part) for part in parts if len(part) >= _SHORTEST_KEY]
-        self._session: aiohttp.ClientSession | None = None
-        self.place = self.quote(place)  # the URL in one spelling, with no key
+        port = url.port or {"http": 80, "https": 443}[url.scheme]
+        host = "localhost" if url.hostname in _LOOPBACK else url.hostname
+        self.place = self.quote(f"{url.scheme}://{host}:{port}{path}")  # in one spelling, no key
 
     def open(self) -> None:
         self._sending, self._session = asyncio.Lock(), self._connect()
 
     async def close(self) -> None:
-        if self._session is not None:
+        if hasattr(self, "_session"):
             await self._session.close()
 
     async def post(self, path: str, body: object) -> Response:
-        assert self._session is not None, "open() comes first"
         try:
             data = json.dumps(body, ensure_ascii=False).encode()
         except UnicodeEncodeError:
@@ -116,29 +106,20 @@ class Endpoint:
         except (TimeoutError, CallFailedError):
             raise TransientError(f"{self.shown_url} does not answer.") from None
 
-    @asynccontextmanager
-    async def relay(
+    def relay(
         self, method: str, path: str, data: bytes, headers: Mapping[str, str]
-    ) -> AsyncIterator["aiohttp.ClientResponse"]:
+    ) -> AbstractAsyncContextManager["aiohttp.ClientResponse"]:
         """Another's request, with our key if we have one. Its sender decides how long to wait."""
-        import aiohttp
-
-        assert self._session is not None, "open() comes first"
-        url = self._root + path + (self._query.replace("?", "&", 1) if "?" in path else self._query)
         sent = {k.title(): v for k, v in (*self._headers.items(), *headers.items())}
-        sent |= {"Authorization": self._headers["Authorization"]} if self._logs_in else {}
-        try:
-            async with self._session.request(
-                method, url, data=data, headers=sent, proxy=self._proxy, allow_redirects=False
-            ) as response:
-                yield response
-        except (aiohttp.ClientError, OSError) as error:
-            raise self._explain_silence(error) from None
+        sent |= {"Authorization": self._login} if self._login else {}
+        return self._request(
+            self._session, method, path, data=data, headers=sent, allow_redirects=False
+        )
 
     def quote(self, text: str) -> str:
         """The server's words on one short line, without the key."""
         if self._query:
-            text = text.replace(self._query, "")
+            text = text.replace(f"?{self._query}", "")
         for secret in self._secrets:
             text = text.replace(secret, "[key]")
         text = " ".join(text.split()).rstrip(".")
@@ -147,7 +128,7 @@ class Endpoint:
     def _connect(self) -> "aiohttp.ClientSession":
         import aiohttp  # slow to import, and other back ends never need it
 
-        checks = _certificates() if self._url.scheme == "https" else True
+        checks = _certificates() if self._root.startswith("https") else True
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE, ssl=checks),
             timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_TIMEOUT),
@@ -156,42 +137,43 @@ class Endpoint:
     async def _ask(
         self, session: "aiohttp.ClientSession", method: str, path: str, data: bytes | None
     ) -> Response:
+        content = bytearray()
+        async with self._request(session, method, path, data=data, headers=self._headers) as reply:
+            async for chunk in reply.content.iter_any():
+                content += chunk
+                if len(content) > _MAX_MEGABYTES << 20:
+                    raise CallFailedError(
+                        "rejected",
+                        f"{self.shown_url} sent a reply of more than {_MAX_MEGABYTES} MB. "
+                        "Check llm.base_url and llm.sampling.max_tokens.",
+                    )
+        return Response(reply.status, bytes(content), reply.headers.get("Retry-After", ""))
+
+    @asynccontextmanager
+    async def _request(
+        self, session: "aiohttp.ClientSession", method: str, path: str, **options: Any
+    ) -> AsyncIterator["aiohttp.ClientResponse"]:
+        """The library's errors can quote the key, so none is chained to ours."""
         import aiohttp
 
-        url, content = self._root + path + self._query, bytearray()
+        url = self._root + path + (self._query and ("&" if "?" in path else "?") + self._query)
         try:
-            async with session.request(
-                method, url, data=data, headers=self._headers, proxy=self._proxy
-            ) as response:
-                async for chunk in response.content.iter_any():
-                    content += chunk
-                    if len(content) > _MAX_MEGABYTES << 20:
-                        raise CallFailedError(
-                            "rejected",
-                            f"{self.shown_url} sent a reply of more than {_MAX_MEGABYTES} MB. "
-                            "Check llm.base_url and llm.sampling.max_tokens.",
-                        )
-        except (aiohttp.ClientError, OSError) as error:
-            # The library's errors can quote the key, so none is chained to ours.
-            raise self._explain_silence(error) from None
-        return Response(response.status, bytes(content), response.headers.get("Retry-After"))
-
-    def _explain_silence(self, error: Exception) -> Exception:
-        import aiohttp
-
-        if isinstance(error, aiohttp.ConnectionTimeoutError):
-            return UnreachableError(f"Cannot connect to {self.shown_url}: timed out.")
-        if isinstance(error, aiohttp.ClientConnectorError):
+            async with session.request(method, url, proxy=self._proxy, **options) as response:
+                yield response
+        except aiohttp.ConnectionTimeoutError:
+            raise UnreachableError(f"Cannot connect to {self.shown_url}: timed out.") from None
+        except aiohttp.ClientConnectorError as error:
             where = " through the proxy" if self._proxy else ""
             detail = self.quote(str(error.os_error))
-            return RefusedError(f"Cannot connect to {self.shown_url}{where}: {detail}.")
-        # Where these are printed whole, they show the URL or the proxy with its credentials.
-        if isinstance(error, aiohttp.ClientResponseError):
-            detail = error.message
-        else:
-            detail = "" if isinstance(error, aiohttp.InvalidURL) else str(error)
-        detail = self.quote(detail or type(error).__name__)
-        return TransientError(f"The connection to {self.shown_url} broke: {detail}.")
+            raise RefusedError(f"Cannot connect to {self.shown_url}{where}: {detail}.") from None
+        except (aiohttp.ClientError, OSError) as error:
+            # Where these are printed whole, they show the URL or the proxy with its credentials.
+            if isinstance(error, aiohttp.ClientResponseError):
+                detail = error.message
+            else:
+                detail = "" if isinstance(error, aiohttp.InvalidURL) else str(error)
+            detail = self.quote(detail or type(error).__name__)
+            raise TransientError(f"The connection to {self.shown_url} broke: {detail}.") from None
 
 
 def _split(url: str) -> SplitResult | None:

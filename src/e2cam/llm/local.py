@@ -2,21 +2,46 @@
 
 import asyncio
 import threading
+from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import TYPE_CHECKING
+from dataclasses import KW_ONLY
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from e2cam.errors import E2camError
-from e2cam.llm.backend import Backend
+from e2cam.llm.backend import Backend, Model
 from e2cam.llm.calls import Completion, Request
 from e2cam.llm.origins import Origin, fingerprint
+from e2cam.settings import Count, checked
 
 if TYPE_CHECKING:
     from e2cam.llm.engine.batcher import Batcher
-    from e2cam.llm.models import Local
+
+
+@checked
+class Local(Model):
+    """A small model in this process."""
+
+    name = "local"
+
+    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"  # a chat model on Hugging Face, or a folder
+    _: KW_ONLY
+    device: str = "auto"  # CUDA if there is one, or else the CPU in float32
+    batch_size: Count = 32  # replies generated at once
+    logprobs: bool = False  # true: keep each new reply's mean token log-probability
+
+    @property
+    def gpus(self) -> int:
+        return int(self.device != "cpu")
+
+    def _backend(self, tasks: Sequence[Any], log_dir: Path) -> Backend:
+        return LocalBackend(self)
 
 
 class LocalBackend(Backend):
-    def __init__(self, options: "Local") -> None:
+    has_origins = True
+
+    def __init__(self, options: Local) -> None:
         # A seed draws other tokens here than on a server, so the two never share stored calls.
         self.identity = f"local/{options.model}"
         self.concurrency = 2 * options.batch_size  # so that a call waits whenever a row is free

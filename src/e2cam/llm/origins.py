@@ -43,11 +43,11 @@ class Origin:
         return f"{self.place} ({said})" if said else self.place
 
 
-Origins = dict[str, list[Origin]]  # by a model's name in the calls' keys; a list is of one model
-_ORIGINS = TypeAdapter(Origins)
+_ORIGINS = TypeAdapter(dict[str, list[Origin]])
 
 
-def read_origins(folder: Path) -> Origins:
+def read_origins(folder: Path) -> dict[str, list[Origin]]:
+    """By a model's name in the calls' keys. The origins of one list are one model."""
     if not (path := folder / FILE_NAME).is_file():
         return {}
     try:
@@ -60,43 +60,45 @@ def read_origins(folder: Path) -> Origins:
         ) from None
 
 
-def add_origins(folder: Path, new: Origins, same_model: bool, fix: str) -> None:
+def add_origins(folder: Path, name: str, new: list[Origin], same_model: bool, fix: str) -> None:
     try:
         with FileLock(folder / ".origins.lock"):
-            known = read_origins(folder)
-            if (both := joined(known, new, folder, same_model, fix)) != known:
-                models = _ORIGINS.dump_python(both)
+            both = joined([folder], name, new, same_model, fix)
+            if both != (known := read_origins(folder)).get(name):
+                models = _ORIGINS.dump_python(known | {name: both})
                 write_json(folder / FILE_NAME, {"format": FORMAT, "models": models})
     except OSError as error:
         raise E2camError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
-def joined(known: Origins, new: Origins, folder: Path, same_model: bool, fix: str) -> Origins:
-    """`known` are the folder's. Two lists are of one model if they have an origin in common."""
-    both = dict(known)
-    for name, origins in new.items():
-        old = both[name] = list(known.get(name, ()))
-        if old and origins and not (same_model or any(a.is_like(b) for a in old for b in origins)):
-            raise other_model(name, folder, old, origins, fix)
-        for origin in origins:
+def joined(
+    folders: Sequence[Path], name: str, new: list[Origin], same_model: bool, fix: str
+) -> list[Origin]:
+    """With those that the folders know. Two lists are of one model if they share an origin."""
+    for folder in folders:
+        old = read_origins(folder).get(name, [])
+        if old and new and not (same_model or any(a.is_like(b) for a in old for b in new)):
+            raise _other_model(name, folder, old, new, fix)
+        for origin in new:
             at = next((i for i, one in enumerate(old) if one.is_like(origin)), None)
             if at is None:
                 old.append(origin)
             elif origin.weights is not None:
                 old[at] = replace(origin, weights=(old[at].weights or {}) | origin.weights)
-    return {name: origins for name, origins in both.items() if origins}
+        new = old
+    return new
 
 
-def other_model(
-    name: str, folder: Path, old: Sequence[Origin], new: Sequence[Origin], fix: str
+def _other_model(
+    name: str, folder: Path, old: list[Origin], new: list[Origin], fix: str
 ) -> E2camError:
     return E2camError(
-        f"The replies of {name} in {folder} came from {listed(old)}, and {listed(new)} may be "
+        f"The replies of {name} in {folder} came from {_listed(old)}, and {_listed(new)} may be "
         f"another model. {fix}"
     )
 
 
-def listed(origins: Sequence[Origin]) -> str:
+def _listed(origins: list[Origin]) -> str:
     return " and ".join(map(str, origins))
 
 
@@ -123,85 +125,78 @@ class Witness:
     An origin is written down when its first reply is used, so a mistyped URL claims no name.
     """
 
-    def __init__(self, backend: "Backend", key: str, store: Path, dry_run: bool = False) -> None:
+    def __init__(
+        self, backend: "Backend", key: str, same_model: bool, store: Path, dry_run: bool
+    ) -> None:
         self.notes = Warnings()
-        self._backend, self._store, self._dry_run = backend, store, dry_run
-        self._folders: list[Path] = []  # those that get its replies
-        self._same = backend.same_model
+        self._backend, self._same, self._dry_run = backend, same_model, dry_run
+        self._folders = [store]  # and after it those that get its replies, which may be the store
         self._fix = (
             f"To keep their replies apart, add {key}.tag=NAME. If it is the same model, as after "
             f"a move to another machine, add {key}.same_model=true once."
         )
-        self._seen: dict[str | None, tuple[int, list[Origin]]] = {}  # with the back end's epoch
+        self._seen: dict[str | None, list[Origin]] = {}
+        self._epochs: dict[str | None, int] = {}  # the back end's, when those were seen
         self._signed: set[str | None] = set()
         self._looking = asyncio.Lock()
 
     def answer_for(self, folder: Path) -> None:
-        if folder not in self._folders:
+        if folder not in self._folders[1:]:
             self._folders.append(folder)
             self._signed.clear()
-            for model, (_, seen) in self._seen.items():
-                self._compare(model, seen)
+            for model in self._seen:
+                self._compare(model)
 
     async def check(self, model: str | None) -> None:
         """Ask the server what it serves: at first, and again where it may have been restarted."""
-        if self._is_current(model):
-            return
-        async with self._looking:
-            if self._is_current(model):
-                return
-            epoch, seen = self._backend.epoch(), await self._backend.origins(model)
-            if seen:
-                self._compare(model, seen)
-                self._signed.discard(model)
-            self._seen[model] = epoch, seen
+        if self._epochs.get(model) != self._backend.epoch():
+            async with self._looking:
+                if self._epochs.get(model) != (epoch := self._backend.epoch()):
+                    self._seen[model] = await self._backend.origins(model)
+                    self._compare(model)
+                    self._signed.discard(model)
+                    self._epochs[model] = epoch
 
     async def sign(self, model: str | None, is_stored: bool) -> None:
         """Before a reply is used or stored."""
         await self.check(model)
-        if model in self._signed or not (seen := self._seen[model][1]):
+        if model in self._signed or not (seen := self._seen[model]):
             return
-        name = self._backend.name_of(model)
-        if is_stored and not any(name in read_origins(f) for f in (self._store, *self._folders)):
-            taken = f" They are taken to be from {listed(seen)}." if _answering(seen) else ""
-            self.notes.warn(f"{self._store} does not say what gave its replies of {name}.{taken}")
-        self._compare(model, seen, writes=True)  # again, since another job may have come first
+        name, store = self._backend.name_of(model), self._folders[0]
+        if is_stored and not any(name in read_origins(folder) for folder in self._folders):
+            taken = f" They are taken to be from {_listed(seen)}." if _answering(seen) else ""
+            self.notes.warn(f"{store} does not say what gave its replies of {name}.{taken}")
+        self._compare(model, writes=True)  # again, since another job may have come first
         self._signed.add(model)
 
-    def _is_current(self, model: str | None) -> bool:
-        return model in self._seen and self._seen[model][0] == self._backend.epoch()
-
-    def _compare(self, model: str | None, seen: list[Origin], writes: bool = False) -> None:
-        if not seen:
+    def _compare(self, model: str | None, writes: bool = False) -> None:
+        name, seen = self._backend.name_of(model), self._seen[model]
+        group = joined(self._folders, name, _answering(seen) and seen, self._same, self._fix)
+        if not (seen and group):
             return
-        name = self._backend.name_of(model)
-        group = {name: seen if _answering(seen) else []}
-        for folder in (self._store, *self._folders):
-            known = {name: read_origins(folder).get(name, [])}
-            group = {name: []} | joined(known, group, folder, self._same, self._fix)
+        if not _answering(seen):
+            self.notes.warn(
+                f"Nothing answers at {_listed(seen)}. The stored replies of {name} came from "
+                f"{_listed(group)}."
+            )
         if not self._same:
             self._refuse_other_weights(name, seen)
-        if group[name] and not _answering(seen):
-            self.notes.warn(
-                f"Nothing answers at {listed(seen)}. The stored replies of {name} came from "
-                f"{listed(group[name])}."
-            )
-        if group[name] and (writes or (self._same and not self._dry_run)):
-            for folder in self._folders:
-                add_origins(folder, group, self._same, self._fix)
+        if writes or (self._same and not self._dry_run):
+            for folder in self._folders[1:]:
+                add_origins(folder, name, group, self._same, self._fix)
 
     def _refuse_other_weights(self, name: str, seen: list[Origin]) -> None:
         """Servers that are listed together count as one model, unless they say otherwise."""
-        known = {f: read_origins(f).get(name, []) for f in (self._store, *self._folders)}
+        known = {folder: read_origins(folder).get(name, []) for folder in self._folders}
         for one in _answering(seen):
             if any(old.weights and old.is_like(one) for of in known.values() for old in of):
                 continue
             for folder, of in known.items():
                 if others := [old for old in of if not old.agrees_with(one)]:
-                    raise other_model(name, folder, others, [one], self._fix)
+                    raise _other_model(name, folder, others, [one], self._fix)
             if others := [other for other in seen if not other.agrees_with(one)]:
                 raise E2camError(
-                    f"{listed([one, *others])} serve different weights as {name}. Run a job for "
+                    f"{_listed([one, *others])} serve different weights as {name}. Run a job for "
                     f"each. {self._fix}"
                 )
 

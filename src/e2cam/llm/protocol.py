@@ -4,15 +4,17 @@ import json
 import math
 import re
 import time
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from statistics import fmean
-from typing import Annotated
+from typing import Annotated, Final
 
 from pydantic import AliasPath, BaseModel, Field, NonNegativeInt, OnErrorOmit, ValidationError
 
 from e2cam.errors import describe_invalid
 from e2cam.llm.backend import CallFailedError, TransientError
 from e2cam.llm.calls import Completion, Request
+from e2cam.llm.endpoint import Response
 from e2cam.llm.thinking import split_thinking
 
 _ON_WEIGHTS = ("root", "parent", "owned_by", "revision", "digest", "quantization", "size")
@@ -76,6 +78,12 @@ class _Completion(BaseModel):
         cached = usage.get("cached_tokens") or usage.get("prompt_cache_hit_tokens", 0)
         return prompt, max(reply, usage.get("total_tokens", 0) - prompt), min(cached, prompt)
 
+    def is_cut_off(self) -> bool:
+        """Raises where the server broke off, since that reply is none at all."""
+        if _BROKEN.search(reason := (self.finish_reason or "").lower()):
+            raise TransientError(f"The reply ended with the reason {self.finish_reason!r}.")
+        return bool(_CUT_OFF.search(reason))
+
 
 def _completion(body: bytes) -> _Completion:
     try:
@@ -87,12 +95,8 @@ def _completion(body: bytes) -> _Completion:
 def verbatim_reply(body: bytes, adapted: tuple[str, ...] = ()) -> Completion:
     """For a program, which makes its own sense of tool calls, refusals and thoughts."""
     completion = _completion(body)
-    if _BROKEN.search(reason := (completion.finish_reason or "").lower()):
-        raise TransientError(f"The reply ended with the reason {completion.finish_reason!r}.")
-    text, billed = body.decode(), completion.billed()
-    return Completion(
-        text, "length" if _CUT_OFF.search(reason) else "stop", *billed, adapted=adapted
-    )
+    ending: Final = "length" if completion.is_cut_off() else "stop"
+    return Completion(body.decode(), ending, *completion.billed(), adapted=adapted)
 
 
 def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) -> Completion:
@@ -100,12 +104,9 @@ def parse_reply(body: bytes, request: Request, adapted: tuple[str, ...] = ()) ->
     message, reason = completion.message, (completion.finish_reason or "").lower()
     if message.refusal or _REFUSED.search(reason):
         raise CallFailedError("rejected", f"The model gave no answer: {message.refusal or reason}")
-    if _BROKEN.search(reason):
-        raise TransientError(f"The reply ended with the reason {completion.finish_reason!r}.")
-
     (read, written, cached), text = completion.billed(), _text(message.content)
     is_full = reason != "stop" and written >= request.sampling.max_tokens
-    cut_off = is_full or bool(_CUT_OFF.search(reason))
+    cut_off = completion.is_cut_off() or is_full
     # vLLM shortens a reply to fit the context. A round length is a server's own limit on replies.
     is_short = written < request.sampling.max_tokens and written % 500 and written % 512
     if reason == "length" and is_short and read + written >= _SMALLEST_CONTEXT:
@@ -165,11 +166,11 @@ def reported_queue(metrics: bytes) -> tuple[float, float] | None:
     return (sum(map(int, running)), sum(map(int, waiting))) if running and waiting else None
 
 
-def find_error(status: int, body: bytes) -> tuple[int, str] | None:
+def find_error(response: Response) -> tuple[int, str] | None:
     """The status and message of a failure, which OpenRouter may report inside a 200 reply."""
-    if status < 300 and b'"error"' not in body:
+    if (status := response.status) < 300 and b'"error"' not in response.body:
         return None
-    text = body.decode(errors="replace")
+    text = response.body.decode(errors="replace")
     try:
         data = json.loads(text)
     except ValueError:
@@ -187,15 +188,10 @@ def find_error(status: int, body: bytes) -> tuple[int, str] | None:
     return status, str(fields.get("message") or text)
 
 
-def parse_retry_after(header: str | None) -> float | None:
+def parse_retry_after(header: str) -> float | None:
     """Seconds to wait, from a number or an HTTP date."""
-    if not header:
-        return None
-    try:
-        seconds = float(header)
-    except ValueError:
-        try:
-            seconds = parsedate_to_datetime(header).timestamp() - time.time()
-        except ValueError:
-            return None
-    return max(seconds, 0.0) if math.isfinite(seconds) else None
+    with suppress(ValueError):
+        return max(float(header), 0) if math.isfinite(float(header)) else None
+    with suppress(ValueError):
+        return max(parsedate_to_datetime(header).timestamp() - time.time(), 0)
+    return None

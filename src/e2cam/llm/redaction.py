@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, TextIO, cast
 
 from e2cam.io.files import write_atomically
-from e2cam.llm.endpoint import without_credentials
 from e2cam.llm.watchdog import keys_in
 
 # A URL's login, the values in its query, and what follows a flag for a key. Hydra may escape them.
@@ -17,6 +16,10 @@ _KEY = re.compile(
     r"|(?:api[-_]key|hf[-_]token)(?!_)[\\=:,\s'\"]+(?:- )?[^\s,'\"\]]+",
     re.IGNORECASE,
 )
+
+
+def without_credentials(url: str) -> str:
+    return re.sub(r"(?<=//)[^/]*@|\?.*", "", url)
 
 
 def hide_keys(llm: dict[str, Any]) -> None:

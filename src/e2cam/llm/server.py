@@ -1,10 +1,16 @@
-"""The back end for any OpenAI-compatible endpoint."""
+"""`llm=server`: any OpenAI-compatible endpoint."""
 
 import asyncio
+import os
 import re
+import shlex
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import KW_ONLY, field, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
 
 from e2cam.errors import E2camError
 from e2cam.llm import protocol
@@ -12,18 +18,18 @@ from e2cam.llm.backend import (
     Backend,
     BusyError,
     CallFailedError,
+    Model,
     TimedOutError,
     TransientError,
-    current_cap,
 )
 from e2cam.llm.calls import ChatMessage, Completion, Request, Sampling, VerbatimRequest
 from e2cam.llm.dialect import Dialect, named_parameter
-from e2cam.llm.endpoint import Endpoint, RefusedError, Response, without_credentials
+from e2cam.llm.endpoint import Endpoint, RefusedError, Response
 from e2cam.llm.origins import Origin
+from e2cam.llm.redaction import without_credentials
+from e2cam.llm.server_group import ServerGroup
 from e2cam.llm.window import FIRST_SIZE, Window
-
-if TYPE_CHECKING:
-    from e2cam.llm.models import Server, Vllm
+from e2cam.settings import Count, checked
 
 _UNKNOWN_MODEL = re.compile(r"model_not_found|(invalid|unknown) model|model .* does not exist")
 _STRUCTURED = re.compile(r"response.format|schema|structured.output|grammar")
@@ -38,14 +44,54 @@ _REFUSED_TASKS = 3  # in a row, after which a call that cannot be at fault tests
 _SMALLEST_CONTEXT = 500
 _PADDING = 32  # words
 _POLL = 0.5
-_SMALLEST_CALL = Request((ChatMessage("user", "Hi"),), Sampling(max_tokens=1), seed=0)
+_GREETING = Request((ChatMessage("user", "Hi"),), Sampling(max_tokens=1), seed=0)
+Seconds = Annotated[float, Field(gt=0)]
+Words = Annotated[
+    Sequence[str], BeforeValidator(lambda v: shlex.split(v) if isinstance(v, str) else v or ())
+]
+
+
+@checked
+class Served(Model):
+    """A model behind OpenAI's API."""
+
+    _: KW_ONLY
+    concurrency: Count | None = None  # the most calls at once, for each server; null: as it reports
+    timeout: Seconds = 600.0  # seconds for one whole reply, once the calls ahead are answered
+    omit: Words = ()  # parameters not to send, as in [seed,top_p]
+    # More to send, as in {reasoning_effort:none}.
+    extra_body: Mapping[str, object] | None = field(default=None, repr=False)
+    logprobs: bool = False  # true: keep each new reply's mean token log-probability
+
+
+@checked
+class Server(Served):
+    """Any OpenAI-compatible endpoint, or several that serve one model."""
+
+    name = "server"
+
+    base_url: str | Sequence[str] = field(repr=False)  # or several, as in [URL,URL]
+    model: str
+    _: KW_ONLY
+    api_key_env: str = "OPENAI_API_KEY"  # the variable that holds the key
+    extensions: bool = True  # false: send no top_k, min_p or thinking switch
+
+    def _backend(self, tasks: Sequence[Any], log_dir: Path) -> Backend:
+        if self.sampling_beside().thinking and not self.extensions:
+            raise E2camError("The thinking switch is an extension. Set llm.extensions=true.")
+        dialect = Dialect(self, self.extensions)  # shared, so what one server refuses is said once
+        urls = [self.base_url] if isinstance(self.base_url, str) else self.base_url or [""]
+        key = os.environ.get(self.api_key_env)
+        servers = [ServerBackend(self, self.model, Endpoint(url, key), dialect) for url in urls]
+        return servers[0] if len(servers) == 1 else ServerGroup(servers)
 
 
 class ServerBackend(Backend):
+    has_origins = True
     slots: Window
 
-    def __init__(self, options: "Server | Vllm", endpoint: Endpoint, dialect: Dialect) -> None:
-        self.model, self.identity = options.model, options.model + dialect.suffix
+    def __init__(self, options: Served, model: str, endpoint: Endpoint, dialect: Dialect) -> None:
+        self.model, self.identity = model, model + dialect.suffix
         self.concurrency = options.concurrency or FIRST_SIZE
         self.slots = Window(self.concurrency, options.timeout)
         self._options, self._endpoint, self._dialect = options, endpoint, dialect
@@ -115,8 +161,8 @@ class ServerBackend(Backend):
         while True:  # each further turn has changed a parameter for good
             body, adapted = self._dialect.body(model, request), self._dialect.adaptations(model)
             response = await self._post(body)
-            if error := protocol.find_error(response.status, response.body):
-                await self._adapt_or_raise(*error, response, request, body)
+            if error := protocol.find_error(response):
+                await self._adapt_or_raise(error, response, request, body)
                 continue
             self._refused.clear()
             if isinstance(request, VerbatimRequest):
@@ -125,7 +171,7 @@ class ServerBackend(Backend):
             is_ollama = b'"fp_ollama"' in response.body
             ignored_switch = reply.reasoning and not request.sampling.thinking
             if is_ollama and ignored_switch and self._dialect.stop_thinking(model, body):
-                current_cap.get().charge()
+                self.cap.charge()
                 continue
             if await self._was_truncated(request, reply.prompt_tokens, is_ollama):
                 raise CallFailedError(
@@ -150,19 +196,15 @@ class ServerBackend(Backend):
             return False
         *earlier, last = request.messages
         longer = (*earlier, replace(last, content=last.content + " x" * _PADDING))
-        response = await self._ask_for_a_token(longer, request.model)
-        if protocol.find_error(response.status, response.body):
+        response = await self._ask_for_a_token(longer, request.model or self.model)
+        if protocol.find_error(response):
             return is_ollama
-        return (
-            abs(protocol.parse_reply(response.body, request).prompt_tokens - tokens) < _PADDING / 2
-        )
+        counted = protocol.parse_reply(response.body, request).prompt_tokens
+        return abs(counted - tokens) < _PADDING / 2
 
-    async def _ask_for_a_token(
-        self, messages: tuple[ChatMessage, ...], model: str | None
-    ) -> Response:
-        current_cap.get().charge()
-        request = replace(_SMALLEST_CALL, messages=messages)
-        return await self._post(self._dialect.body(model or self.model, request))
+    async def _ask_for_a_token(self, messages: tuple[ChatMessage, ...], model: str) -> Response:
+        self.cap.charge()
+        return await self._post(self._dialect.body(model, replace(_GREETING, messages=messages)))
 
     async def _post(self, body: object) -> Response:
         try:
@@ -189,20 +231,16 @@ class ServerBackend(Backend):
         """Asks for one token, which counts only against max_calls, and is not stored."""
         try:
             with suppress(CallFailedError):
-                current_cap.get().charge()
-                await self.complete(_SMALLEST_CALL)
+                self.cap.charge()
+                await self.complete(_GREETING)
         except TransientError:
             return False
         return True
 
     async def _adapt_or_raise(
-        self,
-        status: int,
-        message: str,
-        response: Response,
-        request: Request,
-        sent: dict[str, object],
+        self, error: tuple[int, str], response: Response, request: Request, sent: dict[str, object]
     ) -> None:
+        (status, message), model = error, request.model or self.model
         text, detail = response.body.decode(errors="replace").lower(), self._endpoint.quote(message)
         said = f"{self.url} answered HTTP {status}: {detail}."
         if status in (400, 403) and _MODERATION.search(text):  # first, since it quotes the prompt
@@ -213,7 +251,6 @@ class ServerBackend(Backend):
         if status == 413 or (status != 429 and protocol.OVERFLOW.search(text)):
             raise CallFailedError("overflow", f"The prompt does not fit the context: {detail}.")
         # OpenAI refuses logprobs with a 403.
-        model = request.model or self.model
         can_adapt = status in (400, 403, 422) and self._dialect.adapt(model, sent, message)
         if can_adapt and self._dialect.body(model, request) != sent:
             return
@@ -244,9 +281,7 @@ class ServerBackend(Backend):
         self._refused.add(request.affinity)
         if len(self._refused) >= _REFUSED_TASKS:
             self._refused.clear()
-            if (
-                await self._ask_for_a_token(_SMALLEST_CALL.messages, request.model)
-            ).status == status:
+            if (await self._ask_for_a_token(_GREETING.messages, model)).status == status:
                 raise E2camError(
                     f"{said} It refuses even a greeting, so no task is at fault. Check the "
                     "account's credit, and whether the server needs something in llm.extra_body."

@@ -1,11 +1,14 @@
 """The back end for several servers of one model."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
+from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
 from e2cam.hashing import derive_seed
@@ -13,7 +16,9 @@ from e2cam.llm.backend import Backend, BusyError, TransientError, UnreachableErr
 from e2cam.llm.calls import Completion, Request
 from e2cam.llm.client import RetryPolicy
 from e2cam.llm.origins import Origin
-from e2cam.llm.server import ServerBackend
+
+if TYPE_CHECKING:
+    from e2cam.llm.server import ServerBackend
 
 _FAULTS_IN_A_ROW = 3  # take a server out even though it lists its models
 _HOMES = 100_000  # several times as many tasks as a job runs at once
@@ -27,13 +32,15 @@ class ServerGroup(Backend):
     A hash of the task would need no table, but the slowest server would then set the pace of all.
     """
 
+    has_origins = True
+
     def __init__(self, servers: Sequence[ServerBackend]) -> None:
         self.model, self.identity = servers[0].model, servers[0].identity
         self.concurrency = sum(server.concurrency for server in servers)
         self._servers = servers
         self._homes: OrderedDict[str, ServerBackend] = OrderedDict()
-        self._tasks_given = Counter[ServerBackend]()
-        self._faults = Counter[ServerBackend]()  # since the last reply
+        self._tasks_given = Counter[Backend]()
+        self._faults = Counter[Backend]()  # since the last reply
         self._down: dict[ServerBackend, asyncio.Task[None]] = {}  # each awaits its server's return
         for url, times in Counter(server.url.rstrip("/") for server in servers).items():
             if times > 1:

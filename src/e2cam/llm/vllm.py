@@ -1,4 +1,4 @@
-"""The back end that starts a vLLM server, calls it, and stops it."""
+"""`llm=vllm`: starts a vLLM server, calls it, and stops it."""
 
 import asyncio
 import math
@@ -10,20 +10,22 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import KW_ONLY, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from e2cam.errors import E2camError
 from e2cam.llm import watchdog
-from e2cam.llm.backend import TransientError
+from e2cam.llm.backend import Backend, TransientError
 from e2cam.llm.calls import Completion, Request
 from e2cam.llm.dialect import Dialect
-from e2cam.llm.endpoint import Endpoint, without_credentials
+from e2cam.llm.endpoint import Endpoint
 from e2cam.llm.origins import Origin, fingerprint
-from e2cam.llm.server import ServerBackend
-
-if TYPE_CHECKING:
-    from e2cam.llm.models import Vllm
+from e2cam.llm.redaction import without_credentials
+from e2cam.llm.server import Seconds, Served, ServerBackend, Words
+from e2cam.settings import Count, checked
 
 _HOST = "127.0.0.1"
 _POLL = 0.2
@@ -41,11 +43,37 @@ _OTHER_BACK_ENDS = (
 )
 
 
-class VllmBackend(ServerBackend):
-    _options: "Vllm"
+@checked
+class Vllm(Served):
+    """Starts `vllm serve` for each job that has a call to send, and stops it afterwards."""
 
-    def __init__(self, options: "Vllm", log_file: Path) -> None:
-        super().__init__(options, Endpoint(f"http://{_HOST}/v1", None), Dialect(options))
+    name = "vllm"
+
+    model: str = "Qwen/Qwen3-8B"
+    _: KW_ONLY
+    # In place of `vllm serve`. It may hold {model} and {port}.
+    command: Words | None = field(default=None, repr=False)
+    tensor_parallel: Count = 1  # GPUs for each replica
+    data_parallel: Count = 1  # replicas
+    max_model_len: Count | None = None  # tokens of context; null: as many as fit the GPU
+    extra_args: Words = field(default=(), repr=False)  # more flags for vLLM
+    port: int | None = None  # null: any free one
+    startup_timeout: Seconds = 1800.0  # seconds, download included
+
+    @property
+    def gpus(self) -> int:
+        return self.tensor_parallel * self.data_parallel
+
+    def _backend(self, tasks: Sequence[Any], log_dir: Path) -> Backend:
+        return VllmBackend(self, log_dir / "vllm.log")
+
+
+class VllmBackend(ServerBackend):
+    _options: Vllm
+
+    def __init__(self, options: Vllm, log_file: Path) -> None:
+        endpoint = Endpoint(f"http://{_HOST}/v1", None)  # `start` gives it a port
+        super().__init__(options, options.model, endpoint, Dialect(options))
         self._command = list(options.command or ())
         self._is_template = any("{model}" in word or "{port}" in word for word in self._command)
         if self._is_template and not (options.port or "{port}" in " ".join(self._command)):
@@ -86,7 +114,10 @@ class VllmBackend(ServerBackend):
         await super().start()
         self._launch(command)
         deadline = time.monotonic() + (seconds := self._options.startup_timeout)
-        while not await self._is_healthy():
+        while True:
+            with suppress(TransientError):
+                if (await self._endpoint.get("../health")).status == 200:
+                    return
             self._check_alive("before it was ready")
             if time.monotonic() > deadline:
                 raise E2camError(
@@ -112,12 +143,6 @@ class VllmBackend(ServerBackend):
 
     async def _program(self) -> list[str]:
         return self._command or [await asyncio.to_thread(_find_usable_vllm), "serve"]
-
-    async def _is_healthy(self) -> bool:
-        try:
-            return (await self._endpoint.get("../health")).status == 200
-        except TransientError:
-            return False
 
     def _command_line(self, program: list[str], port: int) -> list[str]:
         if self._is_template:

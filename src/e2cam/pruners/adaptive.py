@@ -9,9 +9,8 @@ from e2cam.graph.budget import Adaptive
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
 from e2cam.proxy.transcript import Gate
-from e2cam.runtime.executor import Executor
 from e2cam.runtime.run import Run, RunSpec
-from e2cam.runtime.runner import Prices, Runner
+from e2cam.runtime.runner import Executor, Prices, Runner
 from e2cam.runtime.threads import computed
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from e2cam.graph.team import Team
 from e2cam.pruners import static
 from e2cam.pruners.base import Pruner, PruningCase, Strategy
 from e2cam.pruners.stopping import FirstReadable, LogisticStop, SettledVote, TwoAgree
-from e2cam.runtime.executor import Case
+from e2cam.runtime.run import Case
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,8 @@ import numpy as np
 from e2cam.explainer.ranks import Floats
 from e2cam.graph.budget import Budget
 from e2cam.pruners.base import PruningCase
-from e2cam.runtime.executor import Executor, senders_by_turn, vote
-from e2cam.runtime.prompts import Delivery
-from e2cam.runtime.run import DECIDER, Run, RunSpec
-from e2cam.runtime.runner import Runner
+from e2cam.runtime.run import DECIDER, Run, RunSpec, senders_by_turn
+from e2cam.runtime.runner import Executor, Runner, vote
 
 
 @dataclass(frozen=True)
@@ -103,11 +101,7 @@ class SettledVote(_Ordered):
             ready = [turn for turn in waiting if not set(senders[turn]) & set(waiting)]
             await talk.take({turn: senders[turn] for turn in ready[: open_votes // 2 + 1]})
             waiting = [turn for turn in waiting if turn not in talk.calls]
-        ballots = [
-            Delivery(team.agent(c.agent), c.reply.text)
-            for c in talk.calls.values()
-            if c.nth == last
-        ]
+        ballots = [call.reply.text for call in talk.calls.values() if call.nth == last]
         return talk.ended_with(vote(spec.task, ballots, spec.seed(None, 0)))
 
 

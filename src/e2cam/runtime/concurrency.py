@@ -2,7 +2,7 @@
 
 import asyncio
 import gc
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -35,10 +35,14 @@ async def all_or_none(jobs: Iterable[Awaitable[_T]]) -> list[_T]:
     try:
         return await asyncio.gather(*running)
     except BaseException:
-        for job in running:
-            job.cancel()
-        await asyncio.gather(*running, return_exceptions=True)
+        await _cancel(running)
         raise
+
+
+async def _cancel(jobs: Sequence[asyncio.Future[_T]]) -> None:
+    for job in jobs:
+        job.cancel()
+    await asyncio.gather(*jobs, return_exceptions=True)
 
 
 async def for_each(
@@ -75,12 +79,9 @@ async def for_each(
                 more = max(1, width_now()) - len(workers)
                 workers += [asyncio.create_task(drain()) for _ in range(more)]
                 await asyncio.wait(workers, timeout=_POLL, return_when=asyncio.FIRST_COMPLETED)
-        except asyncio.CancelledError:
-            for worker in workers:
-                worker.cancel()
-            await asyncio.gather(*workers, return_exceptions=True)
-            raise
-        await all_or_none(workers)
+            await asyncio.gather(*workers)
+        finally:
+            await _cancel(workers)
     return [results[place] for place in range(len(results))]
 
 

@@ -9,10 +9,9 @@ from e2cam.llm.calls import Completion, Request, Sampling
 from e2cam.llm.client import LLM
 from e2cam.llm.store import CallStore, call_key
 from e2cam.llm.window import FIRST_SIZE
-from e2cam.runtime.executor import Executor
 from e2cam.runtime.functions import FunctionBackend, FunctionRequest
 from e2cam.runtime.run import RunSpec
-from e2cam.runtime.runner import Runner
+from e2cam.runtime.runner import Executor, Runner
 
 # The time to read a token, over the time to write one. It is assumed, and matters only so far as
 # the job's mix of prompts and replies differs from the probe's.

@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import json
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,23 +14,12 @@ from typing import Any
 
 from e2cam.errors import E2camError
 from e2cam.graph.function import Function
-from e2cam.graph.team import Agent, Team
+from e2cam.graph.team import Team
 from e2cam.llm import calls
 from e2cam.llm.backend import Backend, CallFailedError
-from e2cam.runtime.prompts import Delivery
-from e2cam.tasks.task import Task
+from e2cam.runtime.prompts import Message
 
 _NO_SAMPLING = calls.Sampling()  # a function reads none, so a change must not repeat its calls
-
-
-@dataclass(frozen=True)
-class Message:
-    """What another agent said."""
-
-    sender: str
-    role: str
-    text: str
-    temporal: bool  # from the previous round
 
 
 @dataclass(frozen=True)
@@ -119,20 +108,6 @@ def function_request(
     )
 
 
-def turn_request(
-    function: Function,
-    agent: Agent | None,
-    task: Task,
-    inbox: Sequence[Delivery],
-    prompt: Sequence[calls.ChatMessage],
-    seed: int,
-) -> FunctionRequest:
-    messages = tuple(Message(d.sender.id, d.sender.role, d.text, d.temporal) for d in inbox)
-    chat = [dict(vars(message)) for message in prompt]
-    turn = Turn(agent.id if agent else None, task.statement, messages, seed, chat)
-    return function_request(function, (turn,), _read_reply, seed)
-
-
 def require_code(team: Team) -> None:
     """For a team that we are to run ourselves."""
     if team.program:
@@ -175,7 +150,7 @@ def _in_thread(call: Callable[..., Any], arguments: tuple[object, ...]) -> objec
         raise RuntimeError("StopIteration") from error
 
 
-def _read_reply(function: Function, result: object) -> calls.Completion:
+def read_reply(function: Function, result: object) -> calls.Completion:
     match Reply(result) if isinstance(result, str) else result:
         case Reply(str(text), int() | None as read, int() | None as written, int(cached)) if (
             0 <= cached <= (read or 0) and (written or 0) >= 0

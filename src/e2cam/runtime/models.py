@@ -12,9 +12,8 @@ from e2cam.errors import E2camError, suggest
 from e2cam.graph.team import Team
 from e2cam.hashing import digest, question_digest
 from e2cam.io.downloads import data_dir
-from e2cam.llm.backend import Backend, CallFailedError
+from e2cam.llm.backend import Backend, CallFailedError, Model
 from e2cam.llm.calls import Completion, Request, Sampling
-from e2cam.llm.models import Model
 from e2cam.runtime.functions import FunctionBackend, check_functions
 from e2cam.runtime.prompts import MESSAGE_PREFIX, ROLE_PREFIX, TASK_PREFIX
 from e2cam.runtime.runner import DEFAULT_BACKEND, Prices
@@ -136,7 +135,7 @@ class Backends:
     ) -> None:
         if DEFAULT_BACKEND in named:
             raise E2camError(f"backends.{DEFAULT_BACKEND} is the one that llm= sets. Rename it.")
-        self._options = {DEFAULT_BACKEND: llm, **named}
+        self._named, self._options = named, {DEFAULT_BACKEND: llm, **named}
         self._backends = {name: m.backend(tasks, log_dir) for name, m in self._options.items()}
         self.sampling = llm.sampling_beside()
         self.identity = self._backends[DEFAULT_BACKEND].identity
@@ -161,25 +160,18 @@ class Backends:
     @property
     def team_llm(self) -> str:
         """With the named back ends, since an agent's `model` may stand for any of them."""
-        named = (
-            f"{name}={backend.identity}"
-            + (
-                f"#{digest(vars(own))[:6]}"
-                if (own := self.sampling_of(name, self.sampling)) != self.sampling
-                else ""
-            )
-            for name, backend in sorted(self._backends.items())
-            if name != DEFAULT_BACKEND
-        )
-        return " + ".join([self.identity, *named])
+        names = [self.identity]
+        for name in sorted(self._named):
+            own = self.sampling_of(name, self.sampling)
+            suffix = "" if own == self.sampling else f"#{digest(vars(own))[:6]}"
+            names.append(f"{name}={self._backends[name].identity}{suffix}")
+        return " + ".join(names)
 
     @property
     def prices(self) -> Prices:
-        others = [name for name in self._options if name != DEFAULT_BACKEND]
-        hosts: list[tuple[str | None, str]] = [(None, DEFAULT_BACKEND)]
-        hosts += [(backend.model, name) for name, backend in self._backends.items()]
-        hosts += zip(others, others, strict=True)
-        return {model: self._options[name].price for model, name in hosts}
+        by_model = {self._backends[name].model: own.price for name, own in self._options.items()}
+        by_name = {name: own.price for name, own in self._named.items()}
+        return {None: self._options[DEFAULT_BACKEND].price} | by_model | by_name
 
     def sampling_of(self, backend: str, sampling: Sampling) -> Sampling:
         """A named back end has its own settings, and takes the stage's where they are null."""

@@ -35,10 +35,13 @@ _AGENT_FORMAT = _ANSWER_FORMAT | {"code": "If you write code, put it all in one 
 
 
 @dataclass(frozen=True)
-class Delivery:
-    sender: Agent
+class Message:
+    """What another agent said."""
+
+    sender: str
+    role: str
     text: str
-    temporal: bool = False
+    temporal: bool  # from the previous round
 
 
 def only_reports(team: Team, agent: Agent, task: Task) -> bool:
@@ -47,13 +50,19 @@ def only_reports(team: Team, agent: Agent, task: Task) -> bool:
     return sees_a_part and team.decider != VOTE and agent.id != team.output
 
 
-def agent_prompt(
-    team: Team, agent: Agent, task: Task, inbox: Sequence[Delivery]
+def prompt_of(
+    team: Team, agent: Agent | None, task: Task, inbox: Sequence[Message]
 ) -> tuple[ChatMessage, ...]:
-    held = "".join(map(_DOCUMENT.format, agent.documents))
-    reports = only_reports(team, agent, task)
-    system = f"{ROLE_PREFIX}{agent.role}\n{agent.prompt}{held}"
-    return _prompt(system, task, inbox, REPORT_FORMAT if reports else _AGENT_FORMAT[task.kind])
+    """An agent's or, for None, the decider's."""
+    if agent:
+        held = "".join(map(_DOCUMENT.format, agent.documents))
+        system = f"{ROLE_PREFIX}{agent.role}\n{agent.prompt}{held}"
+        wanted = REPORT_FORMAT if only_reports(team, agent, task) else _AGENT_FORMAT[task.kind]
+    else:
+        system = f"{DECIDER_HEADING}\n{team.decider or _JUDGE}"
+        wanted = _WHOLE_PROGRAM if task.harness == "stdio" else _ANSWER_FORMAT[task.kind]
+    blocks = [TASK_PREFIX + task.statement, *map(_render, inbox), wanted]
+    return ChatMessage("system", system), ChatMessage("user", "\n\n".join(filter(None, blocks)))
 
 
 def documents_in(system: str, documents: Sequence[str]) -> list[str]:
@@ -62,32 +71,17 @@ def documents_in(system: str, documents: Sequence[str]) -> list[str]:
     return sorted((text for text in places if places[text] >= 0), key=places.__getitem__)
 
 
-def decider_prompt(
-    instructions: str | None, task: Task, inbox: Sequence[Delivery]
-) -> tuple[ChatMessage, ...]:
-    system = f"{DECIDER_HEADING}\n{instructions or _JUDGE}"
-    answer_format = _WHOLE_PROGRAM if task.harness == "stdio" else _ANSWER_FORMAT[task.kind]
-    return _prompt(system, task, inbox, answer_format)
-
-
 def wording_digest(task: Task, team: Team) -> str:
     """Changes with anything in the task or the prompts that could change an outcome."""
-    inbox = [Delivery(team.agents[0], "", temporal) for temporal in (False, True)]
-    prompts = [agent_prompt(team, agent, task, inbox) for agent in team.agents]
-    prompts.append(decider_prompt(team.decider, task, inbox))
+    first = team.agents[0]
+    inbox = [Message(first.id, first.role, "", temporal) for temporal in (False, True)]
+    prompts = [prompt_of(team, agent, task, inbox) for agent in (*team.agents, None)]
     wording = [message.content for prompt in prompts for message in prompt]
     wording += map(str, team.functions)
     wording += (document.shown for document in task.documents if document.supporting)
     return digest(wording, task.answer, task.test, task.entry_point)[:16]
 
 
-def _prompt(
-    system: str, task: Task, inbox: Sequence[Delivery], answer_format: str
-) -> tuple[ChatMessage, ...]:
-    blocks = [TASK_PREFIX + task.statement, *map(_render, inbox), answer_format]
-    return ChatMessage("system", system), ChatMessage("user", "\n\n".join(filter(None, blocks)))
-
-
-def _render(delivery: Delivery) -> str:
-    sender, when = delivery.sender, PREVIOUS_ROUND if delivery.temporal else ""
-    return f"{MESSAGE_PREFIX}{sender.id} ({sender.role}){when}:\n{delivery.text.strip()}"
+def _render(message: Message) -> str:
+    when = PREVIOUS_ROUND if message.temporal else ""
+    return f"{MESSAGE_PREFIX}{message.sender} ({message.role}){when}:\n{message.text.strip()}"

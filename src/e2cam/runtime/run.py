@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from e2cam.graph.team import Team
 from e2cam.hashing import derive_seed, digest
@@ -10,6 +11,7 @@ from e2cam.llm.calls import Completion
 from e2cam.tasks.task import Task
 
 DECIDER = ""  # in place of an id, which no agent's can be
+Case = tuple[Task, Team]
 Turn = tuple[str, int]  # an agent's id, and how often it has spoken before: in a team, the round
 Step = Mapping[Turn, Sequence[Turn]]  # turns that are taken together, and what each reads
 
@@ -78,6 +80,23 @@ class RunSpec:
     def seed(self, agent_id: str | None, nth: int) -> int:
         """The decider has no id, and its seed does not depend on the number of rounds."""
         return derive_seed(self.stream, self.task.id, agent_id or None, nth)
+
+
+@lru_cache(maxsize=512)
+def senders_by_turn(team: Team) -> dict[Turn, tuple[Turn, ...]]:
+    """Every turn of a run, each after those that it hears."""
+    senders = {
+        (agent.id, index): tuple(
+            (edge.source, index - edge.temporal)
+            for edge in team.edges_into(agent.id)
+            if index >= edge.temporal
+        )
+        for index in range(team.rounds)
+        for agent in team.speaking_order
+    }
+    if team.calls_decider:
+        senders[DECIDER, 0] = tuple((agent, team.rounds - 1) for agent in team.agent_ids)
+    return senders
 
 
 def call_names(reads: Step) -> dict[Turn, str]:

@@ -1,17 +1,21 @@
-"""Runs teams, each agent on its own model, and grades their answers."""
+"""Runs a team: the Executor orders its turns, and the Runner has a model speak each of them."""
 
-from collections.abc import Mapping
+import asyncio
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import cast
+from typing import Any, cast
 
-from e2cam.graph.team import Team
+from e2cam.graph.team import Agent, Team
+from e2cam.hashing import derive_seed
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Completion, Price, Sampling
+from e2cam.llm.calls import Completion, Price, Request, Sampling
 from e2cam.llm.client import LLM
-from e2cam.runtime.executor import Executor, inbox_of, request_of
-from e2cam.runtime.functions import FunctionRequest
-from e2cam.runtime.run import DECIDER, Run, RunSpec, Turn
+from e2cam.runtime import functions
+from e2cam.runtime.concurrency import settle
+from e2cam.runtime.prompts import Message, only_reports, prompt_of
+from e2cam.runtime.run import DECIDER, Call, Run, RunSpec, Step, Turn, senders_by_turn
 from e2cam.runtime.running_code import complete_running_code, run_examples
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.grading.grader import Grader
@@ -19,6 +23,85 @@ from e2cam.tasks.task import Outcome, Task
 
 DEFAULT_BACKEND = "default"
 Prices = Mapping[str | None, Price | None]  # by the `model` that an agent may name
+Speak = Callable[[RunSpec, Turn, Mapping[Turn, str]], Awaitable[Completion]]  # given what it hears
+_SILENCE = Completion("", "stop", 0, 0)
+
+
+class Executor:
+    """One run under way. If any call fails, so does the run.
+
+    With `spares_voters`, a turn that fails is silent, unless the team cannot do without it. That
+    is for serving alone: in a measurement it would pass for the removal of an agent.
+    """
+
+    def __init__(self, spec: RunSpec, speak: Speak, spares_voters: bool = False) -> None:
+        functions.require_code(spec.team)
+        self._spec, self._speak = spec, speak
+        self._spares = spares_voters and spec.team.output is None
+        self.calls: dict[Turn, Call] = {}  # those of `failures` are silent
+        self.failures: dict[Turn, CallFailedError] = {}
+        self.steps: list[Step] = []
+
+    async def take_all(self, with_answers: bool = False) -> Run:
+        """Each agent starts once its inputs are ready.
+
+        Only `with_answers` is each call's answer read, since that costs more than all the rest.
+        """
+        spec, team, senders = self._spec, self._spec.team, senders_by_turn(self._spec.team)
+
+        async def take(turn: Turn) -> Call:
+            for sender in senders[turn]:
+                await turns[sender]
+            self.calls[turn] = await self._call(turn, senders[turn], with_answers)
+            return self.calls[turn]
+
+        turns = {turn: asyncio.create_task(take(turn)) for turn in senders}
+        # In an order that timing cannot change.
+        self.calls = dict(zip(turns, await settle(turns.values()), strict=True))
+        if team.calls_decider:
+            return Run(team, self._spoken, self.calls[DECIDER, 0].reply.text)
+        last_words = self._said([(agent, team.rounds - 1) for agent in team.agent_ids])
+        answer = own_answer(team, spec.task, last_words, spec.seed(None, 0)) if last_words else ""
+        return Run(team, self._spoken, answer)
+
+    async def take(self, step: Step) -> None:
+        calls = await settle(self._call(turn, senders, True) for turn, senders in step.items())
+        self.calls.update(zip(step, calls, strict=True))
+        self.steps.append(step)
+
+    def ended_with(self, answer: str) -> Run:
+        """The steps that were taken, as a run of the part of the team that took them."""
+        team, spoke = self._spec.team, {agent for agent, _ in self.calls}
+        read = {(s, a, i != j) for step in self.steps for (a, i), of in step.items() for s, j in of}
+        edges = [edge for edge in team.edges if (edge.source, edge.target, edge.temporal) in read]
+        agents = [agent for agent in team.agents if agent.id in spoke]
+        ran = Team(agents or team.agents[:1], edges, rounds=team.rounds)
+        return Run(ran, self._spoken, answer, len(self.steps))
+
+    @property
+    def _spoken(self) -> tuple[Call, ...]:
+        return tuple(call for turn, call in self.calls.items() if turn not in self.failures)
+
+    def _said(self, turns: Sequence[Turn]) -> dict[Turn, str]:
+        return {turn: self.calls[turn].reply.text for turn in turns if turn not in self.failures}
+
+    async def _call(self, turn: Turn, senders: Sequence[Turn], with_answer: bool) -> Call:
+        heard = self._said(senders)
+        try:
+            if turn[0] == DECIDER and senders and not heard:
+                raise self.failures[senders[0]]
+            reply = await self._speak(self._spec, turn, heard)
+        except CallFailedError as error:
+            if not self._spares or turn[0] in self._spec.team.pinned:
+                raise
+            self.failures[turn], reply = error, _SILENCE
+        team, task, name = self._spec.team, self._spec.task, turn[0]
+        # As in labels: an agent that was asked for no answer has none read into its reply.
+        with_answer = with_answer and (
+            name == DECIDER or not only_reports(team, team.agent(name), task)
+        )
+        answer = extract_answer(task, reply.text) if with_answer else None
+        return Call(*turn, tuple(heard), reply, answer)
 
 
 @dataclass(frozen=True)
@@ -65,13 +148,12 @@ class Runner:
 
     async def speak(self, spec: RunSpec, turn: Turn, heard: Mapping[Turn, str]) -> Completion:
         """One turn of an agent, or of the decider. A model with no back end is asked of `llm`."""
-        team, host = spec.team, self
+        team, host, seed = spec.team, self, spec.seed(*turn)
         agent = None if turn[0] == DECIDER else team.agent(turn[0])
         if agent and agent.model and agent.model in self.by_model:
             host, agent = self.by_model[agent.model], replace(agent, model=None)
-        inbox = inbox_of(team, heard, turn[1])
-        request = request_of(team, agent, spec.task, inbox, host.sampling, spec.seed(*turn))
-        if self.functions and isinstance(request, FunctionRequest):
+        request = request_of(team, agent, turn[1], spec.task, heard, host.sampling, seed)
+        if self.functions and isinstance(request, functions.FunctionRequest):
             return await self.functions.complete(request)
         if not (agent and agent.runs_code):
             return await host.llm.complete(request)
@@ -100,15 +182,52 @@ class Runner:
 
     def money(self, run: Run) -> float | None:
         """None unless every call has a price and a count of tokens."""
-        prices = prices_of(run.team, self.prices)
-        spent = [
-            price.of(
-                call.reply.prompt_tokens, call.reply.completion_tokens, call.reply.cached_tokens
-            )
-            for call in run.calls
-            if call.reply.is_counted and (price := prices.get(call.agent))
-        ]
-        return sum(spent) if len(spent) == len(run.calls) else None
+        prices, spent = prices_of(run.team, self.prices), 0.0
+        for call in run.calls:
+            if not ((reply := call.reply).is_counted and (price := prices.get(call.agent))):
+                return None
+            spent += price.of(reply.prompt_tokens, reply.completion_tokens, reply.cached_tokens)
+        return spent
+
+
+def request_of(
+    team: Team,
+    agent: Agent | None,
+    round_index: int,
+    task: Task,
+    heard: Mapping[Turn, str],
+    sampling: Sampling,
+    seed: int,
+) -> Request:
+    """The call that an agent makes or, for None, that the decider makes."""
+    inbox = tuple(
+        Message(sender, team.agent(sender).role, text, index < round_index)
+        for (sender, index), text in heard.items()
+    )
+    prompt = prompt_of(team, agent, task, inbox)
+    if function := agent.function if agent else team.decider_function:
+        chat = [dict(vars(message)) for message in prompt]
+        turn = functions.Turn(agent.id if agent else None, task.statement, inbox, seed, chat)
+        return functions.function_request(function, (turn,), functions.read_reply, seed)
+    if agent and agent.sampling:
+        own: dict[str, Any] = dict(agent.sampling)
+        sampling = replace(sampling, **own)
+    return Request(prompt, sampling, seed, model=agent.model if agent else None, affinity=task.id)
+
+
+def own_answer(team: Team, task: Task, last_words: Mapping[Turn, str], seed: int) -> str:
+    """Of a team that calls no decider."""
+    if team.output:
+        return last_words[team.output, team.rounds - 1]
+    return vote(task, [*last_words.values()], seed)
+
+
+def vote(task: Task, replies: Sequence[str], seed: int) -> str:
+    """A reply with the commonest answer. Ties fall by the seed, never by an agent's position."""
+    answers = [extract_answer(task, reply) for reply in replies]
+    tally = Counter(answer for answer in answers if answer is not None)
+    winner = max(tally, key=lambda a: (tally[a], derive_seed(seed, a)), default=None)
+    return replies[answers.index(winner)]
 
 
 def prices_of(team: Team, prices: Prices) -> dict[str, Price | None]:

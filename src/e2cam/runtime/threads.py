@@ -48,28 +48,20 @@ class Loop:
     """For plain code. Where this thread already runs a loop, ours gets a thread of its own."""
 
     def __init__(self) -> None:
-        self._runner = asyncio.Runner()
+        self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._thread = ThreadPoolExecutor(1, "e2cam") if _loop_is_running() else None
 
     def run(self, work: Coroutine[Any, Any, _T]) -> _T:
         """Ctrl-C cancels the work, and is raised once that has closed what it opened."""
-        context, stop = contextvars.copy_context(), threading.Event()
         if not self._thread:
-            return self._runner.run(work, context=context)
-
-        async def until_stopped() -> _T:
-            job = asyncio.create_task(work)
-            while not (job.done() or stop.is_set()):
-                await asyncio.wait([job], timeout=0.1)
-            job.cancel()
-            return await job
-
-        result = self._thread.submit(self._runner.run, until_stopped(), context=context)
+            return self._runner.run(work, context=contextvars.copy_context())
+        job = (loop := self._runner.get_loop()).create_task(work)
+        result = self._thread.submit(loop.run_until_complete, job)
         try:
             while not result.done():
                 wait([result], timeout=0.1)  # Python handles a signal only between waits
         finally:
-            stop.set()
+            loop.call_soon_threadsafe(job.cancel)
             wait([result])
         return result.result()
 

@@ -14,7 +14,7 @@ from e2cam.io.console import say
 from e2cam.labeling import label_file
 from e2cam.labeling.labels import Label
 from e2cam.llm import store
-from e2cam.llm.origins import Origins, add_origins, joined, read_origins
+from e2cam.llm.origins import add_origins, joined, read_origins
 from e2cam.sharding.shard import Shard, shard_folders
 from e2cam.sharding.shard_file import FILE_NAME, ShardFile
 
@@ -100,13 +100,12 @@ def _listed(names: Iterable[object]) -> str:
 
 
 def merge_origins(folders: Sequence[Path], targets: Sequence[Path], same_model: bool) -> None:
-    found: Origins = {}
-    for folder in folders:
-        found = joined(read_origins(folder), found, folder, same_model, _TWO_MODELS)
-    for target in targets:  # so that none is written unless all can be
-        joined(read_origins(target), found, target, same_model, _TWO_MODELS)
+    names = dict.fromkeys(name for folder in folders for name in read_origins(folder))
+    # All are joined first, so that none is written unless all can be.
+    found = {n: joined([*folders, *targets], n, [], same_model, _TWO_MODELS) for n in names}
     for target in targets:
-        add_origins(target, found, same_model, _TWO_MODELS)
+        for name, origins in found.items():
+            add_origins(target, name, origins, same_model, _TWO_MODELS)
 
 
 def merge_calls(folders: Sequence[Path], cache_dir: Path) -> None:

@@ -13,9 +13,8 @@ from e2cam.designers.shapes import forward_links
 from e2cam.designers.written_pairs import EXAMPLE_PREFIX, ROLE_BULLET, SIZE_PREFIX, WRITER_HEADING
 from e2cam.errors import E2camError
 from e2cam.hashing import derive_seed, digest
-from e2cam.llm.backend import Backend, CallFailedError
+from e2cam.llm.backend import Backend, CallFailedError, Model
 from e2cam.llm.calls import Completion, Request
-from e2cam.llm.models import Model
 from e2cam.runtime.prompts import MESSAGE_PREFIX, PREVIOUS_ROUND, ROLE_PREFIX, TASK_PREFIX
 from e2cam.runtime.running_code import REPORT_PREFIX
 from e2cam.settings import checked

@@ -26,10 +26,9 @@ from e2cam.llm.slots import call_rank
 from e2cam.pruners.adaptive import follow
 from e2cam.report.steps import Answer, steps_of
 from e2cam.runtime.concurrency import rare_collections
-from e2cam.runtime.executor import Executor
 from e2cam.runtime.functions import FunctionBackend, FunctionRequest
 from e2cam.runtime.run import Run, RunSpec
-from e2cam.runtime.runner import Runner
+from e2cam.runtime.runner import Executor, Runner
 from e2cam.runtime.threads import computed, run_on, serving_loop
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.task import Task

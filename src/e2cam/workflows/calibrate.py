@@ -34,7 +34,7 @@ from e2cam.io.locks import exclusive
 from e2cam.labeling.labels import Failure
 from e2cam.report.calibration_notes import conclusion, too_few_tasks
 from e2cam.report.tables import rows_table
-from e2cam.runtime.executor import Case
+from e2cam.runtime.run import Case
 from e2cam.settings import Count, OneOrMany, UserPath
 from e2cam.tasks.task import Task
 from e2cam.workflows.command import AnyBudgetText, ExplainerSettings, Result, current_sweep

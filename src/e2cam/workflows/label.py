@@ -27,7 +27,7 @@ from e2cam.labeling.summary import LabelSummary, show_summary, summarise, write_
 from e2cam.proxy.program import Program
 from e2cam.report.effects_page import show_effects
 from e2cam.report.ranking_files import RankingInputs, report_ranking
-from e2cam.runtime.executor import Case
+from e2cam.runtime.run import Case
 from e2cam.settings import Count, part
 from e2cam.sharding.shard_file import ShardFile
 from e2cam.tasks.task import Task

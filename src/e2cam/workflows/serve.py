@@ -12,7 +12,7 @@ from e2cam.errors import E2camError
 from e2cam.graph.budget import Adaptive
 from e2cam.io.console import say
 from e2cam.io.limits import is_serving
-from e2cam.llm.models import Server
+from e2cam.llm.server import Server
 from e2cam.proxy.http import LOOPBACK, listening
 from e2cam.proxy.service import Service
 from e2cam.proxy.transcript import Gate, keeping

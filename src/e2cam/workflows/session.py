@@ -26,13 +26,12 @@ from e2cam.llm.client import LLM, RetryPolicy, Usage
 from e2cam.llm.origins import Witness
 from e2cam.llm.store import FILE_NAME, CallStore
 from e2cam.plugins import TARGET, target_of
-from e2cam.runtime.executor import Case
 from e2cam.runtime.forecast import CallCounter
 from e2cam.runtime.functions import FunctionBackend
 from e2cam.runtime.judging import JudgedGrader
 from e2cam.runtime.models import AnyModel, Backends, key_of
 from e2cam.runtime.progress import call_progress, usage_text
-from e2cam.runtime.run import RunSpec
+from e2cam.runtime.run import Case, RunSpec
 from e2cam.runtime.runner import DEFAULT_BACKEND, Runner
 from e2cam.runtime.threads import Loop, block_on, current_host
 from e2cam.settings import Count, UserPath, Whole
@@ -149,9 +148,9 @@ class Session(Backends):
         self.grader.check(() if serves else tasks)
         self.cap, self._serves, self._stores_calls = CallCap(max_calls), serves, stores_calls
         self._witnesses = {
-            name: Witness(backend, key_of(name), self.cache_dir, self.dry_run)
-            for name, backend in self._backends.items()
-            if stores_calls
+            name: Witness(backend, key_of(name), model.same_model, self.cache_dir, self.dry_run)
+            for name, model in self._options.items()
+            if stores_calls and (backend := self._backends[name]).has_origins
         }
         if not self.shard:
             self.answer_for(self.cache_dir)
@@ -203,9 +202,10 @@ class Session(Backends):
     def check(self, cases: Iterable[Case]) -> None:
         """Now, since a decider is first called when its run has been paid for."""
         models = self.check_teams({id(team): team for _, team in cases}.values())
-        if not self._serves:  # which has no results but the replies, and those are checked
+        # A service has no results but the replies, and those are checked.
+        if not self._serves and (witness := self._witnesses.get(DEFAULT_BACKEND)):
             for model in sorted(models):
-                block_on(self._witnesses[DEFAULT_BACKEND].check(model))
+                block_on(witness.check(model))
 
     def answer_for(self, folder: Path) -> None:
         """Refuse a folder of another model's results, and have it remember ours."""

@@ -17,7 +17,7 @@ from e2cam.io.console import say
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.settings import code_tasks
 from e2cam.proxy.program import Program
-from e2cam.runtime.executor import Case
+from e2cam.runtime.run import Case
 from e2cam.settings import plain
 from e2cam.sharding.shard_file import describe_job
 from e2cam.tasks.datasets.benchmarks import Split

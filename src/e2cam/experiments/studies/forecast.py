@@ -14,7 +14,7 @@ from e2cam.labeling.e2.paper import PaperLabeler, PaperOptions
 from e2cam.labeling.job import LabelJob
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM
-from e2cam.llm.models import Server
+from e2cam.llm.server import Server
 from e2cam.llm.store import CallStore
 from e2cam.runtime.concurrency import for_each, width_to_fill
 from e2cam.runtime.forecast import CallCounter, probe

@@ -16,7 +16,7 @@ from e2cam.labeling.e2.team_labeler import LabelerOptions
 from e2cam.labeling.job import LabelJob
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM, Usage
-from e2cam.llm.models import Server
+from e2cam.llm.server import Server
 from e2cam.llm.store import CallStore
 from e2cam.runtime.runner import Runner
 from e2cam.runtime.threads import block_on

@@ -34,9 +34,8 @@ from e2cam.plugins import code_digest, shipped
 from e2cam.pruners.rules import rules_for
 from e2cam.pruners.static import BASELINES
 from e2cam.runtime.concurrency import for_each, width_to_fill
-from e2cam.runtime.executor import Case
 from e2cam.runtime.prompts import wording_digest
-from e2cam.runtime.run import RunSpec
+from e2cam.runtime.run import Case, RunSpec
 from e2cam.runtime.runner import Runner
 from e2cam.settings import checked
 from e2cam.tasks.datasets.sources import Dataset, Multihop, dataset_named

@@ -30,7 +30,7 @@ from e2cam.graph.team import Team
 from e2cam.hashing import derive_seed
 from e2cam.pruners.static import BASELINES, random_scores
 from e2cam.runtime.concurrency import for_each, width_to_fill
-from e2cam.runtime.executor import Case
+from e2cam.runtime.run import Case
 from e2cam.runtime.runner import Runner
 
 if TYPE_CHECKING:

@@ -15,9 +15,8 @@ from e2cam.llm.backend import CallCap, CallFailedError
 from e2cam.llm.calls import Completion, Price, Request, Sampling
 from e2cam.llm.store import CallStore
 from e2cam.report.tables import rows_table
-from e2cam.runtime.executor import Case
 from e2cam.runtime.forecast import CallCounter, Speed
-from e2cam.runtime.run import RunSpec
+from e2cam.runtime.run import Case, RunSpec
 from e2cam.runtime.threads import block_on
 
 _SAMPLED_TASKS = 4

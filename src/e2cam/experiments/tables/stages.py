@@ -16,10 +16,9 @@ from e2cam.io.console import say
 from e2cam.io.locks import in_turn
 from e2cam.labeling.labels import Failure, Label
 from e2cam.runtime.concurrency import settle
-from e2cam.runtime.executor import Case
 from e2cam.runtime.forecast import probe
 from e2cam.runtime.models import TOKENIZER
-from e2cam.runtime.run import RunSpec
+from e2cam.runtime.run import Case, RunSpec
 from e2cam.runtime.runner import Runner
 from e2cam.simulation.marks import MARKED
 from e2cam.tasks.datasets.sources import training_share

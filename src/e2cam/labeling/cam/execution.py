@@ -13,9 +13,8 @@ from e2cam.labeling.cam.pipeline import PROBLEM, Documents, Field, Pipeline, Sta
 from e2cam.labeling.cam.prompts import as_text, review_prompt, stage_prompt
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import ChatMessage, Completion, Request
-from e2cam.runtime.executor import Executor
 from e2cam.runtime.run import Run, RunSpec, Turn
-from e2cam.runtime.runner import Runner
+from e2cam.runtime.runner import Executor, Runner
 from e2cam.runtime.running_code import at_cost_of, complete_running_code, run_examples
 from e2cam.tasks.task import Task
 

@@ -20,7 +20,7 @@ from e2cam.labeling.job import Labeler
 from e2cam.labeling.labels import Label, LabelProtocol, MeasuredRun, effect_fields
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.concurrency import all_or_none, settle
-from e2cam.runtime.executor import Case
+from e2cam.runtime.run import Case
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Outcome, Task
 

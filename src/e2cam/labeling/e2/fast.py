@@ -14,7 +14,7 @@ from e2cam.labeling.e2.team_labeler import LabelerOptions, TeamLabeler
 from e2cam.labeling.labels import Joint, Label
 from e2cam.labeling.utility import SignedRule, support_lost, task_effect
 from e2cam.runtime.concurrency import all_or_none, let_others_pass
-from e2cam.runtime.executor import Case
+from e2cam.runtime.run import Case
 from e2cam.runtime.runner import Runner
 from e2cam.settings import checked
 from e2cam.tasks.task import Outcome, Task

@@ -8,9 +8,8 @@ from math import inf
 from e2cam.graph.team import Edge, Mask, Part, Team
 from e2cam.labeling.labels import MeasuredRun
 from e2cam.runtime.concurrency import all_or_none
-from e2cam.runtime.executor import senders_by_turn
 from e2cam.runtime.prompts import only_reports
-from e2cam.runtime.run import DECIDER, Call, Run, RunSpec, Turn
+from e2cam.runtime.run import DECIDER, Call, Run, RunSpec, Turn, senders_by_turn
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Outcome
 

@@ -16,8 +16,8 @@ from e2cam.labeling.job import Labeler
 from e2cam.labeling.labels import Label, LabelProtocol
 from e2cam.labeling.utility import SignedRule, UtilityRule
 from e2cam.llm.calls import Sampling
-from e2cam.runtime.executor import Case
 from e2cam.runtime.prompts import wording_digest
+from e2cam.runtime.run import Case
 from e2cam.settings import Count
 from e2cam.tasks.task import Task
 

@@ -16,7 +16,7 @@ from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Completion, Request
 from e2cam.llm.engine.attention import PrefixCache, Prompt, Span, packed_attention
 from e2cam.llm.engine.sampler import Grammars, sample
-from e2cam.llm.models import Local
+from e2cam.llm.local import Local
 from e2cam.llm.thinking import split_thinking
 
 _PREFIX_CACHE_BYTES = 2**30
