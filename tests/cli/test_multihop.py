@@ -1,11 +1,13 @@
 import json
 from pathlib import Path
+from unittest.mock import create_autospec
 
 import pytest
 from outputs import rows
 from reading import film_rows
 
 import e2cam
+from e2cam.explainer.trained import TrainedExplainer
 
 TASKS = "dataset=file dataset.path=films.jsonl topology=readers"
 QUICK = "encoder._target_=explaining.Words ~encoder.name trainer.max_epochs=2 wandb.mode=disabled"
@@ -34,14 +36,21 @@ def test_labels_are_scored_against_the_marks_with_the_calls_that_they_took(films
     assert {name: round(12 * float(found[f"{name}_labels"]["calls"])) for name in sent} == sent
 
 
-def test_an_explainer_is_scored_against_the_marks_as_ideal_readers_would_score_it(films):
+def test_an_explainer_is_scored_against_the_marks_as_ideal_readers_would_score_it(
+    films, monkeypatch
+):
     films(f"label llm=simulated {TASKS} limit=8 out=labels")
     films(f"train labels=labels {QUICK} out=x")
     same = f"explainer=x trust_code=true {TASKS} budget=E75+N20 repeats=1"
     assert "marked/1" in films(
         f"evaluate {same} llm=simulated pruners=[marked] wandb.mode=disabled out=run"
     )
+    score = TrainedExplainer.score
+    monkeypatch.setattr(
+        TrainedExplainer, "score", scoring := create_autospec(score, side_effect=score)
+    )
     films(f"evaluate {same} against=marks out=marks")
+    assert scoring.call_count == 1  # which builds the features
     run, marks = by_pruner("run/results.csv"), by_pruner("marks/marks.csv")
     assert (
         {"explainer", "random", "similarity", "one_call"} <= marks.keys() == run.keys() - {"marked"}

@@ -31,6 +31,7 @@ from e2cam.labeling.e2.paper import PaperOptions
 from e2cam.labeling.labels import Failure, Label
 from e2cam.plugins import Spec, build
 from e2cam.pruners.rules import rules_for
+from e2cam.runtime.run import Case
 from e2cam.settings import Count, Names, OneOrMany, UserPath
 from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText, ExplainerSettings
 from e2cam.workflows.label import AnyLabelerOptions, expect_labelling, label_cases
@@ -76,6 +77,14 @@ class ArmSettings(Sharded, WorkloadSettings, ExplainerSettings):
     def rules(self) -> list[str]:
         return [name for name in self.pruners if name not in (EXPLAINER, MARKED, TWIN, CAUSAL)]
 
+    def comparison(
+        self, explainers: Explainers, budget: AnyBudget, rules: Sequence[str], cases: Sequence[Case]
+    ) -> Comparison:
+        card, own = explainers[0].card, {name: build(spec) for name, spec in self.pruner.items()}
+        rivals = rules_for(budget, rules, card.role_averages is not None, own, cases)
+        learned = card.role_averages, card.encoder
+        return Comparison(budget, card.pruning, rivals, self.repeats, self.seed, *learned)
+
 
 def run_arms(
     settings: ArmSettings,
@@ -108,17 +117,14 @@ def _of_teams(
     budget: AnyBudget,
     folder: Path,
 ) -> list[Record]:
-    card, asked = explainers[0].card, set(settings.pruners)
+    asked = set(settings.pruners)
     if not isinstance(budget, Budget) and (unfit := asked & {TWIN, CAUSAL}):
         raise E2camError(
             f"The pruner {min(unfit)} needs a budget in percentages, and this one is {budget}. "
             "Leave that pruner out, or give a budget such as E25+N20."
         )
-    own = {name: build(spec) for name, spec in settings.pruner.items()}
-    averages, largest = card.role_averages, workload.largest_cases()
-    rivals = rules_for(budget, settings.rules, averages is not None, own, largest)
-    known = settings.repeats, settings.seed, averages, card.encoder
-    comparison = Comparison(budget, card.pruning, rivals, *known)
+    largest = workload.largest_cases()
+    comparison = settings.comparison(explainers, budget, settings.rules, largest)
 
     twins = _twins(settings, session) if TWIN in asked else []  # first: its labels may be missing
     cases = workload.cases(session) or ()
@@ -134,7 +140,7 @@ def _of_teams(
     if CAUSAL in asked:
         assert isinstance(budget, Budget)
         assert not isinstance(settings.labeler, CamOptions)
-        how = session.team_llm, session.sampling, settings.seed, card.pruning, (budget,)
+        how = session.team_llm, session.sampling, settings.seed, comparison.rule, (budget,)
         labeler = settings.labeler.labeler(settings.dataset.title, *how)
         if not cases:
             expect_labelling(session, labeler, largest)

@@ -126,18 +126,16 @@ class Result:
     calls: int = 0  # that it sent; in a dry run, the most that it would
     failures: Collection[Failure] = ()
     value: Any = None  # a summary of labels, the arms, a budget, or a training's monitored metric
-    advice: str = ""  # on the failures
     next_step: str = ""  # which the job has said, though perhaps only to a worker's log
 
     @property
     def problem(self) -> str:
         counts = Counter(failure.kind for failure in self.failures)
         reasons = {failure.kind: failure.reason for failure in self.failures}
-        lines = [
+        return "\n".join(
             f"{count} failed as {kind}: {reasons[kind]} {_ADVICE.get(kind, '')}".rstrip()
             for kind, count in counts.items()
-        ]
-        return "\n".join([*lines, self.advice]).strip() if lines else ""
+        )
 
 
 @dataclass(frozen=True)

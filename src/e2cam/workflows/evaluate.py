@@ -7,9 +7,9 @@ from typing import Literal
 
 from e2cam.designers.topology import pinning
 from e2cam.errors import E2camError
-from e2cam.evaluation.against_marks import score_arms_by_marks, score_labels_by_marks
+from e2cam.evaluation.against_marks import compare_by_marks, score_labels_by_marks
 from e2cam.evaluation.pipeline_trials import RETRY
-from e2cam.evaluation.plan import UNPRUNED, Comparison, explainer_arms
+from e2cam.evaluation.plan import UNPRUNED
 from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
 from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
 from e2cam.evaluation.verdict import idle_edge_quotas, quota_overlap, verdict
@@ -20,7 +20,6 @@ from e2cam.io.files import write_csv
 from e2cam.io.locks import exclusive
 from e2cam.io.results import replacing
 from e2cam.labeling.label_file import read_labels
-from e2cam.pruners.rules import rules_for
 from e2cam.report.evaluation_page import write_evaluation_page
 from e2cam.report.feature_documents import marks_document
 from e2cam.report.table_figures import draw_table_figure
@@ -198,15 +197,11 @@ def _against_marks(settings: EvaluateSettings, explainers: Explainers) -> Result
         raise E2camError(f"{budget} needs a model. With against=marks, give one such as E0+N40.")
     if explainers:
         tested, warnings = _unseen(settings, explainers, tasks)
-        cases = pinning(settings.topology.cases(tested), settings.keep)
-        card = explainers[0].card
         for warning in warnings:
             say(warning)
-        rivals = rules_for(budget, settings.pruners, bool(card.role_averages), cases=cases)
-        known = settings.repeats, settings.seed, card.role_averages, card.encoder
-        arms = explainer_arms(explainers, cases, budget)
-        trials = Comparison(budget, card.pruning, rivals, *known).plan(cases, arms)
-        rows += score_arms_by_marks(dataset.title, trials, explainers, budget)
+        cases = pinning(settings.topology.cases(tested), settings.keep)
+        comparison = settings.comparison(explainers, budget, settings.pruners, cases)
+        rows += compare_by_marks(dataset.title, cases, explainers, comparison)
     for path in settings.labels or ():
         every = tasks + dataset.load("calibration")
         rows.append(score_labels_by_marks(read_labels(path), every, budget))

@@ -11,6 +11,7 @@ import yaml
 
 from e2cam.errors import E2camError
 from e2cam.evaluation import records
+from e2cam.io.console import say
 from e2cam.io.files import check_format, read_text, write_atomically
 from e2cam.io.locks import exclusive
 from e2cam.labeling import label_file
@@ -67,9 +68,9 @@ def run(settings: MergeSettings) -> Result:
             _merge_evaluation(shards, out, settings.wandb, run_record["config"])
         write_atomically(out / run_file, yaml.safe_dump(run_record, sort_keys=False))
         settings.record(out)
-    failed = {str(folder): file.failures for folder, file in shards.items() if file.failures}
-    advice = f"They are in {', '.join(failed)}. Run those again, and then merge again."
-    return Result(out, failures=[x for each in failed.values() for x in each], advice=advice)
+    if failed := ", ".join(str(folder) for folder, file in shards.items() if file.failures):
+        say(f"Some tasks failed. They are in {failed}. Run those again, and then merge again.")
+    return Result(out, failures=[failure for file in shards.values() for failure in file.failures])
 
 
 def _out(settings: MergeSettings, folders: Sequence[Path]) -> Path:
