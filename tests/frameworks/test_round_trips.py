@@ -18,7 +18,7 @@ from loopback import LoopbackServer, error
 from talk import heard, speaker
 
 import e2cam
-from e2cam.frameworks.steps import Steps
+from e2cam.frameworks.steps import exported_turns
 from e2cam.runtime.run import RunSpec
 
 NAMES = ("planner", "guesser", "solver", "checker")
@@ -182,7 +182,7 @@ def test_any_id_names_a_step(framework):
     agents = [e2cam.Agent(name, "Echo", function=lambda turn: turn.agent) for name in names]
     team = e2cam.Team(agents, decider_function=lambda turn: " ".join(m.text for m in turn.messages))
     assert framework.answers(team, None, ["Who?"]) == [" ".join(names)]
-    assert [step.name for step in Steps(team, "text")] == [
+    assert [step.name for step in exported_turns(team, "text")] == [
         "写手",
         "_1st",
         "x_",

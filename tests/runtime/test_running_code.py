@@ -8,7 +8,7 @@ from pipelines import keys_of, stage
 
 from e2cam.errors import E2camError
 from e2cam.frameworks.graphs import from_networkx, to_networkx
-from e2cam.frameworks.steps import Steps
+from e2cam.frameworks.steps import exported_turns
 from e2cam.graph.team_file import graph_id, team_from_dict, team_to_dict
 from e2cam.labeling.cam.execution import JsonClient, run_pipeline
 from e2cam.labeling.cam.pipeline import pipeline_from_dict, pipeline_to_dict
@@ -190,4 +190,4 @@ def test_runs_code_is_stored_and_is_part_of_the_graph_id():
     with pytest.raises(E2camError, match="number of turns"):
         chain(t=-1)
     with pytest.raises(E2camError, match="no sandbox"):
-        Steps(team, "code")
+        exported_turns(team, "code")

@@ -7,7 +7,7 @@ from e2cam.designers.topology import spelled_out
 from e2cam.errors import E2camError
 from e2cam.explainer.scope import Use
 from e2cam.frameworks.importing import needing
-from e2cam.frameworks.steps import Ask, Steps
+from e2cam.frameworks.steps import Ask, ExportedTurn, exported_turns
 from e2cam.graph.team import Team
 from e2cam.llm.calls import Sampling
 from e2cam.llm.server import Server
@@ -40,7 +40,7 @@ def to_graphflow(team: Team, llm: Any = None, *, kind: Kind) -> Any:
     return build(_steps(team, llm, kind), _own_way(team, llm) or asking(llm))
 
 
-def _steps(team: Team, llm: object, kind: Kind) -> Steps:
+def _steps(team: Team, llm: object, kind: Kind) -> list[ExportedTurn]:
     if calibration := getattr(team, "calibration", None):  # it was pruned by `auto`
         if isinstance(llm, Server):
             calibration.check(Use((), llm=llm.backend().identity, sampling=llm.sampling_beside()))
@@ -49,7 +49,8 @@ def _steps(team: Team, llm: object, kind: Kind) -> Steps:
     team = spelled_out(team)
     if not isinstance(llm, Server) and any(a.model or a.sampling for a in team.agents):
         raise E2camError("Agents with a model or sampling of their own need llm=e2cam.Server(…).")
-    return Steps(team, kind, llm.sampling_beside() if isinstance(llm, Server) else Sampling())
+    sampling = llm.sampling_beside() if isinstance(llm, Server) else Sampling()
+    return exported_turns(team, kind, sampling)
 
 
 def _own_way(team: Team, llm: object) -> Ask | None:

@@ -19,7 +19,13 @@ from e2cam.graph.team_file import agent_from_attributes, team_to_dict
 def from_networkx(graph: Any, agents: Iterable[Agent] = (), *, decider: str | None = None) -> Team:
     """From a directed graph, or its node-link data. `agents` describe nodes that have no `role`."""
     if isinstance(graph, Mapping):
-        graph = _from_node_link(graph)
+        try:
+            key = "links" if "links" in graph else "edges"  # networkx renamed it in 3.6
+            graph = nx.node_link_graph(graph, edges=key)
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise E2camError(
+                f"This is not node-link data ({error!r}). Make it with networkx.node_link_data."
+            ) from None
     if not isinstance(graph, nx.DiGraph):
         raise E2camError(
             "Give a directed networkx graph, or its node-link data with `directed` set to true: "
@@ -48,8 +54,9 @@ def from_adjacency(
     """`matrix[i][j]` is 1 where agent j reads agent i. A plain role must be a built-in one."""
     agents = _agents_of(roles)
     size = len(agents)
-    try:
-        cells = np.array(matrix.toarray() if hasattr(matrix, "toarray") else _listed(matrix), float)
+    matrix = matrix.toarray() if hasattr(matrix, "toarray") else matrix
+    try:  # a tensor may be on any device
+        cells = np.array(matrix.tolist() if hasattr(matrix, "tolist") else matrix, float)
     except (TypeError, ValueError):
         raise E2camError("The matrix must be a square table of zeros and ones.") from None
     if cells.shape != (size, size):
@@ -109,16 +116,6 @@ def _as_text(text: str) -> str:
     return re.sub(special, lambda match: f"#{ord(match[0])};", " ".join(text.split()))
 
 
-def _from_node_link(data: Mapping[str, Any]) -> Any:
-    try:
-        key = "links" if "links" in data else "edges"  # networkx renamed it in 3.6
-        return nx.node_link_graph(data, edges=key)
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        raise E2camError(
-            f"This is not node-link data ({error!r}). Make it with networkx.node_link_data."
-        ) from None
-
-
 def _agents_of(roles: Sequence[str | Agent]) -> list[Agent]:
     if not isinstance(roles, Iterable) or isinstance(roles, str | Mapping | Set):
         raise E2camError('List the roles in the nodes\' order, as in ["Math Solver", "Critic"].')
@@ -131,7 +128,3 @@ def _from_positions(
     ids = Team(agents).agent_ids  # refuses an id that is used twice
     edges = [Edge(ids[source], ids[target]) for source, target in pairs]
     return assemble(dict(zip(ids, agents, strict=True)), edges, decider=decider)
-
-
-def _listed(matrix: Any) -> Any:
-    return matrix.tolist() if hasattr(matrix, "tolist") else matrix  # a tensor, on any device

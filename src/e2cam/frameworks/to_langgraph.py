@@ -8,7 +8,7 @@ from langchain_core.runnables import Runnable, RunnableLambda
 from langgraph.graph import END, START, StateGraph
 
 from e2cam.errors import E2camError
-from e2cam.frameworks.steps import DECIDER, Ask, ExportedTurn, Steps
+from e2cam.frameworks.steps import DECIDER, Ask, ExportedTurn
 from e2cam.llm.calls import Completion, Request
 from e2cam.llm.thinking import split_thinking
 from e2cam.runtime.threads import block_on
@@ -20,25 +20,23 @@ class GraphState(TypedDict, total=False):
     answer: str
 
 
-def build(steps: Steps, ask: Ask, ask_in_plain_code: Ask) -> Any:
+def build(steps: list[ExportedTurn], ask: Ask, ask_in_plain_code: Ask) -> Any:
     async def speak(step: ExportedTurn, ask: Ask, state: GraphState) -> GraphState:
         if not isinstance(state.get("question"), str):
             raise E2camError('Run the graph on {"question": "the question, as text"}.')
-        reply = await steps.speak(step, state["question"], state["replies"], ask)
+        reply = await step.speak(state["question"], state["replies"], ask)
         return {"replies": {step.name: reply.text}} if step.agent else {"answer": reply.text}
 
-    def node(step: ExportedTurn) -> Runnable[GraphState, GraphState]:
-        def plain(state: GraphState) -> GraphState:
-            return block_on(speak(step, ask_in_plain_code, state))
-
-        return RunnableLambda(plain, partial(speak, step, ask), name=step.name)
+    def wait(step: ExportedTurn, state: GraphState) -> GraphState:
+        return block_on(speak(step, ask_in_plain_code, state))
 
     graph = StateGraph(GraphState)
     for step in steps:
+        node: Any = RunnableLambda(partial(wait, step), partial(speak, step, ask), name=step.name)
         about = {"role": step.agent.role, "prompt": step.agent.prompt} if step.agent else None
-        graph.add_node(step.name, node(step), metadata=about)
+        graph.add_node(step.name, node, metadata=about)
     for step in steps:
-        graph.add_edge(list(step.waits_for) or START, step.name)
+        graph.add_edge(step.waits_for or START, step.name)
     return graph.add_edge(DECIDER, END).compile()
 
 
