@@ -3,7 +3,9 @@
 import json
 
 from e2cam.io.bundled import PIPELINES
+from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.pipeline import pipeline_from_dict, read_pipeline
+from e2cam.llm.calls import Sampling
 from e2cam.tasks.task import Task
 
 METAGPT = read_pipeline(PIPELINES / "metagpt.yaml")
@@ -38,6 +40,11 @@ def declared(**coder):
 
 
 SMALL = pipeline_from_dict(declared())
+
+
+def cam_labeler(pipeline, options, donors=()):
+    conditions = options.conditions("", Sampling(), 0)
+    return CamLabeler("", conditions, pipeline, options, {"default": Sampling()}, donors)
 
 
 def keys_of(request):

@@ -37,6 +37,13 @@ def test_labelling_counts_first_resumes_and_mixes_no_searches(e2cam):
     assert "have changed" in e2cam(command, "pipeline=metagpt", "pipeline.max_chars=9", status=1)
 
 
+def test_labels_of_another_grader_are_not_resumed(e2cam):
+    Path("cam_judges.py").write_text("def strict(task, reply):\n    return False\n")
+    command = f"{LABEL} pipeline=compact limit=1 out=l"
+    e2cam(command)
+    assert "grader=None (now strict@" in e2cam(command, "+grader=cam_judges.strict", status=1)
+
+
 def test_one_explainer_learns_from_pipelines_and_teams(e2cam):
     e2cam(f"{LABEL} limit=5 out=features")
     e2cam("label llm=simulated dataset=synthetic topology=chain limit=3 out=teams")

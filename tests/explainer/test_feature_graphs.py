@@ -2,19 +2,17 @@ from statistics import fmean
 
 import pytest
 from explaining import trained
-from pipelines import SMALL
+from pipelines import SMALL, cam_labeler
 
 from e2cam.explainer.options import TrainingOptions
 from e2cam.graph.budget import Budget
-from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.settings import CamOptions
 from e2cam.labeling.labels import NodeLabel
-from e2cam.llm.calls import Sampling
 from e2cam.simulation.synthetic import synthetic_problems
 from e2cam.simulation.world import topic_of
 
 BUDGET = Budget.parse("E0+N50")
-LABELER = CamLabeler("", SMALL, CamOptions(), "", {"default": Sampling()}, 0)
+LABELER = cam_labeler(SMALL, CamOptions())
 
 
 def problems(split, count):

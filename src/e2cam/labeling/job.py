@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from itertools import compress, starmap
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -25,14 +26,20 @@ from e2cam.tasks.task import Task
 _Key = tuple[str, str, str]
 _State = Literal["failed", "partial", "complete"]
 _FIX = "Choose another out=DIR. Calls that are unchanged come from the call store."
-_JUDGES = ("grader", "same_answer")
+JUDGES = ("grader", "same_answer")
 _SAME_JUDGE = " If only its code changed, not its verdicts, keep its version with e2cam.versioned."
 _log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
 class Labeler(ABC):
     dataset: str
     conditions: LabelProtocol
+
+    def judged_by(self, judges: Mapping[str, str]) -> Self:
+        """With the names of the user's own functions, by their keys in JUDGES."""
+        options = (*self.conditions.options, *judges.items())
+        return replace(self, conditions=self.conditions.model_copy(update={"options": options}))
 
     def runs_at_once(self, team: Team) -> int:
         """The fewest that one graph has ready, which sets how many graphs are worked on."""
@@ -159,7 +166,7 @@ class LabelJob:
         folder, tasks = self._folder, {key[:2] for key in inputs}
         for label, place in LabelFile(folder).scan():
             if changes := _changes(label.conditions, self._labeler.conditions):
-                hint = _SAME_JUDGE if changes.startswith(_JUDGES) else ""
+                hint = _SAME_JUDGE if changes.startswith(JUDGES) else ""
                 raise E2camError(f"{folder} holds labels made with {changes}. {_FIX}{hint}")
             if inputs.get(label.key, label.inputs) != label.inputs:
                 raise E2camError(
@@ -181,7 +188,7 @@ class LabelJob:
 def _changes(old: LabelProtocol, new: LabelProtocol) -> str:
     def flat(conditions: LabelProtocol) -> dict[str, Any]:
         plain = conditions.model_dump(exclude={"sampling", "options"})
-        return dict.fromkeys(_JUDGES) | plain | vars(conditions.sampling) | dict(conditions.options)
+        return dict.fromkeys(JUDGES) | plain | vars(conditions.sampling) | dict(conditions.options)
 
     before, now = flat(old), flat(new)
     shared = (key for key in now if key in before)

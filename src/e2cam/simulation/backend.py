@@ -19,8 +19,7 @@ from e2cam.runtime.prompts import MESSAGE_PREFIX, PREVIOUS_ROUND, ROLE_PREFIX, T
 from e2cam.runtime.running_code import REPORT_PREFIX
 from e2cam.settings import checked
 from e2cam.simulation.marks import MARKED, Marks
-from e2cam.simulation.pipeline_stages import SimulatedStages
-from e2cam.simulation.pipeline_world import PipelineWorld
+from e2cam.simulation.pipelines import PipelineWorld, SimulatedStages
 from e2cam.simulation.world import VERSION, WRONG_ANSWERS, Heard, World, topic_of
 from e2cam.tasks.grading.stdio import lookup_program
 from e2cam.tasks.task import Task

@@ -19,8 +19,8 @@ from e2cam.labeling.cam.pipeline import Pipeline, pipeline_to_dict
 from e2cam.labeling.cam.settings import AnyPipeline, CamOptions, PipelineSettings, code_tasks
 from e2cam.labeling.e2.own import OwnOptions
 from e2cam.labeling.e2.paper import PaperLabeler
-from e2cam.labeling.e2.team_labeler import LabelerOptions, TeamLabeler
-from e2cam.labeling.job import LabelJob
+from e2cam.labeling.e2.team_labeler import LabelerOptions
+from e2cam.labeling.job import Labeler, LabelJob
 from e2cam.labeling.label_file import FILE_NAME, LabelFile
 from e2cam.labeling.labels import Label, LabelProtocol
 from e2cam.labeling.summary import LabelSummary, show_summary, summarise, write_summary
@@ -35,7 +35,6 @@ from e2cam.workflows.command import Result
 from e2cam.workflows.session import Session, Sharded
 from e2cam.workflows.workload import Workload, WorkloadSettings, announce_runs
 
-AnyLabeler = TeamLabeler | CamLabeler
 _Options = LabelerOptions | OwnOptions | CamOptions
 AnyLabelerOptions = Annotated[_Options, part(_Options, lambda spec: OwnOptions(spec=spec))]
 _MOST_FORECAST = 100  # edges; a larger team's dry run does not look for its calls in the store
@@ -93,12 +92,11 @@ def run(settings: LabelSettings) -> Result:
 
 
 def label_cases(
-    session: Session, labeler: AnyLabeler, cases: Sequence[Case], folder: Path
+    session: Session, labeler: Labeler, cases: Sequence[Case], folder: Path
 ) -> tuple[Sequence[Label], LabelSummary] | None:
     """Label what `folder` lacks. A dry run counts that, and gets labels only if it lacks none."""
-    sampling = session.sampling
-    if isinstance(labeler, TeamLabeler):
-        labeler, sampling = labeler.judged_by(session.judges), labeler.conditions.sampling
+    labeler = labeler.judged_by(session.judges)
+    sampling = session.sampling if isinstance(labeler, CamLabeler) else labeler.conditions.sampling
     with session.locked(folder):
         job = LabelJob(labeler, cases, folder)
         session.answer_for(folder)
@@ -123,7 +121,7 @@ def label_cases(
     return labels, summary
 
 
-def expect_labelling(session: Session, labeler: AnyLabeler, cases: Sequence[Case]) -> None:
+def expect_labelling(session: Session, labeler: Labeler, cases: Sequence[Case]) -> None:
     """For a dry run whose calls cannot be listed."""
     session.expect("label", sum(labeler.most_calls(*case) for case in cases))
 
@@ -155,7 +153,8 @@ def cam_labeler(
     samplings = {
         s.backend: session.sampling_of(s.backend, session.sampling) for s in pipeline.stages
     }
-    return CamLabeler(dataset, pipeline, options, llm, samplings, seed, donors=donors)
+    conditions = options.conditions(llm, samplings[pipeline.coder.backend], seed)
+    return CamLabeler(dataset, conditions, pipeline, options, samplings, donors)
 
 
 def _pipeline(settings: LabelSettings) -> Pipeline | None:
@@ -173,7 +172,7 @@ def _pipeline(settings: LabelSettings) -> Pipeline | None:
 
 def _labeler(
     settings: LabelSettings, session: Session, pipeline: Pipeline | None
-) -> tuple[AnyLabeler, RankingInputs | None]:
+) -> tuple[Labeler, RankingInputs | None]:
     options, dataset = settings.labeler, settings.dataset
     if not isinstance(options, CamOptions):
         how = session.team_llm, session.sampling, settings.seed, settings.pruning, settings.budgets
@@ -183,7 +182,7 @@ def _labeler(
     labeler = cam_labeler(options, session, pipeline, dataset.title, settings.seed, donors)
     plain = pipeline_to_dict(pipeline)
     return labeler, RankingInputs(
-        llm=labeler.llm, dataset=dataset.title, pipeline=plain, given=options.ranking
+        llm=labeler.conditions.llm, dataset=dataset.title, pipeline=plain, given=options.ranking
     )
 
 
@@ -202,8 +201,8 @@ def _left_after_designing(session: Session, design_calls: int, max_calls: int) -
 
 
 def _within(
-    session: Session, labeler: AnyLabeler, cases: Sequence[Case], max_calls: int
-) -> tuple[AnyLabeler, Sequence[Case]]:
+    session: Session, labeler: Labeler, cases: Sequence[Case], max_calls: int
+) -> tuple[Labeler, Sequence[Case]]:
     """The whole job's leading cases. Shards cannot count each other's calls, so they share them."""
     planned, leading = labeler.within(cases, max_calls)
     if any(session.grader.asks_judge(task) for task, _ in cases):

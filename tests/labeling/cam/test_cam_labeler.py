@@ -4,18 +4,26 @@ from dataclasses import replace
 
 import pytest
 from builders import Scripted, with_runner
-from pipelines import METAGPT, ONE, RIGHT, SMALL, WRONG, declared, keys_of, stages_that_break_on
+from pipelines import (
+    METAGPT,
+    ONE,
+    RIGHT,
+    SMALL,
+    WRONG,
+    cam_labeler,
+    declared,
+    keys_of,
+    stages_that_break_on,
+)
 
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.applications import prune_pipeline, repair, run_checked
 from e2cam.labeling.cam.execution import JsonClient, run_pipeline
-from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.pipeline import pipeline_from_dict
 from e2cam.labeling.cam.settings import CamOptions
 from e2cam.llm.backend import CallFailedError
-from e2cam.llm.calls import Sampling
 from e2cam.pruners.static import random_scores
 from e2cam.tasks.grading.grader import Grader
 
@@ -32,7 +40,7 @@ def is_right(run):
 
 
 def labelled(script, **options):
-    labeler = CamLabeler("", SMALL, CamOptions(**options).simulated, "", {"default": Sampling()}, 0)
+    labeler = cam_labeler(SMALL, CamOptions(**options).simulated)
     backend = Scripted(script)
     label = with_runner(backend, lambda runner: labeler.label(ONE, SMALL.graph, runner))
     assert len(backend.requests) <= labeler.most_calls()

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 from builders import Scripted, with_runner
-from pipelines import ONE, SMALL, keys_of, stages_that_break_on
+from pipelines import ONE, SMALL, cam_labeler, keys_of, stages_that_break_on
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.ranking import FeatureRanking
@@ -11,11 +11,9 @@ from e2cam.labeling.cam import corruption
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.edits import EDITS
 from e2cam.labeling.cam.execution import properties_of
-from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.meaning import compare, load_nli
 from e2cam.labeling.cam.pipeline import pipeline_from_dict, pipeline_to_dict
 from e2cam.labeling.cam.settings import CamOptions
-from e2cam.llm.calls import Sampling
 from e2cam.report.explanation_page import Subject, write_explanation_page
 
 TWO = replace(ONE, id="two", question='def one():\n    """Return bad_b here."""\n')
@@ -31,8 +29,7 @@ def only_bad_words_are_wrong(monkeypatch):
 
 
 def labelled(script, donors=(), **options):
-    samplings, backend = {"default": Sampling()}, Scripted(script)
-    labeler = CamLabeler("", SMALL, replace(BARE, **options), "", samplings, 0, donors=donors)
+    labeler, backend = cam_labeler(SMALL, replace(BARE, **options), donors), Scripted(script)
     label = with_runner(backend, lambda runner: labeler.label(ONE, SMALL.graph, runner))
     assert len(backend.requests) <= labeler.most_calls()
     return label, backend.requests

@@ -4,18 +4,14 @@ from statistics import fmean
 
 import pytest
 from builders import with_runner
-from pipelines import METAGPT
+from pipelines import METAGPT, cam_labeler
 
 from e2cam.evaluation.ranking import FeatureRanking, evenness
 from e2cam.labeling.cam.analysis import Analysis, responsibility
-from e2cam.labeling.cam.labeler import CamLabeler
 from e2cam.labeling.cam.searches import sets_of
 from e2cam.labeling.cam.settings import CamOptions
-from e2cam.llm.calls import Sampling
-from e2cam.runtime.runner import DEFAULT_BACKEND
 from e2cam.simulation.backend import SimulatedBackend
-from e2cam.simulation.pipeline_stages import problem_of
-from e2cam.simulation.pipeline_world import PipelineWorld
+from e2cam.simulation.pipelines import PipelineWorld, problem_of
 from e2cam.simulation.synthetic import synthetic_problems
 from e2cam.simulation.world import World
 
@@ -26,8 +22,7 @@ OPTIONS = CamOptions(confirm=0, paraphrases=0, omit_features=False, hide_reading
 
 def analyse(world, tasks, **options):
     backend = SimulatedBackend(World(world.seed), tasks, world)
-    options, samplings = replace(OPTIONS, **options).simulated, {DEFAULT_BACKEND: Sampling()}
-    labeler = CamLabeler("", METAGPT, options, backend.identity, samplings, 0)
+    labeler = cam_labeler(METAGPT, replace(OPTIONS, **options).simulated)
 
     async def label(runner):
         return [await labeler.label(task, METAGPT.graph, runner) for task in tasks]

@@ -158,7 +158,7 @@ class CamStages(Stages):
         folder = self.label_folder(labeler, cases, f"{dataset}-{pipeline.name}")
         if self._kind in ("importance", "interactions") and not self.session.shard:
             own = LabelledPipeline(
-                llm=labeler.llm,
+                llm=labeler.conditions.llm,
                 dataset=dataset,
                 pipeline=pipeline_to_dict(pipeline),
                 given=self.labeler.ranking,

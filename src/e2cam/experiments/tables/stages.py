@@ -14,6 +14,7 @@ from e2cam.explainer.options import TrainingOptions
 from e2cam.hashing import digest
 from e2cam.io.console import say
 from e2cam.io.locks import in_turn
+from e2cam.labeling.job import Labeler
 from e2cam.labeling.labels import Failure, Label
 from e2cam.runtime.concurrency import settle
 from e2cam.runtime.forecast import probe
@@ -24,7 +25,7 @@ from e2cam.simulation.marks import MARKED
 from e2cam.tasks.datasets.sources import training_share
 from e2cam.tasks.task import Task
 from e2cam.workflows.command import current_sweep
-from e2cam.workflows.label import AnyLabeler, label_cases
+from e2cam.workflows.label import label_cases
 from e2cam.workflows.session import Session
 from e2cam.workflows.train import TrainSettings, trained_once
 
@@ -99,13 +100,13 @@ class Stages(ABC):
             share = math.ceil((self.session.calls - before) / self.settings.shards)
             self.plan.expect(name, work, share, sample)
 
-    def label_folder(self, labeler: AnyLabeler, cases: Sequence[Case], title: str) -> Path:
+    def label_folder(self, labeler: Labeler, cases: Sequence[Case], title: str) -> Path:
         blanks = [labeler.blank(*case).model_dump(mode="json") for case in cases]
         options = self.settings.model_dump(mode="json")["labeler"] | {"ranking": None}
         return self.settings.stages_dir / "labels" / f"{title}-{digest(blanks, options)[:12]}"
 
     def label(
-        self, labeler: AnyLabeler, cases: Sequence[Case], folder: Path
+        self, labeler: Labeler, cases: Sequence[Case], folder: Path
     ) -> Sequence[Label] | None:
         with self.session.locked(folder, in_turn):
             labelled = label_cases(self.session, labeler, cases, folder)

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from e2cam.errors import E2camError
@@ -17,7 +16,7 @@ from e2cam.labeling.cam.execution import JsonClient, run_pipeline, unless_unusab
 from e2cam.labeling.cam.pipeline import Documents, Pipeline, Value, pipeline_to_dict
 from e2cam.labeling.cam.settings import CamOptions
 from e2cam.labeling.job import Labeler
-from e2cam.labeling.labels import Label, LabelProtocol, MeasuredRun, effect_fields
+from e2cam.labeling.labels import Label, MeasuredRun, effect_fields
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.concurrency import all_or_none, settle
 from e2cam.runtime.run import Case
@@ -31,28 +30,11 @@ _NOMINEES = 3
 class CamLabeler(Labeler):
     """The team of each case is the pipeline's graph."""
 
-    dataset: str
     pipeline: Pipeline
     options: CamOptions
-    llm: str
     samplings: Mapping[str, Sampling]  # by back end
-    seed: int
-    allowance: int | None = None  # of calls for each problem, retries included
     donors: Sequence[Task] = ()  # the problems whose features may be borrowed
-
-    @cached_property
-    def conditions(self) -> LabelProtocol:  # type: ignore[override]
-        options = asdict(self.options) | {"operators": ",".join(self.options.operators)}
-        del options["ranking"]  # which only the report reads
-        return LabelProtocol(
-            labeler="cam",
-            llm=self.llm,
-            sampling=self.samplings[self.pipeline.coder.backend],
-            seed=self.seed,
-            repetitions=self.options.repetitions,
-            paired=True,
-            options=tuple(options.items()),
-        )
+    allowance: int | None = None  # of calls for each problem, retries included
 
     def most_calls(self, *case: object) -> int:
         """For one problem, if every reply parses. Every execution could fail and be confirmed."""
@@ -87,13 +69,13 @@ class CamLabeler(Labeler):
         return super().is_complete(label) and "nli" in dict(label.conditions.options)
 
     async def _measure(self, label: Label, task: Task, team: Team, runner: Runner) -> Label:
-        pipeline, options = self.pipeline, self.options
-        client = JsonClient(runner, task, ("cam", self.seed, 0), self.allowance)
+        pipeline, options, seed = self.pipeline, self.options, self.conditions.seed
+        client = JsonClient(runner, task, ("cam", seed, 0), self.allowance)
         documents: dict[str, Value] = {}  # of the first unperturbed run
 
         async def measure(variant: Pipeline, removed: Mask, repetition: int) -> MeasuredRun:
-            stream = "cam", self.seed, repetition
-            run, written = await run_pipeline(variant, replace(client, stream=stream))
+            own = replace(client, stream=("cam", seed, repetition))
+            run, written = await run_pipeline(variant, own)
             if not (removed or repetition):
                 documents.update(written)
             return MeasuredRun.of(removed, repetition, await runner.outcome(task, run), run)

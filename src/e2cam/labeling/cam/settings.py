@@ -1,7 +1,7 @@
 """The settings of `labeler=cam` and of `pipeline=`, and what a pipeline asks of a job."""
 
 from collections.abc import Collection
-from dataclasses import field, replace
+from dataclasses import asdict, field, replace
 from typing import Annotated, Literal, NoReturn, Self, get_args
 
 from pydantic import Field
@@ -11,6 +11,8 @@ from e2cam.graph.budget import AnyBudget, Budget
 from e2cam.io.bundled import PIPELINES
 from e2cam.io.limits import ROUNDS
 from e2cam.labeling.cam.pipeline import Pipeline, read_pipeline
+from e2cam.labeling.labels import LabelProtocol
+from e2cam.llm.calls import Sampling
 from e2cam.runtime.runner import DEFAULT_BACKEND
 from e2cam.settings import Count, Names, OneOrMany, Temperature, UserPath, Whole, checked, part
 from e2cam.tasks.task import Task
@@ -51,6 +53,20 @@ class CamOptions:
     hide_readings: bool = True
     baselines: bool = True  # also ask the LLM, and remove each stage
     ranking: Names = ()  # your own, most important first, for Kendall's τ
+
+    def conditions(self, llm: str, sampling: Sampling, seed: int) -> LabelProtocol:
+        """`sampling` is the coder's."""
+        options = asdict(self) | {"operators": ",".join(self.operators)}
+        del options["ranking"]  # which only the report reads
+        return LabelProtocol(
+            labeler=self.name,
+            llm=llm,
+            sampling=sampling,
+            seed=seed,
+            repetitions=self.repetitions,
+            paired=True,
+            options=tuple(options.items()),
+        )
 
     @property
     def simulated(self) -> Self:

@@ -2,8 +2,8 @@
 
 import logging
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from itertools import accumulate
 from typing import Any, ClassVar, Self
 
@@ -12,7 +12,7 @@ from e2cam.graph.budget import BUDGET_GRID, Budget
 from e2cam.graph.pruning import PruningRule
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
-from e2cam.labeling.job import Labeler
+from e2cam.labeling.job import JUDGES, Labeler
 from e2cam.labeling.labels import Label, LabelProtocol
 from e2cam.labeling.utility import SignedRule, UtilityRule
 from e2cam.llm.calls import Sampling
@@ -26,23 +26,16 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TeamLabeler(Labeler):
-    dataset: str
-    conditions: LabelProtocol
     # These three turn outcomes into the rest of a label, so they can change at no cost.
     rule: UtilityRule | SignedRule = UtilityRule()
     pruning: PruningRule = PruningRule()
     budgets: tuple[Budget, ...] = BUDGET_GRID
-    judges: Mapping[str, str] = field(default_factory=dict)  # the names of the user's own
-
-    def judged_by(self, judges: Mapping[str, str]) -> Self:
-        options = (*self.conditions.options, *judges.items())
-        conditions = self.conditions.model_copy(update={"options": options})
-        return replace(self, conditions=conditions, judges=judges)
 
     def _own_fields(self, task: Task, team: Team) -> dict[str, Any]:
         wording = wording_digest(task, team)
+        judges = {key: name for key, name in self.conditions.options if key in JUDGES}
         # With the judges, so that a command refuses to add its own labels to theirs.
-        inputs = digest(wording, self.judges)[:16] if self.judges else wording
+        inputs = digest(wording, judges)[:16] if judges else wording
         return {"kind": task.kind, "inputs": inputs}
 
     def derived(self, label: Label, team: Team) -> Label:
