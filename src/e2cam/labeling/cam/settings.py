@@ -37,7 +37,7 @@ class CamOptions:
     max_size: Count = 5  # of a cause
     patience: Count = 10  # paper: so many sets in a row that do not fail end a size
     overlap: bool = False  # paper: true lets a larger cause share features with a smaller one
-    # For that check, and the paper's influence sets.
+    # For the check of corruptions, and the paper's influence sets.
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     # A feature has changed below this similarity.
     threshold: Annotated[float, Field(ge=-1, le=1)] = 0.5
