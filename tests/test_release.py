@@ -12,7 +12,7 @@ from outputs import rows
 
 import e2cam
 from e2cam.cli.main import main
-from e2cam.workflows.config import workflow_of
+from e2cam.workflows.command import workflow_of
 
 SHOWN = [c for page in RELEASED.values() for c in commands(page, ("sh", "console", "text"))]
 TINY = {  # in place of what needs a GPU, a download or a cluster

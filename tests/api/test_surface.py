@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import e2cam
-from e2cam.workflows.config import settings_class
+from e2cam.workflows.command import settings_class
 
 LABEL = "(team, tasks, llm=None, *, out, labeler='fast', options=None, max_calls=None, **keys)"
 EVALUATE = "(explainer, team, tasks, llm=None, *, budget, out, **keys)"

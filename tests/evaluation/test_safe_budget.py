@@ -16,7 +16,6 @@ from e2cam.evaluation.safe_budget import (
     choose_budget,
     tasks_for_more,
 )
-from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import NO_PRUNING, Budget, parse_budget
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.hashing import question_digest
@@ -144,8 +143,8 @@ def test_a_failed_run_counts_as_whatever_is_worst_for_the_budget():
             raise CallFailedError("overflow", "too long")
         return reply
 
-    def run(trials):
-        return with_runner(Scripted(script), partial(run_trials, trials))
+    def run(title, calls, work):
+        return with_runner(Scripted(script), work)
 
     (paired,) = TRIALS(repeats=2).measure(run, [Budget.parse("E0+N25")], slice(7)).values()
     assert list(paired.losses) == [1, 1, 1, 0, 0, -1, 0]

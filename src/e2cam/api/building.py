@@ -11,10 +11,8 @@ from e2cam.frameworks.steps import Ask, ExportedTurn, exported_turns
 from e2cam.graph.team import Team
 from e2cam.llm.calls import Sampling
 from e2cam.llm.server import Server
-from e2cam.runtime.models import NoModel
 from e2cam.tasks.task import Kind
 from e2cam.workflows.answer import complete
-from e2cam.workflows.session import SessionSettings
 
 
 def to_langgraph(team: Team, llm: Any = None, *, kind: Kind) -> Any:
@@ -57,4 +55,4 @@ def _own_way(team: Team, llm: object) -> Ask | None:
     """None where the framework's own client is to make the calls."""
     if not isinstance(llm, Server) and team.needs_model:
         return None
-    return partial(complete, SessionSettings(llm=llm if isinstance(llm, Server) else NoModel()))
+    return partial(complete, llm if isinstance(llm, Server) else None)

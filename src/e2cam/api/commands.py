@@ -2,11 +2,10 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
-from e2cam.api.inputs import StrPath, path_of
 from e2cam.designers.topology import require_team
 from e2cam.errors import E2camError, suggest
 from e2cam.evaluation.results import ArmResult
@@ -16,13 +15,12 @@ from e2cam.labeling.summary import LabelSummary
 from e2cam.llm.backend import Model
 from e2cam.plugins import shipped
 from e2cam.proxy.program import Program
-from e2cam.runtime.judging import GraderFunction, SameAnswer
 from e2cam.runtime.threads import blocking, hosted
+from e2cam.settings import StrPath, path_of
 from e2cam.tasks.datasets.sources import GivenTasks
-from e2cam.tasks.sandbox.sandbox import Isolation
 from e2cam.tasks.task import Task
-from e2cam.workflows.command import Result
-from e2cam.workflows.config import run_command, run_composed
+from e2cam.workflows.command import Result, run_command
+from e2cam.workflows.config import run_composed
 
 if TYPE_CHECKING:
     from e2cam.api.explainer import Explainer
@@ -30,7 +28,7 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-def explainer_settings(explainer: Any) -> dict[str, Any]:
+def _explainer_settings(explainer: Any) -> dict[str, Any]:
     if not hasattr(explainer, "_trained"):
         raise E2camError("Give an explainer first, from e2cam.load_explainer or e2cam.train.")
     return {"explainer": explainer.folder, "loaded": explainer._trained}
@@ -56,29 +54,8 @@ def run(command: str, *overrides: str, **settings: Any) -> Result:
         if (key := re.split("[.=]", word.lstrip("+~"))[0]) in settings:
             raise E2camError(f"{word.partition('=')[0]} has no effect beside {key}=. Set it there.")
     if hasattr(settings.get("explainer"), "_trained"):
-        settings |= explainer_settings(settings["explainer"])
+        settings |= _explainer_settings(settings["explainer"])
     return run_composed(command, [*words, *overrides], **settings)
-
-
-class JobKeys(TypedDict, total=False):
-    """Keys of the commands, with their defaults. `dataset` names the tasks in the results."""
-
-    grader: GraderFunction | None
-    same_answer: SameAnswer | None
-    seed: int
-    dataset: str
-    cache_dir: StrPath
-    sandbox: Isolation
-
-
-class EvaluationKeys(JobKeys, total=False):
-    repeats: int
-
-
-class CalibrationKeys(EvaluationKeys, total=False):
-    max_drop: float | None
-    confidence: float
-    budgets: Sequence[str] | None
 
 
 async def label_async(
@@ -90,11 +67,12 @@ async def label_async(
     labeler: Literal["fast", "paper"] = "fast",
     options: Mapping[str, object] | None = None,
     max_calls: int | None = None,
-    **keys: Unpack[JobKeys],
+    **keys: Any,
 ) -> LabelSummary:
     """Measure what each edge and agent contributes, into `out`. The same call resumes.
 
-    `options` holds the keys under `labeler.` of `e2cam label`, such as `repetitions`.
+    `options` holds the keys under `labeler.` of `e2cam label`, such as `repetitions`. Other
+    keywords are that command's keys, such as `seed`, but `dataset` only names the tasks.
     """
     if not isinstance(options, Mapping | None):
         raise E2camError("options must be a dict, as in {'repetitions': 3}.")
@@ -113,13 +91,13 @@ async def evaluate_async(
     *,
     budget: str,
     out: StrPath,
-    **keys: Unpack[EvaluationKeys],
+    **keys: Any,
 ) -> dict[str, ArmResult]:
     """Run the team unpruned, pruned, and pruned by simple rules, on the same tasks and seeds.
 
     The results are under `none`, `explainer`, `random` and so on, and in `out` as `results.csv`.
     """
-    own = {**explainer_settings(explainer), "budget": budget, "wandb": None, **keys}
+    own = {**_explainer_settings(explainer), "budget": budget, "wandb": None, **keys}
     return cast(dict[str, ArmResult], await _job("evaluate", team, tasks, llm, out, own))
 
 
@@ -130,16 +108,14 @@ async def calibrate_async(
     llm: Model | None = None,
     *,
     out: StrPath,
-    **keys: Unpack[CalibrationKeys],
+    **keys: Any,
 ) -> str:
     """The budget that saves most within `max_drop` points, which `auto` then stands for.
 
-    With None, it only sets the thresholds of adaptive budgets for this team and its prices.
+    With `max_drop=None`, it only sets the adaptive budgets' thresholds for this team and prices.
     """
-    own = explainer_settings(explainer) | ({"thresholds": 0} if keys.get("budgets") else {})
-    budget = await _job("calibrate", team, tasks, llm, out, {**own, **keys})
-    vars(explainer._trained).pop("calibration", None)  # to be read again
-    return cast(str, budget)
+    own = _explainer_settings(explainer) | ({"thresholds": 0} if keys.get("budgets") else {})
+    return cast(str, await _job("calibrate", team, tasks, llm, out, own | keys))
 
 
 label, evaluate = blocking(label_async), blocking(evaluate_async)

@@ -8,7 +8,6 @@ import torch
 from pydantic import ValidationError
 from torch_geometric.explain import Explanation
 
-from e2cam.api.inputs import StrPath, path_of
 from e2cam.designers.topology import spelled_out
 from e2cam.errors import E2camError, describe_invalid, suggest
 from e2cam.explainer.data import LabelDataset
@@ -22,10 +21,9 @@ from e2cam.plugins import TARGET, shipped
 from e2cam.report.steps import Answer
 from e2cam.runtime.roles import dealt
 from e2cam.runtime.threads import blocking, let_loop_turn
+from e2cam.settings import StrPath, path_of
 from e2cam.tasks.task import Task
 from e2cam.workflows.answer import answer
-from e2cam.workflows.config import validated
-from e2cam.workflows.session import CACHE_DIR, SessionSettings
 from e2cam.workflows.train import TrainSettings
 from e2cam.workflows.train import run as run_training
 
@@ -99,9 +97,7 @@ class Explainer:
         await let_loop_turn()
         (team,), _ = _paired(team, question)
         task, cut = self._trained.task_of(question), parse_budget(str(budget))
-        calls = validated(SessionSettings, {"llm": llm, "cache_dir": cache_dir or CACHE_DIR})
-        asked = team, task, cut, calls, seed, cache_dir is not None
-        return await answer(self._trained, *asked, max_steps)
+        return await answer(self._trained, team, task, cut, llm, cache_dir, seed, max_steps)
 
     run = blocking(run_async)
 

@@ -1,8 +1,6 @@
 """Teams and tasks, from and to files."""
 
 from collections.abc import Iterable, Mapping
-from os import PathLike, fspath
-from pathlib import Path
 
 from e2cam.designers.topology import TeamFile, spelled_out
 from e2cam.errors import E2camError
@@ -10,17 +8,10 @@ from e2cam.graph import team_file
 from e2cam.graph.function import AnyFunction
 from e2cam.graph.team import Team
 from e2cam.io.files import write_json
+from e2cam.settings import StrPath, path_of
 from e2cam.tasks.datasets import task_file
 from e2cam.tasks.datasets.columns import Columns
 from e2cam.tasks.task import Task
-
-StrPath = str | PathLike[str]
-
-
-def path_of(path: StrPath) -> Path:
-    if not (isinstance(path, str | PathLike) and fspath(path)):
-        raise E2camError(f"Expected the path of a file or folder, and got {path!r:.60}.")
-    return Path(path).expanduser()
 
 
 def read_team(path: StrPath, functions: Iterable[AnyFunction] = ()) -> Team:

@@ -18,15 +18,9 @@ from e2cam.errors import E2camError, TasksFailedError
 from e2cam.io.bundled import CONF
 from e2cam.io.console import print_messages
 from e2cam.llm.redaction import hiding_keys_in_stderr
-from e2cam.workflows.config import (
-    composed,
-    for_hydra,
-    outline,
-    run_command,
-    settings_class,
-    values_of,
-    worded_errors,
-)
+from e2cam.settings import outline
+from e2cam.workflows.command import run_command, settings_class
+from e2cam.workflows.config import composed, for_hydra, values_of, worded_errors
 
 _DEFAULTS = "hydra/launcher_defaults"  # a file in hydra/launcher would clash with the plugin's
 _FIELD = re.compile(r"(?m)^(?:    # (.*)\n)?    (\w+): .*?(?:  # (.*))?$")

@@ -23,8 +23,9 @@ from e2cam.errors import E2camError, TasksFailedError
 from e2cam.io.console import print_messages, say
 from e2cam.llm.redaction import hide_keys_in_file, hiding_keys_in_stderr, without_keys
 from e2cam.llm.vllm import visible_gpus
-from e2cam.workflows.command import Result, SweepPlace, current_sweep
-from e2cam.workflows.config import settings_class, validated, values_of, workflow_of
+from e2cam.settings import validated
+from e2cam.workflows.command import Result, SweepPlace, current_sweep, settings_class, workflow_of
+from e2cam.workflows.config import values_of
 
 _PASSED_ON = ("E2CAM_DATA_DIR", "WANDB_MODE")  # never a key: launchers write jobs to disk
 _SIDE_BY_SIDE = ("submitit_local", "joblib")  # Ray and Slurm hand out GPUs themselves

@@ -1,24 +1,31 @@
 """The tasks, candidates and runs from which a safe budget is chosen."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from decimal import Decimal
+from functools import partial
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from e2cam.evaluation.plan import UNPRUNED, Comparison, Trial, choices
+from e2cam.errors import E2camError
+from e2cam.evaluation.plan import UNPRUNED, Comparison, choices
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.safe_budget import Paired, survey_size
+from e2cam.evaluation.trials import Outcomes, run_trials
 from e2cam.graph.budget import NO_PRUNING, Cut, Threshold
 from e2cam.graph.team import Team
 from e2cam.hashing import digest, question_digest
 from e2cam.runtime.run import Case
+from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
+
+# Does work under a progress bar, which has a title and expects so many calls.
+Running = Callable[[str, int, Callable[[Runner], Awaitable[list[Record]]]], list[Record]]
 
 
 def fresh_tasks(tasks: Iterable[Task], seen: Collection[str], seed: int) -> list[Task]:
@@ -26,6 +33,15 @@ def fresh_tasks(tasks: Iterable[Task], seen: Collection[str], seed: int) -> list
     questions = {question_digest(task.statement): task for task in tasks}
     unseen = questions.keys() - set(seen)
     return [questions[key] for key in sorted(unseen, key=lambda key: digest("order", seed, key))]
+
+
+def most_test_calls(
+    explainer: "TrainedExplainer", cases: Sequence[Case], budgets: Sequence[Cut], repeats: int
+) -> int:
+    """Were every budget to run on every task, beside the whole team."""
+    arms = [Comparison(b, explainer.card.pruning, {}, repeats) for b in (NO_PRUNING, *budgets)]
+    references = sum(team.calls for task, team in cases if task.lacks_answer)
+    return references + sum(arm.most_calls(team, 1, 1)[1] for arm in arms for _, team in cases)
 
 
 class BudgetTrials:
@@ -45,6 +61,7 @@ class BudgetTrials:
         for task, team in cases:
             self._teams[task].append(team)
         self._records: dict[tuple[str, str, str, int], Record] = {}
+        self._known: Outcomes = {}
 
     @property
     def records(self) -> list[Record]:
@@ -66,12 +83,22 @@ class BudgetTrials:
             distinct.setdefault(tuple(choices(self._explainer, cases, cut)), cut)
         return list(distinct.values())[1:]
 
-    def measure(
-        self, run: Callable[[list[Trial]], list[Record]], budgets: Sequence[Cut], part: slice
-    ) -> dict[Cut, Paired]:
+    def measure(self, run: Running, budgets: Sequence[Cut], part: slice) -> dict[Cut, Paired]:
         cases, runs = self._cases(part), defaultdict(list)
         pruned = {str(budget): [choices(self._explainer, cases, budget)] for budget in budgets}
-        for record in run(self._comparison.plan(cases, pruned)):
+        trials = self._comparison.plan(cases, pruned)
+        new = (spec for trial in trials for spec in trial.known_runs if spec not in self._known)
+        calls = sum(spec.team.calls for spec in new) + sum(t.most_other_calls for t in trials)
+        title = "Surveying" if len(budgets) > 1 else f"Testing {budgets[0]}"
+        records = run(title, calls, partial(run_trials, trials, known=self._known))
+        tokens = {record.outcome.tokens for record in records if record.outcome}
+        if None in tokens or tokens == {0}:
+            raise E2camError(
+                "The team reports no tokens for some calls, so what a budget saves is unknown. Use "
+                "a server that reports usage, and let functions return e2cam.Reply(text, "
+                "prompt_tokens, completion_tokens), with 0 and 0 for one that is free."
+            )
+        for record in records:
             self._records[record.task_id, record.graph_id, record.pruner, record.repeat] = record
             runs[record.task_id, record.pruner].append(record)
         ids = [task.id for task in self._tasks[part]]

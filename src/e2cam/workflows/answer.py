@@ -19,7 +19,7 @@ from e2cam.graph.budget import Adaptive, AnyBudget, Cut
 from e2cam.graph.team import Team
 from e2cam.io.limits import is_serving
 from e2cam.labeling.labels import Label
-from e2cam.llm.backend import Backend, CallFailedError
+from e2cam.llm.backend import Backend, CallFailedError, Model
 from e2cam.llm.calls import Completion, Request
 from e2cam.llm.client import LLM
 from e2cam.llm.slots import call_rank
@@ -30,9 +30,10 @@ from e2cam.runtime.functions import FunctionBackend, FunctionRequest
 from e2cam.runtime.run import Run, RunSpec
 from e2cam.runtime.runner import Executor, Runner
 from e2cam.runtime.threads import computed, run_on, serving_loop
+from e2cam.settings import StrPath, validated
 from e2cam.tasks.grading.answers import extract_answer
 from e2cam.tasks.task import Task
-from e2cam.workflows.session import Session, SessionSettings
+from e2cam.workflows.session import CACHE_DIR, Session, SessionSettings
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
@@ -51,9 +52,9 @@ async def answer(
     team: Team,
     task: Task,
     budget: AnyBudget,
-    settings: SessionSettings,
-    seed: int,
-    stores_calls: bool = True,
+    llm: Model | None,
+    cache_dir: StrPath | None,  # None: no call is stored
+    seed: int = 0,
     max_steps: int | None = None,
 ) -> Answer:
     """From any loop, which runs nothing of it but the team's own async functions."""
@@ -61,8 +62,8 @@ async def answer(
 
     async def request() -> Answer:
         is_serving.set(True)
-        async with _pooled(settings, stores_calls, [task]) as pool:
-            (session := pool.session).check([(task, team)])
+        async with _pooled(llm, cache_dir, [task]) as pool:
+            (session := pool.session).check_teams([team])
             cut = explainer.checked(budget, session.use([team], max_steps))
             # A model's calls go to the pool. A function's are the request's own, and end with it.
             async with LLM(_CallersFunctions(pool, caller), session.store) as functions:
@@ -128,11 +129,11 @@ class _Pool:
     requests: int = 0
 
 
-async def complete(settings: SessionSettings, request: Request) -> Completion:
+async def complete(llm: Model | None, request: Request) -> Completion:
     """One call that is not stored, from any loop."""
 
     async def call() -> Completion:
-        async with _pooled(settings, False, []) as pool:
+        async with _pooled(llm, None, []) as pool:
             return await pool.runner.llm.complete(request)
 
     return await run_on(serving_loop(), call())
@@ -140,12 +141,14 @@ async def complete(settings: SessionSettings, request: Request) -> Completion:
 
 @asynccontextmanager
 async def _pooled(
-    settings: SessionSettings, stores_calls: bool, tasks: Sequence[Task]
+    llm: Model | None, cache_dir: StrPath | None, tasks: Sequence[Task]
 ) -> AsyncIterator[_Pool]:
     """The oldest request's work goes first, and the last to leave a session closes it."""
     rank = next(_arrivals)
     call_rank.set(lambda: rank)
     loop = asyncio.get_running_loop()  # a forked process must leave its parent's pools alone
+    settings = validated(SessionSettings, {"llm": llm, "cache_dir": cache_dir or CACHE_DIR})
+    stores_calls = cache_dir is not None
     key = loop, settings, stores_calls, settings.llm.name in _KNOW_THEIR_TASKS and tasks
     pool = next((p for p in _pools if p.key == key and not p.runner.llm.has_stopped), None)
     if pool is None:

@@ -33,7 +33,7 @@ from e2cam.plugins import Spec, build
 from e2cam.pruners.rules import rules_for
 from e2cam.runtime.run import Case
 from e2cam.settings import Count, Names, OneOrMany, UserPath
-from e2cam.workflows.command import USUAL_BUDGET, AnyBudgetText, ExplainerSettings
+from e2cam.workflows.command import PruningSettings
 from e2cam.workflows.label import AnyLabelerOptions, expect_labelling, label_cases
 from e2cam.workflows.session import Session, Sharded
 from e2cam.workflows.train import without_message_passing
@@ -47,10 +47,9 @@ Explainers = Sequence["TrainedExplainer"]
 _log = logging.getLogger(__name__)
 
 
-class ArmSettings(Sharded, WorkloadSettings, ExplainerSettings):
+class ArmSettings(Sharded, WorkloadSettings, PruningSettings):
     # The output folder of `e2cam train`, or a list with one for each training seed.
     explainer: Annotated[tuple[UserPath, ...], OneOrMany] = ()
-    budget: AnyBudgetText = USUAL_BUDGET  # edges and agents to remove; or T0.4, A50 or auto
     max_steps: Count | None = None  # under an adaptive budget: the most calls in sequence
     repeats: Count = 3
     pruners: Names = ()  # besides the usual ones; docs/evaluating.md lists them

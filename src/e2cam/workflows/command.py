@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, partial
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, cast, get_type_hints
 
 import yaml
 from filelock import FileLock
@@ -25,7 +26,7 @@ from e2cam.io.results import replacing
 from e2cam.labeling.labels import Failure
 from e2cam.llm.redaction import hide_keys, without_secrets
 from e2cam.plugins import code_digest
-from e2cam.settings import Names, Section, UserPath
+from e2cam.settings import Names, Section, UserPath, validated
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
@@ -43,6 +44,7 @@ _ADVICE = {
 }
 DEFAULT_EXPLAINER = Path("runs", "explainer")
 RUN_FORMAT = "e2cam-run/1"
+_HOMES = dict.fromkeys(("bench", "demo", "pack", "rebuild", "reproduce"), "experiments")
 _PACKAGES = (
     *("e2cam", "torch", "torch-geometric", "lightning", "transformers", "sentence-transformers"),
     *("math-verify", "aiohttp", "vllm", "numpy"),
@@ -118,6 +120,10 @@ class ExplainerSettings(Section):
         return explainers
 
 
+class PruningSettings(ExplainerSettings):
+    budget: AnyBudgetText = USUAL_BUDGET  # edges and agents to remove; or T0.4, A50 or auto
+
+
 @dataclass(frozen=True)
 class Result:
     """A job that ran to its end, though some of its tasks may have failed."""
@@ -157,6 +163,19 @@ def _claim(folder: Path, job: str) -> bool:
         if not (owner := folder / ".job").exists():
             owner.write_text(job)
         return owner.read_text() == job
+
+
+def workflow_of(command: str) -> ModuleType:
+    """It has `run(settings)`."""
+    return import_module(f"e2cam.{_HOMES.get(command, 'workflows')}.{command}")
+
+
+def settings_class(command: str) -> Any:
+    return get_type_hints(workflow_of(command).run)["settings"]
+
+
+def run_command(command: str, values: dict[str, Any]) -> Result:
+    return cast(Result, workflow_of(command).run(validated(settings_class(command), values)))
 
 
 def read_record(path: Path) -> dict[str, Any]:

@@ -1,41 +1,20 @@
-"""From Hydra's configs and overrides to a command's checked settings."""
+"""From Hydra's configs and overrides to the values of a command's settings."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, is_dataclass
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar, cast, get_type_hints
+from typing import TYPE_CHECKING, Any, cast
 
-from pydantic import BaseModel, ValidationError
-
-from e2cam.errors import E2camError, describe_invalid, suggest
+from e2cam.errors import E2camError, suggest
 from e2cam.io.bundled import CONF
-from e2cam.plugins import TARGET, shipped_targets, target_of
-from e2cam.workflows.command import Result
+from e2cam.workflows.command import Result, run_command
 
 if TYPE_CHECKING:
     from omegaconf import DictConfig
 
-_Settings = TypeVar("_Settings", bound=BaseModel)
 _LAUNCHER = "hydra/launcher"
 _EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
-_HOMES = dict.fromkeys(("bench", "demo", "pack", "rebuild", "reproduce"), "experiments")
-
-
-def workflow_of(command: str) -> ModuleType:
-    """It has `run(settings)`."""
-    return import_module(f"e2cam.{_HOMES.get(command, 'workflows')}.{command}")
-
-
-def settings_class(command: str) -> Any:
-    return get_type_hints(workflow_of(command).run)["settings"]
-
-
-def run_command(command: str, values: dict[str, Any]) -> Result:
-    return cast(Result, workflow_of(command).run(validated(settings_class(command), values)))
 
 
 def run_composed(command: str, overrides: Sequence[str], **given: object) -> Result:
@@ -104,54 +83,3 @@ def _explain(error: Any, command: str) -> str:
     if "missing EQUAL" in text:
         return f"Settings are written key=value. See `e2cam {command} --help`."
     return text.split("Config search path")[0].strip()
-
-
-def validated(kind: type[_Settings], values: dict[str, Any]) -> _Settings:
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        faults = {".".join(map(str, fault["loc"])): fault["type"] for fault in error.errors()}
-        for key in (k for k in faults if faults[k].startswith(("extra", "unexpected_keyword"))):
-            known = [k for k, _, _ in outline(kind, values) if not f"{k}.".startswith(f"{key}.")]
-            raise E2camError(f"There is no setting {key!r} here. {_hint(key, known)}") from None
-        if missing := [f"{key}=…" for key in faults if faults[key] == "missing"]:
-            raise E2camError(f"Give {' and '.join(missing)}. See --help.") from None
-        raise E2camError(f"Bad setting. {describe_invalid(error)}") from error
-
-
-def outline(kind: Any, values: Mapping[str, Any], at: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """Every key that holds a value, with that value or its default, and the class that takes it."""
-    defaults = _defaults(kind)
-    for name, value in (defaults | dict(values)).items():
-        default = defaults.get(name)
-        if isinstance(value, dict) and value.get(TARGET) in shipped_targets(of_training=False):
-            own = {key: item for key, item in value.items() if key != TARGET}
-            yield from outline(target_of(value), own, f"{at}{name}.")
-        elif (isinstance(value, dict) and value) or _defaults(type(default)):
-            own = value if isinstance(value, dict) else {}
-            yield from outline(type(default), own, f"{at}{name}.")
-        else:
-            yield f"{at}{name}", value, kind
-
-
-def _defaults(kind: Any) -> dict[str, Any]:
-    if own := getattr(kind, "__pydantic_fields__", None):
-        return {
-            name: "???" if f.is_required() else None if f.default_factory else f.default
-            for name, f in own.items()
-        }
-    return {f.name: f.default for f in fields(kind)} if is_dataclass(kind) else {}
-
-
-def _hint(wrong: str, known: Sequence[str]) -> str:
-    """A right name in the wrong place, as in llm.top_k, comes before a similar spelling."""
-    group, _, name = wrong.rpartition(".")
-    if len(moved := [key for key in known if key.rpartition(".")[2] == name]) == 1:
-        return f"Did you mean {moved[0]!r}?"
-    parts = shipped_targets(of_training=False).items()
-    others = {
-        choice: target_of({TARGET: t}) for t, choice in parts if choice.startswith(f"{group}=")
-    }
-    if owners := sorted(choice for choice in others if name in _defaults(others[choice])):
-        return f"It belongs to {' or '.join(owners)}."
-    return suggest(wrong, known)

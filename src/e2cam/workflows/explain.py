@@ -2,13 +2,12 @@
 
 import textwrap
 from dataclasses import replace
-from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_trials import have_learned
 from e2cam.explainer.scope import Use
-from e2cam.graph.budget import AUTO, Adaptive, Budget, Cut
+from e2cam.graph.budget import AUTO, NO_PRUNING, Adaptive, Cut
 from e2cam.graph.team import Team
 from e2cam.io.console import say
 from e2cam.io.files import write_json
@@ -29,10 +28,8 @@ from e2cam.settings import UserPath
 from e2cam.workflows.answer import answer, replayed_answer
 from e2cam.workflows.command import (
     DEFAULT_EXPLAINER,
-    USUAL_BUDGET,
-    AnyBudgetText,
     CommandSettings,
-    ExplainerSettings,
+    PruningSettings,
     Result,
 )
 from e2cam.workflows.session import CACHE_DIR, Session, SessionSettings
@@ -43,10 +40,9 @@ if TYPE_CHECKING:
 _PRUNED, _PAGE = "pruned.json", "explanation.html"
 
 
-class ExplainSettings(ExplainerSettings, SubjectSettings, CommandSettings):
+class ExplainSettings(PruningSettings, SubjectSettings, CommandSettings):
     command = "explain"
 
-    budget: AnyBudgetText = USUAL_BUDGET  # edges and agents to remove; or T0.4, A50 or auto
     llm: AnyModel | None = None  # runs the team on a question that has no label
     cache_dir: UserPath = CACHE_DIR  # the call store, for llm
 
@@ -56,7 +52,8 @@ def run(settings: ExplainSettings) -> Result:
     whole, pruner, sweep, run = subject.whole, _explainer(settings, subject), None, None
     if pruner:
         if settings.budget == AUTO and isinstance(whole, Team):
-            pruner.checked(AUTO, _use(settings, whole))
+            models = settings.llm and Session(SessionSettings(llm=settings.llm), ())
+            pruner.checked(AUTO, models.use([whole]) if models else Use([whole]))
         # Evaluation breaks a pipeline's ties by the task's id.
         salt = subject.label.task_id if subject.label and subject.is_labelled else subject.question
         sweep = sweep_budgets(pruner, whole, subject.question, settings.budget, salt)
@@ -65,7 +62,7 @@ def run(settings: ExplainSettings) -> Result:
         if isinstance(cut := pruner.resolve(settings.budget), Adaptive):
             run = _adaptive_run(settings, pruner, subject, cut)
         elif settings.llm and not subject.label and isinstance(whole, Team):
-            steps = _answered(settings, pruner, subject, Budget(Decimal(0), Decimal(0))).steps
+            steps = _answered(settings, pruner, subject, NO_PRUNING).steps
             replies = {(s.agent, s.round - 1): s.reply for s in steps if s.agent in whole.agent_ids}
             llm = settings.llm.backend([subject.task] if subject.task else [])
             subject = replace(subject, replies=replies, speaker=llm.identity)
@@ -97,20 +94,12 @@ def run(settings: ExplainSettings) -> Result:
     return Result(folder, value=run)
 
 
-def _calls(settings: ExplainSettings) -> SessionSettings:
-    assert settings.llm
-    return SessionSettings(llm=settings.llm, cache_dir=settings.cache_dir)
-
-
-def _use(settings: ExplainSettings, team: Team) -> Use:
-    return Session(_calls(settings), ()).use([team]) if settings.llm else Use([team])
-
-
 def _answered(
     settings: ExplainSettings, explainer: "TrainedExplainer", subject: Subject, budget: Cut
 ) -> Answer:
     task = subject.task or explainer.task_of(subject.question)
-    return block_on(answer(explainer, graph_of(subject.whole), task, budget, _calls(settings), 0))
+    team = graph_of(subject.whole)
+    return block_on(answer(explainer, team, task, budget, settings.llm, settings.cache_dir))
 
 
 def _adaptive_run(

@@ -24,9 +24,8 @@ from e2cam.runtime.threads import computed
 from e2cam.settings import UserPath
 from e2cam.workflows.command import (
     USUAL_BUDGET,
-    AnyBudgetText,
     CommandSettings,
-    ExplainerSettings,
+    PruningSettings,
     Result,
 )
 from e2cam.workflows.session import Session, SessionSettings
@@ -34,11 +33,10 @@ from e2cam.workflows.session import Session, SessionSettings
 _GRACE = 30.0  # seconds for the calls in flight, when it is stopped
 
 
-class ServeSettings(CommandSettings, ExplainerSettings):
+class ServeSettings(CommandSettings, PruningSettings):
     command = "serve"
 
     explainer: UserPath  # trained on labels of topology=program
-    budget: AnyBudgetText = USUAL_BUDGET  # edges and agents to remove; or T0.4, A50 or auto
     shadow: bool = False  # true: change nothing, and report what pruning would save
     llm: AnyModel
     backends: dict[str, AnyModel] = Field(default_factory=dict)  # the program's other models
@@ -66,7 +64,7 @@ def serve(settings: ServeSettings, meanwhile: Callable[[str, Service], Awaitable
         if isinstance(llm, Server) and not isinstance(llm.base_url, str) and llm.base_url[1:]:
             raise E2camError("serve forwards to one URL for each model. Give a load balancer's.")
     calls = SessionSettings(llm=settings.llm, backends=settings.backends)
-    session = Session(calls, (), serves=True, stores_calls=False)
+    session = Session(calls, (), stores_calls=False)
     (explainer,) = settings.explainers([settings.explainer])
     team = explainer.program.pinning(settings.keep)
     if not (team.program and team.program.frames):

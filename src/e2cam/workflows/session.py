@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, AsyncExitStack, ExitStack, closin
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from types import TracebackType
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import Field, PlainSerializer, PlainValidator, model_validator
@@ -146,7 +145,7 @@ class Session(Backends):
         tester = getattr(getattr(settings, "dataset", None), "command", None)  # CoderEval's
         self.grader: Grader = kind(settings.sandbox, command=settings.codereval_command or tester)
         self.grader.check(() if serves else tasks)
-        self.cap, self._serves, self._stores_calls = CallCap(max_calls), serves, stores_calls
+        self.cap, self._stores_calls = CallCap(max_calls), stores_calls
         self._witnesses = {
             name: Witness(backend, key_of(name), model.same_model, self.cache_dir, self.dry_run)
             for name, model in self._options.items()
@@ -166,27 +165,18 @@ class Session(Backends):
         self._cleanup.enter_context(on_sigterm())  # on a launcher's worker too
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *error: Any) -> None:
         with self._cleanup, closing(self._loop):
             if self._llms:
-                closed = self._clients.__aexit__(kind, error, traceback)
+                closed = self._clients.__aexit__(kind, *error)
                 self._host.run(closed, is_cleanup=True) if self._host else self._loop.run(closed)
-        if error is None:
-            say(
-                self._forecast_text()
-                if self.dry_run
-                else usage_text(self.usage, self.describe(self._backends))
-            )
+        if kind is None:
+            say(self._calls_text())
 
     async def abort(self) -> None:
         """Close one that async code opened with `runner`, and wait for no call in flight."""
         await self._clients.__aexit__(asyncio.CancelledError, asyncio.CancelledError(), None)
-        say(usage_text(self.usage, self.describe(self._backends)))
+        say(self._calls_text())
 
     @property
     def calls(self) -> int:
@@ -202,8 +192,7 @@ class Session(Backends):
     def check(self, cases: Iterable[Case]) -> None:
         """Now, since a decider is first called when its run has been paid for."""
         models = self.check_teams({id(team): team for _, team in cases}.values())
-        # A service has no results but the replies, and those are checked.
-        if not self._serves and (witness := self._witnesses.get(DEFAULT_BACKEND)):
+        if witness := self._witnesses.get(DEFAULT_BACKEND):
             for model in sorted(models):
                 block_on(witness.check(model))
 
@@ -309,7 +298,9 @@ class Session(Backends):
         for client in (functions, verdicts, *self._llms.values()):
             self._clients.push_async_exit(client)
 
-    def _forecast_text(self) -> str:
+    def _calls_text(self) -> str:
+        if not self.dry_run:
+            return usage_text(self.usage, self.describe(self._backends))
         text = f"At most {self._to_send.total():,} calls to send; {self._stored:,} more are stored."
         parts = [f"{calls:,} to {stage}" for stage, calls in self._to_send.items()]
         return f"{text} By stage: {', '.join(parts)}." if len(parts) > 1 else text
