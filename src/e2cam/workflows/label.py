@@ -18,6 +18,7 @@ from e2cam.labeling.cam.meaning import load_models
 from e2cam.labeling.cam.pipeline import Pipeline, pipeline_to_dict
 from e2cam.labeling.cam.settings import AnyPipeline, CamOptions, PipelineSettings, code_tasks
 from e2cam.labeling.e2.own import OwnOptions
+from e2cam.labeling.e2.paired_runs import parts_of
 from e2cam.labeling.e2.paper import PaperLabeler
 from e2cam.labeling.e2.team_labeler import LabelerOptions
 from e2cam.labeling.job import Labeler, LabelJob
@@ -232,7 +233,7 @@ def _survey(session: Session, workload: Workload, how: LabelProtocol, folder: Pa
         )
         team = session.run(None, 0, partial(surveyed, program, first, how.seed))
     workload.assign(team)
-    searches = _SEARCH_RUNS * (parts := len(team.parts)) * dict(how.options).get("joint", 0)
+    searches = _SEARCH_RUNS * (parts := len(parts_of(team))) * dict(how.options).get("joint", 0)
     each = how.repetitions * (1 + parts) + searches + tasks[0].lacks_answer
     announce_runs(team, len(tasks) * each)
     if not session.cap.limit:
