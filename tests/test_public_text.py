@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from e2cam.errors import E2camError
-from e2cam.tasks.datasets.benchmarks import BENCHMARKS, humaneval_problems
+from e2cam.tasks.datasets.benchmarks import BENCHMARKS, SPARE, humaneval_problems
 from e2cam.tasks.datasets.codecontests import contest_problems
 from e2cam.tasks.datasets.codereval import codereval_problems
 from e2cam.tasks.datasets.mbpp import mbpp_problems
@@ -42,15 +42,15 @@ def quotations(files, texts):
                     yield from ((name, task_id) for name in joined if quoted in joined[name])
 
 
-def public_texts(data_dir):
-    tasks = humaneval_problems(data_dir) + codereval_problems(None, data_dir)
-    tasks += mbpp_problems("full", data_dir) + mbpp_problems("sanitized", data_dir)
+def public_texts():
+    tasks = humaneval_problems() + codereval_problems()
+    tasks += mbpp_problems("full") + mbpp_problems("sanitized")
     for benchmark in BENCHMARKS.values():
-        tasks += [task for split in benchmark.load(data_dir).values() for task in split]
-        tasks += benchmark.spare(data_dir) if benchmark.spare else []
+        tasks += [task for split in benchmark().values() for task in split]
+    tasks += [task for spare in SPARE.values() for task in spare()]
     for task in {(task.id, task.question): task for task in tasks}.values():
         yield task.id, "\n".join([task.question, *(document.text for document in task.documents)])
-    for task in (problem.task for problem in contest_problems(None, data_dir)):
+    for task in (problem.task for problem in contest_problems()):
         yield task.id, re.sub(r"Write a Python 3 program that .*", "", task.question)  # our words
 
 
@@ -72,7 +72,7 @@ def test_no_committed_file_quotes_a_benchmark(data_dir):
     names = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True).splitlines()
     paths = (ROOT / name for name in names if not name.endswith((".png", ".safetensors", ".ckpt")))
     files = [(str(p), p.read_text("utf-8", "replace")) for p in paths if p.is_file()]
-    assert sorted(set(quotations(files, public_texts(data_dir)))) == []
+    assert sorted(set(quotations(files, public_texts()))) == []
 
 
 @pytest.mark.usefixtures("data_dir")

@@ -13,7 +13,7 @@ def test_each_agent_answers_with_its_own_models_published_reply(e2cam, data_dir)
     e2cam(LABEL, "topology=uneven")
     for label in read_labels(Path("labels")):
         for node in label.team["nodes"]:
-            published = recorded_replies("gsm8k", node["model"], data_dir)
+            published = recorded_replies("gsm8k", node["model"])
             assert [c.reply.text for c in label.runs[0].calls if c.agent == node["id"]] == [
                 published[question_digest(label.question)].strip()
             ]

@@ -10,8 +10,8 @@ import pytest
 from loopback import LoopbackServer
 from outputs import rows
 
-from e2cam.io import downloads
 from e2cam.io.bundled import CONF, EXAMPLES
+from e2cam.tasks.datasets import pinned
 
 TABLES = sorted(path.stem for path in (CONF / "table").glob("[ec]*_*.yaml"))  # the papers' twelve
 E2 = {"mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval", "mean"}
@@ -52,8 +52,8 @@ def hosts(data_dir, home, monkeypatch):
 
     files = sorted(data_dir.rglob("*"))
     monkeypatch.delenv("E2CAM_DATA_DIR")
-    monkeypatch.setattr(downloads, "user_cache_path", lambda name: home / name)
-    monkeypatch.setattr(downloads, "urlopen", from_loopback)
+    monkeypatch.setattr(pinned, "user_cache_path", lambda name: home / name)
+    monkeypatch.setattr(pinned, "urlopen", from_loopback)
     with HTTPServer(("127.0.0.1", 0), Files) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield

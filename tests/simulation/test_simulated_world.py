@@ -102,7 +102,7 @@ def test_intervals_cover_the_exact_effects(paired, repetitions, tasks, widest):
 def test_real_benchmarks_can_be_simulated(data_dir, name):
     graded = [
         outcome
-        for task in load_benchmark(name, "calibration", data_dir)[:4]
+        for task in load_benchmark(name, "calibration")[:4]
         for outcome in outcomes(Shape("star").propose(task), task, 10)
     ]
     assert all(outcome.answer is not None for outcome in graded)

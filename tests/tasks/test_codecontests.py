@@ -160,7 +160,7 @@ def record(name, description="Print twice n.", **fields):
 def problems_of(tmp_path, *records):
     path = tmp_path / "problems.jsonl"
     path.write_text("".join(json.dumps(each) + "\n" for each in records))
-    return contest_problems(path, None)
+    return contest_problems(path)
 
 
 def test_the_publishers_format_is_read(tmp_path):
@@ -204,14 +204,15 @@ def test_a_bad_file_is_refused_with_its_place(tmp_path, records, cause):
         problems_of(tmp_path, *records)
 
 
-def test_the_sample_is_never_downloaded(tmp_path):
-    for folder in (None, tmp_path):
+def test_the_sample_is_never_downloaded(tmp_path, monkeypatch):
+    for folder in ("", str(tmp_path)):
+        monkeypatch.setenv("E2CAM_DATA_DIR", folder)
         with pytest.raises(E2camError, match=r"not published.*E2CAM_DATA_DIR.*dataset\.path"):
-            contest_problems(None, folder)
+            contest_problems()
 
 
 def test_the_samples_splits_are_fixed_and_share_no_problem(data_dir):
-    problems = contest_problems(None, data_dir)
+    problems = contest_problems()
     titles = {problem.task: problem.title for problem in problems}
     calibration, test = contest_splits(problems).values()
     assert (len(problems), len(calibration), len(test)) == (300, 40, 182)
@@ -222,7 +223,7 @@ def test_the_samples_splits_are_fixed_and_share_no_problem(data_dir):
 
 
 def test_a_real_record_is_read(data_dir):
-    (problem,) = contest_problems(data_dir / "codecontests" / "my_problem_example.json", None)
+    (problem,) = contest_problems(data_dir / "codecontests" / "my_problem_example.json")
     assert len(json.loads(problem.task.test)["tests"]) == 201
 
 
@@ -233,7 +234,7 @@ def test_contestants_solutions_pass(data_dir, recorded_dir):
             for member in tar
             if (file := tar.extractfile(member))
         }
-    calibration, test = contest_splits(contest_problems(None, data_dir)).values()
+    calibration, test = contest_splits(contest_problems()).values()
     tasks = calibration + test if EVERY_SOLUTION else calibration[:4]
     results = outcomes([(task, solutions[task.id]) for task in tasks])
     # Which programs run out of time depends on the machine.

@@ -102,14 +102,14 @@ def test_the_full_file_adds_reference_solutions(tmp_path):
     ]
     path = tmp_path / "CoderEval4Python.json"
     path.write_text(json.dumps({"RECORDS": records}))
-    (task,) = codereval_problems(path, None)
+    (task,) = codereval_problems(path)
     assert (task.id, task.entry_point, task.harness) == ("codereval/a1", "size", "external")
     assert task.statement == 'def size(a, b=1) -> int:\n    """Old\n    """\n'
     assert task.answer.endswith("\n    return b")
 
 
 def test_the_splits_share_no_name(data_dir):
-    splits = codereval_splits(codereval_problems(None, data_dir))
+    splits = codereval_splits(codereval_problems())
     assert [len({task.id for task in tasks}) for tasks in splits.values()] == [40, 190]
     names = [{task.entry_point for task in tasks} for tasks in splits.values()]
     assert not names[0] & names[1]

@@ -156,7 +156,7 @@ def test_without_bubblewrap_only_code_is_refused(monkeypatch, tmp_path):
 
 @pytest.mark.slow
 def test_every_reference_solution_passes(data_dir):
-    problems = humaneval_problems(data_dir)
+    problems = humaneval_problems()
     grades = grade_all([(task, f"```python\n{task.answer}\n```") for task in problems])
     assert [result.answer_class for result in grades] == ["passed"] * 164
 

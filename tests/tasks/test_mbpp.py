@@ -15,8 +15,8 @@ EVERY_SOLUTION = bool(os.environ.get("E2CAM_ALL_SOLUTIONS"))
 versions = pytest.mark.parametrize("version", ["sanitized", "full"])
 
 
-def by_number(version, data_dir):
-    return {int(task.id.split("/")[1]): task for task in mbpp_problems(version, data_dir)}
+def by_number(version):
+    return {int(task.id.split("/")[1]): task for task in mbpp_problems(version)}
 
 
 def outcomes(pairs):
@@ -31,7 +31,7 @@ def outcomes(pairs):
     ("version", "size", "fingerprint"), [("sanitized", 257, "2072c801"), ("full", 500, "c9cb277d")]
 )
 def test_splits_are_fixed_and_share_no_problem(version, size, fingerprint, data_dir):
-    calibration, test = mbpp_splits(version, data_dir).values()
+    calibration, test = mbpp_splits(version).values()
     assert (len(calibration), len(test)) == (40, size)
     texts = [
         {task.statement.split('"""')[1].splitlines()[0] for task in tasks}
@@ -43,7 +43,7 @@ def test_splits_are_fixed_and_share_no_problem(version, size, fingerprint, data_
 
 @versions
 def test_a_statement_is_a_stub_with_at_most_the_first_assertion(version, data_dir):
-    for task in mbpp_problems(version, data_dir):
+    for task in mbpp_problems(version):
         assert parse(task.statement).body[-1].name == task.entry_point
         first, *hidden = (line for line in task.test.split("\n") if line.startswith("assert"))
         assert (first in task.statement) == ("root = Node" not in task.test)
@@ -56,7 +56,7 @@ def test_a_statement_is_a_stub_with_at_most_the_first_assertion(version, data_di
 def test_reference_solutions_pass(version, data_dir):
     tasks = [
         task
-        for number, task in by_number(version, data_dir).items()
+        for number, task in by_number(version).items()
         if EVERY_SOLUTION or number in ODD or number % 40 == 0 or (version, number) == SLOW
     ]
     results = outcomes([(task, task.answer) for task in tasks])
@@ -64,13 +64,13 @@ def test_reference_solutions_pass(version, data_dir):
 
 
 def test_the_odd_problems_can_fail(data_dir):
-    tasks = [task for number, task in by_number("full", data_dir).items() if number in ODD]
+    tasks = [task for number, task in by_number("full").items() if number in ODD]
     results = outcomes([(t, f"def {t.entry_point}(*args):\n    return ()") for t in tasks])
     assert all(result.startswith("failed the assertion") for result in results)
 
 
 def test_a_reply_needs_neither_the_tests_imports_nor_their_classes(data_dir):
-    tasks = by_number("full", data_dir)
+    tasks = by_number("full")
     height = (
         "def max_height(n):\n    return 1 + max(map(max_height, (n.left, n.right))) if n else 0"
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import e2cam
 from e2cam.errors import E2camError
 from e2cam.tasks.grading.harness import run_tests
 from e2cam.tasks.grading.stdio import pack_tests, run_stdio_tests
@@ -130,9 +131,11 @@ def test_a_broken_bubblewrap_is_an_error_that_names_the_fix(tmp_path, monkeypatc
         Sandbox().run("pass")
 
 
-def test_a_misspelt_sandbox_is_refused():
-    with pytest.raises(E2camError, match="Did you mean 'bubblewrap'"):
-        Sandbox("bublewrap")
+def test_a_misspelt_sandbox_is_refused_and_never_the_plain_process(tmp_path):
+    team, tasks = e2cam.Team([e2cam.Agent("a", "Critic")], []), [FUNCTION]
+    with pytest.raises(E2camError, match="'bubblewrap'"):
+        e2cam.label(team, tasks, e2cam.Simulated(), out=tmp_path, sandbox="bublewrap")
+    assert "FileNotFoundError" in Sandbox("bublewrap").run(f"open({__file__!r})").stderr
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,8 @@ import pytest
 
 from e2cam.hashing import digest, question_digest
 from e2cam.tasks.datasets.benchmarks import BENCHMARKS
-from e2cam.tasks.datasets.recorded import (
-    RECORDED_MODELS,
-    mmlu_pro_task,
-    recorded_replies,
-    recorded_rows,
-)
+from e2cam.tasks.datasets.pinned import pinned_rows
+from e2cam.tasks.datasets.recorded import RECORDED_MODELS, mmlu_pro_task, recorded_replies
 from e2cam.tasks.grading.grader import Grader
 
 
@@ -24,7 +20,7 @@ from e2cam.tasks.grading.grader import Grader
     ],
 )
 def test_splits_are_fixed_and_share_no_question(name, sizes, fingerprint, data_dir):
-    splits = BENCHMARKS[name].load(data_dir)
+    splits = BENCHMARKS[name]()
     assert {split: len(splits[split]) for split in sizes} == sizes
     assert digest({split: [t.id for t in splits[split]] for split in splits})[:8] == fingerprint
     questions = {split: {question_digest(t.question) for t in splits[split]} for split in splits}
@@ -36,16 +32,16 @@ def test_splits_are_fixed_and_share_no_question(name, sizes, fingerprint, data_d
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "models"), [("gsm8k", 12), ("math", 12), ("mmlu_pro", 10)])
 def test_the_tasks_are_the_questions_that_every_model_answered(name, models, data_dir):
-    splits = BENCHMARKS[name].load(data_dir)
+    splits = BENCHMARKS[name]()
     ours = [question_digest(task.statement) for task in splits["train"] + splits["rest"]]
-    answered = [set(recorded_replies(name, model, data_dir)) for model in RECORDED_MODELS[name]]
+    answered = [set(recorded_replies(name, model)) for model in RECORDED_MODELS[name]]
     assert len(answered) == models
     assert sorted(ours) == sorted(set.intersection(*answered))
 
 
 def test_a_reply_is_found_by_its_task(data_dir):
-    task = BENCHMARKS["gsm8k"].load(data_dir)["calibration"][0]
-    replies = recorded_replies("gsm8k", "gpt-4o-2024-08-06", data_dir)
+    task = BENCHMARKS["gsm8k"]()["calibration"][0]
+    replies = recorded_replies("gsm8k", "gpt-4o-2024-08-06")
     assert replies[question_digest(task.statement)].endswith('"answer": "18"\n}\n```')
 
 
@@ -66,10 +62,10 @@ def opens_with_the_answer(task, reply):
 
 def replies_and_published_accuracy(name, model, data_dir):
     if name == "mmlu_pro":
-        rows = recorded_rows(name, model, data_dir)
+        rows = pinned_rows(RECORDED_MODELS[name][model])
         pairs = [(mmlu_pro_task(r), r.get("generated_text", r.get("model_outputs"))) for r in rows]
         return pairs, 100 * sum(row["pred"] == row["answer"] for row in rows) / len(rows)
-    splits, replies = BENCHMARKS[name].load(data_dir), recorded_replies(name, model, data_dir)
+    splits, replies = BENCHMARKS[name](), recorded_replies(name, model)
     pairs = [(t, replies[question_digest(t.statement)]) for t in splits["train"] + splits["rest"]]
     summary = data_dir / "zeroeval" / f"{'gsm' if name == 'gsm8k' else 'math-l5'}.summary.json"
     if not summary.exists():

@@ -3,6 +3,7 @@ import re
 import pytest
 
 from e2cam.designers.specialists import SpecialistsTeam
+from e2cam.errors import E2camError
 from e2cam.graph.team import Edge
 from e2cam.tasks.datasets.specialists import question_of, specialist_tasks
 
@@ -53,3 +54,8 @@ def test_no_two_splits_share_a_name_or_a_wording():
 
 def test_a_larger_size_only_adds_questions():
     assert specialist_tasks("test", 90)[:50] == specialist_tasks("test", 50)
+
+
+def test_a_split_that_only_other_benchmarks_have_is_refused():
+    with pytest.raises(E2camError, match="no split 'train'"):
+        specialist_tasks("train", 1)

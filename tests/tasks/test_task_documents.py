@@ -89,7 +89,7 @@ def test_which_answers_can_be_guessed(question, answer, guessable):
 
 @pytest.mark.parametrize(("name", "four"), [("two_wiki", 105), ("hotpotqa", 0)])
 def test_the_benchmarks_have_their_marks_and_share_no_question(data_dir, name, four):
-    train, test = (load_benchmark(name, split, data_dir) for split in ("calibration", "test"))
+    train, test = (load_benchmark(name, split) for split in ("calibration", "test"))
     assert len({task.question for task in train + test}) == 1000
     marked = [sum(document.supporting for document in task.documents) for task in test]
     assert (marked.count(2), marked.count(4)) == (500 - four, four)

@@ -8,13 +8,11 @@ e2cam() { python -m e2cam "$@" || [[ $? == 3 ]]; }  # 3: some problems gave no u
 # Easy means a short reference solution. The publisher's split keeps training and test apart.
 python - <<'PY'
 import json
-import os
 from pathlib import Path
 
 from e2cam.tasks.datasets.mbpp import mbpp_problems
 
-folder = Path(os.environ["E2CAM_DATA_DIR"]) if "E2CAM_DATA_DIR" in os.environ else None
-sanitized, full = (mbpp_problems(version, folder) for version in ("sanitized", "full"))
+sanitized, full = (mbpp_problems(version) for version in ("sanitized", "full"))
 others = [task for task in full if task.id not in {task.id for task in sanitized}]
 
 

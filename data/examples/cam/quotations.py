@@ -20,7 +20,6 @@ from typing import Any
 
 from e2cam.errors import E2camError
 from e2cam.hashing import digest
-from e2cam.io.downloads import data_dir
 from e2cam.io.files import read_text, write_atomically
 from e2cam.tasks.datasets.mbpp import mbpp_problems
 
@@ -33,7 +32,7 @@ _KEY = 10  # characters by which one is looked up
 
 def problem_texts() -> dict[str, str]:
     """As in make.sh, a problem's sanitized version is used where it has one."""
-    tasks = [*mbpp_problems("full", data_dir()), *mbpp_problems("sanitized", data_dir())]
+    tasks = [*mbpp_problems("full"), *mbpp_problems("sanitized")]
     return {task.id: "\n".join([task.question, task.test, task.answer]) for task in tasks}
 
 

@@ -8,11 +8,10 @@ set -euo pipefail
 python - <<'PY'
 import json
 
-from e2cam.io.downloads import data_dir
 from e2cam.tasks.datasets.benchmarks import is_guessable, load_benchmark
 
 for split, count in {"train": 40, "test": 80}.items():
-    tasks = [task for task in load_benchmark("two_wiki", split, data_dir()) if not is_guessable(task)]
+    tasks = [task for task in load_benchmark("two_wiki", split) if not is_guessable(task)]
     tasks.sort(key=lambda task: sum(len(document.shown.split()) for document in task.documents))
     with open(f"two_wiki_{split}.jsonl", "w") as out:
         for task in tasks[:count]:

@@ -11,7 +11,6 @@ from tokenizers import Tokenizer
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.team import Team
 from e2cam.hashing import digest, question_digest
-from e2cam.io.downloads import data_dir
 from e2cam.llm.backend import Backend, CallFailedError, Model
 from e2cam.llm.calls import Completion, Request, Sampling
 from e2cam.runtime.functions import FunctionBackend, check_functions
@@ -42,7 +41,7 @@ class Recorded(Model):
     model: str | None = None  # for agents that name none
 
     def _backend(self, tasks: Sequence[Task], log_dir: Path) -> Backend:
-        return RecordedBackend(self.model, tasks, data_dir())
+        return RecordedBackend(self.model, tasks)
 
 
 @checked
@@ -71,9 +70,9 @@ class RecordedBackend(Backend):
 
     concurrency = 64
 
-    def __init__(self, model: str | None, tasks: Iterable[Task], data_dir: Path | None) -> None:
+    def __init__(self, model: str | None, tasks: Iterable[Task]) -> None:
         self.identity = f"recorded/{model}" if model else "recorded"
-        self._own_model, self._data_dir = model, data_dir
+        self._own_model = model
         self._tasks = {task.id: task for task in tasks}
 
     async def start(self) -> None:
@@ -102,7 +101,7 @@ class RecordedBackend(Backend):
                 f"No replies of {model!r} to such tasks are recorded. {suggest(model, known)}"
             )
         for benchmark in benchmarks:
-            replies = recorded_replies(benchmark, model, self._data_dir)
+            replies = recorded_replies(benchmark, model)
             if (reply := replies.get(question_digest(task.statement))) is not None:
                 return reply.strip() or "(no reply)"  # the model's own failure, and not ours
         raise CallFailedError(

@@ -2,23 +2,19 @@
 
 import ast
 import csv
-import gzip
 import io
-import json
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache
 from operator import attrgetter
-from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from e2cam.errors import E2camError, suggest
 from e2cam.hashing import digest, question_digest
 from e2cam.io import limits
-from e2cam.tasks.datasets.options import strip_labels
-from e2cam.tasks.datasets.pinned import PINNED, read_pinned
+from e2cam.tasks.datasets.gold import strip_labels
+from e2cam.tasks.datasets.pinned import PINNED, pinned_rows, read_pinned
 from e2cam.tasks.datasets.recorded import math_tasks, mmlu_pro_tasks
 from e2cam.tasks.grading.answers import normalise_span
 from e2cam.tasks.task import OR, Task, TaskDocument
@@ -33,21 +29,16 @@ _question: _Subject = attrgetter("question")
 CALIBRATION_SIZE = 40
 
 _SVAMP_CORRECTIONS = {"chal-680": 5}  # labelled 1, though its text and its equation give 5
-_HUMANEVAL_LEFT_OUT = {"HumanEval/32", "HumanEval/38", "HumanEval/50"}  # as in G-Designer's copy
+_LEFT_OUT = {"HumanEval/32", "HumanEval/38", "HumanEval/50"}  # as in G-Designer's copy
 _MMLU_SEED, _MMLU_TEST_SIZE = 888, 153  # G-Designer's sample of the validation rows
 
 
-@dataclass(frozen=True)
-class Benchmark:
-    load: Callable[[Path | None], Splits]
-    spare: Callable[[Path | None], list[Task]] | None = None  # other files of the publisher's
-
-
-def load_benchmark(name: str, split: Split, data_dir: Path | None) -> list[Task]:
-    splits = BENCHMARKS[name].load(data_dir)
-    if split == "holdout" and (spare := BENCHMARKS[name].spare):
+@cache  # a table asks for each many times
+def load_benchmark(name: str, split: Split) -> list[Task]:
+    splits = BENCHMARKS[name]()
+    if split == "holdout" and name in SPARE:
         used = {question_digest(task.question) for tasks in splits.values() for task in tasks}
-        distinct = {question_digest(task.statement): task for task in spare(data_dir)}
+        distinct = {question_digest(task.statement): task for task in SPARE[name]()}
         return shuffled([t for t in distinct.values() if question_digest(t.question) not in used])
     return pick_split(name, splits, split)
 
@@ -69,88 +60,62 @@ def pick_split(name: str, splits: Splits, split: Split) -> list[Task]:
     raise E2camError(f"{name} has no split {split!r}. {suggest(split, splits)}")
 
 
-def humaneval_problems(data_dir: Path | None) -> list[Task]:
+def humaneval_problems() -> list[Task]:
     """All 164, with the three that neither split holds."""
-    return [
-        Task(
-            row["task_id"],
-            "code",
-            "code",
-            row["prompt"],
-            answer=row["prompt"] + row["canonical_solution"],
-            test=row["test"],
-            entry_point=row["entry_point"],
-        )
-        for row in json_lines(
-            gzip.decompress(read_pinned("humaneval/HumanEval.jsonl.gz", data_dir))
-        )
-    ]
-
-
-def _humaneval(data_dir: Path | None) -> Splits:
-    problems = humaneval_problems(data_dir)
-    return split_shuffled([task for task in problems if task.id not in _HUMANEVAL_LEFT_OUT])
-
-
-def _aqua(data_dir: Path | None) -> Splits:
-    return split_shuffled(_aqua_tasks("aqua/test.json", "aqua", data_dir))
-
-
-def _aqua_tasks(path: str, prefix: str, data_dir: Path | None) -> list[Task]:
     tasks = []
-    for i, row in enumerate(json_lines(read_pinned(path, data_dir))):
+    for row in pinned_rows("humaneval/HumanEval.jsonl.gz"):
+        prompt, solution = row["prompt"], row["prompt"] + row["canonical_solution"]
+        test, name = row["test"], row["entry_point"]
+        tasks.append(Task(row["task_id"], "code", "code", prompt, solution, (), test, name))
+    return tasks
+
+
+def _aqua(part: str, prefix: str) -> list[Task]:
+    tasks = []
+    for i, row in enumerate(pinned_rows(f"aqua/{part}.json")):
         question, choices = row["question"].strip(), strip_labels(row["options"])
         tasks.append(Task(f"{prefix}/{i}", "choice", "maths", question, row["correct"], choices))
     return tasks
 
 
-def _gsm8k(data_dir: Path | None) -> Splits:
-    tasks = _gsm8k_tasks("gsm8k/test.jsonl", "gsm8k", data_dir)
-    return _split_in_order(tasks) | _train_and_rest(tasks, 600)
-
-
-def _gsm8k_tasks(path: str, prefix: str, data_dir: Path | None) -> list[Task]:
+def _gsm8k(part: str, prefix: str) -> list[Task]:
     tasks = []
-    for i, row in enumerate(json_lines(read_pinned(path, data_dir))):
+    for i, row in enumerate(pinned_rows(f"gsm8k/{part}.jsonl")):
         answer = row["answer"].rpartition("####")[2].replace(",", "")
         tasks.append(_word_problem(f"{prefix}/{i}", row["question"], int(answer)))
     return tasks
 
 
-def _multiarith(data_dir: Path | None) -> Splits:
-    tasks = [
-        _word_problem(f"multiarith/{i}", row["sQuestion"], row["lSolutions"][0])
-        for i, row in enumerate(json.loads(read_pinned("multiarith/MultiArith.json", data_dir)))
-    ]
-    return split_shuffled(tasks)
+def _multiarith() -> list[Task]:
+    rows = enumerate(pinned_rows("multiarith/MultiArith.json"))
+    return [_word_problem(f"multiarith/{i}", r["sQuestion"], r["lSolutions"][0]) for i, r in rows]
 
 
-def _svamp(data_dir: Path | None) -> Splits:
+def _svamp() -> list[Task]:
     tasks = []
-    for row in json.loads(read_pinned("svamp/SVAMP.json", data_dir)):
+    for row in pinned_rows("svamp/SVAMP.json"):
         # A body with no full stop often runs on into its question, so none is added.
         question = f"{row['Body'].strip()} {row['Question'].strip()}"
         answer = _SVAMP_CORRECTIONS.get(row["ID"], row["Answer"])
         tasks.append(_word_problem(f"svamp/{row['ID']}", question, answer))
-    return _split_in_order(tasks)
+    return tasks
 
 
-def _mmlu(data_dir: Path | None) -> Splits:
+def _mmlu() -> Splits:
     from numpy.random import default_rng
 
-    validation = _mmlu_part("val", data_dir)
+    validation = _mmlu_part("val")
     order = default_rng(_MMLU_SEED).permutation(len(validation))
-    dev = _mmlu_part("dev", data_dir)
+    dev = _mmlu_part("dev")
     calibration, _ = draw(dev, among=dev + validation)
     return {"calibration": calibration, "test": [validation[i] for i in order[:_MMLU_TEST_SIZE]]}
 
 
-def _mmlu_part(part: str, data_dir: Path | None) -> list[Task]:
+def _mmlu_part(part: str) -> list[Task]:
     tasks = []
     for path in (path for path in PINNED if path.startswith(f"mmlu/{part}/")):
-        content = read_pinned(path, data_dir)
         prefix = path.removesuffix(f"_{part}.csv")
-        for i, row in enumerate(csv.reader(io.StringIO(content.decode(), newline=""))):
+        for i, row in enumerate(csv.reader(io.StringIO(read_pinned(path).decode(), newline=""))):
             question, *choices, answer = (cell.replace("\r\n", "\n").strip() for cell in row)
             tasks.append(
                 Task(f"{prefix}/{i}", "choice", "knowledge", question, answer, tuple(choices))
@@ -158,10 +123,10 @@ def _mmlu_part(part: str, data_dir: Path | None) -> list[Task]:
     return tasks
 
 
-def _multihop(name: str, data_dir: Path | None) -> Splits:
+def _multihop(name: str) -> Splits:
     """500 training and 500 test questions of 2WikiMultihopQA or HotpotQA, with their marks."""
     csv.field_size_limit(limits.FILE_BYTES.most)
-    texts = (read_pinned(f"{name}/{part}.csv", data_dir).decode() for part in ("train", "test"))
+    texts = (read_pinned(f"{name}/{part}.csv").decode() for part in ("train", "test"))
     tables = (csv.DictReader(io.StringIO(text, newline="")) for text in texts)
     train, test = (shuffled([_multihop_task(name, row) for row in rows]) for rows in tables)
     return {"calibration": train, "train": train, "test": test}
@@ -192,11 +157,6 @@ def is_guessable(task: Task) -> bool:
     )
 
 
-def json_lines(content: bytes) -> list[dict[str, Any]]:
-    # Split as bytes: str.splitlines() would also break a question at U+2028.
-    return [json.loads(line) for line in content.splitlines()]
-
-
 def _word_problem(task_id: str, question: str, whole_answer: float) -> Task:
     return Task(task_id, "number", "maths", question.strip(), str(int(whole_answer)))
 
@@ -205,17 +165,16 @@ def _split_in_order(tasks: list[Task]) -> Splits:
     return {"calibration": tasks[:CALIBRATION_SIZE], "test": tasks[CALIBRATION_SIZE:]}
 
 
-def _split_recorded(tasks: list[Task], train_size: int) -> Splits:
+def _split_with_holdout(tasks: list[Task]) -> Splits:
     """A third of what calibration leaves is held out."""
     calibration, others = draw(tasks, subject=_caseless)
     holdout, test = draw(others, len(others) // 3, _caseless)
-    splits: Splits = {"calibration": calibration, "test": test, "holdout": holdout}
-    return splits | _train_and_rest(tasks, train_size)
+    return {"calibration": calibration, "test": test, "holdout": holdout}
 
 
-def _train_and_rest(tasks: list[Task], size: int) -> Splits:
+def _split_twice(tasks: list[Task], split: Callable[[list[Task]], Splits], size: int) -> Splits:
     train, rest = draw(tasks, size, _caseless)
-    return {"train": train, "rest": rest}
+    return {**split(tasks), "train": train, "rest": rest}
 
 
 def split_shuffled(tasks: list[Task], subject: _Subject = _question) -> Splits:
@@ -246,15 +205,21 @@ def shuffled(tasks: list[Task]) -> list[Task]:
     return sorted(tasks, key=lambda task: digest("split", task.id))
 
 
-BENCHMARKS: Mapping[str, Benchmark] = {
-    "aqua": Benchmark(_aqua, partial(_aqua_tasks, "aqua/dev.json", "aqua/dev")),
-    "gsm8k": Benchmark(_gsm8k, partial(_gsm8k_tasks, "gsm8k/train.jsonl", "gsm8k/train")),
-    "multiarith": Benchmark(_multiarith),
-    "svamp": Benchmark(_svamp),
-    "mmlu": Benchmark(_mmlu, partial(_mmlu_part, "test")),
-    "humaneval": Benchmark(_humaneval),
-    "math": Benchmark(lambda data_dir: _split_recorded(math_tasks(data_dir), 360)),
-    "mmlu_pro": Benchmark(lambda data_dir: _split_recorded(mmlu_pro_tasks(data_dir), 600)),
-    "two_wiki": Benchmark(partial(_multihop, "two_wiki")),
-    "hotpotqa": Benchmark(partial(_multihop, "hotpotqa")),
+BENCHMARKS: dict[str, Callable[[], Splits]] = {
+    "aqua": lambda: split_shuffled(_aqua("test", "aqua")),
+    "gsm8k": lambda: _split_twice(_gsm8k("test", "gsm8k"), _split_in_order, 600),
+    "multiarith": lambda: split_shuffled(_multiarith()),
+    "svamp": lambda: _split_in_order(_svamp()),
+    "mmlu": _mmlu,
+    "humaneval": lambda: split_shuffled([t for t in humaneval_problems() if t.id not in _LEFT_OUT]),
+    "math": lambda: _split_twice(math_tasks(), _split_with_holdout, 360),
+    "mmlu_pro": lambda: _split_twice(mmlu_pro_tasks(), _split_with_holdout, 600),
+    "two_wiki": lambda: _multihop("two_wiki"),
+    "hotpotqa": lambda: _multihop("hotpotqa"),
+}
+# Other files of the publishers', which give the held-out tasks.
+SPARE: dict[str, Callable[[], list[Task]]] = {
+    "aqua": lambda: _aqua("dev", "aqua/dev"),
+    "gsm8k": lambda: _gsm8k("train", "gsm8k/train"),
+    "mmlu": lambda: _mmlu_part("test"),
 }

@@ -5,19 +5,18 @@ import re
 import tarfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import NamedTuple, Self
 
 from pydantic import BaseModel, Field, model_validator
 
 from e2cam.tasks.datasets.benchmarks import Splits, split_shuffled
 from e2cam.tasks.datasets.columns import read_records
-from e2cam.tasks.datasets.pinned import PINNED, read_pinned
+from e2cam.tasks.datasets.pinned import read_pinned
 from e2cam.tasks.grading.stdio import outputs_match, pack_tests
 from e2cam.tasks.task import Task
 
-SAMPLE = PINNED["codecontests/train_sample_300.tar.gz"]
+SAMPLE = "codecontests/train_sample_300.tar.gz"
 _INSTRUCTION = "Write a Python 3 program that reads standard input and writes standard output."
 # The sections after the description were added later, and their examples include hidden tests.
 _DESCRIPTION = re.compile(r"\n## Description\n(.*?)\n## (?:Categories|Source)\n", re.DOTALL)
@@ -48,8 +47,7 @@ _ACCURACY = re.compile(r"\b(?:error|(?:in)?accura\w+|precision|differs?)\b", re.
 _SMALL_POWER = re.compile(r"\b(?:10 ?\^? ?[{(]? ?|1e)[-−] ?(\d{1,2})\b", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class ContestProblem:
+class ContestProblem(NamedTuple):
     task: Task
     title: str  # shared by a problem's copies in two divisions, and by its easy and hard versions
     gradable: bool  # by comparing a program's output with the expected one
@@ -82,9 +80,9 @@ class _ContestRecord(BaseModel):
     output_file: str = ""
 
 
-def contest_problems(path: Path | None, data_dir: Path | None) -> list[ContestProblem]:
+def contest_problems(path: Path | None = None) -> list[ContestProblem]:
     """All of them, with those that neither split holds."""
-    return list(_from_file(path) if path else _from_sample(read_pinned(SAMPLE.path, data_dir)))
+    return list(_from_file(path) if path else _from_sample())
 
 
 def contest_splits(problems: Iterable[ContestProblem]) -> Splits:
@@ -96,9 +94,9 @@ def contest_splits(problems: Iterable[ContestProblem]) -> Splits:
     return split_shuffled([problem.task for problem in kept.values()], lambda task: titles[task.id])
 
 
-def _from_sample(archive: bytes) -> Iterator[ContestProblem]:
+def _from_sample() -> Iterator[ContestProblem]:
     folders: defaultdict[str, dict[str, str]] = defaultdict(dict)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+    with tarfile.open(fileobj=io.BytesIO(read_pinned(SAMPLE))) as tar:
         for member in tar:
             if file := tar.extractfile(member):
                 _, _, folder, *_, name = PurePosixPath(member.name).parts
@@ -108,9 +106,8 @@ def _from_sample(archive: bytes) -> Iterator[ContestProblem]:
         numbers = sorted(int(m[1]) for name in files if (m := re.match(r"input_(\d+)", name)))
         tests = [(files[f"input_{n}.txt"], files[f"output_{n}.txt"]) for n in numbers]
         title = page.partition("\n")[0].removeprefix("# ")
-        problem = _problem(folder, title, _DESCRIPTION.findall(page)[0], tests)
-        is_unfit = folder.startswith(_FAULTY_TESTS + _UNSAID_SEVERAL_OUTPUTS)
-        yield replace(problem, gradable=False) if is_unfit else problem
+        is_fit = not folder.startswith(_FAULTY_TESTS + _UNSAID_SEVERAL_OUTPUTS)
+        yield _problem(folder, title, _DESCRIPTION.findall(page)[0], tests, "", is_fit)
 
 
 def _from_file(path: Path) -> Iterator[ContestProblem]:
@@ -119,17 +116,12 @@ def _from_file(path: Path) -> Iterator[ContestProblem]:
         tests = [pair for group in groups for pair in zip(group.input, group.output, strict=True)]
         solutions = zip(record.solutions.language, record.solutions.solution, strict=False)
         solution = next((code for language, code in solutions if language in _PYTHON_3), "")
-        uses_files = bool(record.input_file or record.output_file)
-        yield _problem(record.name, record.name, record.description, tests, solution, uses_files)
+        is_fit = not (record.input_file or record.output_file)
+        yield _problem(record.name, record.name, record.description, tests, solution, is_fit)
 
 
 def _problem(
-    name: str,
-    title: str,
-    description: str,
-    tests: list[tuple[str, str]],
-    solution: str = "",
-    uses_files: bool = False,
+    name: str, title: str, description: str, tests: list[tuple[str, str]], answer: str, is_fit: bool
 ) -> ContestProblem:
     question = f"{description.strip()}\n\n{_INSTRUCTION}"
     tolerance, outputs = stated_tolerance(description), dict(tests)
@@ -137,14 +129,11 @@ def _problem(
     disagree = not all(outputs_match(outputs[given], wanted, tolerance) for given, wanted in tests)
     # Where no output is expected, a program that does nothing would pass.
     has_tests = any(wanted.strip() for wanted in outputs.values())
-    several_outputs = disagree or allows_several_outputs(description)
+    is_open = disagree or allows_several_outputs(description) or _INTERACTIVE.search(description)
     test = pack_tests(tests, tolerance)
-    return ContestProblem(
-        Task(f"codecontests/{name}", "code", "code", question, solution, test=test),
-        _CONTEST_PLACE.sub("", title).casefold(),
-        gradable=has_tests
-        and not (several_outputs or uses_files or _INTERACTIVE.search(description)),
-    )
+    task = Task(f"codecontests/{name}", "code", "code", question, answer, test=test)
+    title = _CONTEST_PLACE.sub("", title).casefold()
+    return ContestProblem(task, title, gradable=is_fit and has_tests and not is_open)
 
 
 def allows_several_outputs(statement: str) -> bool:

@@ -24,7 +24,7 @@ NAMES = {
     "id": "id taskid questionid problemid uid rowkey",
     "question": "question problem prompt input query task questiontext questions instruction "
     "questionstem messages text",
-    "context": "",  # see `Fields.passages`
+    "context": "",  # see `Fields.question`
     "documents": "documents",
     "answer": f"{_SOLUTION} answerkey bestanswer expectedoutput answers ideal targets answerindex "
     "answerstext",
@@ -36,32 +36,28 @@ NAMES = {
     "reply": "reply response completion prediction modeloutput output",
 }
 _CONTEXT = ("context", "passage", "body")
-_PASSAGES = (
+_VAGUER = (
     "instruction instructions background scenario situation article narrative story paragraph "
     "paragraphs passages contexts document excerpt premise dialogue transcript abstract text input"
 )
+_PASSAGES = (*_VAGUER.split(), *_CONTEXT)
 _ENOUGH = ({"question", "answer"}, {"question", "test", "entry_point"}, {"id", "reply"})
 
 
 class Fields:
     """A row, with its cells found by what they hold."""
 
-    def __init__(self, row: Row, columns: Columns) -> None:
-        self.row, self.error, self.cells = row, row.error, dict(row.cells)
+    def __init__(self, row: Row, mapped: dict[str, list[str]]) -> None:
+        self.row, self.error, self.cells, self.mapped = row, row.error, dict(row.cells), mapped
         for name, cell in row.cells.items():  # {"question": {"stem": …}} has a `question.stem`
             for key, inner in cell.items() if isinstance(cell, dict) else ():
                 self.cells.setdefault(name + column_name(key), inner)
         self.column = {field: self._column(field) for field in NAMES}
-        self.mapped = {field for field, given in columns.items() if given}
-        for field, given in columns.items():
-            names = [
-                column_name(name) for name in ([given] if isinstance(given, str) else given or ())
-            ]
-            if missing := next((name for name in names if name not in self.cells), None):
-                raise row.error(f"there is no column {missing!r}. {suggest(missing, self.cells)}")
-            if names:
-                cells, self.column[field] = [self.cells[name] for name in names], "+".join(names)
-                self.cells["+".join(names)] = cells if cells[1:] else cells[0]
+        for field, names in mapped.items():
+            for name in (name for name in names if name not in self.cells):
+                raise row.error(f"there is no column {name!r}. {suggest(name, self.cells)}")
+            cells, self.column[field] = [self.cells[name] for name in names], "+".join(names)
+            self.cells["+".join(names)] = cells if cells[1:] else cells[0]
 
     def cell(self, field: str) -> object:
         return self.cells.get(self.column[field])
@@ -69,19 +65,21 @@ class Fields:
     def text(self, field: str) -> str:
         return self.as_text(field, self.cell(field))
 
-    def passages(self) -> dict[str, list[str]]:
-        """The texts that the question asks about, by column."""
-        taken = {name for field in NAMES for name in self.column[field].split("+")}
-        names = [name for name in (*_PASSAGES.split(), *_CONTEXT) if name not in taken]
-        found, question = {}, self.text("question").strip()
-        for name in [self.column["context"]] if self.column["context"] else names:
-            parts = cell if isinstance(cell := self.cells.get(name), list) else [cell]
+    def unused(self) -> list[str]:
+        taken = "+".join(self.column.values()).split("+")
+        return [name for name in self.cells if name not in taken]
+
+    def question(self) -> str:
+        """After the texts that it asks about, where the row has any that it does not repeat."""
+        question, context, passages = self.required("question").strip(), self.column["context"], []
+        for name in [context] if context else filter(self.unused().__contains__, _PASSAGES):
+            parts = cell if isinstance(cell := self.cells[name], list) else [cell]
             texts = [self.as_text(name, part).strip() for part in parts]
             # Under a vaguer name it may be an id, or the whole example with its answer.
-            is_vague = name in names and name not in _CONTEXT
+            is_vague = name not in (context, *_CONTEXT)
             if not (is_vague and any(question in t or re.fullmatch(r"[!-~]+", t) for t in texts)):
-                found[name] = texts
-        return found
+                passages += [text for text in texts if text not in question]
+        return "\n".join([*passages, question])
 
     def required(self, field: str) -> str:
         if (text := self.text(field)).strip():
@@ -130,21 +128,21 @@ class Fields:
 
 
 def read_fields(path: Path, columns: Columns | None) -> list[Fields]:
-    def fit(headers: Sequence[str]) -> int:
-        names = set(map(column_name, headers))
-        fields = {field for field, known in NAMES.items() if not names.isdisjoint(known.split())}
-        for field, name in given.items():
-            if name and column_name(name if isinstance(name, str) else name[0]) in names:
-                fields.add(field)
-        return (
-            COMPLETE if any(enough <= fields for enough in _ENOUGH) else len(fields - {"solution"})
-        )
-
-    if not isinstance(given := columns or {}, Mapping):
+    if not isinstance(columns := columns or {}, Mapping):
         raise E2camError('Give columns by field, as in columns={"question": "stem"}.')
-    if unknown := next((field for field in given if field not in NAMES), None):
-        raise E2camError(f"A task has no field {unknown!r}. {suggest(str(unknown), NAMES)}")
-    return [Fields(row, given) for row in read_rows(path, fit)]
+    mapped = {}
+    for field, names in columns.items():
+        if field not in NAMES:
+            raise E2camError(f"A task has no field {field!r}. {suggest(str(field), NAMES)}")
+        if names:
+            mapped[field] = list(map(column_name, [names] if isinstance(names, str) else names))
+    known = {field: {*NAMES[field].split(), *mapped.get(field, [])[:1]} for field in NAMES}
+
+    def fit(headers: Sequence[str]) -> int:
+        found = {field for field in NAMES if not known[field].isdisjoint(map(column_name, headers))}
+        return COMPLETE if any(map(found.issuperset, _ENOUGH)) else len(found - {"solution"})
+
+    return [Fields(row, mapped) for row in read_rows(path, fit)]
 
 
 def read_records(path: Path, model: type[_Record], unique: str) -> list[_Record]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from e2cam.tasks.datasets.columns import NAMES, Fields
-from e2cam.tasks.datasets.options import LETTER
+from e2cam.tasks.datasets.gold import LETTER
 from e2cam.tasks.grading.answers import normalise_text
 from e2cam.tasks.grading.maths import Formula
 from e2cam.tasks.task import Task
@@ -65,10 +65,8 @@ def _misreadings(row: Fields, task: Task, are_numbers: bool, are_letters: bool) 
     if row.column["answer"] in ("correct", "label") and len(solution) == 1:
         yield f"the answer is read from {row.column['answer']!r}, though there is a 'solution'."
     is_letter = task.kind == "text" and are_letters and LETTER.fullmatch(task.answer)
-    may_be_options = is_letter and any(
-        not LETTER.fullmatch(str(row.cells[n])) for n in _unused(row)
-    )
-    if may_be_options and not re.search(r"(?s)\bA\b.*\bB\b", task.question):
+    has_others = is_letter and any(not LETTER.fullmatch(str(row.cells[n])) for n in row.unused())
+    if has_others and not re.search(r"(?s)\bA\b.*\bB\b", task.question):
         yield "the answer is a letter, but no options were found. Set dataset.columns.choices."
     if task.kind == "text" and are_numbers and _NO_NUMBER.fullmatch(task.answer):
         yield f"the answer {task.answer!r:.60} is no number. Correct it, or remove the row."
@@ -92,11 +90,6 @@ def _unseen(row: Fields, task: Task) -> str | None:
     question = row.text("question").strip()
     if task.question != question or row.column["documents"] or len(question) > 2 * _PASSAGE_LENGTH:
         return None
-    texts = {n: c for n in _unused(row) if isinstance(c := row.cells[n], str) and question not in c}
-    long = (name for name, text in texts.items() if len(text) > _PASSAGE_LENGTH)
+    texts = {name: cell for name in row.unused() if isinstance(cell := row.cells[name], str)}
+    long = (n for n, text in texts.items() if len(text) > _PASSAGE_LENGTH and question not in text)
     return next((name for name in long if not _NO_PASSAGE.search(name)), None)
-
-
-def _unused(row: Fields) -> list[str]:
-    taken = "+".join(row.column.values()).split("+")
-    return [name for name in row.cells if name not in taken]

@@ -1,16 +1,14 @@
 """MBPP, with each problem set out as a function to complete, as HumanEval's are."""
 
 import ast
-import json
 import re
 import sys
 import textwrap
 from collections import Counter
-from pathlib import Path
 from typing import Any, Literal
 
-from e2cam.tasks.datasets.benchmarks import Splits, draw, json_lines, shuffled
-from e2cam.tasks.datasets.pinned import read_pinned
+from e2cam.tasks.datasets.benchmarks import Splits, draw, shuffled
+from e2cam.tasks.datasets.pinned import pinned_rows
 from e2cam.tasks.grading.programs import parse
 from e2cam.tasks.task import Task
 
@@ -20,13 +18,13 @@ _FILES = {"sanitized": "mbpp/sanitized-mbpp.json", "full": "mbpp/mbpp.jsonl"}
 _TEST_IDS, _TRAINING_IDS = range(11, 511), range(511, 975)  # the publisher's, with validation
 
 
-def mbpp_problems(version: Version, data_dir: Path | None) -> list[Task]:
+def mbpp_problems(version: Version) -> list[Task]:
     """All 427 or 974, with those that neither split holds."""
-    return [_task(row) for row in _rows(version, data_dir)]
+    return [_task(row) for row in pinned_rows(_FILES[version])]
 
 
-def mbpp_splits(version: Version, data_dir: Path | None) -> Splits:
-    rows = _rows(version, data_dir)
+def mbpp_splits(version: Version) -> Splits:
+    rows = pinned_rows(_FILES[version])
     # By the text alone: its copies ask for functions with other names.
     copies = Counter(_text(row).casefold() for row in rows)
     single = [row for row in rows if copies[_text(row).casefold()] == 1]
@@ -35,11 +33,6 @@ def mbpp_splits(version: Version, data_dir: Path | None) -> Splits:
         "calibration": draw(training)[0],
         "test": shuffled([_task(row) for row in rows if row["task_id"] in _TEST_IDS]),
     }
-
-
-def _rows(version: Version, data_dir: Path | None) -> list[dict[str, Any]]:
-    content = read_pinned(_FILES[version], data_dir)
-    return json_lines(content) if version == "full" else list(json.loads(content))
 
 
 def _text(row: dict[str, Any]) -> str:
@@ -75,15 +68,9 @@ def mbpp_task(task_id: str, text: str, solution: str, setup: str, tests: list[st
 
     # Without the set-up, which builds the hidden inputs too, an assertion would say nothing.
     example = "" if setup else "\n\nFor example:\n" + assertions[0].partition("\nassert")[0]
-    return Task(
-        task_id,
-        "code",
-        "code",
-        "\n\n".join([*classes, function_stub(function, text.strip() + example)]),
-        answer=solution,
-        test="\n".join([*imports, checks]),
-        entry_point=function.name,
-    )
+    prompt = "\n\n".join([*classes, function_stub(function, text.strip() + example)])
+    test = "\n".join([*imports, checks])
+    return Task(task_id, "code", "code", prompt, solution, test=test, entry_point=function.name)
 
 
 def function_stub(function: ast.FunctionDef, text: str) -> str:

@@ -1,17 +1,12 @@
 """Published replies of real models, one to each question, and the questions that they answer."""
 
-import io
-import json
 import re
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
-from types import MappingProxyType
 from typing import Any
-from zipfile import ZipFile
 
 from e2cam.hashing import question_digest
-from e2cam.tasks.datasets.pinned import PINNED, read_pinned
+from e2cam.tasks.datasets.pinned import PINNED, pinned_rows
 from e2cam.tasks.task import Task
 
 _FOLDERS = {"gsm8k": "zeroeval/gsm/", "math": "zeroeval/math-l5/", "mmlu_pro": "mmlu-pro/"}
@@ -23,49 +18,40 @@ _NOT_IN_EVERY_FILE = {94, 96, 120, 305, 321, 2129, 2253, 2453, 3983}
 _NOT_IN_EVERY_FILE |= {5457, 5664, 5666, 6921, 8410, 8582, 8584, 8618}
 _MATH_SOURCE = "gpt-4o-2024-08-06"  # all twelve hold the same problems
 
-_FILES = {
+# For each benchmark, the file of each model.
+RECORDED_MODELS = {
     name: {_AROUND_A_MODEL.sub("", path): path for path in PINNED if path.startswith(folder)}
     for name, folder in _FOLDERS.items()
 }
-RECORDED_MODELS: Mapping[str, tuple[str, ...]] = {name: tuple(_FILES[name]) for name in _FILES}
 
 
 @cache
-def recorded_replies(benchmark: str, model: str, data_dir: Path | None) -> Mapping[str, str]:
+def recorded_replies(benchmark: str, model: str) -> Mapping[str, str]:
     """The raw replies by `question_digest(task.statement)`. Of a repeated question, the first."""
     replies: dict[str, str] = {}
-    for row in recorded_rows(benchmark, model, data_dir):
+    for row in pinned_rows(RECORDED_MODELS[benchmark][model]):
         if benchmark == "mmlu_pro":
             statement = mmlu_pro_task(row).statement
             reply = row["generated_text" if "generated_text" in row else "model_outputs"]
         else:
             statement, reply = row.get("question") or row["problem"], row["output"][0]
         replies.setdefault(question_digest(statement), reply)
-    return MappingProxyType(replies)
+    return replies
 
 
-def recorded_rows(benchmark: str, model: str, data_dir: Path | None) -> list[dict[str, Any]]:
-    """In the publisher's own format."""
-    content = read_pinned(_FILES[benchmark][model], data_dir)
-    if benchmark == "mmlu_pro":
-        with ZipFile(io.BytesIO(content)) as archive:
-            content = archive.read(archive.namelist()[0])
-    return list(json.loads(content))
-
-
-def math_tasks(data_dir: Path | None) -> list[Task]:
+def math_tasks() -> list[Task]:
     """ZeroEval's 721 problems of level 5, which are those with a whole number as the answer."""
     tasks = []
-    for row in recorded_rows("math", _MATH_SOURCE, data_dir):
+    for row in pinned_rows(RECORDED_MODELS["math"][_MATH_SOURCE]):
         answer = row["answer"].removesuffix("_3")  # two problems ask for digits in base 3
         tasks.append(Task(f"math/{row['id']}", "number", "maths", row["problem"].strip(), answer))
     return tasks
 
 
-def mmlu_pro_tasks(data_dir: Path | None) -> list[Task]:
+def mmlu_pro_tasks() -> list[Task]:
     """The questions that every recorded file holds, each once."""
     distinct: dict[str, Task] = {}
-    for row in recorded_rows("mmlu_pro", _MMLU_PRO_SOURCE, data_dir):
+    for row in pinned_rows(RECORDED_MODELS["mmlu_pro"][_MMLU_PRO_SOURCE]):
         if row["question_id"] not in _NOT_IN_EVERY_FILE:
             task = mmlu_pro_task(row)
             distinct.setdefault(question_digest(task.statement), task)

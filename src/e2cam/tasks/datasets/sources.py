@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import KW_ONLY, replace
-from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -12,7 +11,6 @@ from pydantic import AfterValidator, PlainSerializer, PlainValidator, TypeAdapte
 
 from e2cam.errors import E2camError, describe_invalid
 from e2cam.hashing import digest
-from e2cam.io.downloads import data_dir
 from e2cam.plugins import TARGET, shipped, target_of
 from e2cam.settings import Count, UserPath, checked, part
 from e2cam.tasks.datasets import codecontests, codereval, mbpp
@@ -24,6 +22,7 @@ from e2cam.tasks.datasets.benchmarks import (
     pick_split,
     split_shuffled,
 )
+from e2cam.tasks.datasets.pinned import data_folder_with
 from e2cam.tasks.datasets.specialists import Roles, specialist_tasks
 from e2cam.tasks.datasets.task_file import read_tasks
 from e2cam.tasks.task import Task
@@ -31,7 +30,6 @@ from e2cam.tasks.task import Task
 BenchmarkName = Literal["mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval"]  # the paper's
 MultihopName = Literal["two_wiki", "hotpotqa"]
 Command = str | tuple[str, ...]
-_load_benchmark = cache(load_benchmark)  # a table asks for each many times
 
 
 class Dataset(ABC):
@@ -69,7 +67,7 @@ class PublicBenchmark(_WithSplits):
     name: Literal[BenchmarkName, "math", "mmlu_pro"]
 
     def load(self, split: Split) -> list[Task]:
-        return list(_load_benchmark(self.name, split, data_dir()))
+        return list(load_benchmark(self.name, split))
 
 
 @checked
@@ -82,7 +80,7 @@ class Multihop(_WithSplits):
         return self.name if self.guessable else f"{self.name}-unguessable"
 
     def load(self, split: Split) -> list[Task]:
-        tasks = _load_benchmark(self.name, split, data_dir())
+        tasks = load_benchmark(self.name, split)
         return [task for task in tasks if self.guessable or not is_guessable(task)]
 
 
@@ -97,7 +95,7 @@ class Mbpp(_WithSplits):
         return self.name if self.version == "sanitized" else f"{self.name}-{self.version}"
 
     def load(self, split: Split) -> list[Task]:
-        return pick_split(self.title, mbpp.mbpp_splits(self.version, data_dir()), split)
+        return pick_split(self.title, mbpp.mbpp_splits(self.version), split)
 
 
 @checked
@@ -111,7 +109,7 @@ class CodeContests(_WithSplits):
         return f"{self.name}-{self.path.stem}" if self.path else self.name
 
     def load(self, split: Split) -> list[Task]:
-        problems = codecontests.contest_problems(self.path, data_dir())
+        problems = codecontests.contest_problems(self.path)
         return pick_split(self.title, codecontests.contest_splits(problems), split)
 
 
@@ -123,7 +121,7 @@ class CoderEval(_WithSplits):
     command: Command | None = None  # tests {predictions} in the authors' Docker image
 
     def load(self, split: Split) -> list[Task]:
-        problems = codereval.codereval_problems(self.path, data_dir())
+        problems = codereval.codereval_problems(self.path)
         return pick_split(self.title, codereval.codereval_splits(problems), split)
 
 
@@ -221,16 +219,11 @@ def dataset_named(name: str, path: Path | None = None) -> Dataset:
     return dataset
 
 
-def _known(name: str) -> str:
-    dataset_named(name)
-    return name
-
-
-DatasetName = Annotated[str, AfterValidator(_known)]
+DatasetName = Annotated[str, AfterValidator(lambda name: dataset_named(name).name)]
 
 
 def has_contest_sample() -> bool:
-    return bool((folder := data_dir()) and (folder / codecontests.SAMPLE.path).exists())
+    return bool(data_folder_with(codecontests.SAMPLE))
 
 
 def training_share(limit: int | None) -> float:

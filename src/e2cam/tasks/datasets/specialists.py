@@ -13,6 +13,7 @@ from functools import cache
 from itertools import count, islice
 from typing import Literal
 
+from e2cam.errors import E2camError, suggest
 from e2cam.hashing import derive_seed
 from e2cam.tasks.task import Task
 
@@ -96,6 +97,8 @@ class Question:
 
 
 def specialist_tasks(split: str, size: int, roles: Roles = "seen") -> list[Task]:
+    if split not in _WORDINGS:
+        raise E2camError(f"specialists has no split {split!r}. {suggest(split, _WORDINGS)}")
     every = (question for index in count() for question in _questions(roles, split, index))
     return [question.task for question in islice(every, size)]
 

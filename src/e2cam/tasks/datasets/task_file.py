@@ -6,15 +6,14 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import get_args
 
-from e2cam.errors import E2camError, suggest
+from e2cam.errors import suggest
 from e2cam.io import limits
 from e2cam.io.rows import is_filled
+from e2cam.tasks.datasets import gold
 from e2cam.tasks.datasets.columns import Columns, Fields, read_fields
 from e2cam.tasks.datasets.doubts import raise_doubts
 from e2cam.tasks.datasets.from_code import read_documents
-from e2cam.tasks.datasets.gold import decimal_marks, read_gold
 from e2cam.tasks.datasets.mbpp import mbpp_task
-from e2cam.tasks.datasets.options import first_position, gold_letter, read_options
 from e2cam.tasks.grading.harness import Assertions
 from e2cam.tasks.task import Domain, Kind, Task
 
@@ -42,9 +41,9 @@ def read_replies(path: Path, columns: Columns | None = None) -> list[tuple[Task,
 def _read(path: Path, columns: Columns | None) -> list[tuple[Fields, Task]]:
     rows = read_fields(path, columns)
     answers = {row: row.text("answer").strip() for row in rows if not _is_code(row)}
-    posed = {row: read_options(row, _question(row), _whole(answers[row])) for row in answers}
-    first = first_position([(row, *posed[row][1:]) for row in posed if posed[row][1]])
-    marks, is_answered = decimal_marks(list(answers.values())), any(answers.values())
+    posed = {row: gold.read_options(row, row.question(), _whole(answers[row])) for row in answers}
+    first = gold.first_position([(row, *posed[row][1:]) for row in posed if posed[row][1]])
+    marks, is_answered = gold.decimal_marks(list(answers.values())), any(answers.values())
     tasks = []
     for number, row in enumerate(rows, 1):
         task_id = _whole(row.text("id")) or str(number)
@@ -57,9 +56,9 @@ def _read(path: Path, columns: Columns | None) -> list[tuple[Fields, Task]]:
         if is_answered or is_misspelt:
             row.required("answer")
             if options:
-                answer = gold_letter(row, options, answer, first)
+                answer = gold.read_letter(row, options, answer, first)
             else:
-                kind, answer = read_gold(row, marks)
+                kind, answer = gold.read_value(row, marks)
         domain = _domain(row, "maths" if kind == "number" else "knowledge")
         tasks.append((row, Task(task_id, kind, domain, question, answer, options)))
     raise_doubts(tasks)
@@ -69,11 +68,7 @@ def _read(path: Path, columns: Columns | None) -> list[tuple[Fields, Task]]:
 
 
 def _with_documents(row: Fields, task: Task) -> Task:
-    try:
-        documents = read_documents(row.cell("documents") or [])
-    except E2camError as error:
-        raise row.error(str(error)) from None
-    if not documents:
+    if not (documents := read_documents(row.cell("documents") or [], row.error)):
         raise row.error("there are no documents, and other rows have some. Fill them in.")
     return replace(task, kind="span" if task.kind == "text" else task.kind, documents=documents)
 
@@ -91,13 +86,6 @@ def _reply(row: Fields) -> str:
 
 def _is_code(row: Fields) -> bool:
     return bool(row.text("entry_point").strip() or re.search(r"\bassert\b", row.text("test")))
-
-
-def _question(row: Fields) -> str:
-    """After the text that it asks about, where the row has any that it does not repeat."""
-    question = row.required("question").strip()
-    texts = (text for texts in row.passages().values() for text in texts)
-    return "\n".join([*(text for text in texts if text not in question), question])
 
 
 def _code_task(row: Fields, task_id: str) -> Task:

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from socket import socketpair
 from tempfile import TemporaryDirectory, TemporaryFile
-from typing import IO, Any, Literal, cast, get_args
+from typing import IO, Any, Literal, cast
 
-from e2cam.errors import E2camError, suggest
+from e2cam.errors import E2camError
 from e2cam.tasks.sandbox import bubblewrap
 
 Isolation = Literal["bubblewrap", "process"]
@@ -82,11 +82,6 @@ class Sandbox:
     isolation: Isolation = "bubblewrap"
     limits: Limits = Limits()
 
-    def __post_init__(self) -> None:
-        if self.isolation not in get_args(Isolation):
-            hint = suggest(str(self.isolation), get_args(Isolation))
-            raise E2camError(f"There is no sandbox {self.isolation!r}. {hint}")
-
     def check(self) -> None:
         """Raise unless a trivial program runs."""
         run = self.run("import json, random; print('ready')")
@@ -133,7 +128,7 @@ class Sandbox:
             passed = [files.enter_context(_holding(source)).fileno()]
             numbers = (passed[0], limits.cpu_seconds, limits.memory_bytes, limits.scratch_bytes)
             words = [str(bubblewrap.PYTHON), "-BPS", "-c", _LAUNCHER, *map(str, numbers)]
-            if self.isolation == "bubblewrap":
+            if self.isolation != "process":  # so that a slip can only be on the safe side
                 passed.append(files.enter_context(_holding(bubblewrap.no_fork_filter())).fileno())
                 words = bubblewrap.command(limits.scratch_bytes, passed[1]) + words
             else:
@@ -191,7 +186,7 @@ class Sandbox:
     def _is_busy(self, pids: set[int]) -> bool:
         """Whether a thread is running, or waits for a core or the disk. Never, without /proc."""
         # Under bubblewrap the program is a child. A program's own children could work for ever.
-        is_wrapped = self.isolation == "bubblewrap"
+        is_wrapped = self.isolation != "process"
         for process in _PROC.glob("[0-9]*") if is_wrapped else (_PROC / str(pid) for pid in pids):
             with suppress(OSError, IndexError):  # it may end at any moment
                 threads = (process / "task").iterdir() if int(_status(process)[3]) in pids else ()
