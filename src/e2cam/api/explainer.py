@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any, overload
 
 import torch
-from pydantic import ValidationError
 from torch_geometric.explain import Explanation
 
 from e2cam.designers.topology import spelled_out
-from e2cam.errors import E2camError, describe_invalid, suggest
+from e2cam.errors import E2camError
 from e2cam.explainer.data import LabelDataset
 from e2cam.explainer.options import TrainingOptions
 from e2cam.explainer.trained import TrainedExplainer
@@ -160,15 +159,8 @@ def _settings(labels: Labels, settings: Mapping[str, Any]) -> TrainSettings:
         changes = shipped("model", given.pop("model"))
         options = options.changed(**{key: changes[key] for key in changes.keys() - {"defaults"}})
     for key, value in given.items():
-        if key not in TrainingOptions.model_fields:
-            raise E2camError(
-                f"There is no setting {key!r}. {suggest(key, TrainingOptions.model_fields)}"
-            )
         if key in _GROUPS and isinstance(value, str):
             given[key] = shipped(key, value)
         elif key in _GROUPS and callable(value):
             given[key] = {TARGET: f"{value.__module__}.{value.__qualname__}"}
-    try:
-        return TrainSettings(**dict(options.changed(**given)), labels=tuple(map(path_of, many)))
-    except ValidationError as error:
-        raise E2camError(f"Bad setting. {describe_invalid(error)}") from error
+    return TrainSettings(**dict(options.changed(**given)), labels=tuple(map(path_of, many)))

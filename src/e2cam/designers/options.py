@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field
 
@@ -15,7 +15,13 @@ from e2cam.errors import E2camError
 from e2cam.graph.team import Edge, Team
 from e2cam.runtime.run import Case
 from e2cam.settings import Count, OneOrMany, Temperature, UserPath, Whole, checked
-from e2cam.tasks.datasets.sources import DatasetName
+from e2cam.tasks.datasets.sources import (
+    BenchmarkName,
+    Dataset,
+    DatasetName,
+    PublicBenchmark,
+    dataset_named,
+)
 from e2cam.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -49,6 +55,19 @@ class DesignerOptions(Topology, ABC):
         """What a fitted designer keeps. The other settings are a job's."""
         of_a_job = ("path", "graphs", "limit", "temperature", "fit_on")
         return {key: value for key, value in asdict(self).items() if key not in of_a_job}
+
+    def fitting_tasks(self, dataset: Dataset) -> dict[str, list[Task]]:
+        """By the title of their data set. `dataset` is the command's own."""
+        names = self.fit_on
+        if not names and self.name == "ofa_mas" and isinstance(dataset, PublicBenchmark):
+            names = get_args(BenchmarkName)  # its point is one model for all domains
+        sources = [dataset_named(name) for name in sorted(set(names))] or [dataset]
+        found = {source.title: source.load("calibration")[: self.limit] for source in sources}
+        if any(task.lacks_answer for tasks in found.values() for task in tasks):
+            raise E2camError(
+                "A designer is fitted on tasks with answers. Name some in topology.fit_on."
+            )
+        return found
 
     def load(self, folder: Path) -> "LearnedDesigner":
         from e2cam.designers.learned import load_designer

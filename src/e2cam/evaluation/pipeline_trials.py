@@ -1,13 +1,15 @@
 """Paired comparisons of ways to run a code pipeline: pruned, repaired, checked or hybrid."""
 
+import logging
 import random
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
 from math import inf
 from typing import TYPE_CHECKING
 
+from e2cam.errors import E2camError
 from e2cam.evaluation.plan import EXPLAINER, GLOBAL, RANDOM, UNPRUNED, Arms, Trial
 from e2cam.evaluation.ranking import FeatureRanking
 from e2cam.evaluation.records import Record, failures_by_task
@@ -15,6 +17,7 @@ from e2cam.evaluation.results import Setting, score_arms
 from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import PruningRule, Scores
+from e2cam.graph.team_file import graph_id
 from e2cam.hashing import derive_seed
 from e2cam.labeling.cam.analysis import tells_apart
 from e2cam.labeling.cam.applications import (
@@ -41,6 +44,7 @@ RETRY = "retry"
 REPAIR_ARMS = (RETRY, EXPLAINER, "responsibility", RANDOM, "earliest", "longest")
 _GLOBAL_MEASURES = ("responsibility", "omission")
 _Explainers = Sequence["TrainedExplainer"]
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,32 @@ class PipelineTrials:
 
     def most_repair_calls(self, explainers: int) -> int:
         return self.most_calls(len(REPAIR_ARMS) + explainers, extra_calls=1)
+
+    def by_explainers(
+        self, explainers: _Explainers, budget: Budget, repaired: int | None
+    ) -> tuple[int, Callable[[Runner], Awaitable[list[Record]]]]:
+        """The most calls, and the work: to prune, or else to repair so many features.
+
+        The global rankings are those of the explainers' own labels.
+        """
+        card, needed = explainers[0].card, "responsibility" if repaired else "omission"
+        if not have_learned(explainers, needed):
+            raise E2camError(
+                f"The explainer has learned from no label of {needed}. Train it on the output of "
+                "`e2cam label labeler=cam`."
+            )
+        if budget.edges and not repaired and not have_learned(explainers, "hiding"):
+            raise E2camError(
+                "The explainer's labels hid no reading. Use a budget with E0, or label with "
+                "labeler.hide_readings=true."
+            )
+        if not (means := card.feature_means.get(graph_id(self.pipeline.graph), {})):
+            _log.warning("The explainer has not seen this pipeline, so it has no global ranking.")
+        if repaired:
+            repairs = partial(self.repairs, repaired, means.get(needed, {}), explainers)
+            return self.most_repair_calls(len(explainers)), repairs
+        pruning = partial(self.pruning, budget, card.pruning, means, explainers)
+        return self.most_pruning_calls(len(explainers)), pruning
 
     async def pruning(
         self,

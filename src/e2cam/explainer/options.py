@@ -11,7 +11,7 @@ from e2cam.graph.budget import BUDGET_GRID, Budget, Budgets
 from e2cam.graph.pruning import PruningRule
 from e2cam.labeling.utility import NodeUtility, Share, Weight
 from e2cam.plugins import Spec, shipped
-from e2cam.settings import Count, Section
+from e2cam.settings import Count, Section, validated
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
 EdgeTargets = Literal["subgraph", "top_k"]
@@ -84,7 +84,7 @@ class TrainingOptions(Section):
     def changed(self, **changes: Any) -> "TrainingOptions":
         """A dict changes single keys of its section, unless it names another `_target_`."""
         own = self.model_dump(include=set(TrainingOptions.model_fields))
-        return TrainingOptions.model_validate(_merged(own, changes))
+        return validated(TrainingOptions, _merged(own, changes))
 
 
 def _merged(old: Any, new: Any) -> Any:

@@ -1,6 +1,5 @@
 """The arms that `e2cam evaluate` runs side by side, of a team or of a pipeline."""
 
-import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 from pydantic import Field, model_validator
 
 from e2cam.errors import E2camError
-from e2cam.evaluation.pipeline_trials import PipelineTrials, have_learned, pipeline_setting
+from e2cam.evaluation.pipeline_trials import PipelineTrials, pipeline_setting
 from e2cam.evaluation.plan import (
     EXPLAINER,
     MARKED,
@@ -24,7 +23,6 @@ from e2cam.evaluation.results import Setting
 from e2cam.evaluation.trials import run_trials
 from e2cam.graph.budget import AUTO, NO_PRUNING, AnyBudget, Budget, bounded
 from e2cam.graph.team import Team
-from e2cam.graph.team_file import graph_id
 from e2cam.io.locks import in_turn
 from e2cam.labeling.cam.settings import AnyPipeline, CamOptions, pipeline_budget
 from e2cam.labeling.e2.paper import PaperOptions
@@ -44,7 +42,6 @@ if TYPE_CHECKING:
 
 TWIN, CAUSAL = "no_message_passing", "causal"
 Explainers = Sequence["TrainedExplainer"]
-_log = logging.getLogger(__name__)
 
 
 class ArmSettings(Sharded, WorkloadSettings, PruningSettings):
@@ -96,8 +93,11 @@ def run_arms(
     dataset, tasks = workload.dataset.title, settings.own_tasks(workload.tasks)
     if pipeline := workload.pipeline:
         trials = PipelineTrials(pipeline, tasks, settings.repeats, settings.seed)
-        records = _of_pipeline(settings, session, explainers, trials) if tasks else []
-        shown = "" if settings.repair else str(settings.budget)
+        shares = pipeline_budget(settings.budget)
+        calls, work = trials.by_explainers(explainers, shares, settings.repair)
+        session.expect("evaluate", calls)
+        records = [] if session.dry_run else session.run("Evaluating", calls, work)
+        shown = "" if settings.repair else str(shares)
         return pipeline_setting(pipeline, session.llm_of(pipeline), dataset, shown), records
     # It stays `auto` only where the explainers were calibrated to different budgets.
     cuts = {explainer.resolve(settings.budget) for explainer in explainers}
@@ -197,32 +197,3 @@ def _as_labelled(label: Label, team: Team, budget: Budget) -> Team | Failure:
         return label.failure
     kept = label.subgraphs[str(budget)]
     return team.keeping(kept.nodes, (label.edges[index].edge for index in kept.edges))
-
-
-def _of_pipeline(
-    settings: ArmSettings, session: Session, explainers: Explainers, trials: PipelineTrials
-) -> list[Record]:
-    budget, card = pipeline_budget(settings.budget), explainers[0].card
-    needed = "responsibility" if settings.repair else "omission"
-    if not have_learned(explainers, needed):
-        raise E2camError(
-            f"The explainer has learned from no label of {needed}. Train it on the output of "
-            "`e2cam label labeler=cam`."
-        )
-    if budget.edges and not settings.repair and not have_learned(explainers, "hiding"):
-        raise E2camError(
-            "The explainer's labels hid no reading. Use a budget with E0, or label with "
-            "labeler.hide_readings=true."
-        )
-    if not (means := card.feature_means.get(graph_id(trials.pipeline.graph), {})):
-        _log.warning("The explainer has not seen this pipeline, so it has no global ranking.")
-    if settings.repair:
-        calls = trials.most_repair_calls(len(explainers))
-        work = partial(trials.repairs, settings.repair, means.get("responsibility", {}), explainers)
-    else:
-        calls = trials.most_pruning_calls(len(explainers))
-        work = partial(trials.pruning, budget, card.pruning, means, explainers)
-    if session.dry_run:
-        session.expect("evaluate", calls)
-        return []
-    return session.run("Evaluating", calls, work)

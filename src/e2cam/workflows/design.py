@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING
 
 from e2cam.designers.options import CARD_FILE, OPTIONS, DesignerOptions
 from e2cam.designers.topology import AnyTopology
@@ -19,14 +19,7 @@ from e2cam.labeling.labels import Failure
 from e2cam.llm.calls import Sampling
 from e2cam.llm.store import CallStore
 from e2cam.sharding.shard import copy_calls
-from e2cam.tasks.datasets.sources import (
-    AnyDataset,
-    BenchmarkName,
-    Dataset,
-    PublicBenchmark,
-    dataset_named,
-    training_share,
-)
+from e2cam.tasks.datasets.sources import AnyDataset, Dataset, training_share
 from e2cam.workflows.command import Result, current_sweep
 from e2cam.workflows.session import Session, SessionSettings
 
@@ -72,14 +65,10 @@ class StoredDesigner:
         self.options = topology.shortened(training_share(topology.limit))
         # Labelling and evaluation differ in temperature, and must still share one designer.
         self._sampling = replace(sampling, temperature=topology.temperature)
-        datasets = [] if topology.path else _datasets(topology, dataset)
-        self.tasks = [task for d in datasets for task in d.load("calibration")[: topology.limit]]
-        if any(task.lacks_answer for task in self.tasks):
-            raise E2camError(
-                "A designer is fitted on tasks with answers. Name some in topology.fit_on."
-            )
+        sources = {} if topology.path else topology.fitting_tasks(dataset)
+        self.tasks = [task for tasks in sources.values() for task in tasks]
         self.most_calls = self.options.most_calls(self.tasks) if self.tasks else 0
-        self._title = f"{topology.name} on {', '.join(source.title for source in datasets)}"
+        self._title = f"{topology.name} on {', '.join(sources)}"
 
     def folder(self, session: Session) -> Path:
         tasks = [task.plain for task in self.tasks]
@@ -147,10 +136,3 @@ def _take_over(note: Path, calls_dir: Path) -> None:
         with closing(CallStore(calls_dir)) as store:
             copy_calls(earlier, store)
     write_atomically(note, str(calls_dir.resolve()))
-
-
-def _datasets(topology: DesignerOptions, dataset: Dataset) -> list[Dataset]:
-    names = topology.fit_on
-    if not names and topology.name == "ofa_mas" and isinstance(dataset, PublicBenchmark):
-        names = get_args(BenchmarkName)  # its point is one model for all domains
-    return [dataset_named(name) for name in sorted(set(names))] or [dataset]
