@@ -12,7 +12,8 @@ from e2cam.designers.options import CARD_FILE, WEIGHTS_FILE, DesignerOptions
 from e2cam.designers.roster import Roster
 from e2cam.errors import E2camError
 from e2cam.hashing import question_digest
-from e2cam.io.weights import load_weights, read_card, weights_digest
+from e2cam.io.files import read_card
+from e2cam.io.weights import load_weights, weights_digest
 from e2cam.runtime.runner import Runner
 from e2cam.tasks.task import Task
 

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from e2cam.errors import E2camError, describe_invalid
 from e2cam.graph.team import Edge
-from e2cam.io.files import check_format, read_bytes, write_atomically
+from e2cam.io.files import parse_stored, read_bytes, write_atomically
 from e2cam.labeling.labels import Failure
 from e2cam.tasks.task import Outcome
 
@@ -40,16 +39,6 @@ def write_records(path: Path, records: Iterable[Record]) -> None:
 
 
 def read_records(path: Path) -> list[Record]:
-    records = []
-    for number, line in enumerate(read_bytes(path).splitlines(), start=1):
-        try:
-            data = json.loads(line)
-            check_format(data.get("format") if isinstance(data, dict) else None, FORMAT, path)
-            records.append(Record.model_validate(data))
-        except ValueError as error:
-            cause = describe_invalid(error) if isinstance(error, ValidationError) else "not JSON"
-            raise E2camError(
-                f"Line {number} of {path} is damaged ({cause}). Delete the file and run the "
-                "command again: the call store rebuilds it."
-            ) from error
-    return records
+    fix = "Delete the file and run the command again: the call store rebuilds it."
+    lines = enumerate(read_bytes(path).splitlines(), start=1)
+    return [parse_stored(line, f"Line {n} of {path}", Record, FORMAT, fix) for n, line in lines]

@@ -19,8 +19,7 @@ from e2cam.explainer.scope import (
 from e2cam.graph.budget import AUTO, NO_PRUNING, Adaptive, Cut, parse_budget
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
-from e2cam.io.files import write_atomically
-from e2cam.io.weights import read_card
+from e2cam.io.files import read_card, write_atomically
 
 FORMAT, _OLD_FORMAT = "e2cam-calibration/2", "e2cam-calibration/1"
 FILE_NAME = "calibration.json"

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from e2cam.errors import E2camError
 from e2cam.explainer.scope import Traits
 from e2cam.hashing import digest
-from e2cam.io.files import write_atomically
+from e2cam.io.files import read_card, write_atomically
 
 FORMAT = "e2cam-thresholds/1"
 
@@ -42,8 +42,6 @@ class LiveGauge(Gauge):
 
     @classmethod
     def load_all(cls, folder: Path, weights_sha256: str) -> list["LiveGauge"]:
-        from e2cam.io.weights import read_card  # which imports torch
-
         fix = "Delete it, and run `e2cam calibrate` again."
         found = (read_card(p, cls, FORMAT, fix) for p in sorted(folder.glob("thresholds-*.json")))
         return [gauge for gauge in found if gauge.weights_sha256 == weights_sha256]

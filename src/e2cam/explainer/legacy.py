@@ -36,8 +36,7 @@ from e2cam.graph.budget import AnyBudget, Budget
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import VOTE, Agent, Team
 from e2cam.hashing import digest
-from e2cam.io.files import read_text
-from e2cam.io.weights import read_card
+from e2cam.io.files import read_card, read_text
 from e2cam.plugins import Spec, build, shared, takes, target_of
 from e2cam.runtime.run import DECIDER, Turn
 

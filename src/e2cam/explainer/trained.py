@@ -27,7 +27,8 @@ from e2cam.graph.pruning import Scores, prune
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import team_from_dict
 from e2cam.hashing import digest, question_digest
-from e2cam.io.weights import load_weights, read_card, save_network
+from e2cam.io.files import read_card
+from e2cam.io.weights import load_weights, save_network
 from e2cam.plugins import refuse_foreign_code, shared
 from e2cam.runtime.runner import Prices
 from e2cam.tasks.task import Kind, Task, task_from_statement

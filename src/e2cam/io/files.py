@@ -5,14 +5,18 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from e2cam.errors import E2camError
+from pydantic import BaseModel, ValidationError
+
+from e2cam.errors import E2camError, describe_invalid
 from e2cam.io import limits
 
+Upgrade = Callable[[Any], Any] | None  # from an older version of a format
+_T = TypeVar("_T", bound=BaseModel)
 _FORMULA = re.compile(r"(?![-+]?\d[\d,]*(?:\.\d+)?(?:[eE][-+]?\d+)?%?\Z)\s*[-+=@]")
 
 
@@ -111,6 +115,10 @@ def write_atomically(path: Path, content: str | bytes | Iterable[bytes]) -> None
         draft.unlink(missing_ok=True)
 
 
+def write_json(path: Path, data: object) -> None:
+    write_atomically(path, json.dumps(data, indent=2) + "\n")
+
+
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
@@ -140,5 +148,20 @@ def check_format(found: object, expected: str, where: object) -> None:
     raise E2camError(f"{where} is not in the {name} format. Check the path.")
 
 
-def write_json(path: Path, data: object) -> None:
-    write_atomically(path, json.dumps(data, indent=2) + "\n")
+def parse_stored(
+    text: str | bytes, where: object, kind: type[_T], tag: str, fix: str, upgrade: Upgrade = None
+) -> _T:
+    """JSON that we stored. Once upgraded, it must have the format `tag`."""
+    try:
+        data = upgrade(json.loads(text)) if upgrade else json.loads(text)
+        check_format(data.get("format") if isinstance(data, dict) else None, tag, where)
+        return kind.model_validate(data)
+    except json.JSONDecodeError as error:
+        raise E2camError(f"{where} is damaged: it is not JSON ({error.msg}). {fix}") from error
+    except (ValueError, KeyError) as error:
+        cause = describe_invalid(error) if isinstance(error, ValidationError) else error
+        raise E2camError(f"{where} is damaged: {cause}. {fix}") from error
+
+
+def read_card(path: Path, kind: type[_T], tag: str, fix: str, upgrade: Upgrade = None) -> _T:
+    return parse_stored(read_text(path), path, kind, tag, fix, upgrade)

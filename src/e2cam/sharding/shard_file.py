@@ -1,21 +1,19 @@
 """shard.json: a shard writes it last, with all that a merge needs beside its labels or records."""
 
 import hashlib
-import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from e2cam.errors import E2camError, describe_invalid
 from e2cam.evaluation import records
 from e2cam.evaluation.results import Setting
 from e2cam.hashing import digest
 from e2cam.io.console import say
-from e2cam.io.files import check_format, read_bytes, write_json
+from e2cam.io.files import read_card, write_json
 from e2cam.labeling import label_file
 from e2cam.labeling.labels import Failure
 from e2cam.report.ranking_files import RankingInputs
@@ -70,15 +68,7 @@ class ShardFile(BaseModel):
         path = folder / FILE_NAME
         if not path.exists():
             return None
-        try:
-            data = json.loads(read_bytes(path))
-            check_format(data.get("format") if isinstance(data, dict) else None, FORMAT, path)
-            found = cls.model_validate(data)
-        except ValueError as error:
-            cause = describe_invalid(error) if isinstance(error, ValidationError) else "not JSON"
-            raise E2camError(
-                f"{path} is damaged ({cause}). Run that shard's command again: it sends no call."
-            ) from error
+        found = read_card(path, cls, FORMAT, "Run that shard's command again: it sends no call.")
         is_whole = (folder / _OUTPUTS[found.command]).exists()
         return found if is_whole and found._output_sha256(folder) == found.sha256 else None
 
