@@ -167,6 +167,23 @@ def test_a_failed_start_is_not_repeated():
     assert (backend.starts, backend.calls, backend.closes) == (1, 0, 1)
 
 
+def test_a_caller_that_gives_up_during_the_start_leaves_no_other_waiting():
+    class Slow(Scripted):
+        def endpoint(self):
+            return "endpoint"
+
+        async def start(self):
+            await asyncio.sleep(300)
+
+    async def main():
+        async with LLM(Slow(), None) as llm, asyncio.timeout(400):
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(llm.endpoint(), 10)
+            return await llm.complete(ask())
+
+    assert run_skipping(main()) == REPLY
+
+
 def test_the_wait_before_a_retry_honours_retry_after(monkeypatch):
     waits, sleep = [], asyncio.sleep
     monkeypatch.setattr(asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))

@@ -176,12 +176,13 @@ def test_a_schema_binds_only_after_the_thinking(tokenizer):
 
     import torch
 
-    from e2cam.llm.engine.sampler import Grammars
+    from e2cam.llm.engine.sampler import Constraint, vocabulary_of
 
     thinker = deepcopy(tokenizer)
     thinker.add_tokens(["</think>"])
     logits = torch.zeros(len(thinker) + 7)
-    constraint = Grammars(thinker, len(logits), [thinker.eos_token_id]).constraint(SCHEMA, True)
+    vocabulary = vocabulary_of(thinker, len(logits), [thinker.eos_token_id])
+    constraint = Constraint(SCHEMA, vocabulary, *thinker.encode("</think>"))
     for token in thinker.encode("Hmm</think>"):
         assert constraint.restrict(logits).isfinite().all()
         constraint.advance(token)

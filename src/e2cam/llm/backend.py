@@ -3,7 +3,6 @@
 A fault of the whole set-up (a wrong key, no GPU) is an `E2camError`, and stops the job.
 """
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY
@@ -65,12 +64,11 @@ class CallFailedError(Exception):
 
 
 class CallCap:
-    """Any number of clients may share one, in any threads."""
+    """The clients of one job share it."""
 
     def __init__(self, limit: int | None = None) -> None:
         self.limit, self.spent = limit, 0
         self._name = f"max_calls={limit}"
-        self._lock = threading.Lock()
 
     def allow(self, calls: int) -> None:
         """So many more, as one shard's part of the limit."""
@@ -78,10 +76,9 @@ class CallCap:
         self._name = f"This shard's part of max_calls, {calls:,} calls,"
 
     def charge(self) -> None:
-        with self._lock:
-            if self.limit is not None and self.spent >= self.limit:
-                raise CallFailedError("over_budget", f"{self._name} is used up.")
-            self.spent += 1
+        if self.limit is not None and self.spent >= self.limit:
+            raise CallFailedError("over_budget", f"{self._name} is used up.")
+        self.spent += 1
 
 
 class Backend(ABC):

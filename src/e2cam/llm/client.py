@@ -28,7 +28,7 @@ from e2cam.llm.thinking import THOUGHT_OPENING
 # After this many calls in a row have failed, a call that cannot be at fault tests the server. They
 # may all be one task's, which is the last left to run because it always fails.
 _OUTAGE_CALLS = 8
-_LONG_WAIT = 5.0
+_LONG_WAIT, _LONGEST_WAIT = 5.0, 600.0  # seconds: one that is announced, and a server's most
 _log = logging.getLogger(__name__)
 
 
@@ -37,12 +37,11 @@ class RetryPolicy:
     attempts: int = 8
     first_delay: float = 1.0
     max_delay: float = 30.0
-    max_retry_after: float = 600.0
 
     def delay(self, failures: int, retry_after: float | None = None) -> float:
         """Seconds to wait. Jitter keeps calls that failed together from returning together."""
         backoff = min(self.max_delay, self.first_delay * 2.0 ** min(failures - 1, 32))
-        return min(retry_after or 0.0, self.max_retry_after) + backoff * random.uniform(0.5, 1.0)
+        return min(retry_after or 0.0, _LONGEST_WAIT) + backoff * random.uniform(0.5, 1.0)
 
 
 @dataclass
@@ -117,8 +116,7 @@ class LLM:
         self._store = store
         self._retry = retry
         self._flights: dict[str, _Flight] = {}
-        self._starting = False
-        self._started = asyncio.Event()
+        self._starting: asyncio.Task[None] | None = None
         self._fatal: Exception | None = None
         self._thinkers: set[str] = set()  # models that have been seen to think unasked
         self._failing: set[_Flight] = set()  # since the last reply
@@ -146,7 +144,11 @@ class LLM:
                 # A clean exit waits for replies that are being paid for. Any other is prompt.
                 if not (clean and flight.at_backend):
                     flight.task.cancel()
-            await asyncio.gather(*(flight.task for flight in flights), return_exceptions=True)
+            tasks = [flight.task for flight in flights]
+            if self._starting:
+                self._starting.cancel()
+                tasks.append(self._starting)
+            await asyncio.gather(*tasks, return_exceptions=True)
         finally:
             await self._backend.close()
 
@@ -155,8 +157,6 @@ class LLM:
         self._backend.servers[0].endpoint()
         if starts:
             await self._start()
-            if self._fatal:
-                raise self._fatal
         return self._backend.servers[0].endpoint()  # vLLM's has its port only now
 
     async def drain(self) -> None:
@@ -242,14 +242,15 @@ class LLM:
                 waiter.cancel()  # only those that a cancelled flight would leave hanging
 
     async def _start(self) -> None:
-        if not self._starting:
-            self._starting = True
-            try:
-                await self._backend.start()
-            except Exception as error:
-                self._stop(error)
-            self._started.set()
-        await self._started.wait()
+        """In a task of its own, so that a caller who gives up does not leave it half done."""
+        if self._fatal:
+            raise self._fatal
+        self._starting = self._starting or asyncio.create_task(self._backend.start())
+        try:
+            await asyncio.shield(self._starting)
+        except Exception as error:
+            self._stop(error)
+            raise
 
     async def _send(self, request: Request, flight: _Flight, server: Backend) -> Completion | None:
         """None where nobody waits any longer, or the call has to wait for another slot.

@@ -7,7 +7,7 @@ import re
 import sqlite3
 import threading
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -54,9 +54,9 @@ def call_key(identity: str, request: Request) -> str:
 
 
 class CallStore:
-    """Replies by key, in `folder`, or in memory where that is None. Any thread may call it.
+    """Replies by key, in `folder`, or in memory where that is None.
 
-    `load` and `save` are `get` and `put` for an event loop, which they never keep waiting.
+    `load` and `save` are `get` and `put` for one event loop, which they never keep waiting.
     """
 
     def __init__(self, folder: Path | None) -> None:
@@ -86,12 +86,10 @@ class CallStore:
             return self.put(key, reply)
         with self._batch_lock:
             if not self._batch:
-                self._stored = Future[Mapping[str, Completion]]()
-                self._stored.set_running_or_notify_cancel()  # no waiter may cancel it for the rest
-                self._writer.submit(self._commit)
+                self._stored = asyncio.wrap_future(self._writer.submit(self._commit))
+                self._stored.add_done_callback(asyncio.Future.exception)  # or else it is logged
             self._batch.setdefault(key, reply)
-            stored = self._stored
-        return (await asyncio.wrap_future(stored))[key]
+        return (await asyncio.shield(self._stored))[key]
 
     def absorb(self, folder: Path) -> int:
         """Add the calls of the store in `folder` that this one lacks, and return their number."""
@@ -102,13 +100,10 @@ class CallStore:
         self._reader.close()
         self._db.close()
 
-    def _commit(self) -> None:
+    def _commit(self) -> Mapping[str, Completion]:
         with self._batch_lock:
-            replies, stored, self._batch = self._batch, self._stored, {}
-        try:
-            stored.set_result(self._add(replies))
-        except Exception as error:
-            stored.set_exception(error)
+            replies, self._batch = self._batch, {}
+        return self._add(replies)
 
     def _add(self, replies: Mapping[str, Completion]) -> Mapping[str, Completion]:
         rows = [(key, _spell(reply)) for key, reply in replies.items()]
@@ -206,10 +201,8 @@ def _select(db: sqlite3.Connection, key: str) -> Completion | None:
 
 
 def _spell(reply: Completion) -> str:
-    given = {name: value for name, value in vars(reply).items() if value not in (None, ())}
-    if not reply.is_free:
-        del given["is_free"]
-    return json.dumps(given, separators=(",", ":"))
+    """Not by pydantic's own JSON, which refuses half of a surrogate pair."""
+    return json.dumps(_REPLY.dump_python(reply, exclude_defaults=True))
 
 
 def _parse(text: str) -> Completion:
@@ -221,25 +214,21 @@ def _explained(path: Path | None) -> Iterator[None]:
     try:
         yield
     except (OSError, NotImplementedError, sqlite3.Error, ValueError) as error:
-        raise _explain(path, error) from error
+        raise E2camError(_explain(path, error)) from error
 
 
-def _explain(path: Path | None, error: Exception) -> E2camError:
+def _explain(path: Path | None, error: Exception) -> str:
     name = getattr(error, "sqlite_errorname", "")
     if isinstance(error, ValueError) or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-        return E2camError(
-            f"The call store {path} is damaged. Move it away, or set another cache_dir."
-        )
+        return f"The call store {path} is damaged. Move it away, or set another cache_dir."
     if re.search("BUSY|LOCK|SHMMAP", name) or isinstance(error, NotImplementedError):
-        return E2camError(
+        return (
             f"Cannot lock the call store {path}: {error}. Another job holds it, or its file system "
             "has no locks. Set cache_dir to a folder on this machine's own disk."
         )
     if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-        return E2camError(
+        return (
             f"Cannot write to the call store {path}: {error}. If the disk is full, free "
             "some space and run the same command again: the stored calls are kept."
         )
-    return E2camError(
-        f"Cannot use the call store {path}: {error}. Set cache_dir to a writable folder."
-    )
+    return f"Cannot use the call store {path}: {error}. Set cache_dir to a writable folder."

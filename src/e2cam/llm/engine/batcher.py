@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import accumulate
 from random import Random
 from typing import Any
@@ -15,9 +16,9 @@ from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Completion, Request
 from e2cam.llm.engine.attention import PrefixCache, Prompt, Span, packed_attention
-from e2cam.llm.engine.sampler import Grammars, sample
+from e2cam.llm.engine.sampler import Constraint, first_line, sample, vocabulary_of
 from e2cam.llm.local import Local
-from e2cam.llm.thinking import split_thinking
+from e2cam.llm.thinking import CLOSE, split_thinking
 
 _PREFIX_CACHE_BYTES = 2**30
 _PASS_TOKENS = 1024  # nothing joins a pass that has this many, which bounds activations
@@ -34,7 +35,10 @@ class Batcher:
         self._context: int = config.max_position_embeddings
         ends = self._model.generation_config.eos_token_id
         self._ends = {self._tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        self._grammars = Grammars(self._tokenizer, config.vocab_size, self._ends)
+        # Slow to build, so a job with no schema never does.
+        self._vocabulary = cache(
+            lambda: vocabulary_of(self._tokenizer, config.vocab_size, self._ends)
+        )
         self._prefixes, self._logprobs = PrefixCache(_PREFIX_CACHE_BYTES), options.logprobs
         self._rows, self._passing = asyncio.Semaphore(options.batch_size), asyncio.Lock()
         self._waiting: list[Span] = []
@@ -46,7 +50,8 @@ class Batcher:
 
     async def reply(self, request: Request) -> Completion:
         prompt, sampling, random = self._encode(request), request.sampling, Random(request.seed)
-        grammar = request.schema and self._grammars.constraint(request.schema, sampling.thinking)
+        thought_end = self._tokenizer.get_added_vocab().get(CLOSE) if sampling.thinking else None
+        grammar = request.schema and Constraint(request.schema, self._vocabulary(), thought_end)
         output, logprob = list[int](), 0.0
         async with self._rows:
             span = self._prefixes.uncached(prompt)
@@ -148,10 +153,9 @@ def load(name: str, device_name: str) -> tuple[Any, Any]:
         )
         model.to(device).eval()
     except Exception as error:  # the hub, the file readers and torch share no base class
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
         raise E2camError(
-            f"Cannot load the model {name}: {cause}. Set llm.model to a folder, or to a chat "
-            "model on Hugging Face that this machine can download and hold."
+            f"Cannot load the model {name}: {first_line(error)}. Set llm.model to a folder, or to "
+            "a chat model on Hugging Face that this machine can download and hold."
         ) from error
     if not tokenizer.chat_template:
         raise E2camError(f"{name} has no chat template. Set llm.model to an instruct model.")

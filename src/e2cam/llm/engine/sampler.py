@@ -1,7 +1,6 @@
 """Choosing a sequence's next token. Under a JSON Schema, those that would leave it are out."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from random import Random
 from typing import Any
 
@@ -13,7 +12,6 @@ from torch import Tensor
 from e2cam.errors import E2camError
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.calls import Sampling
-from e2cam.llm.thinking import CLOSE
 
 _GREEDY_BELOW = 1e-5
 
@@ -33,9 +31,18 @@ def sample(logits: Tensor, sampling: Sampling, random: Random) -> int:
 class Constraint:
     """One reply's place in its grammar. It binds from the start, or else once `after` is drawn."""
 
-    def __init__(self, matcher: LLMatcher, after: int | None) -> None:
-        self._matcher = matcher
-        self._after = after
+    def __init__(self, schema: str, vocabulary: LLTokenizer, after: int | None) -> None:
+        try:
+            # Given free white space, a small model can spend its whole reply on it.
+            compact: Any = {"whitespace_flexible": False}
+            grammar = LLMatcher.grammar_from_json_schema(schema, overrides=compact)
+            self._matcher, self._after = LLMatcher(vocabulary, grammar, log_level=0), after
+            if self._matcher.is_error():
+                raise ValueError(self._matcher.get_error())
+        except ValueError as error:
+            raise E2camError(
+                f"llm=local cannot enforce this JSON Schema: {first_line(error)}. Simplify it."
+            ) from error
 
     def restrict(self, logits: Tensor) -> Tensor:
         if self._after is not None:
@@ -47,47 +54,20 @@ class Constraint:
         if self._after is not None:
             self._after = None if token == self._after else self._after
         elif not self._matcher.consume_token(token):
-            cause = _first_line(self._matcher.get_error())
+            cause = first_line(self._matcher.get_error())
             raise CallFailedError("rejected", f"The reply could not follow its schema: {cause}.")
 
 
-class Grammars:
-    def __init__(self, tokenizer: Any, logit_count: int, ends: Iterable[int | None]) -> None:
-        self._tokenizer = tokenizer
-        self._size = max(logit_count, len(tokenizer))  # models pad their vocabulary
-        self._ends = sorted(end for end in ends if end is not None)
-        self._thinking_end: int | None = tokenizer.get_added_vocab().get(CLOSE)
-
-    def constraint(self, schema: str, thinking: bool) -> Constraint:
-        try:
-            # Given free white space, a small model can spend its whole reply on it.
-            grammar = LLMatcher.grammar_from_json_schema(
-                schema, overrides={"whitespace_flexible": False}
-            )
-        except ValueError as error:
-            raise _unusable(str(error)) from error
-        matcher = LLMatcher(self._vocabulary, grammar, log_level=0)
-        if matcher.is_error():
-            raise _unusable(matcher.get_error())
-        return Constraint(matcher, self._thinking_end if thinking else None)
-
-    @cached_property
-    def _vocabulary(self) -> LLTokenizer:
-        """Slow to build, so a job with no schema never does."""
-        try:
-            return from_tokenizer(self._tokenizer, n_vocab=self._size, eos_token=self._ends)
-        except ValueError as error:
-            raise E2camError(
-                "llm=local cannot hold this model to a JSON Schema, because of its tokenizer: "
-                f"{_first_line(str(error))}. Choose another llm.model, or use llm=vllm."
-            ) from error
+def vocabulary_of(tokenizer: Any, logit_count: int, ends: Iterable[int | None]) -> LLTokenizer:
+    size = max(logit_count, len(tokenizer))  # models pad their vocabulary
+    try:
+        return from_tokenizer(tokenizer, size, sorted(end for end in ends if end is not None))
+    except ValueError as error:
+        raise E2camError(
+            "llm=local cannot hold this model to a JSON Schema, because of its tokenizer: "
+            f"{first_line(error)}. Choose another llm.model, or use llm=vllm."
+        ) from error
 
 
-def _unusable(cause: str) -> E2camError:
-    return E2camError(
-        f"llm=local cannot enforce this JSON Schema: {_first_line(cause)}. Simplify the schema."
-    )
-
-
-def _first_line(text: str) -> str:
-    return text.strip().partition("\n")[0].rstrip(".")
+def first_line(cause: Exception | str) -> str:
+    return str(cause).strip().partition("\n")[0].rstrip(".") or type(cause).__name__
