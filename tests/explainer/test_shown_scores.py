@@ -6,7 +6,8 @@ from explaining import CHAIN, EXAMPLES, SMALL, trained
 from e2cam.api.explainer import Explainer
 from e2cam.graph.budget import Budget
 from e2cam.graph.pruning import prune
-from e2cam.report.budget_sweep import sweep_budgets
+from e2cam.report.choosing import Subject
+from e2cam.report.explaining import sweep_budgets
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +18,7 @@ def explainer():
 
 def test_parts_are_told_apart_where_a_budget_keeps_them_all(explainer, tmp_path):
     question, whole = EXAMPLES[0].question, Budget(Decimal(0), Decimal(0))
-    sweep = sweep_budgets(explainer, CHAIN, question, whole, "")
+    sweep = sweep_budgets(explainer, Subject(CHAIN, question), whole)
     needed, *others = sweep.chosen.scores.edges.values()
     assert needed > max(others) + 0.2
     assert min(sweep.chosen.scores.agents.values()) < 0.8

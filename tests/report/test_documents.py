@@ -8,9 +8,8 @@ from markdown_it import MarkdownIt
 from e2cam.evaluation.published import Published
 from e2cam.evaluation.results import ArmResult, Setting, result_row
 from e2cam.io.bundled import PUBLISHED
-from e2cam.report.documents import Document
-from e2cam.report.paper_table import paper_document
-from e2cam.report.table_figures import draw_table_figure, pareto_front
+from e2cam.report.documents import Document, paper_document
+from e2cam.report.figures import draw_table_figure, pareto_front
 
 DESIGNERS = ("g_designer", "agent_prune", "arg_designer", "ofa_mas")
 BENCHMARKS = ("mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval")

@@ -1,6 +1,5 @@
 """`e2cam pack`: one file with a table's calls, designers, labels, explainers and records."""
 
-import json
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,8 +27,7 @@ class PackSettings(CommandSettings):
 
 def run(settings: PackSettings) -> Result:
     folder, files = settings.results, dict[Path, Path]()
-    text = read_bytes(folder / FILE_NAME)
-    manifest = Manifest.parse(text, folder / FILE_NAME)
+    manifest = Manifest.parse(read_bytes(folder / FILE_NAME), folder / FILE_NAME)
 
     def packed(stage: Path) -> Path:
         if not (stage.is_dir() or manifest.stopped):
@@ -39,7 +37,7 @@ def run(settings: PackSettings) -> Result:
         files.update({CACHE / kind / stage.name / file.name: file for file in own})
         return CACHE / kind / stage.name
 
-    moved = Manifest.parse(text, folder, packed).model_copy(update={"cache_dir": CACHE})
+    moved = manifest.moved(CACHE, packed)
     files |= {Path(name): folder / name for name in (*TEXTS, "reproduce.yaml")}
     files[CACHE / origins.FILE_NAME] = manifest.cache_dir / origins.FILE_NAME
     (out := settings.out or folder).mkdir(parents=True, exist_ok=True)
@@ -48,7 +46,7 @@ def run(settings: PackSettings) -> Result:
             copy_calls(manifest.cache_dir, calls)
         files[CACHE / store.FILE_NAME] = Path(scratch, store.FILE_NAME)
         with ZipFile(draft := Path(scratch, "table.zip"), "w", ZIP_DEFLATED) as pack:
-            pack.writestr(FILE_NAME, json.dumps(moved.model_dump(mode="json"), indent=2))
+            pack.writestr(FILE_NAME, moved.model_dump_json(indent=2))
             for name in sorted(name for name in files if files[name].exists()):
                 pack.write(files[name], name)
         draft.replace(out / draft.name)

@@ -9,7 +9,7 @@ from zipfile import BadZipFile, ZipFile
 from e2cam.errors import E2camError
 from e2cam.experiments.pack import CACHE
 from e2cam.experiments.tables.manifest import FILE_NAME, Manifest
-from e2cam.experiments.tables.printing import TEXTS, print_table, show
+from e2cam.experiments.tables.printing import TEXTS, print_table
 from e2cam.explainer.card import CARD_FILE
 from e2cam.io.console import say
 from e2cam.io.files import write_atomically
@@ -36,8 +36,8 @@ def run(settings: RebuildSettings) -> Result:
 
     try:
         with ZipFile(source) as pack, exclusive(folder):
-            manifest = Manifest.parse(pack.read(FILE_NAME), source, unpacked)
-            manifest.cache_dir, names = folder / CACHE, pack.namelist()
+            manifest = Manifest.parse(pack.read(FILE_NAME), source / FILE_NAME)
+            manifest, names = manifest.moved(folder / CACHE, unpacked), pack.namelist()
             files = {n: unpacked(Path(n)) for n in names if n.startswith(f"{CACHE}/")}
             for name in (n for n in files if n.endswith(CARD_FILE) and not settings.trust_code):
                 refuse_foreign_code(json.loads(pack.read(name)), source / name)
@@ -48,12 +48,12 @@ def run(settings: RebuildSettings) -> Result:
             packed = {name: pack.read(name) for name in TEXTS}
     except (BadZipFile, KeyError, zlib.error, json.JSONDecodeError) as error:
         raise E2camError(f"{source} is not a whole pack: {error}. Copy it again.") from error
-    if not (made := print_table(manifest, folder, settings)):
+    if not (table := print_table(manifest, folder, settings)):
         raise E2camError(f"{source} holds no results. Pack the table again.")
-    show(made, folder)
+    table.show(folder)
     if others := [name for name in TEXTS if (folder / name).read_bytes() != packed[name]]:
         say(f"{', '.join(others)} differ from the packed ones, as they may under another release.")
     else:
         say("It equals the packed table, byte for byte.")
     say(f"To go on from its calls and stages, give `e2cam reproduce` cache_dir={folder / CACHE}")
-    return Result(folder, value=made.rows)
+    return Result(folder, value=table.rows)

@@ -1,24 +1,24 @@
 """Which question, which team or pipeline, and which label `e2cam explain` is about."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Self, get_args
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self, get_args
 
 from pydantic import model_validator
 
 from e2cam.designers.topology import AnyTopology
 from e2cam.errors import E2camError, suggest
 from e2cam.graph.team import Team
-from e2cam.graph.team_file import graph_id, team_from_dict
+from e2cam.graph.team_file import graph_id
 from e2cam.io.bundled import EXAMPLE_LABELS, EXAMPLES, SPECIALISTS_HELD_OUT
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import Pipeline, read_pipeline
 from e2cam.labeling.cam.settings import AnyPipeline, PipelineSettings
 from e2cam.labeling.label_file import read_labels
-from e2cam.labeling.labels import Failure, Label
-from e2cam.report.explanation_page import Subject, graph_of
+from e2cam.labeling.labels import Label
+from e2cam.runtime.run import Turn
 from e2cam.settings import Section, UserPath
+from e2cam.simulation.marks import Marks
 from e2cam.tasks.datasets.sources import AnyDataset, Dataset, MultihopName, dataset_named
 from e2cam.tasks.datasets.specialists import question_of
 from e2cam.tasks.datasets.task_file import read_tasks
@@ -56,14 +56,40 @@ class SubjectSettings(Section):
 
 
 @dataclass(frozen=True)
-class _Heading:
+class Subject:
+    """What is explained. The label is of this graph, and perhaps of another question."""
+
+    whole: Team | Pipeline
+    question: str
+    label: Label | None = None
+    other_questions: Sequence[str] = ()  # that this graph was labelled on
+    task: Task | None = None  # where its data set is known
+    # With no label: what was said in one run of the whole team, and by which model.
+    replies: Mapping[Turn, str] = field(default_factory=dict)
+    speaker: str = ""
+
+    @property
+    def marks(self) -> Marks | None:
+        task = self.task
+        return Marks.of(task) if task and task.has_marks and isinstance(self.whole, Team) else None
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether the label is of this very question."""
+        return self.label is not None and self.label.question == self.question
+
+
+def graph_of(whole: Team | Pipeline) -> Team:
+    return whole if isinstance(whole, Team) else whole.graph
+
+
+class _Heading(NamedTuple):
     """Enough of a label to choose it by. A file's labels may not all fit in memory."""
 
+    place: int
     task_id: str
     graph_id: str
     question: str
-    failure: Failure | None
-    read: Callable[[], Label]
 
 
 def choose_subject(settings: SubjectSettings, keep: Sequence[str]) -> tuple[Subject, list[str]]:
@@ -77,8 +103,8 @@ def choose_subject(settings: SubjectSettings, keep: Sequence[str]) -> tuple[Subj
         example = SPECIALISTS_HELD_OUT if is_default else EXAMPLE_LABELS
         settings = settings.model_copy(update={"labels": example})
         notes.append("This is the example team. Give your own with topology=file topology.path=….")
-    question, labels = settings.question, _candidates(settings)
-    task = None
+    stored = read_labels(settings.labels) if settings.labels else ()
+    question, labels, task = settings.question, _candidates(settings, stored), None
     if settings.dataset and not labels:
         task = _chosen_task(settings.dataset, settings.task_id, question)
         if question is None and settings.task_id is None:
@@ -109,12 +135,13 @@ def choose_subject(settings: SubjectSettings, keep: Sequence[str]) -> tuple[Subj
         cases = settings.topology.cases([task] if task else tasks if labels else tasks[:1])
         wholes = [team for _, team in cases]
     else:
-        wholes = [_labelled((own or labels)[0].read())]
+        first = stored[(own or labels)[0].place]
+        wholes = [Analysis.of(first).read_pipeline() if first.analysis else first.read_team()]
         if others := list(dict.fromkeys(label.graph_id for label in own))[1:]:
             notes.append(f"The task has other labelled teams. graph_id= picks {', '.join(others)}.")
 
     by_id = {graph_id(graph_of(whole)): whole for whole in wholes}
-    label = next((label.read() for label in [*own, *labels] if label.graph_id in by_id), None)
+    label = next((stored[x.place] for x in [*own, *labels] if x.graph_id in by_id), None)
     whole = by_id[label.graph_id] if label else wholes[0]
     if keep and not isinstance(whole, Team):
         raise E2camError("`keep` is for teams. Leave it out for a pipeline.")
@@ -125,13 +152,8 @@ def choose_subject(settings: SubjectSettings, keep: Sequence[str]) -> tuple[Subj
     elif held and own and not task:
         notes.append("To see marks, give the task's file as dataset=file dataset.path=….")
     others = [x.question for x in labels if x.graph_id in by_id and x.question != question]
-    subject = Subject(
-        whole.pinning(keep) if isinstance(whole, Team) else whole,
-        question,
-        label,
-        others[:_MOST_OTHERS],
-        task,
-    )
+    pinned = whole.pinning(keep) if isinstance(whole, Team) else whole
+    subject = Subject(pinned, question, label, others[:_MOST_OTHERS], task)
     if labels and not label:
         notes.append(
             "The labels are of another team or pipeline, so no measurement is shown. Leave out "
@@ -145,37 +167,32 @@ def choose_subject(settings: SubjectSettings, keep: Sequence[str]) -> tuple[Subj
     return subject, notes
 
 
-def _candidates(settings: SubjectSettings) -> list[_Heading]:
+def _candidates(settings: SubjectSettings, stored: Sequence[Label]) -> list[_Heading]:
     """The finished labels that task_id and graph_id allow."""
     if settings.labels is None:
         return []
-    stored = read_labels(settings.labels)
-    labels = [
-        _Heading(x.task_id, x.graph_id, x.question, x.failure, partial(stored.__getitem__, index))
-        for index, x in enumerate(stored)
-    ]
-    if not labels:
+    if not stored:
         raise E2camError(f"{settings.labels} holds no label. Run `e2cam label` first.")
+    labels = {
+        _Heading(n, x.task_id, x.graph_id, x.question): x.failure for n, x in enumerate(stored)
+    }
     for key, wanted in (("task_id", settings.task_id), ("graph_id", settings.graph_id)):
         known = dict.fromkeys(getattr(label, key) for label in labels)
         if wanted is not None and wanted not in known:
             raise E2camError(f"{settings.labels} has no {key} {wanted!r}. {suggest(wanted, known)}")
-        labels = [label for label in labels if wanted in (None, getattr(label, key))]
-    if all(label.failure for label in labels) and (failure := labels[0].failure):
+        labels = {x: failure for x, failure in labels.items() if wanted in (None, getattr(x, key))}
+    first, failure = next(iter(labels.items()))
+    if failure and all(labels.values()):
         raise E2camError(
-            f"Labelling {labels[0].task_id} failed: {failure.reason} Repeat the labelling "
-            "command, or choose another task_id."
+            f"Labelling {first.task_id} failed: {failure.reason} Repeat the labelling command, or "
+            "choose another task_id."
         )
-    return [label for label in labels if not label.failure]
-
-
-def _tasks(dataset: Dataset) -> list[Task]:
-    splits = dict.fromkeys((dataset.split_for("test"), dataset.split_for("calibration")))
-    return [task for split in splits for task in dataset.load(split)]
+    return [label for label, failure in labels.items() if not failure]
 
 
 def _chosen_task(dataset: Dataset, task_id: str | None, question: str | None) -> Task:
-    tasks = _tasks(dataset)
+    splits = dict.fromkeys((dataset.split_for("test"), dataset.split_for("calibration")))
+    tasks = [task for split in splits for task in dataset.load(split)]
     if not (named := [task for task in tasks if task_id in (None, task.id)]):
         hint = suggest(task_id or "", [task.id for task in tasks])
         raise E2camError(f"{dataset.title} has no task_id {task_id!r}. {hint}")
@@ -198,10 +215,6 @@ def _labelled_task(dataset: Dataset | None, label: _Heading, notes: list[str]) -
             except E2camError as error:
                 notes.append(f"The marks could not be found. {error}")
     return None
-
-
-def _labelled(label: Label) -> Team | Pipeline:
-    return Analysis.of(label).read_pipeline() if label.analysis else team_from_dict(label.team)
 
 
 def _pipeline(settings: PipelineSettings) -> Pipeline:

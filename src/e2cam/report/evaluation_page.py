@@ -8,8 +8,8 @@ from statistics import fmean
 from e2cam.evaluation.plan import EXPLAINER, UNPRUNED
 from e2cam.evaluation.records import Record, failures_by_task
 from e2cam.evaluation.verdict import verdict
-from e2cam.report.columns import Row, cells, measure_of
 from e2cam.report.page import write_page
+from e2cam.report.tables import Row, cells, measure_of
 from e2cam.tasks.task import Task
 
 

@@ -1,79 +1,35 @@
 """The page of one question: its team or pipeline, what is pruned, and what labels measured."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from e2cam.graph.team import Edge, Part, Team
-from e2cam.graph.team_file import team_to_dict
 from e2cam.labeling.cam.analysis import Analysis
-from e2cam.labeling.cam.pipeline import Pipeline, pipeline_to_dict
+from e2cam.labeling.cam.pipeline import PROBLEM, Pipeline
 from e2cam.labeling.cam.prompts import as_text
-from e2cam.labeling.labels import Label, NodeLabel
-from e2cam.report.budget_sweep import Stop, Sweep
+from e2cam.labeling.labels import EdgeLabel, Label, NodeLabel, effect_fields
+from e2cam.report.choosing import Subject, graph_of
 from e2cam.report.diagram import pipeline_diagram, team_diagram
+from e2cam.report.explaining import Stop, Sweep
 from e2cam.report.page import write_page
-from e2cam.report.part_details import PartDetails, pipeline_details, spoken_texts, team_details
 from e2cam.report.steps import Answer
 from e2cam.runtime.run import Turn
-from e2cam.simulation.marks import Marks
-from e2cam.tasks.task import Task
 
 
 @dataclass(frozen=True)
-class Subject:
-    """What is explained. The label is of this graph, and perhaps of another question."""
-
-    whole: Team | Pipeline
-    question: str
-    label: Label | None = None
-    other_questions: Sequence[str] = ()  # that this graph was labelled on
-    task: Task | None = None  # where its data set is known
-    # With no label: what was said in one run of the whole team, and by which model.
-    replies: Mapping[Turn, str] = field(default_factory=dict)
-    speaker: str = ""
-
-    @property
-    def marks(self) -> Marks | None:
-        task = self.task
-        return Marks.of(task) if task and task.has_marks and isinstance(self.whole, Team) else None
-
-    @property
-    def is_labelled(self) -> bool:
-        """Whether the label is of this very question."""
-        return self.label is not None and self.label.question == self.question
-
-
-def graph_of(whole: Team | Pipeline) -> Team:
-    return whole if isinstance(whole, Team) else whole.graph
-
-
-def pruned_file(kept: Team | Pipeline) -> dict[str, Any]:
-    return team_to_dict(kept) if isinstance(kept, Team) else pipeline_to_dict(kept)
-
-
-def describe_kept(whole: Team | Pipeline, kept: Team | Pipeline) -> str:
-    def sizes(part: Team | Pipeline) -> dict[str, int]:
-        if isinstance(part, Team):
-            return {"agents": len(part.agents), "edges": len(part.edges)}
-        return {"features": len(part.features), "stages": len(part.stages)}
-
-    before = sizes(whole)
-    return " and ".join(f"{count} of {before[noun]} {noun}" for noun, count in sizes(kept).items())
-
-
-def describe_marks(subject: Subject, kept: Team | Pipeline) -> str:
-    """Empty where there are none."""
-    team, part, marks = graph_of(subject.whole), graph_of(kept), subject.marks
-    if marks is None:
-        return ""
-    if marks.all_kept(team, part):
-        return "All that is needed by the marks is kept."
-    lost = [agent for agent in marks.needed_agents(team) if agent not in part.agent_ids]
-    lost = lost or [str(edge) for edge in marks.needed_edges(team) if edge not in part.edges]
-    return f"Needed by the marks, and removed: {', '.join(lost)}."
+class PartDetails:
+    kind: str
+    name: str
+    role: str = ""
+    prompt: str = ""
+    is_prunable: bool = True
+    measured: NodeLabel | EdgeLabel | None = None
+    # What it said or carried: each a heading, and a key of `_spoken_texts`.
+    texts: Sequence[tuple[str, Turn]] = ()
+    documents: Sequence[str] = ()
 
 
 def write_explanation_page(
@@ -86,17 +42,17 @@ def write_explanation_page(
 ) -> None:
     """`llms` are behind the explainer. With no sweep, the diagram shows what the label measured."""
     whole, label = subject.whole, subject.label
-    texts = spoken_texts(label) if label else subject.replies
+    texts = _spoken_texts(label) if label else subject.replies
     if isinstance(whole, Team):
         own = texts if subject.is_labelled else subject.replies
         diagram = team_diagram(whole, own, subject.marks.supporting if subject.marks else ())
-        details = team_details(whole, label, texts)
+        details = _team_details(whole, label, texts)
     else:
         versions = [whole, *(stop.kept for stop in (sweep.stops if sweep else ()))]
         stages = {stage.id for stage in whole.stages}
         edges = (edge for version in versions for edge in graph_of(version).edges)
         reads = list(dict.fromkeys(edge for edge in edges if edge.target in stages))
-        diagram, details = pipeline_diagram(whole, reads), pipeline_details(whole, reads, label)
+        diagram, details = pipeline_diagram(whole, reads), _pipeline_details(whole, reads, label)
     write_page(
         path,
         "explanation",
@@ -130,15 +86,15 @@ def _swept(subject: Subject, details: Mapping[Part, PartDetails], sweep: Sweep) 
         return {"pieces": [pieces.setdefault(json.dumps(item), len(pieces)) for item in value]}
 
     def described(stop: Stop) -> dict[str, Any]:
-        scores = dict([*stop.scores.agents.items(), *stop.scores.edges.items()])
+        scores = stop.scores.by_part
         return {
             "budget": str(stop.budget),
-            "summary": f"keeps {describe_kept(whole, stop.kept)}",
-            "marked": describe_marks(subject, stop.kept),
+            "summary": stop.summary,
+            "marked": stop.marked,
             "caveat": stop.caveat,
             "values": [round(scores[p], 3) if d.is_prunable else None for p, d in details.items()],
             "fates": _fates(list(details), graph_of(whole), graph_of(stop.kept)),
-            "file": {key: packed(value) for key, value in pruned_file(stop.kept).items()},
+            "file": {key: packed(value) for key, value in stop.file.items()},
         }
 
     stops = list(map(described, sweep.stops))
@@ -158,7 +114,7 @@ def _measured(details: Mapping[Part, PartDetails]) -> dict[str, Any]:
 
 def _fates(parts: Sequence[Part], whole: Team, kept: Team) -> str:
     """A letter for each: kept, removed, gone with one of its ends, added, or in neither graph."""
-    before, after = ({*graph.agent_ids, *graph.edges} for graph in (whole, kept))
+    before, after = {*whole.parts}, {*kept.parts}
 
     def fate(part: Part) -> str:
         if part not in before:
@@ -168,3 +124,71 @@ def _fates(parts: Sequence[Part], whole: Team, kept: Team) -> str:
         return "g" if isinstance(part, Edge) and {part.source, part.target} - after else "r"
 
     return "".join(map(fate, parts))
+
+
+def _team_details(
+    team: Team, label: Label | None, spoken: Collection[Turn]
+) -> dict[Part, PartDetails]:
+    measured = _measurements(label)
+
+    def said(agent_id: str, heading: str, rounds: int) -> list[tuple[str, Turn]]:
+        heading += " (round {})" if team.rounds > 1 else ""
+        turns = ((agent_id, index) for index in range(rounds))
+        return [(heading.format(turn[1] + 1), turn) for turn in turns if turn in spoken]
+
+    details: dict[Part, PartDetails] = {}
+    for a in team.agents:
+        texts = said(a.id, "What it said", team.rounds)
+        details[a.id] = PartDetails(
+            "agent", a.id, a.role, a.prompt, True, measured.get(a.id), texts, a.documents
+        )
+    for edge in team.edges:
+        texts = said(edge.source, "The message it carried", team.rounds - edge.temporal)
+        roles = f"{team.agent(edge.source).role} to {team.agent(edge.target).role}"
+        details[edge] = PartDetails("edge", _name(edge), roles, "", True, measured.get(edge), texts)
+    return details
+
+
+def _pipeline_details(
+    pipeline: Pipeline, reads: Sequence[Edge], label: Label | None
+) -> dict[Part, PartDetails]:
+    measured, analysis = _measurements(label), Analysis.of(label) if label else None
+    details: dict[Part, PartDetails] = {
+        PROBLEM: PartDetails("input", PROBLEM, "The question, as it was given", is_prunable=False)
+    }
+    for stage in pipeline.stages:
+        removal = None
+        if label and (without := label.without.get(stage.id)):
+            effect = effect_fields(label.baseline, without, paired=True)
+            removal = NodeLabel(id=stage.id, utility=None, **effect)
+        details[stage.id] = PartDetails("stage", stage.id, stage.role, stage.prompt, False, removal)
+    for name, feature in pipeline.fields.items():
+        details[name] = PartDetails(
+            "feature", name, feature.category, feature.description, True, measured.get(name)
+        )
+    for edge in reads:
+        is_known = analysis and edge.source in analysis.documents
+        details[edge] = PartDetails(
+            "reading",
+            _name(edge),
+            is_prunable=edge in pipeline.readings,
+            measured=measured.get(edge),
+            texts=[("The text it carried", (edge.source, 0))] if is_known else [],
+        )
+    return details
+
+
+def _spoken_texts(label: Label) -> dict[Turn, str]:
+    """By agent or feature, and round. Many edges carry one text, which a page holds once."""
+    if label.analysis:
+        return {(name, 0): as_text(text) for name, text in Analysis.of(label).documents.items()}
+    return {c.turn: c.reply.text for run in label.runs[:1] for c in run.calls if c.agent}
+
+
+def _measurements(label: Label | None) -> dict[Part, NodeLabel | EdgeLabel]:
+    found: list[NodeLabel | EdgeLabel] = [*label.nodes, *label.edges] if label else []
+    return {measured.part: measured for measured in found}
+
+
+def _name(edge: Edge) -> str:
+    return f"{edge.source} → {edge.target}" + (" (temporal)" if edge.temporal else "")

@@ -14,10 +14,9 @@ from e2cam.evaluation.plan import EXPLAINER, ROLE_AVERAGES
 from e2cam.evaluation.statistics import mean_of_runs
 from e2cam.explainer.card import CARD_FILE, Card
 from e2cam.io.files import read_text, write_atomically, write_csv
-from e2cam.report.columns import Row, cell
 from e2cam.report.documents import Document
-from e2cam.report.drawing import saved_figure
-from e2cam.report.table_figures import draw_table_figure
+from e2cam.report.figures import draw_table_figure, saved_figure
+from e2cam.report.tables import Row, cell
 
 FORMAT = "e2cam-comparison/1"
 

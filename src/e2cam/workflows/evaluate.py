@@ -20,10 +20,10 @@ from e2cam.io.files import write_csv
 from e2cam.io.locks import exclusive
 from e2cam.io.results import replacing
 from e2cam.labeling.label_file import read_labels
+from e2cam.report.documents import marks_document
 from e2cam.report.evaluation_page import write_evaluation_page
-from e2cam.report.feature_documents import marks_document
-from e2cam.report.table_figures import draw_table_figure
-from e2cam.report.tables import document_table, results_table, scores_table
+from e2cam.report.figures import draw_table_figure
+from e2cam.report.tables import results_table, scores_table
 from e2cam.settings import Paths
 from e2cam.sharding import shard_file
 from e2cam.sharding.shard_file import EvaluationInputs, ShardFile
@@ -208,6 +208,6 @@ def _against_marks(settings: EvaluateSettings, explainers: Explainers) -> Result
     folder = settings.folder("marks")
     with exclusive(folder), settings.replacing(folder) as draft:
         write_csv(draft / "marks.csv", rows)
-    say(document_table(marks_document("Against the marks", rows)))
+    say(marks_document(rows).terminal())
     say(f"marks.csv is in {folder}")
     return Result(folder, value=rows)

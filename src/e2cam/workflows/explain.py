@@ -12,15 +12,9 @@ from e2cam.graph.team import Team
 from e2cam.io.console import say
 from e2cam.io.files import write_json
 from e2cam.io.locks import exclusive
-from e2cam.report.budget_sweep import sweep_budgets
-from e2cam.report.choosing import SubjectSettings, choose_subject
-from e2cam.report.explaining import caveat_notes, contrast_notes, say_kept
-from e2cam.report.explanation_page import (
-    Subject,
-    graph_of,
-    pruned_file,
-    write_explanation_page,
-)
+from e2cam.report.choosing import Subject, SubjectSettings, choose_subject, graph_of
+from e2cam.report.explaining import remarks, say_kept, sweep_budgets
+from e2cam.report.explanation_page import write_explanation_page
 from e2cam.report.steps import Answer
 from e2cam.runtime.models import AnyModel
 from e2cam.runtime.threads import block_on
@@ -54,11 +48,8 @@ def run(settings: ExplainSettings) -> Result:
         if settings.budget == AUTO and isinstance(whole, Team):
             models = settings.llm and Session(SessionSettings(llm=settings.llm), ())
             pruner.checked(AUTO, models.use([whole]) if models else Use([whole]))
-        # Evaluation breaks a pipeline's ties by the task's id.
-        salt = subject.label.task_id if subject.label and subject.is_labelled else subject.question
-        sweep = sweep_budgets(pruner, whole, subject.question, settings.budget, salt)
-        notes += caveat_notes(pruner, subject, settings.budget)
-        notes += contrast_notes(pruner, subject, sweep.chosen)
+        sweep = sweep_budgets(pruner, subject, settings.budget)
+        notes += remarks(pruner, subject, settings.budget, sweep.chosen)
         if isinstance(cut := pruner.resolve(settings.budget), Adaptive):
             run = _adaptive_run(settings, pruner, subject, cut)
         elif settings.llm and not subject.label and isinstance(whole, Team):
@@ -78,7 +69,7 @@ def run(settings: ExplainSettings) -> Result:
     with exclusive(folder), settings.replacing(folder, [] if sweep else [_PRUNED]) as draft:
         write_explanation_page(draft / _PAGE, subject, sweep, llms, notes, run)
         if sweep:
-            write_json(draft / _PRUNED, pruned_file(sweep.chosen.kept))
+            write_json(draft / _PRUNED, sweep.chosen.file)
     say(f"Question: {textwrap.shorten(subject.question, 200, placeholder=' …')}")
     for note in notes:
         say(note)

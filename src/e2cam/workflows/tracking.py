@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from e2cam.errors import E2camError
 from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE
-from e2cam.report.columns import Row
+from e2cam.report.tables import Row
 from e2cam.settings import Section
 from e2cam.workflows.command import current_sweep
 

@@ -17,7 +17,7 @@ from e2cam.io.console import say
 from e2cam.io.files import write_csv
 from e2cam.io.locks import exclusive
 from e2cam.plugins import Spec, build, refuse_foreign_code
-from e2cam.report.tables import document_table, scores_table
+from e2cam.report.tables import scores_table
 from e2cam.runtime.progress import progress_bar
 from e2cam.settings import Paths
 from e2cam.workflows.command import (
@@ -87,7 +87,7 @@ def after_sweep(folders: Mapping[str, Path]) -> None:
     for job, folder in folders.items():
         words = [word for word in job.split() if not word.startswith("seed=")]
         settings[" ".join(words) or "all seeds"].append(folder)
-    say(document_table(compare_trainings(settings, folder.parent)))
+    say(compare_trainings(settings, folder.parent).terminal())
     say(f"comparison.csv, .md, .tex and .png are in {folder.parent}")
 
 
@@ -132,7 +132,7 @@ def _train(
     """The same call resumes. With `may_replace`, another training's files are set aside."""
     from e2cam.explainer.checkpoint import Checkpoints
     from e2cam.explainer.training import train
-    from e2cam.report.drawing import draw_curves
+    from e2cam.report.figures import draw_curves
 
     wandb = settings.wandb if settings.logger.get("wandb") else None
     with exclusive(folder):

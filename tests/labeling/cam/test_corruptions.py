@@ -14,7 +14,8 @@ from e2cam.labeling.cam.execution import properties_of
 from e2cam.labeling.cam.meaning import compare, load_nli
 from e2cam.labeling.cam.pipeline import pipeline_from_dict, pipeline_to_dict
 from e2cam.labeling.cam.settings import CamOptions
-from e2cam.report.explanation_page import Subject, write_explanation_page
+from e2cam.report.choosing import Subject
+from e2cam.report.explanation_page import write_explanation_page
 
 TWO = replace(ONE, id="two", question='def one():\n    """Return bad_b here."""\n')
 BARE = CamOptions(paraphrases=0, omit_features=False, hide_readings=False, baselines=False)

@@ -33,9 +33,7 @@ class E2Table(Section):
     train_on: _Topology | None = "g_designer"  # whose graphs are labelled; null: each one's own
     splits: tuple[Split, Split] = ("calibration", "test")  # to label, and to evaluate
     train_datasets: Annotated[tuple[DatasetName, ...], OneOrMany] = ()  # empty: those tested
-    train_limit: Count | None = None  # the most tasks to label of a data set
     test_limit: Count | None = None  # the most test tasks of a data set
-    guessable: bool = True  # false: only multi-hop questions whose answer cannot be guessed
     paper_labels: Whole = 0  # on so many tasks with marks, compare the paper's labels with ours
     fidelity: bool = False  # true: label with no gold answers
     fast_labels: bool = True  # add a row with our labels and training
@@ -50,13 +48,9 @@ class E2Table(Section):
     figure: Literal["changes", "pareto", "curve", "panels"] = "changes"
 
     @model_validator(mode="after")
-    def _has_a_team_to_match(self) -> Self:
+    def _has_the_explainers_it_needs(self) -> Self:
         if "random_tokens" in self.controls and "explainer" not in self.explainers:
             raise ValueError("random_tokens matches an explainer, and this table has none")
-        return self
-
-    @model_validator(mode="after")
-    def _has_an_explainer_for_each_cell(self) -> Self:
         if self.train_datasets and not self.train_on:
             raise ValueError("train_datasets needs train_on, the topology to label them with")
         return self
@@ -128,28 +122,25 @@ class Experiment(TrainingOptions, Sharded):
 
     @property
     def usable_datasets(self) -> list[Dataset]:
-        if not (names := [name for name in dict.fromkeys(self.datasets) if not self._lack(name)]):
-            raise E2camError(" ".join(self.left_out))
+        if not (names := [n for n in dict.fromkeys(self.datasets) if n not in self.left_out]):
+            raise E2camError(" ".join(self.left_out.values()))
         return [dataset_named(name, self.paths.get(name)) for name in names]
 
     @property
-    def left_out(self) -> list[str]:
+    def left_out(self) -> dict[str, str]:
         """A sentence for each data set that needs what no download can bring."""
-        lacks = {name: self._lack(name) for name in self.datasets}
-        return [f"{name} is left out: {lack}" for name, lack in lacks.items() if lack]
-
-    def _lack(self, name: str) -> str:
-        if name == "codereval" and not self.codereval_command:
-            return (
-                "its tests run only in its authors' Docker image. To add it, give "
-                "codereval_command: see docs/tasks.md."
-            )
-        if name == "codecontests" and not (name in self.paths or has_contest_sample()):
-            return (
+        lacks = {}
+        if not ("codecontests" in self.paths or has_contest_sample()):
+            lacks["codecontests"] = (
                 "it has no pinned download. To add it, export deepmind/code_contests as JSONL and "
                 "give paths.codecontests=FILE."
             )
-        return ""
+        if not self.codereval_command:
+            lacks["codereval"] = (
+                "its tests run only in its authors' Docker image. To add it, give "
+                "codereval_command: see docs/tasks.md."
+            )
+        return {n: f"{n} is left out: {lack}" for n, lack in lacks.items() if n in self.datasets}
 
     @property
     def grouped_wandb(self) -> WandbSettings:

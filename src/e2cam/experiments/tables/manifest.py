@@ -1,29 +1,26 @@
 """stages.json: all that a table is printed from. Its stages fill it, and a pack carries it."""
 
 import json
-from collections.abc import Callable, Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ValidationError, ValidationInfo
+from pydantic import AfterValidator, BaseModel, ValidationError
 
 from e2cam.errors import E2camError, describe_invalid
 from e2cam.evaluation.records import Record, failures_by_task, read_records, write_records
 from e2cam.evaluation.results import Setting
+from e2cam.experiments.tables.migration import from_version_1
 from e2cam.hashing import digest
 from e2cam.io.files import check_format
 from e2cam.report.ranking_files import RankingInputs
+from e2cam.runtime.models import TOKENIZER
+from e2cam.simulation.marks import MARKED
 
 FORMAT = "e2cam-stages/2"
 FILE_NAME = "stages.json"
-
-
-def _located(folder: Path, info: ValidationInfo) -> Path:
-    return Path(info.context(folder)) if info.context else folder
-
-
-_Folder = Annotated[Path, AfterValidator(_located)]
+_Folder = Annotated[Path, AfterValidator(lambda path, info: (info.context or Path)(path))]
 
 
 class TableCell(BaseModel):
@@ -53,7 +50,7 @@ class LabelledPipeline(RankingInputs):
 
 class Manifest(BaseModel):
     format: str = FORMAT
-    job: str  # a digest of the settings
+    job: str = ""  # a digest of the settings
     name: str
     title: str
     figure: str = "changes"
@@ -73,20 +70,36 @@ class Manifest(BaseModel):
     rows: dict[str, list[dict[str, Any]]] = {}  # of further files, by name
 
     @classmethod
-    def parse(
-        cls, text: bytes, where: Path, locate: Callable[[Path], Path] | None = None
-    ) -> "Manifest":
-        """`locate` says where each of its folders is now."""
-        fix = "Run its `e2cam reproduce` again, which takes finished work from the cache_dir."
+    def of(cls, config: Mapping[str, Any], llm: str = "", **fields: Any) -> Self:
+        """For a config as reproduce.yaml holds it. `llm` is the model's name in results."""
+        table = config["table"]
+        return cls(
+            **{key: table[key] for key in ("name", "title", "figure", "pairs") if key in table},
+            provenance={key: config[key] for key in ("limit", "seed", "repeats")},
+            caption=_evidence(config, llm),
+            has_means=not table.get("train_datasets"),
+            cache_dir=config["cache_dir"],
+            **fields,
+        )
+
+    @classmethod
+    def parse(cls, text: bytes, where: Path) -> Self:
         try:
             data = json.loads(text)
             if (found := data.get("format") if isinstance(data, dict) else 0) == "e2cam-stages/1":
-                raise E2camError(f"{where} is of an earlier release, and lists too little. {fix}")
+                return cls.of(**from_version_1(data, where.parent))
             check_format(found, FORMAT, where)
-            return cls.model_validate(data, context=locate)
-        except ValueError as error:
-            cause = describe_invalid(error) if isinstance(error, ValidationError) else "not JSON"
-            raise E2camError(f"{where} is damaged ({cause}). {fix}") from error
+            return cls.model_validate(data)
+        except (ValueError, KeyError, TypeError) as error:
+            cause = describe_invalid(error) if isinstance(error, ValidationError) else repr(error)
+            raise E2camError(
+                f"{where} is damaged ({cause}). Run its `e2cam reproduce` again, which takes "
+                "finished work from the cache_dir."
+            ) from error
+
+    def moved(self, cache_dir: Path, locate: Callable[[Path], Path]) -> Self:
+        """`locate` says where each of its folders is now."""
+        return self.model_validate(self.model_dump() | {"cache_dir": cache_dir}, context=locate)
 
 
 def store_records(folder: Path, records: Sequence[Record]) -> None:
@@ -98,8 +111,25 @@ def store_records(folder: Path, records: Sequence[Record]) -> None:
 def stored_records(folder: Path) -> dict[str, list[Record]]:
     """By task. One that failed gives way to another try."""
     found: dict[str, list[Record]] = {}
-    for path in sorted(folder.glob("records-*.jsonl")):
-        for task, own in groupby(read_records(path), lambda record: record.task_id):
-            if task not in found or failures_by_task(found[task]):
-                found[task] = list(own)
+    for path in sorted(folder.glob("records*.jsonl")):
+        batch = defaultdict(list)
+        for record in read_records(path):
+            batch[record.task_id].append(record)
+        found |= {
+            t: own for t, own in batch.items() if t not in found or failures_by_task(found[t])
+        }
     return found
+
+
+def _evidence(config: Mapping[str, Any], llm: str) -> list[str]:
+    models = {model["name"] for model in (config["llm"], *config["backends"].values())}
+    notes = []
+    if MARKED in llm:
+        notes.append("Our figures on tasks with marks are marked: real texts, and ideal readers.")
+    if llm != MARKED and "simulated" in models:
+        notes.append("Our figures are simulated, and say nothing about any real model.")
+    if "recorded" in models:
+        notes.append(f"Our figures replay recorded replies. Tokens are those of {TOKENIZER}.")
+    if config["limit"]:
+        notes.append(f"Every stage used at most {config['limit']} tasks of a data set.")
+    return notes

@@ -1,9 +1,9 @@
 """Evaluation in passes. A pass runs some arms and repeats of every cell, and keeps the records."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from e2cam.evaluation.plan import (
     EXPLAINER,
     MARKED,
+    OURS,
     UNPRUNED,
     Comparison,
     Pruned,
@@ -23,15 +24,17 @@ from e2cam.evaluation.plan import (
 )
 from e2cam.evaluation.records import Record
 from e2cam.evaluation.trials import Outcomes, run_trial
-from e2cam.experiments.tables.manifest import store_records
+from e2cam.experiments.tables.manifest import TableCell, store_records
 from e2cam.graph.budget import Adaptive, AnyBudget, Budget
 from e2cam.graph.pruning import prune
 from e2cam.graph.team import Team
 from e2cam.hashing import derive_seed
+from e2cam.labeling.labels import Failure
 from e2cam.pruners.static import BASELINES, random_scores
 from e2cam.runtime.concurrency import for_each, width_to_fill
-from e2cam.runtime.run import Case
+from e2cam.runtime.run import RunSpec
 from e2cam.runtime.runner import Runner
+from e2cam.workflows.workload import Workload
 
 if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
@@ -40,20 +43,22 @@ _RECORDS_IN_MEMORY = 20_000
 _PUBLISH_EVERY = 600  # seconds
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Piece:
-    """What one pass does for one cell."""
+    """The work of one cell: all its arms and repeats, or those of one pass."""
 
+    cell: TableCell
+    load: Workload
     comparison: Comparison
     arms: Sequence[str]
     repeats: range
-    cases: Sequence[Case]
-    explainers: Mapping[str, Sequence["TrainedExplainer"]]  # by arm, then training seed
+    # By arm, as each is trained. A dry run has an empty list for one that is missing.
+    explainers: dict[str, list["TrainedExplainer"]] = field(default_factory=dict)
 
     @cached_property
     def pruned(self) -> Pruned:
         """The rules follow the explainer, so its teams are there in every pass."""
-        cases, budget = self.cases, self.comparison.budget
+        cases, budget = self.load.largest_cases(), self.comparison.budget
         pruned = explainer_arms(self.explainers.get(EXPLAINER, ()), cases, budget)
         for arm in (a for a in self.explainers if a in self.arms and a != EXPLAINER):
             pruned[arm] = [choices(model, cases, budget) for model in self.explainers[arm]]
@@ -63,28 +68,31 @@ class Piece:
         arms = [only] if only else self.arms
         rivals = {name: rule for name, rule in self.comparison.rivals.items() if name in arms}
         comparison = replace(self.comparison, rivals=rivals, repeats=self.repeats.stop)
-        pruned = {arm: [[teams[index]] for teams in own] for arm, own in self.pruned.items()}
-        (trial,) = comparison.plan([self.cases[index]], pruned)
+        if ours := self.explainers.get(OURS) or self.explainers.get(EXPLAINER):
+            card = ours[0].card
+            comparison = replace(comparison, averages=card.role_averages, encoder=card.encoder)
+        chosen = {arm: [teams[index] for teams in seeds] for arm, seeds in self.pruned.items()}
+        trial = comparison.trial(*self.load.largest_cases()[index], chosen)
         own = (e for e in trial.entries if e.pruner in arms and e.repeat in self.repeats)
         return replace(trial, entries=tuple(own))
 
-    def most_calls(self, arm: str, team: Team) -> int:
-        """On one task, for one training seed."""
+    def most_calls(self, arm: str, teams: Sequence[Team]) -> int:
+        """For one training seed and one repeat."""
         rival, budget = self.comparison.rivals.get(arm), self.comparison.budget
         if arm in (UNPRUNED, MARKED) or (isinstance(budget, Adaptive) and arm in self.explainers):
-            return len(self.repeats) * team.calls
-        alone = replace(self.comparison, budget=self._shares, rivals={arm: rival} if rival else {})
-        return len(self.repeats) * replace(alone, repeats=1).most_calls(team, not rival, 1)[1]
+            return sum(team.calls for team in teams)
+        rivals = {arm: rival} if rival else {}
+        alone = replace(self.comparison, budget=self._shares, rivals=rivals, repeats=1)
+        return sum(n * alone.most_calls(t, not rival, 1)[1] for t, n in Counter(teams).items())
 
-    def stand_in(self, arm: str, case: Case, training: int) -> Team:
-        """A team that costs about as much as the arm's, and needs no explainer."""
-        (task, team), rival = case, self.comparison.rivals.get(arm)
-        if rival and rival.is_alone:
-            return BASELINES["chain_of_thought"]
+    def stand_in(self, arm: str, run: RunSpec, training: int) -> RunSpec:
+        """A run that costs about as much as the arm's, and needs no explainer."""
+        if (rival := self.comparison.rivals.get(arm)) and rival.is_alone:
+            return replace(run, team=BASELINES["chain_of_thought"])
         if arm == UNPRUNED or not isinstance(self._shares, Budget):
-            return team
-        scores = random_scores(team, derive_seed(arm, task.id, training))
-        return prune(team, scores, self._shares, self.comparison.rule)
+            return run
+        scores = random_scores(run.team, derive_seed(arm, run.task.id, training))
+        return replace(run, team=prune(run.team, scores, self._shares, self.comparison.rule))
 
     @property
     def _shares(self) -> AnyBudget:
@@ -99,20 +107,25 @@ class Pass:
     """Only leading units are kept, or a table that was stopped would favour quick tasks."""
 
     def __init__(self, units: Sequence[Unit], publish: Callable[[], object]) -> None:
-        self.finished, self.failed = 0, list[tuple[Path, Record]]()
+        self.finished, self.failures = 0, dict[object, Failure]()
         self._units, self._publish = units, publish
-        self._ahead: dict[int, list[tuple[Path, list[Record]]]] = {}
-        self._unsaved: dict[Path, list[Record]] = defaultdict(list)
-        self._next, self._due = 0, monotonic() + _PUBLISH_EVERY
+        self._unsaved: dict[int, list[list[Record]]] = {}  # by unit, then trial
+        self._saved, self._new_records, self._due = 0, 0, monotonic() + _PUBLISH_EVERY
 
     async def run(self, runner: Runner) -> None:
         async def run_unit(number: int) -> None:
             known: Outcomes = {}  # budgets share runs
-            self._ahead[number] = [
-                (folder, await run_trial(piece.trial(index), runner, known))
-                for folder, piece, index in self._units[number]
-            ]
-            await self._keep()
+            trials = (piece.trial(index) for _, piece, index in self._units[number])
+            self._unsaved[number] = [await run_trial(trial, runner, known) for trial in trials]
+            self.finished += 1
+            self._new_records += sum(map(len, self._unsaved[number]))
+            if monotonic() >= self._due:
+                self._save()
+                self._due = inf
+                await asyncio.to_thread(self._publish)
+                self._due = monotonic() + _PUBLISH_EVERY
+            elif self._new_records >= _RECORDS_IN_MEMORY:
+                self._save()
 
         width = width_to_fill(runner.llm, len(self._units[0][0][1].repeats))
         try:
@@ -120,21 +133,14 @@ class Pass:
         finally:
             self._save()
 
-    async def _keep(self) -> None:
-        self.finished += 1
-        while self._next in self._ahead:
-            for folder, records in self._ahead.pop(self._next):
-                self._unsaved[folder] += records
-                self.failed += [(folder, record) for record in records if record.failure]
-            self._next += 1
-        if monotonic() >= self._due:
-            self._save()
-            self._due = inf
-            await asyncio.to_thread(self._publish)
-            self._due = monotonic() + _PUBLISH_EVERY
-        elif sum(map(len, self._unsaved.values())) >= _RECORDS_IN_MEMORY:
-            self._save()
-
     def _save(self) -> None:
-        while self._unsaved:
-            store_records(*self._unsaved.popitem())
+        batches, self._new_records = defaultdict[Path, list[Record]](list), 0
+        while results := self._unsaved.pop(self._saved, None):
+            for (folder, piece, _), records in zip(self._units[self._saved], results, strict=True):
+                batches[folder] += records
+                self.failures |= {
+                    (piece.cell.setting, r.task_id): r.failure for r in records if r.failure
+                }
+            self._saved += 1
+        for folder, records in batches.items():
+            store_records(folder, records)

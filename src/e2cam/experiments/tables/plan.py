@@ -1,20 +1,13 @@
-"""What a table's stages will cost, and the limits that stop them."""
+"""What a table's stages will cost."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
-from functools import cache
 from math import ceil, inf
 from statistics import fmean
-from time import monotonic
 from typing import Any
 
-from rich.table import Table
-
-from e2cam.errors import E2camError
-from e2cam.llm.backend import CallCap, CallFailedError
 from e2cam.llm.calls import Completion, Price, Request, Sampling
 from e2cam.llm.store import CallStore
-from e2cam.report.tables import rows_table
 from e2cam.runtime.forecast import CallCounter, Speed
 from e2cam.runtime.run import Case, RunSpec
 from e2cam.runtime.threads import block_on
@@ -31,82 +24,47 @@ class _Remembering(CallCounter):
         return self._store.put(key, super()._placeholder(key, request))
 
 
+def sample_runs(cases: Sequence[Case], *seed: str | int) -> list[RunSpec]:
+    sample = cases[:: ceil(len(cases) / _SAMPLED_TASKS) or 1]
+    return [RunSpec(team, task, seed) for task, team in sample]
+
+
 class Plan:
     """Counts tokens on a few runs with placeholder replies.
 
     Work that several stages or tables share counts once, for the first that needs it.
     """
 
-    def __init__(self, counts_tokens: bool = True) -> None:
+    def __init__(self) -> None:
         self.speed: Speed | None = None
         self._stages: dict[str, Counter[str]] = defaultdict(Counter)
         self._added, self._replies = set[Hashable](), CallStore(None)
-        self._counts_tokens = counts_tokens
-
-    def sample(self, cases: Sequence[Case]) -> Sequence[Case]:
-        return cases[:: ceil(len(cases) / _SAMPLED_TASKS) or 1] if self._counts_tokens else ()
 
     def expect(
-        self, stage: str, work: Hashable, most: int, sample: Sequence[RunSpec], times: float = inf
+        self, stage: str, work: Hashable, most: int, sample: Sequence[RunSpec], times: float
     ) -> None:
         """The work is `sample` so many times over, as far as its `most` calls allow."""
         if not most or work in self._added:
             return
         self._added.add(work)
         speed, tasks = self.speed or _ASSUMED, {run.task.id for run in sample}
-        counter = _Remembering(store=self._replies, speed=speed, tasks=tasks)
         if sample:
+            counter = _Remembering(store=self._replies, speed=speed, tasks=tasks)
             block_on(counter.add(sample, Sampling()))
             cost = counter.distinct - counter.stored, counter.prompt_tokens, counter.reply_tokens
         else:
             prompt = round(fmean(reply.prompt_tokens for _, reply in speed.replies))
             cost = 1, prompt, speed.typical_reply().completion_tokens
         times = min(times, most / max(1, cost[0]))
-        self._stages[stage].update(
-            dict(zip(_COSTS, [most, *(round(times * n) for n in cost)], strict=True))
-        )
+        costs = most, *(round(times * count) for count in cost)
+        self._stages[stage].update(dict(zip(_COSTS, costs, strict=True)))
 
     def rows(self, price: Price | None) -> list[dict[str, Any]]:
         """One for each stage, and the total."""
-        rows = []
-        for stage, cost in [
-            *self._stages.items(),
-            ("total", sum(self._stages.values(), Counter())),
-        ]:
+        rows, total = [], sum(self._stages.values(), Counter[str]())
+        for stage, cost in (self._stages | {"total": total}).items():
             tokens = cost["prompt_tokens"], cost["reply_tokens"]
             row: dict[str, Any] = {"stage": stage} | {key: cost[key] for key in _COSTS}
             row |= {"money": price.of(*tokens)} if price else {}
             rows.append(row | ({"hours": self.speed.seconds(*tokens) / 3600} if self.speed else {}))
         return rows
-
-    def table(self, price: Price | None) -> Table:
-        table = rows_table("The plan", self.rows(price))
-        if not self.speed:
-            table.caption = "It assumes replies of 300 tokens. For hours, add probe=true."
-        return table
-
-
-@cache
-def plan_of_sweep(sweep: str) -> Plan:
-    """The dry runs of one `-m` add to one plan."""
-    return Plan()
-
-
-class LimitReachedError(E2camError):
-    pass
-
-
-class TableLimits(CallCap):
-    """They stop a table as a whole, so that no task counts as failed."""
-
-    def __init__(self, calls: int | None, hours: float | None) -> None:
-        super().__init__(calls)
-        self._end = monotonic() + 3600 * (hours or inf)
-
-    def charge(self) -> None:
-        if monotonic() >= self._end:
-            raise LimitReachedError("max_hours")
-        try:
-            super().charge()
-        except CallFailedError:
-            raise LimitReachedError("max_calls") from None

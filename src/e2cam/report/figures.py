@@ -1,38 +1,79 @@
-"""The figure that goes with a table, at a column's or a page's width. Bars are 95% intervals."""
+"""Figures at a paper's widths and in its type, drawn with no display. Bars are 95% intervals."""
 
-import math
+import io
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import groupby
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import cycle, groupby
+from math import inf, nan
 from pathlib import Path
 from textwrap import fill
-from typing import Any, Literal
+from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from e2cam.evaluation.plan import EXPLAINER
+from e2cam.evaluation.plan import EXPLAINER, OURS, RANDOM
 from e2cam.evaluation.results import MEAN
 from e2cam.graph.budget import Budget
-from e2cam.report.columns import Row, is_reference, measure_of
-from e2cam.report.drawing import COLUMN, PAGE, Style, arm_styles, saved_figure
-from e2cam.report.paper_table import printed_name
+from e2cam.io.files import write_atomically
+from e2cam.report.tables import Row, is_reference, measure_of, printed_name
 
-FigureKind = Literal["changes", "pareto", "curve", "panels"]
+_Styles = Mapping[str, tuple[str, str]]  # by arm: a colour and a marker
+_FIXED: _Styles = {EXPLAINER: ("#0072b2", "o"), OURS: ("#009e73", "D"), RANDOM: ("#d55e00", "^")}
+# There are more markers than colours, so no two arms of a figure look alike.
+_COLOURS = ("#cc79a7", "#e69f00", "#56b4e9", "#7f3c8d", "#8c564b", "#999999", "#bcbd22", "#009e73")
+_MARKERS = "vPX*ph<s>"
+_COLUMN, _PAGE = 3.3, 6.9  # the widths of a two-column paper, in inches
+_PRINT: dict[Any, Any] = {
+    "font.size": 7,
+    "axes.titlesize": 7,
+    "legend.fontsize": 6,
+    "legend.frameon": False,
+    "lines.markersize": 3,
+    "lines.linewidth": 1,
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "text.parse_math": False,  # a dollar sign is not TeX
+}
 _NAME_WIDTH = 0.16  # of the axis: nearer points than this would print over each other
 _ZERO: dict[str, Any] = {"color": "#444444", "linewidth": 0.6, "linestyle": ":"}
 
 
-def draw_table_figure(path: Path, kind: FigureKind, rows: Sequence[Row], pdf: bool = True) -> None:
+@contextmanager
+def saved_figure(path: Path, size: tuple[float, float], pdf: bool = False) -> Iterator[Figure]:
+    with matplotlib.rc_context(_PRINT):
+        figure = Figure(figsize=size, layout="constrained")
+        yield figure
+        figure.savefig(image := io.BytesIO(), format="png", dpi=250)
+        write_atomically(path, image.getvalue())
+        if pdf:
+            figure.savefig(image := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+            write_atomically(path.with_suffix(".pdf"), image.getvalue())
+
+
+def draw_curves(path: Path, curves: Sequence[Mapping[str, float]], best_epoch: float) -> None:
+    names, epochs = dict.fromkeys(n for row in curves for n in row), [r["epoch"] for r in curves]
+    with saved_figure(path, (_PAGE, 2.8)) as figure:
+        for axes, measure in zip(figure.subplots(1, 2), ("loss", "auc"), strict=True):
+            axes.axvline(best_epoch, color="grey", linestyle=":", label="best epoch")
+            for name in (name for name in names if name.endswith(measure)):
+                axes.plot(epochs, [row.get(name, nan) for row in curves], label=name)
+            axes.set(xlabel="epoch", ylabel=measure)
+            axes.legend()
+
+
+def draw_table_figure(path: Path, kind: str, rows: Sequence[Row], pdf: bool = True) -> None:
     """`panels` shows each data set. The others show the first, which is the mean of several."""
     datasets = list(dict.fromkeys(_column(rows, "dataset")))
     datasets = [name for name in datasets if name != MEAN] if kind == "panels" else datasets[:1]
     shown = [r for r in rows if r["dataset"] in datasets and r["n"] and not is_reference(r)]
-    teams, styles = _by_team(shown), arm_styles(_column(shown, "pruner"))
+    teams, spare = _by_team(shown), zip(cycle(_COLOURS), cycle(_MARKERS))
+    styles = {a: _FIXED.get(a) or next(spare) for a in dict.fromkeys(_column(shown, "pruner"))}
     change = f"change in {measure_of(rows[0])} (points)"
     height = min(8, max(2, 1.2 + 0.075 * len(shown))) if kind == "changes" else 1 + 1.8 * len(teams)
-    with saved_figure(path, (PAGE if datasets[1:] else COLUMN, height), pdf) as figure:
+    with saved_figure(path, (_PAGE if datasets[1:] else _COLUMN, height), pdf) as figure:
         if kind == "changes":
             _changes(figure.subplots(), shown, styles, change)
             return _frame(figure, f"{rows[0]['llm']}, {printed_name(datasets[0])}{_size(shown)}")
@@ -48,7 +89,7 @@ def draw_table_figure(path: Path, kind: FigureKind, rows: Sequence[Row], pdf: bo
         _frame(figure, rows[0]["llm"])
 
 
-def _panel(axes: Axes, kind: FigureKind, rows: Sequence[Row], styles: Mapping[str, Style]) -> None:
+def _panel(axes: Axes, kind: str, rows: Sequence[Row], styles: _Styles) -> None:
     """A line joins an arm's budgets: for `pareto`, those that no other of its budgets beats."""
 
     def place(row: Row) -> Any:
@@ -69,7 +110,7 @@ def _panel(axes: Axes, kind: FigureKind, rows: Sequence[Row], styles: Mapping[st
             axes.update_datalim([(0, 0)])  # or small differences in cost would look large
         elif is_lead:
             axes.fill_between(line, *_interval(joined), color=colour, alpha=0.15, lw=0)
-        named_at = -math.inf
+        named_at = -inf
         for row in joined if kind == "pareto" and is_lead else ():
             if place(row) - named_at > _NAME_WIDTH * (points[-1] - points[0]):
                 point = (named_at := place(row)), row["delta"]
@@ -86,7 +127,7 @@ def pareto_front(rows: Sequence[Row]) -> list[Row]:
     return front[::-1]
 
 
-def _changes(axes: Axes, rows: Sequence[Row], styles: Mapping[str, Style], change: str) -> None:
+def _changes(axes: Axes, rows: Sequence[Row], styles: _Styles, change: str) -> None:
     teams = _by_team(rows, "budget")
     for place, (arm, (colour, marker)) in enumerate(styles.items()):
         shift = 0.7 * ((place + 0.5) / len(styles) - 0.5)
@@ -138,7 +179,7 @@ def draw_heat_map(path: Path, rows: Sequence[Row], key: str) -> None:
     panels = {name: list(group) for name, group in groupby(rows, lambda row: row["pipeline"])}
     top = max((row[key] for row in rows if row[key] is not None), default=0) or 1
     llms = dict.fromkeys(_column(rows, "llm"))
-    with saved_figure(path, (PAGE if len(panels) > 1 else COLUMN, 3.2), pdf=True) as drawn:
+    with saved_figure(path, (_PAGE if len(panels) > 1 else _COLUMN, 3.2), pdf=True) as drawn:
         grid = drawn.subplots(1, len(panels), squeeze=False)[0]
         for axes, (pipeline, own) in zip(grid, panels.items(), strict=True):
             cells = {
@@ -155,5 +196,5 @@ def draw_heat_map(path: Path, rows: Sequence[Row], key: str) -> None:
             axes.set_xticks(range(len(settings)), settings, rotation=45, ha="right")
             axes.set_yticks(range(len(features)), features)
             axes.set_title(pipeline)
-        drawn.colorbar(image, ax=list(grid), label=key.replace("_", " "))
+        drawn.colorbar(image, ax=list(grid), label=key.replace("_share", " %"))
         _frame(drawn, ", ".join(llms))
