@@ -169,8 +169,7 @@ def test_a_failed_start_is_not_repeated():
 
 def test_a_caller_that_gives_up_during_the_start_leaves_no_other_waiting():
     class Slow(Scripted):
-        def endpoint(self):
-            return "endpoint"
+        endpoint = "endpoint"
 
         async def start(self):
             await asyncio.sleep(300)

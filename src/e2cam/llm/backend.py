@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainSerializer, PlainValidator
 
-from e2cam.errors import E2camError
 from e2cam.llm.calls import Completion, Price, Request, Sampling
 from e2cam.llm.origins import Origin
 from e2cam.llm.slots import Slots
@@ -89,6 +88,8 @@ class Backend(ABC):
     concurrency: int  # calls at once, at first
     cap = CallCap()  # its client's, for a call that it makes of its own accord
     has_origins = False  # whether other weights may answer under the same name
+    epoch = 0  # rises whenever it answers after a failure, perhaps with other weights
+    endpoint: "Endpoint | None" = None  # for requests that are passed on as they are
 
     @cached_property
     def slots(self) -> Slots:
@@ -96,16 +97,12 @@ class Backend(ABC):
 
     @property
     def servers(self) -> Sequence["Backend"]:
-        """Each has slots of its own, so a slow one holds up no other."""
+        """Those that answer for it. Each has slots of its own, so a slow one holds up no other."""
         return [self]
 
     def server_for(self, request: Request) -> "Backend":
         """Where `complete` would send this now."""
         return self
-
-    def endpoint(self) -> "Endpoint":
-        """For requests that are passed on as they are."""
-        raise E2camError("A program's calls need a real server. Use llm=server or llm=vllm.")
 
     def identity_of(self, request: Request) -> str:
         return self.name_of(request.model)
@@ -121,10 +118,6 @@ class Backend(ABC):
     async def origins(self, model: str | None) -> list[Origin]:
         """What would answer for a model. Needs no `start`. Empty where its name says it all."""
         return []
-
-    def epoch(self) -> int:
-        """Rises whenever a server answers after a failure, perhaps with other weights."""
-        return 0
 
     async def start(self) -> None:  # noqa: B027
         """Runs once, before the first call that the store cannot answer."""

@@ -154,10 +154,11 @@ class LLM:
 
     async def endpoint(self, starts: bool = True) -> Endpoint:
         """The first server's, past the store and the pool. Refused where there is no server."""
-        self._backend.servers[0].endpoint()
+        if (server := self._backend.servers[0]).endpoint is None:
+            raise E2camError("A program's calls need a real server. Use llm=server or llm=vllm.")
         if starts:
             await self._start()
-        return self._backend.servers[0].endpoint()  # vLLM's has its port only now
+        return server.endpoint  # vLLM's has its port only now
 
     async def drain(self) -> None:
         """Wait for the calls that a stopped job left in flight. With no waiter, none is retried."""
@@ -318,7 +319,7 @@ class LLM:
         if isinstance(error, BusyError | TimedOutError):  # a tiny call would pass these
             return True
         self._failing.clear()
-        return not await self._backend.is_answering()
+        return not any(await asyncio.gather(*(s.is_answering() for s in self._backend.servers)))
 
     def _stop(self, error: Exception) -> None:
         self._fatal = self._fatal or error

@@ -46,7 +46,7 @@ def _after_login(malformed_url: str) -> str:
 
 class Endpoint:
     def __init__(self, base_url: str, api_key: str | None) -> None:
-        self.shown_url = without_credentials(base_url)
+        self._shown = without_credentials(base_url)
         if (url := _split(base_url)) is None:
             raise E2camError(
                 f"llm.base_url={_after_login(base_url)} is not a URL like http://localhost:8000/v1."
@@ -80,6 +80,9 @@ class Endpoint:
         host = "localhost" if url.hostname in _LOOPBACK else url.hostname
         self.place = self.quote(f"{url.scheme}://{host}:{port}{path}")  # in one spelling, no key
 
+    def __str__(self) -> str:
+        return self._shown
+
     def open(self) -> None:
         self._sending, self._session = asyncio.Lock(), self._connect()
 
@@ -104,7 +107,7 @@ class Endpoint:
             async with self._connect() as session, asyncio.timeout(_CONNECT_TIMEOUT):
                 return await self._ask(session, "GET", path, None)
         except (TimeoutError, CallFailedError):
-            raise TransientError(f"{self.shown_url} does not answer.") from None
+            raise TransientError(f"{self} does not answer.") from None
 
     def relay(
         self, method: str, path: str, data: bytes, headers: Mapping[str, str]
@@ -144,7 +147,7 @@ class Endpoint:
                 if len(content) > _MAX_MEGABYTES << 20:
                     raise CallFailedError(
                         "rejected",
-                        f"{self.shown_url} sent a reply of more than {_MAX_MEGABYTES} MB. "
+                        f"{self} sent a reply of more than {_MAX_MEGABYTES} MB. "
                         "Check llm.base_url and llm.sampling.max_tokens.",
                     )
         return Response(reply.status, bytes(content), reply.headers.get("Retry-After", ""))
@@ -161,11 +164,11 @@ class Endpoint:
             async with session.request(method, url, proxy=self._proxy, **options) as response:
                 yield response
         except aiohttp.ConnectionTimeoutError:
-            raise UnreachableError(f"Cannot connect to {self.shown_url}: timed out.") from None
+            raise UnreachableError(f"Cannot connect to {self}: timed out.") from None
         except aiohttp.ClientConnectorError as error:
             where = " through the proxy" if self._proxy else ""
             detail = self.quote(str(error.os_error))
-            raise RefusedError(f"Cannot connect to {self.shown_url}{where}: {detail}.") from None
+            raise RefusedError(f"Cannot connect to {self}{where}: {detail}.") from None
         except (aiohttp.ClientError, OSError) as error:
             # Where these are printed whole, they show the URL or the proxy with its credentials.
             if isinstance(error, aiohttp.ClientResponseError):
@@ -173,7 +176,7 @@ class Endpoint:
             else:
                 detail = "" if isinstance(error, aiohttp.InvalidURL) else str(error)
             detail = self.quote(detail or type(error).__name__)
-            raise TransientError(f"The connection to {self.shown_url} broke: {detail}.") from None
+            raise TransientError(f"The connection to {self} broke: {detail}.") from None
 
 
 def _split(url: str) -> SplitResult | None:

@@ -136,7 +136,7 @@ class Witness:
             f"a move to another machine, add {key}.same_model=true once."
         )
         self._seen: dict[str | None, list[Origin]] = {}
-        self._epochs: dict[str | None, int] = {}  # the back end's, when those were seen
+        self._epochs: dict[str | None, int] = {}  # the servers' sum, when those were seen
         self._signed: set[str | None] = set()
         self._looking = asyncio.Lock()
 
@@ -149,10 +149,12 @@ class Witness:
 
     async def check(self, model: str | None) -> None:
         """Ask the server what it serves: at first, and again where it may have been restarted."""
-        if self._epochs.get(model) != self._backend.epoch():
+        servers = self._backend.servers
+        if self._epochs.get(model) != sum(server.epoch for server in servers):
             async with self._looking:
-                if self._epochs.get(model) != (epoch := self._backend.epoch()):
-                    self._seen[model] = await self._backend.origins(model)
+                if self._epochs.get(model) != (epoch := sum(server.epoch for server in servers)):
+                    found = await asyncio.gather(*(server.origins(model) for server in servers))
+                    self._seen[model] = [origin for origins in found for origin in origins]
                     self._compare(model)
                     self._signed.discard(model)
                     self._epochs[model] = epoch

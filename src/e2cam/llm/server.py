@@ -89,26 +89,20 @@ class Server(Served):
 class ServerBackend(Backend):
     has_origins = True
     slots: Window
+    endpoint: Endpoint
 
     def __init__(self, options: Served, model: str, endpoint: Endpoint, dialect: Dialect) -> None:
         self.model, self.identity = model, model + dialect.suffix
         self.concurrency = options.concurrency or FIRST_SIZE
         self.slots = Window(self.concurrency, options.timeout)
-        self._options, self._endpoint, self._dialect = options, endpoint, dialect
+        self._options, self.endpoint, self._dialect = options, endpoint, dialect
         self._following: asyncio.Task[None] | None = None
         self.is_expected = False  # a refused connection may pass, and is no mistyped URL
-        self._epoch, self._has_failed = 0, False
+        self._has_failed = False
         self._refused: set[str] = set()  # tasks, since the last reply
 
-    @property
-    def url(self) -> str:
-        return self._endpoint.shown_url
-
-    def endpoint(self) -> Endpoint:
-        return self._endpoint
-
     async def start(self) -> None:
-        self._endpoint.open()
+        self.endpoint.open()
         if self._options.concurrency is None:
             self._following = asyncio.create_task(self._follow_queue())
 
@@ -116,14 +110,14 @@ class ServerBackend(Backend):
         if self._following:
             self._following.cancel()
             await asyncio.wait([self._following])
-        await self._endpoint.close()
+        await self.endpoint.close()
 
     async def _follow_queue(self) -> None:
         while True:
             await asyncio.sleep(_POLL)
             if self.slots.holds_back:
                 with suppress(TransientError):
-                    metrics = await self._endpoint.get("../metrics")
+                    metrics = await self.endpoint.get("../metrics")
                     if queue := protocol.reported_queue(metrics.body):
                         self.slots.follow(*queue)
                     elif metrics.status < 500:
@@ -131,17 +125,17 @@ class ServerBackend(Backend):
 
     async def models(self) -> dict[str, dict[str, str]]:
         """What it lists, if anything. Raises TransientError where the server is down."""
-        response = await self._endpoint.get("models")
+        response = await self.endpoint.get("models")
         if response.status >= 500 and response.status != 501:
-            raise TransientError(f"{self.url} answered HTTP {response.status}.")
+            raise TransientError(f"{self.endpoint} answered HTTP {response.status}.")
         return protocol.served_models(response.body)
 
     async def origins(self, model: str | None) -> list[Origin]:
-        endpoint, served = self._endpoint, {}
+        endpoint, served = self.endpoint, {}
         try:
             served = await self.models()
         except TransientError:
-            if not self._epoch:
+            if not self.epoch:
                 self._has_failed = True
                 return [Origin(endpoint.place, None)]
         name = model or self.model
@@ -152,9 +146,6 @@ class ServerBackend(Backend):
             said = {"root": only} | said if said.get("owned_by") == "llamacpp" else {}
         weights = {key: endpoint.quote(without_credentials(v)) for key, v in (said or {}).items()}
         return [Origin(endpoint.place, weights)]
-
-    def epoch(self) -> int:
-        return self._epoch
 
     async def complete(self, request: Request) -> Completion:
         model = request.model or self.model
@@ -176,8 +167,8 @@ class ServerBackend(Backend):
             if await self._was_truncated(request, reply.prompt_tokens, is_ollama):
                 raise CallFailedError(
                     "overflow",
-                    f"{self.url} truncated the prompt to {reply.prompt_tokens:,} tokens. Ollama's "
-                    "context is set by OLLAMA_CONTEXT_LENGTH, or by a model's num_ctx.",
+                    f"{self.endpoint} truncated the prompt to {reply.prompt_tokens:,} tokens. "
+                    "Ollama's context is set by OLLAMA_CONTEXT_LENGTH, or by a model's num_ctx.",
                 )
             return reply
 
@@ -208,7 +199,7 @@ class ServerBackend(Backend):
 
     async def _post(self, body: object) -> Response:
         try:
-            response = await self.slots.timed(self._endpoint.post("chat/completions", body))
+            response = await self.slots.timed(self.endpoint.post("chat/completions", body))
         except RefusedError as error:
             self._has_failed = True
             if self.is_expected:
@@ -219,12 +210,12 @@ class ServerBackend(Backend):
             if isinstance(error, TransientError):
                 raise
             waited = f"{self._options.timeout:g} seconds (llm.timeout)"
-            raise TimedOutError(f"{self.url} sent no whole reply in {waited}.") from None
+            raise TimedOutError(f"{self.endpoint} sent no whole reply in {waited}.") from None
         self.is_expected = True
         if response.status >= 500:
             self._has_failed = True
         elif self._has_failed:
-            self._epoch, self._has_failed = self._epoch + 1, False
+            self.epoch, self._has_failed = self.epoch + 1, False
         return response
 
     async def is_answering(self) -> bool:
@@ -241,8 +232,8 @@ class ServerBackend(Backend):
         self, error: tuple[int, str], response: Response, request: Request, sent: dict[str, object]
     ) -> None:
         (status, message), model = error, request.model or self.model
-        text, detail = response.body.decode(errors="replace").lower(), self._endpoint.quote(message)
-        said = f"{self.url} answered HTTP {status}: {detail}."
+        text, detail = response.body.decode(errors="replace").lower(), self.endpoint.quote(message)
+        said = f"{self.endpoint} answered HTTP {status}: {detail}."
         if status in (400, 403) and _MODERATION.search(text):  # first, since it quotes the prompt
             raise CallFailedError("rejected", said)
         if status == 402 or _NO_CREDIT.search(text):
@@ -255,9 +246,9 @@ class ServerBackend(Backend):
         if can_adapt and self._dialect.body(model, request) != sent:
             return
         if status in (401, 403):
-            problem = "refused the API key" if self._endpoint.has_key else "needs an API key"
+            problem = "refused the API key" if self.endpoint.has_key else "needs an API key"
             raise E2camError(
-                f"{self.url} {problem} (HTTP {status}). Put the right one in the "
+                f"{self.endpoint} {problem} (HTTP {status}). Put the right one in the "
                 "environment variable that llm.api_key_env names (OPENAI_API_KEY by default)."
             )
         # A plain 500 stays a passing fault: vLLM sends one when a single reply leaves its grammar.
@@ -296,8 +287,8 @@ class ServerBackend(Backend):
         if not served or model in served:
             return E2camError(f"{said} Check {source}, and llm.base_url, which often ends in /v1.")
         return E2camError(
-            f"{self.url} does not serve {model!r}. Set {source} to one of: "
-            f"{self._endpoint.quote(', '.join(served))}."
+            f"{self.endpoint} does not serve {model!r}. Set {source} to one of: "
+            f"{self.endpoint.quote(', '.join(served))}."
         )
 
 

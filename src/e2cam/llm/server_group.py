@@ -15,7 +15,6 @@ from e2cam.hashing import derive_seed
 from e2cam.llm.backend import Backend, BusyError, TransientError, UnreachableError
 from e2cam.llm.calls import Completion, Request
 from e2cam.llm.client import RetryPolicy
-from e2cam.llm.origins import Origin
 
 if TYPE_CHECKING:
     from e2cam.llm.server import ServerBackend
@@ -42,7 +41,7 @@ class ServerGroup(Backend):
         self._tasks_given = Counter[Backend]()
         self._faults = Counter[Backend]()  # since the last reply
         self._down: dict[ServerBackend, asyncio.Task[None]] = {}  # each awaits its server's return
-        for url, times in Counter(server.url.rstrip("/") for server in servers).items():
+        for url, times in Counter(str(server.endpoint).rstrip("/") for server in servers).items():
             if times > 1:
                 raise E2camError(
                     f"llm.base_url lists {url} more than once. To send it more calls, raise "
@@ -75,13 +74,6 @@ class ServerGroup(Backend):
         for server in self._servers:
             await server.close()
 
-    async def origins(self, model: str | None) -> list[Origin]:
-        found = await asyncio.gather(*(server.origins(model) for server in self._servers))
-        return [origin for origins in found for origin in origins]
-
-    def epoch(self) -> int:
-        return sum(server.epoch() for server in self._servers)
-
     def server_for(self, request: Request) -> ServerBackend:
         task = request.affinity or str(request.seed)
         # With none up, all are tried, so that the outage ends as a single server's would.
@@ -96,7 +88,7 @@ class ServerGroup(Backend):
         if (home := self._homes[task]) in up:
             return home
         # Rendezvous hashing: the stand-in does not change when a third server comes or goes.
-        return max(up, key=lambda server: derive_seed(task, server.url))
+        return max(up, key=lambda server: derive_seed(task, str(server.endpoint)))
 
     async def complete(self, request: Request) -> Completion:
         server = self.server_for(request)
@@ -112,9 +104,6 @@ class ServerGroup(Backend):
             raise
         self._faults[server] = 0
         return reply
-
-    async def is_answering(self) -> bool:
-        return any(await asyncio.gather(*(server.is_answering() for server in self._servers)))
 
     def _take_out(self, server: ServerBackend, error: Exception) -> None:
         if server not in self._down:

@@ -110,13 +110,13 @@ class VllmBackend(ServerBackend):
         command = self._command_line(program, port)
         given = re.search(r"(?i)api[-_]key[= ](\S+)", " ".join(command))
         key = given[1] if given else os.environ.get("VLLM_API_KEY")
-        self._endpoint = Endpoint(f"http://{_HOST}:{port}/v1", key)
+        self.endpoint = Endpoint(f"http://{_HOST}:{port}/v1", key)
         await super().start()
         self._launch(command)
         deadline = time.monotonic() + (seconds := self._options.startup_timeout)
         while True:
             with suppress(TransientError):
-                if (await self._endpoint.get("../health")).status == 200:
+                if (await self.endpoint.get("../health")).status == 200:
                     return
             self._check_alive("before it was ready")
             if time.monotonic() > deadline:

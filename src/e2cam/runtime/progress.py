@@ -42,28 +42,23 @@ async def call_progress(
     with progress_bar() as bar:
         row = bar.add_task(title, total=total, status="")
 
-        def update() -> str:
-            bar.update(row, completed=done() if done else usage.received + usage.hits - earlier)
-            seconds = bar.tasks[0].time_remaining
-            left = "?" if seconds is None else timedelta(seconds=round(seconds))
-            tokens = usage.prompt_tokens + usage.completion_tokens
-            status = f"{usage.sent:,} calls, {usage.hits:,} hits, {tokens:,} tokens, {left} left"
-            bar.update(row, status=status)
-            return status
-
         async def tick() -> None:
             for ticks in count(1):
                 await asyncio.sleep(_TICK)
-                status = update()
+                bar.update(row, completed=done() if done else usage.received + usage.hits - earlier)
+                seconds = bar.tasks[0].time_remaining
+                left = "?" if seconds is None else timedelta(seconds=round(seconds))
+                tokens = usage.prompt_tokens + usage.completion_tokens
+                text = f"{usage.sent:,} calls, {usage.hits:,} hits, {tokens:,} tokens, {left} left"
+                bar.update(row, status=text)
                 if bar.disable and ticks % _TICKS_PER_LOG_LINE == 0:
-                    bar.console.print(f"{title}: {status}")
+                    bar.console.print(f"{title}: {text}")
 
         ticking = asyncio.create_task(tick())
         try:
             yield
         finally:
             ticking.cancel()
-            update()
 
 
 def usage_text(usage: Usage, models: str) -> str:
