@@ -43,8 +43,10 @@ SMALL = pipeline_from_dict(declared())
 
 
 def cam_labeler(pipeline, options, donors=()):
-    conditions = options.conditions("", Sampling(), 0)
-    return CamLabeler("", conditions, pipeline, options, {"default": Sampling()}, donors)
+    conditions, samplings = options.conditions("", Sampling(), 0), {"default": Sampling()}
+    return CamLabeler(
+        "", conditions, pipeline=pipeline, options=options, samplings=samplings, donors=donors
+    )
 
 
 def keys_of(request):

@@ -15,7 +15,7 @@ from e2cam.experiments.tables.stages import Stages
 from e2cam.io.console import say
 from e2cam.io.locks import exclusive
 from e2cam.labeling.cam.settings import CamOptions
-from e2cam.labeling.e2.team_labeler import LabelerOptions
+from e2cam.labeling.labeler import LabelerOptions
 from e2cam.report.tables import rows_table
 from e2cam.runtime.forecast import probe
 from e2cam.sharding.shard import return_calls

@@ -2,102 +2,26 @@
 
 import asyncio
 import logging
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
 from itertools import compress, starmap
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from e2cam.errors import E2camError
-from e2cam.graph.team import Team
-from e2cam.graph.team_file import graph_id, team_to_dict
 from e2cam.io.files import write_atomically
 from e2cam.labeling.label_file import FILE_NAME, LabelFile, LazyLabels, Place, append_label, line_of
-from e2cam.labeling.labels import Failure, Label, LabelProtocol
-from e2cam.llm.backend import CallFailedError
+from e2cam.labeling.labeler import JUDGES, Labeler
+from e2cam.labeling.labels import Label, LabelProtocol
 from e2cam.runtime.concurrency import for_each, width_to_fill
-from e2cam.runtime.run import Case, RunSpec
+from e2cam.runtime.run import Case
 from e2cam.runtime.runner import Runner
-from e2cam.tasks.grading.grader import GRADER_VERSION
-from e2cam.tasks.task import Task
 
 _Key = tuple[str, str, str]
 _State = Literal["failed", "partial", "complete"]
 _FIX = "Choose another out=DIR. Calls that are unchanged come from the call store."
-JUDGES = ("grader", "same_answer")
 _SAME_JUDGE = " If only its code changed, not its verdicts, keep its version with e2cam.versioned."
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Labeler(ABC):
-    dataset: str
-    conditions: LabelProtocol
-
-    def judged_by(self, judges: Mapping[str, str]) -> Self:
-        """With the names of the user's own functions, by their keys in JUDGES."""
-        options = (*self.conditions.options, *judges.items())
-        return replace(self, conditions=self.conditions.model_copy(update={"options": options}))
-
-    def runs_at_once(self, team: Team) -> int:
-        """The fewest that one graph has ready, which sets how many graphs are worked on."""
-        # Paired runs begin with the same calls, so only their repetitions are sure to be ready.
-        variants = 1 if self.conditions.paired else 1 + len(team.edges)
-        return self.conditions.repetitions * variants
-
-    def blank(self, task: Task, team: Team) -> Label:
-        """The label with all that is known before any call."""
-        return Label(
-            task_id=task.id,
-            graph_id=graph_id(team),
-            status="ok",
-            dataset=self.dataset,
-            question=task.statement,
-            team=team_to_dict(team),
-            conditions=self.conditions,
-            grader=GRADER_VERSION,
-            **self._own_fields(task, team),
-        )
-
-    def is_complete(self, label: Label) -> bool:
-        """Whether a stored label holds every outcome that this labeler needs."""
-        return label.status == "ok" and label.grader >= GRADER_VERSION
-
-    def derived(self, label: Label, team: Team) -> Label:
-        """Under those of this labeler's options that need no call."""
-        return label
-
-    async def label(self, task: Task, team: Team, runner: Runner) -> Label:
-        blank = self.blank(task, team)
-        try:
-            runner = await runner.judging_by(self._reference(task, team))
-            label = await self._measure(blank, task, team, runner)
-        except CallFailedError as error:
-            return blank.having(status="failed", failure=Failure.of(error))
-        return self.derived(label, team).having(reference=runner.reference)
-
-    def _reference(self, task: Task, team: Team) -> RunSpec:
-        """The first intact run, unless seeds are not paired: then that would be favoured."""
-        return self._spec(task, team, 0 if self.conditions.paired else -1)
-
-    def _spec(self, task: Task, team: Team, repetition: int) -> RunSpec:
-        apart = () if self.conditions.paired else (graph_id(team),)
-        return RunSpec(team, task, ("label", self.conditions.seed, repetition, *apart))
-
-    @abstractmethod
-    def within(self, cases: Sequence[Case], max_calls: int) -> tuple[Self, Sequence[Case]]:
-        """A labeler, and the leading cases that it labels for `max_calls`, stored ones included."""
-
-    @abstractmethod
-    def most_calls(self, task: Task, team: Team) -> int: ...
-
-    @abstractmethod
-    def _own_fields(self, task: Task, team: Team) -> dict[str, Any]: ...
-
-    @abstractmethod
-    async def _measure(self, label: Label, task: Task, team: Team, runner: Runner) -> Label: ...
 
 
 class LabelJob:

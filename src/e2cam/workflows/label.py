@@ -20,9 +20,9 @@ from e2cam.labeling.cam.settings import AnyPipeline, CamOptions, PipelineSetting
 from e2cam.labeling.e2.own import OwnOptions
 from e2cam.labeling.e2.paired_runs import parts_of
 from e2cam.labeling.e2.paper import PaperLabeler
-from e2cam.labeling.e2.team_labeler import LabelerOptions
-from e2cam.labeling.job import Labeler, LabelJob
+from e2cam.labeling.job import LabelJob
 from e2cam.labeling.label_file import FILE_NAME, LabelFile
+from e2cam.labeling.labeler import Labeler, LabelerOptions
 from e2cam.labeling.labels import Label, LabelProtocol
 from e2cam.labeling.summary import LabelSummary, show_summary, summarise, write_summary
 from e2cam.proxy.program import Program
@@ -155,7 +155,9 @@ def cam_labeler(
         s.backend: session.sampling_of(s.backend, session.sampling) for s in pipeline.stages
     }
     conditions = options.conditions(llm, samplings[pipeline.coder.backend], seed)
-    return CamLabeler(dataset, conditions, pipeline, options, samplings, donors)
+    return CamLabeler(
+        dataset, conditions, pipeline=pipeline, options=options, samplings=samplings, donors=donors
+    )
 
 
 def _pipeline(settings: LabelSettings) -> Pipeline | None:

@@ -12,8 +12,8 @@ from e2cam.errors import E2camError
 from e2cam.experiments.studies.paced_server import MODEL, paced_server
 from e2cam.labeling.e2.fast import FastOptions
 from e2cam.labeling.e2.paper import PaperOptions
-from e2cam.labeling.e2.team_labeler import LabelerOptions
 from e2cam.labeling.job import LabelJob
+from e2cam.labeling.labeler import LabelerOptions
 from e2cam.llm.calls import Sampling
 from e2cam.llm.client import LLM, Usage
 from e2cam.llm.server import Server

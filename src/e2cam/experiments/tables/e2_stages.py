@@ -25,8 +25,8 @@ from e2cam.graph.budget import Adaptive, AnyBudget, Budget
 from e2cam.hashing import digest
 from e2cam.labeling.e2.fast import FastOptions
 from e2cam.labeling.e2.paper import PaperOptions
-from e2cam.labeling.e2.team_labeler import LabelerOptions
 from e2cam.labeling.label_file import read_labels
+from e2cam.labeling.labeler import LabelerOptions
 from e2cam.llm.backend import CallFailedError
 from e2cam.llm.store import FILE_NAME
 from e2cam.plugins import code_digest, shipped

@@ -15,7 +15,7 @@ from e2cam.experiments.tables.plan import Plan
 from e2cam.explainer.options import TrainingOptions
 from e2cam.hashing import digest
 from e2cam.io.locks import in_turn
-from e2cam.labeling.job import Labeler
+from e2cam.labeling.labeler import Labeler
 from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallCap, CallFailedError
 from e2cam.runtime.concurrency import settle

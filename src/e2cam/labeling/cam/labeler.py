@@ -15,7 +15,7 @@ from e2cam.labeling.cam.corruption import most_rewrites
 from e2cam.labeling.cam.execution import JsonClient, run_pipeline, unless_unusable
 from e2cam.labeling.cam.pipeline import Documents, Pipeline, Value, pipeline_to_dict
 from e2cam.labeling.cam.settings import CamOptions
-from e2cam.labeling.job import Labeler
+from e2cam.labeling.labeler import Labeler
 from e2cam.labeling.labels import Label, MeasuredRun, effect_fields
 from e2cam.llm.calls import Sampling
 from e2cam.runtime.concurrency import all_or_none, settle
@@ -26,7 +26,7 @@ from e2cam.tasks.task import Outcome, Task
 _NOMINEES = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class CamLabeler(Labeler):
     """The team of each case is the pipeline's graph."""
 

@@ -10,7 +10,7 @@ from e2cam.graph.team import Edge, Mask, Part, Team
 from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest
 from e2cam.labeling.e2.paired_runs import CallQuota, PairedRuns, calls_taken, first_pass, parts_of
-from e2cam.labeling.e2.team_labeler import LabelerOptions, TeamLabeler
+from e2cam.labeling.labeler import Labeler, LabelerOptions
 from e2cam.labeling.labels import Joint, Label
 from e2cam.labeling.utility import SignedRule, support_lost, task_effect
 from e2cam.runtime.concurrency import all_or_none, let_others_pass
@@ -27,7 +27,7 @@ _LEAST_ON_AVERAGE = 1.25
 
 
 @dataclass(frozen=True)
-class FastLabeler(TeamLabeler):
+class FastLabeler(Labeler):
     """Each graph has an allowance of its own, so no label depends on order, shards or timing."""
 
     rule: SignedRule = SignedRule()

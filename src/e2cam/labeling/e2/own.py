@@ -9,7 +9,7 @@ from e2cam.errors import E2camError
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Team
 from e2cam.hashing import digest
-from e2cam.labeling.e2.team_labeler import TeamLabeler
+from e2cam.labeling.labeler import Labeler
 from e2cam.labeling.labels import Label, LabelProtocol, MeasuredRun
 from e2cam.llm.calls import Sampling
 from e2cam.plugins import Spec, build, code_digest
@@ -18,11 +18,8 @@ from e2cam.tasks.task import Outcome, Task
 
 
 @dataclass(frozen=True, kw_only=True)
-class OwnLabeler(TeamLabeler):
+class OwnLabeler(Labeler):
     method: Any  # has `most_calls` and `effects`, as docs/explainer.md says
-
-    def derived(self, label: Label, team: Team) -> Label:
-        return label
 
     def most_calls(self, task: Task, team: Team) -> int:
         return team.calls + int(self.method.most_calls(team))
@@ -46,9 +43,7 @@ class OwnOptions(BaseModel):
     name: Literal["own"] = "own"
     spec: Spec
 
-    def labeler(
-        self, dataset: str, llm: str, sampling: Sampling, seed: int, *_: object
-    ) -> TeamLabeler:
+    def labeler(self, dataset: str, llm: str, sampling: Sampling, seed: int, *_: object) -> Labeler:
         """Labels from before an edit of its code are never mixed with new ones."""
         conditions = LabelProtocol(
             labeler="own",

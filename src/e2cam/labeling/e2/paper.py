@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from e2cam.graph.team import Mask, Part, Team
 from e2cam.labeling.e2.paired_runs import calls_taken, first_pass, parts_of
-from e2cam.labeling.e2.team_labeler import LabelerOptions, TeamLabeler
+from e2cam.labeling.labeler import Labeler, LabelerOptions
 from e2cam.labeling.labels import Label, MeasuredRun
 from e2cam.labeling.utility import UtilityRule
 from e2cam.runtime.concurrency import all_or_none
@@ -17,7 +17,7 @@ from e2cam.tasks.task import Outcome, Task
 
 
 @dataclass(frozen=True)
-class PaperLabeler(TeamLabeler):
+class PaperLabeler(Labeler):
     rule: UtilityRule = UtilityRule()
 
     def runs(self, task: Task, team: Team) -> list[RunSpec]:
