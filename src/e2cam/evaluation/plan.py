@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from e2cam.errors import E2camError
 from e2cam.explainer.role_averages import RoleAverages
-from e2cam.graph.budget import AUTO, Adaptive, AnyBudget, Budget
+from e2cam.graph.budget import Adaptive, AnyBudget, Budget
 from e2cam.graph.pruning import PruningRule
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
@@ -139,12 +139,11 @@ class Comparison:
 
 
 def choices(explainer: Any, cases: Sequence[Case], budget: AnyBudget) -> Sequence[Choice]:
-    """An explainer's, for each case. The caller has `checked` the budget."""
-    cut = explainer.resolve(budget) if budget == AUTO else budget
-    if isinstance(cut, Adaptive):
-        return [AdaptiveStrategy(explainer, cut)] * len(cases)
+    """An explainer's, for each case. The caller has resolved and `checked` the budget."""
+    if isinstance(budget, Adaptive):
+        return [AdaptiveStrategy(explainer, budget)] * len(cases)
     teams, questions = [team for _, team in cases], [task.statement for task, _ in cases]
-    return list(explainer.prune(teams, questions, cut))
+    return list(explainer.prune(teams, questions, budget))
 
 
 def explainer_arms(
@@ -152,7 +151,7 @@ def explainer_arms(
 ) -> dict[str, list[Sequence[Choice]]]:
     """An adaptive budget brings the static arm with it."""
     cuts = [explainer.resolve(budget) for explainer in explainers]
-    arms = {EXPLAINER: [choices(e, cases, budget) for e in explainers]}
+    arms = {EXPLAINER: [choices(e, cases, cut) for e, cut in zip(explainers, cuts, strict=True)]}
     if any(isinstance(cut, Adaptive) for cut in cuts):
         shares = (cut.static if isinstance(cut, Adaptive) else cut for cut in cuts)
         arms[STATIC] = [choices(e, cases, cut) for e, cut in zip(explainers, shares, strict=True)]

@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from math import isnan, nan
 from operator import attrgetter
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,15 +93,9 @@ class ArmResult:
     agreement_low: float | None = None
     agreement_high: float | None = None
 
-    def as_measure(self, measure: Measure) -> "ArmResult":
-        """Arms are compared under the name accuracy, and must not be reported so."""
-        if measure == "accuracy":
-            return self
-        unknown: dict[str, Any] = {key: None for key in vars(self) if key.startswith("accuracy")}
-        low, high = self.accuracy_low, self.accuracy_high
-        return replace(
-            self, **unknown, agreement=self.accuracy, agreement_low=low, agreement_high=high
-        )
+    @classmethod
+    def of(cls, row: Mapping[str, Any]) -> Self:
+        return cls(**{field.name: row[field.name] for field in fields(cls) if field.name in row})
 
 
 class ArmScores:
@@ -177,6 +171,7 @@ def table_rows(
 
 
 def result_row(setting: Setting, result: ArmResult, **provenance: object) -> dict[str, Any]:
+    """Arms are always compared under the name accuracy. The row names what was measured."""
     row = asdict(setting) | {k: v for k, v in vars(result).items() if not k.startswith("agreement")}
     measure = row.pop("measure")
     named = {key.replace("accuracy", measure): value for key, value in row.items()}

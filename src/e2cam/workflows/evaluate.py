@@ -11,7 +11,7 @@ from e2cam.evaluation.against_marks import compare_by_marks, score_labels_by_mar
 from e2cam.evaluation.pipeline_trials import RETRY
 from e2cam.evaluation.plan import UNPRUNED
 from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
-from e2cam.evaluation.results import ArmResult, compare_arms, result_row, score_arms
+from e2cam.evaluation.results import ArmResult, score_arms, table_rows
 from e2cam.evaluation.verdict import idle_edge_quotas, quota_overlap, verdict
 from e2cam.graph.budget import AUTO, Budget, Threshold
 from e2cam.hashing import digest, question_digest
@@ -123,8 +123,8 @@ def write_results(
     notes: Sequence[str],
 ) -> dict[str, ArmResult]:
     setting = inputs.setting
-    results = compare_arms(score_arms(records, [inputs.reference]), reference=inputs.reference)
-    rows = [result_row(setting, result, **inputs.provenance) for result in results]
+    scored = score_arms(records, [inputs.reference])
+    rows = table_rows([(setting, scored)], inputs.reference, **inputs.provenance)
     with replacing(folder, ["evaluate.yaml"]) as draft:
         if made_by:
             made_by.record(draft, notes)
@@ -132,7 +132,7 @@ def write_results(
         write_csv(draft / "results.csv", rows)
         draw_table_figure(draft / _FIGURE, "panels", rows, pdf=False)
         write_evaluation_page(draft / _PAGE, rows, records, inputs.tasks, notes)
-    arms = {result.pruner: result.as_measure(setting.measure) for result in results}
+    arms = {row["pruner"]: ArmResult.of(row) for row in rows}
     figures = {"spent": inputs.spent} | {name: asdict(arm) for name, arm in arms.items()}
     log_results(tracker, rows, folder / _FIGURE, figures)
     say(results_table(rows))
