@@ -4,19 +4,27 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
+from itertools import product
 from math import inf
 from operator import gt, itemgetter
 from pathlib import Path
 from typing import TypeVar
 
+from pydantic import BaseModel
+
 from e2cam.errors import E2camError
+from e2cam.evaluation import records
 from e2cam.io.console import say
+from e2cam.io.files import read_card
 from e2cam.labeling import label_file
+from e2cam.labeling.label_file import read_labels, write_labels
 from e2cam.labeling.labels import Label
+from e2cam.labeling.summary import SUMMARY_FORMAT, LabelSummary, summarise, write_summary
 from e2cam.llm import store
 from e2cam.llm.origins import add_origins, joined, read_origins
 from e2cam.sharding.shard import Shard, shard_folders
-from e2cam.sharding.shard_file import FILE_NAME, ShardFile
+from e2cam.sharding.shard_file import FILE_NAME, FIX, EvaluationInputs, ShardFile
 
 Finished = dict[Path, ShardFile]  # by folder, in the order of the shards
 _Item = TypeVar("_Item")
@@ -47,11 +55,16 @@ def find_folders(paths: Sequence[Path]) -> list[Path]:
 def read_whole_job(folders: Sequence[Path]) -> Finished:
     """Refuses a set of shards that would not add up to a single run."""
     files = {folder: ShardFile.read(folder) for folder in folders}
-    shards = {f: file.shard if file else Shard.named(f.name) for f, file in files.items()}
-    known = {folder: shard for folder, shard in shards.items() if shard}
-    _refuse_other_splits(known)
-    present = set(known.values())
-    wanted = [Shard(index, count) for count in {s.count for s in present} for index in range(count)]
+    named = {f: file.shard if file else Shard.named(f.name) for f, file in files.items()}
+    shards = {folder: shard for folder, shard in named.items() if shard}
+    counts = _grouped({folder: shard.count for folder, shard in shards.items()})
+    if len(counts) > 1:
+        splits = "; ".join(f"shards={count}: {_listed(own)}" for count, own in counts.items())
+        raise E2camError(f"These belong to different splits ({splits}). List those of one.")
+    for shard, own in (present := _grouped(shards)).items():
+        if len(own) > 1:
+            raise E2camError(f"{shard.name} is there twice: {_listed(own)}. List only one.")
+    wanted = (Shard(index, count) for count in counts for index in range(count))
     gaps: dict[str, Sequence[object]] = {
         "Missing": [shard.name for shard in wanted if shard not in present],
         "Unfinished, or changed since they finished": [f for f in files if not files[f]],
@@ -61,68 +74,62 @@ def read_whole_job(folders: Sequence[Path]) -> Finished:
             f"{' '.join(problems)} Run the same command again for these shards, or copy their "
             "whole folders here. To keep only the calls so far, add calls_only=true."
         )
-    finished = {f: file for f in sorted(known, key=known.__getitem__) if (file := files[f])}
-    _refuse_other_jobs(finished)
+    finished = {f: file for f in sorted(shards, key=shards.__getitem__) if (file := files[f])}
+    first = next(iter(finished))
+    differences = _grouped({f: file.unlike(finished[first]) for f, file in finished.items()})
+    if found := " ".join(f"{_listed(own)}: {text}." for text, own in differences.items() if text):
+        raise E2camError(
+            f"Some shards were not made as {first} was. {found} Run every shard with the same "
+            "settings and files."
+        )
     return finished
 
 
-def _refuse_other_splits(shards: dict[Path, Shard]) -> None:
-    by_count, by_shard = defaultdict(list), defaultdict(list)
-    for folder, shard in shards.items():
-        by_count[shard.count].append(folder)
-        by_shard[shard].append(folder)
-    if len(by_count) > 1:
-        splits = "; ".join(f"shards={n}: {_listed(folders)}" for n, folders in by_count.items())
-        raise E2camError(f"These belong to different splits ({splits}). List those of one.")
-    for shard, folders in by_shard.items():
-        if len(folders) > 1:
-            raise E2camError(f"{shard.name} is there twice: {_listed(folders)}. List only one.")
-
-
-def _refuse_other_jobs(finished: Finished) -> None:
-    (first_folder, first), *others = finished.items()
-    expected, by_difference = {"command": first.command, **first.job}, defaultdict(list)
-    for folder, file in others:
-        job = {"command": file.command, **file.job}
-        keys = [key for key in job if expected.get(key, job[key]) != job[key]]
-        if difference := ", ".join(f"{k}={job[k]} (not {expected[k]})" for k in keys[:4]):
-            by_difference[difference].append(folder)
-    if by_difference:
-        found = " ".join(f"{_listed(f)}: {text}." for text, f in by_difference.items())
-        raise E2camError(
-            f"Some shards were not made as {first_folder} was. {found} Run every shard with the "
-            "same settings and files."
-        )
-
-
-def _listed(names: Iterable[object]) -> str:
-    return ", ".join(map(str, names))
-
-
-def merge_origins(folders: Sequence[Path], targets: Sequence[Path], same_model: bool) -> None:
+def merge_calls(
+    folders: Sequence[Path], cache_dir: Path, same_model: bool, *label_folders: Path
+) -> None:
+    """Into the call store. It and the folders remember which servers gave the replies."""
+    targets, rule = (cache_dir, *label_folders), (same_model, _TWO_MODELS)
     names = dict.fromkeys(name for folder in folders for name in read_origins(folder))
     # All are joined first, so that none is written unless all can be.
-    found = {n: joined([*folders, *targets], n, [], same_model, _TWO_MODELS) for n in names}
-    for target in targets:
-        for name, origins in found.items():
-            add_origins(target, name, origins, same_model, _TWO_MODELS)
-
-
-def merge_calls(folders: Sequence[Path], cache_dir: Path) -> None:
+    origins = {name: joined([*folders, *targets], name, [], *rule) for name in names}
+    for target, name in product(targets, origins):
+        add_origins(target, name, origins[name], *rule)
     with closing(store.CallStore(cache_dir)) as calls:
         added = sum(calls.absorb(f) for f in folders if (f / store.FILE_NAME).exists())
     say(f"{len(folders):,} shards added {added:,} calls to the store in {cache_dir}.")
 
 
-def refuse_to_lose_labels(out: Path, merged: Iterable[Label]) -> None:
-    if not (out / label_file.FILE_NAME).exists():
-        return
-    old, new = _extents(label_file.read_labels(out)), _extents(merged)
-    if lost := sum(key not in new or any(map(gt, old[key], new[key])) for key in old):
-        raise E2camError(
-            f"{out} holds {lost:,} label(s) that the shards do not, or hold with fewer runs, and "
-            "that a merge would overwrite. Choose another out=DIR."
-        )
+def merge_labels(shards: Finished, out: Path) -> tuple[Sequence[Label], LabelSummary]:
+    parts = [read_labels(folder) for folder in shards]
+    summaries = (read_card(f / "summary.json", _Spending, SUMMARY_FORMAT, FIX) for f in shards)
+    spent = _total(summary.spent for summary in summaries)
+    if (out / label_file.FILE_NAME).exists():
+        old, new = _extents(read_labels(out)), _extents(_in_order(shards, parts))
+        if lost := sum(key not in new or any(map(gt, old[key], new[key])) for key in old):
+            raise E2camError(
+                f"{out} holds {lost:,} label(s) that the shards do not, or hold with fewer runs, "
+                "and that a merge would overwrite. Choose another out=DIR."
+            )
+    write_labels(out, _in_order(shards, parts))
+    labels = read_labels(out)
+    write_summary(out, summary := summarise(labels), spent)
+    return labels, summary
+
+
+def merged_evaluation(shards: Finished) -> tuple[EvaluationInputs, list[records.Record]]:
+    parts = [file.evaluation for file in shards.values() if file.evaluation]
+    agents = max(part.setting.agents for part in parts)  # a designer's teams differ in size
+    whole = parts[0].model_copy()
+    whole.setting = replace(whole.setting, agents=agents)
+    whole.tasks = [task for part in parts for task in part.tasks]
+    whole.spent = _total(part.spent for part in parts)
+    found = [records.read_records(folder / records.FILE_NAME) for folder in shards]
+    return whole, list(_in_order(shards, found))
+
+
+class _Spending(BaseModel):
+    spent: dict[str, int]
 
 
 def _extents(labels: Iterable[Label]) -> dict[int, tuple[float, int]]:
@@ -137,14 +144,25 @@ def _extents(labels: Iterable[Label]) -> dict[int, tuple[float, int]]:
     }
 
 
-def in_order(shards: Finished, parts: Mapping[Path, Iterable[_Item]]) -> Iterator[_Item]:
+def _in_order(shards: Finished, parts: Iterable[Iterable[_Item]]) -> Iterator[_Item]:
     """A shard's file may end with labels from a higher `limit`. Those have no place."""
-    placed = (zip(file.places, parts[folder], strict=False) for folder, file in shards.items())
+    placed = map(zip, (file.places for file in shards.values()), parts)
     return (item for _, item in heapq.merge(*placed, key=itemgetter(0)))
 
 
-def total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+def _total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
     found = Counter[str]()
     for count in counts:
         found.update(count)
     return dict(found)
+
+
+def _grouped(values: Mapping[Path, _Item]) -> dict[_Item, list[Path]]:
+    groups = defaultdict(list)
+    for folder, value in values.items():
+        groups[value].append(folder)
+    return groups
+
+
+def _listed(names: Iterable[object]) -> str:
+    return ", ".join(map(str, names))

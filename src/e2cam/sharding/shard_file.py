@@ -23,6 +23,7 @@ from e2cam.tasks.task import Task
 
 FORMAT = "e2cam-shard/1"
 FILE_NAME = "shard.json"
+FIX = "Run that shard's command again: it sends no call."
 
 _OUTPUTS = {"label": label_file.FILE_NAME, "evaluate": records.FILE_NAME}
 # Paths and servers may differ between machines. What they lead to is compared in their place.
@@ -51,7 +52,7 @@ class ShardFile(BaseModel):
     failures: list[Failure]
     sha256: str = ""  # of its labels or records
     ranking: RankingInputs | None = None
-    evaluation: EvaluationInputs | None = None  # also None in a shard that has no task
+    evaluation: EvaluationInputs | None = None
 
     def write(self, folder: Path, cache_dir: Path) -> str:
         """Gives the next step."""
@@ -68,9 +69,15 @@ class ShardFile(BaseModel):
         path = folder / FILE_NAME
         if not path.exists():
             return None
-        found = read_card(path, cls, FORMAT, "Run that shard's command again: it sends no call.")
+        found = read_card(path, cls, FORMAT, FIX)
         is_whole = (folder / _OUTPUTS[found.command]).exists()
         return found if is_whole and found._output_sha256(folder) == found.sha256 else None
+
+    def unlike(self, other: "ShardFile") -> str:
+        """The first ways in which their jobs differ. A shard with no task knows fewer keys."""
+        own, usual = ({"command": file.command, **file.job} for file in (self, other))
+        keys = [key for key in own if usual.get(key, own[key]) != own[key]]
+        return ", ".join(f"{key}={own[key]} (not {usual[key]})" for key in keys[:4])
 
     def _output_sha256(self, folder: Path) -> str:
         with (folder / _OUTPUTS[self.command]).open("rb") as file:
