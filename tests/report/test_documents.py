@@ -4,10 +4,12 @@ from itertools import product
 
 import pytest
 from markdown_it import MarkdownIt
+from matplotlib.figure import Figure
 
 from e2cam.evaluation.published import Published
 from e2cam.evaluation.results import ArmResult, Setting, result_row
 from e2cam.io.bundled import PUBLISHED
+from e2cam.pruners.rules import RULES
 from e2cam.report.documents import Document, paper_document
 from e2cam.report.figures import draw_table_figure, pareto_front
 
@@ -147,3 +149,13 @@ def test_latex_compiles_and_fits_the_page(tmp_path, layout):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stdout
     assert not any(fault in done.stdout for fault in ("Overfull", "too large")), done.stdout
+
+
+def test_no_two_arms_of_a_figure_look_alike(tmp_path, monkeypatch):
+    figures, drawn = {"n": 9, "delta": 0.0, "delta_low": -2.0, "delta_high": 1.0}, []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: drawn.append(figure))
+    arms = ["explainer", "fast_labels", "static", "marked", *RULES]
+    rows = [row("", "d", "t", arm) | figures for arm in arms]
+    draw_table_figure(tmp_path / "f.png", "changes", rows, pdf=False)
+    handles, _ = drawn[0].axes[0].get_legend_handles_labels()
+    assert len({(line.get_color(), line.get_marker()) for line in handles}) == len(arms)

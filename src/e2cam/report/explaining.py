@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_trials import have_learned
@@ -15,7 +15,7 @@ from e2cam.graph.team import Team
 from e2cam.graph.team_file import team_to_dict
 from e2cam.io.console import say
 from e2cam.labeling.cam.applications import prune_pipeline
-from e2cam.labeling.cam.pipeline import Pipeline, pipeline_to_dict
+from e2cam.labeling.cam.pipeline import pipeline_to_dict
 from e2cam.labeling.cam.settings import pipeline_budget
 from e2cam.report.choosing import Subject, graph_of
 from e2cam.report.tables import rows_table
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _MOST_SINGLE_STEPS = 12  # with more parts than this, a slider moves by tenths
 _THRESHOLD_STEPS = 20
 _MOST_PRINTED = 10  # agents; the table of a larger team is too wide for a terminal
+_NOTHING_TO_READ = "Stage {} has nothing left to read, so this is no valid pipeline file."
 
 
 @dataclass(frozen=True)
@@ -39,39 +40,26 @@ class Slider:
 class Stop:
     """The explainer's choice at one budget."""
 
-    kept: Team | Pipeline
-    file: dict[str, Any]  # for pruned.json
-
-    def __init__(
-        self, pruner: "TrainedExplainer", subject: Subject, budget: Budget | Threshold
-    ) -> None:
+    def __init__(self, pruner: "TrainedExplainer", subject: Subject, budget: Cut) -> None:
         whole, question, label = subject.whole, subject.question, subject.label
         self.budget, self.caveat = budget, _untrained(pruner, budget)
         (self.scores,) = pruner.score([graph_of(whole)], [question], budget)
         if isinstance(whole, Team):
-            (team,) = pruner.prune([whole], [question], budget)
-            self.kept, self.file = team, team_to_dict(team)
-            counts = {"agents": (team.agents, whole.agents), "edges": (team.edges, whole.edges)}
+            (self.kept,) = pruner.prune([whole], [question], budget)
+            self.file = team_to_dict(self.kept)  # for pruned.json
+            agents = f"{len(self.kept.agents)} of {len(whole.agents)} agents"
+            self.summary = f"keeps {agents} and {len(self.kept.edges)} of {len(whole.edges)} edges"
         else:
             # Evaluation breaks a pipeline's ties by the task's id.
             salt = label.task_id if label and subject.is_labelled else question
-            part = prune_pipeline(
-                whole, self.scores, pipeline_budget(budget), pruner.card.pruning, salt
-            )
-            self.kept, self.file = part, pipeline_to_dict(part)
-            counts = {
-                "features": (part.features, whole.features),
-                "stages": (part.stages, whole.stages),
-            }
-            if blind := next((stage.id for stage in part.stages if not stage.reads), None):
-                self.caveat = (
-                    f"Stage {blind} has nothing left to read, so this is no valid pipeline file."
-                )
-        sizes = (f"{len(left)} of {len(every)} {noun}" for noun, (left, every) in counts.items())
-        self.summary, self.marked = (
-            f"keeps {' and '.join(sizes)}",
-            _marked(subject, graph_of(self.kept)),
-        )
+            cut, rule = pipeline_budget(budget), pruner.card.pruning
+            part = prune_pipeline(whole, self.scores, cut, rule, salt)
+            self.kept, self.file = part.graph, pipeline_to_dict(part)
+            features = f"{len(part.features)} of {len(whole.features)} features"
+            self.summary = f"keeps {features} and {len(part.stages)} of {len(whole.stages)} stages"
+            if blind := [stage.id for stage in part.stages if not stage.reads]:
+                self.caveat = _NOTHING_TO_READ.format(blind[0])
+        self.marked = _marked(subject, self.kept)
 
 
 @dataclass(frozen=True)
@@ -90,10 +78,8 @@ def sweep_budgets(pruner: "TrainedExplainer", subject: Subject, budget: AnyBudge
         sliders = [Slider("Lowest score kept", sorted({*steps, cut.score}), cut.score, "")]
     elif isinstance(whole, Team):
         edges = _slider("Edges removed", len(whole.edges), cut.edges, rule, 0)
-        sliders = [
-            edges,
-            _slider("Agents removed", len(whole.agents), cut.agents, rule, rule.min_agents),
-        ]
+        agents = _slider("Agents removed", len(whole.agents), cut.agents, rule, rule.min_agents)
+        sliders = [edges, agents]
     else:
         if cut.edges and not have_learned([pruner], "hiding"):
             raise E2camError("The explainer has never seen a reading hidden. Use E0, as in E0+N33.")
@@ -119,16 +105,12 @@ def remarks(
         )
     # What the question decides: the labelled one for which most other agents stay.
     if isinstance(team := subject.whole, Team) and (questions := subject.other_questions):
-        here, kept = (
-            graph_of(stop.kept).agent_ids,
-            pruner.prune([team] * len(questions), questions, stop.budget),
-        )
-        others = {
-            question: other.agent_ids for question, other in zip(questions, kept, strict=True)
-        }
-        question = max(others, key=lambda question: len({*others[question]} - {*here}))
-        if new := ", ".join(agent for agent in others[question] if agent not in here):
-            gone = ", ".join(agent for agent in here if agent not in others[question])
+        kept = pruner.prune([team] * len(questions), questions, stop.budget)
+        here, others = stop.kept.agent_ids, dict(zip(questions, kept, strict=True))
+        question = max(others, key=lambda question: len({*others[question].agent_ids} - {*here}))
+        there = others[question].agent_ids
+        if new := ", ".join(agent for agent in there if agent not in here):
+            gone = ", ".join(agent for agent in here if agent not in there)
             instead = f"in place of {gone}" if gone else "too"
             notes.append(f"For “{textwrap.shorten(question, 120)}” it keeps {new} {instead}.")
     return notes
@@ -142,7 +124,7 @@ def say_kept(subject: Subject, stop: Stop, file: Path) -> None:
         ending = [team.decided_by] if team.output in (None, agent) else []
         return f"{agent} ──► {', '.join([*hearers, *ending]) or '(nobody)'}"
 
-    whole, kept = subject.whole, graph_of(stop.kept)
+    whole, kept = subject.whole, stop.kept
     if isinstance(whole, Team) and len(whole.agents) <= _MOST_PRINTED:
         rows = [{"before": arrows(whole, a), "after": arrows(kept, a)} for a in whole.agent_ids]
         say(rows_table("", rows))

@@ -48,15 +48,14 @@ def write_explanation_page(
         diagram = team_diagram(whole, own, subject.marks.supporting if subject.marks else ())
         details = _team_details(whole, label, texts)
     else:
-        versions = [whole, *(stop.kept for stop in (sweep.stops if sweep else ()))]
+        versions = [whole.graph, *(stop.kept for stop in (sweep.stops if sweep else ()))]
         stages = {stage.id for stage in whole.stages}
-        edges = (edge for version in versions for edge in graph_of(version).edges)
+        edges = (edge for version in versions for edge in version.edges)
         reads = list(dict.fromkeys(edge for edge in edges if edge.target in stages))
         diagram, details = pipeline_diagram(whole, reads), _pipeline_details(whole, reads, label)
     write_page(
         path,
         "explanation",
-        ["explanation.js"],
         subject=subject,
         is_team=isinstance(whole, Team),
         label=label,
@@ -93,7 +92,7 @@ def _swept(subject: Subject, details: Mapping[Part, PartDetails], sweep: Sweep) 
             "marked": stop.marked,
             "caveat": stop.caveat,
             "values": [round(scores[p], 3) if d.is_prunable else None for p, d in details.items()],
-            "fates": _fates(list(details), graph_of(whole), graph_of(stop.kept)),
+            "fates": _fates(list(details), graph_of(whole), stop.kept),
             "file": {key: packed(value) for key, value in stop.file.items()},
         }
 

@@ -3,33 +3,31 @@
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from e2cam.io.files import write_atomically
 
-_FOLDER = "templates"
+_FOLDER = Path(__file__).with_name("templates")
 
 
-def write_page(path: Path, name: str, scripts: Sequence[str] = (), **context: Any) -> None:
-    """Fills `<name>.html`, and inlines `page.css`, `<name>.css` and the scripts."""
-    style, script = _joined(["page.css", f"{name}.css"]), _joined(scripts)
+def write_page(path: Path, name: str, **context: Any) -> None:
+    """Fills `<name>.html`, and inlines `page.css`, `<name>.css` and any `<name>.js`."""
+    style, script = _text_of("page.css") + _text_of(f"{name}.css"), _text_of(f"{name}.js")
     policy = (
         f"default-src 'none'; style-src {_allowed(style)}; script-src {_allowed(script)}; "
         "base-uri 'none'; form-action 'none'"
     )
     templates = Environment(
-        loader=PackageLoader(__package__, _FOLDER),
+        loader=FileSystemLoader(_FOLDER),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["tally"] = _tally
+    templates.filters["tally"] = lambda items: Counter(items).most_common()
     templates.filters["verdicts"] = lambda outcomes: [(o.answer, o.correct) for o in outcomes]
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     template = templates.get_template(f"{name}.html")
@@ -37,13 +35,8 @@ def write_page(path: Path, name: str, scripts: Sequence[str] = (), **context: An
     write_atomically(path, page.encode(errors="replace"))  # a reply may hold half a character
 
 
-def _tally(items: Iterable[Hashable]) -> list[tuple[Hashable, int]]:
-    return Counter(items).most_common()
-
-
-def _joined(names: Sequence[str]) -> str:
-    folder = files(__package__) / _FOLDER
-    return "\n".join((folder / name).read_text(encoding="utf-8") for name in names)
+def _text_of(name: str) -> str:
+    return file.read_text(encoding="utf-8") if (file := _FOLDER / name).exists() else ""
 
 
 def _allowed(inline: str) -> str:

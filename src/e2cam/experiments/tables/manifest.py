@@ -1,19 +1,17 @@
 """stages.json: all that a table is printed from. Its stages fill it, and a pack carries it."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ValidationError
+from pydantic import AfterValidator, BaseModel
 
-from e2cam.errors import E2camError, describe_invalid
 from e2cam.evaluation.records import Record, failures_by_task, read_records, write_records
 from e2cam.evaluation.results import Setting
 from e2cam.experiments.tables.migration import from_version_1
 from e2cam.hashing import digest
-from e2cam.io.files import check_format
+from e2cam.io.files import parse_stored
 from e2cam.report.ranking_files import RankingInputs
 from e2cam.runtime.models import TOKENIZER
 from e2cam.simulation.marks import MARKED
@@ -84,18 +82,13 @@ class Manifest(BaseModel):
 
     @classmethod
     def parse(cls, text: bytes, where: Path) -> Self:
-        try:
-            data = json.loads(text)
-            if (found := data.get("format") if isinstance(data, dict) else 0) == "e2cam-stages/1":
-                return cls.of(**from_version_1(data, where.parent))
-            check_format(found, FORMAT, where)
-            return cls.model_validate(data)
-        except (ValueError, KeyError, TypeError) as error:
-            cause = describe_invalid(error) if isinstance(error, ValidationError) else repr(error)
-            raise E2camError(
-                f"{where} is damaged ({cause}). Run its `e2cam reproduce` again, which takes "
-                "finished work from the cache_dir."
-            ) from error
+        def upgrade(data: Any) -> Any:
+            if isinstance(data, dict) and data.get("format") == "e2cam-stages/1":
+                return cls.of(**from_version_1(data, where.parent)).model_dump()
+            return data
+
+        fix = "Run its `e2cam reproduce` again, which takes finished work from the cache_dir."
+        return parse_stored(text, where, cls, FORMAT, fix, upgrade)
 
     def moved(self, cache_dir: Path, locate: Callable[[Path], Path]) -> Self:
         """`locate` says where each of its folders is now."""

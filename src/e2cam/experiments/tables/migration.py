@@ -8,7 +8,6 @@ from typing import Any
 
 import yaml
 
-from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_trials import REPAIR_ARMS
 from e2cam.io.files import read_text
 from e2cam.labeling.label_file import read_labels
@@ -24,8 +23,8 @@ def from_version_1(stages: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The arguments of `Manifest.of`."""
     try:
         config = yaml.safe_load(read_text(path := folder / "reproduce.yaml"))["config"]
-    except yaml.YAMLError as error:
-        raise E2camError(f"{path} is damaged. Run its `e2cam reproduce` again.") from error
+    except (yaml.YAMLError, TypeError) as error:
+        raise ValueError(f"{path} holds no config") from error
     name, warnings = config["table"]["name"], _WARNING.findall(read_text(folder / "table.md"))
     fields = {
         "config": config,
@@ -33,7 +32,7 @@ def from_version_1(stages: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         "designers": sorted(Path(config["cache_dir"], "designers").glob("[!.]*")),
         "labels": stages["labels"],
         "explainers": stages["explainers"],
-        "evaluations": [_cell(name, **cell) for cell in stages["evaluations"]],
+        "evaluations": [_cell(name, cell) for cell in stages["evaluations"]],
     }
     if name in ("cam_importance", "cam_interactions"):
         fields["rankings"] = list(_rankings(stages["labels"], config["labeler"]["ranking"]))
@@ -43,11 +42,12 @@ def from_version_1(stages: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return fields
 
 
-def _cell(table: str, records: str, **setting: Any) -> dict[str, Any]:
+def _cell(table: str, setting: dict[str, Any]) -> dict[str, Any]:
     is_pruning = setting["budget"] or not table.startswith("cam_")
     comparison = "pruning" if is_pruning else _COMPARISONS.get(table, "repair")
     arms = REPAIR_ARMS if comparison == "repair" else ()  # which may have had nothing to repair
-    return {"setting": setting, "comparison": comparison, "arms": arms, "records": [records]}
+    records = [setting.pop("records")]
+    return {"setting": setting, "comparison": comparison, "arms": arms, "records": records}
 
 
 def _rankings(folders: list[str], given: list[str]) -> Iterator[dict[str, Any]]:

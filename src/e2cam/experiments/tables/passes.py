@@ -22,7 +22,7 @@ from e2cam.evaluation.plan import (
     explainer_arms,
     marked_arm,
 )
-from e2cam.evaluation.records import Record
+from e2cam.evaluation.records import Record, failures_by_task
 from e2cam.evaluation.trials import Outcomes, run_trial
 from e2cam.experiments.tables.manifest import TableCell, store_records
 from e2cam.graph.budget import Adaptive, AnyBudget, Budget
@@ -138,9 +138,8 @@ class Pass:
         while results := self._unsaved.pop(self._saved, None):
             for (folder, piece, _), records in zip(self._units[self._saved], results, strict=True):
                 batches[folder] += records
-                self.failures |= {
-                    (piece.cell.setting, r.task_id): r.failure for r in records if r.failure
-                }
+                for task, failure in failures_by_task(records).items():
+                    self.failures[piece.cell.setting, task] = failure
             self._saved += 1
         for folder, records in batches.items():
             store_records(folder, records)
