@@ -117,14 +117,11 @@ class E2Stages(Stages):
         rivals = rules_for(budget, controls, bool(table.explainers), cases=cases)
         static = [STATIC] if table.explainers and isinstance(budget, Adaptive) else []
         marked = [MARKED] if MARKED in table.controls else []
-        arms, shown = [UNPRUNED, *table.explainers, *self._ours, *static, *marked, *rivals], budget
-        if _is_baseline(load):
-            arms, shown = [UNPRUNED], ""  # type: ignore[assignment]
-        names = self.session.identity, load.dataset.title, load.topology.title
+        others = [*table.explainers, *self._ours, *static, *marked, *rivals]
+        arms, shown = ([UNPRUNED], "") if _is_baseline(load) else ([UNPRUNED, *others], str(budget))
         agents = getattr(load.topology, "agents", 0) or len(cases[0][1].agents)
-        cell = TableCell(
-            setting=Setting(*names, agents, str(shown)), arms=arms, tasks=len(load.tasks)
-        )
+        names = self.session.identity, load.dataset.title, load.topology.title
+        cell = TableCell(setting=Setting(*names, agents, shown), arms=arms, tasks=len(load.tasks))
         comparison = Comparison(budget, settings.pruning, rivals, seed=settings.seed)
         return Piece(cell, load, comparison, arms, range(settings.repeats))
 
@@ -200,13 +197,10 @@ class E2Stages(Stages):
 
     def _leave_out_what_is_out_of_reach(self) -> None:
         for piece in list(self._pieces):
-            budget, teams = (
-                piece.comparison.budget,
-                [team for _, team in piece.load.largest_cases()],
-            )
+            budget, cases = piece.comparison.budget, piece.load.largest_cases()
             try:
                 for model in chain(*piece.explainers.values()):
-                    model.checked(budget, self.session.use(teams))
+                    model.checked(budget, self.session.use([team for _, team in cases]))
             except OutOfReachError as error:
                 self.session.caveats.warn(f"{budget} is left out for {piece.load.title}. {error}")
                 self._pieces.remove(piece)
@@ -226,9 +220,8 @@ class E2Stages(Stages):
         code = code_digest((), *_CODE), wording_digest(*cases[0]), GRADER_VERSION
         own = piece.arms, str(piece.repeats), str(settings.pruning), settings.seed
         name = digest(self._inputs(piece.load), vars(session.sampling), cards, code, own)[:12]
-        cell.records.append(
-            folder := settings.stages_dir / "evaluations" / f"{cell.setting.title}-{name}"
-        )
+        folder = settings.stages_dir / "evaluations" / f"{cell.setting.title}-{name}"
+        cell.records.append(folder)
         session.answer_for(folder.parent)
         return folder
 
@@ -238,16 +231,15 @@ class E2Stages(Stages):
         cases = [piece.load.largest_cases()[index] for index in pending]
         sample = sample_runs(cases, inputs, piece.repeats.start)
         times = len(piece.repeats) * len(cases) / len(sample)
-        for arm in piece.arms:
-            if arm == UNPRUNED and budget != self._table.budgets[0]:
-                continue  # budgets share the unpruned team
+        first = next(whole.cell for whole in self._pieces if whole.load is piece.load)
+        # Budgets share the unpruned team.
+        for arm in (arm for arm in piece.arms if arm != UNPRUNED or piece.cell is first):
             rival = piece.comparison.rivals.get(arm)
             is_fixed = arm in (UNPRUNED, MARKED) or (rival and not rival.follows_explainer)
             seeds = 1 if is_fixed or not piece.explainers else self.settings.training_seeds
             runs = [piece.stand_in(arm, run, seed) for run, seed in product(sample, range(seeds))]
-            with self.planned(
-                stage, (inputs, arm, piece.repeats, arm == UNPRUNED or budget), runs, times
-            ):
+            work = inputs, arm, piece.repeats, None if arm == UNPRUNED else budget
+            with self.planned(stage, work, runs, times):
                 if is_known and (session.cache_dir / FILE_NAME).exists():
                     evaluate_trials(session, [piece.trial(index, arm) for index in pending])
                 else:
