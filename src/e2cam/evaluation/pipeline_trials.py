@@ -148,8 +148,10 @@ class PipelineTrials:
                 return Failure.of(error)
 
         def arms(index: int, seed: int) -> Arms:
-            if (documents := first_runs[index]) is None or isinstance(documents, Failure):
-                return {RETRY: [documents]} if documents else {}
+            if (documents := first_runs[index]) is None:
+                return {}
+            if isinstance(documents, Failure):
+                return {RETRY: [documents]}
 
             def mending(scores: Mapping[str, float]) -> PipelineArm:
                 every = {name: scores.get(name, 0.0) for name in features}
