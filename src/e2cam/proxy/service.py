@@ -7,6 +7,7 @@ import logging
 from collections import Counter, OrderedDict
 from collections.abc import Awaitable, Callable
 from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 from aiohttp import web
@@ -28,8 +29,8 @@ _warn_once = cache(logging.getLogger(__name__).warning)
 
 class _LiveRun(Transcript):
     gate: asyncio.Future[Gate]
-    anchors: set[tuple[str, ...]]  # the question's, and each text's
-    texts = size = 0  # of those
+    anchors: list[tuple[str, ...]]  # the question's, and then each text's
+    size = 0
 
 
 class Service:
@@ -46,7 +47,8 @@ class Service:
         assert team.program
         self._team, self._frames = team, {frame.agent: frame for frame in team.program.frames}
         self._gate_of, self._runner, self._key, self._shadow = gate_of, runner, key, shadow
-        self._runs, self._bytes = OrderedDict[str, _LiveRun](), 0
+        self._runs, self._characters, self._bytes = OrderedDict[str, _LiveRun](), 0, 0
+        self._by_anchor: dict[tuple[str, ...], set[_LiveRun]] = {}
         self.totals: Any = Counter()  # money is no whole number
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
@@ -94,7 +96,7 @@ class Service:
                 if not question:
                     return None
                 run = self._runs[question] = _LiveRun(question, self._team)
-                run.gate, run.anchors = asyncio.ensure_future(self._gate_of(question)), set()
+                run.gate, run.anchors = asyncio.ensure_future(self._gate_of(question)), []
             self._remember(run)
             exchange = (await run.admit(chat, agent, await asyncio.shield(run.gate))).exchange
         except Exception as error:  # whose message may quote the prompt
@@ -107,8 +109,8 @@ class Service:
         """The one run of which it holds most. Where two are level, it belongs to neither."""
         text, held = "\n".join(passage.text for passage in chat.passages), Counter[_LiveRun]()
         words = text.split()
-        phrases = set(zip(*(words[n:] for n in range(_ANCHOR)), strict=False))
-        for run in (run for run in self._runs.values() if not phrases.isdisjoint(run.anchors)):
+        anchors = self._by_anchor.keys() & zip(*(words[n:] for n in range(_ANCHOR)), strict=False)
+        for run in {run for anchor in anchors for run in self._by_anchor[anchor]}:
             asks = run.question in text
             said = sum(len(t) for t in run.said if len(t) >= SHORT and t != NEUTRAL and t in text)
             if (asks and said) if is_framed else (asks or said):  # a new question may hold an old
@@ -117,17 +119,23 @@ class Service:
         return best if most > next_most else None
 
     def _remember(self, run: _LiveRun) -> None:
-        if (runs := self._runs).get(run.question) is not run:
+        if self._runs.get(run.question) is not run:
             return
-        for text in [run.question, *run.said][run.texts :]:
+        self._runs.move_to_end(run.question, last=len(run.exchanges) <= _MOST_CALLS)
+        for text in islice([run.question, *run.said], len(run.anchors), None):
             words = text.split()
-            run.anchors.add(tuple(words[max(0, len(words) // 2 - 2) :][:_ANCHOR]))
-            run.texts, run.size = run.texts + 1, run.size + len(text)
-        runs.move_to_end(run.question)
-        if len(run.exchanges) > _MOST_CALLS:
-            del runs[run.question]
-        while len(runs) > _MOST_RUNS or sum(r.size for r in runs.values()) > _MOST_CHARACTERS:
-            runs.popitem(last=False)
+            run.anchors.append(anchor := tuple(words[max(0, len(words) // 2 - 2) :][:_ANCHOR]))
+            self._by_anchor.setdefault(anchor, set()).add(run)
+            run.size += len(text)
+            self._characters += len(text)
+        is_full = len(run.exchanges) > _MOST_CALLS
+        while is_full or len(self._runs) > _MOST_RUNS or self._characters > _MOST_CHARACTERS:
+            (_, old), is_full = self._runs.popitem(last=False), False
+            self._characters -= old.size
+            for anchor in set(old.anchors):
+                self._by_anchor[anchor].remove(old)
+                if not self._by_anchor[anchor]:
+                    del self._by_anchor[anchor]
 
     def _note(self, chat: Chat, judged: tuple[_LiveRun, Exchange] | None, body: bytes) -> None:
         try:
