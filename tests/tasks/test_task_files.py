@@ -57,6 +57,7 @@ def save(tmp_path):
         ("t.csv", 'Questions,Answers\n"Café, tea?",\uff12\uff0e\uff15\n'),
         ("t.csv", 'question,answer,source,type\n"Café, tea?",2.5,gold,problem\n'),
         ("t.csv", "Task;Test\n\nquestion;answer;Notes, test, id\nCafé, tea?;2.5;\n"),
+        ("t.csv", '```csv\nquestion,answer\n"Café, tea?",2.5\n```\n'),
         ("t.md", "| question | answer |\n|---|--:|\n| Café, tea? | 2.5 |\n"),
     ],
 )

@@ -10,11 +10,11 @@ from e2cam.io.console import say
 
 
 def exclusive(
-    folder: Path, fix: str = "Wait for it, or choose another out=DIR.", wait: bool = False
+    folder: Path, fix: str = "Wait for it, or choose another out=DIR."
 ) -> AbstractContextManager[object]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(folder / ".lock").acquire(blocking=wait, poll_interval=0.5)
+        return FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
         raise E2camError(f"Another job is writing to {folder}. {fix}") from None
     except OSError as error:

@@ -22,6 +22,7 @@ from e2cam.io.workbook import Table, read_sheets
 Fit = Callable[[Sequence[str]], int]
 COMPLETE = 100
 _MAX_TITLE_ROWS = 20
+_RULE = re.compile(r"[-: ]*")  # in Markdown, whose fence may also close a table
 _GAP = re.compile(r"\s*")
 
 
@@ -197,7 +198,7 @@ def _table_rows(
                 f"it has {len(cells)} cells, and the header has {len(names)}. "
                 f"Put double quotes around a cell that contains {delimiter!r}."
             )
-        elif not (delimiter == "|" and re.fullmatch(r"[-: ]*", "".join(texts))):  # Markdown's rule
+        elif not (texts == ["```"] or (delimiter == "|" and _RULE.fullmatch("".join(texts)))):
             # A sheet does not store the empty cells that end a row. A short line may be cut off.
             whole = cells if delimiter else [*cells, *[""] * len(names)]
             yield _row(path, f"{place} {number}", zip(names, whole, strict=False), delimiter)
