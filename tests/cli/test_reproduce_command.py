@@ -150,3 +150,9 @@ def test_a_cam_table_stops_is_sharded_and_is_rebuilt_from_its_labels(e2cam):
     e2cam("pack results=t")
     assert "It equals the packed table" in e2cam("rebuild pack=t/table.zip out=copy")
     assert rows("copy/searches.csv") == rows("t/searches.csv")
+
+
+def test_a_stopped_table_is_not_packed_away_from_its_stages(e2cam):
+    sample = json.loads((Path(__file__).parents[1] / "samples/stages-2.json").read_text())
+    Path("stages.json").write_text(json.dumps(sample | {"stopped": True}))
+    assert "Run this where `e2cam reproduce` ran" in e2cam("pack results=.", status=1)

@@ -30,7 +30,8 @@ def run(settings: PackSettings) -> Result:
     manifest = Manifest.parse(read_bytes(folder / FILE_NAME), folder / FILE_NAME)
 
     def packed(stage: Path) -> Path:
-        if not (stage.is_dir() or manifest.stopped):
+        # A stopped table names stages that it has not begun.
+        if not (stage.is_dir() or (manifest.stopped and manifest.cache_dir.is_dir())):
             raise E2camError(f"There is no {stage}. Run this where `e2cam reproduce` ran.")
         kind = "designers" if stage in manifest.designers else f"stages/{stage.parent.name}"
         own = (f for f in stage.glob("[!.]*") if f.is_file() and f.suffix != ".ckpt")

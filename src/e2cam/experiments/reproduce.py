@@ -26,7 +26,7 @@ _plans = defaultdict[str, Plan](Plan)  # the dry runs of one `-m` add to one pla
 
 
 def run(settings: Experiment) -> Result:
-    if settings.only_plans:  # of the whole table
+    if settings.dry_run or settings.probe:  # a plan is of the whole table
         return _plan(_stages(settings.model_copy(update={"shard": None, "shards": 1})))
     stages, folder = _stages(settings), settings.folder(settings.table.name)
     session, wandb = stages.session, settings.grouped_wandb

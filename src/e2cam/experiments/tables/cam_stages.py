@@ -65,14 +65,13 @@ class CamStages(Stages):
         if self.session.shard:
             return say("When all shards have finished, run the same command without them.")
         for pipeline in self._pipelines:
-            folders = [self._labels.get((pipeline, dataset)) for dataset in self._datasets]
-            trained = (
-                self.train(pipeline.name, folders, self.settings.options) if self._seeds else []
-            )
+            trained = []
+            if self._seeds:
+                folders = [self._labels[pipeline, dataset] for dataset in self._datasets]
+                trained = self.train(pipeline.name, folders, self.settings.options)
             for dataset, comparison in product(self._datasets, _COMPARISONS[name]):
-                for budget in (
-                    dict.fromkeys(self._table.budgets) if comparison == "pruning" else [None]
-                ):
+                budgets = self._table.budgets if comparison == "pruning" else [None]
+                for budget in dict.fromkeys(budgets):
                     self._evaluate(comparison, budget, pipeline, dataset, trained)
         if not (self.session.dry_run or self.manifest.evaluations or self.manifest.rankings):
             raise E2camError(

@@ -112,10 +112,6 @@ class Experiment(TrainingOptions, Sharded):
         return TrainingOptions(**{key: getattr(self, key) for key in own})
 
     @property
-    def only_plans(self) -> bool:
-        return self.dry_run or self.probe
-
-    @property
     def identity(self) -> dict[str, Any]:
         limits = ("max_calls", "max_hours", "probe", "probe_seconds")
         return {key: value for key, value in super().identity.items() if key not in limits}

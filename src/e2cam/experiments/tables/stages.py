@@ -17,7 +17,7 @@ from e2cam.hashing import digest
 from e2cam.io.locks import in_turn
 from e2cam.labeling.labeler import Labeler
 from e2cam.labeling.labels import Failure
-from e2cam.llm.backend import CallCap, CallFailedError
+from e2cam.llm.backend import CallCap
 from e2cam.runtime.concurrency import settle
 from e2cam.runtime.run import Case, RunSpec
 from e2cam.runtime.runner import Runner
@@ -45,10 +45,9 @@ class _TableLimits(CallCap):
     def charge(self) -> None:
         if monotonic() >= self._end:
             raise _LimitReachedError("max_hours")
-        try:
-            super().charge()
-        except CallFailedError:
-            raise _LimitReachedError("max_calls") from None
+        if self.spent == self.limit:
+            raise _LimitReachedError("max_calls")
+        super().charge()
 
 
 class Stages(ABC):
