@@ -89,8 +89,9 @@ class StoredDesigner:
         """
         folder, shard = self.folder(session), session.shard.index if session.shard else 0
         if self._is_missing(folder, retry):
-            if session.dry_run:  # the shards share one fit
-                session.expect("design", 0 if shard else self.most_calls, once_for=folder)
+            if session.dry_run:
+                if not shard:  # the shards share one fit
+                    session.expect("design", self.most_calls, once_for=folder)
                 return None
             # Only shard 0, and the shards launched with it, are sure to share a cache_dir.
             if shard > (sweep.number if (sweep := current_sweep.get()) else 0):
