@@ -100,10 +100,10 @@ def test_intervals_cover_the_exact_effects(paired, repetitions, tasks, widest):
 
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_real_benchmarks_can_be_simulated(data_dir, name):
+    # Without their documents, whose marks would hand them to the ideal readers.
+    tasks = [replace(task, documents=()) for task in load_benchmark(name, "calibration")[:4]]
     graded = [
-        outcome
-        for task in load_benchmark(name, "calibration")[:4]
-        for outcome in outcomes(Shape("star").propose(task), task, 10)
+        outcome for task in tasks for outcome in outcomes(Shape("star").propose(task), task, 10)
     ]
     assert all(outcome.answer is not None for outcome in graded)
     assert {outcome.correct for outcome in graded} == {True, False}

@@ -132,9 +132,11 @@ def line_of(label: Label) -> bytes:
     data = label.model_dump(mode="json", exclude={"runs": {"__all__": {"calls"}}})
     positions: dict[Call, int] = {}
     for plain, run in zip(data["runs"], label.runs, strict=True):
-        plain["calls"] = [positions.setdefault(call, len(positions)) for call in run.calls]
-        if final := [positions[call] for call in run.calls if call.reply.text == run.answer]:
-            plain["answer"] = final[-1]
+        plain["calls"] = []
+        for call in run.calls:
+            plain["calls"].append(position := positions.setdefault(call, len(positions)))
+            if call.reply.text == run.answer:
+                plain["answer"] = position
     data["calls"] = _CALLS.dump_python(list(positions), mode="json", exclude_defaults=True)
     # ASCII, so that no reader splits a line at a Unicode line separator.
     return json.dumps(data, separators=(",", ":")).encode() + b"\n"

@@ -75,6 +75,8 @@ class PairedRuns:
     ) -> None:
         self.team, self._spec, self._runner = team, spec, runner
         self._grades_agents, self._without = grades_agents, cache(team.without)
+        self._task = task = spec(team, 0).task
+        self._reporters = {agent.id for agent in team.agents if only_reports(team, agent, task)}
         self._grades: dict[str, Outcome] = {}  # by reply
         self._runs: dict[tuple[Mask, int], tuple[Outcome, Run]] = {}
         self._fair: set[tuple[Mask, int]] = set()  # which a pass asked for, and not just the search
@@ -90,21 +92,19 @@ class PairedRuns:
         if not searched:
             self._fair.add(key)
         if key not in self._runs:
-            spec = self._spec(self._without(mask), repetition)
-            result = await self._runner.measure(spec)
-            self._runs[key] = await self._graded(spec, *result) if self._grades_agents else result
+            result = await self._runner.measure(self._spec(self._without(mask), repetition))
+            self._runs[key] = await self._graded(*result) if self._grades_agents else result
         return self._runs[key][0]
 
-    async def _graded(self, spec: RunSpec, outcome: Outcome, run: Run) -> tuple[Outcome, Run]:
+    async def _graded(self, outcome: Outcome, run: Run) -> tuple[Outcome, Run]:
         """An agent that was asked for no answer has none read into its reply."""
-        reporters = {a.id for a in self.team.agents if only_reports(self.team, a, spec.task)}
-        texts = [call.reply.text for call in run.calls if call.agent not in reporters]
+        texts = [call.reply.text for call in run.calls if call.agent not in self._reporters]
         if new := [text for text in texts if text not in self._grades]:
-            verdicts = await all_or_none(self._runner.grade(spec.task, text) for text in new)
+            verdicts = await all_or_none(self._runner.grade(self._task, text) for text in new)
             self._grades.update(zip(new, verdicts, strict=True))
 
         def graded(call: Call) -> Call:
-            if call.agent in reporters:
+            if call.agent in self._reporters:
                 return Call(call.agent, call.nth, call.read, call.reply, None, False)
             grade = self._grades[call.reply.text]
             return Call(call.agent, call.nth, call.read, call.reply, grade.answer, grade.correct)
