@@ -70,6 +70,9 @@ def test_a_team_of_functions_is_calibrated_and_then_pruned_by_auto():
     )
     answer = explainer.run(team, "What is 2 + 2?", budget="auto")
     assert (answer.answer, answer.tokens, len(answer.steps)) == ("4", 20, 2)
+    job = {"topology": team, "dataset": tasks, "llm": None, "max_drop": 20, "thresholds": 0}
+    e2cam.run("calibrate", explainer=explainer, budgets="E0+N25", **job)
+    assert len(explainer.prune(team, "Why?", "auto").agents) == 3
 
 
 def test_a_job_cancelled_between_its_calls_stops_and_still_cleans_up():

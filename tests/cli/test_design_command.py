@@ -31,6 +31,12 @@ def test_other_inputs_get_another_fit(e2cam):
         assert "Fitting" in e2cam(f"design {WORLD} topology=agent_prune", change)
 
 
+def test_each_designer_of_a_sweep_has_its_own_folder(e2cam):
+    e2cam(f"design {WORLD} topology=agent_prune -m topology.seed=0,1 out=kept")
+    cards = sorted(Path("kept").rglob("designer.json"))
+    assert [card.parent.name for card in cards] == ["topology.seed-0", "topology.seed-1"]
+
+
 def test_a_folder_of_another_designer_is_refused(e2cam):
     e2cam(f"design {WORLD} topology=agent_prune out=kept")
     output = e2cam(f"label {WORLD} topology=g_designer topology.path=kept", status=1)

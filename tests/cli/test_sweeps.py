@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from hydra._internal.hydra import Hydra
 from offline_wandb import offline_runs
 from outputs import rows
 
@@ -77,3 +78,13 @@ def test_jobs_are_named_by_what_was_swept_and_two_sweeps_never_share_one(e2cam):
         ]
     e2cam(sweep, "llm.world=2")
     assert len(list(Path("s").glob("seed-*/labels.jsonl"))) == 4
+
+
+def test_another_sweeper_gets_each_jobs_value_and_its_keys_name_the_folders(e2cam, monkeypatch):
+    Path("conf/hydra/sweeper").mkdir(parents=True)
+    Path("conf/hydra/sweeper/own.yaml").write_text("defaults: [basic]\nparams: {++seed: '0,1'}\n")
+    runs, sweep = [], Hydra.multirun
+    monkeypatch.setattr(Hydra, "multirun", lambda *arguments: runs.extend(*sweep(*arguments)))
+    e2cam(f"label -m hydra/sweeper=own {WORLD} limit=1 labeler.repetitions=1 out=s")
+    assert [run.return_value.labelled for run in runs] == [1, 1]
+    assert sorted(folder.name for folder in Path("s").iterdir()) == ["seed-0", "seed-1"]
