@@ -12,6 +12,7 @@ from outputs import rows
 
 from e2cam.io.bundled import CONF, EXAMPLES
 from e2cam.tasks.datasets import pinned
+from e2cam.tasks.datasets.benchmarks import load_benchmark
 
 TABLES = sorted(path.stem for path in (CONF / "table").glob("[ec]*_*.yaml"))  # the papers' twelve
 E2 = {"mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval", "mean"}
@@ -29,6 +30,7 @@ SHAPES = {
 @pytest.fixture(scope="session")
 def home(tmp_path_factory):
     """One for a process, which keeps the data sets that it has read and downloads none twice."""
+    load_benchmark.cache_clear()  # of what other tests have read from E2CAM_DATA_DIR
     return tmp_path_factory.mktemp("home")
 
 
