@@ -16,16 +16,16 @@ from e2cam.workflows.command import CommandSettings, Result
 class BenchSettings(CommandSettings):
     command = "bench"
 
-    name: Literal["throughput", "forecast", "explainer_speed", "serving", "proxy"] = "throughput"
+    name: Literal["throughput", "explainer_speed"] = "throughput"
     tasks: Count | None = None  # null: the study's own number
-    # The server's, in throughput and forecast. Null: the study's own.
+    # The server's, in throughput. Null: the study's own.
     slots: Annotated[tuple[Count, ...], Field(min_length=1), OneOrMany] | None = None
     latency: Annotated[float, Field(gt=0)] | None = None  # likewise: a reply's seconds
 
 
 def run(settings: BenchSettings) -> Result:
     folder = settings.folder(name := settings.name)
-    keys = {"tasks", "slots", "latency"} if name in ("throughput", "forecast") else {"tasks"}
+    keys = {"tasks", "slots", "latency"} if name == "throughput" else {"tasks"}
     study = import_module(f"e2cam.experiments.studies.{name}")
     file, rows = folder / f"{name}.csv", []
     with exclusive(folder):

@@ -76,3 +76,8 @@ async def _measure(
         "cached_%": 100 * usage.cached_tokens / usage.prompt_tokens,
         "answered_twice": after["answered_twice"],
     }
+
+
+if __name__ == "__main__":
+    for row in rows():
+        print(row)

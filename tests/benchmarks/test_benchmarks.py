@@ -1,8 +1,8 @@
-import outputs
+import forecast_error
 import pytest
+import serving_load
 
-import e2cam
-from e2cam.experiments.studies import forecast, serving, throughput
+from e2cam.experiments.studies import throughput
 from e2cam.labeling.e2.paper import PaperOptions
 
 
@@ -14,16 +14,15 @@ def test_the_throughput_study_sends_every_call_and_cannot_beat_the_ideal():
 
 @pytest.mark.slow
 def test_the_forecast_study_foretells_the_tokens_that_the_probe_left():
-    (row,) = forecast.rows([4], tasks=3, latency=0.03)
+    (row,) = forecast_error.rows([4], tasks=3, latency=0.03)
     assert 0 < row["calls"] < 3 * 66
     assert max(abs(row["prompt_error_%"]), abs(row["reply_error_%"])) < 35
     assert (row["answered_twice"], row["cached_%"] > 0) == (0, True)
 
 
 @pytest.mark.slow
-def test_the_serving_study_counts_the_calls_that_the_server_holds(monkeypatch, tmp_path):
-    monkeypatch.setattr(serving, "_CONCURRENCY", 2)
-    e2cam.run("bench", name="serving", tasks=5, out=tmp_path)
-    found = outputs.rows(tmp_path / "serving.csv")
-    assert [row["requests"] for row in found] == list("12345")
-    assert found[0]["most_calls_at_once"] in ("1", "2")
+def test_the_serving_study_counts_the_calls_that_the_server_holds(monkeypatch):
+    monkeypatch.setattr(serving_load, "_CONCURRENCY", 2)
+    found = list(serving_load.rows(5))
+    assert [row["requests"] for row in found] == [1, 2, 3, 4, 5]
+    assert found[0]["most_calls_at_once"] in (1, 2)

@@ -73,10 +73,15 @@ def rows(tasks: int = 3000) -> Iterator[dict[str, object]]:
         few, once = synthetic_tasks("calibration", 10), {"repetitions": 1, "joint": False}
         e2cam.label(program, few, llm, out=out, cache_dir=out, options=once)
         brief: Any = {"trainer": {"max_epochs": 1}, "data": {"cache_dir": None}}
-        encoder = {"_target_": f"{__name__}.FreeEncoder"}
+        encoder = {"_target_": "proxy_overhead.FreeEncoder"}
         e2cam.train(out, out=f"{out}/e", model="adaptive", encoder=encoder, **brief)
         own: Any = {"explainer": f"{out}/e", "trust_code": True, "llm": llm, "port": 0}
         for budget in "E25+N20", "A20":
             serve(ServeSettings(budget=budget, **own), one_at_a_time)
         serve(ServeSettings(budget=budget, **own), all_at_once)
     return ({"evidence": "simulated", "measure": k, "value": v} for k, v in figures.items())
+
+
+if __name__ == "__main__":
+    for row in rows():
+        print(row)

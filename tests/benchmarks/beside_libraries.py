@@ -1,6 +1,6 @@
 """Prints the CPU time of our engine and our HTTP layer, each beside the libraries for its job.
 
-OMP_NUM_THREADS=1 python tests/llm/beside_libraries.py
+OMP_NUM_THREADS=1 python tests/benchmarks/beside_libraries.py
 """
 
 import asyncio

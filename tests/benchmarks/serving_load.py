@@ -15,7 +15,7 @@ from e2cam.experiments.studies.paced_server import MODEL, paced_server, tally
 from e2cam.runtime.threads import block_on
 from e2cam.simulation.synthetic import synthetic_tasks
 
-_AT_ONCE, _CONCURRENCY, _LATENCY, _TICK, _ROWS = 200, 4, 0.2, 0.001, 5
+_AT_ONCE, _CONCURRENCY, _LATENCY, _TICK, _ROWS = 200, 8, 0.2, 0.001, 5
 
 
 def rows(tasks: int = 5000) -> Iterator[dict[str, object]]:
@@ -29,22 +29,15 @@ def rows(tasks: int = 5000) -> Iterator[dict[str, object]]:
     with TemporaryDirectory() as folder, paced_server(_AT_ONCE, _LATENCY) as url:
         out, few = Path(folder), {"repetitions": 1, "joint": False}
         e2cam.label(team, training, e2cam.Simulated(), out=out, cache_dir=out, options=few)
-        explainer = e2cam.train(
-            out,
-            out=out / "e",
-            model="adaptive",
-            **brief,
-        )
+        explainer = e2cam.train(out, out=out / "e", model="adaptive", **brief)
         llm, process = e2cam.Server(url, MODEL, concurrency=_CONCURRENCY), psutil.Process()
-        explainer.run(
-            team, first, llm
-        )  # as a service would at its start, to load all that it needs
+        explainer.run(team, first, llm)  # as a service would at its start, to load the encoder
         waiting, found, stalls, done = iter(questions), list[dict[str, object]](), [0.0], 0
 
         async def client() -> None:
             nonlocal done
             for question in waiting:
-                await explainer.run_async(team, question, llm, budget="A20")
+                await explainer.run_async(team, question, llm)
                 if (done := done + 1) % max(1, tasks // _ROWS) == 0:
                     found.append(
                         {
@@ -67,3 +60,8 @@ def rows(tasks: int = 5000) -> Iterator[dict[str, object]]:
         block_on(watch())
         bound = {"concurrency": _CONCURRENCY, "most_calls_at_once": tally(url)["most_at_once"]}
     return ({"evidence": "simulated", **row, **bound} for row in found)
+
+
+if __name__ == "__main__":
+    for row in rows():
+        print(row)
