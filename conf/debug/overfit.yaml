@@ -3,5 +3,4 @@
 trainer: {overfit_batches: 1}
 model: {dropout: 0}
 module: {lambda_wd: 0, query_noise: 0, text_dropout: 0, monitor: train/loss}
-callbacks: {averaging: null}
 wandb: {mode: disabled}

@@ -5,4 +5,4 @@ target: {_target_: e2cam.explainer.targets.Utility}
 optimizer: {lr: 0.001}
 data: {batch_size: 64, edge_targets: subgraph}
 module: {query_noise: 0, text_dropout: 0, prior: false}
-callbacks: {averaging: null, early_stopping: null}
+callbacks: {early_stopping: null}

@@ -9,4 +9,4 @@ data: {batch_size: 128}
 optimizer: {lr: 0.004}
 module: {query_noise: 6.0}
 trainer: {max_epochs: 30}
-callbacks: {early_stopping: {patience: 4}, averaging: {decay: 0.98}}
+callbacks: {early_stopping: {patience: 4}}

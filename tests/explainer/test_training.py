@@ -9,7 +9,7 @@ import pytest
 import torch
 from builders import team_of
 from explaining import CHAIN, EXAMPLES, SMALL, example, trained
-from lightning.pytorch.callbacks import EMAWeightAveraging, LambdaCallback
+from lightning.pytorch.callbacks import LambdaCallback
 
 import e2cam
 from e2cam.errors import E2camError
@@ -101,21 +101,6 @@ def test_the_loss_is_the_papers_less_a_constant():
     module.on_before_optimizer_step(module.configure_optimizers())
     expected = torch.autograd.grad(papers, parameters)
     torch.testing.assert_close(tuple(tensor.grad for tensor in parameters), expected)
-
-
-@pytest.mark.parametrize(("batch_size", "every"), [(8, 1), (1, 2)])
-def test_a_long_epoch_averages_weights_less_often_over_the_same_horizon(batch_size, every):
-    found = []
-    watch = LambdaCallback(on_train_start=lambda trainer, _: found.extend(trainer.callbacks))
-    options = SMALL.changed(data={"batch_size": batch_size}, trainer={"max_epochs": 1})
-    trained(EXAMPLES[:45], options, callbacks=[watch])
-    (average,) = [callback for callback in found if isinstance(callback, EMAWeightAveraging)]
-    updates = [step for step in range(1, 9) if average.should_update(step_idx=step)]
-    assert len(updates) == 8 // every
-    left, blend = torch.ones(1), average._kwargs["avg_fn"]
-    for _ in updates:
-        left = blend(left, torch.zeros(1), None)
-    assert left.item() == pytest.approx(0.9**8)
 
 
 def test_where_the_question_says_nothing_the_prior_prunes_as_role_averages_do():

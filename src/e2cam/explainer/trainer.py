@@ -21,9 +21,8 @@ from e2cam.errors import E2camError, suggest
 from e2cam.explainer.checkpoint import BEST, LAST, Checkpoints
 from e2cam.explainer.data import LabelData
 from e2cam.explainer.options import TrainingOptions
-from e2cam.plugins import TARGET, Spec, build
+from e2cam.plugins import Spec, build
 
-_AVERAGE = "lightning.pytorch.callbacks.EMAWeightAveraging"
 Curves = list[dict[str, float]]  # a row for each epoch
 
 
@@ -58,12 +57,12 @@ def fit(
     """The module gets the best epoch's weights. That epoch's metrics come first, and then all."""
     options, last = data.options, folder / LAST
     checkpoints = Checkpoints(data.fingerprint, data.code)
-    history, steps = History(options.module.monitor), len(data.train_dataloader())
+    history = History(options.module.monitor)
     with _quietly(options.module.threads):
         trainer: Trainer = build(
             options.trainer,
             logger=list(loggers) or False,
-            callbacks=[history, *callbacks, *_callbacks(options, folder.resolve(), steps)],
+            callbacks=[history, *callbacks, *_callbacks(options, folder.resolve())],
             # This environment means one process, even inside a cluster's job.
             plugins=[checkpoints, LightningEnvironment()],
         )
@@ -88,9 +87,9 @@ def refuse_devices(spec: Spec) -> None:
         )
 
 
-def _callbacks(options: TrainingOptions, folder: Path, steps: int) -> list[Callback]:
+def _callbacks(options: TrainingOptions, folder: Path) -> list[Callback]:
     watched: dict[str, Any] = {"monitor": options.module.monitor, "mode": options.module.mode}
-    specs = (_thinned(spec, steps) for spec in options.callbacks.values() if spec)
+    specs = filter(None, options.callbacks.values())
     saving: dict[str, Any] = {"enable_version_counter": False, "save_on_train_epoch_end": True}
     return [
         *(build(spec, **watched if spec.get("monitor", "") is None else {}) for spec in specs),
@@ -120,14 +119,6 @@ def _quietly(threads: int) -> Iterator[None]:
     finally:
         torch.set_num_threads(before)
         torch.use_deterministic_algorithms(was_deterministic)
-
-
-def _thinned(spec: Spec, steps: int) -> Spec:
-    """Averaging weights takes a tenth of a step, so long epochs do it less often, to one effect."""
-    is_average = spec.get(TARGET) == _AVERAGE and spec.keys() == {TARGET, "decay"}
-    if not is_average or not isinstance(spec["decay"], float) or (every := min(8, steps // 16)) < 2:
-        return spec
-    return spec | {"update_every_n_steps": every, "decay": spec["decay"] ** every}
 
 
 def _is_finished(trainer: Trainer, stored: dict[str, Any]) -> bool:
