@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from e2cam.errors import E2camError
 from e2cam.explainer.card import CARD_FILE, WEIGHTS_FILE
+from e2cam.explainer.legacy import read_old_checkpoint
 from e2cam.io.files import check_format, write_atomically
 from e2cam.io.results import set_aside
 
 FORMAT = "e2cam-checkpoint/2"
 LAST, BEST = "last.ckpt", "best.ckpt"
 _SECONDS_APART = 3.0
-_PICKLED_FORMAT, _PICKLED_START = "e2cam-checkpoint/1", b"PK\x03\x04"
 _NEEDED = {"epoch", "state_dict", "optimizer_states", "fingerprint"}
 _FOLDER = "<folder>"
 _log = logging.getLogger(__name__)
@@ -94,12 +93,8 @@ def _spelled(path: str | Path) -> str:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    with path.open("rb") as start:
-        is_pickled = start.read(len(_PICKLED_START)) == _PICKLED_START
-    if is_pickled:  # `weights_only` builds tensors and primitives, and calls nothing else
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
-        check_format(checkpoint.get("format"), _PICKLED_FORMAT, path)
-        return dict(checkpoint)
+    if (old := read_old_checkpoint(path)) is not None:
+        return old
     with safe_open(path, "pt") as file:
         header = file.metadata() or {}
         check_format(header.get("format"), FORMAT, path)

@@ -36,7 +36,7 @@ from e2cam.graph.budget import AnyBudget, Budget
 from e2cam.graph.pruning import Scores
 from e2cam.graph.team import VOTE, Agent, Team
 from e2cam.hashing import digest
-from e2cam.io.files import read_card, read_text
+from e2cam.io.files import check_format, read_card, read_text
 from e2cam.plugins import Spec, build, shared, takes, target_of
 from e2cam.runtime.run import DECIDER, Turn
 
@@ -64,6 +64,16 @@ def read_old_card(path: Path, fix: str) -> OldCard | None:
         if json.loads(read_text(path)).get("format") in (_FIRST, _SECOND):
             return read_card(path, OldCard, FORMAT, fix, _upgraded)
     return None
+
+
+def read_old_checkpoint(path: Path) -> dict[str, Any] | None:
+    """Version 1 is torch's zip file. `weights_only` builds tensors and primitives, and no more."""
+    with path.open("rb") as file:
+        if file.read(4) != b"PK\x03\x04":
+            return None
+    checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    check_format(checkpoint.get("format"), "e2cam-checkpoint/1", path)
+    return dict(checkpoint)
 
 
 def _upgraded(card: dict[str, Any]) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from e2cam.explainer.ranks import Floats, Ints, mean_ranks, membership
+from e2cam.explainer.ranks import Floats, Ints, membership, standing
 
 
 def ranking_metrics(scores: Floats, effects: Floats, graph: Ints, graphs: int) -> dict[str, Floats]:
@@ -16,12 +16,15 @@ def ranking_metrics(scores: Floats, effects: Floats, graph: Ints, graphs: int) -
     def total(values: Floats) -> Floats:
         return np.bincount(graph, values, graphs)
 
+    def centred_ranks(values: Floats) -> Floats:
+        above, tied = standing(values, graph)
+        return (size[graph] - tied) / 2 - above
+
     with np.errstate(divide="ignore", invalid="ignore"):
         size = total(np.ones(len(graph)))
         centred = effects - (total(effects) / size)[graph]
         useful = (centred > 1e-6).astype(float)
-        count, middle = total(useful), ((size - 1) / 2)[graph]
-        ours, theirs = middle - mean_ranks(scores, graph), middle - mean_ranks(effects, graph)
+        count, ours, theirs = total(useful), centred_ranks(scores), centred_ranks(effects)
         chosen = membership(scores, graph, count.astype(int)[:, None])[:, 0]
         spreads = np.sqrt(total(ours**2) * total(theirs**2))
         found = {

@@ -26,9 +26,3 @@ def membership(values: Floats, graph: Ints, kept: Ints) -> Floats:
     """Of the best `kept[graph, column]`. Items tied at the boundary share the places left."""
     above, tied = standing(values, graph)
     return np.clip((kept[graph] - above[:, None]) / tied[:, None], 0, 1)
-
-
-def mean_ranks(values: Floats, graph: Ints) -> Floats:
-    """0 for the best."""
-    above, tied = standing(values, graph)
-    return above + (tied - 1) / 2
