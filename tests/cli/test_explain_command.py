@@ -11,7 +11,8 @@ from builders import said
 from playwright.sync_api import sync_playwright
 from reading import film_rows
 
-from e2cam.explainer.calibration import Calibration, Scope
+from e2cam.explainer.calibration import Calibration
+from e2cam.explainer.scope import Scope
 from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import parse_budget
 from e2cam.graph.team import Agent

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from e2cam.errors import E2camError
+from e2cam.explainer.policy import Said
 from e2cam.explainer.scope import rates_of
+from e2cam.explainer.thresholds import bisections, costs_of
 from e2cam.graph.team import Team
 from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallFailedError
@@ -61,27 +63,14 @@ async def live_savings(
 async def _costs(
     explainer: "TrainedExplainer", spec: RunSpec, max_steps: int | None, runner: Runner
 ) -> list[float]:
-    """The whole run's, then each threshold's. Between two that act alike, so does every other."""
+    """The whole run's, and then each threshold's."""
     rates, thresholds = rates_of(spec.team, runner.prices), explainer.adaptive.thresholds
-    policy = explainer.policy(spec.team, spec.task.statement, rates)
-
-    async def at(index: int) -> tuple[object, float]:
+    policy, runs = explainer.policy(spec.team, spec.task.statement, rates), dict[int, Said]()
+    for index in bisections(runs, len(thresholds)):
         if spec.team.program:
             run = await runner.run(spec, partial(computed, policy.admits, thresholds[index]))
-            return set(run.calls), policy.spent(run.by_turn)
-        await follow(policy, talk := Executor(spec, runner.speak), thresholds[index], max_steps)
-        return talk.steps, policy.spent(talk.calls)
-
-    async def above(low: int, high: int) -> list[float]:
-        if high - low == 1 or runs[low] == runs[high]:
-            return [runs[high][1]] * (high - low)
-        middle = (low + high) // 2
-        runs[middle] = await at(middle)
-        return await above(low, middle) + await above(middle, high)
-
-    runs = {index: await at(index) for index in (0, len(thresholds) - 1)}
-    return [
-        policy.spent((await runner.run(spec)).by_turn),
-        runs[0][1],
-        *await above(0, len(thresholds) - 1),
-    ]
+            runs[index] = dict(sorted(run.by_turn.items()))  # whichever reply came first
+        else:
+            await follow(policy, talk := Executor(spec, runner.speak), thresholds[index], max_steps)
+            runs[index] = talk.calls
+    return [policy.spent((await runner.run(spec)).by_turn), *costs_of(policy, runs)]

@@ -5,17 +5,10 @@ from copy import copy
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, PlainSerializer, PlainValidator
+from pydantic import BaseModel, PlainSerializer, PlainValidator
 
 from e2cam.errors import E2camError
-from e2cam.explainer.scope import (
-    Traits,
-    Use,
-    differences,
-    shared_traits,
-    traits_of,
-    unrecorded_traits,
-)
+from e2cam.explainer.scope import Scope, Use, differences, traits_of
 from e2cam.graph.budget import AUTO, NO_PRUNING, Adaptive, Cut, parse_budget
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
@@ -33,32 +26,6 @@ def _cut(value: object) -> Cut:
     if isinstance(budget, str):
         raise ValueError("not a budget such as E25+N20 or T0.4")
     return budget
-
-
-class Scope(BaseModel):
-    """What the promise holds for."""
-
-    llm: str
-    sampling: dict[str, Any]
-    dataset: str
-    topology: dict[str, Any]
-    graph_id: str | None  # where every task had the same team, but for its documents
-    team: Traits = Field(default_factory=unrecorded_traits)  # what all its teams shared
-    gauges: tuple[str, ...] = ()  # digests of those that calibration set, if the budget reads any
-
-    @classmethod
-    def of(cls, use: Use, dataset: str, budget: Cut, gauges: Iterable[str]) -> "Scope":
-        teams = {team.without_documents() for team in use.teams}
-        graphs = set(map(graph_id, teams))
-        return cls(
-            llm=str(use.llm),
-            sampling=vars(use.sampling),
-            dataset=dataset,
-            topology=use.topology or {},
-            graph_id=graphs.pop() if len(graphs) == 1 else None,
-            team=shared_traits(teams, use.prices if isinstance(budget, Adaptive) else {}),
-            gauges=tuple(gauges),
-        )
 
 
 class Calibration(BaseModel):

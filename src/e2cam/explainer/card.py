@@ -31,7 +31,6 @@ class Learned(BaseModel):
     role_averages: RoleAverages | None = None  # None where there are pipelines
     feature_means: dict[str, dict[str, dict[str, float]]] = {}  # by pipeline, measure and feature
     program: dict[str, Any] | None = None  # their team, if that is a program's
-    has_signal: bool = True
 
 
 class AdaptiveCard(BaseModel):
@@ -59,16 +58,16 @@ class Card(Learned):
 
 def learned_from(labels: Iterable["Hindsight"]) -> Learned:
     questions, llms, kinds, measures = [], set(), set(), list[Any]()
-    pipelines, program, has_signal = defaultdict(list), None, False
+    pipelines, program = defaultdict[str, list[Any]](list), None
     for known in labels:
-        label, scores = known.label, known.scores
+        label = known.label
         questions.append(question_digest(label.question))
         llms.add(label.conditions.llm)
         kinds |= {label.kind} if label.kind else set()
         program = program or (label.team if known.team.program else None)
-        has_signal |= known.has_signal
         if label.intervention == "omit":
-            pipelines[label.graph_id].append((label.responsibilities, scores.agents, scores.edges))
+            effects = ({p.part: p.effect for p in parts} for parts in (label.nodes, label.edges))
+            pipelines[label.graph_id].append((label.responsibilities, *effects))
         else:
             measures += measures_of(known)
     return Learned(
@@ -78,5 +77,4 @@ def learned_from(labels: Iterable["Hindsight"]) -> Learned:
         role_averages=None if pipelines else RoleAverages.of(measures),
         feature_means={graph: means_by_part(some) for graph, some in pipelines.items()},
         program=program,
-        has_signal=has_signal,
     )

@@ -11,6 +11,7 @@ from e2cam.hashing import digest
 from e2cam.io.files import read_card, write_atomically
 
 FORMAT = "e2cam-thresholds/1"
+FEWEST_TASKS = 20  # on which thresholds are set, where there is a choice
 
 
 class OutOfReachError(E2camError):

@@ -7,8 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from e2cam.explainer.state import State
-from e2cam.graph.pruning import Scores
-from e2cam.graph.team import Edge, Part
+from e2cam.graph.team import Part
 from e2cam.labeling.labels import EdgeLabel, Label, NodeLabel
 from e2cam.labeling.utility import NEUTRAL
 from e2cam.runtime.prompts import HEADER_TOKENS
@@ -41,12 +40,6 @@ class Hindsight:
         return {part: value for part, value in known if value is not None}
 
     @property
-    def scores(self) -> Scores:
-        known = self.effects.items()
-        agents = {part: effect for part, effect in known if isinstance(part, str)}
-        return Scores(agents, {part: effect for part, effect in known if isinstance(part, Edge)})
-
-    @property
     def has_signal(self) -> bool:
         return any(self.effects.values()) or any(self.label.responsibilities.values())
 
@@ -63,9 +56,7 @@ class Hindsight:
         if not (whole := self.whole[turn]).read:
             return whole
         calls, wanted = self._variants[turn], {(t, said[t].reply.text) for t in heard}
-        lacking = {
-            inbox: len(wanted - inbox) for inbox, c in calls.items() if {*heard} <= {*c.read}
-        }
+        lacking = {own: len(wanted - own) for own, c in calls.items() if {*heard} <= {*c.read}}
         more = [inbox for inbox in lacking if lacking[inbox] == min(lacking.values())]
         nearest = (a for a in more if not any(b < a for b in more))
         call = min(

@@ -6,8 +6,12 @@ from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
+from pydantic import BaseModel, Field
+
 from e2cam.explainer.role_averages import name_of, role_of
+from e2cam.graph.budget import Adaptive, Cut
 from e2cam.graph.team import Team
+from e2cam.graph.team_file import graph_id
 from e2cam.hashing import digest
 from e2cam.llm.calls import Price, Sampling
 from e2cam.runtime.run import DECIDER
@@ -62,6 +66,32 @@ def unrecorded_traits(**known: Iterable[str]) -> Traits:
 
 def differences(then: Mapping[str, object], now: Mapping[str, object]) -> list[str]:
     return [name for name, value in then.items() if now.get(name) != value]
+
+
+class Scope(BaseModel):
+    """What a calibration's promise holds for."""
+
+    llm: str
+    sampling: dict[str, Any]
+    dataset: str
+    topology: dict[str, Any]
+    graph_id: str | None  # where every task had the same team, but for its documents
+    team: Traits = Field(default_factory=unrecorded_traits)  # what all its teams shared
+    gauges: tuple[str, ...] = ()  # digests of those that calibration set, if the budget reads any
+
+    @classmethod
+    def of(cls, use: Use, dataset: str, budget: Cut, gauges: Iterable[str]) -> "Scope":
+        teams = {team.without_documents() for team in use.teams}
+        graphs = set(map(graph_id, teams))
+        return cls(
+            llm=str(use.llm),
+            sampling=vars(use.sampling),
+            dataset=dataset,
+            topology=use.topology or {},
+            graph_id=graphs.pop() if len(graphs) == 1 else None,
+            team=shared_traits(teams, use.prices if isinstance(budget, Adaptive) else {}),
+            gauges=tuple(gauges),
+        )
 
 
 @lru_cache(maxsize=512)

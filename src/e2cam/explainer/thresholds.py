@@ -1,8 +1,7 @@
 """What each threshold of an adaptive budget saves, replayed on the validation tasks."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -20,15 +19,13 @@ _MOST_TEAMS, _FEWEST_LABELS = 12, 2  # for each team to get thresholds of its ow
 
 
 def gauged(predict: Callable[[State], Chances], labels: Sequence[Hindsight]) -> AdaptiveCard:
-    """`labels` are of tasks that did not fit the weights."""
     seen = defaultdict(list)
     for known in labels:
         start = State.start("", known.team)
         for turn, agent in zip(start.turns, start.agents, strict=True):
             if call := known.whole.get(turn):
-                seen[role_of(agent)].append(
-                    (call.reply.prompt_tokens, call.reply.completion_tokens)
-                )
+                used = call.reply.prompt_tokens, call.reply.completion_tokens
+                seen[role_of(agent)].append(used)
     tokens = {role: tuple(np.maximum(np.mean(of, 0), 0.5).tolist()) for role, of in seen.items()}
     gauges = []
     for group in _alike(labels):
@@ -43,22 +40,28 @@ def gauged(predict: Callable[[State], Chances], labels: Sequence[Hindsight]) -> 
 
 
 def costs_by_threshold(policy: Policy, known: Hindsight, steps: int | None) -> list[float]:
-    """Between two thresholds that give the same run, so does every other."""
-
-    @cache
-    def run(index: int) -> tuple[object, float]:
+    runs: dict[int, Said] = {}
+    for index in bisections(runs, len(THRESHOLDS)):
         if known.team.program:
-            said = _admitted(policy, known, THRESHOLDS[index])
+            runs[index] = _admitted(policy, known, THRESHOLDS[index])
         else:
-            _, said = policy.replayed(known, THRESHOLDS[index], steps)
-        return list(said.values()), policy.spent(said)
+            _, runs[index] = policy.replayed(known, THRESHOLDS[index], steps)
+    return costs_of(policy, runs)
 
-    def between(low: int, high: int) -> list[float]:
-        if high - low == 1 or run(low) == run(high):
-            return [run(high)[1]] * (high - low)
-        return between(low, (low + high) // 2) + between((low + high) // 2, high)
 
-    return [run(0)[1], *between(0, len(THRESHOLDS) - 1)]
+def bisections(runs: dict[int, Said], count: int) -> Iterator[int]:
+    """The thresholds to add to `runs`. Between two that give the same run, so does every other."""
+    yield from (0, count - 1)
+    spans = [(0, count - 1)]
+    for low, high in spans:
+        if high - low > 1 and [*runs[low].values()] != [*runs[high].values()]:
+            yield (middle := (low + high) // 2)
+            spans += (low, middle), (middle, high)
+
+
+def costs_of(policy: Policy, runs: dict[int, Said]) -> list[float]:
+    spent = [policy.spent(runs[index]) for index in sorted(runs)]
+    return list(np.interp(range(max(runs) + 1), sorted(runs), spent))
 
 
 def _admitted(policy: Policy, known: Hindsight, threshold: float) -> Said:

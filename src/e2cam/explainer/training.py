@@ -10,6 +10,7 @@ from lightning.pytorch.loggers import Logger
 
 from e2cam.explainer.card import Card
 from e2cam.explainer.data import LabelData
+from e2cam.explainer.gauge import FEWEST_TASKS
 from e2cam.explainer.hindsight import Hindsight
 from e2cam.explainer.module import ExplainerModule
 from e2cam.explainer.network import Network
@@ -30,8 +31,9 @@ def train(
     callbacks: Sequence[Callback] = (),
 ) -> tuple[TrainedExplainer, Curves]:
     """With the network of the best validation epoch. It resumes from `folder`'s checkpoints."""
-    options, card = data.options, _card(data)
-    if not card.has_signal:
+    options, card, tensors = data.options, _card(data), data.dataset.tensors
+    worths = tensors.keys() & {"node_effect", "edge_effect", "node_responsibility"}
+    if not any(tensors[name].nan_to_num().any() for name in worths):
         _log.warning("No removal changed anything, so these labels can teach the explainer little.")
     torch.manual_seed(derive_seed("weights", options.seed))
     network = Network(card)
@@ -40,8 +42,9 @@ def train(
     card.validation, curves = fit(module, data, folder, loggers, callbacks)
     explainer = TrainedExplainer(card, network)
     if options.adaptive:
-        held_out = [Hindsight(data.labels[index]) for index in data.held_out]
-        card.adaptive = gauged(explainer.chances, held_out)
+        # Thresholds from a handful of tasks miss their budgets by far more than those from all.
+        chosen = data.held_out if len(data.held_out) >= FEWEST_TASKS else range(len(data.labels))
+        card.adaptive = gauged(explainer.chances, [Hindsight(data.labels[i]) for i in chosen])
     return explainer, curves
 
 

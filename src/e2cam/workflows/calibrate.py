@@ -16,8 +16,8 @@ from e2cam.evaluation.budget_trials import BudgetTrials, fresh_tasks, most_test_
 from e2cam.evaluation.gauging import live_savings, most_calls
 from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
 from e2cam.evaluation.safe_budget import FORMAT, Choice, Promise, choose_budget
-from e2cam.explainer.gauge import LiveGauge, OutOfReachError
-from e2cam.explainer.scope import shared_traits
+from e2cam.explainer.gauge import FEWEST_TASKS, LiveGauge, OutOfReachError
+from e2cam.explainer.scope import Scope, shared_traits
 from e2cam.graph.budget import AUTO, NO_PRUNING, Adaptive, Cut, parse_budget
 from e2cam.hashing import question_digest
 from e2cam.io.console import say
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 _CANDIDATES = "candidates.csv"
 _ADAPTIVE_BUDGETS = tuple(f"A{share}" for share in range(20, 81, 10))
-_FEWEST_GAUGED, _GAUGED = 20, 200  # tasks on which thresholds are set
+_GAUGED = 200  # the most tasks on which thresholds are set
 _log = logging.getLogger(__name__)
 
 
@@ -106,15 +106,15 @@ class _Job:
             raise E2camError("max_drop=null sets adaptive budgets' thresholds. List one, as A50.")
         cases = self.workload.cases(session) or self.workload.largest_cases()
         teams = {team.without_documents() for _, team in cases}
-        size = min(_GAUGED, max(_FEWEST_GAUGED, len(self.tasks) // (1 if is_all else 5)))
+        size = min(_GAUGED, max(FEWEST_TASKS, len(self.tasks) // (1 if is_all else 5)))
         chosen = set(self.tasks[:size])
         own = [(task, team) for task, team in cases if task in chosen]
         for budget in {budget.max_steps: budget for budget in budgets}.values():
             if not is_all and all(explainer.gauge(budget, t, session.prices) for t in teams):
                 continue
-            if len(chosen) < _FEWEST_GAUGED:
+            if len(chosen) < FEWEST_TASKS:
                 raise E2camError(
-                    f"Setting a threshold takes {_FEWEST_GAUGED} tasks that training did not see, "
+                    f"Setting a threshold takes {FEWEST_TASKS} tasks that training did not see, "
                     f"and there are {len(chosen)}. Give more."
                 )
             if session.dry_run:
@@ -186,7 +186,7 @@ class _Job:
             budget=budget,
             max_drop=promise.max_drop,
             confidence=promise.confidence,
-            scope=calibration.Scope.of(use, self.workload.dataset.title, budget, gauges),
+            scope=Scope.of(use, self.workload.dataset.title, budget, gauges),
             questions=tuple(sorted(question_digest(task.statement) for task in tested)),
         )
         rows = [asdict(f) | {"budget": str(f.budget), "format": FORMAT} for f in choice.findings]
