@@ -15,7 +15,7 @@ table:
   train_on: null
   topologies: [even, uneven]
   splits: [train, rest]
-  budgets: [A30, A55, A75]
+  budgets: [A30, A52, A75, A80]
   test_limit: 2000
   explainers: {explainer: {}}
   figure: panels

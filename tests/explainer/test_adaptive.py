@@ -1,12 +1,14 @@
 import random
 import re
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 from builders import SUM, Scripted, role_of, team_of, with_runner
 from explaining import ADAPTIVE, SMALL, trained
 
 from e2cam.errors import E2camError
+from e2cam.explainer import training
 from e2cam.explainer.hindsight import Hindsight
 from e2cam.explainer.policy import Policy
 from e2cam.explainer.state import State
@@ -18,7 +20,7 @@ from e2cam.labeling.e2.fast import FastOptions
 from e2cam.llm.calls import Completion, Sampling
 from e2cam.plugins import shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy
-from e2cam.runtime.run import Run, RunSpec, senders_by_turn
+from e2cam.runtime.run import Call, Run, RunSpec, senders_by_turn
 
 VOTING = team_of("abcde", decider="vote")
 DEBATE = team_of("abc", "ab a~c b~a", rounds=2)
@@ -152,14 +154,15 @@ def test_any_model_and_loss_can_serve_an_adaptive_budget(model, loss):
 @pytest.mark.parametrize(
     ("answers", "made", "worths"),
     [
-        ("44444", "", [0.2] * 5),  # any one would do
-        ("45678", "", [1, 0, 0, 0, 0]),
-        ("55444", "ab", [None, None, *[2 / 3] * 3]),  # none can mend it without another
-        ("54678", "a", [None, 1, 0, 0, 0]),
+        ("44444", "", [1] * 5),  # any one would do
+        ("45678", "", [fmean([1, 1 / 2, 1 / 3, 1 / 4, 1 / 5]), 0, 0, 0, 0]),  # it can only tie
+        ("55444", "ab", [None, None, *[2 / 5] * 3]),  # none can mend it without another
+        ("54678", "a", [None, fmean([1 / 2, 1 / 3, 1 / 4, 1 / 5]), 0, 0, 0]),
+        ("45???", "", [3 / 4, 0, *[3 / 8] * 3]),  # no answer is worth what its successor is
         ("44567", "a", [None] * 5),
     ],
 )
-def test_a_call_is_worth_what_it_adds_to_the_vote_confirmation_included(answers, made, worths):
+def test_a_call_is_worth_how_often_it_mends_the_vote_confirmation_included(answers, made, worths):
     replies = dict(zip("abcde", answers, strict=True))
     (label,) = labels(VOTING, 1, lambda request: f"Answer: {replies[role_of(request)]}")
     known = Hindsight(label)
@@ -193,3 +196,21 @@ def test_a_turn_waits_for_a_message_that_is_worth_its_senders_cost(need, steps, 
     start = State.start("Sum", team_of("ab", "ab", decider="vote"))
     policy = Policy(predict, start, {"any": (10, 10)})
     assert list(policy.decide({}, 1.0, steps).step) == [(first, 0)]
+
+
+@pytest.mark.parametrize(("tokens", "goes_on"), [(20, True), (2000, False)])
+def test_after_a_long_call_the_others_are_expected_to_cost_more(tokens, goes_on):
+    start = State.start("Sum", team_of("ab", decider="vote"))
+    policy = Policy(lambda _: (dict.fromkeys(start.turns, 0.6), {}), start, {"any": (10, 10)})
+    first = Call("a", 0, (), Completion("Answer: 4", "stop", tokens - 10, 10), "4")
+    assert bool(policy.decide({first.turn: first}, 1.0).step) == goes_on
+
+
+@pytest.mark.parametrize(("count", "measured"), [(12, 12), (100, 20)])
+def test_thresholds_are_set_on_held_out_tasks_unless_those_are_too_few(
+    count, measured, monkeypatch
+):
+    seen = []
+    monkeypatch.setattr(training, "gauged", lambda _, some: seen.extend(some))
+    trained(labels(VOTING, count), OPTIONS.changed(trainer={"max_epochs": 1}))
+    assert len(seen) == measured

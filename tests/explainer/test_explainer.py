@@ -36,7 +36,7 @@ def explainer():
 def untrained(name):
     torch.manual_seed(0)
     model = shipped("model", name) | {"width": 8}
-    inputs = {"encoder": SMALL.encoder, "features": SMALL.features, "widths": (33, 39)}
+    inputs = {"encoder": SMALL.encoder, "features": SMALL.features, "widths": (35, 39)}
     card = Card(model=model, embedding_size=64, budgets=("E25+N20",), **inputs)
     return TrainedExplainer(card, Network(card))
 

@@ -52,7 +52,7 @@ class Hinge:
 
 
 def module_of(options):
-    card = Card(model=options.model, encoder={}, embedding_size=64, widths=(33, 39), budgets=())
+    card = Card(model=options.model, encoder={}, embedding_size=64, widths=(35, 39), budgets=())
     return ExplainerModule(Network(card.model_copy(update={"roles": ("",) * 20})), options)
 
 

@@ -22,7 +22,7 @@ from e2cam.runtime.roles import dealt
 from e2cam.runtime.threads import blocking, let_loop_turn
 from e2cam.settings import StrPath, path_of
 from e2cam.tasks.task import Task
-from e2cam.workflows.answer import answer
+from e2cam.workflows.answer import answer, task_of
 from e2cam.workflows.train import TrainSettings
 from e2cam.workflows.train import run as run_training
 
@@ -95,7 +95,7 @@ class Explainer:
         """Ask only as much of the team as the budget allows. Only a `cache_dir` stores calls."""
         await let_loop_turn()
         (team,), _ = _paired(team, question)
-        task, cut = self._trained.task_of(question), parse_budget(str(budget))
+        task, cut = task_of(self._trained.card.kinds, question), parse_budget(str(budget))
         return await answer(self._trained, team, task, cut, llm, cache_dir, seed, max_steps)
 
     run = blocking(run_async)

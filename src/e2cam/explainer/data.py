@@ -132,6 +132,9 @@ class LabelData(LightningDataModule):
     def val_dataloader(self) -> DataLoader[Batch]:
         return self._loader(self.graphs(held_out=True), 4 * self.options.data.batch_size, False)
 
+    def transfer_batch_to_device(self, batch: Batch, device: torch.device, _: int) -> Batch:
+        return batch if device.type == "cpu" else batch.to(device)  # Lightning's own is slow
+
     def _loader(self, indices: Any, size: int, shuffle: bool) -> DataLoader[Batch]:
         """It shuffles by the seed and the epoch, so a resumed run is exact."""
         data = self.dataset

@@ -5,6 +5,7 @@ Stored explainers depend on these features: a change needs a new explainer forma
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from math import log1p
 
 import numpy as np
@@ -24,6 +25,8 @@ from e2cam.runtime.run import DECIDER
 
 Tensors = dict[str, Tensor]  # those named node_* or edge_* have a row for each, graph by graph
 Features = Callable[[State, Encoder], tuple[ArrayLike, ArrayLike]]  # columns of turns and reads
+_EMPTY = Batch()  # to copy, since PyG makes a new class for each batch that it constructs
+_ENDING = 160  # characters, in which a reply's last steps lead up to its answer
 
 
 def tensors_of(
@@ -76,13 +79,9 @@ def collated(tensors: Mapping[str, Tensor]) -> Batch:
     sizes, edge_batch = rest.pop("node_count"), torch.repeat_interleave(rest.pop("edge_count"))
     ptr = torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
     texts = rest.pop("texts").index_select(0, rest.pop("node_texts").flatten())
-    return Batch(
-        x=torch.cat([texts.view(int(ptr[-1]), -1), rest.pop("node_features")], dim=1),
-        edge_index=(rest.pop("edge_ends") + ptr[edge_batch, None]).T.contiguous(),
-        batch=torch.repeat_interleave(sizes),
-        ptr=ptr,
-        **rest,
-    )
+    rest["x"] = torch.cat([texts.view(int(ptr[-1]), -1), rest.pop("node_features")], dim=1)
+    rest["edge_index"] = (rest.pop("edge_ends") + ptr[edge_batch, None]).T.contiguous()
+    return copy(_EMPTY).update(rest | {"batch": torch.repeat_interleave(sizes), "ptr": ptr})
 
 
 def texts_of(agent: Agent) -> tuple[str, ...]:
@@ -106,19 +105,20 @@ def _places(state: State) -> Floats:
 
 
 def _replies(state: State) -> Floats:
-    """How the vote stands. Then, for a call that was made: its support, length and confidence."""
+    """How the vote stands. Then, for a call that was made: its support, and signs of a slip."""
     said = state.said
     votes = Counter(call.answer for call in said.values() if call.answer is not None)
     first, second, *_ = *sorted(votes.values(), reverse=True), 0, 0
-    rows = np.zeros((len(state.turns), 11))
+    rows = np.zeros((len(state.turns), 13))
     rows[:, :3] = len(said) / len(state.turns), min(first - second, 3), min(len(votes), 4)
     for row, turn in zip(rows, state.turns, strict=True):
         if call := said.get(turn):
-            support, reply = votes[call.answer or ""], call.reply
+            support, reply = votes[answer := call.answer or ""], call.reply
             share = support / (votes.total() or 1)
             row[3:8] = 1, support > 0, min(support, 4), share, support == first
-            row[8:10] = log1p(reply.completion_tokens) - 5, log1p(len(call.answer or ""))
-            row[10] = reply.logprob or 0
+            row[8:10] = log1p(reply.completion_tokens), reply.logprob or 0
+            is_derived = support > 0 and reply.text[-_ENDING:].count(answer) > 1
+            row[10:] = log1p(len(answer)), answer.isdigit(), is_derived
     return rows
 
 

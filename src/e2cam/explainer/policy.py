@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from math import inf
+from math import inf, sqrt
 from random import Random
 from statistics import fmean
 
@@ -28,7 +28,7 @@ _STATES = 4096  # remembered; a question that is asked again and again has no en
 class Decision:
     step: Step  # empty where the run stops
     answer: Turn | None  # the turn whose answer it trusts most so far
-    chances: Mapping[Turn, float]  # that a taken turn is right, or that another would mend it
+    chances: Mapping[Turn, float]  # that a taken turn is right, or what another would gain
     reason: str
 
 
@@ -80,9 +80,8 @@ class Policy:
 
         def reads(sender: Turn, turn: Turn) -> bool:
             is_fixed = turn[0] == DECIDER or part_of((sender, turn)) in self._team.keep
-            return is_fixed or needs[sender, turn] >= threshold * self._to_read(
-                said[sender], turn[0]
-            )
+            cost = self._to_read(said[sender], turn[0])
+            return is_fixed or needs[sender, turn] >= threshold * cost
 
         step = {t: [s for s in senders[t] if s in said and reads(s, t)] for t in chosen}
         return Decision(step, answer, chances, "")
@@ -130,9 +129,12 @@ class Policy:
         return high if threshold - low > self._draw * (high - low) else low
 
     def _costs(self, said: Said) -> dict[Turn, float]:
-        """Of the turns that are left."""
+        """Of the turns that are left. Long calls so far foretell long ones, though only in part."""
+        made = [(sum(own), said[t].reply.tokens) for t, own in self._usual.items() if t in said]
+        usual, actual = np.maximum(1, made or [(1, 1)]).sum(0)
+        scale = sqrt(actual / usual) / self._total
         left = ((turn, pair) for turn, pair in self._usual.items() if turn not in said)
-        return {turn: self.prices[turn[0]].of(*pair) / self._total for turn, pair in left}
+        return {turn: scale * self.prices[turn[0]].of(*pair) for turn, pair in left}
 
     def _to_read(self, call: Call, reader: str) -> float:
         return self.prices[reader].of(call.reply.completion_tokens + HEADER_TOKENS, 0) / self._total

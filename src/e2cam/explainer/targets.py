@@ -36,10 +36,10 @@ class Utility:
 
 
 class Worth(Utility):
-    """Adds what a call's own answer does for a vote, over subsets of every size of those left.
+    """Adds how often a call's answer mends a wrong vote, over subsets of every size of those left.
 
-    So a right answer counts for more where it is scarce, or confirms another. Once the vote so far
-    is right, no more can be learned of what would mend it.
+    So a right answer counts for more where it confirms another. Once the vote so far is right, no
+    more can be learned of what would mend it.
     """
 
     def __call__(self, state: State, hindsight: Hindsight) -> tuple[Floats, Floats]:
@@ -64,8 +64,13 @@ class Worth(Utility):
         chosen = subsets | made
         others = (chosen @ ballots)[None] - chosen.T[..., None] * ballots[:, None]
         with_it, without = wins(others + ballots[:, None]) @ weights, wins(others) @ weights
-        gain = np.maximum(0, with_it - without) / np.maximum(1e-9, with_it)
-        return np.clip(turns + gain, -1, 1).round(6), reads
+        gain = np.maximum(0, with_it - without) / np.maximum(1e-9, 1 - without)
+        # A reply with no answer is no wrong answer, since another call will take its place.
+        is_silent = np.array([answer is None for answer in answers])
+        if (others := gain[~is_silent & ~made]).size:
+            is_silent[state.ends[:, 0]] = False  # a message is judged by its effect
+            gain[is_silent] = others.mean()
+        return (turns + gain * (1 - turns.clip(0))).round(6), reads
 
 
 def targets_of(

@@ -1,9 +1,7 @@
 """A trained explainer: it scores and prunes teams, and is saved as safetensors plus JSON."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import mean
 from typing import cast
@@ -31,12 +29,11 @@ from e2cam.io.files import read_card
 from e2cam.io.weights import load_weights, save_network
 from e2cam.plugins import refuse_foreign_code, shared
 from e2cam.runtime.runner import Prices
-from e2cam.tasks.task import Kind, Task, task_from_statement
 
 _GRAPHS_PER_BATCH = 256
 _POLICIES = 2048
 _WITHIN = 5  # points of saving
-_log = logging.getLogger(__name__)
+_NET = 0.25  # of what a later answer mends, since it also overturns some that were right
 
 
 class TrainedExplainer:
@@ -44,7 +41,6 @@ class TrainedExplainer:
         self.card, self.network, self.folder = card, network.cpu().eval(), folder
         # Evaluations ask again for each budget and repeat.
         self.policy = lru_cache(maxsize=_POLICIES)(self._policy)
-        self._warn_once = cache(_log.warning)
 
     @cached_property
     def calibration(self) -> Calibration | None:
@@ -133,10 +129,9 @@ class TrainedExplainer:
 
     def gauge(self, budget: Adaptive, team: Team, prices: Prices = NO_PRICES) -> Gauge | None:
         """The most particular one that fits, and of those a live one."""
-        steps = budget.max_steps if (budget.max_steps or 0) < team.calls else None
+        steps = budget.max_steps, budget.max_steps if (budget.max_steps or 0) < team.calls else None
         traits, known = traits_of(team, prices), (*self.live_gauges, *self.adaptive.gauges)
-        fit = [g for g in known if not differences(g.team, traits)]
-        fit = [g for g in fit if g.max_steps in (budget.max_steps, steps)]
+        fit = [g for g in known if g.max_steps in steps and not differences(g.team, traits)]
         return max(fit, key=lambda gauge: len(gauge.team), default=None)
 
     def set_anew(self, budget: Cut, use: Use) -> list[str]:
@@ -164,40 +159,14 @@ class TrainedExplainer:
             )
         return gauge.threshold(float(budget.share), self.adaptive.thresholds)
 
-    def task_of(self, question: str | Task) -> Task:
-        """One that asks for the kind of answer that training did, unless it names its own."""
-        text = question.strip() if isinstance(question, str) else question.statement
-        kinds = self.card.kinds
-        if isinstance(question, Task) and (
-            question.kind != "text" or question.answer or "text" in kinds
-        ):
-            return question
-        if not kinds:
-            self._warn_once(
-                "This explainer's labels are too old to say which kind of answer they asked for, "
-                "so it asks for a short text. Label and train again, or give a task."
-            )
-        fit: list[Kind] = [kind for kind in kinds if kind != "choice"]
-        if "choice" in kinds and "\n(A) " in text:
-            fit = ["choice"]
-        elif not fit or "text" in fit:
-            fit = ["text"]
-        if len(fit) > 1:
-            raise E2camError(
-                f"This explainer was trained on tasks of the kinds {' and '.join(fit)}, and the "
-                "question does not say how to answer. Give a task from e2cam.read_tasks or "
-                "e2cam.make_task."
-            )
-        own_id = question_digest(text) if isinstance(question, str) else question.id
-        return replace(task_from_statement(fit[0], text), id=own_id)
-
     def chances(self, state: State) -> Chances:
         """A call not made, or a message, helps only as far as the answers so far are in doubt."""
         with torch.inference_mode():
             logits = self.network(self.graphs([state]), budget_features([ONLY_NEEDED]))
         nodes, edges = (logits[part].flatten().sigmoid().tolist() for part in ("node", "edge"))
         turns, said = dict(zip(state.turns, nodes, strict=True)), state.said
-        doubt = 1 - max((turns[t] for t in said if said[t].answer is not None), default=0)
+        trust = [turns[turn] for turn in said if said[turn].answer is not None]
+        doubt = _NET * (1 - max(trust)) if trust else 1
         return (
             {turn: chance if turn in said else doubt * chance for turn, chance in turns.items()},
             {read: doubt * chance for read, chance in zip(state.reads, edges, strict=True)},

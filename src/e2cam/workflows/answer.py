@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import count
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from e2cam.explainer.hindsight import Hindsight
 from e2cam.explainer.scope import rates_of
 from e2cam.graph.budget import Adaptive, AnyBudget, Cut
 from e2cam.graph.team import Team
+from e2cam.hashing import question_digest
 from e2cam.io.limits import is_serving
 from e2cam.labeling.labels import Label
 from e2cam.llm.backend import Backend, CallFailedError, Model
@@ -32,7 +34,7 @@ from e2cam.runtime.runner import Executor, Runner
 from e2cam.runtime.threads import computed, run_on, serving_loop
 from e2cam.settings import StrPath, validated
 from e2cam.tasks.grading.answers import extract_answer
-from e2cam.tasks.task import Task
+from e2cam.tasks.task import Kind, Task, task_from_statement
 from e2cam.workflows.session import CACHE_DIR, Session, SessionSettings
 
 if TYPE_CHECKING:
@@ -42,9 +44,37 @@ _pools: list["_Pool"] = []  # only the serving loop touches them
 _while_serving = ExitStack()
 _arrivals = count()
 _log = logging.getLogger(__name__)
+_warn_once = cache(_log.warning)
 _KNOW_THEIR_TASKS = ("simulated", "recorded")  # so each question needs a back end of its own
 # With torch loaded, a full collection stops every thread for half a second. Python's default is 10.
 _COLLECTIONS_PER_FULL_ONE = 1000
+
+
+def task_of(kinds: Sequence[Kind], question: str | Task) -> Task:
+    """One that asks for the kind of answer that training did, unless it names its own."""
+    text = question.strip() if isinstance(question, str) else question.statement
+    if isinstance(question, Task) and (
+        question.kind != "text" or question.answer or "text" in kinds
+    ):
+        return question
+    if not kinds:
+        _warn_once(
+            "This explainer's labels are too old to say which kind of answer they asked for, "
+            "so it asks for a short text. Label and train again, or give a task."
+        )
+    fit: list[Kind] = [kind for kind in kinds if kind != "choice"]
+    if "choice" in kinds and "\n(A) " in text:
+        fit = ["choice"]
+    elif not fit or "text" in fit:
+        fit = ["text"]
+    if len(fit) > 1:
+        raise E2camError(
+            f"This explainer was trained on tasks of the kinds {' and '.join(fit)}, and the "
+            "question does not say how to answer. Give a task from e2cam.read_tasks or "
+            "e2cam.make_task."
+        )
+    own_id = question_digest(text) if isinstance(question, str) else question.id
+    return replace(task_from_statement(fit[0], text), id=own_id)
 
 
 async def answer(

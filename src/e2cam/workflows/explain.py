@@ -19,7 +19,7 @@ from e2cam.report.steps import Answer
 from e2cam.runtime.models import AnyModel
 from e2cam.runtime.threads import block_on
 from e2cam.settings import UserPath
-from e2cam.workflows.answer import answer, replayed_answer
+from e2cam.workflows.answer import answer, replayed_answer, task_of
 from e2cam.workflows.command import (
     DEFAULT_EXPLAINER,
     CommandSettings,
@@ -88,7 +88,7 @@ def run(settings: ExplainSettings) -> Result:
 def _answered(
     settings: ExplainSettings, explainer: "TrainedExplainer", subject: Subject, budget: Cut
 ) -> Answer:
-    task = subject.task or explainer.task_of(subject.question)
+    task = subject.task or task_of(explainer.card.kinds, subject.question)
     team = graph_of(subject.whole)
     return block_on(answer(explainer, team, task, budget, settings.llm, settings.cache_dir))
 
