@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     from e2cam.llm.server import Server
     from e2cam.llm.vllm import Vllm
     from e2cam.proxy.program import Program
-    from e2cam.report.steps import Answer
+    from e2cam.pruners.answering import Answer
     from e2cam.runtime.functions import Reply, Turn
     from e2cam.runtime.models import Recorded
     from e2cam.runtime.prompts import Message

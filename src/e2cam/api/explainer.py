@@ -17,12 +17,12 @@ from e2cam.graph.pruning import Scores
 from e2cam.graph.team import Part, Team
 from e2cam.llm.backend import Model
 from e2cam.plugins import TARGET, shipped
-from e2cam.report.steps import Answer
+from e2cam.pruners.answering import Answer, task_of
 from e2cam.runtime.roles import dealt
 from e2cam.runtime.threads import blocking, let_loop_turn
 from e2cam.settings import StrPath, path_of
 from e2cam.tasks.task import Task
-from e2cam.workflows.answer import answer, task_of
+from e2cam.workflows.answer import answer
 from e2cam.workflows.train import TrainSettings
 from e2cam.workflows.train import run as run_training
 

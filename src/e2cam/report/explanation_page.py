@@ -11,11 +11,11 @@ from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import PROBLEM, Pipeline
 from e2cam.labeling.cam.prompts import as_text
 from e2cam.labeling.labels import EdgeLabel, Label, NodeLabel, effect_fields
+from e2cam.pruners.answering import Answer
 from e2cam.report.choosing import Subject, graph_of
 from e2cam.report.diagram import pipeline_diagram, team_diagram
 from e2cam.report.explaining import Stop, Sweep
 from e2cam.report.page import write_page
-from e2cam.report.steps import Answer
 from e2cam.runtime.run import Turn
 
 

@@ -12,14 +12,14 @@ from e2cam.graph.team import Team
 from e2cam.io.console import say
 from e2cam.io.files import write_json
 from e2cam.io.locks import exclusive
+from e2cam.pruners.answering import Answer, replayed_answer, task_of
 from e2cam.report.choosing import Subject, SubjectSettings, choose_subject, graph_of
 from e2cam.report.explaining import remarks, say_kept, sweep_budgets
 from e2cam.report.explanation_page import write_explanation_page
-from e2cam.report.steps import Answer
 from e2cam.runtime.models import AnyModel
 from e2cam.runtime.threads import block_on
 from e2cam.settings import UserPath
-from e2cam.workflows.answer import answer, replayed_answer, task_of
+from e2cam.workflows.answer import answer
 from e2cam.workflows.command import (
     DEFAULT_EXPLAINER,
     CommandSettings,
