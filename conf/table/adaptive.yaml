@@ -15,7 +15,7 @@ table:
   train_on: null
   topologies: [even, uneven]
   splits: [train, rest]
-  budgets: [A30, A52, A75, A80]
+  budgets: [A30, A52, A75]
   test_limit: 2000
   explainers: {explainer: {}}
   figure: panels
