@@ -41,6 +41,11 @@ def test_a_requests_model_is_keyed_as_the_back_ends_own_would_be(model):
     assert backend.identity_of(ASK) == backend.identity
 
 
+def test_a_tag_keeps_simulated_calls_apart_too():
+    keyed = Simulated(tag="v2").backend().identity_of
+    assert (keyed(ASK), keyed(OTHER)) == ("simulated/1/world-0@v2", "simulated/1/world-0@v2/other")
+
+
 def test_a_requests_model_is_sent_and_shares_stored_calls(tmp_path):
     with LoopbackServer(lambda body: body["model"], others=["other"]) as server:
         assert call(Server(server.url, MODEL), ASK, tmp_path).text == MODEL

@@ -59,6 +59,8 @@ class SimulatedBackend(Backend):
             self.identity = f"{MARKED} + {self._planted}" if self._replies else MARKED
 
     def identity_of(self, request: Request) -> str:
+        if not self._marks:
+            return super().identity_of(request)
         if request.affinity in self._marks:
             return f"{MARKED}/{self._digests[request.affinity]}"
         return self._planted if request.model is None else f"{self._planted}/{request.model}"
