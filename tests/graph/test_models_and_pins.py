@@ -50,6 +50,7 @@ def test_a_graph_id_follows_what_runs_and_not_prices_or_pins():
         ({"output": "c"}, "no agent of the team"),
         ({"decider": "vote"}, "both an output agent and a decider"),
         ({"nodes": [{"id": "a", "role": "R", "sampling": {"temp": 1}}]}, "temperature"),
+        ({"nodes": [{"id": "a", "role": "R", "sampling": {"top_p": 2}}]}, "a: sampling.top_p"),
         ({"nodes": [{"id": "a", "role": "R", "price": {"input": -1, "output": 1}}]}, "from 0 up"),
     ],
 )

@@ -246,7 +246,7 @@ def test_impossible_sampling_is_refused_by_its_key(name, value):
 @pytest.mark.parametrize("name", ["temperature", "top_p", "top_k", "min_p", "max_tokens"])
 @pytest.mark.parametrize("value", [None, "1"])
 def test_sampling_that_is_no_number_is_refused_by_name(name, value):
-    with pytest.raises(E2camError, match=f"{name} must be a number.*, not {value!r}"):
+    with pytest.raises(E2camError, match=f"{name} must be a number.*, not {value!r}. Leave it"):
         Sampling(**{name: value})
 
 

@@ -303,7 +303,10 @@ def _checked_sampling(
     for key in sorted(given.keys() - vars(Sampling()).keys()):
         hint = suggest(key, vars(Sampling()))
         raise E2camError(f"The sampling of agent {agent_id} has no setting {key!r}. {hint}")
-    Sampling(**given)  # refuses a value that is out of range
+    try:
+        Sampling(**given)
+    except E2camError as error:
+        raise E2camError(f"Agent {agent_id}: {str(error).removeprefix('llm.')}") from None
     return tuple(sorted((k, v if k == "thinking" else _plain(v)) for k, v in given.items()))
 
 

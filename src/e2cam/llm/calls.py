@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
 from numbers import Real
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from e2cam.errors import E2camError
 
 NO_SEED = "no seed"
-_RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
+_RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "temperature": (lambda value: value >= 0, "from 0 up"),
     "top_p": (lambda value: 0 < value <= 1, "above 0 and at most 1"),
     "top_k": (lambda value: value >= -1, "of tokens, or 0 for no limit"),
@@ -39,8 +39,12 @@ class Sampling:
 
     def __post_init__(self) -> None:
         for name, (is_valid, rule) in _RANGES.items():
-            if not (isinstance(value := getattr(self, name), Real) and is_valid(float(value))):
-                raise E2camError(f"llm.sampling.{name} must be a number {rule}, not {value!r}.")
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and is_valid(value)):
+                raise E2camError(
+                    f"llm.sampling.{name} must be a number {rule}, not {value!r}. Leave it out "
+                    "for the default."
+                )
 
 
 @dataclass(frozen=True)
