@@ -90,6 +90,14 @@ def test_the_first_reply_is_kept_exactly(tmp_path, on_disk):
         assert store.put(KEY, odd) == store.put(KEY, REPLY) == store.get(KEY) == odd
 
 
+def test_a_row_is_spelled_as_the_docs_show(tmp_path):
+    with closing(CallStore(tmp_path)) as store:
+        store.put(KEY, Completion("Answer: 42", "stop", 21, 4))
+    with closing(sqlite3.connect(tmp_path / "calls.sqlite")) as db:
+        ((row,),) = db.execute("SELECT reply FROM calls")
+    assert row in (Path(__file__).parents[2] / "docs" / "formats.md").read_text().splitlines()
+
+
 @pytest.mark.parametrize(
     ("version", "free"), [(1, None), (2, Completion("4", "stop", 0, 0, is_free=True))]
 )

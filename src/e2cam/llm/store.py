@@ -202,7 +202,7 @@ def _select(db: sqlite3.Connection, key: str) -> Completion | None:
 
 def _spell(reply: Completion) -> str:
     """Not by pydantic's own JSON, which refuses half of a surrogate pair."""
-    return json.dumps(_REPLY.dump_python(reply, exclude_defaults=True))
+    return json.dumps(_REPLY.dump_python(reply, exclude_defaults=True), separators=(",", ":"))
 
 
 def _parse(text: str) -> Completion:
