@@ -216,6 +216,15 @@ def test_the_sample_opens():
     assert read_origins(Path()) == {"default": [Origin("http://localhost:8000/v1", weights)]}
 
 
+@pytest.mark.parametrize(
+    "text", ["", '{"format": "e2cam-origins/1"}', "[" * 10**5], ids=["empty", "partial", "deep"]
+)
+def test_a_damaged_record_of_origins_says_how_to_mend_it(text):
+    Path("origins.json").write_text(text)
+    with pytest.raises(e2cam.E2camError, match=r"origins.json is damaged: .* Delete it"):
+        read_origins(Path())
+
+
 @pytest.mark.parametrize("labeler", ["fast", "paper"])
 def test_shards_together_send_no_more_than_max_calls_whatever_is_retried(good, labeler):
     good.respond = lambda body: error(500) if len(good.requests) % 5 else "Answer: 4"

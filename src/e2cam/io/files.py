@@ -158,7 +158,7 @@ def parse_stored(
         return kind.model_validate(data)
     except json.JSONDecodeError as error:
         raise E2camError(f"{where} is damaged: it is not JSON ({error.msg}). {fix}") from error
-    except (ValueError, KeyError) as error:
+    except (ValueError, KeyError, RecursionError) as error:
         cause = describe_invalid(error) if isinstance(error, ValidationError) else error
         raise E2camError(f"{where} is damaged: {cause}. {fix}") from error
 

@@ -5,18 +5,17 @@ It lies beside a call store and beside labels, and is no part of a call's key.
 
 import asyncio
 import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from filelock import FileLock
-from pydantic import TypeAdapter
+from pydantic import BaseModel
 
 from e2cam.errors import E2camError
 from e2cam.io.console import Warnings
-from e2cam.io.files import check_format, read_bytes, write_json
+from e2cam.io.files import read_card, write_json
 
 if TYPE_CHECKING:
     from e2cam.llm.backend import Backend
@@ -43,21 +42,17 @@ class Origin:
         return f"{self.place} ({said})" if said else self.place
 
 
-_ORIGINS = TypeAdapter(dict[str, list[Origin]])
+class _OriginsFile(BaseModel):
+    format: str = FORMAT
+    models: dict[str, list[Origin]]
 
 
 def read_origins(folder: Path) -> dict[str, list[Origin]]:
     """By a model's name in the calls' keys. The origins of one list are one model."""
     if not (path := folder / FILE_NAME).is_file():
         return {}
-    try:
-        data = json.loads(read_bytes(path))
-        check_format(data.get("format") if isinstance(data, dict) else None, FORMAT, path)
-        return _ORIGINS.validate_python(data.get("models"))
-    except ValueError:
-        raise E2camError(
-            f"{path} is damaged. Delete it, and run against the server that gave these replies."
-        ) from None
+    fix = "Delete it, and run against the server that gave these replies."
+    return read_card(path, _OriginsFile, FORMAT, fix).models
 
 
 def add_origins(folder: Path, name: str, new: list[Origin], same_model: bool, fix: str) -> None:
@@ -65,8 +60,8 @@ def add_origins(folder: Path, name: str, new: list[Origin], same_model: bool, fi
         with FileLock(folder / ".origins.lock"):
             both = joined([folder], name, new, same_model, fix)
             if both != (known := read_origins(folder)).get(name):
-                models = _ORIGINS.dump_python(known | {name: both})
-                write_json(folder / FILE_NAME, {"format": FORMAT, "models": models})
+                stored = _OriginsFile(models=known | {name: both})
+                write_json(folder / FILE_NAME, stored.model_dump())
     except OSError as error:
         raise E2camError(f"Cannot write to {folder}: {error.strerror}.") from error
 
@@ -173,7 +168,8 @@ class Witness:
 
     def _compare(self, model: str | None, writes: bool = False) -> None:
         name, seen = self._backend.name_of(model), self._seen[model]
-        group = joined(self._folders, name, _answering(seen) and seen, self._same, self._fix)
+        claimed = seen if _answering(seen) else []  # silent servers alone claim no name
+        group = joined(self._folders, name, claimed, self._same, self._fix)
         if not (seen and group):
             return
         if not _answering(seen):
