@@ -24,8 +24,8 @@ from e2cam.graph.team_file import graph_id, read_team
 from e2cam.labeling.cam.analysis import Analysis
 from e2cam.labeling.cam.pipeline import read_pipeline
 from e2cam.labeling.label_file import line_of, read_labels
+from e2cam.labeling.migration import call_names
 from e2cam.llm.calls import Price
-from e2cam.runtime.run import call_names
 from e2cam.tasks.task import Outcome
 
 SAMPLES = Path(__file__).parents[1] / "samples"

@@ -5,8 +5,9 @@ from typing import Any
 
 from e2cam.graph.team import Edge, Mask, Part, Team
 from e2cam.graph.team_file import team_from_dict
+from e2cam.hashing import digest
 from e2cam.labeling.labels import FORMAT
-from e2cam.runtime.run import Turn, call_names, senders_by_turn
+from e2cam.runtime.run import Step, Turn, senders_by_turn
 
 OLDER_FORMATS = ("e2cam-labels/1", "e2cam-labels/2")
 _Json = dict[str, Any]
@@ -82,3 +83,11 @@ def _turns(team: Team, removed: Mask) -> list[tuple[Turn, tuple[Turn, ...], str]
     """Every turn, what it reads, and its name."""
     senders = senders_by_turn(team.without(removed))
     return [(turn, senders[turn], name) for turn, name in call_names(senders).items()]
+
+
+def call_names(reads: Step) -> dict[Turn, str]:
+    """Version 2 named each turn by all that leads up to it, so paired runs share these names."""
+    names: dict[Turn, str] = {}
+    for turn, senders in reads.items():
+        names[turn] = digest(turn, [names[sender] for sender in senders])[:12]
+    return names

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from e2cam.graph.team import Team
-from e2cam.hashing import derive_seed, digest
+from e2cam.hashing import derive_seed
 from e2cam.llm.calls import Completion
 from e2cam.tasks.task import Task
 
@@ -97,14 +97,3 @@ def senders_by_turn(team: Team) -> dict[Turn, tuple[Turn, ...]]:
     if team.calls_decider:
         senders[DECIDER, 0] = tuple((agent, team.rounds - 1) for agent in team.agent_ids)
     return senders
-
-
-def call_names(reads: Step) -> dict[Turn, str]:
-    """A name for each turn, from all that leads up to it. Paired runs share calls of one name.
-
-    Labels of version 2 hold these names.
-    """
-    names: dict[Turn, str] = {}
-    for turn, senders in reads.items():
-        names[turn] = digest(turn, [names[sender] for sender in senders])[:12]
-    return names
