@@ -198,3 +198,9 @@ def test_a_file_needs_no_answers(content, tmp_path, warnings):
 def test_a_description_shows_what_agents_see_and_what_is_right():
     lines = ["Task 1 (choice):", GAS, "(A) iron", "(B) neon", "(C) clay", "Right answer: B"]
     assert describe_task(NEON) == "\n  ".join(lines)
+
+
+@pytest.mark.parametrize("column", [0, 5, ["question", 3]])
+def test_a_column_given_by_its_position_is_refused(read, column):
+    with pytest.raises(e2cam.E2camError, match="column of question by its name"):
+        read({"question": "q", "answer": "1"}, question=column)

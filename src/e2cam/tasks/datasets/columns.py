@@ -54,8 +54,9 @@ class Fields:
                 self.cells.setdefault(name + column_name(key), inner)
         self.column = {field: self._column(field) for field in NAMES}
         for field, names in mapped.items():
-            for name in (name for name in names if name not in self.cells):
-                raise row.error(f"there is no column {name!r}. {suggest(name, self.cells)}")
+            for name in names:
+                if name not in self.cells:
+                    raise row.error(f"there is no column {name!r}. {suggest(name, self.cells)}")
             cells, self.column[field] = [self.cells[name] for name in names], "+".join(names)
             self.cells["+".join(names)] = cells if cells[1:] else cells[0]
 
@@ -134,8 +135,11 @@ def read_fields(path: Path, columns: Columns | None) -> list[Fields]:
     for field, names in columns.items():
         if field not in NAMES:
             raise E2camError(f"A task has no field {field!r}. {suggest(str(field), NAMES)}")
+        listed = names if isinstance(names, Sequence) and not isinstance(names, str) else [names]
+        if names is not None and not all(isinstance(name, str) for name in listed):
+            raise E2camError(f"Give the column of {field} by its name, not as {names!r:.60}.")
         if names:
-            mapped[field] = list(map(column_name, [names] if isinstance(names, str) else names))
+            mapped[field] = [column_name(str(name)) for name in listed]
     known = {field: {*NAMES[field].split(), *mapped.get(field, [])[:1]} for field in NAMES}
 
     def fit(headers: Sequence[str]) -> int:
