@@ -19,8 +19,9 @@ def from_graphflow(flow: Any, agents: Iterable[Agent] = (), *, decider: str | No
 
     An AssistantAgent without tools brings its system message, and its name serves as its role.
     """
-    is_dump = isinstance(flow, Mapping) or hasattr(flow, "provider")
-    dump = flow if isinstance(flow, Mapping) else flow.model_dump() if is_dump else _dump(flow)
+    flow = flow.model_dump() if hasattr(flow, "provider") else flow
+    is_dump = isinstance(flow, Mapping)
+    dump = flow if is_dump else _dump(flow)
     try:
         config: _Dump = dump.get("config", {"graph": dump})
         nodes = {name: node.get("edges", []) for name, node in config["graph"]["nodes"].items()}

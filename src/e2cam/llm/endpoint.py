@@ -61,7 +61,8 @@ class Endpoint:
         address, path = url.netloc.rpartition("@")[2], url.path.rstrip("/")
         self._root, self._query = f"{url.scheme}://{address}{path}/", url.query
         self._proxy = _proxy_for(url._replace(netloc=address))
-        self._secrets, self._login = [key] if key else [], key and f"Bearer {key}"
+        self._secrets = [key] if key else []
+        self._login = f"Bearer {key}" if key else ""
         if url.username or url.password:
             login = unquote(f"{url.username}:{url.password or ''}")
             token = b64encode(login.encode()).decode()
@@ -159,7 +160,9 @@ class Endpoint:
         """The library's errors can quote the key, so none is chained to ours."""
         import aiohttp
 
-        url = self._root + path + (self._query and ("&" if "?" in path else "?") + self._query)
+        url = self._root + path
+        if self._query:
+            url += ("&" if "?" in path else "?") + self._query
         try:
             async with session.request(method, url, proxy=self._proxy, **options) as response:
                 yield response

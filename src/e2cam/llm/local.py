@@ -62,6 +62,9 @@ class LocalBackend(Backend):
         return [Origin("llm=local", {"files": files})] if files else []
 
     async def start(self) -> None:
+        loaded = Future["Batcher"]()
+        loaded.set_running_or_notify_cancel()  # so the thread can set it after a Ctrl-C too
+
         def load() -> None:
             try:
                 from e2cam.llm.engine.batcher import Batcher  # imports torch
@@ -70,7 +73,6 @@ class LocalBackend(Backend):
             except Exception as error:
                 loaded.set_exception(error)
 
-        (loaded := Future["Batcher"]()).set_running_or_notify_cancel()
         # A daemon, since a download or a load cannot be interrupted, and must not delay Ctrl-C.
         threading.Thread(target=load, daemon=True).start()
         self._batcher = await asyncio.wrap_future(loaded)

@@ -100,9 +100,10 @@ class _Attempt:
 
     def _set_clock(self) -> None:
         """A failure ends the run at once. Time that the model takes is not the program's."""
-        hangs_at = asyncio.get_running_loop().time() + self._program.timeout
+        now = asyncio.get_running_loop().time()
+        hangs_at = None if self._in_flight else now + self._program.timeout
         with suppress(RuntimeError):  # the run has ended
-            self._clock.reschedule(0 if self._failures else None if self._in_flight else hangs_at)
+            self._clock.reschedule(now if self._failures else hangs_at)
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         path = http.path_under(self._root, request)

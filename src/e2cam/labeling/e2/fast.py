@@ -156,7 +156,8 @@ class _RedundancySearch:
         team, suspects, groups = self.runs.team, {}, [spare] if spare else []
         gone, before = team.mask([]), await self.runs.run((), self.repetition)
         while groups:
-            mask = team.mask([*gone, *(group := groups.pop())])
+            group = groups.pop()
+            mask = team.mask([*gone, *group])
             if not set(team.agent_ids) <= set(mask):
                 if not self.quota.spend([mask], self.repetition):
                     continue
@@ -167,7 +168,7 @@ class _RedundancySearch:
                 if len(group) == 1:
                     suspects[group[0]] = gone
             if half := len(group) // 2:
-                groups += group[half:], group[:half]
+                groups += group[half:], group[:half]  # the first half is tried first
         return suspects
 
     async def _hurts_again(self, part: Part, gone: Mask, repetitions: Sequence[int]) -> bool:
