@@ -1,6 +1,8 @@
+import logging
 import os
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +10,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from e2cam import Result
 from e2cam.cli import launch
-from e2cam.cli.arguments import read_settings
+from e2cam.cli.arguments import parse_flags, read_settings
 from e2cam.settings import Section
 from e2cam.workflows.command import CommandSettings
 
@@ -37,7 +39,7 @@ def test_a_question_arrives_as_it_was_typed(tmp_path, monkeypatch):
 
     command = SimpleNamespace(run=run)
     monkeypatch.setitem(sys.modules, "e2cam.workflows.ask", command)
-    monkeypatch.setattr(launch, "CONF", tmp_path)
+    monkeypatch.setattr("e2cam.workflows.config.CONF", tmp_path)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "ask.yaml").write_text(
         "defaults:\n  - override hydra/job_logging: none\n  - override hydra/hydra_logging: none\n"
@@ -106,6 +108,46 @@ def test_hydras_flags_may_stand_anywhere(e2cam):
     output = e2cam("label --cfg job labeler=paper labeler.paired=true --resolve seed=7")
     assert {"  paired: true", "seed: 7"} <= set(output.splitlines())
     assert "paired: true" in e2cam("label labeler.paired=true --cfg job --package labeler")
+
+
+def write_config(name, *defaults, body=""):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(f"defaults: [{', '.join(defaults)}, _self_]\n{body}")
+
+
+def test_configs_are_found_by_folder_and_by_name(e2cam):
+    write_config("my configs/llm/mine.yaml", "simulated", body="world: 7")
+    small = "label", "{override dataset: synthetic}"
+    write_config("conf/small.yaml", *small, body="limit: 2\ndry_run: true")
+    output = e2cam("label llm=mine --config-name small --config-dir", "my configs")
+    assert "2 of 2 graphs" in output
+    assert "world: 7" in e2cam("label --cfg job -cn small llm=mine -cd", "my configs")
+    assert "mine" in e2cam("label --help -cd", "my configs")
+    assert "There is no folder gone" in e2cam("label -cd gone", status=1)
+    assert "Cannot find primary config 'gone'" in e2cam("label -cn gone", status=1)
+
+
+def test_a_named_config_may_ask_for_a_sweep_and_choose_its_launcher(e2cam):
+    sweep = "dry_run: true\nhydra: {mode: MULTIRUN, sweeper: {params: {++limit: '1,2'}}}"
+    write_config("conf/both.yaml", "label", body=sweep)
+    output = e2cam("label -cn both llm=simulated dataset=synthetic")
+    assert ("1 of 1 graphs" in output, "2 of 2 graphs" in output) == (True, True)
+    write_config("conf/saved.yaml", "label", "{override hydra/launcher: submitit_local}")
+    keyed = "llm.base_url=http://ann:secret@127.0.0.1/v1 hydra.launcher.none=1"
+    assert "holds a key" in e2cam(f"label -m -cn saved {keyed}", status=1)
+
+
+def test_info_describes_the_config_and_runs_nothing(e2cam, monkeypatch):
+    root = logging.getLogger()  # which Hydra sets up to print
+    monkeypatch.setattr(root, "handlers", [])
+    level = root.level
+    try:
+        assert "llm: simulated" in e2cam("label --info defaults-tree llm=simulated")
+    finally:
+        root.setLevel(level)
+    assert not Path("runs").exists()
+    flags = parse_flags("label", ["--info", "seed=1"])
+    assert (flags.info, flags.settings) == ("all", ["seed=1"])
 
 
 @pytest.mark.parametrize("key", ["out", "explainer", "labels", "shards", "task_id", "graph_id"])

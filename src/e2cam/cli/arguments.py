@@ -11,6 +11,7 @@ from e2cam.errors import E2camError
 
 _ONE_NAME = re.compile(r"\+*(?:out|cache_dir|task_id|graph_id|[\w.]+\.path)")
 _NAMES = re.compile(r"\+*(?:explainer|labels|shards)")  # one, or a list
+_INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 _FREE_TEXT = ("question",)  # no quoting gets every text past both Hydra and OmegaConf
 
 
@@ -23,7 +24,12 @@ def parse_flags(command: str, typed: Sequence[str]) -> Namespace:
     parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"])
     parser.add_argument("-p", "--package")
     parser.add_argument("--resolve", action="store_true")
-    return parser.parse_intermixed_args(typed)
+    parser.add_argument("-cd", "--config-dir")
+    parser.add_argument("-cn", "--config-name")
+    parser.add_argument("-i", "--info", nargs="?", const="all", choices=_INFO)
+    # Settings go first, or a bare --info would take the next one as its value.
+    settings_first = sorted(typed, key=lambda word: not re.match(r"~|[^-].*=", word))
+    return parser.parse_intermixed_args(settings_first)
 
 
 def read_settings(typed: Sequence[str], is_sweep: bool) -> tuple[list[str], dict[str, str]]:

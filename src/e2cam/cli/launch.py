@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-import hydra
+from hydra import version
 from hydra._internal.hydra import Hydra
-from hydra.core.global_hydra import GlobalHydra
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from e2cam.cli.arguments import parse_flags, read_settings
@@ -20,7 +20,7 @@ from e2cam.io.console import print_messages
 from e2cam.llm.redaction import hiding_keys_in_stderr
 from e2cam.settings import outline
 from e2cam.workflows.command import run_command, settings_class
-from e2cam.workflows.config import composed, for_hydra, values_of, worded_errors
+from e2cam.workflows.config import config_folders, config_loader, forced, values_of, worded_errors
 
 _DEFAULTS = "hydra/launcher_defaults"  # a file in hydra/launcher would clash with the plugin's
 _FIELD = re.compile(r"(?m)^(?:    # (.*)\n)?    (\w+): .*?(?:  # (.*))?$")
@@ -38,23 +38,31 @@ def launch(command: str, typed: Sequence[str]) -> None:
     launcher = dict(word.partition("=")[::2] for word in overrides).get("hydra/launcher", "basic")
     if (CONF / _DEFAULTS / f"{launcher}.yaml").exists():
         overrides.insert(0, f"+{_DEFAULTS}={launcher}")
-    words = for_hydra(overrides)
-    with worded_errors(command), hydra.initialize_config_dir(str(CONF), f"e2cam-{command}", "1.3"):
-        engine = GlobalHydra.instance().hydra  # `hydra.main` would drop what the jobs return
-        assert engine is not None
+    folders, name = config_folders(flags.config_dir), flags.config_name or command
+    words = [forced(word, folders) for word in overrides]
+    version.setbase("1.3")
+    # `hydra.main` would drop what the jobs return.
+    engine = Hydra(f"e2cam-{command}", config_loader(folders))
+    with worded_errors(command):
+        if flags.config_name:  # a config of the user's may itself ask for a sweep
+            is_sweep = is_sweep or engine.get_mode(name, words) == RunMode.MULTIRUN
         if flags.help:
-            _print_help(command, composed(command, overrides))
+            _print_help(command, engine.compose_config(name, words, RunMode.RUN), folders)
         elif flags.cfg:
-            engine.show_cfg(command, words, flags.cfg, flags.package, flags.resolve)
+            engine.show_cfg(name, words, flags.cfg, flags.package, flags.resolve)
+        elif flags.info:
+            engine.show_info(flags.info, name, words)
         elif is_sweep:
-            run_sweep(engine, command, words, texts, launcher)
+            run_sweep(engine, command, name, words, texts)
         elif launcher != "basic":
             raise E2camError(f"hydra/launcher={launcher} launches only a sweep. Add -m.")
         else:
-            _run_once(engine, command, words, texts)
+            _run_once(engine, command, name, words, texts)
 
 
-def _run_once(engine: Hydra, command: str, words: list[str], texts: dict[str, str]) -> None:
+def _run_once(
+    engine: Hydra, command: str, config_name: str, words: list[str], texts: dict[str, str]
+) -> None:
     def job(config: DictConfig) -> Exception | None:
         """Were Hydra to see an error raised, it would print the overrides, and any key in them."""
         try:
@@ -63,15 +71,15 @@ def _run_once(engine: Hydra, command: str, words: list[str], texts: dict[str, st
             return error
         return TasksFailedError(result.problem) if result.failures else None
 
-    if error := engine.run(command, job, [*words, "hydra.mode=RUN"]).return_value:
+    if error := engine.run(config_name, job, [*words, "hydra.mode=RUN"]).return_value:
         raise error
 
 
-def _print_help(command: str, config: DictConfig) -> None:
+def _print_help(command: str, config: DictConfig, folders: Sequence[Path]) -> None:
     """Every setting, with the comment beside its field. Hydra's own knows only the YAML's keys."""
     print(f"{config.hydra.help.header}\nChoose a part with group=option:")
     for group in sorted({key.partition("@")[0] for key in config.hydra.runtime.choices}):
-        files = (path for root in (CONF, Path("conf")) for path in (root / group).glob("*.yaml"))
+        files = (path for folder in folders for path in (folder / group).glob("*.yaml"))
         if "/" not in group and (options := sorted({path.stem for path in files})):
             print(f"{group}: {', '.join(options)}")
     print("\nChange a setting with key=value:")

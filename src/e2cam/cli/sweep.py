@@ -16,6 +16,7 @@ from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
@@ -33,8 +34,11 @@ _POLL = 1.0
 
 
 def run_sweep(
-    engine: Hydra, command: str, words: list[str], texts: dict[str, str], launcher: str
+    engine: Hydra, command: str, config_name: str, words: list[str], texts: dict[str, str]
 ) -> None:
+    # A config may choose the launcher too, so the typed words do not tell.
+    defaults = engine.config_loader.compute_defaults_list(config_name, words, RunMode.MULTIRUN)
+    launcher = defaults.overrides.known_choices["hydra/launcher"] or "basic"
     for word in words if launcher.startswith("submitit") else ():
         if without_keys(word) != word and "${oc.env:" not in word:
             raise E2camError(
@@ -49,7 +53,7 @@ def run_sweep(
     job = _SweepJob(command, texts, swept, Path.cwd(), environment, gpus)
     try:
         with hiding_keys_in_stderr():  # where Hydra prints the overrides of a job that raises
-            batches = engine.multirun(command, job, [*words, "hydra.mode=MULTIRUN"])
+            batches = engine.multirun(config_name, job, [*words, "hydra.mode=MULTIRUN"])
     except Exception as error:
         is_worded = isinstance(error, E2camError | HydraException | OmegaConfBaseException)
         if launcher == "basic" or is_worded:

@@ -11,6 +11,7 @@ from e2cam.io.bundled import CONF
 from e2cam.workflows.command import Result, run_command
 
 if TYPE_CHECKING:
+    from hydra.core.config_loader import ConfigLoader
     from omegaconf import DictConfig
 
 _LAUNCHER = "hydra/launcher"
@@ -19,36 +20,44 @@ _EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
 def run_composed(command: str, overrides: Sequence[str], **given: object) -> Result:
     """What is `given` replaces the config's value, and need not be plain data."""
+    from hydra.types import RunMode
+
+    folders = config_folders()
     with worded_errors(command):
-        values = values_of(composed(command, overrides))
+        words = [forced(word, folders) for word in overrides]
+        config = config_loader(folders).load_configuration(command, words, RunMode.RUN, False)
+        values = values_of(config)
     return run_command(command, values | given)
 
 
-def for_hydra(overrides: Sequence[str]) -> list[str]:
-    """With one that lets Hydra find the user's conf/, after ours."""
-    own = Path("conf").resolve()
-    search = [f"hydra.searchpath=[{f'file://{own}'!r}]"] if own.is_dir() and own != CONF else []
-    return [*search, *map(_forced, overrides)]
+def config_folders(added: str | None = None) -> list[Path]:
+    """In the order in which they are searched: ours, that of --config-dir, and the user's conf/."""
+    if added and not Path(added).is_dir():
+        raise E2camError(f"There is no folder {added}. Check the path after --config-dir.")
+    own = (Path(name).resolve() for name in (added, "conf") if name and Path(name).is_dir())
+    return list(dict.fromkeys([CONF, *own]))
 
 
-def _forced(override: str) -> str:
-    """A key need not be in the YAML: the class that gets it knows its own."""
-    key, _, value = override.partition("=")
-    is_group = any((root / key).is_dir() for root in (CONF, Path("conf"))) and value[:1] != "{"
-    is_key = re.match(r"(?!hydra\b)\w[\w.-]*=", override) and not is_group
-    return f"++{override}" if is_key else override
-
-
-def composed(command: str, overrides: Sequence[str] = ()) -> "DictConfig":
-    """Hydra's own `compose` fails inside a program that uses Hydra itself."""
+def config_loader(folders: Sequence[Path]) -> "ConfigLoader":
+    """Hydra's own `initialize` takes one folder, and fails in a program that uses Hydra itself."""
     from hydra._internal.config_loader_impl import ConfigLoaderImpl
     from hydra._internal.utils import create_config_search_path
+    from hydra.core.config_search_path import SearchPathQuery
     from hydra.core.utils import setup_globals
-    from hydra.types import RunMode
 
     setup_globals()
-    loader = ConfigLoaderImpl(create_config_search_path(str(CONF)))
-    return loader.load_configuration(command, for_hydra(overrides), RunMode.RUN, False)
+    path = create_config_search_path(str(folders[0]))
+    for folder in folders[1:]:
+        path.prepend("user", f"file://{folder}", anchor=SearchPathQuery(provider="schema"))
+    return ConfigLoaderImpl(path)
+
+
+def forced(override: str, folders: Sequence[Path]) -> str:
+    """A key need not be in the YAML: the class that gets it knows its own."""
+    key, _, value = override.partition("=")
+    is_group = any((folder / key).is_dir() for folder in folders) and value[:1] != "{"
+    is_key = re.match(r"(?!hydra\b)\w[\w.-]*=", override) and not is_group
+    return f"++{override}" if is_key else override
 
 
 def values_of(config: "DictConfig") -> dict[str, Any]:
