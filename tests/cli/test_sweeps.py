@@ -7,6 +7,7 @@ from offline_wandb import offline_runs
 from outputs import rows
 
 from e2cam.io.bundled import CONF
+from e2cam.workflows.command import Result, settings_class
 
 WORLD = "llm=simulated dataset=synthetic topology=random"
 TRAIN = "train labels=labels trainer.max_epochs=2 model.width=8"
@@ -78,6 +79,18 @@ def test_jobs_are_named_by_what_was_swept_and_two_sweeps_never_share_one(e2cam):
         ]
     e2cam(sweep, "llm.world=2")
     assert len(list(Path("s").glob("seed-*/labels.jsonl"))) == 4
+
+
+def test_each_demo_of_a_sweep_keeps_its_steps_in_its_own_folder(e2cam, monkeypatch):
+    def step(command, overrides, out, **given):
+        folders.append(settings_class("agreement")(labels="x", out=out).folder(command))
+        return Result(folders[-1])
+
+    folders = []
+    monkeypatch.setattr("e2cam.experiments.demo.run_composed", step)
+    e2cam("demo -m llm=simulated seed=0,1 out=d")
+    steps = ("labels", "explainer", "evaluation", "")
+    assert folders == [Path("d", job, name) for job in ("seed-0", "seed-1") for name in steps]
 
 
 def test_another_sweeper_gets_each_jobs_value_and_its_keys_name_the_folders(e2cam, monkeypatch):

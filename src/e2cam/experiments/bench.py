@@ -8,6 +8,7 @@ from pydantic import Field
 from e2cam.io.console import say
 from e2cam.io.files import write_csv
 from e2cam.io.locks import exclusive
+from e2cam.io.results import set_aside
 from e2cam.report.tables import rows_table
 from e2cam.settings import Count, OneOrMany
 from e2cam.workflows.command import CommandSettings, Result
@@ -29,6 +30,8 @@ def run(settings: BenchSettings) -> Result:
     study = import_module(f"e2cam.experiments.studies.{name}")
     file, rows = folder / f"{name}.csv", []
     with exclusive(folder):
+        if file.exists():  # now, and with no draft, so that a stopped study keeps its rows
+            set_aside([file, *folder.glob("bench.yaml")], folder)
         settings.record(folder)
         for row in study.rows(**settings.model_dump(include=keys, exclude_none=True)):
             rows.append(row)

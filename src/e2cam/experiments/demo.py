@@ -8,7 +8,7 @@ from e2cam.io.console import say
 from e2cam.runtime.models import AnyModel
 from e2cam.settings import Count, UserPath
 from e2cam.tasks.datasets.sources import TaskFile
-from e2cam.workflows.command import CommandSettings, Result
+from e2cam.workflows.command import CommandSettings, Result, current_sweep
 from e2cam.workflows.config import run_composed
 from e2cam.workflows.session import CACHE_DIR
 
@@ -35,7 +35,8 @@ class DemoSettings(CommandSettings):
 
 
 def run(settings: DemoSettings) -> Result:
-    out, shared = settings.out, dict(settings) | {"topology": TeamFile(_TEAM)}
+    out, shared = settings.folder("demo"), dict(settings) | {"topology": TeamFile(_TEAM)}
+    current_sweep.set(None)  # the steps are one job, and must stay in its folder
 
     say("Step 1 of 3: label the example team by removing each edge and each agent.")
     protocol = "labeler=paper labeler.paired=true labeler.repetitions=3 labeler.nodes=removal"

@@ -10,6 +10,7 @@ from e2cam.experiments.tables.manifest import FILE_NAME, Manifest
 from e2cam.experiments.tables.printing import TEXTS
 from e2cam.io.console import say
 from e2cam.io.files import read_bytes
+from e2cam.io.results import set_aside
 from e2cam.llm import origins, store
 from e2cam.settings import UserPath
 from e2cam.sharding.shard import copy_calls
@@ -41,7 +42,8 @@ def run(settings: PackSettings) -> Result:
     moved = manifest.moved(CACHE, packed)
     files |= {Path(name): folder / name for name in (*TEXTS, "reproduce.yaml")}
     files[CACHE / origins.FILE_NAME] = manifest.cache_dir / origins.FILE_NAME
-    (out := settings.out or folder).mkdir(parents=True, exist_ok=True)
+    out = settings.folder(manifest.name) if settings.out else folder
+    out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".pack", dir=out) as scratch:
         with closing(store.CallStore(Path(scratch))) as calls:  # a copy, since a job may write
             copy_calls(manifest.cache_dir, calls)
@@ -50,6 +52,8 @@ def run(settings: PackSettings) -> Result:
             pack.writestr(FILE_NAME, moved.model_dump_json(indent=2))
             for name in sorted(name for name in files if files[name].exists()):
                 pack.write(files[name], name)
+        if (out / draft.name).exists():
+            set_aside([out / draft.name], out)
         draft.replace(out / draft.name)
     say(f"The pack is {out / draft.name}. It holds every reply in {manifest.cache_dir}.")
     return Result(out)

@@ -14,6 +14,7 @@ from e2cam.evaluation.plan import EXPLAINER, ROLE_AVERAGES
 from e2cam.evaluation.statistics import mean_of_runs
 from e2cam.explainer.card import CARD_FILE, Card
 from e2cam.io.files import read_text, write_atomically, write_csv
+from e2cam.io.results import set_aside
 from e2cam.report.documents import Document
 from e2cam.report.figures import draw_table_figure, saved_figure
 from e2cam.report.tables import Row, cell
@@ -70,6 +71,10 @@ def draw_budget_curve(folders: Sequence[Path], out: Path) -> list[dict[str, Any]
 
 
 def _write(path: Path, rows: Sequence[Row], document: Document) -> None:
+    """Another sweep's files move aside, with its figures."""
+    earlier = path.with_suffix(".md")
+    if earlier.exists() and read_text(earlier) != document.markdown():
+        set_aside(list(path.parent.glob(f"{path.name}.*")), path.parent)
     write_csv(path.with_suffix(".csv"), rows)
     write_atomically(path.with_suffix(".md"), document.markdown())
     write_atomically(path.with_suffix(".tex"), document.latex())

@@ -42,10 +42,9 @@ def run(settings: AgreementSettings) -> Result:
     found = measure_agreement(pairs, settings.budget)
     setting = {"llm": llms, "budget": str(settings.budget), "shared_graphs": len(pairs)}
     folder = settings.folder("labels")
-    with exclusive(folder):
-        settings.record(folder)
-        rows = [setting | figure | {"format": _FORMAT} for figure in found]
-        write_csv(folder / "agreement.csv", rows)
+    rows = [setting | figure | {"format": _FORMAT} for figure in found]
+    with exclusive(folder), settings.replacing(folder) as draft:
+        write_csv(draft / "agreement.csv", rows)
     shown = [row | {"value_low": row["low"], "value_high": row["high"]} for row in found]
     keys = ("part", "measure", "graphs", "value", "chance")
     say(rows_table(f"{llms}\n{len(pairs):,} shared graphs, {settings.budget}", shown, keys))

@@ -36,7 +36,7 @@ def run(settings: GradeSettings) -> Result:
     say(describe_task(rows[0][0]))
     grader = Grader(settings.sandbox)
     grader.check(task for task, _ in rows)
-    with exclusive(folder):
+    with exclusive(folder), settings.replacing(folder) as draft:
         grades = block_on(for_each(rows, lambda row: grader.grade(*row), 2 * (os.cpu_count() or 1)))
         readings = [read_answer(*row)[1] for row in rows]
         lines = (
@@ -45,8 +45,7 @@ def run(settings: GradeSettings) -> Result:
             | ({} if grade.f1 is None else {"f1": grade.f1})
             for (task, _), grade, reading in zip(rows, grades, readings, strict=True)
         )
-        settings.record(folder)
-        write_atomically(folder / "grades.jsonl", "".join(json.dumps(x) + "\n" for x in lines))
+        write_atomically(draft / "grades.jsonl", "".join(json.dumps(x) + "\n" for x in lines))
     right, read = sum(g.correct for g in grades), Counter(readings)
     say(
         f"{right:,} of {len(grades):,} replies are correct ({100 * right / len(grades):.1f}%), and "

@@ -16,6 +16,7 @@ from e2cam.io.bundled import SPECIALISTS_HELD_OUT, SPECIALISTS_LABELS
 from e2cam.io.console import say
 from e2cam.io.files import write_csv
 from e2cam.io.locks import exclusive
+from e2cam.io.results import replacing
 from e2cam.plugins import Spec, build, refuse_foreign_code
 from e2cam.report.tables import scores_table
 from e2cam.runtime.progress import progress_bar
@@ -73,7 +74,8 @@ def run(settings: TrainSettings) -> Result:
         from e2cam.evaluation.held_out import score_held_out
 
         budget = explainer.mean_budget
-        rows, _ = score_held_out([explainer], held_out, budget, folder, settings.labeler)
+        with exclusive(folder), replacing(folder) as draft:
+            rows, _ = score_held_out([explainer], held_out, budget, draft, settings.labeler)
         say(scores_table(rows))
     say(f"The explainer, from {len(explainer.card.questions):,} graphs, is in {folder}")
     return Result(folder, value=best.get(settings.module.monitor))
