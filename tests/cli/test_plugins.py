@@ -5,7 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from e2cam import Simulated
 from e2cam.labeling.label_file import read_labels
+from e2cam.tasks.datasets.sources import dataset_named
+from e2cam.workflows.session import Session
+from e2cam.workflows.train import TrainSettings
+from e2cam.workflows.workload import Workload, WorkloadSettings
 
 LABELER = """
 from e2cam import Scores
@@ -82,3 +87,14 @@ def test_a_designer_proposes_the_teams_and_an_edit_labels_anew(e2cam, plug):
     folders = Path("runs/label").glob("synthetic-Line-*")
     sizes = sorted(sorted({len(label.nodes) for label in read_labels(f)}) for f in folders)
     assert sizes == [[2, 3], [2, 4]]
+
+
+def test_a_key_of_a_designer_or_a_logger_is_kept_out_of_what_is_saved(plug):
+    plug("topology", DESIGNER.replace("(self, size)", "(self, api_key, size=2)"), "")
+    line = {"_target_": "my_topology.Line", "api_key": "hunter2"}
+    settings = WorkloadSettings(llm=Simulated(), dataset=dataset_named("synthetic"), topology=line)
+    workload = Workload.of(settings.model_copy(update={"limit": 1}), "holdout")
+    calibrated = workload.use(Session(settings, ()), ()).topology
+    assert calibrated["source"]["api_key"] == "***"
+    logger = {"comet": {"_target_": "lightning.pytorch.loggers.CometLogger", "api_key": "hunter2"}}
+    assert TrainSettings(logger=logger).config["logger"]["comet"]["api_key"] == "***"

@@ -62,7 +62,7 @@ class CommandSettings(Section):
         config = self.model_dump(mode="json")
         for llm in (config.get("llm") or {}, *config.get("backends", {}).values()):
             hide_keys(llm)
-        plug_ins = config.keys() & {"labeler", "topology", "pruner"}
+        plug_ins = config.keys() & {"labeler", "topology", "topologies", "pruner", "logger"}
         return config | {key: without_secrets(config[key]) for key in plug_ins}
 
     @property

@@ -16,6 +16,7 @@ from e2cam.hashing import digest, question_digest
 from e2cam.io.console import say
 from e2cam.labeling.cam.pipeline import Pipeline
 from e2cam.labeling.cam.settings import code_tasks
+from e2cam.llm.redaction import without_secrets
 from e2cam.proxy.program import Program
 from e2cam.runtime.run import Case
 from e2cam.settings import plain
@@ -156,7 +157,8 @@ class Workload:
         return describe_job(self._settings.identity, session.inputs | more, self.title, tasks)
 
     def use(self, session: Session, cases: Sequence[Case], max_steps: int | None = None) -> Use:
-        topology = {k: v for k, v in plain(self.topology).items() if k not in ("graphs", "limit")}
+        settings = without_secrets(plain(self.topology))  # a calibration saves them
+        topology = {k: v for k, v in settings.items() if k not in ("graphs", "limit")}
         topology |= {"weights": self._weights} if self._weights else {}
         return replace(session.use([team for _, team in cases], max_steps), topology=topology)
 
