@@ -1,5 +1,6 @@
 # The authors' figures, not ours: from summaries of the paper, and from its public artifact.
 source: CAM (arXiv 2602.02138) and its artifact, with GPT-4o-mini, DeepSeek-Coder-V2-Lite and Qwen2.5-14B
+mean_of: [humaneval, mbpp, codereval, codecontests]
 # Feature Responsibility × 100, by pipeline, benchmark and model, in the order of `features`.
 responsibility:
   metagpt:

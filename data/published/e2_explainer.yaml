@@ -1,7 +1,8 @@
 # The paper's figures, not ours. We read them in summaries of the paper, so most cells are unknown.
-# A cell is for 5 agents at E25+N20 unless it says otherwise; `mean` is over the six benchmarks.
+# A cell is for 5 agents at E25+N20 unless it says otherwise.
 # second_hand marks a figure that we found in only one third-party note.
 source: E2-Explainer (arXiv 2608.12921), with Qwen3-8B
+mean_of: [mmlu, gsm8k, multiarith, svamp, aqua, humaneval]
 tables:
   e2_main:
     cells:

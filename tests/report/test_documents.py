@@ -8,6 +8,8 @@ from matplotlib.figure import Figure
 
 from e2cam.evaluation.published import Published
 from e2cam.evaluation.results import ArmResult, Setting, result_row
+from e2cam.experiments.tables.manifest import Manifest, TableCell
+from e2cam.experiments.tables.printing import PrintedTable
 from e2cam.io.bundled import PUBLISHED
 from e2cam.pruners.rules import RULES
 from e2cam.report.documents import Document, paper_document
@@ -20,7 +22,7 @@ BENCHMARKS = ("mmlu", "gsm8k", "multiarith", "svamp", "aqua", "humaneval")
 def row(table, dataset, topology, pruner, llm="m", budget="E25+N20"):
     """A row in which every task failed, so that only the paper's figures show."""
     ours = result_row(Setting(llm, dataset, topology, 5, budget), ArmResult(pruner, 0, 3))
-    return ours | Published.read(PUBLISHED / "e2_explainer.yaml", table).beside(ours)
+    return ours | Published.read(PUBLISHED / "e2_explainer.yaml", table).beside(ours, BENCHMARKS)
 
 
 def test_published_figures_stand_only_beside_their_own_cell():
@@ -32,6 +34,29 @@ def test_published_figures_stand_only_beside_their_own_cell():
     assert paper("mean", "g_designer", "explainer", budget="E25+N40") == (88.71, None, 42.63)
     assert paper("mean", "g_designer", "random") == (None, None, None)
     assert paper("aqua", "g_designer", "explainer") == (None, None, None)
+
+
+@pytest.mark.parametrize(
+    ("table", "datasets", "shown"),
+    [
+        ("cam_repair", ["humaneval", "mbpp", "codecontests", "codereval"], 73.6),
+        ("cam_repair", ["humaneval", "mbpp"], None),
+        ("e2_main", BENCHMARKS, 90.71),
+        ("e2_main", BENCHMARKS[1:], None),
+    ],
+)
+def test_a_papers_mean_stands_only_beside_a_mean_of_its_data_sets(table, datasets, shown):
+    is_cam = table == "cam_repair"
+    team = ("metagpt", 12, "") if is_cam else ("g_designer", 5, "E25+N20")
+    arms = ["retry", "responsibility"] if is_cam else ["none", "explainer"]
+    comparison = "repair" if is_cam else "pruning"
+    cells = [
+        TableCell(setting=Setting("m", name, *team), comparison=comparison, arms=arms)
+        for name in datasets
+    ]
+    manifest = Manifest(name=table, title="", provenance={}, cache_dir="", evaluations=cells)
+    means = [row for row in PrintedTable(manifest).rows if row["dataset"] == "mean"]
+    assert {row["pruner"]: row["paper_accuracy"] for row in means}[arms[1]] == shown
 
 
 def test_a_second_hand_figure_is_marked_and_unknown_ones_are_blank():

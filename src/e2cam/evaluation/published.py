@@ -1,6 +1,6 @@
 """A paper's own figures, to be shown beside ours."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,6 +32,7 @@ class Published(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     source: str
+    mean_of: frozenset[str] = frozenset()  # the data sets that its means are over
     cells: tuple[_Cell, ...] = ()
     remarks: tuple[str, ...] = ()  # findings that fill no single cell
     # CAM's, by pipeline. Responsibility has `features`, and their values by benchmark and model.
@@ -46,13 +47,13 @@ class Published(BaseModel):
             return cls(source="")
         return cls(**data | own | {"remarks": [*own.get("remarks", ()), *data.get("remarks", ())]})
 
-    def without_means(self) -> "Published":
-        """For a run on other data sets than the paper's means are over."""
-        return self.model_copy(update={"cells": tuple(c for c in self.cells if c.dataset != MEAN)})
+    def beside(self, row: Mapping[str, Any], datasets: Collection[str]) -> dict[str, Any]:
+        """The paper's columns for one of our rows. What we could not find out is None.
 
-    def beside(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        """The paper's columns for one of our rows. What we could not find out is None."""
-        same = (cell for cell in self.cells if all(getattr(cell, k) == row[k] for k in _KEYS))
+        So is a mean, unless our `datasets` are the paper's.
+        """
+        cells = () if row["dataset"] == MEAN and set(datasets) != self.mean_of else self.cells
+        same = (cell for cell in cells if all(getattr(cell, k) == row[k] for k in _KEYS))
         cell = next(same, None)
         return {
             f"paper_{name}": cell and getattr(cell, name) for name in (*_FIGURES, "second_hand")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.pipeline_trials import RETRY
@@ -28,7 +28,6 @@ from e2cam.report.figures import draw_heat_map, draw_table_figure
 from e2cam.report.ranking_files import ranking_document
 from e2cam.report.tables import Row
 from e2cam.runtime.runner import DEFAULT_BACKEND
-from e2cam.tasks.datasets.sources import BenchmarkName
 from e2cam.workflows.command import CommandSettings
 
 TEXTS = ("results.csv", "table.md", "table.tex")
@@ -133,12 +132,8 @@ class PrintedTable:
 
     def _lay_out_e2(self) -> list[Document]:
         """The paper's tables have its shape, and the simple rules follow in one of their own."""
-        manifest, datasets = (
-            self.manifest,
-            {setting.dataset for setting, _ in self._cells["pruning"]},
-        )
-        if datasets != set(get_args(BenchmarkName)):
-            self._published = self._published.without_means()
+        manifest = self.manifest
+        datasets = {setting.dataset for setting, _ in self._cells["pruning"]}
         rows = _with_whole_means(self._compared("pruning"), len(datasets))
         if not manifest.has_means:  # one would hide which data sets were learned from
             rows = [row for row in rows if row["dataset"] != MEAN]
@@ -209,7 +204,10 @@ class PrintedTable:
         rows = table_rows(cells, reference, **self.manifest.provenance)
         for row in rows if self.manifest.stopped else ():
             row["repeats"] = min(self._repeats[row["dataset"], *_line_of(row)[:3]])
-        return [row | self._published.beside(row) for row in rows]
+        datasets = defaultdict(set)  # by topology, since one may be left out on some
+        for setting, _ in cells:
+            datasets[setting.topology].add(setting.dataset)
+        return [row | self._published.beside(row, datasets[row["topology"]]) for row in rows]
 
     def _notes(self, rows: Sequence[Row], lead: str) -> list[str]:
         """The first is a caption, which begins with `lead`."""
