@@ -19,6 +19,18 @@ def films(e2cam):
     return e2cam
 
 
+@pytest.fixture
+def scoring(monkeypatch):
+    score = create_autospec(TrainedExplainer.score, side_effect=TrainedExplainer.score)
+    monkeypatch.setattr(TrainedExplainer, "score", score)
+    return score
+
+
+class FirstThree:
+    def prune(self, case):
+        return case.team.keeping(case.team.agent_ids[:3], [])
+
+
 def by_pruner(path, **setting):
     return {row["pruner"]: row for row in rows(Path(path)) if setting.items() <= row.items()}
 
@@ -36,24 +48,20 @@ def test_labels_are_scored_against_the_marks_with_the_calls_that_they_took(films
     assert {name: round(12 * float(found[f"{name}_labels"]["calls"])) for name in sent} == sent
 
 
-def test_an_explainer_is_scored_against_the_marks_as_ideal_readers_would_score_it(
-    films, monkeypatch
-):
+def test_an_explainer_is_scored_against_the_marks_as_ideal_readers_would_score_it(films, scoring):
     films(f"label llm=simulated {TASKS} limit=8 out=labels")
     films(f"train labels=labels {QUICK} out=x")
     same = f"explainer=x trust_code=true {TASKS} budget=E75+N20 repeats=1"
-    assert "marked/1" in films(
-        f"evaluate {same} llm=simulated pruners=[marked] wandb.mode=disabled out=run"
-    )
-    score = TrainedExplainer.score
-    monkeypatch.setattr(
-        TrainedExplainer, "score", scoring := create_autospec(score, side_effect=score)
-    )
-    films(f"evaluate {same} against=marks out=marks")
+    own = f"pruners=[marked] +pruner.mine._target_={__name__}.FirstThree"
+    assert "marked/1" in films(f"evaluate {same} llm=simulated {own} wandb.mode=disabled out=run")
+    scoring.reset_mock()
+    films(f"evaluate {same} against=marks {own} out=marks")
     assert scoring.call_count == 1  # which builds the features
     run, marks = by_pruner("run/results.csv"), by_pruner("marks/marks.csv")
-    assert (
-        {"explainer", "random", "similarity", "one_call"} <= marks.keys() == run.keys() - {"marked"}
+    assert {"explainer", "random", "similarity", "one_call", "mine"} <= marks.keys() == run.keys()
+    assert float(marks["mine"]["all_kept"]) < float(marks["marked"]["all_kept"]) == 100
+    assert "is no pruner" in films(
+        f"evaluate {same} against=marks +pruner.mine._target_=explaining.Words", status=1
     )
     for arm, row in marks.items():
         assert float(row["all_kept"]) == pytest.approx(float(run[arm]["accuracy"])), arm
@@ -74,6 +82,8 @@ def test_an_explainer_is_scored_against_the_marks_as_ideal_readers_would_score_i
         ("dataset=synthetic labels=labels", "have no marks"),
         (f"{TASKS} labels=labels budget=A50", "A50 needs a model"),
         (f"{TASKS} labels=labels dataset.path=others.jsonl", "no marks for film-0"),
+        (f"{TASKS} labels=labels pruners=causal", "cannot score the pruner causal"),
+        (f"{TASKS} labels=labels +pruner.explainer._target_=a.B", "would replace one of our rows"),
         (TASKS, "Give explainer=DIR"),
     ],
 )
@@ -84,8 +94,9 @@ def test_what_cannot_be_scored_against_marks_is_refused(films, words, cause):
 
 
 @pytest.mark.usefixtures("data_dir")
-def test_the_table_learns_from_one_benchmark_and_tests_on_both(e2cam):
-    e2cam(f"reproduce table=multihop llm=simulated limit=4 table.paper_labels=1 {QUICK} out=t")
+def test_the_table_learns_from_one_benchmark_and_tests_on_both(e2cam, scoring):
+    command = f"reproduce table=multihop llm=simulated limit=4 table.paper_labels=1 {QUICK} out=t"
+    e2cam(command)
     for dataset in ("two_wiki", "hotpotqa"):
         arms = by_pruner("t/results.csv", dataset=dataset, budget="E0+N40")
         assert arms.keys() >= {"explainer", "best_k", "similarity", "one_call", "marked"}
@@ -99,3 +110,7 @@ def test_the_table_learns_from_one_benchmark_and_tests_on_both(e2cam):
     assert len(json.loads(Path("t/stages.json").read_text())["labels"]) == 2
     assert "are marked" in (table := Path("t/table.md").read_text())
     assert "simulated" not in table
+    scoring.reset_mock()
+    e2cam(command)  # whose records are stored, so it scores only against the marks
+    cells = json.loads(Path("t/stages.json").read_text())["evaluations"]
+    assert scoring.call_count == sum("explainer" in cell["arms"] for cell in cells)

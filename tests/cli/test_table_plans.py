@@ -10,6 +10,7 @@ from e2cam.plugins import shipped
 
 SMALL = "datasets=synthetic limit=8 repeats=2 model.width=2 wandb.mode=disabled"
 CHAINS = f"{SMALL} table.train_on=chain table.topologies=chain labeler.repetitions=2"
+WORDS = "encoder._target_=explaining.Words ~encoder.name"
 
 
 def totals(output):
@@ -72,3 +73,34 @@ def test_the_papers_row_has_the_papers_training_and_ours_has_ours(e2cam):
 def test_a_table_that_would_leave_a_data_set_with_no_explainer_is_refused(e2cam):
     words = "table=e2_main table.train_on=null table.train_datasets=gsm8k llm=simulated"
     assert "train_datasets needs train_on" in e2cam(f"reproduce {words} dry_run=true", status=1)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("model.widht=2", "no setting 'widht'"),
+        ("optimizer.lr=-1", "Invalid learning rate"),  # only our row's training takes it
+        ("trainer.max_epochs=null", "needs trainer.max_epochs"),
+        ("trainer.devices=2", "one device"),
+        ("encoder._target_=no_such.Encoder", "Cannot import no_such.Encoder"),
+        ("logger=csv logger.csv.nmae=x", "no setting 'nmae'"),
+        ("limit=1", "at least 2 tasks"),
+        ("table.budgets=A50", "needs model=adaptive"),
+        ("table.budgets=auto", "calibrates nothing"),
+        ("table=e2_redundancy table.budgets=T0.4", "a threshold cuts"),
+        ("adaptive=true", "needs labeler=fast"),
+        ("table.controls=marked", "has no marks"),
+        ("table.topologies=ofa_mas topologies.ofa_mas.path=gone", "gone"),
+    ],
+)
+def test_what_a_later_stage_would_refuse_is_refused_before_any_call(e2cam, words, cause):
+    command = f"reproduce table=e2_handcrafted llm=simulated {CHAINS} {WORDS} {words}"
+    assert cause in " ".join(e2cam(command, status=1).split())
+    assert not Path("runs/calls").exists()
+
+
+def test_a_plan_and_cams_table_refuse_a_bad_training_too(e2cam):
+    for table in (f"e2_handcrafted {CHAINS} dry_run=true", "cam_amortized datasets=synthetic_code"):
+        command = f"reproduce llm=simulated table={table} limit=2 model.widht=2"
+        assert "no setting 'widht'" in e2cam(command, status=1)
+    assert not Path("runs/calls").exists()

@@ -9,10 +9,18 @@ import numpy as np
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.agreement import utilities
-from e2cam.evaluation.plan import EXPLAINER, ROLE_AVERAGES, SIMILARITY, Comparison, Trial
+from e2cam.evaluation.plan import (
+    EXPLAINER,
+    ROLE_AVERAGES,
+    SIMILARITY,
+    Choice,
+    Comparison,
+    Pruned,
+    explainer_arms,
+)
 from e2cam.evaluation.statistics import mean_columns, task_means
 from e2cam.explainer.metrics import ranking_metrics
-from e2cam.graph.budget import Adaptive, AnyBudget, Budget, Threshold
+from e2cam.graph.budget import AnyBudget, Budget, Threshold
 from e2cam.graph.pruning import PruningRule, Scores, prune
 from e2cam.graph.team import Team
 from e2cam.labeling.labels import Label
@@ -58,42 +66,31 @@ def _auc(scores: Mapping[Any, float], needed: Sequence[object]) -> float:
     return float(ranking_metrics(values, truth, np.zeros(len(values), dtype=int), 1)["auc"][0])
 
 
-def compare_by_marks(
+def score_arms_by_marks(
     dataset: str,
     cases: Sequence[Case],
     explainers: Sequence["TrainedExplainer"],
     comparison: Comparison,
-) -> list[Row]:
-    """The same scores prune each team and are judged, so its features are built once."""
-    teams, questions = [team for _, team in cases], [task.statement for task, _ in cases]
-    budget, scored, kept = comparison.budget, [], []
-    assert isinstance(budget, Budget | Threshold)
-    for explainer in explainers:
-        scored.append(scores := explainer.score(teams, questions, budget))
-        each, rule = zip(teams, scores, questions, strict=True), explainer.card.pruning
-        kept.append([prune(team, own, budget, rule, question) for team, own, question in each])
-    trials = comparison.plan(cases, {EXPLAINER: kept})
-    return score_arms_by_marks(dataset, trials, explainers, budget, scored)
-
-
-def score_arms_by_marks(
-    dataset: str,
-    trials: Sequence[Trial],
-    explainers: Sequence["TrainedExplainer"],
-    budget: AnyBudget,
-    scored: Sequence[list[Scores]] = (),  # by each explainer, where they are known already
+    other_arms: Pruned,
 ) -> list[Row]:
     """For each arm that chooses before anyone speaks, on the tasks that have marks."""
-    if not (explainers and any(trial.task.has_marks for trial in trials)):
-        return []
-    teams, questions = [t.team for t in trials], [t.task.statement for t in trials]
-    card = explainers[0].card
+    teams, questions = [team for _, team in cases], [task.statement for task, _ in cases]
+    card, budget = explainers[0].card, comparison.budget
     near = [similarity_scores(*case, card.encoder) for case in zip(teams, questions, strict=True)]
     scores = {SIMILARITY: [near]}
     if card.role_averages:
         scores[ROLE_AVERAGES] = [list(map(card.role_averages.scores, teams))]
-    if not isinstance(budget, Adaptive):
-        scores[EXPLAINER] = [*scored] or [e.score(teams, questions, budget) for e in explainers]
+    if isinstance(budget, Budget | Threshold):
+        # The scores that are judged also prune, so that a team's features are built once.
+        scores[EXPLAINER], kept = [], list[Sequence[Choice]]()
+        for explainer in explainers:
+            scores[EXPLAINER].append(found := explainer.score(teams, questions, budget))
+            each, rule = zip(teams, found, questions, strict=True), explainer.card.pruning
+            kept.append([prune(team, own, budget, rule, question) for team, own, question in each])
+        pruned = {EXPLAINER: kept}
+    else:
+        pruned = explainer_arms(explainers, cases, budget)
+    trials = comparison.plan(cases, {**pruned, **other_arms})
     arms = defaultdict[str, list[_Found]](list)
     for index, trial in enumerate(trials):
         for entry in trial.entries if trial.task.has_marks else ():

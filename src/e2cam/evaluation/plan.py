@@ -1,6 +1,6 @@
 """What each arm of a comparison runs, on each task and repeat."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
@@ -160,6 +160,10 @@ def explainer_arms(
 
 def marked_arm(cases: Sequence[Case]) -> list[Sequence[Choice]]:
     """It is no pruner, since a pruner never sees the marks."""
-    if unmarked := next((task for task, _ in cases if not task.has_marks), None):
-        raise E2camError(f"Task {unmarked.id} has no marks. Leave out the pruner {MARKED}.")
+    refuse_unmarked(task for task, _ in cases)
     return [[Marks.of(task).needed_part(team) for task, team in cases]]
+
+
+def refuse_unmarked(tasks: Iterable[Task]) -> None:
+    if unmarked := next((task for task in tasks if not task.has_marks), None):
+        raise E2camError(f"Task {unmarked.id} has no marks. Leave out the pruner {MARKED}.")

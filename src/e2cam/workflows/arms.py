@@ -12,6 +12,8 @@ from e2cam.evaluation.pipeline_trials import PipelineTrials, pipeline_setting
 from e2cam.evaluation.plan import (
     EXPLAINER,
     MARKED,
+    STATIC,
+    UNPRUNED,
     Comparison,
     Trial,
     choices,
@@ -28,7 +30,7 @@ from e2cam.labeling.cam.settings import AnyPipeline, CamOptions, pipeline_budget
 from e2cam.labeling.e2.paper import PaperOptions
 from e2cam.labeling.labels import Failure, Label
 from e2cam.plugins import Spec, build
-from e2cam.pruners.rules import rules_for
+from e2cam.pruners.rules import RULES, rules_for
 from e2cam.runtime.run import Case
 from e2cam.settings import Count, Names, OneOrMany, UserPath
 from e2cam.workflows.command import PruningSettings
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
     from e2cam.explainer.trained import TrainedExplainer
 
 TWIN, CAUSAL = "no_message_passing", "causal"
+_OUR_ARMS = {UNPRUNED, EXPLAINER, STATIC, MARKED, TWIN, CAUSAL, *RULES}
 Explainers = Sequence["TrainedExplainer"]
 
 
@@ -66,6 +69,8 @@ class ArmSettings(Sharded, WorkloadSettings, PruningSettings):
             raise E2camError("`pruners` is for teams. A pipeline has arms of its own.")
         if self.repair and not self.pipeline:
             raise E2camError("`repair` is for pipelines. Add one, as in pipeline=metagpt.")
+        if taken := self.pruner.keys() & _OUR_ARMS:
+            raise E2camError(f"pruner.{min(taken)} would replace one of our rows. Rename it.")
         rules_for(self.budget, self.rules, has_averages=True)  # refuses a misspelt name at once
         return self
 
@@ -74,10 +79,12 @@ class ArmSettings(Sharded, WorkloadSettings, PruningSettings):
         return [name for name in self.pruners if name not in (EXPLAINER, MARKED, TWIN, CAUSAL)]
 
     def comparison(
-        self, explainers: Explainers, budget: AnyBudget, rules: Sequence[str], cases: Sequence[Case]
+        self, explainers: Explainers, budget: AnyBudget, cases: Sequence[Case]
     ) -> Comparison:
         card, own = explainers[0].card, {name: build(spec) for name, spec in self.pruner.items()}
-        rivals = rules_for(budget, rules, card.role_averages is not None, own, cases)
+        for name in (name for name in own if not hasattr(own[name], "prune")):
+            raise E2camError(f"pruner.{name} is no pruner. Give its class a method prune(case).")
+        rivals = rules_for(budget, self.rules, card.role_averages is not None, own, cases)
         learned = card.role_averages, card.encoder
         return Comparison(budget, card.pruning, rivals, self.repeats, self.seed, *learned)
 
@@ -123,7 +130,7 @@ def _of_teams(
             "Leave that pruner out, or give a budget such as E25+N20."
         )
     largest = workload.largest_cases()
-    comparison = settings.comparison(explainers, budget, settings.rules, largest)
+    comparison = settings.comparison(explainers, budget, largest)
 
     twins = _twins(settings, session) if TWIN in asked else []  # first: its labels may be missing
     cases = workload.cases(session) or ()

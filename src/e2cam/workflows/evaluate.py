@@ -7,9 +7,9 @@ from typing import Literal
 
 from e2cam.designers.topology import pinning
 from e2cam.errors import E2camError
-from e2cam.evaluation.against_marks import compare_by_marks, score_labels_by_marks
+from e2cam.evaluation.against_marks import score_arms_by_marks, score_labels_by_marks
 from e2cam.evaluation.pipeline_trials import RETRY
-from e2cam.evaluation.plan import UNPRUNED
+from e2cam.evaluation.plan import MARKED, UNPRUNED, marked_arm
 from e2cam.evaluation.records import FILE_NAME, Record, failures_by_task, write_records
 from e2cam.evaluation.results import ArmResult, score_arms, table_rows
 from e2cam.evaluation.verdict import idle_edge_quotas, quota_overlap, verdict
@@ -28,7 +28,7 @@ from e2cam.settings import Paths
 from e2cam.sharding import shard_file
 from e2cam.sharding.shard_file import EvaluationInputs, ShardFile
 from e2cam.tasks.task import Task
-from e2cam.workflows.arms import ArmSettings, Explainers, run_arms
+from e2cam.workflows.arms import CAUSAL, TWIN, ArmSettings, Explainers, run_arms
 from e2cam.workflows.command import Result, read_record
 from e2cam.workflows.session import Session
 from e2cam.workflows.tracking import Tracker, WandbSettings, log_explainer, log_results, tracked
@@ -195,13 +195,16 @@ def _against_marks(settings: EvaluateSettings, explainers: Explainers) -> Result
         )
     if not isinstance(budget, Budget | Threshold):
         raise E2camError(f"{budget} needs a model. With against=marks, give one such as E0+N40.")
+    if unfit := {CAUSAL, TWIN} & set(settings.pruners):
+        raise E2camError(f"against=marks cannot score the pruner {min(unfit)}. Leave it out.")
     if explainers:
         tested, warnings = _unseen(settings, explainers, tasks)
         for warning in warnings:
             say(warning)
         cases = pinning(settings.topology.cases(tested), settings.keep)
-        comparison = settings.comparison(explainers, budget, settings.pruners, cases)
-        rows += compare_by_marks(dataset.title, cases, explainers, comparison)
+        comparison = settings.comparison(explainers, budget, cases)
+        marked = {MARKED: marked_arm(cases)} if MARKED in settings.pruners else {}
+        rows += score_arms_by_marks(dataset.title, cases, explainers, comparison, marked)
     for path in settings.labels or ():
         every = tasks + dataset.load("calibration")
         rows.append(score_labels_by_marks(read_labels(path), every, budget))

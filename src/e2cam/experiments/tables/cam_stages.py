@@ -51,10 +51,11 @@ class CamStages(Stages):
         }
         self._tasks = {key: tasks[: settings.limit] for key, tasks in self._all.items()}
         self._seeds = settings.training_seeds if table.name == "cam_amortized" else 0
-        if self._seeds and sum(len(self._tasks[d, "calibration"]) for d in self._datasets) < 2:
-            raise E2camError("Training an explainer needs at least 2 problems. Raise limit.")
         self._labels: dict[tuple[Pipeline, str], Path | None] = {}
         super().__init__(settings, [task for tasks in self._tasks.values() for task in tasks])
+        if self._seeds:
+            labelled = (task for d in self._datasets for task in self._tasks[d, "calibration"])
+            self.check_training(settings.options, labelled)
 
     def measure(self) -> None:
         """Shards only label, each its own problems, for a later job that has all their calls."""

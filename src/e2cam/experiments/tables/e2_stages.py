@@ -10,8 +10,16 @@ from pathlib import Path
 
 from e2cam.designers.topology import OwnTopology
 from e2cam.errors import E2camError
-from e2cam.evaluation.against_marks import score_arms_by_marks, score_labels_by_marks
-from e2cam.evaluation.plan import EXPLAINER, MARKED, OURS, RANDOM, STATIC, UNPRUNED, Comparison
+from e2cam.evaluation.against_marks import score_labels_by_marks
+from e2cam.evaluation.plan import (
+    MARKED,
+    OURS,
+    RANDOM,
+    STATIC,
+    UNPRUNED,
+    Comparison,
+    refuse_unmarked,
+)
 from e2cam.evaluation.records import failures_by_task
 from e2cam.evaluation.results import Setting
 from e2cam.experiments.tables.experiment import E2Table, Experiment
@@ -20,7 +28,7 @@ from e2cam.experiments.tables.passes import Pass, Piece, Unit
 from e2cam.experiments.tables.plan import sample_runs
 from e2cam.experiments.tables.stages import Stages
 from e2cam.explainer.gauge import OutOfReachError
-from e2cam.explainer.options import UtilityChanges
+from e2cam.explainer.options import TrainingOptions, UtilityChanges
 from e2cam.graph.budget import Adaptive, AnyBudget, Budget
 from e2cam.hashing import digest
 from e2cam.labeling.e2.fast import FastOptions
@@ -68,6 +76,9 @@ class E2Stages(Stages):
         ]
         workloads = self._training + self._tests
         super().__init__(settings, [task for load in workloads for task in load.tasks_to_run])
+        # Each group trains its own explainers.
+        self._groups = [self._training] if table.train_on else [[load] for load in self._training]
+        self._check_later_stages()
         self._labelled: list[tuple[Workload, Path]] = []
         self._inputs = cache(lambda load: load.inputs(self.session))  # once it is designed
         self._pieces = [
@@ -110,6 +121,32 @@ class E2Stages(Stages):
         teams = (load.largest_cases() for load in self._tests if not _is_baseline(load))
         cases = dict.fromkeys(filter(None, chain.from_iterable(zip_longest(*teams))))
         await for_each(cases, run, width_to_fill(runner.llm, 1))
+
+    def _check_later_stages(self) -> None:
+        """Now, since they begin only when the labels have been paid for."""
+        table, labeler = self._table, self._labeler
+        for load in self._tests:
+            if load.designer and (path := load.designer.options.path):
+                load.designer.options.load(path)
+            if MARKED in table.controls:
+                refuse_unmarked(load.tasks)
+        if not table.explainers:
+            return
+        options = self._training_options(labeler)
+        if any(isinstance(budget, Adaptive) for budget in table.budgets) and not options.adaptive:
+            raise E2camError("A budget such as A50 needs model=adaptive labeler=fast.")
+        if options.adaptive and not (isinstance(labeler, FastOptions) and labeler.agent_weight):
+            raise E2camError("model=adaptive needs labeler=fast, with agent_weight above 0.")
+        for group in self._groups:
+            tasks = [task for load in group for task in load.tasks]
+            self.check_training(options, tasks)
+            if self._ours:
+                self.check_training(self.settings.options, tasks)
+
+    def _training_options(self, how: LabelerOptions) -> TrainingOptions:
+        """The paper's labels get the paper's training."""
+        changes = shipped("experiment", "paper") if isinstance(how, PaperOptions) else {}
+        return self.settings.options.changed(**changes)
 
     def _piece(self, load: Workload, budget: AnyBudget) -> Piece:
         settings, table, cases = self.settings, self._table, load.largest_cases()
@@ -157,12 +194,9 @@ class E2Stages(Stages):
         return folders
 
     def _learn(self, stage: str, how: LabelerOptions, arms: Mapping[str, UtilityChanges]) -> None:
-        """The paper's labels get the paper's training."""
         folders, is_pooled = self._label(stage, how) if arms else {}, self._table.train_on
-        changes = shipped("experiment", "paper") if isinstance(how, PaperOptions) else {}
-        groups = [self._training] if is_pooled else [[load] for load in self._training]
-        for arm, group in product(arms, groups):
-            options = self.settings.options.changed(**changes, labeler=arms[arm])
+        for arm, group in product(arms, self._groups):
+            options = self._training_options(how).changed(labeler=arms[arm])
             trained = self.train(arm, [folders[load] for load in group], options)
             for piece in self._pieces:
                 if arm in piece.arms and (is_pooled or piece.load.title == group[0].title):
@@ -252,10 +286,7 @@ class E2Stages(Stages):
         for budget, (load, folder) in product(self._table.budgets, self._labelled):
             if isinstance(budget, Budget) and all(task.has_marks for task in load.tasks):
                 rows.append(score_labels_by_marks(read_labels(folder)[:count], load.tasks, budget))
-        for piece in (p for p in self._pieces if any(task.has_marks for task in p.load.tasks)):
-            trials = list(map(piece.trial, range(len(piece.load.largest_cases()))))
-            models, budget = piece.explainers.get(EXPLAINER, ()), piece.comparison.budget
-            rows += score_arms_by_marks(piece.load.dataset.title, trials, models, budget)
+        rows += (row for piece in self._pieces for row in piece.against_marks())
         self.manifest.rows = {"marks": rows} if rows else {}
 
 

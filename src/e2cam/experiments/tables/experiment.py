@@ -9,7 +9,7 @@ from e2cam.designers.shapes import ShapeName
 from e2cam.designers.topology import AnyTopology
 from e2cam.errors import E2camError
 from e2cam.explainer.options import TrainingOptions, UtilityChanges
-from e2cam.graph.budget import Budget, Budgets
+from e2cam.graph.budget import AUTO, Budget, Budgets, Threshold
 from e2cam.io.bundled import CONF
 from e2cam.labeling.cam.settings import AnyPipeline
 from e2cam.plugins import Spec
@@ -51,6 +51,10 @@ class E2Table(Section):
     def _has_the_explainers_it_needs(self) -> Self:
         if "random_tokens" in self.controls and "explainer" not in self.explainers:
             raise ValueError("random_tokens matches an explainer, and this table has none")
+        if AUTO in self.budgets:
+            raise ValueError("a table calibrates nothing, so list budgets such as E25+N20 for auto")
+        if any(isinstance(b, Threshold) for b in self.budgets) and not self.explainers:
+            raise ValueError("a threshold cuts an explainer's scores, and this table has none")
         if self.train_datasets and not self.train_on:
             raise ValueError("train_datasets needs train_on, the topology to label them with")
         return self

@@ -10,11 +10,13 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
 
+from e2cam.evaluation.against_marks import Row, score_arms_by_marks
 from e2cam.evaluation.plan import (
     EXPLAINER,
     MARKED,
     OURS,
     UNPRUNED,
+    Choice,
     Comparison,
     Pruned,
     Trial,
@@ -59,22 +61,40 @@ class Piece:
     def pruned(self) -> Pruned:
         """The rules follow the explainer, so its teams are there in every pass."""
         cases, budget = self.load.largest_cases(), self.comparison.budget
-        pruned = explainer_arms(self.explainers.get(EXPLAINER, ()), cases, budget)
-        for arm in (a for a in self.explainers if a in self.arms and a != EXPLAINER):
-            pruned[arm] = [choices(model, cases, budget) for model in self.explainers[arm]]
-        return pruned | ({MARKED: marked_arm(cases)} if MARKED in self.arms else {})
+        explainers = self.explainers.get(EXPLAINER, ())
+        return explainer_arms(explainers, cases, budget) | self._other_arms()
+
+    def against_marks(self) -> list[Row]:
+        cases, explainers = self.load.largest_cases(), self.explainers.get(EXPLAINER)
+        if not (explainers and any(task.has_marks for task, _ in cases)):
+            return []
+        dataset, comparison = self.load.dataset.title, self._comparison_of(self.arms)
+        return score_arms_by_marks(dataset, cases, explainers, comparison, self._other_arms())
 
     def trial(self, index: int, only: str | None = None) -> Trial:
         arms = [only] if only else self.arms
+        chosen = {arm: [teams[index] for teams in seeds] for arm, seeds in self.pruned.items()}
+        trial = self._comparison_of(arms).trial(*self.load.largest_cases()[index], chosen)
+        own = (e for e in trial.entries if e.pruner in arms and e.repeat in self.repeats)
+        return replace(trial, entries=tuple(own))
+
+    def _other_arms(self) -> dict[str, list[Sequence[Choice]]]:
+        """Those that are neither the first explainer's nor rules."""
+        cases, budget = self.load.largest_cases(), self.comparison.budget
+        pruned = {
+            arm: [choices(model, cases, budget) for model in models]
+            for arm, models in self.explainers.items()
+            if arm in self.arms and arm != EXPLAINER
+        }
+        return pruned | ({MARKED: marked_arm(cases)} if MARKED in self.arms else {})
+
+    def _comparison_of(self, arms: Sequence[str]) -> Comparison:
         rivals = {name: rule for name, rule in self.comparison.rivals.items() if name in arms}
         comparison = replace(self.comparison, rivals=rivals, repeats=self.repeats.stop)
         if ours := self.explainers.get(OURS) or self.explainers.get(EXPLAINER):
             card = ours[0].card
             comparison = replace(comparison, averages=card.role_averages, encoder=card.encoder)
-        chosen = {arm: [teams[index] for teams in seeds] for arm, seeds in self.pruned.items()}
-        trial = comparison.trial(*self.load.largest_cases()[index], chosen)
-        own = (e for e in trial.entries if e.pruner in arms and e.repeat in self.repeats)
-        return replace(trial, entries=tuple(own))
+        return comparison
 
     def most_calls(self, arm: str, teams: Sequence[Team]) -> int:
         """For one training seed and one repeat."""

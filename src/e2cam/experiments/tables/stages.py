@@ -1,7 +1,7 @@
 """The stages behind a table. Each is kept under a digest of its inputs, and tables share them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from math import ceil, inf
 from pathlib import Path
@@ -18,6 +18,7 @@ from e2cam.io.locks import in_turn
 from e2cam.labeling.labeler import Labeler
 from e2cam.labeling.labels import Failure
 from e2cam.llm.backend import CallCap
+from e2cam.plugins import build, refuse_unknown_keys, shared
 from e2cam.runtime.concurrency import settle
 from e2cam.runtime.run import Case, RunSpec
 from e2cam.runtime.runner import Runner
@@ -114,6 +115,25 @@ class Stages(ABC):
             )
         self.manifest.labels.append(folder)
         return folder
+
+    def check_training(self, options: TrainingOptions, tasks: Iterable[Task]) -> None:
+        """Before any call, since training begins only when its labels have been paid for."""
+        if len({task.statement for task in tasks}) < 2:
+            raise E2camError("Training an explainer needs at least 2 tasks. Raise limit.")
+        if not isinstance(epochs := options.trainer.get("max_epochs"), int) or epochs < 1:
+            raise E2camError("A table needs trainer.max_epochs, as a whole number from 1.")
+        import torch
+
+        from e2cam.explainer.training import refuse_bad_settings
+
+        refuse_bad_settings(options)
+        build(options.optimizer, [torch.zeros(1, 1)])
+        for spec in filter(None, (options.features, options.target)):
+            build(spec)
+        for spec in filter(None, self.settings.logger.values()):
+            refuse_unknown_keys(spec)
+        if not (self.settings.dry_run or self.settings.probe):  # a plan downloads no model
+            shared(options.encoder)
 
     def train(
         self, name: str, labels: Sequence[Path | None], options: TrainingOptions
