@@ -214,3 +214,8 @@ e2cam.label, e2cam.Server, e2cam.read_team, e2cam.to_langgraph, e2cam.from_langg
 assert not {"torch", "scipy", "matplotlib", "hydra", "langgraph"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_training_on_no_label_folder_is_refused(tmp_path):
+    with pytest.raises(e2cam.E2camError, match=r"labels: .*at least 1"):
+        e2cam.train([], out=tmp_path)

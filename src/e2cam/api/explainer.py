@@ -20,7 +20,7 @@ from e2cam.plugins import TARGET, shipped
 from e2cam.pruners.answering import Answer, task_of
 from e2cam.runtime.roles import dealt
 from e2cam.runtime.threads import blocking, let_loop_turn
-from e2cam.settings import StrPath, path_of
+from e2cam.settings import StrPath, path_of, validated
 from e2cam.tasks.task import Task
 from e2cam.workflows.answer import answer
 from e2cam.workflows.train import TrainSettings
@@ -163,4 +163,5 @@ def _settings(labels: Labels, settings: Mapping[str, Any]) -> TrainSettings:
             given[key] = shipped(key, value)
         elif key in _GROUPS and callable(value):
             given[key] = {TARGET: f"{value.__module__}.{value.__qualname__}"}
-    return TrainSettings(**dict(options.changed(**given)), labels=tuple(map(path_of, many)))
+    paths = list(map(path_of, many))
+    return validated(TrainSettings, dict(options.changed(**given)) | {"labels": paths})
