@@ -9,6 +9,7 @@ from explaining import ADAPTIVE, SMALL, trained
 
 from e2cam.errors import E2camError
 from e2cam.explainer import training
+from e2cam.explainer.features import tensors_of
 from e2cam.explainer.hindsight import Hindsight
 from e2cam.explainer.policy import Policy
 from e2cam.explainer.state import State
@@ -18,7 +19,7 @@ from e2cam.explainer.trained import TrainedExplainer
 from e2cam.graph.budget import parse_budget
 from e2cam.labeling.e2.fast import FastOptions
 from e2cam.llm.calls import Completion, Sampling
-from e2cam.plugins import shipped
+from e2cam.plugins import shared, shipped
 from e2cam.pruners.adaptive import AdaptiveStrategy
 from e2cam.runtime.run import Call, Run, RunSpec, senders_by_turn
 
@@ -198,19 +199,38 @@ def test_a_turn_waits_for_a_message_that_is_worth_its_senders_cost(need, steps, 
     assert list(policy.decide({}, 1.0, steps).step) == [(first, 0)]
 
 
-@pytest.mark.parametrize(("tokens", "goes_on"), [(20, True), (2000, False)])
-def test_after_a_long_call_the_others_are_expected_to_cost_more(tokens, goes_on):
+@pytest.mark.parametrize(
+    ("tokens", "threshold", "goes_on"), [(10, 1, True), (1000, 1, False), (0, 2, False)]
+)
+def test_a_long_call_foretells_dear_ones_and_an_uncounted_one_nothing(tokens, threshold, goes_on):
     start = State.start("Sum", team_of("ab", decider="vote"))
     policy = Policy(lambda _: (dict.fromkeys(start.turns, 0.6), {}), start, {"any": (10, 10)})
-    first = Call("a", 0, (), Completion("Answer: 4", "stop", tokens - 10, 10), "4")
-    assert bool(policy.decide({first.turn: first}, 1.0).step) == goes_on
+    first = Call("a", 0, (), Completion("Answer: 4", "stop", tokens, tokens), "4")
+    assert bool(policy.decide({first.turn: first}, threshold).step) == goes_on
 
 
-@pytest.mark.parametrize(("count", "measured"), [(12, 12), (100, 20)])
+@pytest.mark.parametrize(
+    ("answer", "reply", "is_derived"),
+    [
+        ("A", "Answer: A", False),
+        ("B", "So B fits. Answer: B", True),
+        ("1", "10 + 12 is 22. Answer: 1", False),
+        ("-1", "1 - 2 = -1. Answer: -1", True),
+        ("paris", "It is Paris. Answer: Paris", True),
+    ],
+)
+def test_an_answer_is_derived_where_it_recurs_as_a_word(answer, reply, is_derived):
+    call = Call("a", 0, (), Completion(reply, "stop", 1, 1), answer)
+    tensors = tensors_of([State("Sum", Run(VOTING, (call,)))], None, shared(SMALL.encoder), {})
+    assert tensors["node_features"][0, -1] == is_derived
+
+
+@pytest.mark.parametrize(("count", "teams", "measured"), [(12, 1, 12), (100, 1, 20), (50, 2, 100)])
 def test_thresholds_are_set_on_held_out_tasks_unless_those_are_too_few(
-    count, measured, monkeypatch
+    count, teams, measured, monkeypatch
 ):
     seen = []
     monkeypatch.setattr(training, "gauged", lambda _, some: seen.extend(some))
-    trained(labels(VOTING, count), OPTIONS.changed(trainer={"max_epochs": 1}))
+    every = [label for ids in ("ab", "abc")[:teams] for label in labels(team_of(ids), count)]
+    trained(every, OPTIONS.changed(trainer={"max_epochs": 1}))
     assert len(seen) == measured

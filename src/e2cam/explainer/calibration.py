@@ -1,6 +1,7 @@
 """calibration.json: the budget that `auto` stands for, and what it holds for."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from copy import copy
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ from pydantic import BaseModel, PlainSerializer, PlainValidator
 
 from e2cam.errors import E2camError
 from e2cam.explainer.scope import Scope, Use, differences, traits_of
-from e2cam.graph.budget import AUTO, NO_PRUNING, Adaptive, Cut, parse_budget
+from e2cam.graph.budget import NO_PRUNING, Adaptive, Cut, parse_budget
 from e2cam.graph.team import Team
 from e2cam.graph.team_file import graph_id
 from e2cam.io.files import read_card, write_atomically
@@ -19,13 +20,10 @@ FILE_NAME = "calibration.json"
 
 
 def _cut(value: object) -> Cut:
-    try:
-        budget = parse_budget(str(value))
-    except E2camError:
-        budget = AUTO
-    if isinstance(budget, str):
-        raise ValueError("not a budget such as E25+N20 or T0.4")
-    return budget
+    with suppress(E2camError):
+        if not isinstance(budget := parse_budget(str(value)), str):
+            return budget
+    raise ValueError("not a budget such as E25+N20 or T0.4")
 
 
 class Calibration(BaseModel):

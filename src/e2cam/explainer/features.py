@@ -3,6 +3,7 @@
 Stored explainers depend on these features: a change needs a new explainer format.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
@@ -117,7 +118,8 @@ def _replies(state: State) -> Floats:
             share = support / (votes.total() or 1)
             row[3:8] = 1, support > 0, min(support, 4), share, support == first
             row[8:10] = log1p(reply.completion_tokens), reply.logprob or 0
-            is_derived = support > 0 and reply.text[-_ENDING:].count(answer) > 1
+            word = re.compile(rf"(?<!\w){re.escape(answer)}(?!\w)", re.I * answer.islower())
+            is_derived = support > 0 and len(word.findall(reply.text[-_ENDING:])) > 1
             row[10:] = log1p(len(answer)), answer.isdigit(), is_derived
     return rows
 

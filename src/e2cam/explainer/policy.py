@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from math import inf, sqrt
 from random import Random
-from statistics import fmean
 
 import numpy as np
 
@@ -48,7 +47,7 @@ class Policy:
         self._predict, self.start, self._team = predict, start, start.run.team
         names = (*self._team.agent_ids, DECIDER)
         self.prices = dict(zip(names, rates or rates_of(self._team), strict=True))
-        typical = tuple(map(fmean, zip(*tokens.values(), strict=True)))
+        typical = tuple(np.mean([*tokens.values()], axis=0))
         turns = zip(start.turns, start.agents, strict=True)
         self._usual = {turn: tokens.get(role_of(agent), typical) for turn, agent in turns}
         self._total = sum(self.prices[a].of(*pair) for (a, _), pair in self._usual.items()) or 1.0
@@ -131,7 +130,7 @@ class Policy:
     def _costs(self, said: Said) -> dict[Turn, float]:
         """Of the turns that are left. Long calls so far foretell long ones, though only in part."""
         made = [(sum(own), said[t].reply.tokens) for t, own in self._usual.items() if t in said]
-        usual, actual = np.maximum(1, made or [(1, 1)]).sum(0)
+        usual, actual = np.sum([pair for pair in made if pair[1]] or [(1, 1)], axis=0)  # 0: unknown
         scale = sqrt(actual / usual) / self._total
         left = ((turn, pair) for turn, pair in self._usual.items() if turn not in said)
         return {turn: scale * self.prices[turn[0]].of(*pair) for turn, pair in left}

@@ -43,7 +43,8 @@ def train(
     explainer = TrainedExplainer(card, network)
     if options.adaptive:
         # Thresholds from a handful of tasks miss their budgets by far more than those from all.
-        chosen = data.held_out if len(data.held_out) >= FEWEST_TASKS else range(len(data.labels))
+        tasks = {card.questions[index] for index in data.held_out}
+        chosen = data.held_out if len(tasks) >= FEWEST_TASKS else range(len(data.labels))
         card.adaptive = gauged(explainer.chances, [Hindsight(data.labels[i]) for i in chosen])
     return explainer, curves
 
