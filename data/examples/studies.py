@@ -22,7 +22,6 @@ from e2cam.labeling.label_file import read_labels
 Row = dict[str, Any]
 QUIET = "wandb.mode=disabled"
 READERS = "llm=simulated topology=readers dataset=two_wiki"
-VOTERS = "llm=recorded topology=even dataset=gsm8k"
 VARIANTS = {
     "default": "",
     "no message passing": "model.layers=0",
@@ -30,6 +29,8 @@ VARIANTS = {
     "neither": "model.layers=0 features.between_agents=false",
     "no prior": "module.prior=false",
     "no replayed votes": "target=utility",
+    "no noise on the question": "module.query_noise=0",
+    "no dropout of texts": "module.text_dropout=0",
 }
 
 
@@ -50,6 +51,15 @@ def readers(count: int = 500, labeler: str = "fast") -> Path:
     return run(f"label {READERS} labeler={labeler} limit={count} out=runs/{labeler}-{count}")
 
 
+def voters(team: str, dataset: str, split: str) -> Path:
+    once = "labeler.repetitions=1 labeler.joint=false"  # a recorded reply is the same each time
+    return run(f"label {_voting(team, dataset, split)} {once}")
+
+
+def _voting(team: str, dataset: str, split: str) -> str:
+    return f"llm=recorded topology={team} dataset={dataset} dataset.split={split} limit=2000"
+
+
 def against_marks(explainers: str, settings: str = "budget=E0+N40") -> Path:
     return run(f"evaluate against=marks {READERS} {explainers} repeats=1 {settings}") / "marks.csv"
 
@@ -68,22 +78,22 @@ def transfer() -> None:
 
 
 def ablation() -> None:
-    voters, found = run(f"label {VOTERS} dataset.split=train limit=600"), []
+    """Voters have no edges. Readers are alike and give no answers, so some parts cannot matter."""
+    found = []
     for name, settings in VARIANTS.items():
-        if name not in ("no prior", "no replayed votes"):  # readers are alike, and give no answers
+        if name not in ("no prior", "no replayed votes"):
             marks = rows(against_marks(trained(readers(), settings)))
             found += (_cell(name, "two_wiki", row, "agents_kept") for row in marks)
-        if name in ("default", "neither", "no prior"):
-            explainers = trained(SPECIALISTS_LABELS, settings)
-            scores = rows(
-                run(f"evaluate {explainers} labels={SPECIALISTS_HELD_OUT}") / "scores.csv"
-            )
-            edges = (row for row in scores if (row["by"], row["part"]) == ("all", "edge"))
-            found += (_cell(name, "specialists", row, "auc") for row in edges)
-        if "layers" not in settings and "features" not in settings:  # voters have no edges
-            line = f"{VOTERS} dataset.split=rest budget=E0+N40 repeats=1 {QUIET}"
-            results = rows(run(f"evaluate {trained(voters, settings)} {line}") / "results.csv")
-            found += (_cell(name, "gsm8k", row, "delta") for row in results)
+        explainers = trained(SPECIALISTS_LABELS, settings)
+        scores = rows(run(f"evaluate {explainers} labels={SPECIALISTS_HELD_OUT}") / "scores.csv")
+        edges = (row for row in scores if (row["by"], row["part"]) == ("all", "edge"))
+        found += (_cell(name, "specialists", row, "auc") for row in edges)
+        if "layers" not in settings and "features" not in settings:
+            for dataset in ("gsm8k", "mmlu_pro"):
+                explainers = trained(voters("even", dataset, "train"), settings)
+                line = f"{_voting('even', dataset, 'rest')} budget=E0+N40 repeats=1 {QUIET}"
+                results = rows(run(f"evaluate {explainers} {line}") / "results.csv")
+                found += (_cell(name, dataset, row, "delta") for row in results)
         write_csv(Path("ablation.csv"), [row for row in found if row["pruner"] == "explainer"])
 
 
@@ -102,7 +112,7 @@ def _cell(variant: str, dataset: str, row: Row, name: str) -> Row:
 def curve() -> None:
     """Both kinds of label get our training."""
     found = []
-    for labeler, counts in {"paper": (10, 30, 100), "fast": (3, 10, 30, 500)}.items():
+    for labeler, counts in {"paper": (3, 10, 30, 100), "fast": (3, 5, 8, 30, 500)}.items():
         for count in counts:
             labels = readers(count, labeler)
             calls = sum(label.calls_taken for label in read_labels(labels))
@@ -113,7 +123,7 @@ def curve() -> None:
 
 def adaptive() -> None:
     explainers, found = trained(readers(), "model=adaptive"), []
-    for budget in ("A62", "A68"):
+    for budget in ("A55", "A65", "A70"):
         line = f"evaluate {READERS} {explainers} budget={budget} repeats=1 pruners=[marked] {QUIET}"
         found += rows(run(line) / "results.csv")
         write_csv(Path("multihop_adaptive.csv"), found)
