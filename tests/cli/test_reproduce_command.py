@@ -152,6 +152,21 @@ def test_a_cam_table_stops_is_sharded_and_is_rebuilt_from_its_labels(e2cam):
     assert rows("copy/searches.csv") == rows("t/searches.csv")
 
 
+def test_a_pack_holds_its_tables_calls_and_none_of_another_job(e2cam):
+    private = "label labeler=fast llm=simulated dataset=synthetic topology=chain limit=1"
+    table = "reproduce table=cam_importance llm=simulated datasets=synthetic_code limit=1"
+    table += " table.pipelines=compact labeler.search=group wandb.mode=disabled"
+    paid = calls(e2cam(private, "out=private"))
+    assert paid > 0
+    assert calls(e2cam(table, "out=t")) > 0
+    for name, option, left_out in (("own", "", paid), ("all", "all_calls=true", 0)):
+        e2cam(f"pack results=t {option}")
+        e2cam(f"rebuild pack=t/table.zip out={name}")
+        cache = f"cache_dir={name}/calls"
+        assert calls(e2cam(table, cache, f"stages_dir={name}/anew", f"out={name}/t")) == 0
+        assert calls(e2cam(private, cache, f"out={name}/private")) == left_out
+
+
 def test_a_stopped_table_is_not_packed_away_from_its_stages(e2cam):
     sample = json.loads((Path(__file__).parents[1] / "samples/stages-2.json").read_text())
     Path("stages.json").write_text(json.dumps(sample | {"stopped": True}))

@@ -15,6 +15,7 @@ from pydantic import TypeAdapter
 
 from e2cam.errors import E2camError
 from e2cam.evaluation.records import read_records
+from e2cam.experiments.tables.used_calls import used_keys
 from e2cam.explainer.checkpoint import Checkpoints
 from e2cam.explainer.legacy import OldExplainer, read_old_card
 from e2cam.explainer.role_averages import RoleAverages, name_of
@@ -314,3 +315,8 @@ def test_stored_thresholds_serve_the_prices_that_they_were_set_for():
     explainer = TrainedExplainer.load(SAMPLES / "explainer-3-adaptive")
     team, prices = read_team(SAMPLES / "team-1.json"), {None: Price(1, 4)}
     assert explainer.gauge(parse_budget("A50"), team, prices) == explainer.live_gauges[0]
+
+
+def test_a_tables_list_of_calls_opens():
+    key = "433c26eed91e78df531eeef5f05fa9bc10bf2c3b5cb090f9f6af645326b28866"
+    assert used_keys(SAMPLES / "used-calls-1") == {key}

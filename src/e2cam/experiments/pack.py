@@ -8,6 +8,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from e2cam.errors import E2camError
 from e2cam.experiments.tables.manifest import FILE_NAME, Manifest
 from e2cam.experiments.tables.printing import TEXTS
+from e2cam.experiments.tables.used_calls import used_folder, used_keys
 from e2cam.io.console import say
 from e2cam.io.files import read_bytes
 from e2cam.io.results import set_aside
@@ -24,6 +25,7 @@ class PackSettings(CommandSettings):
 
     # The folder that `e2cam reproduce` wrote. The pack is table.zip, there or in `out`.
     results: UserPath
+    all_calls: bool = False  # true adds the replies of every other job in its cache_dir
 
 
 def run(settings: PackSettings) -> Result:
@@ -41,12 +43,14 @@ def run(settings: PackSettings) -> Result:
 
     moved = manifest.moved(CACHE, packed)
     files |= {Path(name): folder / name for name in (*TEXTS, "reproduce.yaml")}
-    files[CACHE / origins.FILE_NAME] = manifest.cache_dir / origins.FILE_NAME
+    cache, used = manifest.cache_dir, used_folder(manifest.cache_dir, manifest.job)
+    files |= {CACHE / file.relative_to(cache): file for file in used.glob("[!.]*.*")}
+    files[CACHE / origins.FILE_NAME] = (cache if settings.all_calls else used) / origins.FILE_NAME
     out = settings.folder(manifest.name) if settings.out else folder
     out.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".pack", dir=out) as scratch:
         with closing(store.CallStore(Path(scratch))) as calls:  # a copy, since a job may write
-            copy_calls(manifest.cache_dir, calls)
+            copy_calls(cache, calls, None if settings.all_calls else used_keys(used))
         files[CACHE / store.FILE_NAME] = Path(scratch, store.FILE_NAME)
         with ZipFile(draft := Path(scratch, "table.zip"), "w", ZIP_DEFLATED) as pack:
             pack.writestr(FILE_NAME, moved.model_dump_json(indent=2))
@@ -55,5 +59,10 @@ def run(settings: PackSettings) -> Result:
         if (out / draft.name).exists():
             set_aside([out / draft.name], out)
         draft.replace(out / draft.name)
-    say(f"The pack is {out / draft.name}. It holds every reply in {manifest.cache_dir}.")
+    if not (settings.all_calls or manifest.job):
+        say(
+            "An earlier release made this table, and listed no calls. For them, add all_calls=true."
+        )
+    which = "every reply" if settings.all_calls else "only the table's own replies"
+    say(f"The pack is {out / draft.name}. It holds {which} from {cache}.")
     return Result(out)

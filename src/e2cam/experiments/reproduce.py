@@ -12,6 +12,7 @@ from e2cam.experiments.tables.experiment import CamTable, E2Table, Experiment
 from e2cam.experiments.tables.plan import Plan
 from e2cam.experiments.tables.printing import PrintedTable, print_table
 from e2cam.experiments.tables.stages import Stages
+from e2cam.experiments.tables.used_calls import noting_keys, used_folder
 from e2cam.io.console import say
 from e2cam.io.locks import exclusive
 from e2cam.labeling.cam.settings import CamOptions
@@ -31,11 +32,12 @@ def run(settings: Experiment) -> Result:
     stages, folder = _stages(settings), settings.folder(settings.table.name)
     session, wandb = stages.session, settings.grouped_wandb
     session.answer_for(settings.cache_dir)  # which a shard's calls go to as well
+    session.answer_for(used := used_folder(settings.cache_dir, stages.manifest.job))
     own = session.work_in(folder)
     with exclusive(own), tracked(wandb, "reproduce", own, settings.config) as tracker:
         stages.publish = lambda: _publish(stages, folder, tracker)
         try:
-            with session:
+            with noting_keys(used, session.shard) as session.on_use, session:
                 limit = stages.run()
         except (KeyboardInterrupt, E2camError):
             if session.usage.received and stages.publish():

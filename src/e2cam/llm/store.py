@@ -6,7 +6,7 @@ import os
 import re
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -59,7 +59,8 @@ class CallStore:
     `load` and `save` are `get` and `put` for one event loop, which they never keep waiting.
     """
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, folder: Path | None, on_use: Callable[[str], None] | None = None) -> None:
+        self._on_use = on_use  # gets each key that `load` is asked for, stored or not
         self._path, self._turn = folder and folder / FILE_NAME, threading.RLock()
         self._db, self._reader = _open(self._path)
         self._writer = ThreadPoolExecutor(1, "e2cam-store")
@@ -75,6 +76,8 @@ class CallStore:
         return self._add({key: reply})[key]
 
     async def load(self, key: str) -> Completion | None:
+        if self._on_use:
+            self._on_use(key)
         try:
             return _select(self._reader, key)
         except (sqlite3.Error, ValueError):  # `get` waits for a lock, and explains any other fault
@@ -91,9 +94,12 @@ class CallStore:
             self._batch.setdefault(key, reply)
         return (await asyncio.shield(self._stored))[key]
 
-    def absorb(self, folder: Path) -> int:
+    def absorb(self, folder: Path, only: Container[str] | None = None) -> int:
         """Add the calls of the store in `folder` that this one lacks, and return their number."""
-        return sum(map(self._insert, _read_rows(folder / FILE_NAME)))
+        return sum(
+            self._insert([row for row in rows if only is None or row[0] in only])
+            for rows in _read_rows(folder / FILE_NAME)
+        )
 
     def close(self) -> None:
         self._writer.shutdown()

@@ -1,7 +1,7 @@
 """One part of a job that is split by task."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,11 +40,11 @@ def shard_folders(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("shard-*") if Shard.named(path.name))
 
 
-def copy_calls(source: Path, store: CallStore) -> None:
+def copy_calls(source: Path, store: CallStore, only: Container[str] | None = None) -> None:
     """Shards take turns, because two machines must not have one SQLite file open."""
     if (source / FILE_NAME).exists():
         with FileLock(source / "shards.lock"):
-            store.absorb(source)
+            store.absorb(source, only)
 
 
 def return_calls(shard_folder: Path, cache_dir: Path) -> None:

@@ -137,6 +137,7 @@ class Session(Backends):
             for name, backend in self._backends.items()
         }
         self.usage = Usage()
+        self.on_use: Callable[[str], None] | None = None  # gets the key of each call
         judges = {"grader": settings.grader, "same_answer": settings.same_answer}
         self.judges = {key: str(function) for key, function in judges.items() if function}
         kind = (
@@ -281,7 +282,7 @@ class Session(Backends):
         return replace(main, others=runners, functions=self._functions, prices=self.prices)
 
     def _open(self) -> None:
-        store = self.store = CallStore(self.calls_dir) if self._stores_calls else None
+        store = self.store = CallStore(self.calls_dir, self.on_use) if self._stores_calls else None
         if store:
             self._clients.callback(store.close)
         if store and self.shard:

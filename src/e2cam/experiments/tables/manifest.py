@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
 from e2cam.evaluation.records import Record, failures_by_task, read_records, write_records
 from e2cam.evaluation.results import Setting
@@ -48,7 +48,7 @@ class LabelledPipeline(RankingInputs):
 
 class Manifest(BaseModel):
     format: str = FORMAT
-    job: str = ""  # a digest of the settings
+    job: str = Field("", pattern="^[0-9a-f]*$")  # a digest of the settings; it names a folder
     name: str
     title: str
     figure: str = "changes"
