@@ -88,7 +88,7 @@ def test_its_files_are_read():
 @pytest.mark.parametrize(
     ("line", "fix"),
     [
-        ("bench name=recovery", "'throughput', .*'explainer_speed'"),
+        ("bench name=recovery", "'throughput' or 'explainer_speed'"),
         ("label labeler.nodes=removal", "belongs to labeler=paper"),
         ("train module.fallback=false", "module.fallback"),
     ],
