@@ -60,6 +60,7 @@ def explainer(trained):
 
 
 @pytest.mark.parametrize("change", ["inherited prices", "added prices", "another team"])
+@pytest.mark.slow
 def test_a50_is_refused_until_its_threshold_is_set_and_then_saves_half(
     explainer, server, llm, change
 ):
@@ -109,6 +110,7 @@ def test_run_refuses_what_a50_was_not_set_for_or_cannot_reach(explainer, llm):
     assert explainer.run(dear, "Sum x", llm).money
 
 
+@pytest.mark.slow
 def test_an_adaptive_auto_holds_for_its_steps_prices_and_thresholds(explainer, llm):
     llm, budgets = replace(llm, price=DEAR), ["A30", "A95"]
     team = changed(TEAM, "ab", price=DEAR)

@@ -55,6 +55,7 @@ def test_bad_input_is_named(arguments, settings, cause):
         e2cam.run(*arguments, **settings)
 
 
+@pytest.mark.slow
 def test_a_team_of_functions_is_calibrated_and_then_pruned_by_auto():
     def knows(turn):
         return e2cam.Reply("Answer: 4", 5, 5)

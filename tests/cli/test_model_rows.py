@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 import torch
 from outputs import rows
 
@@ -23,6 +24,7 @@ class Blind(torch.nn.Module):
         return {part: self.bias.expand(size, len(budgets)) for part, size in sizes.items()}
 
 
+@pytest.mark.slow
 def test_a_blind_model_scores_as_chance_and_role_averages_have_their_own_row(e2cam):
     e2cam(f"train -m seed=0,1 {BLIND} test_labels={SPECIALISTS_HELD_OUT} out=s")
     scores = [r for r in rows("s/seed-0/scores.csv") if (r["by"], r["part"]) == ("all", "edge")]

@@ -94,6 +94,7 @@ def test_what_cannot_be_scored_against_marks_is_refused(films, words, cause):
 
 
 @pytest.mark.usefixtures("data_dir")
+@pytest.mark.slow
 def test_the_table_learns_from_one_benchmark_and_tests_on_both(e2cam, scoring):
     command = f"reproduce table=multihop llm=simulated limit=4 table.paper_labels=1 {QUICK} out=t"
     e2cam(command)

@@ -16,6 +16,7 @@ WORLD = "llm=simulated dataset=synthetic topology=random"
 QUICK = "trainer.max_epochs=3 model.width=16"
 
 
+@pytest.mark.slow
 def test_label_train_and_evaluate(e2cam):
     e2cam(f"label {WORLD} limit=6 out=one")
     e2cam(f"label {WORLD} limit=4 topology.agents=3 topology.rounds=2 out=two")

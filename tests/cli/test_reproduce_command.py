@@ -152,6 +152,7 @@ def test_a_cam_table_stops_is_sharded_and_is_rebuilt_from_its_labels(e2cam):
     assert rows("copy/searches.csv") == rows("t/searches.csv")
 
 
+@pytest.mark.slow
 def test_a_pack_holds_its_tables_calls_and_none_of_another_job(e2cam):
     private = "label labeler=fast llm=simulated dataset=synthetic topology=chain limit=1"
     table = "reproduce table=cam_importance llm=simulated datasets=synthetic_code limit=1"

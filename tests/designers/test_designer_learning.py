@@ -116,6 +116,7 @@ def expert_speaks_first(topic, roles, edges):
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
+@pytest.mark.slow
 def test_a_designer_learns_a_rule_that_depends_on_the_question(options, rule):
     designer = fit(options, planted(rule))
     assert score(untrained_designer(options, TRAINING), rule) < 0.5

@@ -61,6 +61,7 @@ def test_a_newer_call_store_is_refused_by_name():
 
 
 @pytest.mark.parametrize("name", [*JOBS, "train"])
+@pytest.mark.slow
 def test_no_command_writes_a_pickle(name, undisturbed):
     folder = undisturbed(name).folder
     files = [

@@ -84,6 +84,7 @@ def test_noise_repeats_for_one_prompt_and_is_redrawn_for_another():
 
 @pytest.mark.parametrize("paired", [False, True])
 @pytest.mark.parametrize(("repetitions", "tasks", "widest"), [(5, 60, 1.1), (80, 10, 0.32)])
+@pytest.mark.slow
 def test_intervals_cover_the_exact_effects(paired, repetitions, tasks, widest):
     cases = Shape("complete", 4).cases(synthetic_tasks("test", tasks))
     labels = label_in_world(WORLD, cases, PaperOptions(paired=paired, repetitions=repetitions))
